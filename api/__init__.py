@@ -1,0 +1,1 @@
+"""The ways in: REST routes, server commands, and the wiring of roles."""

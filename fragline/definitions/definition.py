@@ -1,0 +1,85 @@
+"""A valid definition, as the rest of Fragline reads it."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import Any, NamedTuple
+
+import rfc8785
+
+from fragline.definitions.step_types import STEP_TYPES, StepType
+
+
+class WindowShape(NamedTuple):
+    window_ms: int
+    overlap_ms: int
+
+
+@dataclass(frozen=True)
+class Step:
+    key: str
+    type: str
+    namespace: str
+    needs: tuple[str, ...]
+    depth: int
+    options: dict[str, Any]
+    shape: WindowShape | None  # None for a file step
+    when: dict[str, Any] | None
+    continues_on_window_error: bool
+
+    @property
+    def traits(self) -> StepType:
+        return STEP_TYPES[self.type]
+
+
+@dataclass(frozen=True)
+class Definition:
+    """Made by `parse_definition`, or from a normal form that it once returned."""
+
+    normal_form: dict[str, Any]
+
+    @cached_property
+    def digest(self) -> str:
+        return "sha256:" + hashlib.sha256(rfc8785.dumps(self.normal_form)).hexdigest()
+
+    @cached_property
+    def steps(self) -> dict[str, Step]:
+        """By depth, then key, so every step comes after those it needs."""
+        forms = self.normal_form["steps"]
+        depths: dict[str, int] = {}
+        graph = {key: form["needs"] for key, form in forms.items()}
+        for key in TopologicalSorter(graph).static_order():
+            depths[key] = max((depths[need] + 1 for need in graph[key]), default=0)
+        order = sorted(forms, key=lambda key: (depths[key], key))
+        return {key: _step(key, forms[key], depths[key]) for key in order}
+
+
+def _step(key: str, form: dict[str, Any], depth: int) -> Step:
+    granularity = form["granularity"]
+    is_segment = granularity["mode"] == "segment"
+    shape = WindowShape(granularity["window_ms"], granularity["overlap_ms"]) if is_segment else None
+    return Step(
+        key=key,
+        type=form["type"],
+        namespace=form["namespace"],
+        needs=tuple(form["needs"]),
+        depth=depth,
+        options=form["with"],
+        shape=shape,
+        when=form.get("when"),
+        continues_on_window_error=form.get("on_window_error") == "continue",
+    )
+
+
+def upstream_of(key: str, needs: Mapping[str, Sequence[str]]) -> set[str]:
+    """The steps that `key` needs, directly or not. On a cycle that includes itself."""
+    found: set[str] = set()
+    frontier = list(needs[key])
+    while frontier:
+        need = frontier.pop()
+        if need not in found:
+            found.add(need)
+            frontier.extend(needs[need])
+    return found

@@ -1,0 +1,209 @@
+"""From JSON to a definition, reporting every issue and not only the first.
+
+Each check looks at the raw JSON and passes over what it cannot read, so that one broken field
+never hides the issues of another.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+from pydantic_core import PydanticCustomError
+
+from fragline.definitions.definition import Definition, upstream_of
+from fragline.definitions.predicates import predicate_issues
+from fragline.definitions.step_types import STEP_TYPES, StepType
+from fragline.errors import Issue, Refusal
+from fragline.validation import Integer, Path, StrictModel, check, duplicates, issue
+
+MAX_STEPS = 64
+MAX_NEEDS = 16
+KEY_PATTERN = r"^[a-z][a-z0-9_]{0,62}$"
+
+_Json = dict[str, Any]
+_SEGMENT_ONLY_FIELDS = ("on_window_error", "notify")
+
+
+class _Envelope(StrictModel):
+    steps: dict[str, Any] = Field(min_length=1, max_length=MAX_STEPS)
+
+
+class _StepFields(StrictModel):
+    type: str
+    needs: list[str] = Field(default=[], max_length=MAX_NEEDS)
+    namespace: Annotated[str, Field(pattern=KEY_PATTERN)] | None = None
+    on_window_error: Literal["fail", "continue"] = "fail"
+    notify: bool = False
+
+
+class _FileMode(StrictModel):
+    mode: Literal["file", "segment"]  # both, so that a misspelt mode is told its choices
+
+
+class _SegmentMode(StrictModel):
+    mode: Literal["segment"]
+    window_ms: Integer = Field(ge=1000, le=3_600_000)
+    overlap_ms: Integer = Field(default=0, ge=0, le=1_800_000)
+
+    @field_validator("overlap_ms")
+    @classmethod
+    def _within_half_a_window(cls, overlap_ms: int, info: ValidationInfo) -> int:
+        if "window_ms" in info.data and overlap_ms * 2 > info.data["window_ms"]:
+            raise PydanticCustomError("out_of_range", "overlap_ms may be at most half of window_ms")
+        return overlap_ms
+
+
+def parse_definition(raw: object, runnable: Collection[str] = STEP_TYPES.keys()) -> Definition:
+    """Validate and normalise, or raise a `Refusal` whose `issues` list all that is wrong.
+
+    A known step type that is not in `runnable` is `not_allowed`.
+    """
+    issues: list[Issue] = []
+    check(_Envelope, raw, (), issues)
+    steps = raw.get("steps") if isinstance(raw, dict) else None
+    if not isinstance(steps, dict) or len(steps) > MAX_STEPS:
+        raise Refusal("invalid_definition", issues=issues)
+    forms = {key: _normal_step(key, steps[key], runnable, issues) for key in steps}
+    issues.extend(
+        _graph_issues({key: step if isinstance(step, dict) else {} for key, step in steps.items()})
+    )
+    if issues:
+        raise Refusal("invalid_definition", issues=issues)
+    return Definition({"steps": dict(sorted(forms.items()))})
+
+
+def _normal_step(key: str, raw: object, runnable: Collection[str], issues: list[Issue]) -> _Json:
+    """The step's normal form, which means nothing if this adds to `issues`."""
+    path = ("steps", key)
+    if not re.fullmatch(KEY_PATTERN, key):
+        message = "A key is 1-63 lowercase letters, digits and underscores, starting with a letter."
+        issues.append(issue(path, "invalid_value", message))
+    if not isinstance(raw, dict):
+        issues.append(issue(path, "invalid_type", "A step is an object."))
+        return {}
+    plain = {name: raw[name] for name in raw if name not in ("granularity", "with", "when")}
+    fields = check(_StepFields, plain, path, issues)
+    step_type = _step_type(raw.get("type"), (*path, "type"), runnable, issues)
+    granularity = _normal_granularity(raw, step_type, path, issues)
+    if step_type is None:
+        return {}
+    options = _normal_options(raw.get("with", {}), step_type, (*path, "with"), issues)
+    if raw["type"] == "filter" and "when" not in raw:
+        issues.append(issue((*path, "when"), "required", "A filter needs a predicate."))
+    if raw["type"] != "filter" and "when" in raw:
+        issues.append(issue((*path, "when"), "not_allowed", "Only a filter takes 'when'."))
+    if fields is None:
+        return {}
+    form: _Json = {
+        "type": fields.type,
+        "needs": sorted(fields.needs),
+        "namespace": fields.namespace or key,
+        "granularity": granularity,
+        "with": options,
+    }
+    if "when" in raw:
+        form["when"] = raw["when"]
+    if granularity.get("mode") == "segment":
+        form |= {"on_window_error": fields.on_window_error, "notify": fields.notify}
+    return form
+
+
+def _step_type(
+    name: object, path: Path, runnable: Collection[str], issues: list[Issue]
+) -> StepType | None:
+    if not isinstance(name, str):
+        return None
+    choices = ", ".join(sorted(runnable))
+    if name not in STEP_TYPES:
+        issues.append(issue(path, "invalid_value", f"No such step type. Use one of: {choices}."))
+    elif name not in runnable:
+        message = f"This server cannot run {name!r} steps. It runs: {choices}."
+        issues.append(issue(path, "not_allowed", message))
+    return STEP_TYPES.get(name)
+
+
+def _normal_granularity(
+    step: _Json, step_type: StepType | None, path: Path, issues: list[Issue]
+) -> _Json:
+    raw = step.get("granularity", {"mode": "file"})
+    mode = raw.get("mode") if isinstance(raw, dict) else None
+    if mode == "segment" and step_type and not step_type.allows_segments:
+        message = f"A {step['type']!r} step works on the whole file."
+        issues.append(issue((*path, "granularity", "mode"), "not_allowed", message))
+    if mode == "file":
+        issues.extend(
+            issue((*path, name), "not_allowed", "Only a segment step takes this field.")
+            for name in _SEGMENT_ONLY_FIELDS
+            if name in step
+        )
+    elif mode != "segment" and isinstance(raw, dict):
+        raw = {name: raw[name] for name in raw if name not in ("window_ms", "overlap_ms")}
+    model = _SegmentMode if mode == "segment" else _FileMode
+    parsed = check(model, raw, (*path, "granularity"), issues)
+    return parsed.model_dump() if parsed else {}
+
+
+def _normal_options(raw: object, step_type: StepType, path: Path, issues: list[Issue]) -> _Json:
+    parsed = check(step_type.options, raw, path, issues)
+    for name in step_type.set_options:
+        if isinstance(raw, dict) and isinstance(raw.get(name), list):
+            issues.extend(duplicates(raw[name], (*path, name)))
+    options = parsed.model_dump(exclude_none=True) if parsed else {}
+    return {
+        name: sorted(value) if name in step_type.set_options else value
+        for name, value in options.items()
+    }
+
+
+def _listed_needs(step: _Json) -> list[Any]:
+    needs = step.get("needs")
+    return needs[: MAX_NEEDS + 1] if isinstance(needs, list) else []
+
+
+def _graph_issues(steps: dict[str, _Json]) -> Iterator[Issue]:
+    needs = {
+        key: [need for need in _listed_needs(step) if isinstance(need, str) and need in steps]
+        for key, step in steps.items()
+    }
+    upstream = {key: upstream_of(key, needs) for key in steps}
+    namespaces = {
+        key: step["namespace"] if isinstance(step.get("namespace"), str) else key
+        for key, step in steps.items()
+    }
+    writers: dict[str, str] = {}
+    for key, step in steps.items():
+        path = ("steps", key)
+        yield from _needs_issues(key, _listed_needs(step), upstream)
+        writer = writers.setdefault(namespaces[key], key)
+        if writer != key:
+            message = f"Step {writer!r} already writes the namespace {namespaces[key]!r}."
+            yield issue((*path, "namespace"), "duplicate", message)
+        if step.get("type") == "filter" and "when" in step:
+            readable = {namespaces[other] for other in upstream[key]}
+            yield from predicate_issues(step["when"], (*path, "when"), readable)
+        if step.get("type") == "publish" and _publishes_redacted(step):
+            renders = [other for other in upstream[key] if _is_render(steps[other])]
+            if len(renders) != 1:
+                message = f"It needs exactly one redact_render upstream, not {len(renders)}."
+                yield issue((*path, "with", "source"), "not_upstream", message)
+
+
+def _needs_issues(key: str, listed: list[Any], upstream: dict[str, set[str]]) -> Iterator[Issue]:
+    path = ("steps", key, "needs")
+    yield from duplicates(listed, path)
+    for index, need in enumerate(listed):
+        if not isinstance(need, str):
+            continue
+        if need not in upstream:
+            yield issue((*path, index), "unknown_step", f"There is no step {need!r}.")
+        elif key in upstream[need]:
+            yield issue((*path, index), "cycle", f"Step {key!r} would wait for itself.")
+
+
+def _publishes_redacted(step: _Json) -> bool:
+    return isinstance(step.get("with"), dict) and step["with"].get("source") == "redacted"
+
+
+def _is_render(step: _Json) -> bool:
+    return step.get("type") == "redact_render"

@@ -1,0 +1,127 @@
+"""Every way a request can be refused, in one table that both sides of the wire share."""
+
+from collections.abc import Sequence
+from typing import Literal, TypedDict
+
+IssueCode = Literal[
+    "required",
+    "unknown_field",
+    "invalid_type",
+    "invalid_value",
+    "out_of_range",
+    "duplicate",
+    "unknown_step",
+    "cycle",
+    "not_upstream",
+    "not_allowed",
+    "too_deep",
+    "endpoint_not_found",
+    "endpoint_archived",
+]
+
+
+class Issue(TypedDict):
+    """One thing wrong with a document, at a dotted path such as `steps.a.needs.0`."""
+
+    path: str
+    code: IssueCode
+    message: str
+
+
+# code: (HTTP status, the message when the place that refuses has nothing more exact to say)
+ERRORS: dict[str, tuple[int, str]] = {
+    "bad_request": (400, "The request could not be read."),
+    "digest_required": (400, "Send the body's hash as 'Content-Digest: sha-256=:BASE64:'."),
+    "invalid_json": (400, "The body is not JSON."),
+    "unauthorized": (401, "Send a valid key as 'Authorization: Bearer KEY'."),
+    "forbidden": (403, "A media token only reads the media of its own file. Use a key."),
+    "file_not_found": (404, "No file has this id."),
+    "frame_not_found": (404, "That step has no frame at this time. List the run's frames."),
+    "key_not_found": (404, "No key has this id."),
+    "media_not_found": (404, "No media has arrived for this span."),
+    "namespace_not_found": (404, "No step writes this namespace."),
+    "pipeline_not_found": (404, "No pipeline has this id."),
+    "pipeline_version_not_found": (404, "The pipeline has no such version."),
+    "route_not_found": (404, "No such route. The API is under /api/v1."),
+    "run_not_found": (404, "No run has this id."),
+    "step_not_found": (404, "The run has no step with this key."),
+    "track_not_found": (404, "The file has no track with this id."),
+    "method_not_allowed": (405, "This route does not take this method."),
+    "request_timeout": (408, "The body stopped arriving. Send it again."),
+    "file_deleted": (409, "The file was deleted."),
+    "file_failed": (409, "The file failed; its 'error' says why. Upload it again."),
+    "file_sealed": (409, "The file is sealed and takes no new fragments."),
+    "fragment_conflict": (409, "Other bytes are already stored there. Start a new file."),
+    "fragment_count_mismatch": (409, "More fragments are stored than 'fragment_count' says."),
+    "fragments_missing": (409, "Send the missing fragments, then seal again."),
+    "idempotency_conflict": (409, "This Idempotency-Key was used with another body."),
+    "init_required": (409, "Send the init segment first."),
+    "pipeline_archived": (409, "The pipeline is archived. Create a new one."),
+    "pipeline_name_taken": (409, "A pipeline has this name. Add a version to it, or archive it."),
+    "run_not_cancellable": (409, "The run has already finished."),
+    "run_not_retryable": (409, "Only a failed or cancelled run can be retried."),
+    "too_far_ahead": (409, "Send the earlier fragments first."),
+    "too_large": (413, "The body is too large."),
+    "range_not_satisfiable": (416, "The range lies outside the bytes that have arrived."),
+    "digest_mismatch": (422, "The body does not match its Content-Digest. Send it again."),
+    "encrypted_media": (422, "The media is encrypted. Send it without DRM."),
+    "invalid_definition": (422, "The definition is not valid; see 'issues'."),
+    "invalid_mp4": (422, "The body is not valid MP4."),
+    "invalid_output": (422, "The output is not valid; see 'issues'."),
+    "invalid_request": (422, "The request is not valid; see 'issues'."),
+    "not_fragmented": (422, "The 'moov' box has no 'mvex'. 'fragline upload' fragments such files."),
+    "unsupported_codec": (422, "A track's codec is not supported."),
+    "unsupported_tracks": (422, "A file needs 1-8 tracks, audio or video, and at most one video."),
+    "internal_error": (500, "The server failed; its log has the cause."),
+    "unavailable": (503, "The server cannot reach its storage. Try again shortly."),
+}
+
+
+class FraglineError(Exception):
+    """The root of Fragline's errors. Its text is one line, fit to show to a user."""
+
+
+class Refusal(FraglineError):
+    """Input that breaks a rule. Nothing was changed."""
+
+    def __init__(self, code: str, message: str = "", issues: Sequence[Issue] = ()) -> None:
+        self.code = code
+        self.status, default_message = ERRORS[code]
+        self.message = message or default_message
+        self.issues = list(issues)
+        super().__init__(code, self.message, self.issues)
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class PipelineApiError(FraglineError):
+    """The server answered with an error."""
+
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        issues: Sequence[Issue] = (),
+        file_ids: Sequence[str] = (),
+        retry_after_s: float | None = None,
+    ) -> None:
+        self.status = status
+        self.code = code
+        self.message = message
+        self.issues = list(issues)
+        self.file_ids = list(file_ids)
+        self.retry_after_s = retry_after_s
+        super().__init__(status, code, message, self.issues, self.file_ids, retry_after_s)
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.code})"
+
+
+class ServerUnreachableError(FraglineError):
+    """No answer came from the server."""
+
+
+class MediaError(FraglineError):
+    """A local video cannot be read or uploaded."""

@@ -1,0 +1,77 @@
+"""Samples, whether a `moov` or a `moof` described them. Times are in the track's ticks."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from operator import add
+from typing import NamedTuple
+
+
+class Sample(NamedTuple):
+    offset: int  # of its bytes
+    size: int
+    duration: int
+    composition_offset: int
+    is_keyframe: bool
+    description: int  # which sample entry, from 1
+
+
+class Timing(NamedTuple):
+    """What the timeline needs to know of a run, measured from its first decode time."""
+
+    duration: int
+    start: int  # of presentation
+    end: int
+    least_composition_offset: int
+    first_keyframe: int | None  # its presentation time
+    has_hole: bool  # in presentation order
+
+
+@dataclass(slots=True)
+class TrackRun:
+    """One track's samples in one `traf`, or in the `moov`, as columns in decode order."""
+
+    track_id: int
+    description: int
+    decode_time: int | None = None  # `tfdt`
+    decode_time_is_32_bit: bool = False
+    # Whether `offsets` count from the start of the file, not from the start of the body.
+    is_absolute: bool = False
+    offsets: list[int] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    durations: list[int] = field(default_factory=list)
+    composition_offsets: list[int] = field(default_factory=list)
+    keyframes: list[bool] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, track_id: int, decode_time: int | None, samples: Iterable[Sample]) -> "TrackRun":
+        """From one or more samples that share a description."""
+        offsets, sizes, durations, shifts, keys, descriptions = map(list, zip(*samples, strict=True))
+        run = cls(track_id, descriptions[0], decode_time)
+        run.offsets, run.sizes, run.durations = offsets, sizes, durations
+        run.composition_offsets, run.keyframes = shifts, keys
+        return run
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def presentation_times(self, decode_time: int = 0) -> list[int]:
+        decode_times = accumulate(self.durations, initial=decode_time)
+        return list(map(add, decode_times, self.composition_offsets))
+
+    def timing(self) -> Timing:
+        starts = self.presentation_times()
+        ends = list(map(add, starts, self.durations))
+        is_reordered = any(self.composition_offsets)
+        return Timing(
+            duration=sum(self.durations),
+            start=min(starts),
+            end=max(ends),
+            least_composition_offset=min(self.composition_offsets),
+            first_keyframe=starts[self.keyframes.index(True)] if True in self.keyframes else None,
+            has_hole=is_reordered and has_hole(zip(starts, ends, strict=True)),
+        )
+
+
+def has_hole(spans: Iterable[tuple[int, int]]) -> bool:
+    return any(later[0] > earlier[1] for earlier, later in pairwise(sorted(spans)))

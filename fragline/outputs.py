@@ -1,0 +1,134 @@
+"""What a step may write, and how the outputs of several windows read as one."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Self, TypedDict
+
+import orjson
+from pydantic import Field, field_validator, model_validator
+from pydantic_core import PydanticCustomError
+
+from fragline.errors import Issue, Refusal
+from fragline.validation import MAX_SAFE_INTEGER, Integer, Share, StrictModel, check, issue
+
+MAX_OUTPUT_BYTES = 1 << 20
+MAX_ANNOTATIONS = 10_000
+MAX_METADATA_DEPTH = 32
+# In floating point, x + w of a box that touches the edge can come out a hair over 1.
+_EDGE_TOLERANCE = 1e-9
+
+Kind = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_.]{0,63}$")]
+TimeMs = Annotated[Integer, Field(ge=0, le=MAX_SAFE_INTEGER)]
+Span = tuple[int, int]
+
+
+class Output(TypedDict):
+    metadata: dict[str, Any]
+    annotations: list[dict[str, Any]]
+
+
+class Box(StrictModel):
+    """A rectangle in shares of the picture as displayed."""
+
+    x: Share
+    y: Share
+    w: Share
+    h: Share
+
+    @model_validator(mode="after")
+    def _inside_the_picture(self) -> Self:
+        if max(self.x + self.w, self.y + self.h) > 1 + _EDGE_TOLERANCE:
+            raise PydanticCustomError("out_of_range", "x + w and y + h may be at most 1")
+        return self
+
+
+class Keyframe(Box):
+    t_ms: TimeMs
+
+
+class Annotation(StrictModel):
+    kind: Kind
+    start_ms: TimeMs
+    end_ms: TimeMs
+    label: Annotated[str, Field(max_length=256)] | None = None
+    text: Annotated[str, Field(max_length=10_000)] | None = None
+    confidence: Share | None = None
+    track_id: Any = None
+    keyframes: list[Keyframe] | None = None
+
+    @field_validator("track_id")
+    @classmethod
+    def _string_or_integer(cls, value: object) -> object:
+        if value is not None and type(value) not in (str, int):
+            raise PydanticCustomError("invalid_type", "Input should be a string or an integer")
+        return value
+
+
+class _Output(StrictModel):
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    annotations: list[Annotation] = Field(default_factory=list, max_length=MAX_ANNOTATIONS)
+
+
+def validate_output(raw: object, window: Span | None = None) -> Output:
+    """Return the output with both of its fields, or refuse it with `invalid_output`."""
+    issues: list[Issue] = []
+    parsed = check(_Output, raw, (), issues)
+    if parsed is not None:
+        if _is_deeper(parsed.metadata, MAX_METADATA_DEPTH):
+            message = f"Metadata nests at most {MAX_METADATA_DEPTH} levels."
+            issues.append(issue(("metadata",), "too_deep", message))
+        for index, annotation in enumerate(parsed.annotations):
+            issues.extend(_timing_issues(annotation, index, window))
+    if parsed is None or issues:
+        raise Refusal("invalid_output", issues=issues)
+    output = Output(
+        metadata=parsed.metadata,
+        annotations=[each.model_dump(exclude_none=True) for each in parsed.annotations],
+    )
+    if len(orjson.dumps(output)) > MAX_OUTPUT_BYTES:
+        too_large = issue((), "out_of_range", "An output has at most 1 MiB.")
+        raise Refusal("invalid_output", issues=[too_large])
+    return output
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(child, levels - 1) for child in children)
+
+
+def _timing_issues(annotation: Annotation, index: int, window: Span | None) -> Iterator[Issue]:
+    path = ("annotations", index)
+    if annotation.end_ms < annotation.start_ms:
+        yield issue((*path, "end_ms"), "out_of_range", "end_ms may not be before start_ms.")
+    if window and not (window[0] <= annotation.start_ms and annotation.end_ms <= window[1]):
+        yield issue(path, "out_of_range", f"It must lie in its window, {window[0]}-{window[1]} ms.")
+    earliest_ms = annotation.start_ms
+    for number, keyframe in enumerate(annotation.keyframes or ()):
+        if not earliest_ms <= keyframe.t_ms <= annotation.end_ms:
+            message = "Keyframe times must increase, between start_ms and end_ms."
+            yield issue((*path, "keyframes", number, "t_ms"), "out_of_range", message)
+        earliest_ms = max(earliest_ms, keyframe.t_ms + 1)
+
+
+def overlaps(annotation: dict[str, Any], span: Span) -> bool:
+    """An annotation of no length overlaps the span that holds its time."""
+    start_ms: int = annotation["start_ms"]
+    end_ms: int = annotation["end_ms"]
+    return start_ms < span[1] and (end_ms > span[0] or start_ms >= span[0])
+
+
+def merge_outputs(
+    outputs: Iterable[Output], within: Span | None = None, annotation_limit: int | None = None
+) -> Output | None:
+    """Every annotation in order, and each metadata field from the last output that sets it."""
+    merged: Output | None = None
+    for output in outputs:
+        merged = merged or Output(metadata={}, annotations=[])
+        merged["metadata"].update(output["metadata"])
+        merged["annotations"].extend(
+            each for each in output["annotations"] if within is None or overlaps(each, within)
+        )
+        if annotation_limit is not None:
+            del merged["annotations"][annotation_limit:]
+    return merged

@@ -1,0 +1,71 @@
+"""What the timeline remembers about one track.
+
+Two units appear. *Ticks* are the track's own, after any clock reset has been undone. *Units* are
+the timeline's, after edit lists: every track's tick is a whole number of them.
+"""
+
+from dataclasses import dataclass, field
+
+_MAX_SPANS = 4096
+
+
+@dataclass(slots=True)
+class TrackState:
+    id: int
+    kind: str
+    scale: int  # units in a tick
+    edit_offset: int  # units
+
+    # In ticks.
+    shown_from: int | None = None  # hidden by the edit list, or by earlier samples, until then
+    first_decode_time: int | None = None
+    decode_end: int = 0
+    presentation_end: int | None = None
+    last_duration: int = 0
+    least_composition_offset: int = 0
+    shift: int = 0  # added to each `tfdt`
+
+    # In units.
+    first_shown: int | None = None
+    mark: int | None = None
+    latest_start: int = 0  # of its latest `moof`
+    recent_spans: list[list[int]] = field(default_factory=list)  # where it has samples
+    late_from: int | None = None  # where its present row of late samples began
+    late_length: int = 0
+
+    resets_followed: int = 0
+    is_stalled: bool = False
+    has_keyframe: bool = False
+    segment_count: int = 0
+    sample_count: int = 0
+    byte_count: int = 0
+
+    @property
+    def is_media(self) -> bool:
+        return self.kind in ("video", "audio")
+
+    def units(self, ticks: int) -> int:
+        return ticks * self.scale + self.edit_offset
+
+    def add_span(self, start: int, end: int) -> None:
+        spans = self.recent_spans
+        if spans and (start <= spans[-1][1] or len(spans) == _MAX_SPANS):
+            spans[-1][1] = max(spans[-1][1], end)
+        else:
+            spans.append([start, end])
+
+    def lead_over(self, mark: int | None) -> int:
+        """How much it has of samples between another track's mark and its own latest `moof`."""
+        return sum(
+            max(0, min(end, self.latest_start) - (start if mark is None else max(start, mark)))
+            for start, end in self.recent_spans
+        )
+
+    def forget_spans(self, least_other_mark: int | None, stall_length: int) -> None:
+        """Keep only the spans that can still decide whether another track is stalled."""
+        spans = self.recent_spans
+        while len(spans) > 1 and (
+            (least_other_mark is not None and spans[0][1] <= least_other_mark)
+            or self.lead_over(spans[1][0]) > stall_length
+        ):
+            del spans[0]

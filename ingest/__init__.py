@@ -1,0 +1,1 @@
+"""Turns bytes into verified, stored fragments and watermarks."""

@@ -1,0 +1,1 @@
+"""Decides what may start and when a run ends."""

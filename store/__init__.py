@@ -1,0 +1,1 @@
+"""Tables, blobs, events, and the transactions that several roles share."""

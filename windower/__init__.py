@@ -1,0 +1,1 @@
+"""Turns boundaries into windows."""
