@@ -1,8 +1,8 @@
 """Samples, whether a `moov` or a `moof` described them. Times are in the track's ticks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from operator import add
 from typing import NamedTuple
 
@@ -46,7 +46,8 @@ class TrackRun:
     @classmethod
     def of(cls, track_id: int, decode_time: int | None, samples: Iterable[Sample]) -> "TrackRun":
         """From one or more samples that share a description."""
-        offsets, sizes, durations, shifts, keys, descriptions = map(list, zip(*samples, strict=True))
+        columns = map(list, zip(*samples, strict=True))
+        offsets, sizes, durations, shifts, keys, descriptions = columns
         run = cls(track_id, descriptions[0], decode_time)
         run.offsets, run.sizes, run.durations = offsets, sizes, durations
         run.composition_offsets, run.keyframes = shifts, keys
@@ -54,6 +55,10 @@ class TrackRun:
 
     def __len__(self) -> int:
         return len(self.sizes)
+
+    def samples(self) -> Iterator[Sample]:
+        columns = (self.offsets, self.sizes, self.durations, self.composition_offsets)
+        return map(Sample, *columns, self.keyframes, repeat(self.description))
 
     def presentation_times(self, decode_time: int = 0) -> list[int]:
         decode_times = accumulate(self.durations, initial=decode_time)

@@ -1,0 +1,128 @@
+"""Turns request bodies into verified, durable fragments.
+
+The order never varies: verify, write the blob, commit its row and event, answer.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from pathlib import Path
+
+from fragline.errors import Refusal
+from fragline.mp4.boxes import BoxScanner
+from fragline.mp4.movie import Movie
+from fragline.mp4.verify import Fragment, verify_fragment, verify_init
+from ingest.body import Body, Spool
+from store import uploads
+from store.blobs import new_key
+from store.database import Reader, Record, Transaction
+from store.errors import BlobMissingError, StoreUnavailableError
+from store.files import check_usable, get_file
+from store.media import READ_BYTES
+from store.store import Store
+from store.uploads import Receipt, StoredBody
+
+
+class Receiver:
+    def __init__(self, store: Store, spool_folder: Path) -> None:
+        self._store = store
+        self._database = store.database
+        self._spool = Spool(spool_folder)
+
+    async def put_init(
+        self, org_id: str, file_id: str, sha256: str, chunks: AsyncIterator[bytes]
+    ) -> Receipt:
+        file = check_usable(await self._database.read(get_file, org_id, file_id))
+        with Body(self._spool) as body:
+            await body.receive(chunks)
+            init = await body.check(sha256, verify_init)
+            if uploads.is_repeat(file.init_sha256, sha256, "the init"):
+                return uploads.receipt_of(file)
+            return await self._keep(
+                file, body, sha256, lambda tx, blob: uploads.store_init(tx, file_id, blob, init)
+            )
+
+    async def put_fragment(
+        self, org_id: str, file_id: str, number: int, sha256: str, chunks: AsyncIterator[bytes]
+    ) -> Receipt:
+        file, stored = await self._database.read(_look_up, org_id, file_id, number)
+        if file.held_count:
+            await self.append_held(org_id, file_id)
+            file, stored = await self._database.read(_look_up, org_id, file_id, number)
+        uploads.check_place(file, number)
+        movie = await self._store.media.movie(file)
+        with Body(self._spool) as body:
+            await body.receive(chunks)
+            fragment = await body.check(sha256, lambda boxes: verify_fragment(boxes, movie))
+            is_known = uploads.is_repeat(stored and stored.sha256, sha256, f"fragment {number}")
+            if is_known and number < file.fragment_count:
+                return uploads.receipt_of(file)
+            receipt = await self._keep(
+                file,
+                body,
+                sha256,
+                lambda tx, blob: uploads.store_fragment(tx, file_id, number, blob, fragment),
+            )
+        if receipt.held_count and number < receipt.next_fragment:
+            return uploads.receipt_of(await self.append_held(org_id, file_id))
+        return receipt
+
+    async def seal(self, org_id: str, file_id: str, fragment_count: int) -> Record:
+        await self.append_held(org_id, file_id)
+        return await self._database.write(uploads.seal, file_id, fragment_count)
+
+    async def append_held(self, org_id: str, file_id: str) -> Record:
+        """Append the held fragments whose turn has come, and return the file.
+
+        The request that closed the gap does this. After a crash, the next one about the file does.
+        """
+        while True:
+            file, held = await self._database.read(_look_up, org_id, file_id, None)
+            if held is None or file.status != "receiving":
+                return file
+            try:
+                fragment = await self._verify_again(held, await self._store.media.movie(file))
+                await self._database.write(uploads.append_held, held, fragment)
+            except (Refusal, BlobMissingError) as flaw:
+                if await self._database.write(uploads.drop_held, held, str(flaw)):
+                    await self._discard(held.blob_key)
+
+    async def _keep(
+        self,
+        file: Record,
+        body: Body,
+        sha256: str,
+        commit: Callable[[Transaction, StoredBody], Receipt],
+    ) -> Receipt:
+        blob = StoredBody(new_key(file.id), body.size, sha256, self._database.clock())
+        await self._store.blobs.put(blob.blob_key, body.source)
+        # Any other failure may have committed after all, so its blob is left to the sweep.
+        try:
+            receipt = await self._database.write(commit, blob)
+        except Refusal:
+            await self._discard(blob.blob_key)
+            raise
+        if not receipt.used_blob:
+            await self._discard(blob.blob_key)
+        return receipt
+
+    async def _discard(self, blob_key: str) -> None:
+        with suppress(StoreUnavailableError):  # the sweep will find it
+            await self._store.blobs.delete([blob_key])
+
+    async def _verify_again(self, held: Record, movie: Movie) -> Fragment:
+        scanner = BoxScanner()
+        for offset in range(0, held.byte_size, READ_BYTES):
+            size = min(READ_BYTES, held.byte_size - offset)
+            chunk = await self._store.blobs.read(held.blob_key, offset, size)
+            await asyncio.to_thread(scanner.feed, chunk)
+        return await asyncio.to_thread(lambda: verify_fragment(scanner.finish(), movie))
+
+
+def _look_up(
+    reader: Reader, org_id: str, file_id: str, number: int | None
+) -> tuple[Record, Record | None]:
+    """The file, and what is stored as that fragment, or as the next one."""
+    file = get_file(reader, org_id, file_id)
+    wanted = file.fragment_count if number is None else number
+    return file, uploads.stored_fragment(reader, file, wanted)

@@ -1,0 +1,222 @@
+"""Moves one run as far as the database allows. Doing so twice is the same as doing so once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, func, select
+
+from fragline.definitions import WindowShape
+from fragline.timeline import Timeline
+from scheduler import rules
+from scheduler.filters import passes
+from scheduler.late import check_late_media
+from scheduler.queue import TaskQueue
+from scheduler.rules import Need, TaskState, Verdict
+from scheduler.settle import settle
+from scheduler.state import RunState, StepState
+from store.database import Record, Transaction
+from store.results import states_in
+from store.tables import tasks, window_shapes, windows
+
+WINDOWS_PER_TRANSACTION = 500
+MAX_OPEN_WINDOWS = 2000  # of one step
+
+_OF_STEP = tasks.c.step_id == bindparam("step_id")
+_SHAPES = select(window_shapes).where(window_shapes.c.file_id == bindparam("file_id"))
+_WINDOWS = (
+    select(windows.c.number, windows.c.start_ms, windows.c.core_start_ms, windows.c.end_ms)
+    .where(*(windows.c[name] == bindparam(name) for name in ("file_id", *WindowShape._fields)))
+    .where(windows.c.number >= bindparam("first"), windows.c.number < bindparam("end"))
+    .order_by(windows.c.number)
+)
+_OPENED = _OF_STEP & (tasks.c.core_start_ms < bindparam("opened_ms"))
+_STILL_OPEN = select(func.count(), func.min(tasks.c.core_start_ms)).where(
+    _OPENED, tasks.c.status.in_(rules.OPEN)
+)
+_PENDING_IN = (
+    select(tasks.c.window_index, tasks.c.start_ms, tasks.c.core_start_ms, tasks.c.end_ms)
+    .where(_OPENED, tasks.c.status == "pending")
+    .where(tasks.c.end_ms > bindparam("from_ms"), tasks.c.start_ms < bindparam("until_ms"))
+    .order_by(tasks.c.core_start_ms)
+)
+_STATUSES = select(tasks.c.status).where(_OF_STEP).distinct()
+_FIRST_ERROR = (
+    select(tasks.c.error)
+    .where(_OF_STEP, tasks.c.status == "failed")
+    .order_by(tasks.c.core_start_ms)
+    .limit(1)
+)
+
+
+class Place(NamedTuple):
+    """What a task covers."""
+
+    window_index: int | None
+    start_ms: int
+    core_start_ms: int
+    end_ms: int
+
+
+def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
+    """Says whether there is more to do at once, in another transaction."""
+    state = RunState(tx, run_id)
+    if not state.is_open:
+        return False
+    if state.status == "pending":
+        state.start()
+    if state.file.status == "failed":
+        state.fail("file_failed", f"The file failed: {state.file.error['message']}")
+    progress = _Progress(state)
+    if state.is_open:
+        settle(state, progress.queue, retry_base_ms)
+    if state.is_open:
+        check_late_media(state)
+    for step in state.steps.values():
+        if step.is_open:
+            progress.advance(step)
+    statuses = {key: step.now.status for key, step in state.steps.items()}
+    if state.is_open and (ending := rules.run_ending(state.definition.steps, statuses)):
+        state.end(ending)
+    progress.queue.save()
+    state.save()
+    return state.is_open and progress.room == 0
+
+
+class _Progress:
+    def __init__(self, state: RunState) -> None:
+        self.queue = TaskQueue(state)
+        self.room = WINDOWS_PER_TRANSACTION
+        self._state = state
+        self._tx = state.tx
+
+    def advance(self, step: StepState) -> None:
+        needs = self._state.needs_of(step)
+        # A segment step that was skipped window by window passes that on window by window.
+        wholly_skipped = {
+            need.spec.key
+            for need in needs
+            if need.now.status == "skipped" and not _pairs_windows(step, need)
+        }
+        if rules.is_cut_off(step.spec, wholly_skipped):
+            self._state.end_step(step, "skipped")
+        elif step.spec.shape:
+            self._advance_windows(step, step.spec.shape, needs)
+        else:
+            self._advance_whole(step, needs)
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline.load(self._state.file.timeline)
+
+    @cached_property
+    def _shapes(self) -> dict[WindowShape, Record]:
+        rows = self._tx.all(_SHAPES, file_id=self._state.file.id)
+        return {WindowShape(row.window_ms, row.overlap_ms): row for row in rows}
+
+    def _advance_whole(self, step: StepState, needs: list[StepState]) -> None:
+        file = self._state.file
+        if file.status != "ready" or any(need.is_open for need in needs):
+            return
+        if not step.now.opened_count:
+            self._open(step, [Place(None, 0, 0, file.duration_ms)], needs)
+        elif not step.finished_spans:
+            return
+        if set(statuses := self._statuses(step)) <= set(rules.FINISHED):
+            self._end(step, statuses)
+
+    def _advance_windows(self, step: StepState, shape: WindowShape, needs: list[StepState]) -> None:
+        if freed := [span for need in needs for span in need.finished_spans]:
+            span = {"from_ms": min(freed)[0], "until_ms": max(end_ms for _, end_ms in freed)}
+            rows = self._tx.all(_PENDING_IN, step_id=step.id, opened_ms=step.now.opened_ms, **span)
+            self._judge(step, [Place(*row) for row in rows], needs)
+        cut = self._shapes[shape]
+        if step.now.opened_count < cut.window_count:
+            self._open(step, self._startable(step, shape, needs), needs)
+        is_all_opened = cut.is_complete and step.now.opened_count == cut.window_count
+        if step.finished_spans or step.now.opened_count != step.stored.opened_count or is_all_opened:
+            open_count, first_open_ms = self._still_open(step)
+            self._state.raise_watermark(step, first_open_ms if open_count else step.now.opened_ms)
+            if is_all_opened and not open_count and not any(need.is_open for need in needs):
+                self._end(step, self._statuses(step))
+
+    def _still_open(self, step: StepState) -> Record:
+        return self._tx.one(_STILL_OPEN, step_id=step.id, opened_ms=step.now.opened_ms)
+
+    def _startable(self, step: StepState, shape: WindowShape, needs: list[StepState]) -> list[Place]:
+        """The next windows whose media has arrived, and whose needs have got as far."""
+        upstream_ms = [need.now.opened_ms if need.spec.shape else 0 for need in needs if need.is_open]
+        opened_upstream_ms = min(upstream_ms, default=float("inf"))
+        if opened_upstream_ms <= step.now.opened_ms:
+            return []
+        first = step.now.opened_count
+        end = first + min(self.room, MAX_OPEN_WINDOWS - self._still_open(step)[0])
+        owner = {"file_id": self._state.file.id, **shape._asdict()}
+        reached_ms = self._timeline.reached_ms(step.spec.traits.reads)
+        return [
+            Place(*row)
+            for row in self._tx.all(_WINDOWS, **owner, first=first, end=end)
+            if row.end_ms <= opened_upstream_ms
+            and rules.media_needed_ms(step.spec, row.end_ms) <= reached_ms
+        ]
+
+    def _open(self, step: StepState, places: list[Place], needs: list[StepState]) -> None:
+        if not places:
+            return
+        # After a retry some already have a row, and those that succeeded are kept.
+        span = (places[0].core_start_ms, places[-1].core_start_ms + 1)
+        known = {row.core_start_ms: row.status for row in states_in(self._tx, step.id, span)}
+        fresh = self._fresh_task(step)
+        self._tx.insert(tasks, [fresh | p._asdict() for p in places if p.core_start_ms not in known])
+        step.now.opened_count += len(places)
+        step.now.opened_ms = places[-1].end_ms
+        self.room = max(0, self.room - len(places))
+        self._judge(step, [p for p in places if known.get(p.core_start_ms) != "succeeded"], needs)
+
+    def _fresh_task(self, step: StepState) -> dict[str, Any]:
+        counts = dict.fromkeys(("attempt", "attempts_before", "expiry_count", "output_bytes"), 0)
+        owner = {"step_id": step.id, "run_id": self._state.run.id}
+        return owner | counts | {"status": "pending", "is_redelivery": False}
+
+    def _judge(self, step: StepState, places: Sequence[Place], needs: list[StepState]) -> None:
+        if not places:
+            return
+        span = (places[0].start_ms, places[-1].end_ms)
+        nearby = {
+            need.id: [TaskState(*row) for row in states_in(self._tx, need.id, span)]
+            for need in needs
+            if _pairs_windows(step, need)
+        }
+        for place in places:
+            own = (place.start_ms, place.end_ms)
+            seen = [Need(need.now.status, nearby.get(need.id)) for need in needs]
+            verdict = rules.judge(step.spec, own, place.core_start_ms, seen)
+            if verdict is Verdict.SKIP:
+                self._finish(step, place, "skipped", attempt=0)
+            elif verdict is Verdict.START and step.spec.type in ("filter", "join"):
+                self._state.start_step(step, attempt=1)
+                is_passed = passes(self._state, step, own)
+                self._finish(step, place, "succeeded" if is_passed else "skipped", attempt=1)
+            elif verdict is Verdict.START:
+                self.queue.add(step, place.core_start_ms)
+
+    def _finish(self, step: StepState, place: Place, status: str, attempt: int) -> None:
+        ran = {"attempt": attempt} if attempt else {}
+        self._tx.update(tasks, step.id, place.core_start_ms, status=status, **ran)
+        self._state.end_task(step, place, status, attempt)
+
+    def _statuses(self, step: StepState) -> list[str]:
+        return [row.status for row in self._tx.all(_STATUSES, step_id=step.id)]
+
+    def _end(self, step: StepState, task_statuses: list[str]) -> None:
+        ending = rules.step_ending(task_statuses)
+        if ending == "failed":
+            error = self._tx.value(_FIRST_ERROR, step_id=step.id)
+            self._state.fail(error["code"], f"Every window failed: {error['message']}", step)
+        else:
+            step.now.watermark_ms = step.now.opened_ms
+            self._state.end_step(step, ending)
+
+
+def _pairs_windows(step: StepState, need: StepState) -> bool:
+    return bool(step.spec.shape and need.spec.shape and need.now.opened_count)

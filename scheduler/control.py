@@ -1,0 +1,103 @@
+"""What users do to runs: cancel one, retry one, or delete the file under them."""
+
+from sqlalchemy import func, select
+
+from fragline.errors import Refusal
+from scheduler.late import first_stale_ms
+from scheduler.state import RunState, StepState
+from store.database import Record, Transaction
+from store.files import check_usable, empty_file, get_file, load_file, lock_file
+from store.runs import RunRecord, get_run, lock_run, open_run_ids
+from store.tables import frames, runs, tasks
+
+
+def cancel_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
+    get_run(tx, org_id, run_id)
+    state = RunState(tx, run_id)
+    if state.is_open:
+        _cancel(state)
+    elif state.status != "cancelled":
+        raise Refusal("run_not_cancellable", f"The run has already ended as {state.status}.")
+    return get_run(tx, org_id, run_id)
+
+
+def _cancel(state: RunState) -> None:
+    state.change(cancel_requested_at_ms=state.tx.now_ms)
+    state.end("cancelled")
+    state.save()
+
+
+def delete_file(tx: Transaction, org_id: str, file_id: str) -> Record:
+    """The rows go here, and the caller then removes the blobs."""
+    file = lock_file(tx, get_file(tx, org_id, file_id).id)
+    if file.status != "deleted":
+        for run_id in open_run_ids(tx, file_id):
+            if (state := RunState(tx, run_id)).is_open:
+                _cancel(state)
+        empty_file(tx, file)
+    return load_file(tx, file_id)
+
+
+def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
+    file = lock_file(tx, get_run(tx, org_id, run_id).run.file_id)
+    state = RunState(tx, run_id)
+    if state.status not in ("failed", "cancelled"):
+        raise Refusal("run_not_retryable", f"The run is {state.status}, not failed or cancelled.")
+    check_usable(file)
+    void_from_ms: dict[str, int] = {}
+    for key, step in state.steps.items():
+        inherited_ms = [void_from_ms[need] for need in step.spec.needs if need in void_from_ms]
+        own_ms = first_stale_ms(state, step)
+        stale_ms = min([*inherited_ms, *([] if own_ms is None else [own_ms])], default=None)
+        if stale_ms is not None:
+            void_from_ms[key] = _void(tx, step, stale_ms)
+        if stale_ms is not None or step.now.status != "succeeded":
+            _reopen(tx, step)
+    state.change(late_count=file.late_count)
+    state.restart()
+    state.save()
+    tx.emit("runs", file.id, org_id=org_id, run_id=run_id, reason="retried")
+    return get_run(tx, org_id, run_id)
+
+
+def abandon_run(tx: Transaction, run_id: str) -> None:
+    """Fail a run whose state the scheduler cannot handle, touching as little of it as possible."""
+    if lock_run(tx, run_id).completed_at_ms is not None:
+        return
+    message = "The run could not be scheduled. The server's log has the cause."
+    error = {"code": "internal_error", "message": message, "step_key": None}
+    tx.update(runs, run_id, status="failed", error=error, completed_at_ms=tx.now_ms)
+    for waiting in (tasks.c.turn, tasks.c.due_ms):
+        stop = tasks.update().where(tasks.c.run_id == run_id, waiting.is_not(None))
+        tx.execute(stop, status="cancelled", turn=None, due_ms=None, outcome=None)
+
+
+def _void(tx: Transaction, step: StepState, stale_ms: int) -> int:
+    """Discard the windows that reach past that time, and return where the first of them starts."""
+    stale = (tasks.c.step_id == step.id) & (tasks.c.end_ms > stale_ms)
+    first_ms = tx.value(select(func.min(tasks.c.core_start_ms)).where(stale))
+    tx.execute(tasks.update().where(stale), status="cancelled")
+    return stale_ms if first_ms is None else min(stale_ms, int(first_ms))
+
+
+def _reopen(tx: Transaction, step: StepState) -> None:
+    """Rewind the step to its first window without a result. The scheduler passes over the rest."""
+    undone = (tasks.c.step_id == step.id) & (tasks.c.status != "succeeded")
+    its_frames = frames.c.core_start_ms.in_(select(tasks.c.core_start_ms).where(undone))
+    tx.execute(frames.delete().where(frames.c.step_id == step.id, its_frames))
+    first = tx.first(select(tasks).where(undone).order_by(tasks.c.core_start_ms).limit(1))
+    tx.execute(
+        tasks.update().where(undone).values(attempts_before=tasks.c.attempt),
+        status="pending",
+        expiry_count=0,
+        is_redelivery=False,
+        output_bytes=0,
+        **dict.fromkeys(("late_count", "error", "output")),
+    )
+    now = step.now
+    if first:
+        now.opened_count, now.opened_ms = first.window_index or 0, first.core_start_ms
+    if not step.spec.shape:
+        now.opened_count = now.opened_ms = 0
+    now.status, now.error, now.watermark_ms = "pending", None, now.opened_ms
+    now.ready_at_ms = now.started_at_ms = now.progress_at_ms = now.completed_at_ms = None

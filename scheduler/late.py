@@ -1,0 +1,45 @@
+"""Finds results that were made before late samples of their span arrived."""
+
+from sqlalchemy import bindparam, func, select
+
+from scheduler.state import RunState, StepState
+from store.tables import late_spans, tasks
+
+_FIRST_STALE_MS = (
+    select(func.min(tasks.c.core_start_ms))
+    .select_from(late_spans)
+    .join(
+        tasks,
+        (tasks.c.step_id == bindparam("step_id"))
+        & (tasks.c.late_count <= late_spans.c.number)
+        & (tasks.c.start_ms < late_spans.c.end_ms)
+        & (tasks.c.end_ms > late_spans.c.start_ms),
+    )
+    .where(late_spans.c.file_id == bindparam("file_id"), late_spans.c.number >= bindparam("first"))
+)
+
+
+def first_stale_ms(state: RunState, step: StepState) -> int | None:
+    """Where the core of the step's first such window starts."""
+    first = state.run.late_count
+    if first == state.file.late_count or not step.spec.traits.reads:
+        return None
+    found: int | None = state.tx.value(
+        _FIRST_STALE_MS, step_id=step.id, file_id=state.file.id, first=first
+    )
+    return found
+
+
+def check_late_media(state: RunState) -> None:
+    for step in state.steps.values():
+        stale_ms = first_stale_ms(state, step)
+        if stale_ms is not None:
+            message = (
+                f"Media arrived for a span that was already read, in the window at {stale_ms} ms. "
+                "Retry the run to redo the windows from there."
+            )
+            # `late_count` stays behind, which is how a retry knows what to redo.
+            state.fail("late_media", message, step)
+            return
+    if state.run.late_count != state.file.late_count:
+        state.change(late_count=state.file.late_count)

@@ -1,0 +1,92 @@
+"""What may start, what is skipped, when to try again, and how a step and a run end."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from fragline.definitions import Step
+from fragline.outputs import Span
+
+OPEN = ("pending", "ready", "running")
+FINISHED = ("succeeded", "failed", "skipped")
+EXPIRIES_PER_ATTEMPT = 3
+LONGEST_RETRY_DELAY_MS = 600_000
+
+
+class Verdict(Enum):
+    WAIT = "wait"
+    START = "start"
+    SKIP = "skip"
+
+
+class TaskState(NamedTuple):
+    core_start_ms: int
+    end_ms: int
+    status: str
+
+
+class Need(NamedTuple):
+    """What one task sees of a step that it needs."""
+
+    status: str
+    windows: Sequence[TaskState] | None  # near the task, in order; None to judge by the whole step
+
+
+def judge(step: Step, span: Span, core_start_ms: int, needs: Iterable[Need]) -> Verdict:
+    """Whether a task may start. Each need has already opened its windows up to the span's end."""
+    succeeded = []
+    for need in needs:
+        if need.windows is None:
+            if need.status not in FINISHED:
+                return Verdict.WAIT
+            succeeded.append(need.status == "succeeded")
+            continue
+        first = bisect_right(need.windows, span[0], key=lambda window: window.end_ms)
+        end = bisect_left(need.windows, span[1], key=lambda window: window.core_start_ms)
+        inside = need.windows[first:end]
+        if any(window.status not in FINISHED for window in inside):
+            return Verdict.WAIT
+        succeeded.append(any(w.status == "succeeded" and w.end_ms > core_start_ms for w in inside))
+    return Verdict.START if _is_enough(step, succeeded) else Verdict.SKIP
+
+
+def _is_enough(step: Step, succeeded: list[bool]) -> bool:
+    return any(succeeded) if step.type == "join" and succeeded else all(succeeded)
+
+
+def is_cut_off(step: Step, wholly_skipped: Collection[str]) -> bool:
+    """Whether needs that were skipped as a whole leave this step nothing to run."""
+    return not _is_enough(step, [need not in wholly_skipped for need in step.needs])
+
+
+def media_needed_ms(step: Step, end_ms: int) -> int:
+    """How far the tracks that a step reads must have come before its window starts."""
+    snap_ms: int = step.options.get("snap_ms", 0)
+    if not snap_ms:
+        return end_ms
+    # A keyframe just past the window may stand in for its last frame, as it would in file mode.
+    every_ms: int = step.options["every_ms"]
+    return max(end_ms, (end_ms - 1) // every_ms * every_ms + snap_ms + 1)
+
+
+def retry_delay_ms(base_ms: int, failure_count: int, jitter: float) -> int:
+    """`jitter`, from 0 to 1, spreads the delay by a quarter to each side."""
+    doubled_ms: int = base_ms * 2 ** (failure_count - 1)
+    return min(round(doubled_ms * (0.75 + jitter / 2)), LONGEST_RETRY_DELAY_MS)
+
+
+def step_ending(task_statuses: Collection[str]) -> str:
+    """Of a step whose every task has finished. A file too short for a window has none."""
+    if "succeeded" in task_statuses or not task_statuses:
+        return "succeeded"
+    return "failed" if "failed" in task_statuses else "skipped"
+
+
+def run_ending(steps: Mapping[str, Step], statuses: Mapping[str, str]) -> str | None:
+    """Of a run in which no step has failed, or None while it goes on."""
+    if any(status not in FINISHED for status in statuses.values()):
+        return None
+    needed = {need for step in steps.values() for need in step.needs}
+    is_filtered = any(statuses[key] == "skipped" for key in steps.keys() - needed)
+    return "filtered" if is_filtered else "succeeded"

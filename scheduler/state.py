@@ -1,0 +1,171 @@
+"""One run as one transaction sees it. Every change of a run's or a step's status is made here."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from fragline.definitions import Step
+from fragline.outputs import Span
+from scheduler.rules import OPEN
+from store.database import Record, Transaction
+from store.files import load_file
+from store.history import History
+from store.pipelines import load_definition
+from store.results import window_of
+from store.runs import lock_run, steps_of
+from store.tables import runs, steps, tasks
+from store.tasks import CANCELLATIONS_SIGNAL
+
+Error = dict[str, Any]
+
+PROGRESS_EVERY_MS = 10_000
+
+_RUN_TOPICS = {"running": "started", "succeeded": "completed"}
+
+
+@dataclass
+class StepColumns:
+    status: str
+    attempt: int
+    watermark_ms: int
+    opened_count: int
+    opened_ms: int
+    error: Error | None
+    ready_at_ms: int | None
+    started_at_ms: int | None
+    progress_at_ms: int | None
+    completed_at_ms: int | None
+
+    @classmethod
+    def of(cls, row: Record) -> "StepColumns":
+        return cls(*(getattr(row, each.name) for each in fields(cls)))
+
+
+@dataclass
+class StepState:
+    id: str
+    spec: Step
+    now: StepColumns
+    stored: StepColumns
+    finished_spans: list[Span] = field(default_factory=list)  # cores finished in this transaction
+
+    @property
+    def is_open(self) -> bool:
+        return self.now.status in OPEN
+
+
+class RunState:
+    def __init__(self, tx: Transaction, run_id: str) -> None:
+        self.tx = tx
+        self.run = lock_run(tx, run_id)
+        self.status: str = self.run.status
+        self.file = load_file(tx, self.run.file_id)
+        self.definition = load_definition(tx, self.run.pipeline_id, self.run.pipeline_version)
+        specs = self.definition.steps
+        self.steps: dict[str, StepState] = {
+            row.key: StepState(row.id, specs[row.key], StepColumns.of(row), StepColumns.of(row))
+            for row in steps_of(tx, run_id)
+        }
+        self._history = History(tx, self.run)
+        self._changes: dict[str, Any] = {}
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("pending", "running")
+
+    def needs_of(self, step: StepState) -> list[StepState]:
+        return [self.steps[key] for key in step.spec.needs]
+
+    def save(self) -> None:
+        if self._changes:
+            self.tx.update(runs, self.run.id, **self._changes)
+        for step in self.steps.values():
+            if step.now != step.stored:
+                self.tx.update(steps, step.id, **asdict(step.now))
+        self._history.save()
+
+    def change(self, **columns: Any) -> None:
+        self._changes |= columns
+
+    def start(self) -> None:
+        self.change(started_at_ms=self.run.started_at_ms or self.tx.now_ms)
+        self._become("running")
+
+    def restart(self) -> None:
+        self.change(error=None, cancel_requested_at_ms=None, completed_at_ms=None)
+        self.change(started_at_ms=self.run.started_at_ms or self.tx.now_ms)
+        self._become("running", topic="retried")
+
+    def end(self, status: str, error: Error | None = None) -> None:
+        """End the run, and cancel whatever of it is still open."""
+        for step in self.steps.values():
+            if step.is_open:
+                self.end_step(step, "cancelled")
+        self.change(error=error, completed_at_ms=self.tx.now_ms)
+        self._become(status, error=error)
+
+    def fail(self, code: str, message: str, step: StepState | None = None) -> None:
+        if step and step.is_open:
+            self.end_step(step, "failed", {"code": code, "message": message})
+        self.end("failed", {"code": code, "message": message, "step_key": step and step.spec.key})
+
+    def ready_step(self, step: StepState) -> None:
+        if step.now.status == "pending":
+            step.now.status, step.now.ready_at_ms = "ready", self.tx.now_ms
+
+    def start_step(self, step: StepState, attempt: int) -> None:
+        self.ready_step(step)
+        step.now.attempt = max(step.now.attempt, attempt)
+        if step.now.status == "ready":
+            step.now.status = "running"
+            step.now.started_at_ms = step.now.progress_at_ms = self.tx.now_ms
+            self._tell_of_step("pipeline_step.started", step)
+
+    def raise_watermark(self, step: StepState, watermark_ms: int) -> None:
+        if watermark_ms > step.now.watermark_ms:
+            step.now.watermark_ms = watermark_ms
+            if self.tx.now_ms - (step.now.progress_at_ms or self.tx.now_ms) >= PROGRESS_EVERY_MS:
+                step.now.progress_at_ms = self.tx.now_ms
+                self._tell_of_step("pipeline_step.progress", step)
+
+    def end_step(self, step: StepState, status: str, error: Error | None = None) -> None:
+        step.now.status, step.now.error, step.now.completed_at_ms = status, error, self.tx.now_ms
+        if status in ("failed", "cancelled"):
+            self._cancel_tasks(step)
+        ending = "completed" if status == "succeeded" else status
+        self._tell_of_step(f"pipeline_step.{ending}", step)
+
+    def end_task(
+        self, step: StepState, task: Any, status: str, attempt: int, error: Error | None = None
+    ) -> None:
+        """Note a task whose row has been given its last status."""
+        step.finished_spans.append((task.core_start_ms, task.end_ms))
+        if step.spec.shape:
+            fields = {"status": status, "attempt": attempt, "error": error}
+            self._tell_of_step("pipeline_window.completed", step, window=window_of(task), **fields)
+
+    def tell_of_retry(self, step: StepState, task: Record, error: Error, delay_ms: int) -> None:
+        fields = {"attempt": task.attempt, "error": error, "delay_ms": delay_ms}
+        self._tell_of_step("pipeline_step.retrying", step, window=window_of(task), **fields)
+
+    def _tell_of_step(self, topic: str, step: StepState, **fields: Any) -> None:
+        about = {
+            "step_run_id": step.id,
+            "step_key": step.spec.key,
+            "namespace": step.spec.namespace,
+            "status": step.now.status,
+            "attempt": step.now.attempt,
+            "watermark_ms": step.now.watermark_ms,
+            "error": step.now.error,
+        }
+        self._history.add(topic, **about | fields)
+
+    def _become(self, status: str, topic: str = "", error: Error | None = None) -> None:
+        self.status = self._changes["status"] = status
+        topic = topic or _RUN_TOPICS.get(status, status)
+        self._history.add(f"pipeline_run.{topic}", status=status, error=error)
+
+    def _cancel_tasks(self, step: StepState) -> None:
+        its_open = (tasks.c.step_id == step.id) & tasks.c.status.in_(OPEN)
+        cleared = dict.fromkeys(("turn", "due_ms", "outcome", "output"))
+        self.tx.execute(tasks.update().where(its_open), status="cancelled", output_bytes=0, **cleared)
+        self.tx.wakes.add(CANCELLATIONS_SIGNAL)

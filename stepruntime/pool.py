@@ -1,0 +1,81 @@
+"""Decoder processes, kept warm between jobs. A crash or a hang costs only the job in hand."""
+
+import asyncio
+import os
+import pickle
+import sys
+from asyncio.subprocess import PIPE, Process
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from stepruntime.errors import StepError
+from stepruntime.messages import LENGTH_BYTES, Done, VideoJob, encode
+
+SILENCE_LIMIT_S = 120.0
+
+
+class DecoderPool:
+    """It has as many processes as jobs have ever run at once; the worker bounds that."""
+
+    def __init__(self, silence_limit_s: float = SILENCE_LIMIT_S) -> None:
+        self._idle: list[Process] = []
+        self._silence_limit_s = silence_limit_s
+
+    async def warm_up(self) -> None:
+        self._idle.append(await _spawn())
+
+    async def close(self) -> None:
+        while self._idle:
+            await _kill(self._idle.pop())
+
+    async def run(self, job: VideoJob, answer: Callable[[Any], Awaitable[object]]) -> Done:
+        process = await self._take()
+        try:
+            message = await self._exchange(process, job)
+            while not isinstance(message, Done):
+                message = await self._exchange(process, await answer(message))
+        except BaseException:
+            await _kill(process)
+            raise
+        self._idle.append(process)
+        return message
+
+    async def _take(self) -> Process:
+        while self._idle:
+            if (process := self._idle.pop()).returncode is None:
+                return process
+        return await _spawn()
+
+    async def _exchange(self, process: Process, message: object) -> Any:
+        assert process.stdin
+        assert process.stdout
+        try:
+            async with asyncio.timeout(self._silence_limit_s):
+                process.stdin.write(encode(message))
+                await process.stdin.drain()
+                length = int.from_bytes(await process.stdout.readexactly(LENGTH_BYTES))
+                return pickle.loads(await process.stdout.readexactly(length))
+        except TimeoutError:
+            cause = f"made no progress for {self._silence_limit_s:g} s"
+        except (ConnectionError, asyncio.IncompleteReadError):
+            cause = f"ended with status {await process.wait()}"
+        raise StepError("decoder_killed", f"The decoder process {cause}.", may_retry=True)
+
+
+async def _spawn() -> Process:
+    return await asyncio.create_subprocess_exec(
+        # -P: a folder named `store` or `api` where the server was started must not be imported.
+        *(sys.executable, "-P", "-m", "stepruntime.child"),
+        stdin=PIPE,
+        stdout=PIPE,
+        limit=1 << 20,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy would start one for each core
+        start_new_session=True,  # Ctrl-C is for the worker, which hands its tasks back
+    )
+
+
+async def _kill(process: Process) -> None:
+    with suppress(ProcessLookupError):
+        process.kill()
+    await process.communicate()

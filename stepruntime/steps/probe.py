@@ -1,0 +1,22 @@
+"""`probe`: what the file holds. The verifier has already read it all, so nothing is decoded."""
+
+from fragline.outputs import Output
+from fragline.timeline import Timeline
+from store.database import Record
+
+
+def probe(file: Record) -> Output:
+    states = Timeline.load(file.timeline).tracks
+    tracks = [each | {"sample_count": states[each["track_id"]].sample_count} for each in file.tracks]
+    # A camera may declare a track and never write to it.
+    present = {track["type"]: track for track in tracks if track["sample_count"]}
+    video = present.get("video", {})
+    metadata = {
+        "duration_ms": file.duration_ms,
+        "width": video.get("width"),
+        "height": video.get("height"),
+        "has_video": "video" in present,
+        "has_audio": "audio" in present,
+        "tracks": tracks,
+    }
+    return {"metadata": metadata, "annotations": []}

@@ -1,0 +1,1 @@
+"""Decoding, which runs only in the decoder processes."""

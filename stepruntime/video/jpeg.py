@@ -1,0 +1,73 @@
+"""Turns decoded pictures into upright JPEGs."""
+
+from fractions import Fraction
+
+import av
+from av.filter import Graph
+from av.video.codeccontext import VideoCodecContext
+
+from fragline.mp4.movie import Track
+
+_TURNS = {90: [("transpose", "clock")], 180: [("hflip", ""), ("vflip", "")]} | {
+    270: [("transpose", "cclock")]
+}
+_QUANTISER = 4  # of 2 (best) to 31
+_TIME_BASE = Fraction(1, 1000)
+
+
+class JpegWriter:
+    def __init__(self, track: Track, max_width: int) -> None:
+        self._track = track
+        self._max_width = max_width
+        self._made_for: tuple[object, ...] = ()
+        self._count = 0
+
+    def encode(self, frame: av.VideoFrame) -> bytes:
+        kind = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range)
+        if kind != self._made_for:
+            width, height = self._size_of(frame)
+            self._graph = self._graph_for(frame, width, height)
+            self._encoder = _encoder(width, height)
+            self._made_for = kind
+        self._graph.vpush(frame)
+        scaled = self._graph.vpull()
+        self._count += 1
+        scaled.pts, scaled.time_base = self._count, _TIME_BASE
+        return b"".join(map(bytes, self._encoder.encode(scaled)))
+
+    def _size_of(self, frame: av.VideoFrame) -> tuple[int, int]:
+        width, height = self._track.display_size(frame.width, frame.height)
+        if width <= self._max_width:
+            return width, height
+        return self._max_width, max(1, round(height * self._max_width / width))
+
+    def _graph_for(self, frame: av.VideoFrame, width: int, height: int) -> Graph:
+        if self._track.rotation in (90, 270):
+            width, height = height, width
+        graph = Graph()
+        graph.threads = 1
+        source = (
+            f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1000"
+            f":colorspace={frame.colorspace}:range={frame.color_range}:pixel_aspect=1/1"
+        )
+        # JPEG is always BT.601 at full range, and turning is cheaper once the picture is small.
+        filters = [
+            ("buffer", source),
+            ("scale", f"{width}:{height}:flags=bilinear:out_color_matrix=bt601:out_range=full"),
+            ("format", "yuv420p"),
+            *([("hflip", "")] if self._track.is_mirrored else []),
+            *_TURNS.get(self._track.rotation, []),
+            ("buffersink", ""),
+        ]
+        graph.link_nodes(*(graph.add(name, arguments or None) for name, arguments in filters))
+        graph.configure()
+        return graph
+
+
+def _encoder(width: int, height: int) -> VideoCodecContext:
+    encoder = av.CodecContext.create("mjpeg", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
+    encoder.time_base, encoder.thread_count = _TIME_BASE, 1
+    encoder.qmin = encoder.qmax = _QUANTISER
+    encoder.options = {"color_range": "pc", "flags": "+bitexact"}
+    return encoder

@@ -1,0 +1,110 @@
+"""Claims tasks while it has a free slot, keeps their leases, and stops those that are lost."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+from stepruntime.pool import DecoderPool
+from stepruntime.runner import run_claim
+from stepruntime.steps import KEYFRAMES_BACK
+from store import tasks
+from store.errors import StoreUnavailableError
+from store.loops import keep_running
+from store.store import Store
+from store.tasks import Claim, Lease, Outcome, Report
+
+log = logging.getLogger(__name__)
+
+GRACE_S = 5.0  # at shutdown, for tasks in hand to finish
+_PAUSE_AFTER_OUTAGE_S = 1.0
+
+
+class Worker:
+    def __init__(self, store: Store, slot_count: int, lease_ms: int, grace_s: float = GRACE_S) -> None:
+        self._store = store
+        self._database = store.database
+        self._lease_ms = lease_ms
+        self._grace_s = grace_s
+        self._slots = asyncio.Semaphore(slot_count)
+        self._pool = DecoderPool()
+        self._running: dict[asyncio.Task[None], Claim] = {}
+
+    async def run(self) -> None:
+        """Until cancelled. It then finishes or hands back the tasks in hand."""
+        keeper = asyncio.create_task(keep_running("The worker's leases", self._keep_leases))
+        try:
+            await self._pool.warm_up()
+            await keep_running("The worker", self._claim_for_ever)
+        finally:
+            await self._wind_down()
+            keeper.cancel()
+            await asyncio.wait([keeper])
+            await self._pool.close()
+
+    async def _claim_for_ever(self) -> None:
+        with self._database.signals.watch(tasks.TASKS_SIGNAL) as watch:
+            while True:
+                await self._slots.acquire()
+                claim = None
+                try:
+                    claim = await self._database.write(tasks.claim, self._lease_ms, [*KEYFRAMES_BACK])
+                finally:
+                    if claim is None:
+                        self._slots.release()
+                if claim is None:
+                    await watch.wait()
+                else:
+                    work = asyncio.create_task(self._work_on(claim))
+                    self._running[work] = claim
+                    work.add_done_callback(self._free_slot)
+
+    def _free_slot(self, work: asyncio.Task[None]) -> None:
+        del self._running[work]
+        self._slots.release()
+
+    async def _work_on(self, claim: Claim) -> None:
+        try:
+            reports = await run_claim(self._store, self._pool, claim)
+        except StoreUnavailableError as error:
+            log.warning("A task is handed back: %s", error)
+            await asyncio.sleep(_PAUSE_AFTER_OUTAGE_S)
+            reports = _handed_back(claim)
+        await keep_running("A report", lambda: self._database.write(tasks.report, claim, reports))
+
+    async def _keep_leases(self) -> None:
+        renew_every_s, renewed_s = self._lease_ms / 3000, time.monotonic()
+        with self._database.signals.watch(tasks.CANCELLATIONS_SIGNAL) as watch:
+            while True:
+                await watch.wait(renew_every_s / 2)
+                running = dict(self._running)
+                leases = [task.lease for claim in running.values() for task in claim.tasks]
+                if not leases:
+                    renewed_s = time.monotonic()
+                elif time.monotonic() - renewed_s < renew_every_s:
+                    _stop_lost(running, await self._database.read(tasks.still_held, leases))
+                else:
+                    renewed_s = time.monotonic()
+                    _stop_lost(running, await self._database.write(tasks.renew, leases, self._lease_ms))
+
+    async def _wind_down(self) -> None:
+        if self._running:
+            await asyncio.wait(self._running, timeout=self._grace_s)
+        unfinished = dict(self._running)
+        for work in unfinished:
+            work.cancel()
+        await asyncio.gather(*unfinished, return_exceptions=True)
+        with suppress(StoreUnavailableError):  # their leases will run out instead
+            for claim in unfinished.values():
+                await self._database.write(tasks.report, claim, _handed_back(claim))
+
+
+def _handed_back(claim: Claim) -> list[Report]:
+    return [Report(Outcome.HANDED_BACK)] * len(claim.tasks)
+
+
+def _stop_lost(running: dict[asyncio.Task[None], Claim], held: Collection[Lease]) -> None:
+    for work, claim in running.items():
+        if not any(task.lease in held for task in claim.tasks):
+            work.cancel()

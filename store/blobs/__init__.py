@@ -1,0 +1,5 @@
+"""The media seam: bytes that are written once, under a key that is never used again."""
+
+from store.blobs.base import Blobs, BlobSource, ListedBlob, new_key
+
+__all__ = ["BlobSource", "Blobs", "ListedBlob", "new_key"]

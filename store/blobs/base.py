@@ -1,0 +1,59 @@
+"""What every blob back end offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from store.ids import new_id
+
+BlobSource = list[bytes] | IO[bytes]  # pieces in memory, or a whole file
+
+
+class ListedBlob(NamedTuple):
+    key: str
+    written_at_ms: int
+
+
+def new_key(file_id: str) -> str:
+    return f"{file_id}/{new_id()}"
+
+
+class Blobs(ABC):
+    """Calls raise `StoreUnavailableError`; reading what is not there is `BlobMissingError`."""
+
+    @abstractmethod
+    async def open(self) -> None:
+        """Get ready, or raise `SetupError`."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def check(self) -> None:
+        """Raise unless blobs can be reached now."""
+
+    @abstractmethod
+    async def put(self, key: str, source: BlobSource) -> None:
+        """Returns once the bytes are durable."""
+
+    @abstractmethod
+    async def read(self, key: str, offset: int, size: int) -> bytes:
+        """Exactly `size` bytes."""
+
+    @abstractmethod
+    def local(self, key: str) -> AbstractAsyncContextManager[Path]:
+        """A file on this machine that holds the blob, for as long as the context lasts."""
+
+    @abstractmethod
+    async def delete(self, keys: Sequence[str]) -> None:
+        """Keys that name nothing are no error."""
+
+    @abstractmethod
+    async def delete_file(self, file_id: str) -> None:
+        """Every blob of one file."""
+
+    @abstractmethod
+    def by_file(self) -> AsyncIterator[tuple[str, list[ListedBlob]]]:
+        """Every blob, one file's at a time."""

@@ -1,0 +1,121 @@
+"""Blobs in a folder, with a subfolder for each file."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from store.blobs.base import Blobs, BlobSource, ListedBlob
+from store.errors import BlobMissingError, SetupError, StoreUnavailableError
+
+T = TypeVar("T")
+
+
+class FolderBlobs(Blobs):
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    async def open(self) -> None:
+        try:
+            await asyncio.to_thread(_make_folder, self._root)
+        except OSError as error:
+            message = f"Cannot create {self._root}: {error.strerror}. Check FRAGLINE_DATA."
+            raise SetupError(message) from error
+
+    async def close(self) -> None:
+        """Nothing stays open between calls."""
+
+    async def check(self) -> None:
+        await _on_disk(self._root.stat)
+
+    async def put(self, key: str, source: BlobSource) -> None:
+        await _on_disk(lambda: _write(self._root / key, source))
+
+    async def read(self, key: str, offset: int, size: int) -> bytes:
+        data = await _on_disk(lambda: _read(self._root / key, offset, size))
+        if len(data) < size:
+            raise BlobMissingError(f"The stored blob {key} is missing or cut short.")
+        return data
+
+    @asynccontextmanager
+    async def local(self, key: str) -> AsyncIterator[Path]:
+        path = self._root / key
+        if not await _on_disk(path.exists):
+            raise BlobMissingError(f"The stored blob {key} is missing.")
+        yield path
+
+    async def delete(self, keys: Sequence[str]) -> None:
+        def unlink_all() -> None:
+            for key in keys:
+                (self._root / key).unlink(missing_ok=True)
+
+        await _on_disk(unlink_all)
+
+    async def delete_file(self, file_id: str) -> None:
+        def remove_folder() -> None:
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self._root / file_id)
+
+        await _on_disk(remove_folder)
+
+    async def by_file(self) -> AsyncIterator[tuple[str, list[ListedBlob]]]:
+        for folder in await _on_disk(lambda: [p for p in self._root.iterdir() if p.is_dir()]):
+            yield folder.name, await asyncio.to_thread(_list, folder)
+
+
+async def _on_disk(work: Callable[[], T]) -> T:
+    try:
+        return await asyncio.to_thread(work)
+    except OSError as error:
+        raise StoreUnavailableError(f"The media folder failed: {error.strerror}.") from error
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _make_folder(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    sync_folder(folder.parent)
+
+
+def _write(path: Path, source: BlobSource) -> None:
+    """In place, with no rename: until a row names it, a half-written blob is only litter."""
+    if not path.parent.exists():
+        _make_folder(path.parent)
+    try:
+        with path.open("xb") as blob:
+            if isinstance(source, list):
+                blob.writelines(source)
+            else:
+                source.seek(0)
+                shutil.copyfileobj(source, blob, 1 << 20)
+            blob.flush()
+            os.fsync(blob.fileno())
+        sync_folder(path.parent)
+    except OSError:
+        path.unlink(missing_ok=True)  # a full disk must not stay full of it
+        raise
+
+
+def _read(path: Path, offset: int, size: int) -> bytes:
+    try:
+        with path.open("rb", buffering=0) as blob:
+            return os.pread(blob.fileno(), size, offset)
+    except FileNotFoundError:
+        return b""
+
+
+def _list(folder: Path) -> list[ListedBlob]:
+    blobs = []
+    for path in folder.glob("*"):
+        with suppress(FileNotFoundError):  # deleted meanwhile
+            blobs.append(ListedBlob(f"{folder.name}/{path.name}", int(path.stat().st_mtime * 1000)))
+    return blobs

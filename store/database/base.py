@@ -1,0 +1,133 @@
+"""What every database back end offers, and what a transaction function may do."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import orjson
+from sqlalchemy import ColumnElement, Connection, Executable, Row, Table, bindparam
+from sqlalchemy.dialects import postgresql, sqlite
+
+from store.signals import Signals
+from store.tables import events
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Record = Row[*tuple[Any, ...]]
+Values = Mapping[str, Any]
+EventRoutes = Mapping[str, Sequence[str]]  # topic: who gets a row in the events table
+
+EVENT_VERSION = 1
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Reader:
+    """One consistent view. Hot paths pass statements built once, with named parameters."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    def all(self, statement: Executable, /, **parameters: Any) -> Sequence[Record]:
+        return self.connection.execute(statement, parameters).all()
+
+    def first(self, statement: Executable, /, **parameters: Any) -> Record | None:
+        return self.connection.execute(statement, parameters).first()
+
+    def one(self, statement: Executable, /, **parameters: Any) -> Record:
+        return self.connection.execute(statement, parameters).one()
+
+    def value(self, statement: Executable, /, **parameters: Any) -> Any:
+        return self.connection.execute(statement, parameters).scalar()
+
+
+class Transaction(Reader):
+    """All of it commits or none. Rows are locked in one order: file, run, step, task."""
+
+    def __init__(self, connection: Connection, now_ms: int, routes: EventRoutes) -> None:
+        super().__init__(connection)
+        self.now_ms = now_ms
+        self.wakes: set[str] = set()  # signals to send after the commit
+        self._routes = routes
+
+    def execute(self, statement: Executable, /, **parameters: Any) -> int:
+        """Returns how many rows it changed."""
+        return self.connection.execute(statement, parameters).rowcount
+
+    def insert(self, table: Table, rows: Sequence[Values]) -> None:
+        if rows:
+            self.connection.execute(_insert(table), rows)
+
+    def insert_missing(self, table: Table, rows: Sequence[Values]) -> bool:
+        """Insert the rows that break no unique constraint. Of one row, says whether it went in."""
+        statement = _insert_missing(table, self.connection.dialect.name)
+        return bool(rows) and self.connection.execute(statement, rows).rowcount > 0
+
+    def update(self, table: Table, *key: object, **values: Any) -> None:
+        """Change the row with this primary key."""
+        self.execute(_update(table), **values, **{f"key_{n}": part for n, part in enumerate(key)})
+
+    def emit(self, topic: str, file_id: str, **fields: Any) -> None:
+        """Publish an event if, and only if, this transaction commits."""
+        event = {"version": EVENT_VERSION, "file_id": file_id, "at_ms": self.now_ms, **fields}
+        row = {"topic": topic, "file_id": file_id, "payload": orjson.dumps(event).decode()}
+        self.insert(events, [row | {"reader": reader} for reader in self._routes[topic]])
+        self.wakes.update(f"events:{reader}" for reader in self._routes[topic])
+
+
+@cache
+def _insert(table: Table) -> Executable:
+    return table.insert()
+
+
+@cache
+def _insert_missing(table: Table, dialect: str) -> Executable:
+    statement = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    return statement.on_conflict_do_nothing().execution_options(preserve_rowcount=True)
+
+
+@cache
+def _update(table: Table) -> Executable:
+    is_row: list[ColumnElement[bool]] = [
+        column == bindparam(f"key_{n}") for n, column in enumerate(table.primary_key)
+    ]
+    return table.update().where(*is_row)
+
+
+class Database(ABC):
+    """Both calls raise `StoreUnavailableError` for trouble that is not the function's own.
+
+    A write may be run again after a conflict, so it must change nothing but the database. One that
+    raises `StoreUnavailableError` may still have committed.
+    """
+
+    def __init__(self, routes: EventRoutes, poll_s: float, clock: Callable[[], int]) -> None:
+        self.signals = Signals(poll_s)
+        self.clock = clock
+        self._routes = routes
+
+    @abstractmethod
+    async def open(self) -> None:
+        """Connect and migrate, or raise `SetupError`."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def read(
+        self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+
+    @abstractmethod
+    async def write(
+        self,
+        function: Callable[Concatenate[Transaction, P], T],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Returns once the change is durable."""

@@ -1,0 +1,33 @@
+"""What every event back end offers.
+
+To Fragline's own consumers an event only says which file to look at. They read what to do from the
+database, so a repeated, late or lost event can never change a result.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+
+# consumer: the topics that it reads
+CONSUMERS = {"windower": ("watermarks",), "scheduler": ("watermarks", "windows", "runs")}
+
+Handler = Callable[[str], Awaitable[None]]  # takes a file id
+
+
+class EventLog(ABC):
+    @abstractmethod
+    async def open(self) -> None:
+        """Get ready, or raise `SetupError`."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def check(self) -> None:
+        """Raise `StoreUnavailableError` unless events can flow now."""
+
+    @abstractmethod
+    async def consume(self, consumer: str, handle: Handler) -> None:
+        """Call `handle` for each file with new events, until cancelled or the store fails.
+
+        Events count as read once it has returned. Different files are handled side by side.
+        """

@@ -1,0 +1,57 @@
+"""The event log as rows in the database: one for each consumer, deleted when handled."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import bindparam, select
+
+from store.database import Database, Reader, Record, Transaction
+from store.events.base import CONSUMERS, EventLog, Handler
+from store.loops import run_all
+from store.tables import events
+
+ROUTES = {
+    topic: [consumer for consumer, topics in CONSUMERS.items() if topic in topics]
+    for topic in CONSUMERS["scheduler"]
+}
+
+_BATCH_SIZE = 500
+_WAITING = (
+    select(events.c.id, events.c.file_id)
+    .where(events.c.reader == bindparam("reader"))
+    .order_by(events.c.id)
+    .limit(_BATCH_SIZE)
+)
+_DELETE = events.delete().where(events.c.id.in_(bindparam("ids", expanding=True)))
+
+
+class TableEventLog(EventLog):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def open(self) -> None:
+        """The database is all that it needs."""
+
+    async def close(self) -> None:
+        """It holds nothing of its own."""
+
+    async def check(self) -> None:
+        """Events flow whenever the database answers."""
+
+    async def consume(self, consumer: str, handle: Handler) -> None:
+        with self._database.signals.watch(f"events:{consumer}") as watch:
+            while True:
+                rows = await self._database.read(_waiting, consumer)
+                if rows:
+                    await run_all(map(handle, dict.fromkeys(row.file_id for row in rows)))
+                    await self._database.write(delete_events, [row.id for row in rows])
+                if len(rows) < _BATCH_SIZE:
+                    await watch.wait()
+
+
+def _waiting(reader: Reader, consumer: str) -> Sequence[Record]:
+    return reader.all(_WAITING, reader=consumer)
+
+
+def delete_events(tx: Transaction, ids: list[int]) -> None:
+    # By id, never "up to": on PostgreSQL a lower id can commit after a higher one.
+    tx.execute(_DELETE, ids=ids)

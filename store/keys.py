@@ -1,0 +1,77 @@
+"""Organizations and their API keys. Only a hash of each secret is stored."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from collections.abc import Sequence
+
+from sqlalchemy import bindparam, select
+
+from fragline.errors import Refusal
+from store.database import Reader, Record, Transaction
+from store.ids import new_id
+from store.tables import keys, orgs
+
+DEFAULT_ORG = "default"
+
+_KEY_FORM = re.compile(r"ef_([0-9a-f]{16})_([0-9a-f]{48})")
+_ACTIVE = select(keys).where(keys.c.id == bindparam("id"), keys.c.revoked_at_ms.is_(None))
+_WITH_ORG = select(keys, orgs.c.name.label("org_name")).join(orgs)
+
+
+def _hash(secret: str) -> str:
+    # The secret is 192 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def create_key(tx: Transaction, org_name: str, name: str) -> tuple[Record, str]:
+    """The key's record, and the key itself, which cannot be had again."""
+    tx.insert_missing(orgs, [{"id": new_id(), "name": org_name}])
+    key_id, secret = secrets.token_hex(8), secrets.token_hex(24)
+    row = {
+        "id": key_id,
+        "org_id": tx.value(select(orgs.c.id).filter_by(name=org_name)),
+        "name": name,
+        "scope": "full",
+        "secret_sha256": _hash(secret),
+        "created_at_ms": tx.now_ms,
+    }
+    tx.insert(keys, [row])
+    return tx.one(_WITH_ORG.where(keys.c.id == key_id)), f"ef_{key_id}_{secret}"
+
+
+def create_first_key(tx: Transaction) -> str | None:
+    """A key for a new installation. Of processes that start together, one gets it."""
+    if tx.first(select(keys.c.id).limit(1)):
+        return None
+    if not tx.insert_missing(orgs, [{"id": new_id(), "name": DEFAULT_ORG}]):
+        return None
+    return create_key(tx, DEFAULT_ORG, "admin")[1]
+
+
+def list_keys(reader: Reader, org_name: str | None) -> Sequence[Record]:
+    query = _WITH_ORG if org_name is None else _WITH_ORG.where(orgs.c.name == org_name)
+    return reader.all(query.order_by(keys.c.created_at_ms.desc(), keys.c.id))
+
+
+def revoke_key(tx: Transaction, id_or_key: str) -> Record:
+    whole_key = _KEY_FORM.fullmatch(id_or_key)
+    is_it = keys.c.id == (whole_key[1] if whole_key else id_or_key)
+    tx.execute(keys.update().where(is_it, keys.c.revoked_at_ms.is_(None)), revoked_at_ms=tx.now_ms)
+    revoked = tx.first(_WITH_ORG.where(is_it))
+    if revoked is None:
+        raise Refusal("key_not_found", "No key has this id. 'fragline keys list' shows them.")
+    return revoked
+
+
+def active_key(reader: Reader, key_id: str) -> Record | None:
+    return reader.first(_ACTIVE, id=key_id)
+
+
+def authenticate(reader: Reader, presented: str) -> Record | None:
+    parts = _KEY_FORM.fullmatch(presented)
+    key = active_key(reader, parts[1]) if parts else None
+    if parts and key and hmac.compare_digest(key.secret_sha256, _hash(parts[2])):
+        return key
+    return None

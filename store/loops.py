@@ -1,0 +1,56 @@
+"""How long-lived work outlasts a failing store."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable
+
+from store.database import Database, Reader
+from store.errors import StoreUnavailableError
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE_S = 0.1
+_LONGEST_PAUSE_S = 5.0
+_RECONCILE_S = 30.0
+
+
+async def keep_running(name: str, work: Callable[[], Awaitable[object]]) -> None:
+    """Start `work` afresh whenever it fails, with a growing pause, until it returns."""
+    pause_s = _FIRST_PAUSE_S
+    while True:
+        started_s = time.monotonic()
+        try:
+            await work()
+        except StoreUnavailableError as error:
+            log.warning("%s is waiting: %s", name, error)
+        except Exception:
+            log.exception("%s failed, and starts again", name)
+        else:
+            return
+        ran_well = time.monotonic() - started_s > 2 * _LONGEST_PAUSE_S
+        pause_s = _FIRST_PAUSE_S if ran_well else min(pause_s * 2, _LONGEST_PAUSE_S)
+        await asyncio.sleep(pause_s)
+
+
+async def run_all(work: Iterable[Awaitable[object]]) -> None:
+    """Run side by side and wait for every one, then raise the first failure."""
+    for result in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+
+
+async def reconcile(
+    database: Database,
+    find_ids: Callable[[Reader], list[str]],
+    handle: Callable[[str], Awaitable[None]],
+) -> None:
+    """Slowly, for ever, handle all that is unfinished, so that nothing depends on an event."""
+
+    async def passes() -> None:
+        while True:
+            for each in await database.read(find_ids):
+                await handle(each)
+            await asyncio.sleep(_RECONCILE_S)
+
+    await keep_running("The reconciling sweep", passes)

@@ -1,0 +1,86 @@
+"""Reads stored media back: a file's tracks, its segments, and their bytes."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Iterable, Iterator
+from typing import NamedTuple
+
+from fragline.mp4.boxes import box_at
+from fragline.mp4.movie import Movie, read_movie
+from fragline.mp4.samples import TrackRun
+from store.blobs import Blobs
+from store.database import Database, Record
+from store.samples import Segment, canonical_run
+from store.segments import read_segments
+
+READ_BYTES = 2 << 20
+_CACHED_MOVIES = 2048
+
+
+class Extent(NamedTuple):
+    """Bytes that are still in a blob."""
+
+    blob_key: str
+    offset: int
+    size: int
+
+
+Piece = bytes | Extent
+
+
+class Media:
+    def __init__(self, database: Database, blobs: Blobs) -> None:
+        self.database = database
+        self._blobs = blobs
+        self._movies: OrderedDict[str, Movie] = OrderedDict()
+
+    async def movie(self, file: Record) -> Movie:
+        """Of a file that has its init, which never changes."""
+        movie = self._movies.pop(file.init_key, None)
+        if movie is None:
+            moov = await self._blobs.read(file.init_key, file.moov_offset, file.moov_size)
+            movie = await asyncio.to_thread(read_movie, box_at(moov, file.moov_offset))
+        self._movies[file.init_key] = movie
+        if len(self._movies) > _CACHED_MOVIES:
+            self._movies.popitem(last=False)
+        return movie
+
+    async def segments(self, file_id: str, track_id: int, numbers: range) -> AsyncIterator[Segment]:
+        first = numbers.start
+        while first < numbers.stop:
+            page = await self.database.read(read_segments, file_id, track_id, first, numbers.stop)
+            for segment in page:
+                yield segment
+            first += len(page)
+
+    async def run_of(self, segment: Segment, movie: Movie) -> TrackRun:
+        box = await self._blobs.read(segment.blob_key, segment.box_offset, segment.box_size)
+        return await asyncio.to_thread(canonical_run, box, segment, movie)
+
+    async def read(self, pieces: AsyncIterator[Piece], skip: int, size: int) -> AsyncIterator[bytes]:
+        """`size` bytes of the pieces laid end to end, after the first `skip`."""
+        async for piece in pieces:
+            length = len(piece) if isinstance(piece, bytes) else piece.size
+            start, end = min(skip, length), min(skip + size, length)
+            for at in range(start, end, READ_BYTES):
+                count = min(READ_BYTES, end - at)
+                if isinstance(piece, bytes):
+                    yield piece[at : at + count]
+                else:
+                    yield await self._blobs.read(piece.blob_key, piece.offset + at, count)
+            skip, size = skip - start, size - (end - start)
+            if size == 0:
+                return
+
+
+def extents_of(blob_key: str, offsets: Iterable[int], sizes: Iterable[int]) -> Iterator[Extent]:
+    """Samples that lie side by side are read as one."""
+    start = end = 0
+    for offset, size in zip(offsets, sizes, strict=True):
+        if offset != end:
+            if end > start:
+                yield Extent(blob_key, start, end - start)
+            start = offset
+        end = offset + size
+    if end > start:
+        yield Extent(blob_key, start, end - start)

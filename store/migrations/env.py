@@ -1,0 +1,6 @@
+"""Alembic runs this file. `migrate` has already opened the transaction."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"])
+context.run_migrations()

@@ -1,0 +1,132 @@
+"""Reading what steps made: outputs, the state of each window, and frames."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+from sqlalchemy import ColumnElement, Text, bindparam, exists, func, select, type_coerce
+
+from fragline.errors import Refusal
+from fragline.outputs import Output, Span
+from store.database import Reader, Record
+from store.paging import Page, PageRequest, read_page
+from store.tables import frames, runs, steps, tasks
+
+MAX_PAGE_BYTES = 8 << 20
+
+_OUTPUTS_PER_READ = 16
+_WINDOW = (tasks.c.window_index, tasks.c.start_ms, tasks.c.core_start_ms, tasks.c.end_ms)
+_HAS_OUTPUT = (tasks.c.status == "succeeded") & (tasks.c.output_bytes > 0)
+_VISIBLE_FRAMES = select(frames).join(
+    tasks,
+    (tasks.c.step_id == frames.c.step_id)
+    & (tasks.c.core_start_ms == frames.c.core_start_ms)
+    & (tasks.c.status == "succeeded"),
+)
+
+
+def _cores_overlapping() -> ColumnElement[bool]:
+    """A step's tasks whose cores overlap a span, found without reading the earlier ones."""
+    other = tasks.alias()
+    step_id, start_ms = bindparam("of_step", type_=Text), bindparam("from_ms", type_=other.c.end_ms.type)
+    first = select(func.coalesce(func.max(other.c.core_start_ms), 0)).where(
+        other.c.step_id == step_id, other.c.core_start_ms <= start_ms
+    )
+    return (
+        (tasks.c.step_id == step_id)
+        & (tasks.c.core_start_ms >= first.scalar_subquery())
+        & (tasks.c.core_start_ms < bindparam("until_ms"))
+    )
+
+
+_STATES_IN = (
+    select(tasks.c.core_start_ms, tasks.c.end_ms, tasks.c.status)
+    .where(_cores_overlapping())
+    .order_by(tasks.c.core_start_ms)
+)
+_OUTPUTS_IN = (
+    select(tasks.c.end_ms, tasks.c.output)
+    .where(_cores_overlapping(), _HAS_OUTPUT)
+    .order_by(tasks.c.core_start_ms)
+    .limit(_OUTPUTS_PER_READ)
+)
+
+
+def window_of(task: Any) -> dict[str, int] | None:
+    if task.window_index is None:
+        return None
+    return {
+        "index": task.window_index,
+        "start_ms": task.start_ms,
+        "end_ms": task.end_ms,
+        "overlap_ms": task.core_start_ms - task.start_ms,
+    }
+
+
+def states_in(reader: Reader, step_id: str, span: Span) -> Sequence[Record]:
+    return reader.all(_STATES_IN, of_step=step_id, from_ms=span[0], until_ms=span[1])
+
+
+def outputs_in(reader: Reader, step_id: str, span: Span) -> Iterator[Output]:
+    """In window order, a few in memory at a time."""
+    from_ms = span[0]
+    while True:
+        rows = reader.all(_OUTPUTS_IN, of_step=step_id, from_ms=from_ms, until_ms=span[1])
+        yield from (row.output for row in rows if row.end_ms > from_ms or from_ms == 0)
+        if len(rows) < _OUTPUTS_PER_READ:
+            return
+        from_ms = rows[-1].end_ms
+
+
+def step_writing(run_steps: Sequence[Record], namespace: str) -> Record:
+    for step in run_steps:
+        if step.namespace == namespace:
+            return step
+    known = ", ".join(step.namespace for step in run_steps)
+    raise Refusal("namespace_not_found", f"No step writes this namespace. The run has: {known}.")
+
+
+def page_of_outputs(reader: Reader, step_id: str, page: PageRequest) -> Page:
+    """Rows hold `output_json` as stored. A page ends early rather than pass its byte limit."""
+    own = (tasks.c.step_id == step_id) & _HAS_OUTPUT
+    sizes = select(tasks.c.core_start_ms, tasks.c.output_bytes).where(own)
+    planned = read_page(reader, sizes, tasks.c.core_start_ms, page, ascending=True)
+    totals = accumulate(row.output_bytes for row in planned.rows)
+    fitting = planned.rows[: max(1, sum(total <= MAX_PAGE_BYTES for total in totals))]
+    if not fitting:
+        return planned
+    first_ms, last_ms = fitting[0].core_start_ms, fitting[-1].core_start_ms
+    query = select(*_WINDOW, type_coerce(tasks.c.output, Text).label("output_json"))
+    query = query.where(own, tasks.c.core_start_ms.between(first_ms, last_ms))
+    last = last_ms if len(fitting) < len(planned.rows) else planned.last
+    return Page(reader.all(query.order_by(tasks.c.core_start_ms)), last)
+
+
+def page_of_windows(reader: Reader, step_id: str, page: PageRequest) -> Page:
+    query = select(*_WINDOW, tasks.c.status, tasks.c.attempt, tasks.c.error)
+    return read_page(
+        reader, query.filter_by(step_id=step_id), tasks.c.core_start_ms, page, ascending=True
+    )
+
+
+def page_of_frames(reader: Reader, step_id: str, page: PageRequest) -> Page:
+    query = _VISIBLE_FRAMES.where(frames.c.step_id == step_id)
+    return read_page(reader, query, frames.c.t_ms, page, ascending=True)
+
+
+def get_frame(reader: Reader, file_id: str, step_id: str, t_ms: int) -> Record:
+    query = _VISIBLE_FRAMES.join(runs, runs.c.id == tasks.c.run_id).where(
+        runs.c.file_id == file_id, frames.c.step_id == step_id, frames.c.t_ms == t_ms
+    )
+    frame = reader.first(query)
+    if frame is None:
+        raise Refusal("frame_not_found")
+    return frame
+
+
+def latest_writers(reader: Reader, file_id: str) -> dict[str, Record]:
+    """By namespace, the step of the file's newest run that has written to it."""
+    has_written = exists().where(tasks.c.step_id == steps.c.id, _HAS_OUTPUT)
+    query = select(steps).join(runs).where(runs.c.file_id == file_id, has_written)
+    newest_last = reader.all(query.order_by(runs.c.id))
+    return dict(sorted({step.namespace: step for step in newest_last}.items()))

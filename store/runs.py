@@ -1,0 +1,116 @@
+"""Run records: making and finding them."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, select
+
+from fragline.definitions import Definition
+from fragline.errors import Refusal
+from store.database import Reader, Record, Transaction
+from store.files import announce, check_usable, get_file, lock_file
+from store.history import History
+from store.idempotency import earlier_resource
+from store.ids import new_id
+from store.paging import Page, PageRequest, read_page
+from store.pipelines import get_active_pipeline, load_definition
+from store.tables import runs, steps, window_shapes
+
+_RUN = select(runs).where(runs.c.id == bindparam("id"))
+_LOCKED_RUN = _RUN.with_for_update(key_share=True)
+_STEPS = select(steps).where(steps.c.run_id == bindparam("run_id")).order_by(steps.c.position)
+_OPEN_RUNS = select(runs.c.id).where(
+    runs.c.file_id == bindparam("file_id"), runs.c.completed_at_ms.is_(None)
+)
+
+
+class RunRequest(NamedTuple):
+    pipeline_id: str
+    version: int | None
+    file_id: str
+    external_id: str | None
+
+
+class RunRecord(NamedTuple):
+    run: Record
+    steps: Sequence[Record]
+
+
+def create_run(
+    tx: Transaction, org_id: str, request: RunRequest, idempotency_key: str | None
+) -> tuple[RunRecord, bool]:
+    """The run, and whether it is new."""
+    run_id = new_id()
+    if earlier := earlier_resource(tx, org_id, "run", idempotency_key, request._asdict(), run_id):
+        return get_run(tx, org_id, earlier), False
+    pipeline = get_active_pipeline(tx, org_id, request.pipeline_id)
+    version = request.version or pipeline.latest_version
+    definition = load_definition(tx, pipeline.id, version)
+    # Under the file's lock, no fragment can slip between the shapes and the event.
+    file = check_usable(lock_file(tx, get_file(tx, org_id, request.file_id).id))
+    row = {
+        "id": run_id,
+        "org_id": org_id,
+        "pipeline_id": pipeline.id,
+        "pipeline_version": version,
+        "file_id": file.id,
+        "external_id": request.external_id,
+        "status": "pending",
+        "late_count": file.late_count,
+        "event_count": 0,
+        "created_at_ms": tx.now_ms,
+    }
+    tx.insert(runs, [row])
+    _insert_steps(tx, run_id, definition)
+    uncut = {"file_id": file.id, "window_count": 0, "cut_ms": 0, "is_complete": False}
+    shapes = {step.shape for step in definition.steps.values() if step.shape}
+    tx.insert_missing(window_shapes, [uncut | shape._asdict() for shape in shapes])
+    history = History(tx, lock_run(tx, run_id))
+    history.add("pipeline_run.created", status="pending")
+    history.save()
+    announce(tx, file)
+    return get_run(tx, org_id, run_id), True
+
+
+def _insert_steps(tx: Transaction, run_id: str, definition: Definition) -> None:
+    counts = dict.fromkeys(("attempt", "watermark_ms", "opened_count", "opened_ms"), 0)
+    fresh = {"run_id": run_id, "status": "pending", **counts}
+    rows = [
+        {"id": new_id(), "position": n, "key": s.key, "namespace": s.namespace, "type": s.type}
+        for n, s in enumerate(definition.steps.values())
+    ]
+    tx.insert(steps, [fresh | row for row in rows])
+
+
+def load_run(reader: Reader, run_id: str) -> Record:
+    return reader.one(_RUN, id=run_id)
+
+
+def lock_run(tx: Transaction, run_id: str) -> Record:
+    return tx.one(_LOCKED_RUN, id=run_id)
+
+
+def steps_of(reader: Reader, run_id: str) -> Sequence[Record]:
+    return reader.all(_STEPS, run_id=run_id)
+
+
+def open_run_ids(reader: Reader, file_id: str) -> list[str]:
+    return sorted(row.id for row in reader.all(_OPEN_RUNS, file_id=file_id))
+
+
+def get_run(reader: Reader, org_id: str, run_id: str) -> RunRecord:
+    run = reader.first(_RUN, id=run_id)
+    if run is None or run.org_id != org_id:
+        raise Refusal("run_not_found")
+    return RunRecord(run, steps_of(reader, run_id))
+
+
+def list_runs(
+    reader: Reader, org_id: str, page: PageRequest, filters: Mapping[str, str]
+) -> tuple[list[RunRecord], Page]:
+    found = read_page(reader, select(runs).filter_by(org_id=org_id, **filters), runs.c.id, page)
+    query = select(steps).where(steps.c.run_id.in_([run.id for run in found.rows]))
+    rows = reader.all(query.order_by(steps.c.run_id, steps.c.position))
+    by_run = {run_id: list(its) for run_id, its in groupby(rows, lambda step: step.run_id)}
+    return [RunRecord(run, by_run[run.id]) for run in found.rows], found

@@ -1,0 +1,43 @@
+"""The samples of a stored segment. All of producers' oddities end in `canonical_run`.
+
+Decoder processes import this, so it knows nothing of the database.
+"""
+
+from typing import NamedTuple
+
+from fragline.mp4.boxes import box_at
+from fragline.mp4.moof import read_moof
+from fragline.mp4.movie import Movie
+from fragline.mp4.samples import TrackRun
+from fragline.mp4.verify import moov_runs
+
+
+class Segment(NamedTuple):
+    """One run of one track's samples, and where its bytes are. Times are in the track's ticks."""
+
+    number: int
+    box_offset: int  # of the `moof` or `moov` that describes it, in the blob
+    box_size: int
+    run_number: int
+    decode_time: int
+    duration: int
+    presentation_start: int
+    shown_from: int | None
+    gap_from: int | None
+    sample_count: int
+    byte_count: int
+    samples_before: int
+    bytes_before: int
+    blob_key: str
+    file_offset: int  # of the blob
+
+
+def canonical_run(box_bytes: bytes, segment: Segment, movie: Movie) -> TrackRun:
+    """The segment's samples, with offsets into its blob and its decode time on the timeline."""
+    box = box_at(box_bytes, segment.box_offset)
+    runs = moov_runs(box, movie) if box.type == "moov" else read_moof(box, movie)[0]
+    run = runs[segment.run_number]
+    if run.is_absolute:
+        run.offsets = [offset - segment.file_offset for offset in run.offsets]
+    run.decode_time, run.is_absolute = segment.decode_time, False
+    return run

@@ -1,0 +1,41 @@
+"""Wake-ups within one process. They carry nothing, and a lost one only costs a poll."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+
+class Watch:
+    def __init__(self, poll_s: float) -> None:
+        self.event = asyncio.Event()
+        self._poll_s = poll_s
+
+    async def wait(self, at_most_s: float | None = None) -> None:
+        """Return once woken since the last return, or when it is time to poll."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(self._poll_s, at_most_s or self._poll_s)):
+                await self.event.wait()
+        self.event.clear()
+
+
+class Signals:
+    def __init__(self, poll_s: float) -> None:
+        self._poll_s = poll_s
+        self._watches: dict[str, set[Watch]] = {}
+
+    @contextmanager
+    def watch(self, name: str) -> Iterator[Watch]:
+        """Start watching before reading, so that no change falls between the two."""
+        watch = Watch(self._poll_s)
+        self._watches.setdefault(name, set()).add(watch)
+        try:
+            yield watch
+        finally:
+            self._watches[name].discard(watch)
+            if not self._watches[name]:
+                del self._watches[name]
+
+    def wake(self, names: Iterable[str]) -> None:
+        for name in names:
+            for watch in self._watches.get(name, ()):
+                watch.event.set()

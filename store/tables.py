@@ -1,0 +1,327 @@
+"""The schema. A change here needs a migration; a test holds the two equal."""
+
+from typing import Any
+
+import orjson
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    text,
+)
+
+INIT_INDEX = -1  # the init is stored as the fragment before the first
+
+
+class Json(TypeDecorator[Any]):
+    """Text on every database: PostgreSQL's own JSON types refuse some strings and reorder keys."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else orjson.dumps(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else orjson.loads(value)
+
+
+metadata = MetaData()
+
+
+def _required(name: str, kind: Any = BigInteger) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _optional(name: str, kind: Any = BigInteger) -> Column[Any]:
+    return Column(name, kind)
+
+
+def _key(name: str, kind: Any = BigInteger) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _parent(name: str, target: str, is_key: bool = False) -> Column[str]:
+    return Column(name, Text, ForeignKey(target), nullable=False, primary_key=is_key)
+
+
+def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    condition = text(where)
+    return Index(name, *columns, unique=unique, sqlite_where=condition, postgresql_where=condition)
+
+
+orgs = Table(
+    "orgs",
+    metadata,
+    _key("id", Text),
+    _required("name", Text),
+    Index("orgs_by_name", "name", unique=True),
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    _key("id", Text),
+    _parent("org_id", "orgs.id"),
+    _required("name", Text),
+    _required("scope", Text),
+    _required("secret_sha256", Text),
+    _required("created_at_ms"),
+    _optional("revoked_at_ms"),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    _parent("org_id", "orgs.id", is_key=True),
+    _key("scope", Text),
+    _key("key_sha256", Text),
+    _required("request_sha256", Text),
+    _required("resource_id", Text),
+)
+
+files = Table(
+    "files",
+    metadata,
+    _key("id", Text),
+    _parent("org_id", "orgs.id"),
+    _required("filename", Text),
+    _required("status", Text),
+    _required("byte_size"),
+    _required("fragment_count"),  # acknowledged, so also the index of the next
+    _required("held_count"),
+    _required("late_count"),
+    _required("watermark_ms"),
+    _optional("duration_ms"),
+    _required("tracks", Json),
+    _required("warnings", Json),
+    _optional("error", Json),
+    _optional("timeline", Text),
+    _optional("init_key", Text),
+    _optional("init_sha256", Text),
+    _optional("moov_offset"),
+    _optional("moov_size"),
+    _required("created_at_ms"),
+    _required("updated_at_ms"),
+    Index("files_by_org", "org_id", "id"),
+    Index("files_by_status", "status", "org_id", "id"),
+)
+
+fragments = Table(
+    "fragments",
+    metadata,
+    _parent("file_id", "files.id", is_key=True),
+    _key("number"),
+    _required("blob_key", Text),
+    _required("byte_size"),
+    _required("sha256", Text),
+    _optional("file_offset"),  # null while it is only held
+)
+
+# One row for each run of one track's samples. Times are in the track's ticks.
+segments = Table(
+    "segments",
+    metadata,
+    _parent("file_id", "files.id", is_key=True),
+    _key("track_id"),
+    _key("number"),
+    _required("fragment_number"),
+    _required("box_offset"),
+    _required("box_size"),
+    _required("run_number"),
+    _required("decode_time"),
+    _required("duration"),
+    _required("presentation_start"),
+    _optional("seek_time"),  # from when its first keyframe gives the picture on screen
+    _optional("shown_from"),
+    _optional("gap_from"),
+    _required("sample_count"),
+    _required("byte_count"),
+    _required("samples_before"),
+    _required("bytes_before"),
+    Index("segments_by_seek_time", "file_id", "track_id", "seek_time", "number"),
+)
+
+boundaries = Table(
+    "boundaries",
+    metadata,
+    _parent("file_id", "files.id", is_key=True),
+    _key("time_ms"),
+)
+
+late_spans = Table(
+    "late_spans",
+    metadata,
+    _parent("file_id", "files.id", is_key=True),
+    _key("number"),
+    _required("track_id"),
+    _required("start_ms"),
+    _required("end_ms"),
+)
+
+window_shapes = Table(
+    "window_shapes",
+    metadata,
+    _parent("file_id", "files.id", is_key=True),
+    _key("window_ms"),
+    _key("overlap_ms"),
+    _required("window_count"),
+    _required("cut_ms"),  # where the last window ends
+    _required("is_complete", Boolean),
+    _partial("open_window_shapes", "file_id", where="is_complete IS false"),
+)
+
+windows = Table(
+    "windows",
+    metadata,
+    _parent("file_id", "files.id", is_key=True),
+    _key("window_ms"),
+    _key("overlap_ms"),
+    _key("number"),
+    _required("start_ms"),
+    _required("core_start_ms"),
+    _required("end_ms"),
+)
+
+pipelines = Table(
+    "pipelines",
+    metadata,
+    _key("id", Text),
+    _parent("org_id", "orgs.id"),
+    _required("name", Text),
+    _required("latest_version"),
+    _required("created_at_ms"),
+    _optional("archived_at_ms"),
+    Index("pipelines_by_org", "org_id", "id"),
+    _partial("pipelines_by_name", "org_id", "name", where="archived_at_ms IS NULL", unique=True),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    _parent("pipeline_id", "pipelines.id", is_key=True),
+    _key("version"),
+    _required("digest", Text),
+    _required("definition", Json),
+    _required("created_at_ms"),
+    Index("versions_by_digest", "pipeline_id", "digest", unique=True),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    _key("id", Text),
+    _parent("org_id", "orgs.id"),
+    _parent("pipeline_id", "pipelines.id"),
+    _required("pipeline_version"),
+    _parent("file_id", "files.id"),
+    _optional("external_id", Text),
+    _required("status", Text),
+    _optional("error", Json),
+    _required("late_count"),  # how many of the file's late spans it has been checked against
+    _required("event_count"),
+    _required("created_at_ms"),
+    _optional("started_at_ms"),
+    _optional("cancel_requested_at_ms"),
+    _optional("completed_at_ms"),
+    Index("runs_by_org", "org_id", "id"),
+    Index("runs_by_status", "org_id", "status", "id"),
+    Index("runs_by_pipeline", "pipeline_id", "id"),
+    Index("runs_by_file", "file_id", "id"),
+    Index("runs_by_external_id", "org_id", "external_id", "id"),
+    _partial("open_runs", "file_id", where="completed_at_ms IS NULL"),
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    _key("id", Text),
+    _parent("run_id", "runs.id"),
+    _required("position"),
+    _required("key", Text),
+    _required("namespace", Text),
+    _required("type", Text),
+    _required("status", Text),
+    _required("attempt"),
+    _required("watermark_ms"),
+    _required("opened_count"),  # windows below this have a task that the scheduler has judged
+    _required("opened_ms"),  # where the last of them ends
+    _optional("error", Json),
+    _optional("ready_at_ms"),
+    _optional("started_at_ms"),
+    _optional("progress_at_ms"),
+    _optional("completed_at_ms"),
+    Index("steps_by_run", "run_id", "position", unique=True),
+)
+
+# One window of a segment step, or the whole of a file step.
+tasks = Table(
+    "tasks",
+    metadata,
+    _parent("step_id", "steps.id", is_key=True),
+    _key("core_start_ms"),
+    _required("run_id", Text),
+    _optional("window_index"),  # null for a file step
+    _required("start_ms"),
+    _required("end_ms"),
+    _required("status", Text),
+    _required("attempt"),
+    _required("attempts_before"),  # those made before the run was last retried
+    _required("expiry_count"),
+    _required("is_redelivery", Boolean),
+    _optional("turn"),  # its place in the queue, while a worker may claim it
+    _optional("due_ms"),  # when the scheduler must look: a lease ends, or a retry is due
+    _optional("outcome", Text),  # what a worker reported, until the scheduler settles it
+    _optional("late_count"),  # the file's, when the task first read media
+    _optional("error", Json),
+    _required("output_bytes"),
+    _optional("output", Json),
+    Index("tasks_by_status", "step_id", "status", "core_start_ms"),
+    _partial("tasks_by_turn", "turn", where="turn IS NOT NULL"),
+    _partial("tasks_by_run_turn", "run_id", "turn", where="turn IS NOT NULL"),
+    _partial("tasks_by_due", "due_ms", where="due_ms IS NOT NULL"),
+    _partial("tasks_by_run_due", "run_id", "due_ms", where="due_ms IS NOT NULL"),
+)
+
+frames = Table(
+    "frames",
+    metadata,
+    _parent("step_id", "steps.id", is_key=True),
+    _key("t_ms"),
+    _required("core_start_ms"),  # of its task
+    _required("pts_ms"),
+    _required("blob_key", Text),
+    _required("blob_offset"),
+    _required("byte_size"),
+)
+
+run_events = Table(
+    "run_events",
+    metadata,
+    _parent("run_id", "runs.id", is_key=True),
+    _key("sequence"),
+    _required("topic", Text),
+    _required("data", Json),
+)
+
+# The outbox and the event log: a row for each reader of an event, deleted once it is handled.
+events = Table(
+    "events",
+    metadata,
+    # SQLite numbers only INTEGER keys, and without AUTOINCREMENT it would use an id again.
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _required("reader", Text),
+    _required("topic", Text),
+    _required("file_id", Text),
+    _required("payload", Text),
+    Index("events_by_reader", "reader", "id"),
+    sqlite_autoincrement=True,
+)

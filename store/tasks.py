@@ -1,0 +1,162 @@
+"""A worker's side of a task: claim it, keep its lease, report what came of it.
+
+A worker never finishes a task. It leaves an outcome, fenced by the attempt, and the scheduler
+settles that. So a worker locks only task rows, and the first outcome of an attempt wins.
+"""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import orjson
+from sqlalchemy import bindparam, select
+
+from fragline.definitions import Step
+from fragline.outputs import Output
+from store.database import Reader, Record, Transaction
+from store.files import load_file
+from store.pipelines import load_definition
+from store.sweep import check_fresh
+from store.tables import frames, runs, steps, tasks
+
+TASKS_SIGNAL = "tasks"
+CANCELLATIONS_SIGNAL = "cancellations"
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    MAY_RETRY = "may_retry"
+    HANDED_BACK = "handed_back"  # no fault of the task's, so it costs no attempt
+
+
+class Lease(NamedTuple):
+    step_id: str
+    core_start_ms: int
+    attempt: int
+
+
+class Task(NamedTuple):
+    lease: Lease
+    run_id: str
+    step: Step
+    end_ms: int
+
+
+class Claim(NamedTuple):
+    """Tasks of one run on the same span of its file, which share one pass over the media."""
+
+    file: Record
+    tasks: list[Task]
+
+
+class Report(NamedTuple):
+    outcome: Outcome
+    output: Output | None = None
+    error: dict[str, str] | None = None
+
+
+class StoredFrames(NamedTuple):
+    blob_key: str
+    written_at_ms: int
+    places: Sequence[tuple[int, int, int, int]]  # t_ms, pts_ms, blob_offset, byte_size
+
+
+_QUEUED = (
+    select(
+        *(column for column in tasks.c if column.name not in ("output", "error")),
+        steps.c.key,
+        steps.c.status.label("step_status"),
+        steps.c.attempt.label("step_attempt"),
+        runs.c.pipeline_id,
+        runs.c.pipeline_version,
+        runs.c.file_id,
+    )
+    .join(steps, steps.c.id == tasks.c.step_id)
+    .join(runs, runs.c.id == steps.c.run_id)
+    .where(tasks.c.turn.is_not(None))
+    .with_for_update(of=tasks, skip_locked=True)
+)
+_NEXT = _QUEUED.order_by(tasks.c.turn).limit(1)
+_ON_SAME_SPAN = _QUEUED.where(
+    steps.c.run_id == bindparam("run_id"),
+    steps.c.type.in_(bindparam("types", expanding=True)),
+    tasks.c.core_start_ms == bindparam("core_start_ms"),
+    tasks.c.end_ms == bindparam("end_ms"),
+)
+_IS_HELD = (
+    (tasks.c.step_id == bindparam("of_step"))
+    & (tasks.c.core_start_ms == bindparam("at_ms"))
+    & (tasks.c.attempt == bindparam("in_attempt"))
+    & tasks.c.outcome.is_(None)
+    # A lease that ran out still counts until the attempt is over: its result is as good.
+    & ((tasks.c.status == "running") | ((tasks.c.status == "ready") & tasks.c.is_redelivery))
+)
+_UPDATE_HELD = tasks.update().where(_IS_HELD)
+_HELD = select(tasks.c.attempt).where(_IS_HELD)
+
+
+def claim(tx: Transaction, lease_ms: int, sharing_types: Sequence[str]) -> Claim | None:
+    first = tx.first(_NEXT)
+    if first is None:
+        return None
+    specs = load_definition(tx, first.pipeline_id, first.pipeline_version).steps
+    rows: Sequence[Record] = [first]
+    if specs[first.key].type in sharing_types:
+        span = {"core_start_ms": first.core_start_ms, "end_ms": first.end_ms}
+        rows = tx.all(_ON_SAME_SPAN, run_id=first.run_id, types=list(sharing_types), **span)
+    file = load_file(tx, first.file_id)
+    claimed = []
+    for row in rows:
+        lease = Lease(row.step_id, row.core_start_ms, row.attempt + (not row.is_redelivery))
+        tx.update(
+            tasks,
+            row.step_id,
+            row.core_start_ms,
+            status="running",
+            attempt=lease.attempt,
+            turn=None,
+            due_ms=tx.now_ms + lease_ms,
+            late_count=file.late_count if row.late_count is None else row.late_count,
+        )
+        claimed.append(Task(lease, row.run_id, specs[row.key], row.end_ms))
+    if any(row.step_status != "running" or row.step_attempt <= row.attempt for row in rows):
+        tx.emit("runs", file.id, org_id=file.org_id, run_id=first.run_id, reason="task_started")
+    return Claim(file, claimed)
+
+
+def _fence(lease: Lease) -> dict[str, Any]:
+    return {"of_step": lease.step_id, "at_ms": lease.core_start_ms, "in_attempt": lease.attempt}
+
+
+def renew(tx: Transaction, leases: Sequence[Lease], lease_ms: int) -> set[Lease]:
+    """Returns those that are still held."""
+    renewed = {"status": "running", "turn": None, "due_ms": tx.now_ms + lease_ms}
+    return {lease for lease in leases if tx.execute(_UPDATE_HELD, **_fence(lease), **renewed)}
+
+
+def still_held(reader: Reader, leases: Sequence[Lease]) -> set[Lease]:
+    return {lease for lease in leases if reader.first(_HELD, **_fence(lease))}
+
+
+def add_frames(tx: Transaction, lease: Lease, stored: StoredFrames) -> bool:
+    """They show once the task succeeds. Any that an earlier attempt stored are the same."""
+    if not tx.first(_HELD.with_for_update(), **_fence(lease)):
+        return False
+    check_fresh(tx, stored.written_at_ms)
+    owner = {"step_id": lease.step_id, "core_start_ms": lease.core_start_ms}
+    names = ("t_ms", "pts_ms", "blob_offset", "byte_size")
+    rows = [dict(zip(names, place, strict=True)) for place in stored.places]
+    tx.insert_missing(frames, [owner | row | {"blob_key": stored.blob_key} for row in rows])
+    return True
+
+
+def report(tx: Transaction, claimed: Claim, reports: Sequence[Report]) -> None:
+    # The event brings the scheduler at once. Should it be lost, `due_ms` does so a moment later.
+    reported = {"status": "running", "turn": None, "due_ms": tx.now_ms + 1000}
+    for task, (outcome, output, error) in zip(claimed.tasks, reports, strict=True):
+        result = {"outcome": outcome.value, "output": output, "error": error}
+        output_bytes = len(orjson.dumps(output)) if output else 0
+        tx.execute(_UPDATE_HELD, **_fence(task.lease), **reported, **result, output_bytes=output_bytes)
+    file, run_id = claimed.file, claimed.tasks[0].run_id
+    tx.emit("runs", file.id, org_id=file.org_id, run_id=run_id, reason="task_reported")

@@ -1,0 +1,136 @@
+"""Consumes `watermarks`, stores the windows that they complete, and publishes `windows`."""
+
+import logging
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+from sqlalchemy import bindparam, func, select, text
+
+from fragline.definitions import WindowShape
+from store.database import Database, Reader, Record, Transaction
+from store.errors import StoreUnavailableError
+from store.files import fail_file, lock_file
+from store.loops import keep_running, reconcile
+from store.store import Store
+from store.tables import boundaries, files, window_shapes, windows
+from windower.rule import Window, cut_windows
+
+log = logging.getLogger(__name__)
+
+WINDOWS_PER_TRANSACTION = 500
+_BOUNDARIES_PER_READ = 5000
+
+_LAST_BOUNDARY_MS = (
+    select(func.max(boundaries.c.time_ms)).where(boundaries.c.file_id == files.c.id).scalar_subquery()
+)
+_DUE_SHAPES = (
+    select(window_shapes)
+    .join(files)
+    .where(
+        text("is_complete IS false"),  # word for word as in the index, or SQLite will not use it
+        files.c.status.in_(("processing", "ready"))
+        | (
+            (files.c.status == "receiving")
+            & (window_shapes.c.cut_ms + window_shapes.c.window_ms <= _LAST_BOUNDARY_MS)
+        ),
+    )
+)
+_DUE_SHAPES_OF_FILE = _DUE_SHAPES.where(files.c.id == bindparam("file_id"))
+_STATUS = select(files.c.status).where(files.c.id == bindparam("file_id"))
+_BOUNDARIES = (
+    select(boundaries.c.time_ms)
+    .where(boundaries.c.file_id == bindparam("file_id"), boundaries.c.time_ms >= bindparam("from_ms"))
+    .order_by(boundaries.c.time_ms)
+    .limit(_BOUNDARIES_PER_READ)
+)
+_WINDOW = select(*(windows.c[name] for name in Window._fields)).where(
+    *(column == bindparam(column.name) for column in windows.primary_key)
+)
+
+
+async def consume(store: Store) -> None:
+    handle = partial(handle_file, store.database)
+    await keep_running("The windower", lambda: store.events.consume("windower", handle))
+
+
+async def catch_up(store: Store) -> None:
+    """Finds the work of events that were lost."""
+    await reconcile(store.database, _files_behind, partial(handle_file, store.database))
+
+
+async def handle_file(database: Database, file_id: str) -> None:
+    try:
+        while await database.write(advance_file, file_id):
+            pass
+    except StoreUnavailableError:
+        raise
+    except Exception:
+        log.exception("Cannot cut the windows of file %s", file_id)
+        message = "Its windows could not be cut. The server's log has the cause."
+        await database.write(fail_file, file_id, "internal_error", message)
+
+
+def advance_file(tx: Transaction, file_id: str) -> bool:
+    """Cut some of the windows that are due, and say whether there may be more."""
+    is_due = tx.first(_DUE_SHAPES_OF_FILE, file_id=file_id)
+    if not is_due and tx.value(_STATUS, file_id=file_id) != "processing":
+        return False
+    file, room = lock_file(tx, file_id), WINDOWS_PER_TRANSACTION
+    for shape in tx.all(_DUE_SHAPES_OF_FILE, file_id=file_id):
+        room -= _cut(tx, file, shape, room)
+        if room == 0:
+            return True
+    if file.status == "processing":
+        tx.update(files, file_id, status="ready", updated_at_ms=tx.now_ms)
+        tx.emit("windows", file_id, org_id=file.org_id, status="ready", shape=None, windows=[])
+    return False
+
+
+def _cut(tx: Transaction, file: Record, stored: Record, room: int) -> int:
+    shape = WindowShape(stored.window_ms, stored.overlap_ms)
+    owner = {"file_id": file.id, **shape._asdict()}
+    last = tx.first(_WINDOW, **owner, number=stored.window_count - 1)
+    previous = Window(*last) if last else None
+    boundaries_ms = _boundaries(tx, file.id, previous.start_ms if previous else 0)
+    cut = list(islice(cut_windows(shape, previous, boundaries_ms, file.duration_ms), room))
+    is_complete = file.duration_ms is not None and len(cut) < room
+    tx.insert(windows, [owner | window._asdict() for window in cut])
+    tx.update(
+        window_shapes,
+        file.id,
+        *shape,
+        window_count=stored.window_count + len(cut),
+        cut_ms=cut[-1].end_ms if cut else stored.cut_ms,
+        is_complete=is_complete,
+    )
+    tx.emit(
+        "windows",
+        file.id,
+        org_id=file.org_id,
+        status=file.status,
+        shape=shape._asdict() | {"complete": is_complete},
+        windows=[_published(window) for window in cut],
+    )
+    return len(cut)
+
+
+def _published(window: Window) -> dict[str, int]:
+    number, start_ms, core_start_ms, end_ms = window
+    overlap_ms = core_start_ms - start_ms
+    return {"index": number, "start_ms": start_ms, "end_ms": end_ms, "overlap_ms": overlap_ms}
+
+
+def _boundaries(reader: Reader, file_id: str, from_ms: int) -> Iterator[int]:
+    while True:
+        rows = reader.all(_BOUNDARIES, file_id=file_id, from_ms=from_ms)
+        yield from (row.time_ms for row in rows)
+        if len(rows) < _BOUNDARIES_PER_READ:
+            return
+        from_ms = rows[-1].time_ms + 1
+
+
+def _files_behind(reader: Reader) -> list[str]:
+    with_due_shapes = _DUE_SHAPES.with_only_columns(window_shapes.c.file_id)
+    sealed = select(files.c.id).where(files.c.status == "processing")
+    return [row[0] for row in reader.all(with_due_shapes.union(sealed))]
