@@ -69,7 +69,10 @@ ERRORS: dict[str, tuple[int, str]] = {
     "invalid_mp4": (422, "The body is not valid MP4."),
     "invalid_output": (422, "The output is not valid; see 'issues'."),
     "invalid_request": (422, "The request is not valid; see 'issues'."),
-    "not_fragmented": (422, "The 'moov' box has no 'mvex'. 'fragline upload' fragments such files."),
+    "not_fragmented": (
+        422,
+        "The 'moov' box has no 'mvex'. 'fragline upload' fragments such files.",
+    ),
     "unsupported_codec": (422, "A track's codec is not supported."),
     "unsupported_tracks": (422, "A file needs 1-8 tracks, audio or video, and at most one video."),
     "internal_error": (500, "The server failed; its log has the cause."),

@@ -12,6 +12,7 @@ Path = tuple[str | int, ...]
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 MAX_SAFE_INTEGER = 2**53 - 1
+UUID_PATTERN = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 _CODES: dict[str, IssueCode] = {
     "missing": "required",
@@ -55,11 +56,7 @@ Integer = Annotated[int, BeforeValidator(_whole)]
 Share = Annotated[float, Field(ge=0, le=1)]
 # PostgreSQL cannot store NUL in text, and what one database takes the other must.
 Label = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_without_nul)]
-Uuid = Annotated[
-    str,
-    Field(pattern=r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"),
-    AfterValidator(str.lower),
-]
+Uuid = Annotated[str, Field(pattern=f"^{UUID_PATTERN}$"), AfterValidator(str.lower)]
 
 
 def issue(path: Path, code: IssueCode, message: str) -> Issue:

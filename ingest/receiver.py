@@ -54,7 +54,8 @@ class Receiver:
         with Body(self._spool) as body:
             await body.receive(chunks)
             fragment = await body.check(sha256, lambda boxes: verify_fragment(boxes, movie))
-            is_known = uploads.is_repeat(stored and stored.sha256, sha256, f"fragment {number}")
+            stored_sha256 = stored.sha256 if stored else None
+            is_known = uploads.is_repeat(stored_sha256, sha256, f"fragment {number}")
             if is_known and number < file.fragment_count:
                 return uploads.receipt_of(file)
             receipt = await self._keep(

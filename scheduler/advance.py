@@ -134,7 +134,11 @@ class _Progress:
         if step.now.opened_count < cut.window_count:
             self._open(step, self._startable(step, shape, needs), needs)
         is_all_opened = cut.is_complete and step.now.opened_count == cut.window_count
-        if step.finished_spans or step.now.opened_count != step.stored.opened_count or is_all_opened:
+        if (
+            step.finished_spans
+            or step.now.opened_count != step.stored.opened_count
+            or is_all_opened
+        ):
             open_count, first_open_ms = self._still_open(step)
             self._state.raise_watermark(step, first_open_ms if open_count else step.now.opened_ms)
             if is_all_opened and not open_count and not any(need.is_open for need in needs):
@@ -143,9 +147,13 @@ class _Progress:
     def _still_open(self, step: StepState) -> Record:
         return self._tx.one(_STILL_OPEN, step_id=step.id, opened_ms=step.now.opened_ms)
 
-    def _startable(self, step: StepState, shape: WindowShape, needs: list[StepState]) -> list[Place]:
+    def _startable(
+        self, step: StepState, shape: WindowShape, needs: list[StepState]
+    ) -> list[Place]:
         """The next windows whose media has arrived, and whose needs have got as far."""
-        upstream_ms = [need.now.opened_ms if need.spec.shape else 0 for need in needs if need.is_open]
+        upstream_ms = [
+            need.now.opened_ms if need.spec.shape else 0 for need in needs if need.is_open
+        ]
         opened_upstream_ms = min(upstream_ms, default=float("inf"))
         if opened_upstream_ms <= step.now.opened_ms:
             return []
@@ -167,7 +175,9 @@ class _Progress:
         span = (places[0].core_start_ms, places[-1].core_start_ms + 1)
         known = {row.core_start_ms: row.status for row in states_in(self._tx, step.id, span)}
         fresh = self._fresh_task(step)
-        self._tx.insert(tasks, [fresh | p._asdict() for p in places if p.core_start_ms not in known])
+        self._tx.insert(
+            tasks, [fresh | p._asdict() for p in places if p.core_start_ms not in known]
+        )
         step.now.opened_count += len(places)
         step.now.opened_ms = places[-1].end_ms
         self.room = max(0, self.room - len(places))

@@ -167,5 +167,7 @@ class RunState:
     def _cancel_tasks(self, step: StepState) -> None:
         its_open = (tasks.c.step_id == step.id) & tasks.c.status.in_(OPEN)
         cleared = dict.fromkeys(("turn", "due_ms", "outcome", "output"))
-        self.tx.execute(tasks.update().where(its_open), status="cancelled", output_bytes=0, **cleared)
+        self.tx.execute(
+            tasks.update().where(its_open), status="cancelled", output_bytes=0, **cleared
+        )
         self.tx.wakes.add(CANCELLATIONS_SIGNAL)

@@ -53,7 +53,9 @@ def main() -> None:
             results = run_job(job, pipe)
         except Exception as error:
             traceback.print_exc()
-            message = f"The decoder failed with {type(error).__name__}. The server's log says where."
+            message = (
+                f"The decoder failed with {type(error).__name__}. The server's log says where."
+            )
             results = [StepError("internal_error", message, may_retry=True)] * len(job.steps)
         pipe.send(Done(results))
 

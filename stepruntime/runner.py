@@ -60,9 +60,16 @@ async def _look_at_video(store: Store, pool: DecoderPool, claim: Claim) -> list[
     track = movie.first("video")
     state = timeline.tracks[track.id] if track else None
     # A stalled track may have nothing to start from yet. What it brings later is late media.
-    if not track or not state or not (state.has_keyframe or (timeline.is_sealed and state.sample_count)):
+    if (
+        not track
+        or not state
+        or not (state.has_keyframe or (timeline.is_sealed and state.sample_count))
+    ):
         return [output_without_video(*step) for step in steps]
-    clock, core = timeline.clock(track.id), (claim.tasks[0].lease.core_start_ms, claim.tasks[0].end_ms)
+    clock, core = (
+        timeline.clock(track.id),
+        (claim.tasks[0].lease.core_start_ms, claim.tasks[0].end_ms),
+    )
     back = max(KEYFRAMES_BACK[step_type] for step_type, _ in steps)
     first = await store.database.read(
         seek, claim.file.id, track.id, clock.last_tick_by(core[0]), back

@@ -22,7 +22,9 @@ _PAUSE_AFTER_OUTAGE_S = 1.0
 
 
 class Worker:
-    def __init__(self, store: Store, slot_count: int, lease_ms: int, grace_s: float = GRACE_S) -> None:
+    def __init__(
+        self, store: Store, slot_count: int, lease_ms: int, grace_s: float = GRACE_S
+    ) -> None:
         self._store = store
         self._database = store.database
         self._lease_ms = lease_ms
@@ -49,7 +51,9 @@ class Worker:
                 await self._slots.acquire()
                 claim = None
                 try:
-                    claim = await self._database.write(tasks.claim, self._lease_ms, [*KEYFRAMES_BACK])
+                    claim = await self._database.write(
+                        tasks.claim, self._lease_ms, [*KEYFRAMES_BACK]
+                    )
                 finally:
                     if claim is None:
                         self._slots.release()
@@ -86,7 +90,9 @@ class Worker:
                     _stop_lost(running, await self._database.read(tasks.still_held, leases))
                 else:
                     renewed_s = time.monotonic()
-                    _stop_lost(running, await self._database.write(tasks.renew, leases, self._lease_ms))
+                    _stop_lost(
+                        running, await self._database.write(tasks.renew, leases, self._lease_ms)
+                    )
 
     async def _wind_down(self) -> None:
         if self._running:

@@ -57,7 +57,13 @@ async def clip(media: Media, file: Record, span: Span) -> Rendition:
 
 
 async def _gather(
-    media: Media, file_id: str, movie: Movie, timeline: Timeline, track: Track, span: Span, room: int
+    media: Media,
+    file_id: str,
+    movie: Movie,
+    timeline: Timeline,
+    track: Track,
+    span: Span,
+    room: int,
 ) -> list[_Stored]:
     clock, state = timeline.clock(track.id), timeline.tracks[track.id]
     lead_ms = _AUDIO_LEAD_MS if track.kind == "audio" else 0

@@ -57,7 +57,9 @@ class Media:
         box = await self._blobs.read(segment.blob_key, segment.box_offset, segment.box_size)
         return await asyncio.to_thread(canonical_run, box, segment, movie)
 
-    async def read(self, pieces: AsyncIterator[Piece], skip: int, size: int) -> AsyncIterator[bytes]:
+    async def read(
+        self, pieces: AsyncIterator[Piece], skip: int, size: int
+    ) -> AsyncIterator[bytes]:
         """`size` bytes of the pieces laid end to end, after the first `skip`."""
         async for piece in pieces:
             length = len(piece) if isinstance(piece, bytes) else piece.size

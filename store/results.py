@@ -28,7 +28,10 @@ _VISIBLE_FRAMES = select(frames).join(
 def _cores_overlapping() -> ColumnElement[bool]:
     """A step's tasks whose cores overlap a span, found without reading the earlier ones."""
     other = tasks.alias()
-    step_id, start_ms = bindparam("of_step", type_=Text), bindparam("from_ms", type_=other.c.end_ms.type)
+    step_id, start_ms = (
+        bindparam("of_step", type_=Text),
+        bindparam("from_ms", type_=other.c.end_ms.type),
+    )
     first = select(func.coalesce(func.max(other.c.core_start_ms), 0)).where(
         other.c.step_id == step_id, other.c.core_start_ms <= start_ms
     )

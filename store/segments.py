@@ -2,15 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
-from fragline.mp4.boxes import box_at
-from fragline.mp4.moof import read_moof
-from fragline.mp4.movie import Movie
-from fragline.mp4.samples import TrackRun
-from fragline.mp4.verify import moov_runs
 from store.database import Reader, Record
 from store.errors import BlobMissingError
 from store.samples import Segment
@@ -78,5 +72,3 @@ def seek(reader: Reader, file_id: str, track_id: int, tick: int, keyframes_back:
 def last_at_or_before(numbers: range, offset: int, offset_of: Callable[[int], int]) -> int:
     """A search by primary key, which spares every upload the cost of an index on offsets."""
     return numbers[max(0, bisect_right(numbers, offset, key=offset_of) - 1)]
-
-

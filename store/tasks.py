@@ -157,6 +157,8 @@ def report(tx: Transaction, claimed: Claim, reports: Sequence[Report]) -> None:
     for task, (outcome, output, error) in zip(claimed.tasks, reports, strict=True):
         result = {"outcome": outcome.value, "output": output, "error": error}
         output_bytes = len(orjson.dumps(output)) if output else 0
-        tx.execute(_UPDATE_HELD, **_fence(task.lease), **reported, **result, output_bytes=output_bytes)
+        tx.execute(
+            _UPDATE_HELD, **_fence(task.lease), **reported, **result, output_bytes=output_bytes
+        )
     file, run_id = claimed.file, claimed.tasks[0].run_id
     tx.emit("runs", file.id, org_id=file.org_id, run_id=run_id, reason="task_reported")

@@ -223,7 +223,12 @@ def _segment(placement: Placement) -> dict[str, Any]:
 
 def _describe(track: Track) -> dict[str, Any]:
     entry = track.entries[0]
-    described = {"track_id": track.id, "type": track.kind, "codec": track.codec, "duration_ms": None}
+    described = {
+        "track_id": track.id,
+        "type": track.kind,
+        "codec": track.codec,
+        "duration_ms": None,
+    }
     if track.kind == "video":
         width, height = track.display_size(entry.width, entry.height)
         return described | {"width": width, "height": height, "rotation": track.rotation}

@@ -22,7 +22,9 @@ WINDOWS_PER_TRANSACTION = 500
 _BOUNDARIES_PER_READ = 5000
 
 _LAST_BOUNDARY_MS = (
-    select(func.max(boundaries.c.time_ms)).where(boundaries.c.file_id == files.c.id).scalar_subquery()
+    select(func.max(boundaries.c.time_ms))
+    .where(boundaries.c.file_id == files.c.id)
+    .scalar_subquery()
 )
 _DUE_SHAPES = (
     select(window_shapes)
@@ -40,7 +42,9 @@ _DUE_SHAPES_OF_FILE = _DUE_SHAPES.where(files.c.id == bindparam("file_id"))
 _STATUS = select(files.c.status).where(files.c.id == bindparam("file_id"))
 _BOUNDARIES = (
     select(boundaries.c.time_ms)
-    .where(boundaries.c.file_id == bindparam("file_id"), boundaries.c.time_ms >= bindparam("from_ms"))
+    .where(
+        boundaries.c.file_id == bindparam("file_id"), boundaries.c.time_ms >= bindparam("from_ms")
+    )
     .order_by(boundaries.c.time_ms)
     .limit(_BOUNDARIES_PER_READ)
 )

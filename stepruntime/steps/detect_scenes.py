@@ -4,7 +4,7 @@ A picture's change is the mean absolute difference of its luma from the picture 
 the lesser of that and how much it differs from the change before, so steady motion is no cut.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -60,7 +60,7 @@ def _luma(frame: av.VideoFrame) -> tuple[Luma, int]:
     if not frame.format.name.startswith(("yuv", "gray")):
         frame = frame.reformat(format="yuv420p")
     plane, bits = frame.planes[0], frame.format.components[0].bits
-    samples: Luma = np.frombuffer(plane, np.uint8 if bits <= 8 else np.uint16)
+    samples: Luma = np.frombuffer(cast(bytes, plane), np.uint8 if bits <= 8 else np.uint16)
     return samples.reshape(plane.height, -1)[:, : plane.width], bits
 
 

@@ -7,7 +7,9 @@ from store.database import Record
 
 def probe(file: Record) -> Output:
     states = Timeline.load(file.timeline).tracks
-    tracks = [each | {"sample_count": states[each["track_id"]].sample_count} for each in file.tracks]
+    tracks = [
+        each | {"sample_count": states[each["track_id"]].sample_count} for each in file.tracks
+    ]
     # A camera may declare a track and never write to it.
     present = {track["type"]: track for track in tracks if track["sample_count"]}
     video = present.get("video", {})

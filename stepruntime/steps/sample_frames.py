@@ -60,7 +60,9 @@ class FrameSampler(Viewer):
         """Its last picture stays until the next one, or ends with the video."""
         last = stretch.shown[-1]
         later = [each.start for each in stretch.following if each.is_shown and each > last]
-        next_start = min(later, default=None if stretch.following else self._setting.source.next_start)
+        next_start = min(
+            later, default=None if stretch.following else self._setting.source.next_start
+        )
         return max(each.end for each in stretch.shown) if next_start is None else next_start
 
     def _is_in_gap(self, tick: int) -> bool:

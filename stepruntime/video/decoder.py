@@ -38,7 +38,9 @@ class Decoder:
             if picture is not None:
                 if picture.size == 0:
                     continue  # an empty packet would mean the end of the stream
-                packet = av.Packet(self._source.read(picture.blob_key, picture.offset, picture.size))
+                packet = av.Packet(
+                    self._source.read(picture.blob_key, picture.offset, picture.size)
+                )
                 packet.pts, packet.is_keyframe = picture.number, picture.is_keyframe
                 is_spare = self._may_skip and picture.number not in wanted
                 context.skip_frame = "NONREF" if is_spare else "DEFAULT"
@@ -62,7 +64,7 @@ class Decoder:
 
 
 def _open(track: Track) -> VideoCodecContext:
-    """FFmpeg reads the codec's setup from an init of our own making, so it can open nothing else."""
+    """FFmpeg reads the codec's setup from an init of our making, so it can open nothing else."""
     try:
         with av.open(io.BytesIO(init_segment([track])), "r", format="mp4") as container:
             parsed = container.streams.video[0].codec_context

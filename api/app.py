@@ -1,0 +1,85 @@
+"""The HTTP application: every route, behind authentication and one way of refusing."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from api.auth import key_of
+from api.call import Call, Route
+from api.replies import has_started, refusal_reply
+from api.routes import events, files, health, media, pipelines, results, runs, uploads
+from api.services import SERVICES, Services
+from fragline.errors import Refusal
+from store.errors import BlobMissingError, StoreUnavailableError
+
+log = logging.getLogger(__name__)
+
+ROUTES = [
+    route
+    for module in (uploads, files, media, pipelines, runs, results, events)
+    for route in module.routes
+]
+
+
+def create_app(services: Services) -> web.Application:
+    # A Content-Digest is of the bytes as sent, and a small body must not unpack into a large one.
+    options = {"auto_decompress": False, "read_bufsize": 1 << 18}
+    app = web.Application(middlewares=[_refusing], handler_args=options)
+    app[SERVICES] = services
+    app.router.add_routes(health.routes)
+    app.router.add_routes(
+        web.route(route.method, route.path, _handler(route, services)) for route in ROUTES
+    )
+    return app
+
+
+def _handler(
+    route: Route, services: Services
+) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        if services.roles.isdisjoint(route.roles):
+            message = f"This process lacks the role '{route.roles[0]}', which serves this route."
+            raise Refusal("route_not_found", message)
+        key = await key_of(request, services, route.takes_media_token)
+        return await route.handler(Call(request, services, key))
+
+    return handle
+
+
+@web.middleware
+async def _refusing(request: web.Request, handler: Handler) -> web.StreamResponse:
+    traffic = request.app[SERVICES].traffic
+    with traffic.request():
+        try:
+            response = await handler(request)
+        except Exception as error:
+            response = refusal_reply(_as_refusal(error, request))
+            if isinstance(error, web.HTTPMethodNotAllowed):
+                response.headers["Allow"] = error.headers["Allow"]
+            if has_started(request) and request.transport:
+                request.transport.abort()  # the only way left to say that the body is not whole
+    if traffic.is_draining:
+        response.force_close()
+    return response
+
+
+def _as_refusal(error: Exception, request: web.Request) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case web.HTTPNotFound():
+            return Refusal("route_not_found")
+        case web.HTTPMethodNotAllowed():
+            return Refusal("method_not_allowed")
+        case ConnectionError() if has_started(request):
+            return Refusal("bad_request")  # the client has left
+        case BlobMissingError():
+            log.warning("%s", error)
+            return Refusal("media_not_found", str(error))
+        case StoreUnavailableError():
+            log.warning("A request is put off: %s", error)
+            return Refusal("unavailable")
+    log.error("%s %r failed", request.method, request.path, exc_info=error)
+    return Refusal("internal_error")

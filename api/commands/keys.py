@@ -1,0 +1,110 @@
+"""`fragline keys`. They work on the store itself, whether or not a server is running."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from api.commands.common import DataFolder
+from fragline.cli.common import AsJson, group, in_loop
+from fragline.cli.output import Columns, print_item, print_json, print_page, say
+
+if TYPE_CHECKING:
+    from store.database import Database, Record
+
+app = group("Create, list and revoke API keys.")
+
+_KEY: Columns[dict[str, Any]] = {
+    "id": lambda each: each["id"],
+    "org": lambda each: each["org"],
+    "name": lambda each: each["name"],
+    "created": lambda each: each["created_at"],
+    "revoked": lambda each: each["revoked_at"],
+}
+
+
+def _name(text: str) -> str:
+    if not (1 <= len(text) <= 255 and text.isprintable()):
+        raise typer.BadParameter("A name is 1-255 printable characters.")
+    return text
+
+
+@asynccontextmanager
+async def _database(data: Path | None) -> AsyncIterator["Database"]:
+    from api.backends import make_database
+    from api.settings import load_settings
+
+    database = make_database(load_settings(data=data))
+    try:
+        await database.open()
+        yield database
+    finally:
+        await database.close()
+
+
+def _view(key: "Record") -> dict[str, Any]:
+    from store.history import iso_time
+
+    return {
+        "id": key.id,
+        "org": key.org_name,
+        "name": key.name,
+        "scope": key.scope,
+        "created_at": iso_time(key.created_at_ms),
+        "revoked_at": key.revoked_at_ms and iso_time(key.revoked_at_ms),
+    }
+
+
+@app.command("create")
+@in_loop
+async def create_key(
+    data: DataFolder = None,
+    org: Annotated[
+        str, typer.Option(parser=_name, metavar="NAME", help="Created if it is new.")
+    ] = "default",
+    name: Annotated[
+        str, typer.Option(parser=_name, metavar="WHO", help="The person or device that holds it.")
+    ] = "admin",
+    as_json: AsJson = False,
+) -> None:
+    """Print a new key. Only its hash is stored."""
+    from store import keys
+
+    async with _database(data) as database:
+        record, key = await database.write(keys.create_key, org, name)
+    if as_json:
+        print_json(_view(record) | {"key": key})
+    else:
+        say(f"This is key {record.id}, of the organization {org}. It is not shown again.")
+        print(key)
+
+
+@app.command("list")
+@in_loop
+async def list_keys(
+    data: DataFolder = None,
+    org: Annotated[str | None, typer.Option(parser=_name, metavar="NAME")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List keys, newest first."""
+    from store import keys
+
+    async with _database(data) as database:
+        records = await database.read(keys.list_keys, org)
+    print_page({"data": [_view(each) for each in records], "next_cursor": None}, _KEY, as_json)
+
+
+@app.command("revoke")
+@in_loop
+async def revoke_key(
+    key: Annotated[str, typer.Argument(parser=_name, help="Its id, or the key itself.")],
+    data: DataFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a key, and the media tokens that it made, from working."""
+    from store import keys
+
+    async with _database(data) as database:
+        print_item(_view(await database.write(keys.revoke_key, key)), _KEY, as_json)

@@ -1,0 +1,61 @@
+"""`fragline serve`."""
+
+import asyncio
+import logging
+import signal
+from typing import Annotated
+
+import typer
+
+from api.commands.common import DataFolder, start_logging
+from fragline.cli.common import in_loop
+from fragline.cli.output import say
+
+log = logging.getLogger(__name__)
+
+
+@in_loop
+async def serve(
+    data: DataFolder = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8420,
+    role: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="R,...", help="api, ingest, windower, scheduler, worker. Default: all."
+        ),
+    ] = None,
+    allow_private_endpoints: Annotated[
+        bool,
+        typer.Option(
+            "--allow-private-endpoints", help="Let endpoints and webhooks reach private addresses."
+        ),
+    ] = False,
+) -> None:
+    """Run the server. A first start prints a key."""
+    from api import engine
+    from api.backends import make_store
+    from api.settings import ALL_ROLES, Role, load_settings
+    from store.keys import create_first_key
+
+    names = [name.strip() for name in ",".join(role or ALL_ROLES).split(",")]
+    if unknown := [name for name in names if name not in ALL_ROLES]:
+        raise typer.BadParameter(
+            f"{unknown[0]!r} is none of: {', '.join(Role)}.", param_hint="--role"
+        )
+    roles = frozenset(map(Role, names))
+    settings = load_settings(data=data, allow_private_endpoints=allow_private_endpoints)
+    start_logging(logging.INFO)
+    async with make_store(settings, roles).opened() as store:
+        services = engine.make_services(store, settings, roles)
+        if Role.API in roles and (key := await store.database.write(create_first_key)):
+            say("This is the first key. It is not shown again.", "bold")
+            print(key, flush=True)
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        async with engine.running_roles(services), engine.listening(services, host, port) as url:
+            as_roles = ", ".join(each for each in Role if each in roles)
+            log.info("Listening on %s as %s, with data in %s", url, as_roles, settings.data)
+            await stop.wait()
+            log.info("Stopping")

@@ -1,0 +1,76 @@
+"""The one place where roles are wired together and run."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Collection, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiohttp import web
+from yarl import URL
+
+from api.app import create_app
+from api.backends import secret_key
+from api.services import Services
+from api.settings import Role, Settings
+from api.tokens import MediaTokens
+from ingest.receiver import Receiver
+from scheduler.service import Scheduler
+from stepruntime.worker import GRACE_S, Worker
+from store.errors import SetupError
+from store.loops import keep_running
+from store.store import Store
+from store.sweep import sweep_daily
+from windower import service as windower
+
+
+def make_services(store: Store, settings: Settings, roles: Collection[Role]) -> Services:
+    tokens = MediaTokens(secret_key(settings))
+    return Services(store, Receiver(store, settings.data), tokens, settings, frozenset(roles))
+
+
+def _loops(services: Services) -> list[Coroutine[Any, Any, None]]:
+    store, settings, loops = services.store, services.settings, []
+    if Role.WINDOWER in services.roles:
+        loops += [windower.consume(store), windower.catch_up(store)]
+    if Role.SCHEDULER in services.roles:
+        loops.append(Scheduler(store, settings.retry_base_ms).run())
+        loops.append(keep_running("The sweep", lambda: sweep_daily(store.database, store.blobs)))
+    if Role.WORKER in services.roles:
+        loops.append(Worker(store, settings.workers, settings.lease_ms).run())
+    return loops
+
+
+@asynccontextmanager
+async def running_roles(services: Services) -> AsyncIterator[None]:
+    """The roles that answer no requests. On the way out they finish or hand back their work."""
+    tasks = [asyncio.create_task(loop) for loop in _loops(services)]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+@asynccontextmanager
+async def listening(services: Services, host: str, port: int) -> AsyncIterator[str]:
+    """Serve HTTP, and give its address. On the way out, requests in hand get time to finish."""
+    runner = web.AppRunner(create_app(services), access_log=None, shutdown_timeout=0.25)
+    await runner.setup()
+    try:
+        site = web.TCPSite(runner, host, port, backlog=1024)
+        try:
+            await site.start()
+        except (OSError, UnicodeError) as error:
+            number = getattr(error, "errno", None) or 0
+            cause = os.strerror(number) if number > 0 else "no such address"
+            message = f"Cannot listen on {host}:{port}: {cause}. Check --host and --port."
+            raise SetupError(message) from error
+        try:
+            yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
+        finally:
+            await site.stop()
+            await services.traffic.drain(GRACE_S)
+    finally:
+        await runner.cleanup()

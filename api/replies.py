@@ -1,0 +1,90 @@
+"""Responses: JSON, refusals, and bodies that are streamed."""
+
+from collections.abc import AsyncIterator, Mapping
+
+import orjson
+from aiohttp import web
+
+from fragline.errors import Refusal
+from store.renditions import Rendition
+
+_HAS_STARTED = web.RequestKey("has_started", bool)
+_PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+def json_reply(body: object, status: int = 200) -> web.Response:
+    return web.Response(
+        body=orjson.dumps(body), status=status, content_type="application/json", headers=_PRIVATE
+    )
+
+
+def created_reply(body: object, is_new: bool = True) -> web.Response:
+    return json_reply(body, 201 if is_new else 200)
+
+
+def refusal_reply(refusal: Refusal) -> web.Response:
+    body = {"error": refusal.code, "message": refusal.message}
+    response = json_reply(
+        body | {"issues": refusal.issues} if refusal.issues else body, refusal.status
+    )
+    if refusal.status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    if refusal.status == 503:
+        response.headers["Retry-After"] = "1"
+    return response
+
+
+def has_started(request: web.Request) -> bool:
+    return _HAS_STARTED in request
+
+
+async def stream_reply(
+    request: web.Request,
+    chunks: AsyncIterator[bytes],
+    headers: Mapping[str, str],
+    status: int = 200,
+) -> web.StreamResponse:
+    response = web.StreamResponse(status=status, headers={**_PRIVATE, **headers})
+    if request.method == "HEAD":
+        return response
+    # Until the first chunk is in hand, trouble can still be told as a refusal.
+    first = await anext(chunks, b"")
+    request[_HAS_STARTED] = True
+    await response.prepare(request)
+    await response.write(first)
+    async for chunk in chunks:
+        await response.write(chunk)
+    await response.write_eof()
+    return response
+
+
+async def ranged_reply(
+    request: web.Request, rendition: Rendition, content_type: str
+) -> web.StreamResponse:
+    size, asked = rendition.size, _asked_range(request)
+    start, end, _ = (asked or slice(None)).indices(size)
+    if asked and start >= end:
+        response = refusal_reply(Refusal("range_not_satisfiable"))
+        response.headers["Content-Range"] = f"bytes */{size}"
+        return response
+    headers = {
+        "Content-Type": content_type,
+        "Content-Length": str(end - start),
+        "Accept-Ranges": "bytes",
+    }
+    if asked:
+        headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
+    chunks = rendition.read(start, end - start)
+    return await stream_reply(request, chunks, headers, 206 if asked else 200)
+
+
+def _asked_range(request: web.Request) -> slice | None:
+    """HTTP lets a server answer with the whole, which is done for all but one plain range."""
+    if "Range" not in request.headers or "If-Range" in request.headers:
+        return None
+    if request.headers["Range"] == "bytes=-0":  # aiohttp reads the last none as all
+        return slice(0)
+    try:
+        return request.http_range
+    except ValueError:
+        return None

@@ -1,0 +1,62 @@
+"""A run's history as server-sent events. The stream ends when the run does."""
+
+import re
+import time
+from collections.abc import AsyncIterator, Sequence
+
+import orjson
+from aiohttp import web
+
+from api.call import FOR_UPLOADERS, Call, Routes
+from api.replies import stream_reply
+from fragline.errors import Refusal
+from fragline.validation import issue
+from store.database import Reader, Record
+from store.history import EVENTS_PER_READ, events_after, run_signal
+from store.keys import active_key
+from store.runs import get_run, load_run
+
+routes = Routes()
+
+HEARTBEAT_S = 15.0
+
+_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
+
+
+@routes.on("GET", "/pipeline-runs/{run_id}/events", FOR_UPLOADERS)
+async def follow_run(call: Call) -> web.StreamResponse:
+    run, _ = await call.database.read(get_run, call.org_id, call.id("run"))
+    last_id = call.request.headers.get("Last-Event-ID") or "0"
+    if not re.fullmatch(r"[0-9]{1,18}", last_id):
+        found = issue(("Last-Event-ID",), "invalid_value", "It is the 'id' of an event.")
+        raise Refusal("invalid_request", issues=[found])
+    if run.completed_at_ms is not None and int(last_id) >= run.event_count:
+        return web.Response(status=204)  # which tells an EventSource to stop reconnecting
+    return await stream_reply(call.request, _messages(call, run.id, int(last_id)), _HEADERS)
+
+
+async def _messages(call: Call, run_id: str, sequence: int) -> AsyncIterator[bytes]:
+    yield b"retry: 1000\n\n"
+    sent_s = time.monotonic()
+    with call.database.signals.watch(run_signal(run_id)) as watch:
+        while call.request.transport and not call.services.traffic.is_draining:
+            events, is_over = await call.database.read(_news, call.key.id, run_id, sequence)
+            if events or time.monotonic() - sent_s >= HEARTBEAT_S:
+                yield b"".join(map(_message, events)) or b":\n\n"
+                sent_s, sequence = time.monotonic(), events[-1].sequence if events else sequence
+            if len(events) < EVENTS_PER_READ:
+                if is_over:
+                    return
+                await watch.wait()
+
+
+def _news(reader: Reader, key_id: str, run_id: str, sequence: int) -> tuple[Sequence[Record], bool]:
+    if active_key(reader, key_id) is None:
+        return [], True
+    is_over = load_run(reader, run_id).completed_at_ms is not None
+    return events_after(reader, run_id, sequence), is_over
+
+
+def _message(event: Record) -> bytes:
+    data = orjson.dumps({"topic": event.topic, **event.data})
+    return b"id: %d\nevent: %s\ndata: %s\n\n" % (event.sequence, event.topic.encode(), data)

@@ -1,0 +1,91 @@
+"""Pipelines and their versions."""
+
+import asyncio
+from typing import Any
+
+from aiohttp import web
+
+from api import views
+from api.call import FOR_UPLOADERS, Call, Routes
+from api.paging import Paged, list_reply
+from api.replies import created_reply, json_reply
+from fragline.definitions import Definition, parse_definition
+from fragline.errors import Refusal
+from fragline.validation import Label, StrictModel
+from stepruntime.steps import RUNNABLE
+from store import pipelines
+
+routes = Routes()
+
+
+class _NewVersion(StrictModel):
+    definition: Any
+
+
+class _NewPipeline(_NewVersion):
+    name: Label
+
+
+class _Listing(Paged):
+    include_archived: bool = False
+    name: Label | None = None
+
+
+async def _parsed(raw: object) -> Definition:
+    return await asyncio.to_thread(parse_definition, raw, RUNNABLE)
+
+
+@routes.on("POST", "/pipelines")
+async def create_pipeline(call: Call) -> web.Response:
+    body = await call.body(_NewPipeline)
+    definition = await _parsed(body.definition)
+    row = await call.database.write(pipelines.create_pipeline, call.org_id, body.name, definition)
+    return created_reply(views.pipeline(row))
+
+
+@routes.on("GET", "/pipelines", FOR_UPLOADERS)
+async def list_pipelines(call: Call) -> web.Response:
+    query = call.query(_Listing)
+    page = await call.database.read(
+        pipelines.list_pipelines, call.org_id, query.by_text(), query.include_archived, query.name
+    )
+    return list_reply(map(views.pipeline, page.rows), page)
+
+
+@routes.on("GET", "/pipelines/{pipeline_id}", FOR_UPLOADERS)
+async def get_pipeline(call: Call) -> web.Response:
+    row = await call.database.read(pipelines.get_pipeline, call.org_id, call.id("pipeline"))
+    return json_reply(views.pipeline(row))
+
+
+@routes.on("POST", "/pipelines/{pipeline_id}/archive")
+async def archive_pipeline(call: Call) -> web.Response:
+    row = await call.database.write(pipelines.archive_pipeline, call.org_id, call.id("pipeline"))
+    return json_reply(views.pipeline(row))
+
+
+@routes.on("POST", "/pipelines/{pipeline_id}/versions")
+async def create_version(call: Call) -> web.Response:
+    pipeline_id = call.id("pipeline")
+    await call.database.read(pipelines.get_active_pipeline, call.org_id, pipeline_id)
+    definition = await _parsed((await call.body(_NewVersion)).definition)
+    row, is_new = await call.database.write(
+        pipelines.create_version, call.org_id, pipeline_id, definition
+    )
+    return created_reply(views.version(row), is_new)
+
+
+@routes.on("GET", "/pipelines/{pipeline_id}/versions")
+async def list_versions(call: Call) -> web.Response:
+    page = await call.database.read(
+        pipelines.list_versions, call.org_id, call.id("pipeline"), call.query(Paged).by_number()
+    )
+    return list_reply(map(views.version, page.rows), page)
+
+
+@routes.on("GET", "/pipelines/{pipeline_id}/versions/{version}")
+async def get_version(call: Call) -> web.Response:
+    pipeline_id = call.id("pipeline")
+    number = call.number("version", Refusal("pipeline_version_not_found"))
+    row = await call.database.read(pipelines.get_version, call.org_id, pipeline_id, number)
+    return json_reply(views.version(row))

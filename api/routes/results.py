@@ -1,0 +1,92 @@
+"""What steps made: by run, and the latest on a file."""
+
+import orjson
+from aiohttp import web
+
+from api import views
+from api.call import Call, Routes
+from api.paging import Paged, list_reply, next_cursor
+from api.replies import json_reply
+from fragline.errors import Refusal
+from store import results
+from store.database import Record
+from store.files import get_file
+from store.paging import Page
+from store.runs import RunRecord, get_run
+
+routes = Routes()
+
+
+async def _run(call: Call) -> RunRecord:
+    return await call.database.read(get_run, call.org_id, call.id("run"))
+
+
+async def _outputs_reply(call: Call, step: Record) -> web.Response:
+    page = await call.database.read(results.page_of_outputs, step.id, call.query(Paged).by_number())
+    outputs = [
+        {"window": results.window_of(row), "output": orjson.Fragment(row.output_json)}
+        for row in page.rows
+    ]
+    return json_reply(
+        {**views.namespace(step), "outputs": outputs, "next_cursor": next_cursor(page)}
+    )
+
+
+@routes.on("GET", "/pipeline-runs/{run_id}/outputs/{namespace}")
+async def get_outputs(call: Call) -> web.Response:
+    step = results.step_writing((await _run(call)).steps, call.request.match_info["namespace"])
+    return await _outputs_reply(call, step)
+
+
+@routes.on("GET", "/pipeline-runs/{run_id}/windows/{step_key}")
+async def list_windows(call: Call) -> web.Response:
+    steps = {step.key: step for step in (await _run(call)).steps}
+    step = steps.get(call.request.match_info["step_key"])
+    if step is None:
+        raise Refusal("step_not_found", f"The run has no such step. It has: {', '.join(steps)}.")
+    page = await call.database.read(results.page_of_windows, step.id, call.query(Paged).by_number())
+    states = (
+        {
+            "window": results.window_of(row),
+            "status": row.status,
+            "attempt": row.attempt,
+            "error": row.error,
+        }
+        for row in page.rows
+    )
+    return list_reply(states, page)
+
+
+@routes.on("GET", "/pipeline-runs/{run_id}/frames/{namespace}")
+async def list_frames(call: Call) -> web.Response:
+    run, steps = await _run(call)
+    step = results.step_writing(steps, call.request.match_info["namespace"])
+    page = await call.database.read(results.page_of_frames, step.id, call.query(Paged).by_number())
+    base = f"{call.api_url}/files/{run.file_id}/pipeline-frames/{step.id}"
+    token, _ = call.media_token(run.file_id)
+    frames = (
+        {"t_ms": row.t_ms, "pts_ms": row.pts_ms, "url": f"{base}/{row.t_ms}?media_token={token}"}
+        for row in page.rows
+    )
+    return list_reply(frames, page)
+
+
+async def _latest_writers(call: Call) -> dict[str, Record]:
+    file = await call.database.read(get_file, call.org_id, call.id("file"))
+    return await call.database.read(results.latest_writers, file.id)
+
+
+@routes.on("GET", "/files/{file_id}/pipeline-metadata")
+async def list_namespaces(call: Call) -> web.Response:
+    limit, after = call.query(Paged).by_text()
+    rest = [step for name, step in (await _latest_writers(call)).items() if name > str(after or "")]
+    page = Page(rest[:limit], rest[limit - 1].namespace if rest[limit:] else None)
+    return list_reply(map(views.namespace, page.rows), page)
+
+
+@routes.on("GET", "/files/{file_id}/pipeline-metadata/{namespace}")
+async def get_latest_outputs(call: Call) -> web.Response:
+    step = (await _latest_writers(call)).get(call.request.match_info["namespace"])
+    if step is None:
+        raise Refusal("namespace_not_found", "No step has written this namespace on the file.")
+    return await _outputs_reply(call, step)

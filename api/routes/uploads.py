@@ -1,0 +1,88 @@
+"""The fragment protocol, which docs/uploads.md describes."""
+
+import base64
+import re
+from typing import Annotated
+
+from aiohttp import web
+from pydantic import Field
+
+from api import views
+from api.call import FOR_UPLOADERS, Call, Routes
+from api.paging import Paged, list_reply
+from api.replies import created_reply, json_reply
+from api.settings import Role
+from fragline.errors import Refusal
+from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, StrictModel, issue
+from ingest.body import check_size
+from store import files
+from store.uploads import Receipt
+
+routes = Routes()
+
+_SHA256_MEMBER = re.compile(r"(?:^|,)\s*sha-256=:([A-Za-z0-9+/]{43})=?:\s*(?:$|[,;])", re.I | re.A)
+
+
+class _NewFile(StrictModel):
+    filename: Label
+
+
+class _Seal(StrictModel):
+    fragment_count: Annotated[Integer, Field(ge=0, le=MAX_SAFE_INTEGER)]
+
+
+def _declared_sha256(request: web.Request) -> str:
+    """From `Content-Digest` (RFC 9530), which may list other hashes too."""
+    check_size(request.content_length or 0)
+    member = _SHA256_MEMBER.search(",".join(request.headers.getall("Content-Digest", ())))
+    if member is None:
+        raise Refusal("digest_required")
+    return base64.b64decode(member[1] + "=").hex()
+
+
+def _receipt_reply(receipt: Receipt, status: int = 200) -> web.Response:
+    body = {"next_fragment": receipt.next_fragment, "watermark_ms": receipt.watermark_ms}
+    return json_reply(body, status)
+
+
+@routes.on("POST", "/files/fragmented", FOR_UPLOADERS)
+async def create_file(call: Call) -> web.Response:
+    body = await call.body(_NewFile)
+    file, is_new = await call.database.write(
+        files.create_file, call.org_id, body.filename, call.idempotency_key()
+    )
+    return created_reply(views.file(file), is_new)
+
+
+@routes.on("PUT", "/files/{file_id}/init", (Role.INGEST,))
+async def put_init(call: Call) -> web.Response:
+    receipt = await call.services.receiver.put_init(
+        call.org_id, call.id("file"), _declared_sha256(call.request), call.chunks()
+    )
+    return _receipt_reply(receipt)
+
+
+@routes.on("PUT", "/files/{file_id}/fragments/{index}", (Role.INGEST,))
+async def put_fragment(call: Call) -> web.Response:
+    no_index = issue(("index",), "invalid_value", "Fragments are numbered from 0.")
+    number = call.number("index", Refusal("invalid_request", issues=[no_index]))
+    receipt = await call.services.receiver.put_fragment(
+        call.org_id, call.id("file"), number, _declared_sha256(call.request), call.chunks()
+    )
+    return _receipt_reply(receipt, 200 if number < receipt.next_fragment else 202)
+
+
+@routes.on("GET", "/files/{file_id}/fragments", FOR_UPLOADERS)
+async def list_fragments(call: Call) -> web.Response:
+    file_id, asked = call.id("file"), call.query(Paged).by_number()
+    await call.services.receiver.append_held(call.org_id, file_id)
+    file, page = await call.database.read(files.list_fragments, call.org_id, file_id, asked)
+    stored = ({"index": r.number, "byte_size": r.byte_size, "sha256": r.sha256} for r in page.rows)
+    return list_reply(stored, page, init_sha256=file.init_sha256, next_fragment=file.fragment_count)
+
+
+@routes.on("POST", "/files/{file_id}/seal", FOR_UPLOADERS)
+async def seal(call: Call) -> web.Response:
+    file_id, body = call.id("file"), await call.body(_Seal)
+    file = await call.services.receiver.seal(call.org_id, file_id, body.fragment_count)
+    return json_reply(views.file(file))

@@ -1,0 +1,185 @@
+"""`fragline files`."""
+
+import sys
+from collections.abc import AsyncIterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.filesize import decimal
+
+from fragline.cli.common import AsJson, Cursor, Everything, Limit, OutFile, group, in_loop
+from fragline.cli.output import (
+    Columns,
+    as_page,
+    clock,
+    pages_from,
+    print_item,
+    print_json,
+    print_page,
+    say,
+    writing,
+)
+from fragline.cli.results import print_outputs
+from fragline.client.async_client import AsyncClient
+from fragline.resources import File, FileNamespace, StoredFragment
+
+app = group("List, read, download and delete files.")
+
+_FILE: Columns[File] = {
+    "id": lambda each: each["id"],
+    "status": lambda each: each["status"],
+    "size": lambda each: decimal(each["byte_size"]),
+    "watermark": lambda each: clock(each["watermark_ms"]),
+    "created": lambda each: each["created_at"],
+    "filename": lambda each: each["filename"],
+}
+_FILE_IN_FULL: Columns[File] = {
+    **_FILE,
+    "tracks": lambda each: ", ".join(f"{t['track_id']}: {t['codec']}" for t in each["tracks"]),
+    "warnings": lambda each: " ".join(warning["message"] for warning in each["warnings"]) or None,
+    "error": lambda each: each["error"] and each["error"]["message"],
+}
+_FRAGMENT: Columns[StoredFragment] = {
+    "index": lambda each: each["index"],
+    "bytes": lambda each: each["byte_size"],
+    "sha256": lambda each: each["sha256"],
+}
+_NAMESPACE: Columns[FileNamespace] = {
+    "namespace": lambda each: each["namespace"],
+    "type": lambda each: each["type"],
+    "status": lambda each: each["status"],
+    "run": lambda each: each["run_id"],
+}
+
+
+@app.command("list")
+@in_loop
+async def list_files(
+    status: str | None = None,
+    limit: Limit = None,
+    cursor: Cursor = None,
+    everything: Everything = False,
+    as_json: AsJson = False,
+) -> None:
+    """List files, newest first."""
+    async with AsyncClient() as client:
+        page = await pages_from(
+            lambda at: client.list_files(limit=limit, cursor=at, status=status), cursor, everything
+        )
+    print_page(page, _FILE, as_json)
+
+
+@app.command("get")
+@in_loop
+async def get_file(file_id: str, as_json: AsJson = False) -> None:
+    """Show a file, its tracks and its warnings."""
+    async with AsyncClient() as client:
+        print_item(await client.get_file(file_id), _FILE_IN_FULL, as_json)
+
+
+@app.command("delete")
+@in_loop
+async def delete_file(file_id: str, as_json: AsJson = False) -> None:
+    """Remove a file's media, frames and outputs for good, and cancel its open runs."""
+    async with AsyncClient() as client:
+        print_item(await client.delete_file(file_id), _FILE, as_json)
+
+
+@app.command("seal")
+@in_loop
+async def seal_file(file_id: str, as_json: AsJson = False) -> None:
+    """End an upload at what has arrived."""
+    async with AsyncClient() as client:
+        stored = await client.list_file_fragments(file_id, limit=1)
+        print_item(await client.seal_file(file_id, stored["next_fragment"]), _FILE_IN_FULL, as_json)
+
+
+@app.command("fragments")
+@in_loop
+async def list_fragments(file_id: str, as_json: AsJson = False) -> None:
+    """List the acknowledged fragments."""
+    async with AsyncClient() as client:
+        print_page(await as_page(client.iterate_file_fragments(file_id)), _FRAGMENT, as_json)
+
+
+@app.command("metadata")
+@in_loop
+async def get_metadata(
+    file_id: str,
+    namespace: Annotated[str | None, typer.Argument()] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the namespaces written on a file, or show the latest outputs in one."""
+    async with AsyncClient() as client:
+        if namespace is None:
+            written = await client.list_file_pipeline_metadata(file_id)
+            print_page({"data": written, "next_cursor": None}, _NAMESPACE, as_json)
+        else:
+            outputs = await as_page(client.iterate_file_pipeline_metadata(file_id, namespace))
+            print_outputs(outputs["data"], as_json)
+
+
+@app.command("index")
+@in_loop
+async def get_index(file_id: str, _: AsJson = False) -> None:
+    """Print, as JSON, where each segment lies in its track."""
+    async with AsyncClient() as client:
+        print_json(await client.get_file_index(file_id))
+
+
+@app.command("token")
+@in_loop
+async def create_token(file_id: str, as_json: AsJson = False) -> None:
+    """Print a token that reads this file's media for an hour."""
+    async with AsyncClient() as client:
+        token = await client.create_url_token(file_id)
+    if as_json:
+        print_json(token)
+    else:
+        print(token["token"])
+
+
+@app.command("content")
+@in_loop
+async def save_content(file_id: str, out: OutFile, as_json: AsJson = False) -> None:
+    """Download the bytes as they were uploaded."""
+    async with AsyncClient() as client:
+        await _save(client.download_content(file_id), out, as_json)
+
+
+@app.command("track")
+@in_loop
+async def save_track(file_id: str, track_id: int, out: OutFile, as_json: AsJson = False) -> None:
+    """Download one track as a fragmented MP4."""
+    async with AsyncClient() as client:
+        await _save(client.download_track(file_id, track_id), out, as_json)
+
+
+@app.command("clip")
+@in_loop
+async def save_clip(
+    file_id: str,
+    out: OutFile,
+    start_ms: int = 0,
+    end_ms: int | None = None,
+    as_json: AsJson = False,
+) -> None:
+    """Download a span as an ordinary MP4."""
+    async with AsyncClient() as client:
+        await _save(client.download_clip(file_id, start_ms, end_ms), out, as_json)
+
+
+async def _save(chunks: AsyncIterator[bytes], out: Path, as_json: bool) -> None:
+    is_stdout = str(out) == "-"
+    first = await anext(chunks, b"")  # a refusal must leave what is at `out` alone
+    with writing(out), nullcontext(sys.stdout.buffer) if is_stdout else out.open("wb") as file:
+        byte_count = file.write(first)
+        async for chunk in chunks:
+            byte_count += file.write(chunk)
+        file.flush()
+    if as_json and not is_stdout:
+        print_json({"path": str(out), "byte_size": byte_count})
+    else:
+        say(f"Saved {decimal(byte_count)} to {'standard output' if is_stdout else out}")

@@ -1,0 +1,53 @@
+"""The `fragline` command."""
+
+import sys
+from importlib.metadata import entry_points, version
+from typing import Annotated
+
+import typer
+
+from fragline.cli import files, pipelines, runs, upload
+from fragline.cli.common import group
+from fragline.cli.output import say
+from fragline.errors import FraglineError, PipelineApiError, Refusal
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print("fragline", version("fragline"))
+        raise typer.Exit
+
+
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    """Run a pipeline on video while it is still uploading.
+
+    Start with: fragline run VIDEO. Commands that talk to a server read FRAGLINE_HOST and
+    FRAGLINE_TOKEN.
+    """
+
+
+def create_app() -> typer.Typer:
+    app = group()
+    app.callback()(_options)
+    for extension in entry_points(group="fragline.commands"):
+        app.add_typer(extension.load())
+    app.command()(upload.upload)
+    app.add_typer(pipelines.pipelines, name="pipelines")
+    app.add_typer(pipelines.versions, name="versions")
+    app.add_typer(runs.app, name="runs")
+    app.add_typer(files.app, name="files")
+    return app
+
+
+def main() -> None:
+    try:
+        create_app()(prog_name="fragline")
+    except FraglineError as error:
+        say(f"error: {error}", "red")
+        for issue in error.issues if isinstance(error, Refusal | PipelineApiError) else ():
+            say(f"  {issue['path'] or '(top)'}: {issue['message']} ({issue['code']})")
+        sys.exit(1)

@@ -1,0 +1,143 @@
+"""`fragline pipelines` and `fragline versions`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fragline.cli.common import (
+    AsJson,
+    Cursor,
+    DefinitionFile,
+    Everything,
+    Limit,
+    PipelineName,
+    group,
+    in_loop,
+)
+from fragline.cli.output import Columns, pages_from, print_item, print_json, print_page
+from fragline.client.async_client import AsyncClient
+from fragline.definitions import Definition
+from fragline.definitions.file import read_definition
+from fragline.resources import Pipeline, PipelineVersion
+
+pipelines = group("Create, list and archive pipelines.")
+versions = group("Add and read the versions of a pipeline.")
+
+_PIPELINE: Columns[Pipeline] = {
+    "id": lambda each: each["id"],
+    "name": lambda each: each["name"],
+    "version": lambda each: each["latest_version"]["version"],
+    "steps": lambda each: ", ".join(each["latest_version"]["definition"]["steps"]),
+    "created": lambda each: each["created_at"],
+    "archived": lambda each: each["archived_at"],
+}
+_VERSION: Columns[PipelineVersion] = {
+    "version": lambda each: each["version"],
+    "digest": lambda each: each["digest"],
+    "steps": lambda each: ", ".join(each["definition"]["steps"]),
+    "created": lambda each: each["created_at"],
+}
+
+
+@pipelines.command("check")
+def check_definition(
+    definition: Annotated[Path, typer.Argument(readable=False)], as_json: AsJson = False
+) -> None:
+    """Validate a definition without a server, and print its digest."""
+    checked = Definition(read_definition(definition))
+    if as_json:
+        print_json({"digest": checked.digest, "definition": checked.normal_form})
+    else:
+        print(checked.digest)
+
+
+@pipelines.command("create")
+@in_loop
+async def create_pipeline(
+    name: str, definition: Annotated[Path, DefinitionFile], as_json: AsJson = False
+) -> None:
+    """Create a pipeline, with the definition as its version 1."""
+    normal_form = read_definition(definition)
+    async with AsyncClient() as client:
+        print_item(await client.create_pipeline(name, normal_form), _PIPELINE, as_json)
+
+
+@pipelines.command("list")
+@in_loop
+async def list_pipelines(
+    include_archived: Annotated[bool, typer.Option("--include-archived")] = False,
+    limit: Limit = None,
+    cursor: Cursor = None,
+    everything: Everything = False,
+    as_json: AsJson = False,
+) -> None:
+    """List pipelines, newest first."""
+    async with AsyncClient() as client:
+        page = await pages_from(
+            lambda at: client.list_pipelines(
+                include_archived=include_archived, limit=limit, cursor=at
+            ),
+            cursor,
+            everything,
+        )
+    print_page(page, _PIPELINE, as_json)
+
+
+@pipelines.command("get")
+@in_loop
+async def get_pipeline(pipeline: PipelineName, as_json: AsJson = False) -> None:
+    """Show a pipeline. --json includes its latest definition."""
+    async with AsyncClient() as client:
+        print_item(await client.find_pipeline(pipeline), _PIPELINE, as_json)
+
+
+@pipelines.command("archive")
+@in_loop
+async def archive_pipeline(pipeline: PipelineName, as_json: AsJson = False) -> None:
+    """Stop a pipeline from taking new versions and runs, and free its name."""
+    async with AsyncClient() as client:
+        found = await client.find_pipeline(pipeline)
+        print_item(await client.archive_pipeline(found["id"]), _PIPELINE, as_json)
+
+
+@versions.command("create")
+@in_loop
+async def create_version(
+    pipeline: PipelineName, definition: Annotated[Path, DefinitionFile], as_json: AsJson = False
+) -> None:
+    """Add a version, or show the one that already has this definition."""
+    normal_form = read_definition(definition)
+    async with AsyncClient() as client:
+        found = await client.find_pipeline(pipeline)
+        version = await client.create_pipeline_version(found["id"], normal_form)
+    print_item(version, _VERSION, as_json)
+
+
+@versions.command("list")
+@in_loop
+async def list_versions(
+    pipeline: PipelineName,
+    limit: Limit = None,
+    cursor: Cursor = None,
+    everything: Everything = False,
+    as_json: AsJson = False,
+) -> None:
+    """List a pipeline's versions, newest first."""
+    async with AsyncClient() as client:
+        found = await client.find_pipeline(pipeline)
+        page = await pages_from(
+            lambda at: client.list_pipeline_versions(found["id"], limit=limit, cursor=at),
+            cursor,
+            everything,
+        )
+    print_page(page, _VERSION, as_json)
+
+
+@versions.command("get")
+@in_loop
+async def get_version(pipeline: PipelineName, version: int, as_json: AsJson = False) -> None:
+    """Show one version. --json includes its definition."""
+    async with AsyncClient() as client:
+        found = await client.find_pipeline(pipeline)
+        print_item(await client.get_pipeline_version(found["id"], version), _VERSION, as_json)

@@ -1,0 +1,43 @@
+"""Showing and saving what a run made."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import orjson
+
+from fragline.cli.output import Columns, clock, print_json, print_table, writing
+from fragline.client.async_client import AsyncClient
+from fragline.resources import PipelineRun, RunStep, Window, WindowOutput
+
+
+def span_of(window: Window | None) -> str:
+    if window is None:
+        return "whole file"
+    return f"{window['index']}: {clock(window['start_ms'])}-{clock(window['end_ms'])}"
+
+
+_OUTPUT: Columns[WindowOutput] = {
+    "window": lambda each: span_of(each["window"]),
+    "annotations": lambda each: len(each["output"]["annotations"]),
+    "metadata": lambda each: orjson.dumps(each["output"]["metadata"]).decode(),
+}
+
+
+def print_outputs(outputs: Sequence[WindowOutput], as_json: bool) -> None:
+    if as_json:
+        print_json({"outputs": outputs, "next_cursor": None})
+    else:
+        print_table(outputs, _OUTPUT)
+
+
+async def save_frames(client: AsyncClient, run: PipelineRun, step: RunStep, folder: Path) -> None:
+    """Each is named by its time in milliseconds, padded so that names sort."""
+    async for frame in client.iterate_pipeline_run_frames(run["id"], step["namespace"]):
+        jpeg = await client.get_frame(run["file_id"], step["id"], frame["t_ms"])
+        _save(folder / f"{frame['t_ms']:09}.jpg", jpeg)
+
+
+def _save(path: Path, data: bytes) -> None:
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)

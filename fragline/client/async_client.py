@@ -1,0 +1,321 @@
+"""The API as typed coroutines: one for each route, and an iterator for each list."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, Self, cast
+
+import orjson
+
+from fragline import resources as r
+from fragline.client.recording import MediaSource
+from fragline.client.transport import Patience, Transport, path_of
+from fragline.client.upload import (
+    GIVE_UP_AFTER_S,
+    Listener,
+    Uploader,
+    UploadProgress,
+    UploadResult,
+)
+from fragline.errors import PipelineApiError, Refusal, ServerUnreachableError
+
+_LARGEST_PAGE = 200
+_RUN_ENDINGS = {f"pipeline_run.{end}" for end in ("completed", "failed", "filtered", "cancelled")}
+
+
+class AsyncClient:
+    """`token` and `host` default to `FRAGLINE_TOKEN` and `FRAGLINE_HOST`.
+
+    A request that is safe to repeat is tried again for up to `retry_for_s` when the link fails or
+    the server asks it to wait.
+    """
+
+    def __init__(
+        self, token: str | None = None, host: str | None = None, *, retry_for_s: float = 2.0
+    ) -> None:
+        self._transport = Transport(token, host)
+        self._retry_for_s = retry_for_s
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    # Pipelines
+
+    async def create_pipeline(self, name: str, definition: Mapping[str, Any]) -> r.Pipeline:
+        body = {"name": name, "definition": definition}
+        return cast(r.Pipeline, await self._post("/pipelines", body, may_repeat=False))
+
+    async def get_pipeline(self, pipeline_id: str) -> r.Pipeline:
+        return cast(r.Pipeline, await self._get(path_of("pipelines", pipeline_id)))
+
+    async def find_pipeline(self, id_or_name: str) -> r.Pipeline:
+        try:
+            return await self.get_pipeline(id_or_name)
+        except PipelineApiError as error:
+            if error.code != "pipeline_not_found":
+                raise
+        for named in (await self._get("/pipelines", name=id_or_name or " "))["data"]:
+            return cast(r.Pipeline, named)
+        message = f"No pipeline has the id or name {id_or_name!r}."
+        raise PipelineApiError(404, "pipeline_not_found", message)
+
+    async def list_pipelines(
+        self, *, include_archived: bool = False, limit: int | None = None, cursor: str | None = None
+    ) -> r.Page[r.Pipeline]:
+        query = {"include_archived": include_archived, "limit": limit, "cursor": cursor}
+        return cast(r.Page[r.Pipeline], await self._get("/pipelines", **query))
+
+    def iterate_pipelines(self, *, include_archived: bool = False) -> AsyncIterator[r.Pipeline]:
+        return self._iterate("/pipelines", include_archived=include_archived)
+
+    async def archive_pipeline(self, pipeline_id: str) -> r.Pipeline:
+        return cast(r.Pipeline, await self._post(path_of("pipelines", pipeline_id, "archive")))
+
+    async def create_pipeline_version(
+        self, pipeline_id: str, definition: Mapping[str, Any]
+    ) -> r.PipelineVersion:
+        """Or the version that already has this definition's digest."""
+        path = path_of("pipelines", pipeline_id, "versions")
+        return cast(r.PipelineVersion, await self._post(path, {"definition": definition}))
+
+    async def get_pipeline_version(self, pipeline_id: str, version: int) -> r.PipelineVersion:
+        path = path_of("pipelines", pipeline_id, "versions", version)
+        return cast(r.PipelineVersion, await self._get(path))
+
+    async def list_pipeline_versions(
+        self, pipeline_id: str, *, limit: int | None = None, cursor: str | None = None
+    ) -> r.Page[r.PipelineVersion]:
+        path = path_of("pipelines", pipeline_id, "versions")
+        return cast(r.Page[r.PipelineVersion], await self._get(path, limit=limit, cursor=cursor))
+
+    def iterate_pipeline_versions(self, pipeline_id: str) -> AsyncIterator[r.PipelineVersion]:
+        return self._iterate(path_of("pipelines", pipeline_id, "versions"))
+
+    # Runs
+
+    async def create_pipeline_run(
+        self,
+        pipeline_id: str,
+        file_id: str,
+        *,
+        version: int | None = None,
+        external_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> r.PipelineRun:
+        body = {"pipeline_id": pipeline_id, "file_id": file_id}
+        options = {"version": version, "external_id": external_id}
+        created = await self._create("/pipeline-runs", body | options, idempotency_key)
+        return cast(r.PipelineRun, created)
+
+    async def get_pipeline_run(self, run_id: str) -> r.PipelineRun:
+        return cast(r.PipelineRun, await self._get(path_of("pipeline-runs", run_id)))
+
+    async def list_pipeline_runs(
+        self, /, *, limit: int | None = None, cursor: str | None = None, **filters: str | None
+    ) -> r.Page[r.PipelineRun]:
+        """Filters: `status`, `pipeline_id`, `file_id`, `batch_id` and `external_id`."""
+        page = await self._get("/pipeline-runs", limit=limit, cursor=cursor, **filters)
+        return cast(r.Page[r.PipelineRun], page)
+
+    def iterate_pipeline_runs(self, /, **filters: str | None) -> AsyncIterator[r.PipelineRun]:
+        return self._iterate("/pipeline-runs", **filters)
+
+    async def cancel_pipeline_run(self, run_id: str) -> r.PipelineRun:
+        return cast(r.PipelineRun, await self._post(path_of("pipeline-runs", run_id, "cancel")))
+
+    async def retry_pipeline_run(self, run_id: str) -> r.PipelineRun:
+        path = path_of("pipeline-runs", run_id, "retry")
+        return cast(r.PipelineRun, await self._post(path, may_repeat=False))
+
+    async def watch_pipeline_run(
+        self, run_id: str, *, after: int = 0, give_up_after_s: float = GIVE_UP_AFTER_S
+    ) -> AsyncIterator[r.RunEvent]:
+        """Each event once and in order, over broken connections, until the run has ended."""
+        await self.get_pipeline_run(run_id)  # a wrong address or id fails now, not after retries
+        path, patience = path_of("pipeline-runs", run_id, "events"), Patience(give_up_after_s)
+        while True:
+            topic = ""
+            try:
+                position = {"Last-Event-ID": str(after)}
+                async with self._transport.open("GET", path, headers=position) as response:
+                    if response.status == 204:
+                        return
+                    patience.renew()
+                    async for line in response.content:
+                        if line.startswith(b"data:") and line.endswith(b"\n"):
+                            event: r.RunEvent = orjson.loads(line.removeprefix(b"data:"))
+                            after, topic = event["sequence"], event["topic"]
+                            yield event
+            except (ServerUnreachableError, PipelineApiError) as trouble:
+                await patience.wait_or_raise(trouble)
+            else:
+                if topic in _RUN_ENDINGS:
+                    return
+                await asyncio.sleep(0.5)  # the server is stopping
+
+    async def wait_for_pipeline_run(self, run_id: str) -> r.PipelineRun:
+        async for _ in self.watch_pipeline_run(run_id):
+            pass
+        return await self.get_pipeline_run(run_id)
+
+    # Results
+
+    async def get_pipeline_run_outputs(
+        self, run_id: str, namespace: str, *, limit: int | None = None, cursor: str | None = None
+    ) -> r.OutputPage:
+        path = path_of("pipeline-runs", run_id, "outputs", namespace)
+        return cast(r.OutputPage, await self._get(path, limit=limit, cursor=cursor))
+
+    def iterate_pipeline_run_outputs(
+        self, run_id: str, namespace: str
+    ) -> AsyncIterator[r.WindowOutput]:
+        return self._iterate(path_of("pipeline-runs", run_id, "outputs", namespace))
+
+    def iterate_pipeline_run_windows(
+        self, run_id: str, step_key: str
+    ) -> AsyncIterator[r.WindowState]:
+        return self._iterate(path_of("pipeline-runs", run_id, "windows", step_key))
+
+    def iterate_pipeline_run_frames(self, run_id: str, namespace: str) -> AsyncIterator[r.Frame]:
+        return self._iterate(path_of("pipeline-runs", run_id, "frames", namespace))
+
+    async def get_frame(self, file_id: str, step_run_id: str, t_ms: int) -> bytes:
+        """The JPEG."""
+        chunks = self._download(path_of("files", file_id, "pipeline-frames", step_run_id, t_ms))
+        return b"".join([chunk async for chunk in chunks])
+
+    async def list_file_pipeline_metadata(self, file_id: str) -> list[r.FileNamespace]:
+        path = path_of("files", file_id, "pipeline-metadata")
+        return [each async for each in self._iterate(path)]
+
+    async def get_file_pipeline_metadata(
+        self, file_id: str, namespace: str, *, limit: int | None = None, cursor: str | None = None
+    ) -> r.OutputPage:
+        path = path_of("files", file_id, "pipeline-metadata", namespace)
+        return cast(r.OutputPage, await self._get(path, limit=limit, cursor=cursor))
+
+    def iterate_file_pipeline_metadata(
+        self, file_id: str, namespace: str
+    ) -> AsyncIterator[r.WindowOutput]:
+        return self._iterate(path_of("files", file_id, "pipeline-metadata", namespace))
+
+    # Files
+
+    async def upload_fragmented(
+        self,
+        source: MediaSource,
+        *,
+        filename: str | None = None,
+        file_id: str | None = None,
+        on_created: Listener[r.File] | None = None,
+        on_progress: Listener[UploadProgress] | None = None,
+        realtime: bool = False,
+        limit_bytes_per_s: int | None = None,
+        give_up_after_s: float = GIVE_UP_AFTER_S,
+    ) -> UploadResult:
+        """Send an MP4 or MOV as verified fragments, and seal it. `file_id` resumes an upload.
+
+        `on_created` is called before any media is sent, also on resuming: start runs there.
+        """
+        uploader = Uploader(self, self._transport, on_progress, limit_bytes_per_s, give_up_after_s)
+        return await uploader.upload(source, filename, file_id, on_created, realtime)
+
+    async def create_fragmented_file(
+        self, filename: str, *, idempotency_key: str | None = None
+    ) -> r.File:
+        created = await self._create("/files/fragmented", {"filename": filename}, idempotency_key)
+        return cast(r.File, created)
+
+    async def list_file_fragments(
+        self, file_id: str, *, limit: int | None = None, cursor: str | None = None
+    ) -> r.FragmentPage:
+        path = path_of("files", file_id, "fragments")
+        return cast(r.FragmentPage, await self._get(path, limit=limit, cursor=cursor))
+
+    def iterate_file_fragments(self, file_id: str) -> AsyncIterator[r.StoredFragment]:
+        return self._iterate(path_of("files", file_id, "fragments"))
+
+    async def seal_file(self, file_id: str, fragment_count: int) -> r.File:
+        body = {"fragment_count": fragment_count}
+        return cast(r.File, await self._post(path_of("files", file_id, "seal"), body))
+
+    async def get_file(self, file_id: str) -> r.File:
+        return cast(r.File, await self._get(path_of("files", file_id)))
+
+    async def list_files(
+        self, /, *, limit: int | None = None, cursor: str | None = None, **filters: str | None
+    ) -> r.Page[r.File]:
+        """Filter: `status`."""
+        page = await self._get("/files", limit=limit, cursor=cursor, **filters)
+        return cast(r.Page[r.File], page)
+
+    def iterate_files(self, /, **filters: str | None) -> AsyncIterator[r.File]:
+        return self._iterate("/files", **filters)
+
+    async def delete_file(self, file_id: str) -> r.File:
+        return cast(r.File, await self._post(path_of("files", file_id, "delete")))
+
+    async def get_file_index(self, file_id: str) -> dict[str, Any]:
+        return cast(dict[str, Any], await self._get(path_of("files", file_id, "index")))
+
+    def download_content(self, file_id: str) -> AsyncIterator[bytes]:
+        return self._download(path_of("files", file_id, "content"))
+
+    def download_track(self, file_id: str, track_id: int) -> AsyncIterator[bytes]:
+        return self._download(path_of("files", file_id, "tracks", track_id))
+
+    def download_clip(
+        self, file_id: str, start_ms: int = 0, end_ms: int | None = None
+    ) -> AsyncIterator[bytes]:
+        return self._download(path_of("files", file_id, "clip"), start_ms=start_ms, end_ms=end_ms)
+
+    async def create_url_token(self, file_id: str) -> r.UrlToken:
+        url = "/api/v1" + path_of("files", file_id)
+        return cast(r.UrlToken, await self._post("/url-token", {"url": url}))
+
+    async def _get(self, path: str, **query: object) -> Any:
+        patience = Patience(self._retry_for_s)
+        return await patience.until_done(lambda: self._transport.call("GET", path, query))
+
+    async def _post(
+        self,
+        path: str,
+        body: Mapping[str, object] | None = None,
+        may_repeat: bool = True,
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
+        given = {name: value for name, value in (body or {}).items() if value is not None}
+        try:
+            data = orjson.dumps(given)
+        except orjson.JSONEncodeError as error:
+            raise Refusal("invalid_request", f"The request is not JSON: {error}.") from None
+        headers = {"Content-Type": "application/json", **(headers or {})}
+        patience = Patience(self._retry_for_s if may_repeat else 0)
+        return await patience.until_done(
+            lambda: self._transport.call("POST", path, headers=headers, body=data)
+        )
+
+    async def _create(self, path: str, body: Mapping[str, object], key: str | None) -> Any:
+        if key is not None and not key.isprintable():
+            raise Refusal("invalid_request", "An idempotency key is one line of text.")
+        return await self._post(path, body, headers={"Idempotency-Key": key or str(uuid.uuid4())})
+
+    async def _iterate(self, path: str, **query: object) -> AsyncIterator[Any]:
+        cursor = None
+        while True:
+            page = await self._get(path, limit=_LARGEST_PAGE, cursor=cursor, **query)
+            for item in page["outputs" if "outputs" in page else "data"]:
+                yield item
+            if (cursor := page["next_cursor"]) is None:
+                return
+
+    async def _download(self, path: str, **query: object) -> AsyncIterator[bytes]:
+        async with self._transport.open("GET", path, query) as response:
+            async for chunk in response.content.iter_any():
+                yield chunk

@@ -1,0 +1,168 @@
+"""The same client for code without an event loop. It keeps one in a thread of its own."""
+
+import asyncio
+import threading
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from fragline.client.async_client import AsyncClient
+from fragline.client.recording import MediaSource
+from fragline.client.upload import GIVE_UP_AFTER_S, UploadProgress, UploadResult
+from fragline.errors import FraglineError
+from fragline.resources import File
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _call(
+    method: Callable[Concatenate[AsyncClient, P], Awaitable[T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @wraps(method)
+    def blocking(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._wait_for(lambda: method(self._inner, *args, **kwargs))
+
+    return blocking
+
+
+def _iterate(
+    method: Callable[Concatenate[AsyncClient, P], AsyncIterator[T]],
+) -> Callable[Concatenate["Client", P], Iterator[T]]:
+    @wraps(method)
+    def blocking(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        items = method(self._inner, *args, **kwargs)
+        while True:
+            try:
+                yield self._wait_for(items.__anext__)
+            except StopAsyncIteration:
+                return
+
+    return blocking
+
+
+def _off_the_loop(
+    listener: Callable[[T], object] | None,
+) -> Callable[[T], Coroutine[Any, Any, object]] | None:
+    """So that a listener can call the client."""
+    return listener and (lambda value: asyncio.to_thread(listener, value))
+
+
+async def _serve(inner: AsyncClient, closing: asyncio.Event) -> None:
+    async with inner:
+        await closing.wait()
+
+
+def _stop(
+    loop: asyncio.AbstractEventLoop, closing: asyncio.Event, thread: threading.Thread
+) -> None:
+    loop.call_soon_threadsafe(closing.set)
+    if thread is not threading.current_thread():
+        thread.join()
+
+
+class Client:
+    """Every method of `AsyncClient`, blocking. Threads may share one."""
+
+    def __init__(
+        self, token: str | None = None, host: str | None = None, *, retry_for_s: float = 2.0
+    ) -> None:
+        self._inner = inner = AsyncClient(token, host, retry_for_s=retry_for_s)
+        self._loop = loop = asyncio.new_event_loop()
+        closing = asyncio.Event()
+
+        def run_loop() -> None:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                runner.run(_serve(inner, closing))
+
+        thread = threading.Thread(target=run_loop, name="fragline-client", daemon=True)
+        thread.start()
+        self._stop = weakref.finalize(self, _stop, loop, closing, thread)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._stop()
+
+    def _wait_for(self, start: Callable[[], Awaitable[T]]) -> T:
+        async def work() -> T:
+            return await start()
+
+        if not self._stop.alive:
+            raise FraglineError("The client is closed.")
+        future = asyncio.run_coroutine_threadsafe(work(), self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # after Ctrl-C
+
+    def upload_fragmented(
+        self,
+        source: MediaSource,
+        *,
+        filename: str | None = None,
+        file_id: str | None = None,
+        on_created: Callable[[File], object] | None = None,
+        on_progress: Callable[[UploadProgress], object] | None = None,
+        realtime: bool = False,
+        limit_bytes_per_s: int | None = None,
+        give_up_after_s: float = GIVE_UP_AFTER_S,
+    ) -> UploadResult:
+        """As `AsyncClient.upload_fragmented`. Listeners run one at a time, in another thread."""
+        return self._wait_for(
+            lambda: self._inner.upload_fragmented(
+                source,
+                filename=filename,
+                file_id=file_id,
+                on_created=_off_the_loop(on_created),
+                on_progress=_off_the_loop(on_progress),
+                realtime=realtime,
+                limit_bytes_per_s=limit_bytes_per_s,
+                give_up_after_s=give_up_after_s,
+            )
+        )
+
+    create_pipeline = _call(AsyncClient.create_pipeline)
+    get_pipeline = _call(AsyncClient.get_pipeline)
+    find_pipeline = _call(AsyncClient.find_pipeline)
+    list_pipelines = _call(AsyncClient.list_pipelines)
+    iterate_pipelines = _iterate(AsyncClient.iterate_pipelines)
+    archive_pipeline = _call(AsyncClient.archive_pipeline)
+    create_pipeline_version = _call(AsyncClient.create_pipeline_version)
+    get_pipeline_version = _call(AsyncClient.get_pipeline_version)
+    list_pipeline_versions = _call(AsyncClient.list_pipeline_versions)
+    iterate_pipeline_versions = _iterate(AsyncClient.iterate_pipeline_versions)
+    create_pipeline_run = _call(AsyncClient.create_pipeline_run)
+    get_pipeline_run = _call(AsyncClient.get_pipeline_run)
+    list_pipeline_runs = _call(AsyncClient.list_pipeline_runs)
+    iterate_pipeline_runs = _iterate(AsyncClient.iterate_pipeline_runs)
+    cancel_pipeline_run = _call(AsyncClient.cancel_pipeline_run)
+    retry_pipeline_run = _call(AsyncClient.retry_pipeline_run)
+    watch_pipeline_run = _iterate(AsyncClient.watch_pipeline_run)
+    wait_for_pipeline_run = _call(AsyncClient.wait_for_pipeline_run)
+    get_pipeline_run_outputs = _call(AsyncClient.get_pipeline_run_outputs)
+    iterate_pipeline_run_outputs = _iterate(AsyncClient.iterate_pipeline_run_outputs)
+    iterate_pipeline_run_windows = _iterate(AsyncClient.iterate_pipeline_run_windows)
+    iterate_pipeline_run_frames = _iterate(AsyncClient.iterate_pipeline_run_frames)
+    get_frame = _call(AsyncClient.get_frame)
+    list_file_pipeline_metadata = _call(AsyncClient.list_file_pipeline_metadata)
+    get_file_pipeline_metadata = _call(AsyncClient.get_file_pipeline_metadata)
+    iterate_file_pipeline_metadata = _iterate(AsyncClient.iterate_file_pipeline_metadata)
+    create_fragmented_file = _call(AsyncClient.create_fragmented_file)
+    list_file_fragments = _call(AsyncClient.list_file_fragments)
+    iterate_file_fragments = _iterate(AsyncClient.iterate_file_fragments)
+    seal_file = _call(AsyncClient.seal_file)
+    get_file = _call(AsyncClient.get_file)
+    list_files = _call(AsyncClient.list_files)
+    iterate_files = _iterate(AsyncClient.iterate_files)
+    delete_file = _call(AsyncClient.delete_file)
+    get_file_index = _call(AsyncClient.get_file_index)
+    download_content = _iterate(AsyncClient.download_content)
+    download_track = _iterate(AsyncClient.download_track)
+    download_clip = _iterate(AsyncClient.download_clip)
+    create_url_token = _call(AsyncClient.create_url_token)

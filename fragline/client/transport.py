@@ -1,0 +1,161 @@
+"""HTTP for the client: authentication, errors, and patience with a bad link."""
+
+import asyncio
+import os
+import random
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from fragline.errors import FraglineError, PipelineApiError, ServerUnreachableError
+
+T = TypeVar("T")
+Trouble = ServerUnreachableError | PipelineApiError
+
+DEFAULT_HOST = "http://127.0.0.1:8420"
+SILENCE_LIMIT_S = 60.0
+
+_PASSING_STATUSES = frozenset((408, 429, 502, 503, 504))
+_FIRST_PAUSE_S = 0.1
+_LONGEST_PAUSE_S = 5.0
+
+
+class Patience:
+    """Decides whether, and when, to try again. The pause doubles, with jitter."""
+
+    def __init__(self, limit_s: float, on_retry: Callable[[Trouble], None] | None = None) -> None:
+        self._limit_s = limit_s
+        self._on_retry = on_retry
+        self.renew()
+
+    def renew(self) -> None:
+        self._failing_since_s: float | None = None
+        self._pause_s = _FIRST_PAUSE_S
+
+    async def wait_or_raise(self, trouble: Trouble) -> None:
+        pause_s = self._pause_s * random.uniform(0.5, 1)
+        if isinstance(trouble, PipelineApiError):
+            if trouble.status not in _PASSING_STATUSES and trouble.code != "digest_mismatch":
+                raise trouble
+            pause_s = max(pause_s, trouble.retry_after_s or 0)
+        self._failing_since_s = self._failing_since_s or time.monotonic()
+        if time.monotonic() + pause_s - self._failing_since_s > self._limit_s:
+            raise trouble
+        if self._on_retry:
+            self._on_retry(trouble)
+        self._pause_s = min(self._pause_s * 2, _LONGEST_PAUSE_S)
+        await asyncio.sleep(pause_s)
+
+    async def until_done(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        self.renew()
+        while True:
+            try:
+                return await attempt()
+            except (ServerUnreachableError, PipelineApiError) as trouble:
+                await self.wait_or_raise(trouble)
+
+
+def path_of(*parts: str | int) -> str:
+    """Each part stays one segment, whatever it holds."""
+    escaped = (quote(str(part), safe="", errors="replace") for part in parts)
+    return "/" + "/".join(part.replace(".", "%2E") or "%20" for part in escaped)
+
+
+class Transport:
+    def __init__(self, token: str | None, host: str | None) -> None:
+        self._token = (token or os.environ.get("FRAGLINE_TOKEN", "")).strip()
+        self._host = _host_url((host or os.environ.get("FRAGLINE_HOST") or DEFAULT_HOST).strip())
+        if not self._token:
+            raise FraglineError("Set FRAGLINE_TOKEN to a key. 'fragline keys create' makes one.")
+        if not (self._token.isascii() and self._token.isprintable()):
+            raise FraglineError("FRAGLINE_TOKEN is not a key, which looks like ef_ID_SECRET.")
+        self._session: aiohttp.ClientSession | None = None
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, object] | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | AsyncIterator[bytes] | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """One attempt, whose answer is a success."""
+        self._session = self._session or self._new_session()
+        given = {name: str(value) for name, value in (query or {}).items() if value is not None}
+        url = URL(f"{self._host}/api/v1{path}", encoded=True).with_query(given)
+        try:
+            async with self._session.request(
+                method, url, headers=headers, data=body, allow_redirects=False
+            ) as response:
+                if response.status >= 300:
+                    raise _error_of(response, await response.read())
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise self.unreachable(error) from error
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, object] | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | AsyncIterator[bytes] | None = None,
+    ) -> Any:
+        async with self.open(method, path, query, headers, body) as response:
+            try:
+                return orjson.loads(await response.read())
+            except orjson.JSONDecodeError:
+                # Such as the sign-in page of a depot's Wi-Fi, which may go away.
+                message = f"What answers at {self._host} is not Fragline. Check FRAGLINE_HOST."
+                raise ServerUnreachableError(message) from None
+
+    def unreachable(self, error: Exception) -> ServerUnreachableError:
+        if isinstance(error, aiohttp.ClientConnectorError):
+            is_refused = isinstance(error.os_error, ConnectionRefusedError)
+            cause = "nothing listens there" if is_refused else str(error.os_error)
+            advice = "Start it with 'fragline serve', or set FRAGLINE_HOST."
+            return ServerUnreachableError(f"Cannot reach {self._host}: {cause}. {advice}")
+        cause = "went silent" if isinstance(error, TimeoutError) else "broke"
+        return ServerUnreachableError(f"The connection to {self._host} {cause}.")
+
+    def _new_session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {self._token}"},
+            # No limit on the whole: on a slow link, a request that still moves is not failing.
+            timeout=aiohttp.ClientTimeout(sock_connect=15, sock_read=SILENCE_LIMIT_S),
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+
+def _host_url(host: str) -> str:
+    with suppress(ValueError):
+        url = URL(host if "://" in host else f"http://{host}")
+        if url.scheme in ("http", "https") and url.host and not (url.user or url.query):
+            return str(url).rstrip("/").removesuffix("/api/v1")
+    raise FraglineError(f"FRAGLINE_HOST must look like {DEFAULT_HOST}.")
+
+
+def _error_of(response: aiohttp.ClientResponse, body: bytes) -> PipelineApiError:
+    retry_after = response.headers.get("Retry-After", "")
+    retry_after_s = float(retry_after) if retry_after.isascii() and retry_after.isdigit() else None
+    try:
+        error = orjson.loads(body)
+        details = (error["message"], error.get("issues", ()), error.get("file_ids", ()))
+        return PipelineApiError(response.status, error["error"], *details, retry_after_s)
+    except (orjson.JSONDecodeError, KeyError, TypeError):  # a proxy's own page
+        message = f"{response.url.origin()} answered {response.status} {response.reason}."
+        code = f"http_{response.status}"
+        return PipelineApiError(response.status, code, message, retry_after_s=retry_after_s)

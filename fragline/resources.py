@@ -1,0 +1,199 @@
+"""The JSON that the API returns. The server is checked against these types, as clients can be."""
+
+from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
+
+from fragline.outputs import Output
+
+T = TypeVar("T")
+
+FileStatus = Literal[
+    "created", "uploading", "receiving", "processing", "ready", "failed", "deleted"
+]
+RunStatus = Literal["pending", "running", "succeeded", "failed", "filtered", "cancelled"]
+StepStatus = Literal[
+    "pending",
+    "ready",
+    "running",
+    "waiting_external",
+    "waiting_review",
+    "succeeded",
+    "failed",
+    "skipped",
+    "cancelled",
+]
+
+
+class Page(TypedDict, Generic[T]):
+    data: list[T]
+    next_cursor: str | None
+
+
+class Failure(TypedDict):
+    code: str
+    message: str
+
+
+class RunFailure(Failure):
+    step_key: str | None
+
+
+class PipelineVersion(TypedDict):
+    version: int
+    digest: str
+    definition: dict[str, Any]
+    created_at: str
+
+
+class Pipeline(TypedDict):
+    id: str
+    name: str
+    archived_at: str | None
+    created_at: str
+    latest_version: PipelineVersion
+
+
+class RunStep(TypedDict):
+    id: str
+    step_key: str
+    namespace: str
+    type: str
+    status: StepStatus
+    attempt: int
+    watermark_ms: int
+    error: Failure | None
+    ready_at: str | None
+    started_at: str | None
+    completed_at: str | None
+    deadline_at: str | None
+
+
+class PipelineRun(TypedDict):
+    id: str
+    status: RunStatus
+    pipeline_id: str
+    pipeline_version: int
+    file_id: str
+    batch_id: str | None
+    external_id: str | None
+    error: RunFailure | None
+    cancel_requested_at: str | None
+    created_at: str
+    started_at: str | None
+    completed_at: str | None
+    steps: list[RunStep]
+
+
+class Window(TypedDict):
+    index: int
+    start_ms: int
+    end_ms: int
+    overlap_ms: int
+
+
+class WindowState(TypedDict):
+    window: Window | None
+    status: StepStatus
+    attempt: int
+    error: Failure | None
+
+
+class WindowOutput(TypedDict):
+    window: Window | None
+    output: Output
+
+
+class OutputPage(TypedDict):
+    outputs: list[WindowOutput]
+    next_cursor: str | None
+
+
+class Frame(TypedDict):
+    t_ms: int
+    pts_ms: int
+    url: str
+
+
+class RunEvent(TypedDict):
+    topic: str
+    sequence: int
+    at: str
+    run_id: str
+    pipeline_id: str
+    file_id: str
+    external_id: str | None
+    status: str
+    error: NotRequired[Failure | None]
+    step_run_id: NotRequired[str]
+    step_key: NotRequired[str]
+    namespace: NotRequired[str]
+    attempt: NotRequired[int]
+    watermark_ms: NotRequired[int]
+    window: NotRequired[Window | None]
+    delay_ms: NotRequired[int]
+
+
+class FileTrack(TypedDict):
+    track_id: int
+    type: Literal["video", "audio", "caption", "data"]
+    codec: str
+    duration_ms: int | None
+    width: NotRequired[int]
+    height: NotRequired[int]
+    rotation: NotRequired[int]
+    sample_rate: NotRequired[int]
+    channels: NotRequired[int]
+
+
+class FileWarning(TypedDict):
+    code: str
+    message: str
+    count: int
+
+
+class File(TypedDict):
+    id: str
+    filename: str
+    type: str
+    status: FileStatus
+    byte_size: int
+    fragment_count: int
+    watermark_ms: int
+    duration_ms: int | None
+    tracks: list[FileTrack]
+    warnings: list[FileWarning]
+    error: Failure | None
+    created_at: str
+
+
+class FileNamespace(TypedDict):
+    namespace: str
+    run_id: str
+    step_run_id: str
+    step_key: str
+    type: str
+    status: StepStatus
+
+
+class StoredFragment(TypedDict):
+    index: int
+    byte_size: int
+    sha256: str
+
+
+class FragmentPage(Page[StoredFragment]):
+    init_sha256: str | None
+    next_fragment: int
+
+
+class FragmentReceipt(TypedDict):
+    next_fragment: int
+    watermark_ms: int
+
+
+class UrlToken(TypedDict):
+    token: str
+    expires_at: str
+
+
+def is_pipeline_run_terminal(run: PipelineRun) -> bool:
+    return run["status"] not in ("pending", "running")
