@@ -1,0 +1,105 @@
+import re
+
+import pytest
+
+from api.app import ROUTES
+from api.call import API_PREFIX
+from store.keys import create_key, revoke_key
+from tests.support.api import digest_header, segment
+from tests.support.media import clip
+
+NOBODY = "00000000-0000-4000-8000-000000000000"
+BODIES = {
+    "seal": {"fragment_count": 1},
+    "versions": {"definition": {"steps": {"a": {"type": "probe"}}}},
+}
+
+
+@pytest.fixture
+async def names(api):
+    """A real value for each part of a path."""
+    file_id = await api.upload(clip(2))
+    run = await api.succeeded(await api.start({"frames": segment("sample_frames")}, file_id))
+    ids = {"file_id": file_id, "run_id": run["id"], "pipeline_id": run["pipeline_id"]}
+    parts = {"namespace": "frames", "step_key": "frames", "frame_id": run["steps"][0]["id"]}
+    return ids | parts | {"version": 1, "track": 1, "index": 0, "t_ms": 0}
+
+
+async def call(api, route, names):
+    path = route.path.removeprefix(API_PREFIX).format_map(names)
+    body = BODIES.get(path.rsplit("/", 1)[1]) if route.method == "POST" else None
+    return await api.send(route.method, path, digest_header(b""), json=body)
+
+
+async def test_every_route_needs_a_valid_key(api, store, names):
+    _, revoked = await store.database.write(create_key, "default", "lost")
+    await store.database.write(revoke_key, revoked)
+    wrong_secret = api.key[:-1] + "01"[api.key.endswith("0")]
+    for key in (None, "nonsense", wrong_secret, revoked):
+        for route in ROUTES:
+            assert (await call(api.using(key), route, names)).refusal == (401, "unauthorized")
+
+
+async def test_another_organization_sees_nothing(api, stranger, names):
+    for route in ROUTES:
+        if thing := re.search(r"\{(\w+)_id\}", route.path):
+            assert (await call(stranger, route, names)).refusal == (404, f"{thing[1]}_not_found")
+    for path in ("/files", "/pipelines", "/pipeline-runs"):
+        assert (len(await api.every(path)), await stranger.every(path)) == (1, [])
+    theirs = await stranger.new_pipeline({"a": {"type": "probe"}})
+    run = await stranger.post(
+        "/pipeline-runs", {"pipeline_id": theirs, "file_id": names["file_id"]}
+    )
+    token = await stranger.post("/url-token", {"url": f"/api/v1/files/{names['file_id']}/content"})
+    assert run.refusal == token.refusal == (404, "file_not_found")
+
+
+async def test_nonsense_in_a_path_is_never_a_server_error(api, names):
+    for nonsense in (NOBODY, "%00", "9" * 40, "..%2F..", "%FF", "-1"):
+        for route in ROUTES:
+            for part in re.findall(r"\{(\w+)\}", route.path):
+                reply = await call(api, route, names | {part: nonsense})
+                assert reply.refusal[0] in (404, 422), (route.path, part, nonsense)
+
+
+async def test_a_media_token_reads_its_own_files_media_and_nothing_else(api, names):
+    url = f"https://video.example.com/api/v1/files/{names['file_id']}/content"
+    token = (await api.post("/url-token", {"url": url})).ok()["token"]
+    other = names | {"file_id": await api.upload(clip(2))}
+    for route in ROUTES:
+        own = await call(api.using(token), route, names)
+        assert own.status == (200 if route.takes_media_token else 403), route.path
+        assert (await call(api.using(token), route, other)).refusal == (403, "forbidden")
+    assert all(route.method == "GET" for route in ROUTES if route.takes_media_token)
+
+
+async def test_a_media_token_ends_with_its_hour_its_key_or_its_file(api, store, monkeypatch):
+    file_id = await api.upload(clip(2))
+    path = f"/files/{file_id}/content"
+    _, key = await store.database.write(create_key, "default", "other holder")
+    token, orphan = [
+        (await api.using(maker).post("/url-token", {"url": path})).ok()["token"]
+        for maker in (api.key, key)
+    ]
+
+    async def status_with(token):
+        return (await api.using(None).get(path, media_token=token)).status
+
+    assert [await status_with(each) for each in (token, orphan, api.key)] == [200, 200, 401]
+    assert await status_with(re.sub(r"_\d{13}_", "_9999999999999_", token)) == 401
+    await store.database.write(revoke_key, key)
+    assert await status_with(orphan) == 401
+    with monkeypatch.context() as later:
+        in_an_hour_ms = store.database.clock() + 3_600_000
+        later.setattr(store.database, "clock", lambda: in_an_hour_ms)
+        assert await status_with(token) == 401
+    (await api.post(f"/files/{file_id}/delete")).ok()
+    assert await status_with(token) == 404
+
+
+async def test_health_needs_no_key_and_unknown_routes_answer_in_json(api):
+    anyone = api.using(None)
+    assert (await anyone.get(f"{api.url}/healthz")).ok() == {"status": "ok"}
+    assert (await anyone.get(f"{api.url}/readyz")).ok()["missing"] == []
+    assert (await api.get("/nothing")).refusal == (404, "route_not_found")
+    assert (await api.send("DELETE", "/pipelines")).refusal == (405, "method_not_allowed")
