@@ -50,5 +50,6 @@ def _unnamed(reader: Reader, file_id: str, keys: set[str]) -> list[str]:
     if find_file(reader, file_id) is None:
         return []
     of_fragments = select(fragments.c.blob_key).filter_by(file_id=file_id)
-    of_frames = select(frames.c.blob_key).join(steps).join(runs).where(runs.c.file_id == file_id)
+    of_frames = select(frames.c.blob_key).select_from(frames.join(steps).join(runs))
+    of_frames = of_frames.where(runs.c.file_id == file_id)
     return sorted(keys - {row.blob_key for row in reader.all(of_fragments.union(of_frames))})

@@ -67,7 +67,8 @@ async def api(store, settings, roles, aiohttp_client, caplog):
 
 
 @pytest.fixture
-async def deployment(environment, tmp_path):
+async def deployment(environment, tmp_path, monkeypatch):
     """`fragline serve` in real processes."""
+    monkeypatch.setenv("FRAGLINE_LEASE_MS", "4000")
     async with Deployment(tmp_path) as started:
         yield started

@@ -86,8 +86,8 @@ class Api:
     async def post(self, path, body=None, headers=None):
         return await self.send("POST", path, headers, json=body)
 
-    async def put(self, path, body):
-        return await self.send("PUT", path, digest_header(body), data=body)
+    async def put(self, path, body, chunks=None):
+        return await self.send("PUT", path, digest_header(body), data=chunks or body)
 
     async def read(self, path, **query):
         return (await self.get(path, **query)).ok()
@@ -164,6 +164,19 @@ class Api:
 
     async def windows(self, run_id, step_key):
         return await self.every(f"/pipeline-runs/{run_id}/windows/{step_key}")
+
+    async def has_each_window_once(self, run_id, counts):
+        """By step key, in the outputs, the states and the history of a run that has ended."""
+        finished = [
+            e for e in await self.events(run_id) if e["topic"].startswith("pipeline_window")
+        ]
+        for key, count in counts.items():
+            told = sorted(
+                event["window"]["index"] for event in finished if event["step_key"] == key
+            )
+            assert told == [*range(count)]
+            for listed in (await self.outputs(run_id, key), await self.windows(run_id, key)):
+                assert [each["window"]["index"] for each in listed] == told
 
     async def frames(self, run_id, namespace):
         """Each frame's `t_ms`, `pts_ms` and JPEG."""

@@ -76,18 +76,24 @@ class Server:
 
     async def start(self):
         self._log_path.touch()
-        earlier = len(self.log)
+        self._earlier_length = len(self.log)
         with self._log_path.open("a") as log:
             arguments = ("serve", "--port", str(self.port), "--role", self.roles)
             self.process = await asyncio.create_subprocess_exec(
                 *COMMAND, *arguments, stdout=log, stderr=log
             )
+        self.port = int((await self.has_logged(r"Listening on http://127.0.0.1:(\d+)"))[1])
 
-        async def listening():
-            assert self.process.returncode is None, self.log
-            return re.search(r"Listening on http://127.0.0.1:(\d+)", self.log[earlier:])
+    async def has_logged(self, pattern):
+        """Since it was last started."""
 
-        self.port = int((await until(listening, 120))[1])
+        async def look():
+            has_ended = self.process.returncode is not None
+            found = re.search(pattern, self.log[self._earlier_length :])
+            assert found or not has_ended, self.log
+            return found
+
+        return await until(look, 120)
 
     async def stop(self, how=signal.SIGTERM):
         if self.process and self.process.returncode is None:

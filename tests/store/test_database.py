@@ -1,0 +1,81 @@
+import asyncio
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import func, select, text
+
+from api.backends import make_database
+from store import tables
+from store.errors import SetupError
+from store.files import create_file, load_file, lock_file
+from store.keys import create_first_key, create_key
+
+
+@pytest.fixture
+def database(store):
+    return store.database
+
+
+@pytest.fixture
+async def file_id(database):
+    key, _ = await database.write(create_key, "default", "tests")
+    return (await database.write(create_file, key.org_id, "a.mp4", None))[0].id
+
+
+def count_up(tx, file_id):
+    tx.update(tables.files, file_id, byte_size=lock_file(tx, file_id).byte_size + 1)
+
+
+async def test_migrations_build_exactly_the_tables(database):
+    def differences(tx):
+        return compare_metadata(MigrationContext.configure(tx.connection), tables.metadata)
+
+    assert await database.write(differences) == []
+
+
+async def test_writers_in_several_processes_lose_no_update(database, settings, file_id):
+    other = make_database(settings)
+    await other.open()
+    await asyncio.gather(*(each.write(count_up, file_id) for each in [database, other] * 50))
+    await other.close()
+    assert (await database.read(load_file, file_id)).byte_size == 100
+
+
+async def test_a_failed_write_leaves_nothing_and_spares_its_neighbours(database, file_id):
+    def fail(tx):
+        count_up(tx, file_id)
+        tx.emit("runs", file_id)
+        raise KeyError
+
+    writes = [
+        database.write(count_up, file_id) if n % 2 else database.write(fail) for n in range(20)
+    ]
+    results = await asyncio.gather(*writes, return_exceptions=True)
+    assert [type(each) for each in results] == [KeyError, type(None)] * 10
+    assert (await database.read(load_file, file_id)).byte_size == 10
+    count = select(func.count()).select_from(tables.events)
+    assert await database.read(lambda reader: reader.value(count)) == 0
+
+
+async def test_a_commit_wakes_those_who_watch(database):
+    with database.signals.watch("a") as woken, database.signals.watch("b") as other:
+        await database.write(lambda tx: tx.wakes.add("a"))
+        await woken.event.wait()
+        assert not other.event.is_set()
+
+
+async def test_processes_that_start_together_migrate_once_and_make_one_key(settings):
+    databases = [make_database(settings) for _ in range(4)]
+    await asyncio.gather(*(each.open() for each in databases))
+    keys = await asyncio.gather(*(each.write(create_first_key) for each in databases))
+    await asyncio.gather(*(each.close() for each in databases))
+    assert len([key for key in keys if key]) == 1
+
+
+async def test_a_database_from_a_newer_release_is_refused(database, settings):
+    await database.write(lambda tx: tx.execute(text("UPDATE alembic_version SET version_num='9'")))
+    older = make_database(settings)
+    with pytest.raises(SetupError, match="newer Fragline"):
+        await older.open()
+    await older.close()
