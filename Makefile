@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+VIDEO ?= build/demo.mp4
+
+.PHONY: demo test lint bench constraints
+
+demo: $(VENV)/.base $(if $(filter build/demo.mp4,$(VIDEO)),build/demo.mp4)
+	$(BIN)/fragline run --realtime -- "$$VIDEO"
+export VIDEO
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.test
+	$(BIN)/python -m bench $(ARGS)
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	rm -rf build/pins
+	$(PYTHON) -m venv build/pins
+	build/pins/bin/pip install --quiet '.[test,lint]'
+	build/pins/bin/pip freeze --exclude fragline > constraints.txt
+
+build/demo.mp4: examples/make_clip.py | $(VENV)/.base
+	mkdir -p build
+	$(BIN)/python examples/make_clip.py $@
+
+$(VENV)/.base: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Fragline needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(PIP_INSTALL) -e .
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.base
+	$(PIP_INSTALL) -e '.[$*]'
+	touch $@

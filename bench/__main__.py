@@ -1,0 +1,26 @@
+"""`python -m bench [NAME ...]`"""
+
+import argparse
+import asyncio
+import os
+import platform
+from inspect import cleandoc
+
+from bench import frames, ingest, memory
+
+BENCHMARKS = {"frames": frames, "ingest": ingest, "memory": memory}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(BENCHMARKS)}")
+    names = parser.parse_args().names or BENCHMARKS
+    if unknown := set(names) - BENCHMARKS.keys():
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    for name in names:
+        print(f"\n== {name}\n{cleandoc(BENCHMARKS[name].__doc__ or '')}\n", flush=True)
+        asyncio.run(BENCHMARKS[name].measure())
+
+
+main()

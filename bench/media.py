@@ -1,0 +1,40 @@
+"""The video that benchmarks use, made once by the ffmpeg program."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from fragline.client.recording import open_recording
+
+FOLDER = Path(__file__).resolve().parents[1] / "build" / "bench"
+LENGTH_S = 60
+FRAGMENTED = ("-movflags", "frag_keyframe+empty_moov+default_base_moof+skip_trailer", "-f", "mp4")
+
+
+def ffmpeg_command(*arguments: object) -> list[str]:
+    if not shutil.which("ffmpeg"):
+        sys.exit("The benchmarks need the ffmpeg program, as a peer and to make their video.")
+    return ["ffmpeg", "-nostdin", "-v", "error", "-y", *map(str, arguments)]
+
+
+def full_hd(keyframe_every_s: int) -> Path:
+    """1080p30 H.264 at 8 Mb/s with B-frames, and AAC. Each fragment is one GOP."""
+    path = FOLDER / f"1080p-keyframe-{keyframe_every_s}s.mp4"
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        draft, gop = path.with_suffix(".part"), 30 * keyframe_every_s
+        command = ffmpeg_command(
+            *("-f", "lavfi", "-i", "testsrc2=1920x1080:rate=30", "-f", "lavfi", "-i", "sine"),
+            *("-t", LENGTH_S, "-c:v", "libx264", "-preset", "veryfast", "-pix_fmt", "yuv420p"),
+            *("-b:v", "8M", "-g", gop, "-keyint_min", gop, "-sc_threshold", 0),
+            *("-movflags", "frag_keyframe+delay_moov+default_base_moof", "-f", "mp4", draft),
+        )
+        subprocess.run(command, check=True)
+        draft.rename(path)
+    return path
+
+
+def init_and_fragments(path: Path) -> tuple[bytes, list[bytes]]:
+    with open_recording(path) as recording:
+        return recording.init_bytes, [each.data for each in recording.pieces if each.sample_count]

@@ -1,0 +1,69 @@
+"""Servers in processes of their own, on loopback."""
+
+import asyncio
+import base64
+import hashlib
+import os
+import re
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from bench.media import FOLDER
+
+
+@dataclass
+class Server:
+    url: str
+    key: str
+    process: psutil.Process
+
+    def with_children(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)]
+
+    def cpu_s(self) -> float:
+        return sum(sum(each.cpu_times()[:4]) for each in self.with_children())
+
+
+def put_headers(key: str, body: bytes) -> dict[str, str]:
+    digest = base64.b64encode(hashlib.sha256(body).digest()).decode()
+    return {"Authorization": f"Bearer {key}", "Content-Digest": f"sha-256=:{digest}:"}
+
+
+@asynccontextmanager
+async def serving(
+    *arguments: str, variables: Mapping[str, str] | None = None
+) -> AsyncIterator[Server]:
+    """Runs `python -m ARGUMENTS` with a new data folder, which is on disk: /tmp may be memory."""
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    inherited = {name: text for name, text in os.environ.items() if "FRAGLINE_" not in name}
+    with tempfile.TemporaryDirectory(dir=FOLDER) as data, tempfile.NamedTemporaryFile() as log:
+        environment = {**inherited, "FRAGLINE_DATA": data, **(variables or {})}
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-m", *arguments, env=environment, stdout=log, stderr=log
+        )
+        try:
+            yield await _once_listening(process, Path(log.name))
+        finally:
+            if process.returncode is None:
+                process.terminate()
+            await process.wait()
+
+
+async def _once_listening(process: asyncio.subprocess.Process, log: Path) -> Server:
+    while True:
+        said = await asyncio.to_thread(log.read_text)
+        if url := re.search(r"Listening on (\S+)\s", said):
+            key = re.search(r"^ef_\w+$", said, re.M)
+            return Server(url[1], key[0] if key else "", psutil.Process(process.pid))
+        if process.returncode is not None:
+            raise RuntimeError(f"The server did not start:\n{said}")
+        await asyncio.sleep(0.05)
+
+
+FRAGLINE = ("fragline", "serve", "--port", "0")
