@@ -14,12 +14,12 @@ async def key_of(request: web.Request, services: Services, takes_media_token: bo
     scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
     bearer = bearer.strip() if scheme.lower() == "bearer" else ""
     if bearer and not bearer.startswith(tokens.PREFIX):
-        key = await database.read(authenticate, bearer)
+        key = await database.glance(authenticate, bearer)
     elif token := bearer or request.query.get("media_token"):
         grant = services.tokens.check(token, database.clock())
         if not takes_media_token or grant.file_id != request.match_info["file_id"].lower():
             raise Refusal("forbidden")
-        key = await database.read(active_key, grant.key_id)
+        key = await database.glance(active_key, grant.key_id)
     else:
         key = None
     if key is None:

@@ -12,11 +12,10 @@ from aiohttp import web
 
 def _keep(chunks: list[bytes]) -> str:
     digest = hashlib.sha256()
-    with Path(os.environ["FRAGLINE_DATA"], uuid.uuid4().hex).open("wb") as file:
-        for chunk in chunks:
-            digest.update(chunk)
-            file.write(chunk)
-        file.flush()
+    for chunk in chunks:
+        digest.update(chunk)
+    with Path(os.environ["FRAGLINE_DATA"], uuid.uuid4().hex).open("wb", buffering=0) as file:
+        os.writev(file.fileno(), chunks)
         os.fsync(file.fileno())
     return digest.hexdigest()
 

@@ -2,7 +2,7 @@
 
 Fragline: every role in one process. It authenticates, hashes, verifies, syncs and commits.
 Peer: bench/bare_server.py, which hashes and syncs in one hop to a thread.
-The sender shares the machine. Medians of 5 rounds that alternate, each on a new server.
+The sender shares the machine. Medians of 7 rounds that alternate, after one to warm each up.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from bench.media import full_hd, init_and_fragments
 from bench.servers import FRAGLINE, Server, put_headers, serving
 from fragline import AsyncClient
 
-ROUNDS = 5
+ROUNDS = 7
 UPLOADS = 8
 
 
@@ -24,12 +24,16 @@ async def measure() -> None:
     init, fragments = init_and_fragments(full_hd(keyframe_every_s=2))
     bodies = {"init": init} | {f"fragments/{n}": body for n, body in enumerate(fragments)}
     ours, theirs = [], []
-    for _ in range(ROUNDS):
-        async with serving(*FRAGLINE) as server, AsyncClient(server.key, server.url) as client:
+    async with (
+        serving(*FRAGLINE) as server,
+        serving("bench.bare_server") as peer,
+        AsyncClient(server.key, server.url) as client,
+    ):
+        for _ in range(1 + ROUNDS):
             files = [await client.create_fragmented_file("bench.mp4") for _ in range(UPLOADS)]
             ours.append(await _megabytes_per_s(server, [file["id"] for file in files], bodies))
-        async with serving("bench.bare_server") as server:
-            theirs.append(await _megabytes_per_s(server, ["file"] * UPLOADS, bodies))
+            theirs.append(await _megabytes_per_s(peer, ["file"] * UPLOADS, bodies))
+    del ours[0], theirs[0]
     ratios = ", ".join(f"{our / their:.2f}" for our, their in zip(ours, theirs, strict=True))
     print(
         f"Fragline {median(ours):.0f} MB/s, bare handler {median(theirs):.0f} MB/s: "

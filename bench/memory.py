@@ -1,7 +1,7 @@
 """Peak resident memory while 2 GB of 1080p is uploaded and a run takes a frame a second from it.
 
-The server has every role and 2 decoder processes, and is sampled every 50 ms. The sum counts
-shared libraries once for each process.
+The server has every role and 2 decoder processes, and is sampled every 50 ms. The sum of
+resident sizes counts shared libraries in each process; that of proportional sizes (PSS) does not.
 """
 
 import asyncio
@@ -18,13 +18,15 @@ UPLOAD_BYTES = 2 << 30
 async def measure() -> None:
     async with serving(*FRAGLINE, variables={"FRAGLINE_WORKERS": "2"}) as server:
         upload = asyncio.create_task(_upload(server))
-        samples_mb = []
+        samples = []
         while not (await asyncio.wait([upload], timeout=0.05))[0]:
-            samples_mb.append([each.memory_info().rss / 1e6 for each in server.with_children()])
+            sizes = [each.memory_full_info() for each in server.with_children()]
+            samples.append((sizes[0].rss, sum(s.rss for s in sizes), sum(s.pss for s in sizes)))
+    own_mb, resident_mb, proportional_mb = (max(each) / 1e6 for each in zip(*samples, strict=True))
     print(
-        f"{upload.result() / 1e9:.2f} GB uploaded. The server: {samples_mb[0][0]:.0f} MB at the "
-        f"start, {max(each[0] for each in samples_mb):.0f} MB at most; with its decoders, "
-        f"{max(map(sum, samples_mb)):.0f} MB at most"
+        f"{upload.result() / 1e9:.2f} GB uploaded. The server: {samples[0][0] / 1e6:.0f} MB at the "
+        f"start, {own_mb:.0f} MB at most. With its decoders: {proportional_mb:.0f} MB PSS, "
+        f"{resident_mb:.0f} MB resident"
     )
 
 

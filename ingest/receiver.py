@@ -45,10 +45,10 @@ class Receiver:
     async def put_fragment(
         self, org_id: str, file_id: str, number: int, sha256: str, chunks: AsyncIterator[bytes]
     ) -> Receipt:
-        file, stored = await self._database.read(_look_up, org_id, file_id, number)
+        file, stored = await self._database.glance(_look_up, org_id, file_id, number)
         if file.held_count:
             await self.append_held(org_id, file_id)
-            file, stored = await self._database.read(_look_up, org_id, file_id, number)
+            file, stored = await self._database.glance(_look_up, org_id, file_id, number)
         uploads.check_place(file, number)
         movie = await self._store.media.movie(file)
         with Body(self._spool) as body:
@@ -78,7 +78,7 @@ class Receiver:
         The request that closed the gap does this. After a crash, the next one about the file does.
         """
         while True:
-            file, held = await self._database.read(_look_up, org_id, file_id, None)
+            file, held = await self._database.glance(_look_up, org_id, file_id, None)
             if held is None or file.status != "receiving":
                 return file
             try:

@@ -36,7 +36,7 @@ class Scheduler:
         )
 
     async def handle_file(self, file_id: str) -> None:
-        await run_all(map(self.handle_run, await self._database.read(open_run_ids, file_id)))
+        await run_all(map(self.handle_run, await self._database.glance(open_run_ids, file_id)))
 
     async def handle_run(self, run_id: str) -> None:
         try:
@@ -49,7 +49,7 @@ class Scheduler:
             await self._database.write(abandon_run, run_id)
 
     async def handle_due(self) -> None:
-        run_ids = await self._database.read(_due_runs, self._database.clock())
+        run_ids = await self._database.glance(_due_runs, self._database.clock())
         await run_all(map(self.handle_run, run_ids))
 
     async def _consume(self) -> None:

@@ -39,7 +39,10 @@ _DUE_SHAPES = (
     )
 )
 _DUE_SHAPES_OF_FILE = _DUE_SHAPES.where(files.c.id == bindparam("file_id"))
-_STATUS = select(files.c.status).where(files.c.id == bindparam("file_id"))
+_SEALED = select(files.c.id).where(files.c.status == "processing")
+_HAS_WORK = select(
+    _DUE_SHAPES_OF_FILE.exists() | _SEALED.where(files.c.id == bindparam("file_id")).exists()
+)
 _BOUNDARIES = (
     select(boundaries.c.time_ms)
     .where(
@@ -65,8 +68,9 @@ async def catch_up(store: Store) -> None:
 
 async def handle_file(database: Database, file_id: str) -> None:
     try:
-        while await database.write(advance_file, file_id):
-            pass
+        has_work = await database.glance(_has_work, file_id)
+        while has_work:
+            has_work = await database.write(advance_file, file_id)
     except StoreUnavailableError:
         raise
     except Exception:
@@ -75,11 +79,13 @@ async def handle_file(database: Database, file_id: str) -> None:
         await database.write(fail_file, file_id, "internal_error", message)
 
 
+def _has_work(reader: Reader, file_id: str) -> bool:
+    """Most fragments complete no window, and then the file's lock is left to its upload."""
+    return bool(reader.value(_HAS_WORK, file_id=file_id))
+
+
 def advance_file(tx: Transaction, file_id: str) -> bool:
     """Cut some of the windows that are due, and say whether there may be more."""
-    is_due = tx.first(_DUE_SHAPES_OF_FILE, file_id=file_id)
-    if not is_due and tx.value(_STATUS, file_id=file_id) != "processing":
-        return False
     file, room = lock_file(tx, file_id), WINDOWS_PER_TRANSACTION
     for shape in tx.all(_DUE_SHAPES_OF_FILE, file_id=file_id):
         room -= _cut(tx, file, shape, room)
@@ -136,5 +142,4 @@ def _boundaries(reader: Reader, file_id: str, from_ms: int) -> Iterator[int]:
 
 def _files_behind(reader: Reader) -> list[str]:
     with_due_shapes = _DUE_SHAPES.with_only_columns(window_shapes.c.file_id)
-    sealed = select(files.c.id).where(files.c.status == "processing")
-    return [row[0] for row in reader.all(with_due_shapes.union(sealed))]
+    return [row[0] for row in reader.all(with_due_shapes.union(_SEALED))]

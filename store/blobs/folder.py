@@ -1,6 +1,7 @@
 """Blobs in a folder, with a subfolder for each file."""
 
 import asyncio
+import errno
 import os
 import shutil
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -12,6 +13,8 @@ from store.blobs.base import Blobs, BlobSource, ListedBlob
 from store.errors import BlobMissingError, SetupError, StoreUnavailableError
 
 T = TypeVar("T")
+
+_PIECES_PER_WRITE = 1024  # IOV_MAX
 
 
 class FolderBlobs(Blobs):
@@ -93,7 +96,7 @@ def _write(path: Path, source: BlobSource) -> None:
     try:
         with path.open("xb") as blob:
             if isinstance(source, list):
-                blob.writelines(source)
+                _write_pieces(blob.fileno(), source)
             else:
                 source.seek(0)
                 shutil.copyfileobj(source, blob, 1 << 20)
@@ -103,6 +106,14 @@ def _write(path: Path, source: BlobSource) -> None:
     except OSError:
         path.unlink(missing_ok=True)  # a full disk must not stay full of it
         raise
+
+
+def _write_pieces(descriptor: int, pieces: list[bytes]) -> None:
+    """Many in one call, since after each call the thread must queue for the interpreter's lock."""
+    for first in range(0, len(pieces), _PIECES_PER_WRITE):
+        batch = pieces[first : first + _PIECES_PER_WRITE]
+        if os.writev(descriptor, batch) < sum(map(len, batch)):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def _read(path: Path, offset: int, size: int) -> bytes:

@@ -27,7 +27,7 @@ def now_ms() -> int:
 
 
 class Reader:
-    """One consistent view. Hot paths pass statements built once, with named parameters."""
+    """Hot paths pass statements built once, with named parameters."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -99,7 +99,7 @@ def _update(table: Table) -> Executable:
 
 
 class Database(ABC):
-    """Both calls raise `StoreUnavailableError` for trouble that is not the function's own.
+    """Calls raise `StoreUnavailableError` for trouble that is not the function's own.
 
     A write may be run again after a conflict, so it must change nothing but the database. One that
     raises `StoreUnavailableError` may still have committed.
@@ -120,7 +120,14 @@ class Database(ABC):
     @abstractmethod
     async def read(
         self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
-    ) -> T: ...
+    ) -> T:
+        """All of its statements see one consistent view."""
+
+    @abstractmethod
+    async def glance(
+        self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """A cheaper read of a few busy rows by index. Each statement has a view of its own."""
 
     @abstractmethod
     async def write(

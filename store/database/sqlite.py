@@ -78,6 +78,14 @@ class SqliteDatabase(Database):
             self._readers, self._read, lambda reader: function(reader, *args, **kwargs)
         )
 
+    async def glance(
+        self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        # On the event loop: such rows are in memory, a reader never waits for the writer, and a
+        # hop to a thread costs more than the read.
+        with self._reading() as connection:
+            return function(Reader(connection), *args, **kwargs)
+
     async def write(
         self,
         function: Callable[Concatenate[Transaction, P], T],
@@ -105,14 +113,18 @@ class SqliteDatabase(Database):
         return connection
 
     def _read(self, function: Callable[[Reader], T]) -> T:
+        with self._reading() as connection, _transaction(connection, "BEGIN"):
+            return function(Reader(connection))
+
+    @contextmanager
+    def _reading(self) -> Iterator[Connection]:
         with _as_unavailable():
             try:
                 connection = self._idle_connections.pop()
             except IndexError:
                 connection = self._engine.connect()
             try:
-                with _transaction(connection, "BEGIN"):
-                    return function(Reader(connection))
+                yield connection
             finally:
                 self._idle_connections.append(connection)
 

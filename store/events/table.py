@@ -40,7 +40,7 @@ class TableEventLog(EventLog):
     async def consume(self, consumer: str, handle: Handler) -> None:
         with self._database.signals.watch(f"events:{consumer}") as watch:
             while True:
-                rows = await self._database.read(_waiting, consumer)
+                rows = await self._database.glance(_waiting, consumer)
                 if rows:
                     await run_all(map(handle, dict.fromkeys(row.file_id for row in rows)))
                     await self._database.write(delete_events, [row.id for row in rows])
