@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 VIDEO ?= build/demo.mp4
 
-.PHONY: demo test lint bench constraints
+.PHONY: demo test test-cluster services-up services-down lint bench constraints
 
 demo: $(VENV)/.base $(if $(filter build/demo.mp4,$(VIDEO)),build/demo.mp4)
 	$(BIN)/fragline run --realtime -- "$$VIDEO"
@@ -12,6 +12,14 @@ export VIDEO
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+
+# Outages stop the services that all tests share, so they come last, and one at a time.
+test-cluster: services-up
+	$(BIN)/pytest -q --cluster -n auto --maxprocesses 4 -m 'not outage' $(ARGS)
+	$(BIN)/pytest -q --cluster -m outage
+
+services-up services-down: services-%: $(VENV)/.test
+	$(BIN)/python -m services $*
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -1,31 +1,87 @@
-"""Chooses a back end for each of the store's seams, and prepares the data folder."""
+"""Chooses a back end for each of the store's seams, and prepares the data folder.
+
+A service's client library is imported only if it is used.
+"""
 
 import os
 import secrets
+import ssl
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from api.settings import ALL_ROLES, Role, Settings
+from store.blobs import Blobs
 from store.blobs.folder import FolderBlobs, sync_folder
 from store.database import Database
 from store.database.sqlite import SqliteDatabase
-from store.errors import SetupError
-from store.events.table import ROUTES, TableEventLog
+from store.errors import SetupError, one_line
+from store.events import EventLog
+from store.events.table import OUTBOX_ROUTES, ROUTES, TableEventLog
 from store.store import Store
 
 
 def make_database(settings: Settings, roles: Collection[Role] = ALL_ROLES) -> Database:
-    with _in_data_folder(settings):
-        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    routes = OUTBOX_ROUTES if settings.kafka else ROUTES
+    if settings.database_url:
+        from store.database.postgres import PostgresDatabase
+
+        url = settings.database_url.get_secret_value()
+        return PostgresDatabase(url, routes, settings.database_connections)
+    _make_data_folder(settings)
     # SQLite cannot wake another process, so roles that run apart look more often.
     poll_s = 1.0 if set(roles) == ALL_ROLES else 0.05
-    return SqliteDatabase(settings.data / "fragline.db", ROUTES, poll_s)
+    return SqliteDatabase(settings.data / "fragline.db", routes, poll_s)
 
 
 def make_store(settings: Settings, roles: Collection[Role] = ALL_ROLES) -> Store:
+    _make_data_folder(settings)
     database = make_database(settings, roles)
-    return Store(database, TableEventLog(database), FolderBlobs(settings.data / "media"))
+    return Store(database, _make_events(settings, database), _make_blobs(settings))
+
+
+def _make_blobs(settings: Settings) -> Blobs:
+    if not settings.s3_url:
+        return FolderBlobs(settings.data / "media")
+    from store.blobs.s3 import S3Blobs
+
+    return S3Blobs(settings.s3_url, settings.data / "cache", settings.cache_mb << 20)
+
+
+def _make_events(settings: Settings, database: Database) -> EventLog:
+    if not settings.kafka:
+        return TableEventLog(database)
+    from store.events.kafka import KafkaEventLog, KafkaOptions
+
+    options = KafkaOptions(
+        servers=settings.kafka,
+        prefix=settings.kafka_prefix,
+        partition_count=settings.kafka_partitions,
+        replication=settings.kafka_replication,
+        tls=_kafka_tls(settings) if settings.kafka_tls else None,
+        sasl_mechanism=settings.kafka_sasl_mechanism,
+        username=settings.kafka_username,
+        password=settings.kafka_password.get_secret_value() if settings.kafka_password else None,
+    )
+    return KafkaEventLog(database, options)
+
+
+def _kafka_tls(settings: Settings) -> ssl.SSLContext:
+    at_fault = "FRAGLINE_KAFKA_CA_FILE"
+    try:
+        context = ssl.create_default_context(cafile=settings.kafka_ca_file)
+        at_fault = "FRAGLINE_KAFKA_CERT_FILE and FRAGLINE_KAFKA_KEY_FILE"
+        if settings.kafka_cert_file:
+            # With no password given, OpenSSL would ask the terminal for one.
+            context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file, "")
+    except OSError as error:
+        raise SetupError(f"{at_fault} must be PEM, not encrypted: {one_line(error)}.") from error
+    return context
+
+
+def _make_data_folder(settings: Settings) -> None:
+    with _in_data_folder(settings):
+        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 def secret_key(settings: Settings) -> bytes:

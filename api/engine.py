@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Collection, Coroutine
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -31,11 +32,14 @@ def make_services(store: Store, settings: Settings, roles: Collection[Role]) -> 
 
 def _loops(services: Services) -> list[Coroutine[Any, Any, None]]:
     store, settings, loops = services.store, services.settings, []
+    if services.roles & {Role.INGEST, Role.WINDOWER, Role.SCHEDULER}:
+        loops.append(keep_running("The relay", store.events.relay))
     if Role.WINDOWER in services.roles:
         loops += [windower.consume(store), windower.catch_up(store)]
     if Role.SCHEDULER in services.roles:
         loops.append(Scheduler(store, settings.retry_base_ms).run())
-        loops.append(keep_running("The sweep", lambda: sweep_daily(store.database, store.blobs)))
+        sweep = partial(sweep_daily, store.database, store.blobs)
+        loops.append(keep_running("The sweep", partial(store.database.exclusively, "sweep", sweep)))
     if Role.WORKER in services.roles:
         loops.append(Worker(store, settings.workers, settings.lease_ms).run())
     return loops

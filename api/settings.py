@@ -1,12 +1,13 @@
 """The server's settings, from `FRAGLINE_*` variables and flags."""
 
 import os
+import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, Field, FilePath, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from store.errors import SetupError
@@ -31,6 +32,27 @@ def _base_url(url: str) -> str:
     return url.rstrip("/")
 
 
+def _postgres_url(url: SecretStr) -> SecretStr:
+    scheme, _, rest = url.get_secret_value().strip().partition("://")
+    if scheme not in ("postgres", "postgresql", "postgresql+asyncpg"):
+        raise ValueError("it must look like postgresql://USER:PASSWORD@HOST/NAME, or be unset")
+    return SecretStr(f"postgresql://{rest}")
+
+
+def _s3_url(url: str) -> str:
+    if not re.fullmatch(r"s3://[\w.-]+(/[^?#\s]*)?", url.strip()):
+        raise ValueError("it must look like s3://BUCKET/PREFIX, with a host in AWS_ENDPOINT_URL")
+    return url.strip()
+
+
+def _kafka_servers(text: str) -> str:
+    servers = text.replace(",", " ").split()
+    forms = [re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?", s) for s in servers]
+    if not forms or not all(form and int(form[2] or 0) < 1 << 16 for form in forms):
+        raise ValueError("it must look like HOST:9092,HOST:9092")
+    return ",".join(servers)
+
+
 def _core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -47,6 +69,44 @@ class Settings(BaseSettings):
     lease_ms: int = Field(default=15_000, ge=100, le=3_600_000)
     workers: int = Field(default_factory=_core_count, ge=1, le=1024)
     allow_private_endpoints: bool = False
+
+    database_url: Annotated[SecretStr, AfterValidator(_postgres_url)] | None = None
+    database_connections: int = Field(default=8, ge=2, le=256)
+
+    s3_url: Annotated[str, AfterValidator(_s3_url)] | None = None
+    cache_mb: int = Field(default=1024, ge=1)
+
+    kafka: Annotated[str, AfterValidator(_kafka_servers)] | None = None
+    kafka_prefix: str = Field(default="", pattern=r"^[A-Za-z0-9._-]{0,200}$")
+    kafka_partitions: int = Field(default=12, ge=1, le=4096)
+    kafka_replication: int | None = Field(default=None, ge=1, le=32)
+    kafka_tls: bool = False
+    kafka_ca_file: FilePath | None = None
+    kafka_cert_file: FilePath | None = None
+    kafka_key_file: FilePath | None = None
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _work_together(self) -> Self:
+        fields = type(self).model_fields
+        for name, needed in _NEEDS:
+            if getattr(self, name) != fields[name].default and not getattr(self, needed):
+                raise ValueError(f"{_PREFIX}{name.upper()} needs {_PREFIX}{needed.upper()} too.")
+        return self
+
+
+_NEEDS = [
+    ("database_url", "secret_key"),  # or each machine would make one of its own
+    *((name, "kafka") for name in Settings.model_fields if name.startswith("kafka_")),
+    ("kafka_ca_file", "kafka_tls"),
+    ("kafka_cert_file", "kafka_tls"),
+    ("kafka_key_file", "kafka_cert_file"),
+    ("kafka_sasl_mechanism", "kafka_username"),
+    ("kafka_username", "kafka_password"),
+    ("kafka_password", "kafka_username"),
+]
 
 
 def load_settings(**flags: Any) -> Settings:

@@ -133,7 +133,9 @@ class _Progress:
         cut = self._shapes[shape]
         if step.now.opened_count < cut.window_count:
             self._open(step, self._startable(step, shape, needs), needs)
-        is_all_opened = cut.is_complete and step.now.opened_count == cut.window_count
+        # The file was read first. If it was sealed since, late media may have come unchecked.
+        is_sealed = self._state.file.duration_ms is not None
+        is_all_opened = is_sealed and cut.is_complete and step.now.opened_count == cut.window_count
         if (
             step.finished_spans
             or step.now.opened_count != step.stored.opened_count

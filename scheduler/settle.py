@@ -16,6 +16,7 @@ _WATCHED = (
     select(*(column for column in tasks.c if column.name != "output"))
     .where(tasks.c.run_id == bindparam("run_id"), tasks.c.due_ms.is_not(None))
     .where((tasks.c.status == "running") | (tasks.c.due_ms <= bindparam("now_ms")))
+    .order_by(tasks.c.step_id, tasks.c.core_start_ms)  # as workers lock them
     .with_for_update()
 )
 _LEASE_EXPIRED = {

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 GRACE_S = 5.0  # at shutdown, for tasks in hand to finish
 _PAUSE_AFTER_OUTAGE_S = 1.0
+_LAST_WRITE_S = 3.0
 
 
 class Worker:
@@ -32,6 +33,7 @@ class Worker:
         self._slots = asyncio.Semaphore(slot_count)
         self._pool = DecoderPool()
         self._running: dict[asyncio.Task[None], Claim] = {}
+        self._claiming: asyncio.Task[bool] | None = None
 
     async def run(self) -> None:
         """Until cancelled. It then finishes or hands back the tasks in hand."""
@@ -49,20 +51,23 @@ class Worker:
         with self._database.signals.watch(tasks.TASKS_SIGNAL) as watch:
             while True:
                 await self._slots.acquire()
-                claim = None
-                try:
-                    claim = await self._database.write(
-                        tasks.claim, self._lease_ms, [*KEYFRAMES_BACK]
-                    )
-                finally:
-                    if claim is None:
-                        self._slots.release()
-                if claim is None:
+                # Shielded, so that a claim which commits as the worker stops is not forgotten.
+                self._claiming = asyncio.create_task(self._claim_into_slot())
+                if not await asyncio.shield(self._claiming):
                     await watch.wait()
-                else:
-                    work = asyncio.create_task(self._work_on(claim))
-                    self._running[work] = claim
-                    work.add_done_callback(self._free_slot)
+
+    async def _claim_into_slot(self) -> bool:
+        claim = None
+        try:
+            claim = await self._database.write(tasks.claim, self._lease_ms, [*KEYFRAMES_BACK])
+        finally:
+            if claim is None:
+                self._slots.release()
+        if claim:
+            work = asyncio.create_task(self._work_on(claim))
+            self._running[work] = claim
+            work.add_done_callback(self._free_slot)
+        return claim is not None
 
     def _free_slot(self, work: asyncio.Task[None]) -> None:
         del self._running[work]
@@ -95,15 +100,19 @@ class Worker:
                     )
 
     async def _wind_down(self) -> None:
+        if self._claiming:
+            with suppress(StoreUnavailableError, TimeoutError):
+                await asyncio.wait_for(self._claiming, _LAST_WRITE_S)
         if self._running:
             await asyncio.wait(self._running, timeout=self._grace_s)
         unfinished = dict(self._running)
         for work in unfinished:
             work.cancel()
         await asyncio.gather(*unfinished, return_exceptions=True)
-        with suppress(StoreUnavailableError):  # their leases will run out instead
-            for claim in unfinished.values():
-                await self._database.write(tasks.report, claim, _handed_back(claim))
+        with suppress(StoreUnavailableError, TimeoutError):  # their leases will run out instead
+            async with asyncio.timeout(_LAST_WRITE_S):
+                for claim in unfinished.values():
+                    await self._database.write(tasks.report, claim, _handed_back(claim))
 
 
 def _handed_back(claim: Claim) -> list[Report]:

@@ -13,3 +13,11 @@ class BlobMissingError(FraglineError):
 
 class SetupError(FraglineError):
     """The server cannot start. The message names the setting to change."""
+
+
+def one_line(cause: object) -> str:
+    """What a library or a service said, to go inside a sentence."""
+    if isinstance(cause, ConnectionRefusedError):
+        return "nothing listens at its address"
+    silent = "no answer in time" if isinstance(cause, TimeoutError) else type(cause).__name__
+    return " ".join(str(cause).split())[:300].rstrip(".") or silent

@@ -40,6 +40,18 @@ async def run_all(work: Iterable[Awaitable[object]]) -> None:
             raise result
 
 
+async def run_until_one_ends(*work: Awaitable[object]) -> None:
+    """Run side by side. The first to end stops the others, and its failure is raised."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    ended.pop().result()
+
+
 async def reconcile(
     database: Database,
     find_ids: Callable[[Reader], list[str]],

@@ -11,6 +11,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -325,3 +326,16 @@ events = Table(
     Index("events_by_reader", "reader", "id"),
     sqlite_autoincrement=True,
 )
+
+set_aside_events = Table(
+    "set_aside_events",
+    metadata,
+    _key("id", Text),
+    _required("topic", Text),
+    _required("place", Text),
+    _required("reason", Text),
+    _required("payload", LargeBinary),
+    _required("at_ms"),
+)
+
+facts = Table("facts", metadata, _key("name", Text), _required("value", Text))

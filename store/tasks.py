@@ -62,7 +62,14 @@ class StoredFrames(NamedTuple):
     places: Sequence[tuple[int, int, int, int]]  # t_ms, pts_ms, blob_offset, byte_size
 
 
-_QUEUED = (
+_HEADS = (
+    select(tasks.c.run_id, tasks.c.core_start_ms, tasks.c.end_ms, steps.c.key, steps.c.type)
+    .join(steps)
+    .where(tasks.c.turn.is_not(None))
+    .order_by(tasks.c.turn)
+    .limit(32)  # the most that are tried while other workers are taking them
+)
+_QUEUED_ON_SPAN = (
     select(
         *(column for column in tasks.c if column.name not in ("output", "error")),
         steps.c.key,
@@ -74,15 +81,15 @@ _QUEUED = (
     )
     .join(steps, steps.c.id == tasks.c.step_id)
     .join(runs, runs.c.id == steps.c.run_id)
-    .where(tasks.c.turn.is_not(None))
+    .where(
+        tasks.c.turn.is_not(None),
+        steps.c.run_id == bindparam("run_id"),
+        (steps.c.key == bindparam("key")) | steps.c.type.in_(bindparam("types", expanding=True)),
+        tasks.c.core_start_ms == bindparam("core_start_ms"),
+        tasks.c.end_ms == bindparam("end_ms"),
+    )
+    .order_by(tasks.c.step_id)
     .with_for_update(of=tasks, skip_locked=True)
-)
-_NEXT = _QUEUED.order_by(tasks.c.turn).limit(1)
-_ON_SAME_SPAN = _QUEUED.where(
-    steps.c.run_id == bindparam("run_id"),
-    steps.c.type.in_(bindparam("types", expanding=True)),
-    tasks.c.core_start_ms == bindparam("core_start_ms"),
-    tasks.c.end_ms == bindparam("end_ms"),
 )
 _IS_HELD = (
     (tasks.c.step_id == bindparam("of_step"))
@@ -97,14 +104,11 @@ _HELD = select(tasks.c.attempt).where(_IS_HELD)
 
 
 def claim(tx: Transaction, lease_ms: int, sharing_types: Sequence[str]) -> Claim | None:
-    first = tx.first(_NEXT)
-    if first is None:
+    rows = _lock_next(tx, sharing_types)
+    if not rows:
         return None
+    first = rows[0]
     specs = load_definition(tx, first.pipeline_id, first.pipeline_version).steps
-    rows: Sequence[Record] = [first]
-    if specs[first.key].type in sharing_types:
-        span = {"core_start_ms": first.core_start_ms, "end_ms": first.end_ms}
-        rows = tx.all(_ON_SAME_SPAN, run_id=first.run_id, types=list(sharing_types), **span)
     file = load_file(tx, first.file_id)
     claimed = []
     for row in rows:
@@ -125,6 +129,18 @@ def claim(tx: Transaction, lease_ms: int, sharing_types: Sequence[str]) -> Claim
     return Claim(file, claimed)
 
 
+def _lock_next(tx: Transaction, sharing_types: Sequence[str]) -> Sequence[Record]:
+    """Workers that are woken together must not split the tasks that could share one pass."""
+    for run_id, core_start_ms, end_ms, key, step_type in tx.all(_HEADS):
+        types = list(sharing_types) if step_type in sharing_types else []
+        span = {"run_id": run_id, "core_start_ms": core_start_ms, "end_ms": end_ms}
+        if tx.try_lock(f"claim {run_id} {core_start_ms} {end_ms} {'' if types else key}") and (
+            rows := tx.all(_QUEUED_ON_SPAN, key=key, types=types, **span)
+        ):
+            return rows
+    return []
+
+
 def _fence(lease: Lease) -> dict[str, Any]:
     return {"of_step": lease.step_id, "at_ms": lease.core_start_ms, "in_attempt": lease.attempt}
 
@@ -132,7 +148,8 @@ def _fence(lease: Lease) -> dict[str, Any]:
 def renew(tx: Transaction, leases: Sequence[Lease], lease_ms: int) -> set[Lease]:
     """Returns those that are still held."""
     renewed = {"status": "running", "turn": None, "due_ms": tx.now_ms + lease_ms}
-    return {lease for lease in leases if tx.execute(_UPDATE_HELD, **_fence(lease), **renewed)}
+    in_order = sorted(leases)  # as the scheduler locks them
+    return {lease for lease in in_order if tx.execute(_UPDATE_HELD, **_fence(lease), **renewed)}
 
 
 def still_held(reader: Reader, leases: Sequence[Lease]) -> set[Lease]:

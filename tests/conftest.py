@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import HealthCheck
@@ -8,9 +9,11 @@ from api import engine
 from api.app import create_app
 from api.backends import make_store
 from api.settings import ALL_ROLES, load_settings
+from services.scratch import scratch_installation
+from services.site import Site
 from store.keys import create_key
 from tests.support.api import Api
-from tests.support.processes import Deployment
+from tests.support.processes import ALL_IN_ONE, EACH_ROLE_APART, Deployment
 
 hypothesis_settings.register_profile(
     "seeded",
@@ -22,19 +25,39 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cluster", action="store_true", help="use the services of make services-up")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Each mode leaves out what the other has: tests of the services, or tests of no store."""
+    left_out = "fragline" if config.getoption("cluster") else "cluster"
+    return collection_path == config.rootpath / "tests" / left_out or None
+
+
 @pytest.fixture
-def environment(tmp_path, monkeypatch):
+def site(request):
+    """The services, or None in embedded mode."""
+    if not request.config.getoption("cluster"):
+        return None
+    return Site.load() or pytest.fail("Run make services-up first.")
+
+
+@pytest.fixture
+async def environment(site, tmp_path, monkeypatch):
     """The variables of an installation that is this test's alone."""
-    for name in [name for name in os.environ if name.startswith("FRAGLINE_")]:
+    for name in [name for name in os.environ if name.startswith(("FRAGLINE_", "AWS_"))]:
         monkeypatch.delenv(name)
-    variables = {
-        "FRAGLINE_DATA": str(tmp_path / "data"),
-        "FRAGLINE_RETRY_BASE_MS": "20",
-        "FRAGLINE_WORKERS": "2",
-    }
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-    return variables
+    async with scratch_installation(site) if site else nullcontext({}) as of_services:
+        variables = of_services | {
+            "FRAGLINE_DATA": str(tmp_path / "data"),
+            "FRAGLINE_RETRY_BASE_MS": "20",
+            "FRAGLINE_WORKERS": "2",
+            **({"FRAGLINE_KAFKA_PARTITIONS": "4"} if site else {}),
+        }
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        yield variables
 
 
 @pytest.fixture
@@ -67,8 +90,13 @@ async def api(store, settings, roles, aiohttp_client, caplog):
 
 
 @pytest.fixture
-async def deployment(environment, tmp_path, monkeypatch):
+def layout(site):
+    return EACH_ROLE_APART if site else ALL_IN_ONE
+
+
+@pytest.fixture
+async def deployment(environment, layout, tmp_path, monkeypatch):
     """`fragline serve` in real processes."""
     monkeypatch.setenv("FRAGLINE_LEASE_MS", "4000")
-    async with Deployment(tmp_path) as started:
+    async with Deployment(tmp_path, layout) as started:
         yield started

@@ -17,6 +17,8 @@ def start_logging(level: int) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     for package in ("api", "ingest", "scheduler", "stepruntime", "store", "windower"):
         logging.getLogger(package).setLevel(level)
+    # It logs every failed try, many a second. What matters reaches Fragline as an error.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
 

@@ -36,6 +36,7 @@ async def serve(
     from api import engine
     from api.backends import make_store
     from api.settings import ALL_ROLES, Role, load_settings
+    from store.installation import check_media_belongs
     from store.keys import create_first_key
 
     names = [name.strip() for name in ",".join(role or ALL_ROLES).split(",")]
@@ -47,6 +48,7 @@ async def serve(
     settings = load_settings(data=data, allow_private_endpoints=allow_private_endpoints)
     start_logging(logging.INFO)
     async with make_store(settings, roles).opened() as store:
+        await check_media_belongs(store.database, store.blobs)
         services = engine.make_services(store, settings, roles)
         if Role.API in roles and (key := await store.database.write(create_first_key)):
             say("This is the first key. It is not shown again.", "bold")

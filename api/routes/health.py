@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Awaitable
 
 from aiohttp import web
-from sqlalchemy import select
 
 from api.replies import json_reply
 from api.services import SERVICES
+from api.settings import Role
 from store.errors import StoreUnavailableError
+from store.events.set_aside import count_set_aside
 
 routes = web.RouteTableDef()
 
@@ -25,27 +26,34 @@ async def is_ready(request: web.Request) -> web.Response:
     services = request.app[SERVICES]
     store = services.store
     checks = {
-        "database": store.database.read(lambda reader: reader.value(select(1))),
+        "database": store.database.read(count_set_aside),
         "media": store.blobs.check(),
         "events": store.events.check(),
     }
-    states = dict(zip(checks, await asyncio.gather(*map(_state, checks.values())), strict=True))
-    missing = [name for name, state in states.items() if state != "ok"]
-    body = {"roles": sorted(services.roles), "services": states, "missing": missing}
-    if not missing and not services.traffic.is_draining:
-        return json_reply({"status": "ready", **body})
-    message = " ".join(states[name] for name in missing) or "The process is stopping."
+    found = dict(zip(checks, await asyncio.gather(*map(_result, checks.values())), strict=True))
+    missing = [name for name, result in found.items() if isinstance(result, str)]
+    body = {
+        "roles": sorted(services.roles),
+        "services": {name: found[name] if name in missing else "ok" for name in found},
+        "missing": missing,
+        "set_aside_events": None if "database" in missing else found["database"],
+    }
+    # Without events, a load balancer must go on sending uploads to a receiver.
+    can_do_without = set() if services.roles & {Role.WINDOWER, Role.SCHEDULER} else {"events"}
+    if can_do_without.issuperset(missing) and not services.traffic.is_draining:
+        return json_reply({"status": "degraded" if missing else "ready", **body})
+    message = " ".join(str(found[name]) for name in missing) or "The process is stopping."
     refusal = {"status": "unavailable", "error": "unavailable", "message": message}
     response = json_reply(refusal | body, 503)
     response.headers["Retry-After"] = "1"
     return response
 
 
-async def _state(check: Awaitable[object]) -> str:
+async def _result(check: Awaitable[object]) -> object:
+    """Text says why it failed."""
     try:
-        await asyncio.wait_for(check, _CHECK_LIMIT_S)
+        return await asyncio.wait_for(check, _CHECK_LIMIT_S)
     except StoreUnavailableError as error:
         return str(error)
     except TimeoutError:
         return f"No answer in {_CHECK_LIMIT_S:g} s."
-    return "ok"

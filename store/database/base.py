@@ -1,13 +1,24 @@
 """What every database back end offers, and what a transaction function may do."""
 
+import hashlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, Executable, Row, Table, bindparam
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Executable,
+    Row,
+    Table,
+    bindparam,
+    func,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from store.signals import Signals
@@ -21,9 +32,16 @@ EventRoutes = Mapping[str, Sequence[str]]  # topic: who gets a row in the events
 
 EVENT_VERSION = 1
 
+_TRY_LOCK = select(func.pg_try_advisory_xact_lock(bindparam("number", type_=BigInteger)))
+
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def lock_number(name: str) -> int:
+    """PostgreSQL's advisory locks go by number."""
+    return int.from_bytes(hashlib.sha256(f"fragline {name}".encode()).digest()[:8], signed=True)
 
 
 class Reader:
@@ -70,6 +88,11 @@ class Transaction(Reader):
     def update(self, table: Table, *key: object, **values: Any) -> None:
         """Change the row with this primary key."""
         self.execute(_update(table), **values, **{f"key_{n}": part for n, part in enumerate(key)})
+
+    def try_lock(self, name: str) -> bool:
+        """Hold a name until the end, unless another transaction does. SQLite runs one at a time."""
+        is_alone = self.connection.dialect.name == "sqlite"
+        return is_alone or bool(self.value(_TRY_LOCK, number=lock_number(name)))
 
     def emit(self, topic: str, file_id: str, **fields: Any) -> None:
         """Publish an event if, and only if, this transaction commits."""
@@ -138,3 +161,7 @@ class Database(ABC):
         **kwargs: P.kwargs,
     ) -> T:
         """Returns once the change is durable."""
+
+    @abstractmethod
+    async def exclusively(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        """Wait until no other process runs work of this name, and run it. A lost lock ends it."""

@@ -4,7 +4,7 @@ import asyncio
 import queue
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,12 +16,14 @@ from sqlalchemy.exc import DatabaseError, OperationalError
 
 from store.database.base import Database, EventRoutes, P, Reader, T, Transaction, now_ms
 from store.errors import SetupError, StoreUnavailableError
+from store.file_lock import try_lock
 from store.migrations import migrate
 
 _READER_THREADS = 4
 _MAX_GROUP = 256
 _MAX_WAITING_WRITES = 4096
 _BUSY_TIMEOUT_S = 30
+_LOCK_POLL_S = 1.0
 
 
 @dataclass
@@ -99,6 +101,12 @@ class SqliteDatabase(Database):
             future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
             self._writes.put(_Write(lambda tx: function(tx, *args, **kwargs), future))
             return await future
+
+    async def exclusively(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        while not (lock := try_lock(self._path.with_name(f"{name}.lock"))):  # noqa: ASYNC110
+            await asyncio.sleep(_LOCK_POLL_S)
+        with lock:
+            await work()
 
     def _connect_writer(self) -> Connection:
         connection = self._engine.connect()

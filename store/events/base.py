@@ -7,8 +7,8 @@ database, so a repeated, late or lost event can never change a result.
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 
-# consumer: the topics that it reads
-CONSUMERS = {"windower": ("watermarks",), "scheduler": ("watermarks", "windows", "runs")}
+TOPICS = ("watermarks", "windows", "runs")
+CONSUMERS = {"windower": ("watermarks",), "scheduler": TOPICS}  # and the topics that each reads
 
 Handler = Callable[[str], Awaitable[None]]  # takes a file id
 
@@ -24,6 +24,10 @@ class EventLog(ABC):
     @abstractmethod
     async def check(self) -> None:
         """Raise `StoreUnavailableError` unless events can flow now."""
+
+    @abstractmethod
+    async def relay(self) -> None:
+        """Carry committed events to where consumers read them. Any number of processes may."""
 
     @abstractmethod
     async def consume(self, consumer: str, handle: Handler) -> None:

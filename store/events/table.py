@@ -5,21 +5,23 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, select
 
 from store.database import Database, Reader, Record, Transaction
-from store.events.base import CONSUMERS, EventLog, Handler
+from store.events.base import CONSUMERS, TOPICS, EventLog, Handler
 from store.loops import run_all
 from store.tables import events
 
 ROUTES = {
     topic: [consumer for consumer, topics in CONSUMERS.items() if topic in topics]
-    for topic in CONSUMERS["scheduler"]
+    for topic in TOPICS
 }
+OUTBOX = "kafka"  # the one reader when Kafka holds the log
+OUTBOX_ROUTES = {topic: [OUTBOX] for topic in TOPICS}
 
-_BATCH_SIZE = 500
-_WAITING = (
+BATCH_SIZE = 500
+WAITING = (
     select(events.c.id, events.c.file_id)
     .where(events.c.reader == bindparam("reader"))
     .order_by(events.c.id)
-    .limit(_BATCH_SIZE)
+    .limit(BATCH_SIZE)
 )
 _DELETE = events.delete().where(events.c.id.in_(bindparam("ids", expanding=True)))
 
@@ -37,6 +39,9 @@ class TableEventLog(EventLog):
     async def check(self) -> None:
         """Events flow whenever the database answers."""
 
+    async def relay(self) -> None:
+        """They are read where they are written."""
+
     async def consume(self, consumer: str, handle: Handler) -> None:
         with self._database.signals.watch(f"events:{consumer}") as watch:
             while True:
@@ -44,12 +49,12 @@ class TableEventLog(EventLog):
                 if rows:
                     await run_all(map(handle, dict.fromkeys(row.file_id for row in rows)))
                     await self._database.write(delete_events, [row.id for row in rows])
-                if len(rows) < _BATCH_SIZE:
+                if len(rows) < BATCH_SIZE:
                     await watch.wait()
 
 
 def _waiting(reader: Reader, consumer: str) -> Sequence[Record]:
-    return reader.all(_WAITING, reader=consumer)
+    return reader.all(WAITING, reader=consumer)
 
 
 def delete_events(tx: Transaction, ids: list[int]) -> None:

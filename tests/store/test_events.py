@@ -5,17 +5,20 @@ import pytest
 
 from store.errors import StoreUnavailableError
 from store.ids import new_id
+from tests.support.api import running
+
+
+@pytest.fixture(autouse=True)
+async def relaying(store):
+    async with running(store.events.relay()):
+        yield
 
 
 @asynccontextmanager
 async def consuming(store, consumer):
     files = asyncio.Queue()
-    task = asyncio.create_task(store.events.consume(consumer, files.put))
-    try:
+    async with running(store.events.consume(consumer, files.put)):
         yield files
-    finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
 
 
 async def emit(store, topic, *file_ids):

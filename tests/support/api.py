@@ -5,6 +5,7 @@ import base64
 import hashlib
 import json
 import uuid
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,18 @@ async def until(look, limit_s=60):
         while not (found := await look()):  # noqa: ASYNC110
             await asyncio.sleep(0.02)
     return found
+
+
+@asynccontextmanager
+async def running(work):
+    """In the background. If it has failed by the end, so does the test."""
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
 
 
 def digest_header(body):

@@ -13,6 +13,8 @@ import aiohttp
 from tests.support.api import Api, until
 
 COMMAND = (sys.executable, "-P", "-m", "fragline")
+EACH_ROLE_APART = ("api", "ingest", "windower", "scheduler", "worker")
+ALL_IN_ONE = (",".join(EACH_ROLE_APART),)
 
 
 @dataclass
@@ -102,7 +104,7 @@ class Server:
 
 
 class Deployment:
-    def __init__(self, folder, layout=("api,ingest,windower,scheduler,worker",)):
+    def __init__(self, folder, layout):
         self.servers = [Server(folder / f"server-{n}.log", roles) for n, roles in enumerate(layout)]
 
     async def __aenter__(self):

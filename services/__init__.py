@@ -1,0 +1,1 @@
+"""Real Kafka, PostgreSQL and MinIO on loopback, for tests and benchmarks. Not for production."""

@@ -1,0 +1,43 @@
+"""A database, topics and a media prefix that one test or benchmark has to itself."""
+
+import secrets
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import asyncpg
+
+from services.daemons import kafka_admin
+from services.site import BUCKET, Site
+
+
+@asynccontextmanager
+async def scratch_installation(site: Site) -> AsyncIterator[dict[str, str]]:
+    """Gives its variables."""
+    name = f"scratch_{secrets.token_hex(6)}"
+    await _execute(site, f"CREATE DATABASE {name}")
+    try:
+        yield site.variables | {
+            "FRAGLINE_DATABASE_URL": site.database_url(name),
+            "FRAGLINE_KAFKA_PREFIX": f"{name}.",
+            "FRAGLINE_S3_URL": f"s3://{BUCKET}/{name}",
+        }
+    finally:
+        await _execute(site, f"DROP DATABASE {name} WITH (FORCE)")
+        await delete_topics(site, f"{name}.")
+        shutil.rmtree(site.path(f"minio/data/{BUCKET}/{name}"), ignore_errors=True)
+
+
+async def delete_topics(site: Site, prefix: str) -> list[str]:
+    async with kafka_admin(site) as admin:
+        topics = [topic for topic in await admin.list_topics() if topic.startswith(prefix)]
+        await admin.delete_topics(topics)
+    return topics
+
+
+async def _execute(site: Site, statement: str) -> None:
+    connection = await asyncpg.connect(site.database_url())
+    try:
+        await connection.execute(statement)
+    finally:
+        await connection.close()

@@ -1,0 +1,110 @@
+"""Copies of remote blobs on this machine's disk, bounded in size and in age."""
+
+import asyncio
+import shutil
+import time
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import IO
+
+from store.file_lock import try_lock
+from store.ids import new_id
+
+Fetch = Callable[[str, Path], Awaitable[int]]  # writes a blob to a file, and gives its size
+
+KEEP_S = 600.0  # so that deleted footage does not linger on workers
+_BLOCK_BYTES = 4096
+
+
+@dataclass
+class _Copy:
+    path: Path
+    byte_size: int | None = None  # None until it is whole
+    borrower_count: int = 0
+    used_s: float = 0
+    fetching: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class BlobCache:
+    """Copies that are lent out stay, even past the limit."""
+
+    def __init__(self, root: Path, limit_bytes: int, fetch: Fetch, keep_s: float = KEEP_S) -> None:
+        self._root = self._folder = root
+        self._limit_bytes = limit_bytes
+        self._fetch = fetch
+        self._keep_s = keep_s
+        self._copies: OrderedDict[str, _Copy] = OrderedDict()  # the least recently used first
+        self._byte_count = 0
+        self._lock: IO[bytes] | None = None
+        self._expiry: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        await asyncio.to_thread(self._take_folder)
+        self._expiry = asyncio.create_task(self._expire())
+
+    async def close(self) -> None:
+        if self._expiry:
+            self._expiry.cancel()
+        if self._lock:
+            await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
+            self._lock.close()
+
+    @asynccontextmanager
+    async def lend(self, key: str) -> AsyncIterator[Path]:
+        copy = self._copies.setdefault(key, _Copy(self._folder / new_id()))
+        copy.borrower_count += 1
+        try:
+            async with copy.fetching:
+                if copy.byte_size is None:
+                    copy.byte_size = max(await self._fetch(key, copy.path), _BLOCK_BYTES)
+                    self._byte_count += copy.byte_size
+                    self._trim()
+            yield copy.path
+        finally:
+            copy.borrower_count -= 1
+            copy.used_s = time.monotonic()
+            self._copies.move_to_end(key)
+            if copy.byte_size is None:
+                self.forget([key])
+            self._trim()
+
+    def forget(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if (copy := self._copies.get(key)) and not copy.borrower_count:
+                del self._copies[key]
+                self._byte_count -= copy.byte_size or 0
+                copy.path.unlink(missing_ok=True)
+
+    def _trim(self) -> None:
+        excess_bytes, cutoff_s = (
+            self._byte_count - self._limit_bytes,
+            time.monotonic() - self._keep_s,
+        )
+        unwanted = []
+        for key, copy in self._copies.items():
+            if copy.borrower_count:
+                continue
+            if excess_bytes <= 0 and copy.used_s > cutoff_s:
+                break
+            unwanted.append(key)
+            excess_bytes -= copy.byte_size or 0
+        self.forget(unwanted)
+
+    async def _expire(self) -> None:
+        while True:
+            await asyncio.sleep(self._keep_s / 10)
+            self._trim()
+
+    def _take_folder(self) -> None:
+        """The first that no process holds, which clears away what a killed one left."""
+        self._root.mkdir(mode=0o700, exist_ok=True)
+        for number in count():
+            if lock := try_lock(self._root / f"{number}.lock"):
+                self._lock, self._folder = lock, self._root / str(number)
+                break
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.mkdir()

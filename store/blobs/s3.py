@@ -1,0 +1,223 @@
+"""Blobs in S3, by the few requests that every compatible store has: put, get, delete and list."""
+
+import asyncio
+import base64
+import hashlib
+import io
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import aiohttp
+from aiobotocore.config import AioConfig
+from aiobotocore.session import get_session
+from botocore import exceptions as boto
+from botocore.handlers import add_expect_header
+
+from store.blobs.base import Blobs, BlobSource, ListedBlob
+from store.blobs.cache import BlobCache
+from store.errors import BlobMissingError, SetupError, StoreUnavailableError, one_line
+from store.loops import run_all
+
+T = TypeVar("T")
+
+MAX_REQUESTS = 32  # at once, of one process
+
+_DELETES_AT_ONCE = 16
+_TRIES = 3
+_CHUNK_BYTES = 1 << 20
+_MISSING = ("NoSuchKey", "InvalidRange")
+_FAILURES = (boto.BotoCoreError, boto.ClientError, aiohttp.ClientError, OSError)
+_SETTING_AT_FAULT = {
+    "NoSuchBucket": "FRAGLINE_S3_URL",
+    "InvalidBucketName": "FRAGLINE_S3_URL",
+    "ParamValidationError": "FRAGLINE_S3_URL",
+    "AccessDenied": "FRAGLINE_S3_URL, and what AWS_ACCESS_KEY_ID may do there",
+    "InvalidAccessKeyId": "AWS_ACCESS_KEY_ID",
+    "SignatureDoesNotMatch": "AWS_SECRET_ACCESS_KEY",
+    "NoCredentialsError": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+    "PartialCredentialsError": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+    "ExpiredToken": "AWS_SESSION_TOKEN",
+    "InvalidToken": "AWS_SESSION_TOKEN",
+    "InvalidTokenId": "AWS_SESSION_TOKEN",
+    "ProfileNotFound": "AWS_PROFILE",
+    "SSLError": "AWS_ENDPOINT_URL and AWS_CA_BUNDLE",
+}
+
+
+class S3Blobs(Blobs):
+    def __init__(self, url: str, cache_folder: Path, cache_bytes: int) -> None:
+        self._bucket, _, prefix = url.removeprefix("s3://").partition("/")
+        self._prefix = prefix.strip("/") + "/" if prefix.strip("/") else ""
+        self._cache = BlobCache(cache_folder, cache_bytes, self._download)
+        self._room = asyncio.Semaphore(MAX_REQUESTS)
+        self._closing = AsyncExitStack()
+        self._client: Any = None
+
+    async def open(self) -> None:
+        self._closing.push_async_callback(self._cache.close)
+        try:
+            await self._cache.open()
+        except OSError as error:
+            message = f"Cannot create {error.filename}: {error.strerror}. Check FRAGLINE_DATA."
+            raise SetupError(message) from error
+        try:
+            self._client = await self._closing.enter_async_context(_new_client())
+            await self._list(self._prefix, MaxKeys=1)
+        except (*_FAILURES, ValueError) as error:
+            setting = _SETTING_AT_FAULT.get(_code(error), "AWS_ENDPOINT_URL and AWS_REGION")
+            raise SetupError(f"Cannot use S3: {_cause(error)}. Check {setting}.") from error
+
+    async def close(self) -> None:
+        await self._closing.aclose()
+
+    async def check(self) -> None:
+        await self._request(lambda: self._list(self._prefix, MaxKeys=1))
+
+    async def put(self, key: str, source: BlobSource) -> None:
+        async def send() -> None:
+            body, md5 = await asyncio.to_thread(_with_md5, source)
+            await self._client.put_object(**self._object(key), Body=body, ContentMD5=md5)
+
+        await self._request(send)
+
+    async def read(self, key: str, offset: int, size: int) -> bytes:
+        async def whole(body: Any) -> bytes:
+            return bytes(await body.read())
+
+        wanted = f"bytes={offset}-{offset + size - 1}"
+        data = await self._get(key, whole, Range=wanted) if size else b""
+        if len(data) != size:
+            raise BlobMissingError(f"The stored blob {key} is missing or cut short.")
+        return data
+
+    def local(self, key: str) -> AbstractAsyncContextManager[Path]:
+        return self._cache.lend(key)
+
+    async def delete(self, keys: Sequence[str]) -> None:
+        # One by one, as compatible stores disagree on the checksum of a batch, or have no batches.
+        async def delete_some() -> None:
+            for key in remaining:
+                await self._request(partial(self._client.delete_object, **self._object(key)))
+
+        self._cache.forget(keys)
+        remaining = iter(keys)
+        await run_all(delete_some() for _ in range(min(len(keys), _DELETES_AT_ONCE)))
+
+    async def delete_file(self, file_id: str) -> None:
+        async for page in self._pages(f"{file_id}/"):
+            await self.delete([blob.key for blob in page])
+
+    async def by_file(self) -> AsyncIterator[tuple[str, list[ListedBlob]]]:
+        file_id, blobs = "", list[ListedBlob]()
+        async for page in self._pages(""):
+            for blob in page:
+                if (owner := blob.key.rpartition("/")[0]) != file_id:
+                    if file_id:
+                        yield file_id, blobs
+                    file_id, blobs = owner, []
+                blobs.append(blob)
+        if file_id:
+            yield file_id, blobs
+
+    def _object(self, key: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": self._prefix + key}
+
+    async def _list(self, prefix: str, **options: object) -> Any:
+        return await self._client.list_objects_v2(Bucket=self._bucket, Prefix=prefix, **options)
+
+    async def _pages(self, prefix: str) -> AsyncIterator[list[ListedBlob]]:
+        position: dict[str, str] = {}
+        while True:
+            page = await self._request(partial(self._list, self._prefix + prefix, **position))
+            yield [
+                ListedBlob(
+                    each["Key"].removeprefix(self._prefix),
+                    int(each["LastModified"].timestamp() * 1000),
+                )
+                for each in page.get("Contents", ())
+            ]
+            if not page.get("IsTruncated"):
+                return
+            position = {"ContinuationToken": page["NextContinuationToken"]}
+
+    async def _download(self, key: str, path: Path) -> int:
+        async def save(body: Any) -> int:
+            with path.open("wb") as file:
+                while chunk := await body.read(_CHUNK_BYTES):
+                    await asyncio.to_thread(file.write, chunk)
+                return file.tell()
+
+        return await self._get(key, save)
+
+    async def _get(self, key: str, take: Callable[[Any], Awaitable[T]], **options: str) -> T:
+        """botocore repeats a request that fails, but not one whose body then breaks off."""
+
+        async def get() -> T:
+            tries_left = _TRIES
+            while True:
+                try:
+                    body = (await self._client.get_object(**self._object(key), **options))["Body"]
+                except boto.ClientError as error:
+                    if _code(error) in _MISSING:
+                        raise BlobMissingError(f"The stored blob {key} is missing.") from None
+                    raise
+                try:
+                    async with body:
+                        return await take(body)
+                except _FAILURES:
+                    if not (tries_left := tries_left - 1):
+                        raise
+
+        return await self._request(get)
+
+    async def _request(self, send: Callable[[], Awaitable[T]]) -> T:
+        async with self._room:
+            try:
+                return await send()
+            except _FAILURES as error:
+                raise StoreUnavailableError(f"S3 failed: {_cause(error)}.") from error
+
+
+def _new_client() -> AbstractAsyncContextManager[Any]:
+    session = get_session()
+    session.unregister("before-call.s3", add_expect_header)  # a round trip before every body
+    config = AioConfig(
+        signature_version="s3v4",
+        connect_timeout=5,
+        read_timeout=30,
+        max_pool_connections=MAX_REQUESTS,
+        retries={"mode": "standard", "total_max_attempts": _TRIES},
+        # Content-MD5 guards a body instead. Every store knows it, and it is made off the loop.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+        s3={"payload_signing_enabled": False},
+    )
+    # botocore alone among AWS's tools reads only AWS_DEFAULT_REGION.
+    region = os.environ.get("AWS_REGION") or None
+    client: AbstractAsyncContextManager[Any] = session.create_client("s3", region, config=config)
+    return client
+
+
+def _with_md5(source: BlobSource) -> tuple[IO[bytes], str]:
+    body = io.BytesIO(b"".join(source)) if isinstance(source, list) else source
+    md5 = hashlib.md5(usedforsecurity=False)
+    body.seek(0)
+    while chunk := body.read(_CHUNK_BYTES):
+        md5.update(chunk)
+    body.seek(0)
+    return body, base64.b64encode(md5.digest()).decode()
+
+
+def _code(error: Exception) -> str:
+    is_answer = isinstance(error, boto.ClientError)
+    return str(vars(error)["response"]["Error"].get("Code")) if is_answer else type(error).__name__
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, boto.ClientError):
+        return f"{one_line(error.response['Error'].get('Message', ''))} ({_code(error)})"
+    return one_line(error)

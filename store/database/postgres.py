@@ -1,0 +1,124 @@
+"""PostgreSQL: a pool of asyncpg connections, on which transaction functions run by `run_sync`.
+
+Writes are READ COMMITTED and lock the rows that they decide on.
+"""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from functools import partial
+from typing import Any, Concatenate
+
+from sqlalchemy import Connection, NullPool, event, func, select
+from sqlalchemy.exc import DisconnectionError
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from store.database.base import Database, EventRoutes, P, Reader, T, Transaction, lock_number
+from store.database.postgres_errors import ConflictError, as_setup_error, as_unavailable
+from store.database.postgres_session import Messenger, Session, connect
+from store.errors import SetupError
+from store.loops import keep_running, run_until_one_ends
+from store.migrations import migrate
+
+_POLL_S = 1.0
+_TRIES = 5
+_OLDEST_VERSION = 14  # the first with `idle_session_timeout`
+
+
+class PostgresDatabase(Database):
+    def __init__(self, url: str, routes: EventRoutes, connection_count: int) -> None:
+        super().__init__(routes, _POLL_S, lambda: self._messenger.server_now_ms())
+        self._url = url
+        self._messenger = Messenger(url, self.signals)
+        self._listening: asyncio.Task[None] | None = None
+        self._writes = _engine(partial(connect, url), pool_size=connection_count, max_overflow=0)
+        self._reads = self._writes.execution_options(isolation_level="REPEATABLE READ")
+        self._glances = self._writes.execution_options(isolation_level="AUTOCOMMIT")
+        event.listen(self._writes.sync_engine, "checkout", _refuse_if_closed)
+
+    async def open(self) -> None:
+        with as_setup_error():
+            unhurried = _engine(partial(connect, self._url, None), poolclass=NullPool)
+            async with unhurried.begin() as connection:
+                await connection.run_sync(_migrate_alone)
+        self._listening = asyncio.create_task(keep_running("Listening", self._messenger.run))
+
+    async def close(self) -> None:
+        if self._listening:
+            self._listening.cancel()
+            await asyncio.wait([self._listening])
+        await self._writes.dispose()
+
+    async def read(
+        self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await _run(self._reads, lambda each: function(Reader(each), *args, **kwargs))
+
+    async def glance(
+        self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await _run(self._glances, lambda each: function(Reader(each), *args, **kwargs))
+
+    async def write(
+        self,
+        function: Callable[Concatenate[Transaction, P], T],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        def transact(connection: Connection) -> tuple[T, set[str]]:
+            tx = Transaction(connection, self.clock(), self._routes)
+            result = function(tx, *args, **kwargs)
+            connection.commit()
+            return result, tx.wakes
+
+        result, wakes = await _run(self._writes, transact)
+        self.signals.wake(wakes)
+        self._messenger.send(wakes)
+        return result
+
+    async def exclusively(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        async with aclosing(await Session.open(self._url)) as session:
+            await session.lock(lock_number(name))
+            await run_until_one_ends(work(), session.keep_alive())
+
+
+def _engine(creator: Callable[[], Awaitable[Any]], **pooling: Any) -> AsyncEngine:
+    return create_async_engine(
+        "postgresql+asyncpg://", async_creator=creator, isolation_level="READ COMMITTED", **pooling
+    )
+
+
+async def _run(engine: AsyncEngine, function: Callable[[Connection], T]) -> T:
+    tries_left = _TRIES
+    while True:
+        try:
+            with as_unavailable():
+                connection = await engine.connect()
+                try:
+                    return await connection.run_sync(function)
+                finally:
+                    await connection.close()
+        except ConflictError:
+            if not (tries_left := tries_left - 1):
+                raise
+        await asyncio.sleep(random.uniform(0, 0.05))
+
+
+def _refuse_if_closed(connection: Any, *_: object) -> None:
+    """The pool then makes a new one. Unlike a ping, this costs no round trip."""
+    if connection.driver_connection.is_closed():
+        raise DisconnectionError
+
+
+def _migrate_alone(connection: Connection) -> None:
+    version = int((connection.dialect.server_version_info or (0,))[0])
+    encoding = connection.scalar(select(func.current_setting("server_encoding")))
+    if version < _OLDEST_VERSION or encoding != "UTF8":
+        raise SetupError(
+            f"FRAGLINE_DATABASE_URL must name a UTF8 database on PostgreSQL {_OLDEST_VERSION} or "
+            f"later. This one is {encoding} on {version}."
+        )
+    connection.execute(select(func.pg_advisory_xact_lock(lock_number("migrations"))))
+    migrate(connection)

@@ -1,0 +1,124 @@
+"""Lasting connections to PostgreSQL, which carry signals between processes or hold a lock."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import aclosing
+from itertools import islice
+from typing import Any, Self
+
+import asyncpg
+
+from store.database.base import now_ms
+from store.database.postgres_errors import as_unavailable
+from store.loops import run_until_one_ends
+from store.signals import Signals
+
+_CONNECT_LIMIT_S = 10
+_STATEMENT_LIMIT_S = 60
+_HEARTBEAT_S = 1.0
+_SILENCE_LIMIT_S = 15  # after which the server frees the locks of a frozen or vanished process
+_CHANNEL = "fragline"
+_NAMES_PER_NOTICE = 100  # a notice holds 8000 bytes
+_TOLERATED_SKEW_MS = 100
+
+
+async def connect(url: str, statement_limit_s: float | None = _STATEMENT_LIMIT_S) -> Any:
+    settings = {
+        "application_name": "fragline",
+        "idle_in_transaction_session_timeout": f"{2 * _SILENCE_LIMIT_S}s",
+    }
+    return await asyncpg.connect(
+        url, timeout=_CONNECT_LIMIT_S, command_timeout=statement_limit_s, server_settings=settings
+    )
+
+
+class Session:
+    """It gives up on a silent server well before that server would give its locks away."""
+
+    def __init__(self, connection: Any) -> None:
+        self.connection = connection
+        self._turn = asyncio.Lock()
+
+    @classmethod
+    async def open(cls, url: str) -> Self:
+        with as_unavailable():
+            session = cls(await connect(url, _SILENCE_LIMIT_S / 2))
+        try:
+            await session.value(f"SET idle_session_timeout = '{_SILENCE_LIMIT_S}s'")
+        except BaseException:
+            await session.aclose()
+            raise
+        return session
+
+    async def aclose(self) -> None:
+        self.connection.terminate()
+
+    async def value(self, statement: str, *arguments: object) -> Any:
+        async with self._turn:
+            with as_unavailable():
+                return await self.connection.fetchval(statement, *arguments)
+
+    async def lock(self, number: int) -> None:
+        # A statement that waited for the lock would keep vacuum from cleaning up all that time.
+        while not await self.value("SELECT pg_try_advisory_lock($1)", number):  # noqa: ASYNC110
+            await asyncio.sleep(_HEARTBEAT_S)
+
+    async def keep_alive(self) -> None:
+        while True:
+            await asyncio.sleep(_HEARTBEAT_S)
+            await self.value("SELECT 1")
+
+
+class Messenger:
+    """Passes signals on after their commit, and keeps the server's time for leases to go by.
+
+    A NOTIFY inside each transaction would take a lock that lets only one commit sync at a time.
+    """
+
+    def __init__(self, url: str, signals: Signals) -> None:
+        self._url = url
+        self._signals = signals
+        self._unsent: set[str] = set()
+        self._has_news = asyncio.Event()
+        self._is_connected = True  # until shown otherwise
+        self._skew_ms = 0
+
+    def server_now_ms(self) -> int:
+        return now_ms() + self._skew_ms
+
+    def send(self, names: Iterable[str]) -> None:
+        if self._is_connected:
+            self._unsent.update(names)
+        if self._unsent:
+            self._has_news.set()
+
+    async def run(self) -> None:
+        try:
+            async with aclosing(await Session.open(self._url)) as session:
+                with as_unavailable():
+                    await session.connection.add_listener(_CHANNEL, self._hear)
+                self._is_connected = True
+                await run_until_one_ends(self._notify(session), self._keep_time(session))
+        finally:
+            self._is_connected = False
+
+    def _hear(self, connection: Any, sender_pid: int, _: str, names: str) -> None:
+        if connection.is_closed() or sender_pid != connection.get_server_pid():
+            self._signals.wake(names.split())
+
+    async def _notify(self, session: Session) -> None:
+        while True:
+            await self._has_news.wait()
+            self._has_news.clear()
+            while names := set(islice(self._unsent, _NAMES_PER_NOTICE)):
+                self._unsent -= names
+                await session.value("SELECT pg_notify($1, $2)", _CHANNEL, " ".join(names))
+
+    async def _keep_time(self, session: Session) -> None:
+        while True:
+            before_ms = now_ms()
+            server_s = await session.value("SELECT date_part('epoch', clock_timestamp())")
+            least_ms, most_ms = server_s * 1000 - now_ms(), server_s * 1000 - before_ms
+            if not least_ms - _TOLERATED_SKEW_MS <= self._skew_ms <= most_ms + _TOLERATED_SKEW_MS:
+                self._skew_ms = round((least_ms + most_ms) / 2)
+            await asyncio.sleep(_HEARTBEAT_S)

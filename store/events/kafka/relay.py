@@ -1,0 +1,64 @@
+"""Moves events from the outbox to Kafka, in order for each file, and deletes what was taken."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from aiokafka import AIOKafkaProducer
+
+from store.database import Database, Reader, Record
+from store.events.kafka.broker import (
+    REQUEST_LIMIT_S,
+    KafkaOptions,
+    as_unavailable,
+    ensure_topics,
+    started,
+)
+from store.events.set_aside import set_aside
+from store.events.table import BATCH_SIZE, OUTBOX, WAITING, delete_events
+from store.tables import events
+
+_LARGEST_EVENT_BYTES = 1_000_000  # with its framing, still within what brokers take by default
+_UNSENT = WAITING.add_columns(events.c.topic, events.c.payload)
+
+
+async def relay(database: Database, options: KafkaOptions) -> None:
+    await ensure_topics(options)
+    # Not idempotent: that mode never gives a send up, and a repeat is harmless. Order holds all
+    # the same, as aiokafka has one batch of a partition under way at a time.
+    producer = AIOKafkaProducer(
+        **options.of_client,
+        acks="all",
+        request_timeout_ms=REQUEST_LIMIT_S * 1000,
+        max_batch_size=256 << 10,
+    )
+    with as_unavailable(), database.signals.watch(f"events:{OUTBOX}") as watch:
+        async with started(producer):
+            while True:
+                if rows := await database.glance(_unsent):
+                    await _publish(database, producer, options.prefix, rows)
+                    await database.write(delete_events, [row.id for row in rows])
+                if len(rows) < BATCH_SIZE:
+                    await watch.wait()
+
+
+def _unsent(reader: Reader) -> Sequence[Record]:
+    return reader.all(_UNSENT, reader=OUTBOX)
+
+
+async def _publish(database: Database, producer: Any, prefix: str, rows: Sequence[Record]) -> None:
+    async def send(row: Record) -> Any:
+        if len(payload := row.payload.encode()) <= _LARGEST_EVENT_BYTES:
+            return await producer.send(prefix + row.topic, payload, row.file_id.encode())
+        reason = "It is too large for Kafka."
+        return database.write(set_aside, prefix + row.topic, f"outbox {row.id}", reason, payload)
+
+    deliveries = []
+    try:
+        async with asyncio.timeout(REQUEST_LIMIT_S):
+            for row in rows:
+                deliveries.append(asyncio.ensure_future(await send(row)))
+            await asyncio.gather(*deliveries)
+    finally:
+        for delivery in deliveries:
+            delivery.cancel()

@@ -1,0 +1,39 @@
+"""What a database remembers of the services around it, to catch wrong settings."""
+
+from sqlalchemy import select
+
+from store.blobs import Blobs, new_key
+from store.database import Database, Reader, Transaction
+from store.errors import BlobMissingError, SetupError, StoreUnavailableError
+from store.tables import facts
+
+_MEDIA_MARK = "media_mark"
+
+
+def recall(reader: Reader, name: str) -> str | None:
+    value: str | None = reader.value(select(facts.c.value).filter_by(name=name))
+    return value
+
+
+def remember(tx: Transaction, name: str, value: str) -> str | None:
+    """The first value stays, and is returned."""
+    tx.insert_missing(facts, [{"name": name, "value": value}])
+    return recall(tx, name)
+
+
+async def check_media_belongs(database: Database, blobs: Blobs) -> None:
+    """A process with other media than its peers would acknowledge what they cannot read."""
+    advice = "Check FRAGLINE_S3_URL, or without it FRAGLINE_DATA."
+    try:
+        key = await database.read(recall, _MEDIA_MARK)
+        if key is None:
+            own = new_key("installation")
+            await blobs.put(own, [b"Fragline checks at start that this is here. Keep it.\n"])
+            if (key := await database.write(remember, _MEDIA_MARK, own)) != own:
+                await blobs.delete([own])
+        await blobs.read(str(key), 0, 1)
+    except BlobMissingError:
+        message = f"This database keeps its media elsewhere: {key} is not here. {advice}"
+        raise SetupError(message) from None
+    except StoreUnavailableError as error:
+        raise SetupError(f"{error} {advice}") from error
