@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, Field, FilePath, SecretStr, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from store.errors import SetupError
@@ -69,6 +77,7 @@ class Settings(BaseSettings):
     lease_ms: int = Field(default=15_000, ge=100, le=3_600_000)
     workers: int = Field(default_factory=_core_count, ge=1, le=1024)
     allow_private_endpoints: bool = False
+    log_level: Annotated[Literal["debug", "info", "warning"], BeforeValidator(str.lower)] = "info"
 
     database_url: Annotated[SecretStr, AfterValidator(_postgres_url)] | None = None
     database_connections: int = Field(default=8, ge=2, le=256)

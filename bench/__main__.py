@@ -6,9 +6,9 @@ import os
 import platform
 from inspect import cleandoc
 
-from bench import frames, ingest, memory
+from bench import frames, ingest, latency, memory
 
-BENCHMARKS = {"frames": frames, "ingest": ingest, "memory": memory}
+BENCHMARKS = {"frames": frames, "ingest": ingest, "memory": memory, "latency": latency}
 
 
 def main() -> None:

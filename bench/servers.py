@@ -22,6 +22,7 @@ class Server:
     url: str
     key: str
     process: psutil.Process
+    log: Path
 
     def with_children(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
@@ -41,7 +42,11 @@ async def serving(
 ) -> AsyncIterator[Server]:
     """Runs `python -m ARGUMENTS` with a new data folder, which is on disk: /tmp may be memory."""
     FOLDER.mkdir(parents=True, exist_ok=True)
-    inherited = {name: text for name, text in os.environ.items() if "FRAGLINE_" not in name}
+    inherited = {
+        name: text
+        for name, text in os.environ.items()
+        if not name.startswith(("FRAGLINE_", "AWS_"))
+    }
     with tempfile.TemporaryDirectory(dir=FOLDER) as data, tempfile.NamedTemporaryFile() as log:
         environment = {**inherited, "FRAGLINE_DATA": data, **(variables or {})}
         process = await asyncio.create_subprocess_exec(
@@ -60,7 +65,7 @@ async def _once_listening(process: asyncio.subprocess.Process, log: Path) -> Ser
         said = await asyncio.to_thread(log.read_text)
         if url := re.search(r"Listening on (\S+)\s", said):
             key = re.search(r"^ef_\w+$", said, re.M)
-            return Server(url[1], key[0] if key else "", psutil.Process(process.pid))
+            return Server(url[1], key[0] if key else "", psutil.Process(process.pid), log)
         if process.returncode is not None:
             raise RuntimeError(f"The server did not start:\n{said}")
         await asyncio.sleep(0.05)

@@ -74,6 +74,8 @@ class Worker:
         self._slots.release()
 
     async def _work_on(self, claim: Claim) -> None:
+        for lease, run_id, step, _ in claim.tasks:
+            log.debug("Starting %s of run %s at %d ms", step.key, run_id, lease.core_start_ms)
         try:
             reports = await run_claim(self._store, self._pool, claim)
         except StoreUnavailableError as error:

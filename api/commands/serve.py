@@ -46,7 +46,7 @@ async def serve(
         )
     roles = frozenset(map(Role, names))
     settings = load_settings(data=data, allow_private_endpoints=allow_private_endpoints)
-    start_logging(logging.INFO)
+    start_logging(logging.getLevelNamesMapping()[settings.log_level.upper()])
     async with make_store(settings, roles).opened() as store:
         await check_media_belongs(store.database, store.blobs)
         services = engine.make_services(store, settings, roles)
@@ -56,8 +56,9 @@ async def serve(
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with engine.running_roles(services), engine.listening(services, host, port) as url:
+        async with engine.listening(services, host, port) as url, engine.running_roles(services):
             as_roles = ", ".join(each for each in Role if each in roles)
             log.info("Listening on %s as %s, with data in %s", url, as_roles, settings.data)
             await stop.wait()
+            services.traffic.is_draining = True
             log.info("Stopping")

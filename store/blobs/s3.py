@@ -29,6 +29,8 @@ MAX_REQUESTS = 32  # at once, of one process
 _DELETES_AT_ONCE = 16
 _TRIES = 3
 _CHUNK_BYTES = 1 << 20
+_READ_AHEAD_BYTES = 512 << 10
+_READ_AHEADS_KEPT = 32
 _MISSING = ("NoSuchKey", "InvalidRange")
 _FAILURES = (boto.BotoCoreError, boto.ClientError, aiohttp.ClientError, OSError)
 _SETTING_AT_FAULT = {
@@ -53,6 +55,7 @@ class S3Blobs(Blobs):
         self._bucket, _, prefix = url.removeprefix("s3://").partition("/")
         self._prefix = prefix.strip("/") + "/" if prefix.strip("/") else ""
         self._cache = BlobCache(cache_folder, cache_bytes, self._download)
+        self._read_ahead: list[tuple[str, int, bytes]] = []  # key, offset and data, newest first
         self._room = asyncio.Semaphore(MAX_REQUESTS)
         self._closing = AsyncExitStack()
         self._client: Any = None
@@ -85,14 +88,21 @@ class S3Blobs(Blobs):
         await self._request(send)
 
     async def read(self, key: str, offset: int, size: int) -> bytes:
+        """A small read takes more, as the samples of a `moof` are asked for next, piece by piece."""
+
         async def whole(body: Any) -> bytes:
             return bytes(await body.read())
 
-        wanted = f"bytes={offset}-{offset + size - 1}"
-        data = await self._get(key, whole, Range=wanted) if size else b""
-        if len(data) != size:
+        for held_key, start, data in self._read_ahead:
+            if held_key == key and start <= offset and offset + size <= start + len(data):
+                return data[offset - start : offset - start + size]
+        last = offset + max(size, _READ_AHEAD_BYTES) - 1
+        data = await self._get(key, whole, Range=f"bytes={offset}-{last}") if size else b""
+        if len(data) < size:
             raise BlobMissingError(f"The stored blob {key} is missing or cut short.")
-        return data
+        if size < _READ_AHEAD_BYTES:
+            self._read_ahead = [(key, offset, data), *self._read_ahead][:_READ_AHEADS_KEPT]
+        return data[:size]
 
     def local(self, key: str) -> AbstractAsyncContextManager[Path]:
         return self._cache.lend(key)
@@ -104,6 +114,7 @@ class S3Blobs(Blobs):
                 await self._request(partial(self._client.delete_object, **self._object(key)))
 
         self._cache.forget(keys)
+        self._read_ahead = [each for each in self._read_ahead if each[0] not in keys]
         remaining = iter(keys)
         await run_all(delete_some() for _ in range(min(len(keys), _DELETES_AT_ONCE)))
 

@@ -1,11 +1,13 @@
+import asyncio
 import io
 import random
 
 import pytest
 
 from store.blobs import new_key
-from store.errors import BlobMissingError
+from store.errors import BlobMissingError, SetupError
 from store.ids import new_id
+from store.installation import check_media_belongs
 
 DATA = random.Random(1).randbytes(300_000)
 
@@ -52,3 +54,33 @@ async def test_deleting_takes_only_what_it_names(blobs):
     await blobs.delete_file(second)
     await blobs.delete_file(new_id())
     assert await listed(blobs) == {first: [keys[1]]}
+
+
+async def test_a_large_blob_from_a_file(blobs, tmp_path):
+    key, data = new_key(new_id()), DATA * 70
+    with (tmp_path / "spool").open("w+b") as spooled:
+        spooled.write(data)
+        await blobs.put(key, spooled)
+    for offset in (0, 100, 500_000, 524_280, 50, len(data) - 20):
+        assert await blobs.read(key, offset, 20) == data[offset : offset + 20]
+    async with blobs.local(key) as path:
+        assert path.read_bytes() == data
+    await blobs.delete([key])
+    with pytest.raises(BlobMissingError):
+        await blobs.read(key, 0, 20)
+
+
+async def test_more_blobs_than_one_listing_holds(blobs):
+    keys = {file_id: [new_key(file_id) for _ in range(510)] for file_id in (new_id(), new_id())}
+    await asyncio.gather(*(blobs.put(key, [b"x"]) for its in keys.values() for key in its))
+    assert await listed(blobs) == keys
+
+
+async def test_media_that_is_not_this_databases_is_refused(store):
+    for _ in range(2):
+        await asyncio.gather(*(check_media_belongs(store.database, store.blobs) for _ in range(3)))
+    (marks,) = (await listed(store.blobs)).values()
+    assert len(marks) == 1
+    await store.blobs.delete(marks)
+    with pytest.raises(SetupError, match="FRAGLINE_S3_URL"):
+        await check_media_belongs(store.database, store.blobs)

@@ -10,6 +10,7 @@ from store import tables
 from store.errors import SetupError
 from store.files import create_file, load_file, lock_file
 from store.keys import create_first_key, create_key
+from tests.support.api import running
 
 
 @pytest.fixture
@@ -79,3 +80,22 @@ async def test_a_database_from_a_newer_release_is_refused(database, settings):
     with pytest.raises(SetupError, match="newer Fragline"):
         await older.open()
     await older.close()
+
+
+async def test_exclusive_work_waits_for_its_holder_to_end(database, settings):
+    other, turns = make_database(settings), asyncio.Queue()
+    await other.open()
+
+    async def hold():
+        await turns.put("first")
+        await asyncio.Event().wait()
+
+    async with running(database.exclusively("a", hold)):
+        assert await turns.get() == "first"
+        second = asyncio.create_task(other.exclusively("a", lambda: turns.put("second")))
+        await other.exclusively("b", lambda: turns.put("another name"))
+        await other.exclusively("b", lambda: turns.put("and again"))
+        assert not second.done()
+    await second
+    await other.close()
+    assert [turns.get_nowait() for _ in range(3)] == ["another name", "and again", "second"]

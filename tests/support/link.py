@@ -7,7 +7,7 @@ from yarl import URL
 
 
 @asynccontextmanager
-async def link_to(url, upstream=bytes, downstream=bytes):
+async def link_to(url, upstream=bytes, downstream=bytes, tls=None):
     """Each function gets a chunk, and gives what to pass on, or None to break the connection."""
     target, relays = URL(url), set()
 
@@ -26,9 +26,9 @@ async def link_to(url, upstream=bytes, downstream=bytes):
                 pump(reader, far_writer, upstream), pump(far_reader, writer, downstream)
             )
 
-    async with await asyncio.start_server(relay, "127.0.0.1", 0) as server:
+    async with await asyncio.start_server(relay, "127.0.0.1", 0, ssl=tls) as server:
         try:
-            yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+            yield f"http{'s' * bool(tls)}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         finally:
             for task in relays:
                 task.cancel()

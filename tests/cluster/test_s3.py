@@ -1,0 +1,112 @@
+"""MinIO behind a relay, which counts, breaks or encrypts what passes."""
+
+import asyncio
+import os
+import random
+import re
+import ssl
+from collections import Counter
+from contextlib import asynccontextmanager
+
+import pytest
+
+from api.backends import make_store
+from store.blobs import new_key
+from store.errors import StoreUnavailableError
+from store.ids import new_id
+from tests.cluster.support import STEPS
+from tests.support.api import segment
+from tests.support.link import link_to
+from tests.support.media import clip, split
+
+DATA = random.Random(2).randbytes(200_000)
+
+
+@pytest.fixture
+def blobs_behind(settings, monkeypatch):
+    @asynccontextmanager
+    async def behind(**link):
+        async with link_to(os.environ["AWS_ENDPOINT_URL"], **link) as url:
+            monkeypatch.setenv("AWS_ENDPOINT_URL", url)
+            async with make_store(settings).opened() as store:
+                yield store.blobs
+
+    return behind
+
+
+def on_some_chunks(every, change):
+    counts = Counter()
+
+    def pass_on(chunk):
+        counts["chunks"] += len(chunk) == 4096
+        return change(chunk) if counts["chunks"] % every == 20 and len(chunk) == 4096 else chunk
+
+    return pass_on
+
+
+async def test_bodies_that_break_off_are_sent_and_read_again(blobs_behind):
+    breaks = []
+    link = {way: on_some_chunks(100, breaks.append) for way in ("upstream", "downstream")}
+    async with blobs_behind(**link) as blobs:
+        await blobs.put(key := new_key(new_id()), [DATA])
+        async with blobs.local(key) as path:
+            assert path.read_bytes() == DATA
+        assert await blobs.read(key, 0, len(DATA)) == DATA
+    assert len(breaks) == 3
+
+
+async def test_a_body_that_is_damaged_on_its_way_is_not_stored(blobs_behind):
+    async with blobs_behind(upstream=on_some_chunks(25, lambda chunk: chunk[::-1])) as blobs:
+        with pytest.raises(StoreUnavailableError, match="Digest"):
+            await blobs.put(new_key(new_id()), [DATA])
+        assert [each async for each in blobs.by_file()] == []
+
+
+async def test_https_with_an_authority_of_ones_own(blobs_behind, site, monkeypatch):
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(site.path("tls/both.pem"))
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(site.path("tls/ca.pem")))
+    async with blobs_behind(tls=tls) as blobs:
+        await blobs.put(key := new_key(new_id()), [DATA])
+        assert await blobs.read(key, 9, 5) == DATA[9:14]
+
+
+async def test_requests_at_once_are_bounded(blobs_behind):
+    counts, most = Counter(), []
+
+    def count(kind, start):
+        def pass_on(chunk):
+            counts[kind] += chunk.startswith(start)
+            most.append(counts["sent"] - counts["answered"])
+            return chunk
+
+        return pass_on
+
+    link = {"upstream": count("sent", (b"GET", b"PUT")), "downstream": count("answered", b"HTTP/")}
+    async with blobs_behind(**link) as blobs:
+        await asyncio.gather(*(blobs.put(new_key(new_id()), [b"x"]) for _ in range(150)))
+    assert 1 < max(most) <= 32
+
+
+class TestFetches:
+    @pytest.fixture
+    async def gets(self, environment, monkeypatch):
+        found = []
+
+        def note(chunk):
+            found.extend(re.findall(rb"^GET (\S+/[0-9a-f-]{36}) ", chunk))
+            return chunk
+
+        async with link_to(os.environ["AWS_ENDPOINT_URL"], note) as url:
+            monkeypatch.setenv("AWS_ENDPOINT_URL", url)
+            yield found
+
+    async def test_steps_on_the_same_media_fetch_it_once(self, gets, api):
+        data, then = clip(8, audio=False), segment("sample_frames", needs=["scenes"])
+        await api.succeeded(await api.start(STEPS | {"then": then}, await api.upload(data)))
+        assert len(gets) == len(set(gets)) == 1 + len(split(data)[1])
+
+    async def test_a_track_takes_a_request_for_each_fragment_at_most(self, gets, api):
+        file_id = await api.upload(data := clip(8))
+        await api.download(f"/files/{file_id}/tracks/1")
+        assert len(gets) <= 1 + len(split(data)[1])
