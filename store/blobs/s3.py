@@ -88,7 +88,7 @@ class S3Blobs(Blobs):
         await self._request(send)
 
     async def read(self, key: str, offset: int, size: int) -> bytes:
-        """A small read takes more, as the samples of a `moof` are asked for next, piece by piece."""
+        """A small read takes more, as the samples after a `moof` are asked for next, in pieces."""
 
         async def whole(body: Any) -> bytes:
             return bytes(await body.read())

@@ -43,6 +43,7 @@ class PostgresDatabase(Database):
             async with unhurried.begin() as connection:
                 await connection.run_sync(_migrate_alone)
         self._listening = asyncio.create_task(keep_running("Listening", self._messenger.run))
+        await self._messenger.has_tried.wait()
 
     async def close(self) -> None:
         if self._listening:

@@ -76,11 +76,12 @@ class Messenger:
     """
 
     def __init__(self, url: str, signals: Signals) -> None:
+        self.has_tried = asyncio.Event()
         self._url = url
         self._signals = signals
         self._unsent: set[str] = set()
         self._has_news = asyncio.Event()
-        self._is_connected = True  # until shown otherwise
+        self._is_connected = False
         self._skew_ms = 0
 
     def server_now_ms(self) -> int:
@@ -98,9 +99,11 @@ class Messenger:
                 with as_unavailable():
                     await session.connection.add_listener(_CHANNEL, self._hear)
                 self._is_connected = True
+                self.has_tried.set()
                 await run_until_one_ends(self._notify(session), self._keep_time(session))
         finally:
             self._is_connected = False
+            self.has_tried.set()
 
     def _hear(self, connection: Any, sender_pid: int, _: str, names: str) -> None:
         if connection.is_closed() or sender_pid != connection.get_server_pid():

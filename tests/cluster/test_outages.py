@@ -52,6 +52,7 @@ class Camera:
                 if reply.status != 503:
                     return reply.ok()["next_fragment"] == self.acknowledged + 1
             await asyncio.sleep(0.3)  # as a camera backs off
+            return False
 
         for body in fragments:  # noqa: B007
             await until(is_acknowledged, 120)

@@ -34,29 +34,40 @@ def blobs_behind(settings, monkeypatch):
     return behind
 
 
-def on_some_chunks(every, change):
-    counts = Counter()
+class Mishap:
+    """Once armed, it changes one chunk in the middle of the next body."""
 
-    def pass_on(chunk):
-        counts["chunks"] += len(chunk) == 4096
-        return change(chunk) if counts["chunks"] % every == 20 and len(chunk) == 4096 else chunk
+    def __init__(self, change):
+        self._change, self._chunks_left = change, 0
 
-    return pass_on
+    def __call__(self, chunk):
+        if len(chunk) < 4096:
+            return chunk
+        self._chunks_left -= 1
+        return chunk if self._chunks_left else self._change(chunk)
+
+    def arm(self):
+        self._chunks_left = 10
 
 
 async def test_bodies_that_break_off_are_sent_and_read_again(blobs_behind):
     breaks = []
-    link = {way: on_some_chunks(100, breaks.append) for way in ("upstream", "downstream")}
-    async with blobs_behind(**link) as blobs:
+    mishap = Mishap(breaks.append)
+    async with blobs_behind(upstream=mishap, downstream=mishap) as blobs:
+        mishap.arm()
         await blobs.put(key := new_key(new_id()), [DATA])
+        mishap.arm()
         async with blobs.local(key) as path:
             assert path.read_bytes() == DATA
+        mishap.arm()
         assert await blobs.read(key, 0, len(DATA)) == DATA
     assert len(breaks) == 3
 
 
 async def test_a_body_that_is_damaged_on_its_way_is_not_stored(blobs_behind):
-    async with blobs_behind(upstream=on_some_chunks(25, lambda chunk: chunk[::-1])) as blobs:
+    mishap = Mishap(lambda chunk: chunk[::-1])
+    async with blobs_behind(upstream=mishap) as blobs:
+        mishap.arm()
         with pytest.raises(StoreUnavailableError, match="Digest"):
             await blobs.put(new_key(new_id()), [DATA])
         assert [each async for each in blobs.by_file()] == []
