@@ -8,7 +8,6 @@ moment when the worker's claim has committed. 300 windows each, after 20 to warm
 
 import asyncio
 import re
-import sys
 import time
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing
@@ -16,10 +15,12 @@ from datetime import datetime
 from statistics import median, quantiles
 
 import aiohttp
+import psutil
 
 from bench.media import full_hd, init_and_fragments
 from bench.servers import FRAGLINE, Server, put_headers, serving
 from fragline import AsyncClient
+from services.daemons import daemons_of
 from services.scratch import scratch_installation
 from services.site import Site
 
@@ -31,25 +32,45 @@ _STEP = {"type": "sample_frames", "granularity": {"mode": "segment", "window_ms"
 
 
 async def measure() -> None:
-    site = Site.load() or sys.exit("This benchmark needs: make services-up")
+    site = Site.load()
+    if site is None:
+        print("Not measured: it needs make services-up.")
+        return
     init, fragments = init_and_fragments(full_hd(keyframe_every_s=1))
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         one = await enter(serving(*FRAGLINE, variables=_LOGGING))
         variables = await enter(scratch_installation(site)) | _LOGGING
-        api, ingest, _, _, worker = [
-            await enter(serving(*FRAGLINE, "--role", role, variables=variables)) for role in _ROLES
-        ]
+        servers = {
+            role: await enter(serving(*FRAGLINE, "--role", role, variables=variables))
+            for role in _ROLES
+        }
+        api, ingest, worker = servers["api"], servers["ingest"], servers["worker"]
         probes = {
             "embedded": await enter(aclosing(_latencies_ms(one, one, one, init, fragments))),
             "cluster": await enter(aclosing(_latencies_ms(api, ingest, worker, init, fragments))),
         }
-        rounds = [[await anext(each) for each in probes.values()] for _ in range(WARM_UP + WINDOWS)]
+        families = {role: [server.process] for role, server in servers.items()}
+
+        async def send(count: int) -> list[list[float]]:
+            return [[await anext(each) for each in probes.values()] for _ in range(count)]
+
+        await send(WARM_UP)
+        before_s = _cpu_s(site, families)
+        rounds = await send(WINDOWS)
+        after_s = _cpu_s(site, families)
     medians = []
-    for name, times_ms in zip(probes, zip(*rounds[WARM_UP:], strict=True), strict=True):
+    for name, times_ms in zip(probes, zip(*rounds, strict=True), strict=True):
         medians.append(median(times_ms))
         print(f"{name}: median {medians[-1]:.1f} ms, p99 {quantiles(times_ms, n=100)[98]:.1f} ms")
     print(f"The cluster's median is {medians[1] / medians[0]:.1f} times the embedded one")
+    spent = (f"{name} {(after_s[name] - s) * 1000 / WINDOWS:.0f}" for name, s in before_s.items())
+    print(f"Its CPU ms for each fragment, without decoding: {', '.join(spent)}")
+
+
+def _cpu_s(site: Site, of_roles: dict[str, list[psutil.Process]]) -> dict[str, float]:
+    families = of_roles | {name: daemon.family() for name, daemon in daemons_of(site).items()}
+    return {name: sum(sum(p.cpu_times()[:4]) for p in each) for name, each in families.items()}
 
 
 async def _latencies_ms(

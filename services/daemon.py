@@ -1,7 +1,6 @@
 """A service as a process that outlives whoever started it."""
 
 import asyncio
-import os
 import signal
 import subprocess
 import time
@@ -43,25 +42,22 @@ class Daemon(ABC):
 
     async def start(self) -> None:
         """Returns once it answers. One that is running is left so."""
-        if self._process() is None:
+        if not self.family():
             self._spawn()
         give_up_s = time.monotonic() + _START_LIMIT_S
         while True:
             try:
                 return await self.greet()
             except Exception as error:
-                if self._process() is None or time.monotonic() > give_up_s:
+                if not self.family() or time.monotonic() > give_up_s:
                     said = self._log.read_text(errors="replace")[-3000:]
                     raise RuntimeError(f"{self.name} did not start:\n{said}") from error
             await asyncio.sleep(0.2)
 
     async def stop(self, as_crash: bool = False) -> None:
-        process = self._process()
-        if process is None:
-            return
-        family = [process, *process.children(recursive=True)]
-        if not as_crash:
-            process.send_signal(self.stop_signal)
+        family = self.family()
+        if family and not as_crash:
+            family[0].send_signal(self.stop_signal)
         kill_at_s = time.monotonic() + (0 if as_crash else _STOP_LIMIT_S)
         while family := [each for each in family if _is_alive(each)]:
             for each in family if time.monotonic() >= kill_at_s else ():
@@ -82,18 +78,16 @@ class Daemon(ABC):
             ).pid
         self._pid_file.write_text(str(pid))
 
-    def _process(self) -> psutil.Process | None:
-        """An id may have passed to a stranger, which would not be working in this folder."""
+    def family(self) -> list[psutil.Process]:
+        """Its process, then that one's children. A stranger with its old id works elsewhere."""
         with suppress(FileNotFoundError, psutil.Error):
             process = psutil.Process(int(self._pid_file.read_text()))
-            if _is_alive(process) and self.folder.resolve().samefile(process.cwd()):
-                return process
-        return None
+            if _is_alive(process) and self.folder.samefile(process.cwd()):
+                return [process, *process.children(recursive=True)]
+        return []
 
 
 def _is_alive(process: psutil.Process) -> bool:
-    with suppress(ChildProcessError):
-        os.waitpid(process.pid, os.WNOHANG)  # PostgreSQL takes its own zombie for a rival
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False

@@ -43,6 +43,11 @@ class Postgres(Daemon):
             **options,
         )
 
+    async def stop(self, as_crash: bool = False) -> None:
+        await super().stop(as_crash)
+        # Until a killed one has been reaped, the next would take it for a rival.
+        (self.folder / "postmaster.pid").unlink(missing_ok=True)
+
     def command(self) -> list[object]:
         listening = ("-h", "127.0.0.1", "-p", self.site.ports["postgres"], "-k", "")
         return [self.site.program("postgres"), "-D", self.folder, *listening, "-N", 300]

@@ -9,7 +9,7 @@ from typing import Any
 
 from services.site import Site
 
-_PACKAGES = ("postgresql=18", "minio-server", "openssl")
+_PACKAGES = ("postgresql=18", "minio-server", "openssl", "docker-compose")
 _COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 

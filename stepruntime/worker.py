@@ -37,7 +37,7 @@ class Worker:
 
     async def run(self) -> None:
         """Until cancelled. It then finishes or hands back the tasks in hand."""
-        keeper = asyncio.create_task(keep_running("The worker's leases", self._keep_leases))
+        keeper = asyncio.create_task(keep_running("The renewal of leases", self._keep_leases))
         try:
             await self._pool.warm_up()
             await keep_running("The worker", self._claim_for_ever)

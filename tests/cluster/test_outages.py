@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 import aiohttp
+import psutil
 import pytest
 
 from services.daemons import daemons_of
@@ -131,9 +132,27 @@ async def test_with_kafka_down_uploads_are_acknowledged_and_runs_then_catch_up(d
     await until_all_is_consumed(site)
 
 
-async def test_sigterm_ends_every_role_while_the_services_are_down(deployment, site):
+@asynccontextmanager
+async def frozen(site, name):
+    """As a network that drops packets: connections stay open, and nothing answers."""
+    family = daemons_of(site)[name].family()
+    for each in family:
+        with suppress(psutil.NoSuchProcess):
+            each.suspend()
+    try:
+        yield
+    finally:
+        for each in family:
+            with suppress(psutil.NoSuchProcess):
+                each.resume()
+
+
+@pytest.mark.parametrize("outage", [stopped, frozen])
+async def test_sigterm_ends_every_role_while_the_services_are_out(deployment, site, outage):
     api = deployment.api
     await api.some_outputs(await api.start(STEPS, await api.upload(clip(60))), "frames", 1)
-    async with stopped(site, "minio"), stopped(site, "kafka"), stopped(site, "postgres"):
-        async with asyncio.timeout(30):
+    async with outage(site, "minio"), outage(site, "kafka"), outage(site, "postgres"):
+        everything = ["database", "media", "events"]
+        assert await readiness(api, deployment.servers[0]) == (503, everything)
+        async with asyncio.timeout(30):  # the grace that compose.yaml gives
             assert await asyncio.gather(*(each.stop() for each in deployment.servers)) == [0] * 5

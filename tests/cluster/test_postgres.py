@@ -10,6 +10,8 @@ from api.backends import make_database
 from api.settings import ALL_ROLES, Role
 from store import tasks
 from store.database import now_ms
+from store.database.base import lock_number
+from store.database.postgres_session import Session
 from store.errors import StoreUnavailableError
 from store.ids import new_id
 from tests.cluster.support import STEPS, published
@@ -113,3 +115,11 @@ async def test_leases_go_by_the_databases_clock(store, monkeypatch):
         return 3_590_000 < now_ms() - store.database.clock() < 3_610_000
 
     await until(is_corrected)
+
+
+async def test_a_frozen_process_loses_its_lock(store):
+    frozen = await Session.open(os.environ["FRAGLINE_DATABASE_URL"])
+    await frozen.lock(lock_number("a"))
+    await store.database.exclusively("a", lambda: asyncio.sleep(0))
+    with pytest.raises(StoreUnavailableError):
+        await frozen.value("SELECT 1")

@@ -130,22 +130,38 @@ async def missing_topics(options: KafkaOptions) -> tuple[list[str], int]:
 
 
 async def _ask_any(options: KafkaOptions, request: Any) -> Any:
-    """On a bare connection, since aiokafka's clients only log why they could not connect."""
-    failure = ""
-    for host, port, _ in collect_hosts(options.servers):
-        try:
-            connection = await create_conn(
-                host, port, request_timeout_ms=_GREETING_LIMIT_MS, **options.of_connection
-            )
+    """All at once, so that a dead broker costs no time."""
+    hosts = collect_hosts(options.servers)
+    tries = [asyncio.create_task(_ask(options, host, port, request)) for host, port, _ in hosts]
+    failures = []
+    try:
+        for answer in asyncio.as_completed(tries):
             try:
-                return await connection.send(request)
-            finally:
-                connection.close()
-        except (errors.KafkaError, OSError) as error:
-            failure = f"Kafka at {host}:{port} failed: {one_line(error)}."
-            if setting := _setting_at_fault(error):
-                raise KafkaRefusedError(f"{failure} Check {setting}.") from error
-    raise StoreUnavailableError(failure)
+                return await answer
+            except StoreUnavailableError as failure:
+                failures.append(failure)
+        raise max(failures, key=lambda failure: isinstance(failure, KafkaRefusedError))
+    finally:
+        for each in tries:
+            each.cancel()
+        await asyncio.gather(*tries, return_exceptions=True)
+
+
+async def _ask(options: KafkaOptions, host: str, port: int, request: Any) -> Any:
+    """On a bare connection, since aiokafka's clients only log why they could not connect."""
+    try:
+        connection = await create_conn(
+            host, port, request_timeout_ms=_GREETING_LIMIT_MS, **options.of_connection
+        )
+        try:
+            return await connection.send(request)
+        finally:
+            connection.close()
+    except (errors.KafkaError, OSError, UnicodeError) as error:
+        failure = f"Kafka at {host}:{port} failed: {one_line(error)}."
+        if setting := _setting_at_fault(error):
+            raise KafkaRefusedError(f"{failure} Check {setting}.") from error
+        raise StoreUnavailableError(failure) from error
 
 
 def _setting_at_fault(error: BaseException) -> str | None:
