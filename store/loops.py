@@ -28,6 +28,8 @@ async def keep_running(name: str, work: Callable[[], Awaitable[object]]) -> None
             log.exception("%s failed, and starts again", name)
         else:
             return
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError  # a failure while it cleaned up took the cancel's place
         ran_well = time.monotonic() - started_s > 2 * _LONGEST_PAUSE_S
         pause_s = _FIRST_PAUSE_S if ran_well else min(pause_s * 2, _LONGEST_PAUSE_S)
         await asyncio.sleep(pause_s)

@@ -22,13 +22,23 @@ _NAMES_PER_NOTICE = 100  # a notice holds 8000 bytes
 _TOLERATED_SKEW_MS = 100
 
 
+class _Connection(asyncpg.Connection):  # type: ignore[misc]
+    async def close(self, *, timeout: float | None = None) -> None:  # noqa: ASYNC109
+        """asyncpg would wait for ever for a silent server to confirm that a statement stopped."""
+        self.terminate()
+
+
 async def connect(url: str, statement_limit_s: float | None = _STATEMENT_LIMIT_S) -> Any:
     settings = {
         "application_name": "fragline",
         "idle_in_transaction_session_timeout": f"{2 * _SILENCE_LIMIT_S}s",
     }
     return await asyncpg.connect(
-        url, timeout=_CONNECT_LIMIT_S, command_timeout=statement_limit_s, server_settings=settings
+        url,
+        connection_class=_Connection,
+        timeout=_CONNECT_LIMIT_S,
+        command_timeout=statement_limit_s,
+        server_settings=settings,
     )
 
 
