@@ -21,7 +21,7 @@ _FIRST_STALE_MS = (
 
 def first_stale_ms(state: RunState, step: StepState) -> int | None:
     """Where the core of the step's first such window starts."""
-    first = state.run.late_count
+    first = state.checked_late_count
     if first == state.file.late_count or not step.spec.traits.reads:
         return None
     found: int | None = state.tx.value(
@@ -41,5 +41,5 @@ def check_late_media(state: RunState) -> None:
             # `late_count` stays behind, which is how a retry knows what to redo.
             state.fail("late_media", message, step)
             return
-    if state.run.late_count != state.file.late_count:
+    if state.checked_late_count != state.file.late_count:
         state.change(late_count=state.file.late_count)

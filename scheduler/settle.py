@@ -37,6 +37,9 @@ def settle(state: RunState, queue: TaskQueue, retry_base_ms: int) -> None:
             queue.add(step, task.core_start_ms)
             continue
         state.start_step(step, task.attempt)
+        if task.outcome and task.late_count < state.checked_late_count:
+            # Its claim may have committed only after those spans were checked.
+            state.change(late_count=task.late_count)
         if task.outcome or task.due_ms <= state.tx.now_ms:
             _settle_task(state, queue, step, task, retry_base_ms)
 

@@ -72,6 +72,11 @@ class RunState:
     def is_open(self) -> bool:
         return self.status in ("pending", "running")
 
+    @property
+    def checked_late_count(self) -> int:
+        """How many of the file's late spans its tasks have been checked against."""
+        return int(self._changes.get("late_count", self.run.late_count))
+
     def needs_of(self, step: StepState) -> list[StepState]:
         return [self.steps[key] for key in step.spec.needs]
 

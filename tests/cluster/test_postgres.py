@@ -16,7 +16,7 @@ from store.errors import StoreUnavailableError
 from store.ids import new_id
 from tests.cluster.support import STEPS, published
 from tests.support import boxes
-from tests.support.api import running, statuses, until
+from tests.support.api import running, segment, statuses, until
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ async def outsider(store):
 async def end_fraglines_connections(outsider):
     await outsider.execute(
         "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
-        "WHERE datname = current_database() AND application_name = 'fragline'"
+        "WHERE datname = current_database() AND application_name LIKE 'fragline%'"
     )
 
 
@@ -123,3 +123,32 @@ async def test_a_frozen_process_loses_its_lock(store):
     await store.database.exclusively("a", lambda: asyncio.sleep(0))
     with pytest.raises(StoreUnavailableError):
         await frozen.value("SELECT 1")
+
+
+async def test_late_media_is_noticed_when_it_overtakes_a_claim(api, store, outsider):
+    def seconds(track, numbers):
+        return b"".join(boxes.fragment(boxes.run(track, n * 1000)) for n in numbers)
+
+    def slow_claim(tx):
+        claims.append(tasks.claim(tx, 60_000, []))
+        tx.value(text("SELECT pg_advisory_xact_lock(7)"))
+
+    async def is_claiming():
+        return claims
+
+    claims, file_id = [], await api.new_file(boxes.init())
+    run_id = await api.start({"a": segment("sample_frames", 40_000)}, file_id)
+    await api.put_fragments(file_id, [boxes.muxed(0), seconds(boxes.VIDEO, range(1, 45))])
+    await until(lambda: api.windows(run_id, "a"))
+    async with outsider.transaction():
+        await outsider.execute("SELECT pg_advisory_xact_lock(7)")
+        claiming = asyncio.create_task(store.database.write(slow_claim))
+        await until(is_claiming)
+        await api.put_fragments(file_id, [seconds(boxes.AUDIO, range(1, 5))], first=2)
+        await until(lambda: outsider.fetchval("SELECT late_count FROM runs"))
+    await claiming
+    done = tasks.Report(tasks.Outcome.SUCCEEDED, {"metadata": {}, "annotations": []})
+    await store.database.write(tasks.report, claims[0], [done])
+    assert (await api.ended(run_id, limit_s=20))["error"]["code"] == "late_media"
+    (await api.post(f"/pipeline-runs/{run_id}/retry")).ok()
+    assert await api.outputs(run_id, "a") == []
