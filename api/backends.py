@@ -21,13 +21,15 @@ from store.events.table import OUTBOX_ROUTES, ROUTES, TableEventLog
 from store.store import Store
 
 
-def make_database(settings: Settings, roles: Collection[Role] = ALL_ROLES) -> Database:
+def make_database(settings: Settings, roles: Collection[Role] = ()) -> Database:
+    """With no roles, for a command that only visits."""
     routes = OUTBOX_ROUTES if settings.kafka else ROUTES
     if settings.database_url:
         from store.database.postgres import PostgresDatabase
 
         url = settings.database_url.get_secret_value()
-        return PostgresDatabase(url, routes, settings.database_connections)
+        shared = _shared_settings(settings) if roles else {}
+        return PostgresDatabase(url, routes, settings.database_connections, shared)
     _make_data_folder(settings)
     # SQLite cannot wake another process, so roles that run apart look more often.
     poll_s = 1.0 if set(roles) == ALL_ROLES else 0.05
@@ -38,6 +40,15 @@ def make_store(settings: Settings, roles: Collection[Role] = ALL_ROLES) -> Store
     _make_data_folder(settings)
     database = make_database(settings, roles)
     return Store(database, _make_events(settings, database), _make_blobs(settings))
+
+
+def _shared_settings(settings: Settings) -> dict[str, str]:
+    """Peers compare them by position. Kafka's address may differ, as it can have several."""
+    return {
+        "FRAGLINE_KAFKA": "set" if settings.kafka else "unset",
+        "FRAGLINE_KAFKA_PREFIX": settings.kafka_prefix,
+        "FRAGLINE_SECRET_KEY": secret_key(settings).hex(),
+    }
 
 
 def _make_blobs(settings: Settings) -> Blobs:

@@ -5,7 +5,7 @@ import shutil
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -59,7 +59,9 @@ class BlobCache:
         copy.borrower_count += 1
         try:
             async with copy.fetching:
-                if copy.byte_size is None:
+                if copy.byte_size is None or not copy.path.exists():  # a cleaner may have been here
+                    self._byte_count -= copy.byte_size or 0
+                    copy.byte_size = None
                     copy.byte_size = max(await self._fetch(key, copy.path), _BLOCK_BYTES)
                     self._byte_count += copy.byte_size
                     self._trim()
@@ -77,7 +79,8 @@ class BlobCache:
             if (copy := self._copies.get(key)) and not copy.borrower_count:
                 del self._copies[key]
                 self._byte_count -= copy.byte_size or 0
-                copy.path.unlink(missing_ok=True)
+                with suppress(OSError):  # such as when it was never written
+                    copy.path.unlink()
 
     def _trim(self) -> None:
         excess_bytes, cutoff_s = (

@@ -157,10 +157,11 @@ class S3Blobs(Blobs):
 
     async def _download(self, key: str, path: Path) -> int:
         async def save(body: Any) -> int:
-            with path.open("wb") as file:
-                while chunk := await body.read(_CHUNK_BYTES):
-                    await asyncio.to_thread(file.write, chunk)
-                return file.tell()
+            byte_count = 0
+            await asyncio.to_thread(_write_copy, path, "wb", b"")
+            while chunk := await body.read(_CHUNK_BYTES):
+                byte_count += await asyncio.to_thread(_write_copy, path, "ab", chunk)
+            return byte_count
 
         return await self._get(key, save)
 
@@ -211,6 +212,18 @@ def _new_client() -> AbstractAsyncContextManager[Any]:
     region = os.environ.get("AWS_REGION") or None
     client: AbstractAsyncContextManager[Any] = session.create_client("s3", region, config=config)
     return client
+
+
+def _write_copy(path: Path, mode: str, data: bytes) -> int:
+    try:
+        if mode == "wb":
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with path.open(mode) as file:
+            return file.write(data)
+    except OSError as error:
+        raise StoreUnavailableError(
+            f"The cache in {path.parent} failed: {error.strerror}."
+        ) from error
 
 
 def _with_md5(source: BlobSource) -> tuple[IO[bytes], str]:

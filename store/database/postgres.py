@@ -5,7 +5,7 @@ Writes are READ COMMITTED and lock the rows that they decide on.
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing
 from functools import partial
 from typing import Any, Concatenate
@@ -16,6 +16,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from store.database.base import Database, EventRoutes, P, Reader, T, Transaction, lock_number
 from store.database.postgres_errors import ConflictError, as_setup_error, as_unavailable
+from store.database.postgres_peers import check_peers, label_of
 from store.database.postgres_session import Messenger, Session, connect
 from store.errors import SetupError
 from store.loops import keep_running, run_until_one_ends
@@ -27,10 +28,17 @@ _OLDEST_VERSION = 14  # the first with `idle_session_timeout`
 
 
 class PostgresDatabase(Database):
-    def __init__(self, url: str, routes: EventRoutes, connection_count: int) -> None:
+    def __init__(
+        self,
+        url: str,
+        routes: EventRoutes,
+        connection_count: int,
+        shared_settings: Mapping[str, str],
+    ) -> None:
         super().__init__(routes, _POLL_S, lambda: self._messenger.server_now_ms())
         self._url = url
-        self._messenger = Messenger(url, self.signals)
+        self._shared_settings = shared_settings
+        self._messenger = Messenger(url, self.signals, label_of(shared_settings))
         self._listening: asyncio.Task[None] | None = None
         self._writes = _engine(partial(connect, url), pool_size=connection_count, max_overflow=0)
         self._reads = self._writes.execution_options(isolation_level="REPEATABLE READ")
@@ -44,6 +52,7 @@ class PostgresDatabase(Database):
                 await connection.run_sync(_migrate_alone)
         self._listening = asyncio.create_task(keep_running("Listening", self._messenger.run))
         await self._messenger.has_tried.wait()
+        await self.read(check_peers, self._shared_settings)
 
     async def close(self) -> None:
         if self._listening:

@@ -85,10 +85,11 @@ class Messenger:
     A NOTIFY inside each transaction would take a lock that lets only one commit sync at a time.
     """
 
-    def __init__(self, url: str, signals: Signals) -> None:
+    def __init__(self, url: str, signals: Signals, label: str) -> None:
         self.has_tried = asyncio.Event()
         self._url = url
         self._signals = signals
+        self._label = label
         self._unsent: set[str] = set()
         self._has_news = asyncio.Event()
         self._is_connected = False
@@ -106,6 +107,7 @@ class Messenger:
     async def run(self) -> None:
         try:
             async with aclosing(await Session.open(self._url)) as session:
+                await session.value("SELECT set_config('application_name', $1, false)", self._label)
                 with as_unavailable():
                     await session.connection.add_listener(_CHANNEL, self._hear)
                 self._is_connected = True

@@ -41,6 +41,7 @@ class TableEventLog(EventLog):
 
     async def relay(self) -> None:
         """They are read where they are written."""
+        await self._database.write(drop_events_for, [OUTBOX])
 
     async def consume(self, consumer: str, handle: Handler) -> None:
         with self._database.signals.watch(f"events:{consumer}") as watch:
@@ -60,3 +61,8 @@ def _waiting(reader: Reader, consumer: str) -> Sequence[Record]:
 def delete_events(tx: Transaction, ids: list[int]) -> None:
     # By id, never "up to": on PostgreSQL a lower id can commit after a higher one.
     tx.execute(_DELETE, ids=ids)
+
+
+def drop_events_for(tx: Transaction, readers: list[str]) -> None:
+    """What the other back end left when Kafka was turned on or off. Reconciling covers it."""
+    tx.execute(events.delete().where(events.c.reader.in_(readers)))

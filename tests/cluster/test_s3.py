@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 import re
+import shutil
 import ssl
 from collections import Counter
 from contextlib import asynccontextmanager
@@ -80,6 +81,19 @@ async def test_https_with_an_authority_of_ones_own(blobs_behind, site, monkeypat
     async with blobs_behind(tls=tls) as blobs:
         await blobs.put(key := new_key(new_id()), [DATA])
         assert await blobs.read(key, 9, 5) == DATA[9:14]
+
+
+async def test_a_cache_that_was_wiped_is_filled_again_and_a_broken_one_is_named(store, settings):
+    await store.blobs.put(key := new_key(new_id()), [DATA])
+    for _ in range(2):
+        async with store.blobs.local(key) as path:
+            assert path.read_bytes() == DATA
+        shutil.rmtree(settings.data / "cache")
+    (settings.data / "cache").mkdir()
+    path.parent.touch()
+    with pytest.raises(StoreUnavailableError, match="The cache in"):
+        async with store.blobs.local(key):
+            pass
 
 
 async def test_requests_at_once_are_bounded(blobs_behind):

@@ -88,3 +88,15 @@ async def test_the_main_job_on_any_mix_of_back_ends_and_on_a_guarded_kafka(api):
     run_id = await api.start(STEPS, await api.upload(clip(audio=False)))
     await api.succeeded(run_id, limit_s=25)  # so not by the reconciling sweep
     await api.has_each_window_once(run_id, {"frames": 3, "scenes": 3})
+
+
+@pytest.mark.parametrize("changes", [{}])
+@pytest.mark.usefixtures("store")
+async def test_a_process_that_differs_from_its_running_peers_is_refused():
+    for named, env in {
+        "FRAGLINE_KAFKA": dict.fromkeys(NO_KAFKA, ""),
+        "FRAGLINE_KAFKA_PREFIX": {"FRAGLINE_KAFKA_PREFIX": "other."},
+        "FRAGLINE_SECRET_KEY": {"FRAGLINE_SECRET_KEY": "another secret key"},
+    }.items():
+        assert f"{named} differs" in (await fragline("serve", "--port", 0, env=env)).only_error
+    assert (await fragline("keys", "list", env=dict.fromkeys(NO_KAFKA, ""))).status == 0

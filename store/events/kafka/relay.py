@@ -7,6 +7,7 @@ from typing import Any
 from aiokafka import AIOKafkaProducer
 
 from store.database import Database, Reader, Record
+from store.events.base import CONSUMERS
 from store.events.kafka.broker import (
     REQUEST_LIMIT_S,
     KafkaOptions,
@@ -15,7 +16,7 @@ from store.events.kafka.broker import (
     started,
 )
 from store.events.set_aside import set_aside
-from store.events.table import BATCH_SIZE, OUTBOX, WAITING, delete_events
+from store.events.table import BATCH_SIZE, OUTBOX, WAITING, delete_events, drop_events_for
 from store.tables import events
 
 _LARGEST_EVENT_BYTES = 1_000_000  # with its framing, still within what brokers take by default
@@ -24,6 +25,7 @@ _UNSENT = WAITING.add_columns(events.c.topic, events.c.payload)
 
 async def relay(database: Database, options: KafkaOptions) -> None:
     await ensure_topics(options)
+    await database.write(drop_events_for, [*CONSUMERS])
     # Not idempotent: that mode never gives a send up, and a repeat is harmless. Order holds all
     # the same, as aiokafka has one batch of a partition under way at a time.
     producer = AIOKafkaProducer(
