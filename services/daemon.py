@@ -76,15 +76,21 @@ class Daemon(ABC):
                 start_new_session=True,
                 **self.process_options(),
             ).pid
-        self._pid_file.write_text(str(pid))
+        self._pid_file.write_text(_identity(psutil.Process(pid)))
 
     def family(self) -> list[psutil.Process]:
-        """Its process, then that one's children. A stranger with its old id works elsewhere."""
+        """Its process, then that one's children."""
         with suppress(FileNotFoundError, psutil.Error):
-            process = psutil.Process(int(self._pid_file.read_text()))
-            if _is_alive(process) and self.folder.samefile(process.cwd()):
+            recorded = self._pid_file.read_text()
+            process = psutil.Process(int(recorded.split()[0]))
+            if _is_alive(process) and _identity(process) == recorded:
                 return [process, *process.children(recursive=True)]
         return []
+
+
+def _identity(process: psutil.Process) -> str:
+    """An id can pass to a stranger. Its start counts from boot, which no change of clock moves."""
+    return f"{process.pid} {process.create_time() - psutil.boot_time():.2f}"
 
 
 def _is_alive(process: psutil.Process) -> bool:
