@@ -18,7 +18,7 @@ import aiohttp
 import psutil
 
 from bench.media import full_hd, init_and_fragments
-from bench.servers import FRAGLINE, Server, put_headers, serving
+from bench.servers import FRAGLINE, Server, cpu_s_of, put_headers, serving
 from fragline import AsyncClient
 from services.daemons import daemons_of
 from services.scratch import scratch_installation
@@ -70,7 +70,7 @@ async def measure() -> None:
 
 def _cpu_s(site: Site, of_roles: dict[str, list[psutil.Process]]) -> dict[str, float]:
     families = of_roles | {name: daemon.family() for name, daemon in daemons_of(site).items()}
-    return {name: sum(sum(p.cpu_times()[:4]) for p in each) for name, each in families.items()}
+    return {name: cpu_s_of(each) for name, each in families.items()}
 
 
 async def _latencies_ms(

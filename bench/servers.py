@@ -28,7 +28,12 @@ class Server:
         return [self.process, *self.process.children(recursive=True)]
 
     def cpu_s(self) -> float:
-        return sum(sum(each.cpu_times()[:4]) for each in self.with_children())
+        return cpu_s_of(self.with_children())
+
+
+def cpu_s_of(processes: list[psutil.Process]) -> float:
+    """With that of their children that have ended."""
+    return sum(sum(each.cpu_times()[:4]) for each in processes)
 
 
 def put_headers(key: str, body: bytes) -> dict[str, str]:

@@ -237,8 +237,9 @@ def _with_md5(source: BlobSource) -> tuple[IO[bytes], str]:
 
 
 def _code(error: Exception) -> str:
-    is_answer = isinstance(error, boto.ClientError)
-    return str(vars(error)["response"]["Error"].get("Code")) if is_answer else type(error).__name__
+    if isinstance(error, boto.ClientError):
+        return str(error.response["Error"].get("Code"))
+    return type(error).__name__
 
 
 def _cause(error: Exception) -> str:

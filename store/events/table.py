@@ -1,10 +1,10 @@
 """The event log as rows in the database: one for each consumer, deleted when handled."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Executable, bindparam, select
 
-from store.database import Database, Reader, Record, Transaction
+from store.database import Database, Record, Transaction
 from store.events.base import CONSUMERS, TOPICS, EventLog, Handler
 from store.loops import run_all
 from store.tables import events
@@ -44,21 +44,29 @@ class TableEventLog(EventLog):
         await self._database.write(drop_events_for, [OUTBOX])
 
     async def consume(self, consumer: str, handle: Handler) -> None:
-        with self._database.signals.watch(f"events:{consumer}") as watch:
-            while True:
-                rows = await self._database.glance(_waiting, consumer)
-                if rows:
-                    await run_all(map(handle, dict.fromkeys(row.file_id for row in rows)))
-                    await self._database.write(delete_events, [row.id for row in rows])
-                if len(rows) < BATCH_SIZE:
-                    await watch.wait()
+        async def take(rows: Sequence[Record]) -> None:
+            await run_all(map(handle, dict.fromkeys(row.file_id for row in rows)))
+
+        await drain(self._database, consumer, take)
 
 
-def _waiting(reader: Reader, consumer: str) -> Sequence[Record]:
-    return reader.all(WAITING, reader=consumer)
+async def drain(
+    database: Database,
+    reader: str,
+    take: Callable[[Sequence[Record]], Awaitable[None]],
+    waiting: Executable = WAITING,
+) -> None:
+    """For ever, hand a reader's rows over in order, and delete each batch once it is taken."""
+    with database.signals.watch(f"events:{reader}") as watch:
+        while True:
+            if rows := await database.glance(lambda view: view.all(waiting, reader=reader)):
+                await take(rows)
+                await database.write(_delete_events, [row.id for row in rows])
+            if len(rows) < BATCH_SIZE:
+                await watch.wait()
 
 
-def delete_events(tx: Transaction, ids: list[int]) -> None:
+def _delete_events(tx: Transaction, ids: list[int]) -> None:
     # By id, never "up to": on PostgreSQL a lower id can commit after a higher one.
     tx.execute(_DELETE, ids=ids)
 

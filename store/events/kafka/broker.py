@@ -81,7 +81,7 @@ async def started(client: Any) -> AsyncIterator[Any]:
 
 async def _briefly(stop: Awaitable[None]) -> None:
     """Without a broker, stopping takes until requests time out. It then goes on by itself."""
-    task = asyncio.ensure_future(asyncio.gather(stop, return_exceptions=True))
+    task = asyncio.gather(stop, return_exceptions=True)
     _stopping.add(task)
     task.add_done_callback(_stopping.discard)
     await asyncio.wait([task], timeout=_STOP_LIMIT_S)

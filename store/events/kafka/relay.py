@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
 
-from store.database import Database, Reader, Record
+from store.database import Database, Record
 from store.events.base import CONSUMERS
 from store.events.kafka.broker import (
     REQUEST_LIMIT_S,
@@ -16,7 +17,7 @@ from store.events.kafka.broker import (
     started,
 )
 from store.events.set_aside import set_aside
-from store.events.table import BATCH_SIZE, OUTBOX, WAITING, delete_events, drop_events_for
+from store.events.table import OUTBOX, WAITING, drain, drop_events_for
 from store.tables import events
 
 _LARGEST_EVENT_BYTES = 1_000_000  # with its framing, still within what brokers take by default
@@ -34,18 +35,10 @@ async def relay(database: Database, options: KafkaOptions) -> None:
         request_timeout_ms=REQUEST_LIMIT_S * 1000,
         max_batch_size=256 << 10,
     )
-    with as_unavailable(), database.signals.watch(f"events:{OUTBOX}") as watch:
+    with as_unavailable():
         async with started(producer):
-            while True:
-                if rows := await database.glance(_unsent):
-                    await _publish(database, producer, options.prefix, rows)
-                    await database.write(delete_events, [row.id for row in rows])
-                if len(rows) < BATCH_SIZE:
-                    await watch.wait()
-
-
-def _unsent(reader: Reader) -> Sequence[Record]:
-    return reader.all(_UNSENT, reader=OUTBOX)
+            publish = partial(_publish, database, producer, options.prefix)
+            await drain(database, OUTBOX, publish, _UNSENT)
 
 
 async def _publish(database: Database, producer: Any, prefix: str, rows: Sequence[Record]) -> None:
