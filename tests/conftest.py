@@ -30,7 +30,7 @@ def pytest_addoption(parser):
 
 
 def pytest_ignore_collect(collection_path, config):
-    """Each mode leaves out what the other has: tests of the services, or tests of no store."""
+    """The services have tests of their own, and add nothing to those of the client package."""
     left_out = "fragline" if config.getoption("cluster") else "cluster"
     return collection_path == config.rootpath / "tests" / left_out or None
 
@@ -44,10 +44,14 @@ def site(request):
 
 
 @pytest.fixture
-async def environment(site, tmp_path, monkeypatch):
-    """The variables of an installation that is this test's alone."""
+def no_outside_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("FRAGLINE_", "AWS_"))]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture
+async def environment(site, no_outside_settings, tmp_path, monkeypatch):
+    """The variables of an installation that is this test's alone."""
     async with scratch_installation(site) if site else nullcontext({}) as of_services:
         variables = of_services | {
             "FRAGLINE_DATA": str(tmp_path / "data"),

@@ -108,11 +108,7 @@ async def test_a_files_metadata_is_that_of_the_latest_run_to_write_it(api):
 
 
 async def test_deleting_a_file_cancels_its_runs_and_leaves_only_a_record(api, store):
-    init, bodies = split(clip(audio=False))
-    file_id = await api.new_file(init)
-    run_id = await api.start(STEPS, file_id)
-    await api.put_fragments(file_id, bodies[:3])
-    await api.some_outputs(run_id, "frames", 1)
+    file_id, run_id, bodies = await api.in_mid_upload(STEPS)
     (frame, *_) = await api.every(f"/pipeline-runs/{run_id}/frames/frames")
     for _ in range(2):
         assert (await api.post(f"/files/{file_id}/delete")).ok()["status"] == "deleted"

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from api.backends import make_store
@@ -10,10 +8,7 @@ KAFKA = {"KAFKA": "127.0.0.1:1"}
 
 
 @pytest.fixture
-def given(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("FRAGLINE_")]:
-        monkeypatch.delenv(name)
-
+def given(no_outside_settings, tmp_path, monkeypatch):
     def load(variables):
         for name, value in variables.items():
             monkeypatch.setenv(f"FRAGLINE_{name}", value)

@@ -7,13 +7,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from services.daemons import kafka_admin
 from store.events import CONSUMERS
-from tests.support.api import segment, until
-
-STEPS = {
-    "probe": {"type": "probe"},
-    "frames": segment("sample_frames"),
-    "scenes": segment("detect_scenes"),
-}
+from tests.support.api import until
 
 
 def topic_named(name):

@@ -9,10 +9,9 @@ from services.daemons import kafka_admin
 from services.scratch import delete_topics
 from store.events.set_aside import count_set_aside
 from store.ids import new_id
-from tests.cluster.support import STEPS, published, topic_named, until_all_is_consumed
+from tests.cluster.support import published, topic_named, until_all_is_consumed
 from tests.support import boxes
-from tests.support.api import running, segment, until
-from tests.support.media import clip, split
+from tests.support.api import MAIN_STEPS, running, segment, until
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "follow_windows.py"
 
@@ -116,16 +115,12 @@ async def test_members_that_join_and_leave_share_the_events_and_repeat_none(stor
 
 
 async def test_with_the_topics_deleted_runs_finish_and_events_flow_again(api, site):
-    init, fragments = split(clip(audio=False))
-    file_id = await api.new_file(init)
-    run_id = await api.start(STEPS, file_id)
-    await api.put_fragments(file_id, fragments[:3])
-    await api.some_outputs(run_id, "frames", 1)
+    file_id, run_id, fragments = await api.in_mid_upload(MAIN_STEPS)
     assert len(await delete_topics(site, topic_named(""))) == 3
     await api.put_fragments(file_id, fragments[3:], first=3)
     await api.seal(file_id, len(fragments))
     await api.succeeded(run_id)
     await api.has_each_window_once(run_id, {"frames": 3, "scenes": 3})
-    later_run = await api.start(STEPS, file_id)
+    later_run = await api.start(MAIN_STEPS, file_id)
     await published(site, "runs", lambda event: event["run_id"] == later_run)
     await until_all_is_consumed(site)

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from services.daemons import daemons_of
-from tests.cluster.support import STEPS, published, until_all_is_consumed
-from tests.support.api import until
+from tests.cluster.support import published, until_all_is_consumed
+from tests.support.api import MAIN_STEPS, until
 from tests.support.media import clip, split
 from tests.support.processes import EACH_ROLE_APART
 
@@ -69,7 +69,7 @@ async def test_twenty_uploads_outlast_the_death_of_each_process_and_service(depl
     cameras = []
     for _ in range(UPLOADS):
         file_id = await api.new_file(init)
-        cameras.append(Camera(deployment, file_id, await api.start(STEPS, file_id)))
+        cameras.append(Camera(deployment, file_id, await api.start(MAIN_STEPS, file_id)))
 
     @asynccontextmanager
     async def in_mid_upload():
@@ -122,7 +122,7 @@ async def test_with_kafka_down_uploads_are_acknowledged_and_runs_then_catch_up(d
         await receiver.start()
         assert await readiness(api, receiver) == (200, ["events"])
         file_id = await api.new_file(init)
-        run_id = await api.start(STEPS, file_id)
+        run_id = await api.start(MAIN_STEPS, file_id)
         await api.put_fragments(file_id, fragments)
         await api.seal(file_id, len(fragments))
     await api.succeeded(run_id)
@@ -150,7 +150,7 @@ async def frozen(site, name):
 @pytest.mark.parametrize("outage", [stopped, frozen])
 async def test_sigterm_ends_every_role_while_the_services_are_out(deployment, site, outage):
     api = deployment.api
-    await api.some_outputs(await api.start(STEPS, await api.upload(clip(60))), "frames", 1)
+    await api.some_outputs(await api.start(MAIN_STEPS, await api.upload(clip(60))), "frames", 1)
     async with outage(site, "minio"), outage(site, "kafka"), outage(site, "postgres"):
         everything = ["database", "media", "events"]
         assert await readiness(api, deployment.servers[0]) == (503, everything)

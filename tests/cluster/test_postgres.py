@@ -14,9 +14,9 @@ from store.database.base import lock_number
 from store.database.postgres_session import Session
 from store.errors import StoreUnavailableError
 from store.ids import new_id
-from tests.cluster.support import STEPS, published
+from tests.cluster.support import published
 from tests.support import boxes
-from tests.support.api import running, segment, statuses, until
+from tests.support.api import MAIN_STEPS, running, segment, statuses, until
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ async def test_an_event_that_commits_after_a_later_one_is_still_published(store,
 
 async def test_workers_that_claim_at_once_do_not_split_a_window(api, store):
     file_id = await api.upload(boxes.init() + b"".join(boxes.seconds(20)))
-    run_id = await api.start(STEPS, file_id)
+    run_id = await api.start(MAIN_STEPS, file_id)
 
     async def is_queued():
         return set(statuses(await api.run(run_id)).values()) == {"ready"}

@@ -15,8 +15,7 @@ from api.backends import make_store
 from store.blobs import new_key
 from store.errors import StoreUnavailableError
 from store.ids import new_id
-from tests.cluster.support import STEPS
-from tests.support.api import segment
+from tests.support.api import MAIN_STEPS, segment
 from tests.support.link import link_to
 from tests.support.media import clip, split
 
@@ -128,7 +127,7 @@ class TestFetches:
 
     async def test_steps_on_the_same_media_fetch_it_once(self, gets, api):
         data, then = clip(8, audio=False), segment("sample_frames", needs=["scenes"])
-        await api.succeeded(await api.start(STEPS | {"then": then}, await api.upload(data)))
+        await api.succeeded(await api.start(MAIN_STEPS | {"then": then}, await api.upload(data)))
         assert len(gets) == len(set(gets)) == 1 + len(split(data)[1])
 
     async def test_a_track_takes_a_request_for_each_fragment_at_most(self, gets, api):

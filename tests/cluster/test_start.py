@@ -1,7 +1,7 @@
 import pytest
 
 from services.site import USER
-from tests.cluster.support import STEPS
+from tests.support.api import MAIN_STEPS
 from tests.support.media import clip
 from tests.support.processes import fragline
 
@@ -63,7 +63,6 @@ def environment(environment, changes, site, unused_tcp_port, monkeypatch):
 @pytest.mark.usefixtures("environment")
 async def test_a_wrong_setting_stops_the_start_with_one_line_that_names_it(site, named):
     line = (await fragline("serve", "--port", 0)).only_error
-    print(line)
     assert named in line
     assert "hunter2" not in line
     assert site.password not in line
@@ -85,7 +84,7 @@ async def test_a_wrong_setting_stops_the_start_with_one_line_that_names_it(site,
     ],
 )
 async def test_the_main_job_on_any_mix_of_back_ends_and_on_a_guarded_kafka(api):
-    run_id = await api.start(STEPS, await api.upload(clip(audio=False)))
+    run_id = await api.start(MAIN_STEPS, await api.upload(clip(audio=False)))
     await api.succeeded(run_id, limit_s=25)  # so not by the reconciling sweep
     await api.has_each_window_once(run_id, {"frames": 3, "scenes": 3})
 

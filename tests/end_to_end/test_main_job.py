@@ -3,21 +3,15 @@ import io
 import signal
 
 from fragline import AsyncClient
-from tests.support.api import segment, statuses, until
+from tests.support.api import MAIN_STEPS, statuses, until
 from tests.support.media import clip, split
-
-STEPS = {
-    "probe": {"type": "probe"},
-    "frames": segment("sample_frames"),
-    "scenes": segment("detect_scenes"),
-}
 
 
 async def test_results_arrive_while_the_last_fragments_are_held_back(deployment):
     api, data = deployment.api, clip(10, audio=False, cuts=(25, 85))
     init, fragments = split(data)
     file_id = await api.new_file(init)
-    run_id = await api.start(STEPS, file_id)
+    run_id = await api.start(MAIN_STEPS, file_id)
     await api.put_fragments(file_id, fragments[:7])
 
     for namespace in ("frames", "scenes"):
@@ -38,7 +32,7 @@ async def test_results_arrive_while_the_last_fragments_are_held_back(deployment)
 async def test_kill_9_in_mid_upload_loses_nothing_and_repeats_no_window(deployment):
     api, data = deployment.api, clip(60, audio=False)
     file_id, progress = await api.new_file(), []
-    run_id = await api.start(STEPS, file_id)
+    run_id = await api.start(MAIN_STEPS, file_id)
 
     async def is_a_third_sent():
         return progress and progress[-1].acknowledged_bytes > len(data) // 3
@@ -70,7 +64,7 @@ async def test_sigterm_lets_a_request_finish_and_costs_no_attempt(deployment):
     api = deployment.api
     init, fragments = split(clip(60, audio=False))
     file_id = await api.new_file(init)
-    run_id = await api.start(STEPS, file_id)
+    run_id = await api.start(MAIN_STEPS, file_id)
     await api.put_fragment(file_id, 0, b"".join(fragments[:-1]))
 
     async def last_fragment_slowly():

@@ -11,7 +11,7 @@ from typing import Any
 
 import aiohttp
 
-from tests.support.media import split
+from tests.support.media import clip, split
 
 ENDINGS = ("succeeded", "failed", "filtered", "cancelled")
 
@@ -45,6 +45,13 @@ def digest_header(body):
 def segment(step_type, window_ms=2000, overlap_ms=0, **fields):
     granularity = {"mode": "segment", "window_ms": window_ms, "overlap_ms": overlap_ms}
     return {"type": step_type, "granularity": granularity, **fields}
+
+
+MAIN_STEPS = {
+    "probe": {"type": "probe"},
+    "frames": segment("sample_frames"),
+    "scenes": segment("detect_scenes"),
+}
 
 
 def statuses(run):
@@ -149,6 +156,15 @@ class Api:
     async def start(self, steps, file_id):
         body = {"pipeline_id": await self.new_pipeline(steps), "file_id": file_id}
         return (await self.post("/pipeline-runs", body)).ok(201)["id"]
+
+    async def in_mid_upload(self, steps):
+        """A file with 3 of its 6 fragments, a run that has its first `frames`, and all 6."""
+        init, fragments = split(clip(audio=False))
+        file_id = await self.new_file(init)
+        run_id = await self.start(steps, file_id)
+        await self.put_fragments(file_id, fragments[:3])
+        await self.some_outputs(run_id, "frames", 1)
+        return file_id, run_id, fragments
 
     async def run(self, run_id):
         return await self.read(f"/pipeline-runs/{run_id}")
