@@ -6,19 +6,34 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from api.auth import key_of
-from api.call import Call, Route
+from api.auth import authorized
+from api.call import Access, Route
 from api.replies import has_started, refusal_reply
-from api.routes import events, files, health, media, pipelines, results, runs, uploads
+from api.request_body import put_off_continue, waits_to_continue
+from api.routes import (
+    events,
+    files,
+    health,
+    live,
+    media,
+    pipelines,
+    results,
+    runs,
+    tus,
+    uploads,
+    whole_files,
+)
 from api.services import SERVICES, Services
 from fragline.errors import Refusal
 from store.errors import BlobMissingError, StoreUnavailableError
 
 log = logging.getLogger(__name__)
 
+_CHALLENGE = web.RequestKey("challenge", str)
+
 ROUTES = [
     route
-    for module in (uploads, files, media, pipelines, runs, results, events)
+    for module in (uploads, whole_files, tus, live, files, media, pipelines, runs, results, events)
     for route in module.routes
 ]
 
@@ -28,9 +43,10 @@ def create_app(services: Services) -> web.Application:
     options = {"auto_decompress": False, "read_bufsize": 1 << 18}
     app = web.Application(middlewares=[_refusing], handler_args=options)
     app[SERVICES] = services
-    app.router.add_routes(health.routes)
+    app.router.add_routes([*health.routes, *tus.open_routes])
     app.router.add_routes(
-        web.route(route.method, route.path, _handler(route, services)) for route in ROUTES
+        web.route(each.method, each.path, _handler(each, services), expect_handler=put_off_continue)
+        for each in ROUTES
     )
     return app
 
@@ -42,8 +58,9 @@ def _handler(
         if services.roles.isdisjoint(route.roles):
             message = f"This process lacks the role '{route.roles[0]}', which serves this route."
             raise Refusal("route_not_found", message)
-        key = await key_of(request, services, route.takes_media_token)
-        return await route.handler(Call(request, services, key))
+        if route.access is Access.CAMERA:
+            request[_CHALLENGE] = 'Basic realm="Fragline"'  # ffmpeg sends a password only if asked
+        return await route.handler(await authorized(request, services, route.access))
 
     return handle
 
@@ -58,9 +75,14 @@ async def _refusing(request: web.Request, handler: Handler) -> web.StreamRespons
             response = refusal_reply(_as_refusal(error, request))
             if isinstance(error, web.HTTPMethodNotAllowed):
                 response.headers["Allow"] = error.headers["Allow"]
+            if response.status == 401:
+                response.headers["WWW-Authenticate"] = request.get(_CHALLENGE, "Bearer")
             if has_started(request) and request.transport:
                 request.transport.abort()  # the only way left to say that the body is not whole
-    if traffic.is_draining:
+    if tus.is_tus(request):
+        tus.dress(request, response)
+    # A body that was never asked for may still come, and would be taken for the next request.
+    if traffic.is_draining or (waits_to_continue(request) and not request.content.is_eof()):
         response.force_close()
     return response
 

@@ -1,16 +1,16 @@
 """One authenticated request, and the table that routes are listed in."""
 
-import asyncio
 import codecs
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import orjson
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
+from api.request_body import chunks_of
 from api.services import Services
 from api.settings import Role
 from api.tokens import LIFETIME_MS, Grant
@@ -20,7 +20,6 @@ from store.database import Database, Record
 
 API_PREFIX = "/api/v1"
 MAX_JSON_BYTES = 1 << 20
-BODY_IDLE_S = 120.0
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,17 @@ class Call:
             raise refusal
         return int(text)
 
-    def query(self, model: type[ModelT]) -> ModelT:
-        return _valid(model, {name: text for name, text in self.request.query.items() if text})
+    def byte_count(self, header: str) -> int | None:
+        text = self.request.headers.get(header)
+        if text is not None and not re.fullmatch(r"[0-9]{1,18}", text):
+            raise Refusal("bad_request", f"{header} must be a number of bytes.")
+        return None if text is None else int(text)
+
+    def query(self, model: type[ModelT], lists: Collection[str] = ()) -> ModelT:
+        """`lists` names the parameters that may be given more than once."""
+        query = self.request.query
+        given = {n: query.getall(n) if n in lists else text for n, text in query.items() if text}
+        return valid(model, given)
 
     async def json(self) -> Any:
         body = bytearray()
@@ -73,19 +81,10 @@ class Call:
             ) from None
 
     async def body(self, model: type[ModelT]) -> ModelT:
-        return _valid(model, await self.json())
+        return valid(model, await self.json())
 
-    async def chunks(self) -> AsyncIterator[bytes]:
-        content = self.request.content
-        while not content.at_eof():
-            try:
-                async with asyncio.timeout(BODY_IDLE_S):
-                    chunk, _ = await content.readchunk()
-            except TimeoutError:
-                raise Refusal("request_timeout") from None
-            except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
-                raise Refusal("bad_request", "The body was cut off. Send it again.") from None
-            yield chunk
+    def chunks(self, tick_s: float | None = None) -> AsyncIterator[bytes]:
+        return chunks_of(self.request, tick_s)
 
     def idempotency_key(self) -> str | None:
         key = self.request.headers.get("Idempotency-Key")
@@ -99,7 +98,7 @@ class Call:
         return self.services.tokens.make(grant), grant
 
 
-def _valid(model: type[ModelT], raw: object) -> ModelT:
+def valid(model: type[ModelT], raw: object) -> ModelT:
     issues: list[Issue] = []
     parsed = check(model, raw, (), issues)
     if parsed is None:
@@ -115,7 +114,17 @@ def _check_json_size(byte_count: int) -> None:
 Handler = Callable[[Call], Awaitable[web.StreamResponse]]
 
 API_ONLY = (Role.API,)
+INGEST_ONLY = (Role.INGEST,)
 FOR_UPLOADERS = (Role.API, Role.INGEST)  # so that a device needs just one address
+
+
+class Access(Enum):
+    """What opens a route, besides a key of the scope `full`."""
+
+    FULL = auto()
+    MEDIA_TOKEN = auto()
+    DEVICE = auto()  # an `ingest` key, on its own files and their runs
+    CAMERA = auto()  # the same, and a key may be the password of Basic authentication
 
 
 class Route(NamedTuple):
@@ -123,7 +132,7 @@ class Route(NamedTuple):
     path: str
     handler: Handler
     roles: tuple[Role, ...]
-    takes_media_token: bool
+    access: Access
 
 
 class Routes(list[Route]):
@@ -132,10 +141,10 @@ class Routes(list[Route]):
         method: str,
         path: str,
         roles: tuple[Role, ...] = API_ONLY,
-        takes_media_token: bool = False,
+        access: Access = Access.FULL,
     ) -> Callable[[Handler], Handler]:
         def add(handler: Handler) -> Handler:
-            self.append(Route(method, API_PREFIX + path, handler, roles, takes_media_token))
+            self.append(Route(method, API_PREFIX + path, handler, roles, access))
             return handler
 
         return add

@@ -15,8 +15,11 @@ from api.backends import secret_key
 from api.services import Services
 from api.settings import Role, Settings
 from api.tokens import MediaTokens
+from ingest.body import Spool
+from ingest.idle import seal_for_ever
 from ingest.receiver import Receiver
 from scheduler.service import Scheduler
+from stepruntime.converter import Converter
 from stepruntime.worker import GRACE_S, Worker
 from store.errors import SetupError
 from store.loops import keep_running
@@ -26,14 +29,18 @@ from windower import service as windower
 
 
 def make_services(store: Store, settings: Settings, roles: Collection[Role]) -> Services:
-    tokens = MediaTokens(secret_key(settings))
-    return Services(store, Receiver(store, settings.data), tokens, settings, frozenset(roles))
+    tokens, spool = MediaTokens(secret_key(settings)), Spool(settings.data)
+    return Services(store, spool, Receiver(store, spool), tokens, settings, frozenset(roles))
 
 
 def _loops(services: Services) -> list[Coroutine[Any, Any, None]]:
     store, settings, loops = services.store, services.settings, []
     if services.roles & {Role.INGEST, Role.WINDOWER, Role.SCHEDULER}:
         loops.append(keep_running("The relay", store.events.relay))
+    if Role.INGEST in services.roles:
+        limits_ms = (settings.idle_upload_ms, settings.reconnect_ms)
+        seal_idle = partial(seal_for_ever, store.database, services.receiver, *limits_ms)
+        loops.append(keep_running("The sealing of idle uploads", seal_idle))
     if Role.WINDOWER in services.roles:
         loops += [windower.consume(store), windower.catch_up(store)]
     if Role.SCHEDULER in services.roles:
@@ -42,6 +49,7 @@ def _loops(services: Services) -> list[Coroutine[Any, Any, None]]:
         loops.append(keep_running("The sweep", partial(store.database.exclusively, "sweep", sweep)))
     if Role.WORKER in services.roles:
         loops.append(Worker(store, settings.workers, settings.lease_ms).run())
+        loops.append(Converter(store, settings.data, settings.workers, settings.lease_ms).run())
     return loops
 
 

@@ -8,6 +8,9 @@ from aiohttp import web
 from fragline.errors import Refusal
 from store.renditions import Rendition
 
+EVENT_STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
+HEARTBEAT_S = 15.0
+
 _HAS_STARTED = web.RequestKey("has_started", bool)
 _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -27,8 +30,6 @@ def refusal_reply(refusal: Refusal) -> web.Response:
     response = json_reply(
         body | {"issues": refusal.issues} if refusal.issues else body, refusal.status
     )
-    if refusal.status == 401:
-        response.headers["WWW-Authenticate"] = "Bearer"
     if refusal.status == 503:
         response.headers["Retry-After"] = "1"
     return response

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from api.settings import Role, Settings
 from api.tokens import MediaTokens
+from ingest.body import Spool
 from ingest.receiver import Receiver
 from store.store import Store
 
@@ -42,6 +43,7 @@ class Traffic:
 @dataclass(frozen=True)
 class Services:
     store: Store
+    spool: Spool
     receiver: Receiver
     tokens: MediaTokens
     settings: Settings

@@ -75,6 +75,8 @@ class Settings(BaseSettings):
     secret_key: Annotated[SecretStr, Field(min_length=16)] | None = None
     retry_base_ms: int = Field(default=10_000, ge=1, le=600_000)
     lease_ms: int = Field(default=15_000, ge=100, le=3_600_000)
+    idle_upload_ms: int = Field(default=7 * 86_400_000, ge=1000, le=3650 * 86_400_000)
+    reconnect_ms: int = Field(default=600_000, ge=100, le=7 * 86_400_000)
     workers: int = Field(default_factory=_core_count, ge=1, le=1024)
     allow_private_endpoints: bool = False
     log_level: Annotated[Literal["debug", "info", "warning"], BeforeValidator(str.lower)] = "info"

@@ -1,12 +1,17 @@
 """Rows as the resources that the API returns."""
 
 from fragline import resources
+from store.access import owns
+from store.content import content_bytes
 from store.database import Record
+from store.files import shown_status
 from store.history import iso_time
+from store.live import State, is_connected
 from store.runs import RunRecord
+from store.wall_clock import WallClock
 
 
-def _time(time_ms: int | None) -> str | None:
+def time(time_ms: int | None) -> str | None:
     return None if time_ms is None else iso_time(time_ms)
 
 
@@ -14,7 +19,7 @@ def pipeline(row: Record) -> resources.Pipeline:
     return {
         "id": row.id,
         "name": row.name,
-        "archived_at": _time(row.archived_at_ms),
+        "archived_at": time(row.archived_at_ms),
         "created_at": iso_time(row.created_at_ms),
         "latest_version": {
             "version": row.latest_version,
@@ -45,10 +50,10 @@ def run(record: RunRecord) -> resources.PipelineRun:
         "batch_id": None,
         "external_id": row.external_id,
         "error": row.error,
-        "cancel_requested_at": _time(row.cancel_requested_at_ms),
+        "cancel_requested_at": time(row.cancel_requested_at_ms),
         "created_at": iso_time(row.created_at_ms),
-        "started_at": _time(row.started_at_ms),
-        "completed_at": _time(row.completed_at_ms),
+        "started_at": time(row.started_at_ms),
+        "completed_at": time(row.completed_at_ms),
         "steps": [_step(each) for each in record.steps],
     }
 
@@ -63,20 +68,21 @@ def _step(row: Record) -> resources.RunStep:
         "attempt": row.attempt,
         "watermark_ms": row.watermark_ms,
         "error": row.error,
-        "ready_at": _time(row.ready_at_ms),
-        "started_at": _time(row.started_at_ms),
-        "completed_at": _time(row.completed_at_ms),
+        "ready_at": time(row.ready_at_ms),
+        "started_at": time(row.started_at_ms),
+        "completed_at": time(row.completed_at_ms),
         "deadline_at": None,
     }
 
 
 def file(row: Record) -> resources.File:
-    return {
+    anchors = WallClock.load(row.clock).anchors
+    shown: resources.File = {
         "id": row.id,
         "filename": row.filename,
         "type": "video",
-        "status": row.status,
-        "byte_size": row.byte_size,
+        "status": shown_status(row),
+        "byte_size": content_bytes(row),
         "fragment_count": row.fragment_count,
         "watermark_ms": row.watermark_ms,
         "duration_ms": row.duration_ms,
@@ -84,6 +90,29 @@ def file(row: Record) -> resources.File:
         "warnings": row.warnings,
         "error": row.error,
         "created_at": iso_time(row.created_at_ms),
+        "upload_method": row.upload_method or "fragments",
+        "stream": row.stream,
+        "labels": row.labels or {},
+        "recorded_at": time(row.recorded_at_ms),
+        "previous_file_id": row.previous_file_id,
+        "clock": [{"media_ms": media_ms, "at": iso_time(at_ms)} for media_ms, at_ms in anchors],
+    }
+    if row.upload_method == "whole":
+        shown["byte_size"], shown["md5"] = row.total_bytes, row.md5
+    if row.upload_method in ("whole", "tus"):
+        shown["next_byte"] = row.received_bytes
+    return shown
+
+
+def stream(state: State, key: Record, now_ms: int) -> resources.StreamStatus:
+    row = state.stream
+    file = state.file if state.file and owns(key, state.file) else None
+    return {
+        "file_id": file.id if file else None,
+        "run_id": row.run_id if file else None,
+        "connected": is_connected(row, now_ms),
+        "watermark_ms": file.watermark_ms if file else 0,
+        "error": row.error or (file.error if file else None),
     }
 
 

@@ -14,7 +14,8 @@ from fragline.errors import (
 if TYPE_CHECKING:
     from fragline.client.async_client import AsyncClient
     from fragline.client.blocking import Client
-    from fragline.client.upload import UploadProgress, UploadResult
+    from fragline.client.link import UploadProgress
+    from fragline.client.upload import UploadResult
     from fragline.definitions import parse_definition
     from fragline.definitions.file import read_definition
     from fragline.resources import is_pipeline_run_terminal
@@ -38,7 +39,7 @@ __all__ = [
 _MODULES = {
     "AsyncClient": "client.async_client",
     "Client": "client.blocking",
-    "UploadProgress": "client.upload",
+    "UploadProgress": "client.link",
     "UploadResult": "client.upload",
     "is_pipeline_run_terminal": "resources",
     "parse_definition": "definitions",

@@ -1,7 +1,7 @@
 """Every way a request can be refused, in one table that both sides of the wire share."""
 
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Literal, Self, TypedDict
 
 IssueCode = Literal[
     "required",
@@ -45,6 +45,7 @@ ERRORS: dict[str, tuple[int, str]] = {
     "route_not_found": (404, "No such route. The API is under /api/v1."),
     "run_not_found": (404, "No run has this id."),
     "step_not_found": (404, "The run has no step with this key."),
+    "stream_not_found": (404, "Nothing has been pushed to this stream."),
     "track_not_found": (404, "The file has no track with this id."),
     "method_not_allowed": (405, "This route does not take this method."),
     "request_timeout": (408, "The body stopped arriving. Send it again."),
@@ -56,12 +57,18 @@ ERRORS: dict[str, tuple[int, str]] = {
     "fragments_missing": (409, "Send the missing fragments, then seal again."),
     "idempotency_conflict": (409, "This Idempotency-Key was used with another body."),
     "init_required": (409, "Send the init segment first."),
+    "offset_mismatch": (409, "Ask how many bytes the file has, and go on from there."),
     "pipeline_archived": (409, "The pipeline is archived. Create a new one."),
     "pipeline_name_taken": (409, "A pipeline has this name. Add a version to it, or archive it."),
     "run_not_cancellable": (409, "The run has already finished."),
     "run_not_retryable": (409, "Only a failed or cancelled run can be retried."),
+    "stream_taken_over": (409, "A newer connection has taken this stream over."),
     "too_far_ahead": (409, "Send the earlier fragments first."),
+    "upload_method_conflict": (409, "The file is being uploaded in another way."),
+    "upload_gone": (410, "The upload was ended or deleted before it was complete."),
+    "tus_version_unsupported": (412, "Send 'Tus-Resumable: 1.0.0'."),
     "too_large": (413, "The body is too large."),
+    "unsupported_media_type": (415, "Send 'Content-Type: application/offset+octet-stream'."),
     "range_not_satisfiable": (416, "The range lies outside the bytes that have arrived."),
     "digest_mismatch": (422, "The body does not match its Content-Digest. Send it again."),
     "encrypted_media": (422, "The media is encrypted. Send it without DRM."),
@@ -75,6 +82,8 @@ ERRORS: dict[str, tuple[int, str]] = {
     ),
     "unsupported_codec": (422, "A track's codec is not supported."),
     "unsupported_tracks": (422, "A file needs 1-8 tracks, audio or video, and at most one video."),
+    "upload_locked": (423, "The upload's state cannot be read now. Try again shortly."),
+    "checksum_mismatch": (460, "The body does not match its Upload-Checksum. Send it again."),
     "internal_error": (500, "The server failed; its log has the cause."),
     "unavailable": (503, "The server cannot reach its storage. Try again shortly."),
 }
@@ -128,3 +137,12 @@ class ServerUnreachableError(FraglineError):
 
 class MediaError(FraglineError):
     """A local video cannot be read or uploaded."""
+
+    code: str | None = None  # as the server would refuse it
+    cause: str = ""  # the message without the video's name
+
+    @classmethod
+    def about(cls, name: str, cause: str, code: str) -> Self:
+        error = cls(f"{name}: {cause} ({code})")
+        error.code, error.cause = code, cause
+        return error

@@ -9,6 +9,7 @@ T = TypeVar("T")
 FileStatus = Literal[
     "created", "uploading", "receiving", "processing", "ready", "failed", "deleted"
 ]
+UploadMethod = Literal["fragments", "tus", "whole", "live"]
 RunStatus = Literal["pending", "running", "succeeded", "failed", "filtered", "cancelled"]
 StepStatus = Literal[
     "pending",
@@ -150,6 +151,18 @@ class FileWarning(TypedDict):
     count: int
 
 
+class LeftOut(TypedDict):
+    """What an uploader did not send."""
+
+    code: str
+    message: str
+
+
+class ClockAnchor(TypedDict):
+    media_ms: int
+    at: str
+
+
 class File(TypedDict):
     id: str
     filename: str
@@ -163,6 +176,28 @@ class File(TypedDict):
     warnings: list[FileWarning]
     error: Failure | None
     created_at: str
+    upload_method: UploadMethod
+    stream: str | None
+    labels: dict[str, str]
+    recorded_at: str | None
+    previous_file_id: str | None
+    clock: list[ClockAnchor]
+    next_byte: NotRequired[int]
+    md5: NotRequired[str | None]
+
+
+class StreamStatus(TypedDict):
+    file_id: str | None
+    run_id: str | None
+    connected: bool
+    watermark_ms: int
+    error: Failure | None
+
+
+class ContentPiece(TypedDict):
+    offset: int
+    byte_size: int
+    sha256: str
 
 
 class FileNamespace(TypedDict):

@@ -46,7 +46,7 @@ def _whole(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _without_nul(text: str) -> str:
+def without_nul(text: str) -> str:
     if "\0" in text:
         raise PydanticCustomError("invalid_value", "Text may not hold a NUL character")
     return text
@@ -55,7 +55,7 @@ def _without_nul(text: str) -> str:
 Integer = Annotated[int, BeforeValidator(_whole)]
 Share = Annotated[float, Field(ge=0, le=1)]
 # PostgreSQL cannot store NUL in text, and what one database takes the other must.
-Label = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_without_nul)]
+Label = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(without_nul)]
 Uuid = Annotated[str, Field(pattern=f"^{UUID_PATTERN}$"), AfterValidator(str.lower)]
 
 

@@ -1,9 +1,10 @@
-"""Takes in one request body: hashed, scanned for boxes, and kept in bounded memory."""
+"""Takes in one body: hashed, scanned for boxes, and kept in bounded memory."""
 
 import asyncio
 import hashlib
 import tempfile
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self, TypeVar
@@ -19,6 +20,7 @@ T = TypeVar("T")
 BODY_MEMORY_BYTES = 8 << 20
 SHARED_MEMORY_BYTES = 64 << 20
 _LEAST_SPILL_BYTES = 128 << 10
+_READ_BYTES = 1 << 20
 
 
 @dataclass
@@ -28,6 +30,12 @@ class Spool:
     folder: Path
     bytes_in_memory: int = 0
 
+    @property
+    def allowance_bytes(self) -> int:
+        """How much one body may keep in memory now."""
+        is_crowded = self.bytes_in_memory > SHARED_MEMORY_BYTES
+        return _LEAST_SPILL_BYTES if is_crowded else BODY_MEMORY_BYTES
+
 
 def check_size(byte_count: int) -> None:
     if byte_count > MAX_BODY_BYTES:
@@ -35,16 +43,19 @@ def check_size(byte_count: int) -> None:
         raise Refusal("too_large", f"A body has at most {limit_mib} MiB. Send shorter fragments.")
 
 
-class Body:
-    def __init__(self, spool: Spool) -> None:
+class Spooled:
+    """Any bytes, with their hash."""
+
+    def __init__(
+        self, spool: Spool, algorithm: str = "sha256", check: Callable[[int], None] = check_size
+    ) -> None:
         self.size = 0
         self._spool = spool
+        self._check_size = check
         self._chunks: list[bytes] = []
         self._chunk_bytes = 0
         self._file: IO[bytes] | None = None
-        self._hash = hashlib.sha256()
-        self._scanner = BoxScanner()
-        self._flaw: Refusal | None = None
+        self._hash = hashlib.new(algorithm)
 
     def __enter__(self) -> Self:
         return self
@@ -58,45 +69,44 @@ class Body:
     def source(self) -> BlobSource:
         return self._file or self._chunks
 
+    @property
+    def hex_digest(self) -> str:
+        """Once it is finished."""
+        return self._hash.hexdigest()
+
     async def receive(self, chunks: AsyncIterator[bytes]) -> None:
         async for chunk in chunks:
             self.size += len(chunk)
-            check_size(self.size)
-            self._chunks.append(chunk)
+            self._check_size(self.size)
+            self._chunks += [chunk] if chunk else []
             self._chunk_bytes += len(chunk)
             self._spool.bytes_in_memory += len(chunk)
-            is_crowded = self._spool.bytes_in_memory > SHARED_MEMORY_BYTES
-            if self._chunk_bytes > (_LEAST_SPILL_BYTES if is_crowded else BODY_MEMORY_BYTES):
+            if self._chunk_bytes > self._spool.allowance_bytes:
                 await asyncio.to_thread(self._spill, self._chunks)
                 self._forget_chunks()
 
-    async def check(self, sha256: str, verify: Callable[[list[Box]], T]) -> T:
-        """The digest comes first: bytes damaged on the way call for a resend, not a new camera."""
+    async def finish(self) -> None:
+        await asyncio.to_thread(self._finish)
 
-        def finish() -> T:
-            if self._file:
-                self._spill(self._chunks)
-            else:
-                self._take_in(self._chunks)
-            if self._hash.hexdigest() != sha256:
-                raise Refusal("digest_mismatch")
-            return verify(self._boxes())
+    async def again(self) -> AsyncIterator[bytes]:
+        """Once it is finished."""
+        if self._file is None:
+            for chunk in self._chunks:
+                yield chunk
+            return
+        self._file.seek(0)
+        while chunk := await asyncio.to_thread(self._file.read, _READ_BYTES):
+            yield chunk
 
-        return await asyncio.to_thread(finish)
-
-    def _boxes(self) -> list[Box]:
-        if self._flaw:
-            raise self._flaw
-        return self._scanner.finish()
+    def _finish(self) -> None:
+        if self._file:
+            self._spill(self._chunks)
+        else:
+            self._take_in(self._chunks)
 
     def _take_in(self, chunks: list[bytes]) -> None:
         for chunk in chunks:
             self._hash.update(chunk)
-            try:
-                if self._flaw is None:
-                    self._scanner.feed(chunk)
-            except Refusal as flaw:
-                self._flaw = flaw
 
     def _spill(self, chunks: list[bytes]) -> None:
         self._take_in(chunks)
@@ -107,8 +117,46 @@ class Body:
             self._file.writelines(chunks)
             self._file.flush()
         except OSError as error:
+            self._abandon_file()
             raise StoreUnavailableError(f"The data folder failed: {error.strerror}.") from error
+
+    def _abandon_file(self) -> None:
+        """Closing it would try once more to write what did not fit."""
+        file, self._file = self._file, None
+        with suppress(OSError):
+            if file:
+                file.close()
 
     def _forget_chunks(self) -> None:
         self._spool.bytes_in_memory -= self._chunk_bytes
         self._chunks, self._chunk_bytes = [], 0
+
+
+class Body(Spooled):
+    """An init or a fragment."""
+
+    def __init__(self, spool: Spool) -> None:
+        super().__init__(spool)
+        self._scanner = BoxScanner()
+        self._flaw: Refusal | None = None
+
+    async def check(self, sha256: str | None, verify: Callable[[list[Box]], T]) -> T:
+        """The digest comes first: bytes damaged on the way call for a resend, not a new camera."""
+
+        def finish() -> T:
+            self._finish()
+            if sha256 not in (None, self.hex_digest):
+                raise Refusal("digest_mismatch")
+            if self._flaw:
+                raise self._flaw
+            return verify(self._scanner.finish())
+
+        return await asyncio.to_thread(finish)
+
+    def _take_in(self, chunks: list[bytes]) -> None:
+        super()._take_in(chunks)
+        try:
+            for chunk in chunks if self._flaw is None else ():
+                self._scanner.feed(chunk)
+        except Refusal as flaw:
+            self._flaw = flaw

@@ -4,51 +4,62 @@ The order never varies: verify, write the blob, commit its row and event, answer
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
+from weakref import WeakValueDictionary
 
 from fragline.errors import Refusal
 from fragline.mp4.boxes import BoxScanner
 from fragline.mp4.movie import Movie
 from fragline.mp4.verify import Fragment, verify_fragment, verify_init
 from ingest.body import Body, Spool
-from store import uploads
+from store import byte_streams, uploads
 from store.blobs import new_key
 from store.database import Reader, Record, Transaction
 from store.errors import BlobMissingError, StoreUnavailableError
-from store.files import check_usable, get_file
+from store.files import check_usable, get_file, lock_file
 from store.media import READ_BYTES
 from store.store import Store
-from store.uploads import Receipt, StoredBody
+from store.uploads import FileWarning, Receipt, StoredBody
 
 
 class Receiver:
-    def __init__(self, store: Store, spool_folder: Path) -> None:
+    def __init__(self, store: Store, spool: Spool) -> None:
         self._store = store
         self._database = store.database
-        self._spool = Spool(spool_folder)
+        self._spool = spool
+        self._appending = WeakValueDictionary[str, asyncio.Lock]()
 
     async def put_init(
         self, org_id: str, file_id: str, sha256: str, chunks: AsyncIterator[bytes]
     ) -> Receipt:
         file = check_usable(await self._database.read(get_file, org_id, file_id))
+        uploads.check_takes_fragments(file)
         with Body(self._spool) as body:
             await body.receive(chunks)
             init = await body.check(sha256, verify_init)
             if uploads.is_repeat(file.init_sha256, sha256, "the init"):
                 return uploads.receipt_of(file)
-            return await self._keep(
-                file, body, sha256, lambda tx, blob: uploads.store_init(tx, file_id, blob, init)
-            )
+
+            def commit(tx: Transaction, blob: StoredBody) -> Receipt:
+                uploads.check_takes_fragments(lock_file(tx, file_id))
+                return uploads.store_init(tx, file_id, blob, init)
+
+            return await self._keep(file, body, None, commit)
 
     async def put_fragment(
-        self, org_id: str, file_id: str, number: int, sha256: str, chunks: AsyncIterator[bytes]
+        self,
+        org_id: str,
+        file_id: str,
+        number: int,
+        sha256: str,
+        declared_offset: int | None,
+        chunks: AsyncIterator[bytes],
     ) -> Receipt:
         file, stored = await self._database.glance(_look_up, org_id, file_id, number)
-        if file.held_count:
-            await self.append_held(org_id, file_id)
-            file, stored = await self._database.glance(_look_up, org_id, file_id, number)
+        uploads.check_takes_fragments(check_usable(file))
+        if file.held_count and number > file.fragment_count + uploads.MAX_FRAGMENTS_AHEAD:
+            file = await self.append_held(org_id, file_id)
         uploads.check_place(file, number)
         movie = await self._store.media.movie(file)
         with Body(self._spool) as body:
@@ -57,45 +68,52 @@ class Receiver:
             stored_sha256 = stored.sha256 if stored else None
             is_known = uploads.is_repeat(stored_sha256, sha256, f"fragment {number}")
             if is_known and number < file.fragment_count:
-                return uploads.receipt_of(file)
+                return uploads.receipt_of(
+                    await self.append_held(org_id, file_id) if file.held_count else file
+                )
             receipt = await self._keep(
                 file,
                 body,
-                sha256,
+                declared_offset,
                 lambda tx, blob: uploads.store_fragment(tx, file_id, number, blob, fragment),
             )
-        if receipt.held_count and number < receipt.next_fragment:
+        if receipt.held_count:
             return uploads.receipt_of(await self.append_held(org_id, file_id))
         return receipt
 
-    async def seal(self, org_id: str, file_id: str, fragment_count: int) -> Record:
+    async def seal(
+        self, org_id: str, file_id: str, fragment_count: int, warnings: Sequence[FileWarning]
+    ) -> Record:
         await self.append_held(org_id, file_id)
-        return await self._database.write(uploads.seal, file_id, fragment_count)
+        return await self._database.write(byte_streams.seal, file_id, fragment_count, *warnings)
 
     async def append_held(self, org_id: str, file_id: str) -> Record:
         """Append the held fragments whose turn has come, and return the file.
 
         The request that closed the gap does this. After a crash, the next one about the file does.
         """
-        while True:
-            file, held = await self._database.glance(_look_up, org_id, file_id, None)
-            if held is None or file.status != "receiving":
-                return file
-            try:
-                fragment = await self._verify_again(held, await self._store.media.movie(file))
-                await self._database.write(uploads.append_held, held, fragment)
-            except (Refusal, BlobMissingError) as flaw:
-                if await self._database.write(uploads.drop_held, held, str(flaw)):
-                    await self._discard(held.blob_key)
+        # Requests that are in flight together would each read and verify the same fragments.
+        async with self._appending.setdefault(file_id, asyncio.Lock()):
+            while True:
+                file, held = await self._database.glance(_look_up, org_id, file_id, None)
+                if held is None or file.status != "receiving":
+                    return file
+                try:
+                    fragment = await self._verify_again(held, await self._store.media.movie(file))
+                    await self._database.write(uploads.append_held, held, fragment)
+                except (Refusal, BlobMissingError) as flaw:
+                    if await self._database.write(uploads.drop_held, held, str(flaw)):
+                        await self._discard(held.blob_key)
 
     async def _keep(
         self,
         file: Record,
         body: Body,
-        sha256: str,
+        declared_offset: int | None,
         commit: Callable[[Transaction, StoredBody], Receipt],
     ) -> Receipt:
-        blob = StoredBody(new_key(file.id), body.size, sha256, self._database.clock())
+        now_ms = self._database.clock()
+        blob = StoredBody(new_key(file.id), body.size, body.hex_digest, now_ms, declared_offset)
         await self._store.blobs.put(blob.blob_key, body.source)
         # Any other failure may have committed after all, so its blob is left to the sweep.
         try:

@@ -8,8 +8,9 @@ import time
 import traceback
 from typing import Any
 
+from stepruntime.conversion import convert
 from stepruntime.errors import StepError
-from stepruntime.messages import LENGTH_BYTES, Done, StillWorking, encode
+from stepruntime.messages import LENGTH_BYTES, ConversionJob, Done, StillWorking, encode
 from stepruntime.video.job import run_job
 
 _SIGN_OF_LIFE_S = 2.0
@@ -49,14 +50,17 @@ def main() -> None:
     pipe = _Pipe()
     while True:
         job = pipe.receive()
+        is_conversion = isinstance(job, ConversionJob)
+        results: list[Any]
         try:
-            results = run_job(job, pipe)
+            results = [convert(job, pipe)] if is_conversion else run_job(job, pipe)
         except Exception as error:
             traceback.print_exc()
             message = (
                 f"The decoder failed with {type(error).__name__}. The server's log says where."
             )
-            results = [StepError("internal_error", message, may_retry=True)] * len(job.steps)
+            failure = StepError("internal_error", message, may_retry=True)
+            results = [failure] * (1 if is_conversion else len(job.steps))
         pipe.send(Done(results))
 
 

@@ -5,12 +5,12 @@ Both ends are this installation's own code, so messages are pickles.
 """
 
 import pickle
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from fragline.mp4.movie import Movie, Track
-from fragline.outputs import Output, Span
+from fragline.outputs import Span
 from fragline.timeline import TrackClock
-from stepruntime.errors import StepError
 
 LENGTH_BYTES = 8
 
@@ -50,12 +50,35 @@ class KeepFrames(NamedTuple):
     jpegs: list[Jpeg]
 
 
+class ConversionJob(NamedTuple):
+    """A complete upload that is no fragmented MP4."""
+
+    byte_size: int
+    scratch_folder: Path
+
+
+class WantPart(NamedTuple):
+    """Answered with the span and the path of the part that holds this byte."""
+
+    offset: int
+
+
+class KeepBody(NamedTuple):
+    """The init, and then each fragment."""
+
+    data: bytes
+
+
+class Converted(NamedTuple):
+    warnings: list[tuple[str, str, int]]
+
+
 class StillWorking(NamedTuple):
     pass
 
 
 class Done(NamedTuple):
-    results: list[Output | StepError]  # one for each step
+    results: list[Any]  # for each step an output, or for a file `Converted`; or a `StepError`
 
 
 def encode(message: object) -> bytes:

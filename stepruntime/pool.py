@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from stepruntime.errors import StepError
-from stepruntime.messages import LENGTH_BYTES, Done, VideoJob, encode
+from stepruntime.messages import LENGTH_BYTES, ConversionJob, Done, VideoJob, encode
 
 SILENCE_LIMIT_S = 120.0
 
@@ -29,7 +29,9 @@ class DecoderPool:
         while self._idle:
             await _kill(self._idle.pop())
 
-    async def run(self, job: VideoJob, answer: Callable[[Any], Awaitable[object]]) -> Done:
+    async def run(
+        self, job: VideoJob | ConversionJob, answer: Callable[[Any], Awaitable[object]]
+    ) -> Done:
         process = await self._take()
         try:
             message = await self._exchange(process, job)

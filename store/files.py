@@ -1,43 +1,28 @@
-"""File records: making, finding, failing and emptying them."""
+"""File records: finding, failing and emptying them."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from fragline.errors import Refusal
 from fragline.timeline import Timeline
 from store import tables
 from store.database import Reader, Record, Transaction
-from store.idempotency import earlier_resource
-from store.ids import new_id
 from store.paging import Page, PageRequest, read_page
-from store.tables import files, fragments, frames, runs, steps, tasks
+from store.tables import file_labels, files, fragments, frames, runs, steps, tasks
 
+_LONGEST_WARNING = 4000
 _FILE = select(files).where(files.c.id == bindparam("id"))
 _LOCKED_FILE = _FILE.with_for_update(key_share=True)
 
 
-def create_file(
-    tx: Transaction, org_id: str, filename: str, idempotency_key: str | None
-) -> tuple[Record, bool]:
-    """The file, and whether it is new."""
-    file_id, request = new_id(), {"filename": filename}
-    if earlier := earlier_resource(tx, org_id, "file", idempotency_key, request, file_id):
-        return load_file(tx, earlier), False
-    row = {
-        "id": file_id,
-        "org_id": org_id,
-        "filename": filename,
-        "status": "receiving",
-        "tracks": [],
-        "warnings": [],
-        "created_at_ms": tx.now_ms,
-        "updated_at_ms": tx.now_ms,
-    }
-    counts = ("byte_size", "fragment_count", "held_count", "late_count", "watermark_ms")
-    tx.insert(files, [row | dict.fromkeys(counts, 0)])
-    return load_file(tx, file_id), True
+class FileFilter(NamedTuple):
+    status: str | None = None
+    stream: str | None = None
+    labels: Sequence[tuple[str, str | None]] = ()  # a name, and its value unless any will do
+    recorded_from_ms: int | None = None
+    recorded_to_ms: int | None = None
 
 
 def find_file(reader: Reader, file_id: str) -> Record | None:
@@ -65,9 +50,42 @@ def check_usable(file: Record) -> Record:
     return file
 
 
-def list_files(reader: Reader, org_id: str, page: PageRequest, status: str | None) -> Page:
+def shown_status(file: Record) -> Any:
+    """To the other roles a file is `receiving` until it has all its fragments, however it comes."""
+    return file.stage if file.status == "receiving" and file.stage else file.status
+
+
+def list_files(reader: Reader, org_id: str, page: PageRequest, wanted: FileFilter) -> Page:
     query = select(files).filter_by(org_id=org_id)
-    return read_page(reader, query.filter_by(status=status) if status else query, files.c.id, page)
+    if wanted.status in ("created", "uploading", "receiving", "processing"):
+        is_shown_so = func.coalesce(files.c.stage, files.c.status) == wanted.status
+        query = query.where(files.c.status.in_(("receiving", "processing")), is_shown_so)
+    elif wanted.status:
+        query = query.filter_by(status=wanted.status)
+    if wanted.stream is not None:
+        query = query.filter_by(stream=wanted.stream)
+    for name, value in wanted.labels:
+        having = select(file_labels.c.file_id).filter_by(org_id=org_id, name=name)
+        query = query.where(
+            files.c.id.in_(having if value is None else having.filter_by(value=value))
+        )
+    from_ms, to_ms = wanted.recorded_from_ms, wanted.recorded_to_ms
+    if from_ms is not None:
+        query = query.where(files.c.recorded_until_ms > from_ms)
+    if to_ms is not None:  # with both the same, they ask about that moment
+        query = query.where(files.c.recorded_at_ms < to_ms + (to_ms == from_ms))
+    return read_page(reader, query, files.c.id, page)
+
+
+def find_by_md5(reader: Reader, org_id: str, md5: str, device: str | None) -> Record:
+    """The newest that is ready, or else the newest that may yet be."""
+    query = select(files).filter_by(org_id=org_id, md5=md5)
+    query = query if device is None else query.filter_by(device=device)
+    query = query.where(files.c.status.not_in(("failed", "deleted")))
+    file = reader.first(query.order_by(files.c.status != "ready", files.c.id.desc()).limit(1))
+    if file is None:
+        raise Refusal("file_not_found", "No file has this MD5.")
+    return file
 
 
 def list_fragments(
@@ -84,10 +102,12 @@ def list_fragments(
 def with_warnings(
     warnings: Sequence[dict[str, Any]], added: Iterable[tuple[str, str, int]]
 ) -> list[dict[str, Any]]:
-    """One entry a code, with the latest message."""
+    """One entry a code, with the latest message. Those about tracks name every one."""
     by_code = {warning["code"]: warning for warning in warnings}
     for code, message, count in added:
         earlier = by_code[code]["count"] if code in by_code else 0
+        if earlier and code in ("track_dropped", "track_reencoded"):
+            message = f"{by_code[code]['message']} {message}"[:_LONGEST_WARNING]
         by_code[code] = {"code": code, "message": message, "count": earlier + count}
     return list(by_code.values())
 
@@ -107,7 +127,7 @@ def announce(
         "watermarks",
         file.id,
         org_id=file.org_id,
-        status=status or file.status,
+        status=status or shown_status(file),
         first_fragment=file.fragment_count,
         next_fragment=file.fragment_count + added_fragments,
         watermark_ms=timeline.watermark_ms if timeline else 0,
@@ -130,7 +150,8 @@ def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
     file = lock_file(tx, file_id)
     if file.status not in ("failed", "deleted"):
         error = {"code": code, "message": message}
-        tx.update(files, file_id, status="failed", error=error, updated_at_ms=tx.now_ms)
+        ended = {"status": "failed", "conversion_due_ms": None, "updated_at_ms": tx.now_ms}
+        tx.update(files, file_id, error=error, **ended)
         announce(tx, file, status="failed")
 
 
@@ -141,6 +162,8 @@ def empty_file(tx: Transaction, file: Record) -> None:
     tx.execute(tasks.delete().where(tasks.c.step_id.in_(its_steps)))
     for table in (
         tables.fragments,
+        tables.parts,
+        tables.pushed_hashes,
         tables.segments,
         tables.boundaries,
         tables.late_spans,
@@ -148,6 +171,6 @@ def empty_file(tx: Transaction, file: Record) -> None:
         tables.window_shapes,
     ):
         tx.execute(table.delete().where(table.c.file_id == file.id))
-    emptied = {"timeline": None, "init_key": None, "init_sha256": None, "held_count": 0}
-    tx.update(files, file.id, status="deleted", updated_at_ms=tx.now_ms, **emptied)
+    emptied = dict.fromkeys(("timeline", "init_key", "init_sha256", "conversion_due_ms"))
+    tx.update(files, file.id, status="deleted", held_count=0, updated_at_ms=tx.now_ms, **emptied)
     announce(tx, file, status="deleted")

@@ -18,11 +18,13 @@ def earlier_resource(
     key: str | None,
     request: Mapping[str, object],
     resource_id: str,
+    device: str | None = None,
 ) -> str | None:
     """The id made under this key before, or None, which reserves the key for `resource_id`."""
     if key is None:
         return None
     key_sha256 = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()
+    scope = scope if device is None else f"{scope} of {device}"  # devices do not know each other's
     identity = {"org_id": org_id, "scope": scope, "key_sha256": key_sha256}
     # Absent fields are left out, so that a field added later does not change an old request.
     given = {name: value for name, value in request.items() if value is not None}

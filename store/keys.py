@@ -14,6 +14,7 @@ from store.ids import new_id
 from store.tables import keys, orgs
 
 DEFAULT_ORG = "default"
+INGEST_SCOPE = "ingest"
 
 _KEY_FORM = re.compile(r"ef_([0-9a-f]{16})_([0-9a-f]{48})")
 _ACTIVE = select(keys).where(keys.c.id == bindparam("id"), keys.c.revoked_at_ms.is_(None))
@@ -25,15 +26,25 @@ def _hash(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def create_key(tx: Transaction, org_name: str, name: str) -> tuple[Record, str]:
+def create_key(
+    tx: Transaction,
+    org_name: str,
+    name: str | None,
+    scope: str = "full",
+    stream_globs: Sequence[str] = (),
+    pipelines: Sequence[str] = (),
+) -> tuple[Record, str]:
     """The key's record, and the key itself, which cannot be had again."""
     tx.insert_missing(orgs, [{"id": new_id(), "name": org_name}])
     key_id, secret = secrets.token_hex(8), secrets.token_hex(24)
     row = {
         "id": key_id,
         "org_id": tx.value(select(orgs.c.id).filter_by(name=org_name)),
-        "name": name,
-        "scope": "full",
+        # Devices that were given no name must not share one, as they would share their files.
+        "name": name or (f"device-{key_id}" if scope == INGEST_SCOPE else "admin"),
+        "scope": scope,
+        "stream_globs": list(stream_globs) or None,
+        "pipelines": list(pipelines) or None,
         "secret_sha256": _hash(secret),
         "created_at_ms": tx.now_ms,
     }

@@ -44,6 +44,17 @@ def get_pipeline(reader: Reader, org_id: str, pipeline_id: str) -> Record:
     return found
 
 
+def find_pipeline(reader: Reader, org_id: str, id_or_name: str) -> Record:
+    """By its id, or else by its name, which an archived one has given up."""
+    own = _WITH_LATEST.where(pipelines.c.org_id == org_id)
+    found = reader.first(own.where(pipelines.c.id == id_or_name.lower())) or reader.first(
+        own.where(pipelines.c.name == id_or_name, pipelines.c.archived_at_ms.is_(None))
+    )
+    if found is None:
+        raise Refusal("pipeline_not_found", f"No pipeline has the id or name {id_or_name!r}.")
+    return found
+
+
 def list_pipelines(
     reader: Reader, org_id: str, page: PageRequest, include_archived: bool, name: str | None
 ) -> Page:

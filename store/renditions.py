@@ -1,6 +1,6 @@
-"""A file's media as byte streams of known length: as uploaded, one track, or a clip.
+"""One track of a file as a byte stream of known length.
 
-Each is of what had arrived when the file's row was read, and only ever grows at its end.
+A rendition is of what had arrived when the file's row was read, and only ever grows at its end.
 """
 
 import asyncio
@@ -19,41 +19,14 @@ from fragline.mp4.write import (
 )
 from fragline.timeline import Timeline
 from store.database import Reader, Record
-from store.media import Extent, Media, Piece, extents_of
+from store.media import Media, Piece, extents_of
 from store.samples import Segment
-from store.segments import last_at_or_before, read_fragments, read_segments
-from store.tables import INIT_INDEX
+from store.segments import last_at_or_before, read_segments
 
 
 class Rendition(NamedTuple):
     size: int
     read: Callable[[int, int], AsyncIterator[bytes]]  # takes an offset and a size
-
-
-def content(media: Media, file: Record) -> Rendition:
-    """The uploaded bytes exactly."""
-    numbers = range(INIT_INDEX, file.fragment_count)
-
-    def locate(reader: Reader, offset: int) -> tuple[int, int]:
-        def offset_of(number: int) -> int:
-            return int(read_fragments(reader, file.id, number, number + 1)[0].file_offset)
-
-        first = last_at_or_before(numbers, offset, offset_of)
-        return first, offset_of(first)
-
-    async def pieces(first: int) -> AsyncIterator[Piece]:
-        while first < numbers.stop:
-            rows = await media.database.read(read_fragments, file.id, first, numbers.stop)
-            for row in rows:
-                yield Extent(row.blob_key, 0, row.byte_size)
-            first += len(rows)
-
-    async def read(offset: int, size: int) -> AsyncIterator[bytes]:
-        first, first_offset = await media.database.read(locate, offset)
-        async for chunk in media.read(pieces(first), offset - first_offset, size):
-            yield chunk
-
-    return Rendition(file.byte_size, read)
 
 
 class TrackStream:

@@ -15,7 +15,7 @@ from store.idempotency import earlier_resource
 from store.ids import new_id
 from store.paging import Page, PageRequest, read_page
 from store.pipelines import get_active_pipeline, load_definition
-from store.tables import runs, steps, window_shapes
+from store.tables import files, runs, steps, window_shapes
 
 _RUN = select(runs).where(runs.c.id == bindparam("id"))
 _LOCKED_RUN = _RUN.with_for_update(key_share=True)
@@ -38,11 +38,15 @@ class RunRecord(NamedTuple):
 
 
 def create_run(
-    tx: Transaction, org_id: str, request: RunRequest, idempotency_key: str | None
+    tx: Transaction,
+    org_id: str,
+    request: RunRequest,
+    idempotency_key: str | None,
+    device: str | None = None,
 ) -> tuple[RunRecord, bool]:
     """The run, and whether it is new."""
-    run_id = new_id()
-    if earlier := earlier_resource(tx, org_id, "run", idempotency_key, request._asdict(), run_id):
+    run_id, asked = new_id(), request._asdict()
+    if earlier := earlier_resource(tx, org_id, "run", idempotency_key, asked, run_id, device):
         return get_run(tx, org_id, earlier), False
     pipeline = get_active_pipeline(tx, org_id, request.pipeline_id)
     version = request.version or pipeline.latest_version
@@ -107,9 +111,12 @@ def get_run(reader: Reader, org_id: str, run_id: str) -> RunRecord:
 
 
 def list_runs(
-    reader: Reader, org_id: str, page: PageRequest, filters: Mapping[str, str]
+    reader: Reader, org_id: str, page: PageRequest, filters: Mapping[str, str], device: str | None
 ) -> tuple[list[RunRecord], Page]:
-    found = read_page(reader, select(runs).filter_by(org_id=org_id, **filters), runs.c.id, page)
+    wanted = select(runs).filter_by(org_id=org_id, **filters)
+    if device is not None:
+        wanted = wanted.join(files).where(files.c.device == device)
+    found = read_page(reader, wanted, runs.c.id, page)
     query = select(steps).where(steps.c.run_id.in_([run.id for run in found.rows]))
     rows = reader.all(query.order_by(steps.c.run_id, steps.c.position))
     by_run = {run_id: list(its) for run_id, its in groupby(rows, lambda step: step.run_id)}

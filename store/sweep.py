@@ -12,7 +12,7 @@ from store.blobs import Blobs
 from store.database import Database, Reader, Transaction
 from store.errors import StoreUnavailableError
 from store.files import find_file
-from store.tables import fragments, frames, runs, steps
+from store.tables import fragments, frames, parts, runs, steps
 
 log = logging.getLogger(__name__)
 
@@ -52,4 +52,6 @@ def _unnamed(reader: Reader, file_id: str, keys: set[str]) -> list[str]:
     of_fragments = select(fragments.c.blob_key).filter_by(file_id=file_id)
     of_frames = select(frames.c.blob_key).select_from(frames.join(steps).join(runs))
     of_frames = of_frames.where(runs.c.file_id == file_id)
-    return sorted(keys - {row.blob_key for row in reader.all(of_fragments.union(of_frames))})
+    of_parts = select(parts.c.blob_key).filter_by(file_id=file_id)
+    named = reader.all(of_fragments.union(of_parts, of_frames))
+    return sorted(keys - {row.blob_key for row in named})

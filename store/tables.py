@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    false,
     text,
 )
 
@@ -44,6 +45,10 @@ def _required(name: str, kind: Any = BigInteger) -> Column[Any]:
 
 def _optional(name: str, kind: Any = BigInteger) -> Column[Any]:
     return Column(name, kind)
+
+
+def _count(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
 
 
 def _key(name: str, kind: Any = BigInteger) -> Column[Any]:
@@ -77,6 +82,8 @@ keys = Table(
     _required("secret_sha256", Text),
     _required("created_at_ms"),
     _optional("revoked_at_ms"),
+    _optional("stream_globs", Json),
+    _optional("pipelines", Json),  # ids or names
 )
 
 idempotency_keys = Table(
@@ -112,8 +119,85 @@ files = Table(
     _optional("moov_size"),
     _required("created_at_ms"),
     _required("updated_at_ms"),
+    # Where and when it was recorded.
+    _optional("device", Text),  # the name of the `ingest` key that made it
+    _optional("stream", Text),
+    _optional("labels", Json),
+    _optional("previous_file_id", Text),
+    _optional("clock", Json),
+    _optional("recorded_at_ms"),
+    _optional("recorded_until_ms"),
+    # Of a file that arrives as plain bytes.
+    _optional("upload_method", Text),  # null for fragments
+    _optional("stage", Text),  # what users see in place of `receiving`
+    _optional("total_bytes"),
+    _count("received_bytes"),
+    _count("part_bytes"),
+    _optional("splitter", Json),
+    _optional("flaw", Text),  # why no more fragments are looked for
+    # It is no fragmented MP4: its parts are the original, and its fragments are made from them.
+    Column("is_foreign", Boolean, nullable=False, server_default=false()),
+    _optional("md5", Text),
+    _optional("tus_metadata", Text),
+    _optional("conversion_due_ms"),  # when a worker may take it, or its lease ends
+    _count("conversion_attempt"),
+    _count("converted_bytes"),
     Index("files_by_org", "org_id", "id"),
     Index("files_by_status", "status", "org_id", "id"),
+    _partial("files_by_stream", "org_id", "stream", "id", where="stream IS NOT NULL"),
+    _partial("files_by_md5", "org_id", "md5", "id", where="md5 IS NOT NULL"),
+    _partial(
+        "files_by_recorded_at", "org_id", "recorded_at_ms", where="recorded_at_ms IS NOT NULL"
+    ),
+    _partial("files_by_conversion", "conversion_due_ms", where="conversion_due_ms IS NOT NULL"),
+)
+
+file_labels = Table(
+    "file_labels",
+    metadata,
+    _key("org_id", Text),
+    _key("name", Text),
+    _key("value", Text),
+    _parent("file_id", "files.id", is_key=True),
+)
+
+parts = Table(
+    "parts",
+    metadata,
+    _parent("file_id", "files.id", is_key=True),
+    _key("start"),  # among the sender's bytes
+    _required("blob_key", Text),
+    _required("byte_size"),
+    _required("sha256", Text),
+)
+
+streams = Table(
+    "streams",
+    metadata,
+    _parent("org_id", "orgs.id", is_key=True),
+    _key("name", Text),
+    _optional("last_file_id", Text),  # by any way in; the rest is of live pushes
+    _optional("first_file_id", Text),  # of the files that have rolled on from one init
+    _optional("file_id", Text),
+    _optional("run_id", Text),
+    _optional("pipeline", Text),
+    _optional("init_sha256", Text),  # as the camera sends it
+    _optional("connection", Text),
+    _optional("cut", Json),  # the fragment that the last connection left unfinished
+    _optional("error", Json),
+    _optional("seen_at_ms"),
+    _required("commit_count"),
+    _required("is_wanted", Boolean),  # by a newer connection
+    _required("is_continuing", Boolean),  # the last request said that more would come
+    _required("is_replaying", Boolean),  # no new fragment has come since a reconnect
+)
+
+# Each fragment of a live push as it was sent, before any was joined to others or rewritten.
+pushed_hashes = Table(
+    "pushed_hashes",
+    metadata,
+    _parent("file_id", "files.id", is_key=True),
+    _key("sha256", Text),
 )
 
 fragments = Table(
@@ -125,6 +209,7 @@ fragments = Table(
     _required("byte_size"),
     _required("sha256", Text),
     _optional("file_offset"),  # null while it is only held
+    _optional("declared_offset"),  # where its sender says that it belongs
 )
 
 # One row for each run of one track's samples. Times are in the track's ticks.

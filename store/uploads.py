@@ -13,11 +13,14 @@ from fragline.mp4.movie import Track
 from fragline.mp4.verify import Fragment, Init
 from fragline.timeline import Advance, Placement, Timeline
 from store.database import Reader, Record, Transaction
-from store.files import announce, check_usable, fail_file, load_file, lock_file, with_warnings
+from store.files import announce, check_usable, fail_file, lock_file, with_warnings
 from store.sweep import check_fresh
 from store.tables import INIT_INDEX, boundaries, files, fragments, late_spans, segments
+from store.wall_clock import Source, WallClock
 
 MAX_FRAGMENTS_AHEAD = 64
+
+FileWarning = tuple[str, str, int]  # code, message, count
 
 _FRAGMENT = select(fragments).where(
     fragments.c.file_id == bindparam("file_id"), fragments.c.number == bindparam("number")
@@ -33,6 +36,7 @@ class StoredBody(NamedTuple):
     byte_size: int
     sha256: str
     written_at_ms: int
+    declared_offset: int | None = None
 
 
 class Receipt(NamedTuple):
@@ -50,6 +54,24 @@ def stored_fragment(reader: Reader, file: Record, number: int) -> Record | None:
     if number >= file.fragment_count and not file.held_count:
         return None
     return reader.first(_FRAGMENT, file_id=file.id, number=number)
+
+
+def other_method(file: Record) -> Refusal:
+    method = file.upload_method or "fragments"
+    return Refusal("upload_method_conflict", f"The file's 'upload_method' is '{method}'.")
+
+
+def check_takes_fragments(file: Record) -> None:
+    if file.upload_method is not None:
+        raise other_method(file)
+
+
+def check_count(file: Record, fragment_count: int) -> None:
+    counts = f"The seal counts {fragment_count} fragments, and {file.fragment_count} are stored."
+    if fragment_count > file.fragment_count:
+        raise Refusal("fragments_missing", f"{counts} Send the rest, then seal again.")
+    if fragment_count < file.fragment_count:
+        raise Refusal("fragment_count_mismatch", counts)
 
 
 def check_place(file: Record, number: int) -> None:
@@ -82,11 +104,15 @@ def store_init(tx: Transaction, file_id: str, body: StoredBody, init: Init) -> R
     timeline, advance = Timeline.of(init.movie), Advance()
     if init.samples.runs:
         timeline.add(init.samples, advance)
+    clock = WallClock.load(file.clock)
+    if file.upload_method != "live":  # where it may be that of a file that is being played
+        clock.note_header(init.movie.created_s)
+    clock.note_references(init.samples.reference_times, timeline, tx.now_ms)
     for track in init.movie.tracks.values():
         if track.edits.ignored_count:
             message = f"Only the first edit of track {track.id} is applied."
             advance.warnings.append(("edits_ignored", message, track.edits.ignored_count))
-    changes = _record(tx, file, INIT_INDEX, timeline, advance) | {
+    changes = _record(tx, file, INIT_INDEX, timeline, advance, clock) | {
         "byte_size": body.byte_size,
         "tracks": [_describe(track) for track in init.movie.tracks.values()],
         "init_key": body.blob_key,
@@ -108,6 +134,7 @@ def store_fragment(
     if is_repeat(stored.sha256 if stored else None, body.sha256, f"fragment {number}"):
         return receipt_of(file)
     if number == file.fragment_count:
+        _check_offset(file, body.declared_offset)
         _insert_fragment(tx, file, number, body, file.byte_size)
         return _append(tx, file, body.byte_size, fragment, file.held_count)._replace(used_blob=True)
     _insert_fragment(tx, file, number, body, file_offset=None)
@@ -119,6 +146,7 @@ def append_held(tx: Transaction, held: Record, fragment: Fragment) -> None:
     """Append a held fragment whose turn has come, unless another request just did."""
     file = lock_file(tx, held.file_id)
     if _is_still_next(tx, file, held):
+        _check_offset(file, held.declared_offset)
         tx.update(fragments, file.id, held.number, file_offset=file.byte_size)
         _append(tx, file, held.byte_size, fragment, file.held_count - 1)
 
@@ -134,36 +162,48 @@ def drop_held(tx: Transaction, held: Record, reason: str) -> bool:
     return True
 
 
-def seal(tx: Transaction, file_id: str, fragment_count: int) -> Record:
+def forget_held(tx: Transaction, file_id: str) -> Receipt:
+    """For a sender that resumes, and may group its media in another way than before."""
     file = check_usable(lock_file(tx, file_id))
-    if file.init_key is None:
-        raise Refusal("init_required")
-    counts = f"The seal counts {fragment_count} fragments, and {file.fragment_count} are stored."
-    if fragment_count > file.fragment_count:
-        raise Refusal("fragments_missing", f"{counts} Send the rest, then seal again.")
-    if fragment_count < file.fragment_count:
-        raise Refusal("fragment_count_mismatch", counts)
-    if file.status != "receiving":
-        return file
+    _delete_held(tx, file)
+    return receipt_of(file)._replace(held_count=0)
+
+
+def _delete_held(tx: Transaction, file: Record) -> None:
+    if file.held_count:
+        first, last = file.fragment_count, file.fragment_count + MAX_FRAGMENTS_AHEAD
+        tx.execute(_DELETE_BETWEEN, file_id=file.id, first=first, last=last)
+        tx.update(files, file.id, held_count=0)
+
+
+def seal(tx: Transaction, file_id: str) -> None:
+    """Of a file that has its init, and is still `receiving`."""
+    file = lock_file(tx, file_id)
     timeline, advance = Timeline.load(file.timeline), Advance()
     if not timeline.shows_anything:
         fail_file(tx, file_id, "no_media", "The file was sealed with no audio or video to show.")
-        return load_file(tx, file_id)
+        return
     timeline.seal(advance)
+    _delete_held(tx, file)
     if file.held_count:
-        last = fragment_count + MAX_FRAGMENTS_AHEAD
-        tx.execute(_DELETE_BETWEEN, file_id=file_id, first=fragment_count, last=last)
-        message = f"Fragments held beyond the {fragment_count} that the seal counted were dropped."
+        message = f"Fragments held beyond the {file.fragment_count} that were sealed are dropped."
         advance.warnings.append(("fragment_dropped", message, file.held_count))
+    clock = WallClock.load(file.clock)
+    clock.note_end(timeline.end_ms)
     tracks = [
         track | {"duration_ms": timeline.track_end_ms(timeline.tracks[track["track_id"]])}
         for track in file.tracks
     ]
-    changes = _record(tx, file, fragment_count, timeline, advance)
+    changes = _record(tx, file, file.fragment_count, timeline, advance, clock)
     changes |= {"status": "processing", "duration_ms": timeline.end_ms, "tracks": tracks}
-    tx.update(files, file_id, held_count=0, **changes)
+    tx.update(files, file_id, stage=None, **changes)
     announce(tx, file, timeline, 0, advance.boundaries_ms, status="processing")
-    return load_file(tx, file_id)
+
+
+def _check_offset(file: Record, declared_offset: int | None) -> None:
+    if declared_offset not in (None, file.byte_size):
+        places = f"byte {file.byte_size} of the file, and not at {declared_offset}"
+        raise Refusal("fragment_conflict", f"Fragment {file.fragment_count} starts at {places}.")
 
 
 def _is_still_next(tx: Transaction, file: Record, held: Record) -> bool:
@@ -177,7 +217,7 @@ def _insert_fragment(
     check_fresh(tx, body.written_at_ms)
     place = {"file_id": file.id, "number": number, "file_offset": file_offset}
     content = {"blob_key": body.blob_key, "byte_size": body.byte_size, "sha256": body.sha256}
-    tx.insert(fragments, [place | content])
+    tx.insert(fragments, [place | content | {"declared_offset": body.declared_offset}])
 
 
 def _append(
@@ -185,9 +225,13 @@ def _append(
 ) -> Receipt:
     fragment.check_position(file.byte_size)
     timeline, advance = Timeline.load(file.timeline), Advance()
+    clock, start_ms = WallClock.load(file.clock), timeline.end_ms
     for group in fragment.groups:
         timeline.add(group, advance)
-    changes = _record(tx, file, file.fragment_count, timeline, advance)
+        clock.note_references(group.reference_times, timeline, tx.now_ms)
+    if file.upload_method == "live" and not file.is_foreign:
+        clock.note(Source.ARRIVAL, start_ms, tx.now_ms - (timeline.end_ms - start_ms))
+    changes = _record(tx, file, file.fragment_count, timeline, advance, clock)
     changes |= {"byte_size": file.byte_size + byte_size, "fragment_count": file.fragment_count + 1}
     tx.update(files, file.id, held_count=held_count, **changes)
     announce(tx, file, timeline, 1, advance.boundaries_ms)
@@ -195,7 +239,12 @@ def _append(
 
 
 def _record(
-    tx: Transaction, file: Record, fragment_number: int, timeline: Timeline, advance: Advance
+    tx: Transaction,
+    file: Record,
+    fragment_number: int,
+    timeline: Timeline,
+    advance: Advance,
+    clock: WallClock,
 ) -> dict[str, Any]:
     """Store what the timeline found, and return the changes to the file's own row."""
     owner = {"file_id": file.id}
@@ -210,6 +259,7 @@ def _record(
         "late_count": file.late_count + len(advance.late_spans),
         "warnings": with_warnings(file.warnings, advance.warnings),
         "updated_at_ms": tx.now_ms,
+        **clock.columns(timeline.end_ms),
     }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -20,6 +20,9 @@ _KEY: Columns[dict[str, Any]] = {
     "id": lambda each: each["id"],
     "org": lambda each: each["org"],
     "name": lambda each: each["name"],
+    "scope": lambda each: each["scope"],
+    "streams": lambda each: " ".join(each["streams"]) or None,
+    "pipelines": lambda each: " ".join(each["pipelines"]) or None,
     "created": lambda each: each["created_at"],
     "revoked": lambda each: each["revoked_at"],
 }
@@ -52,6 +55,8 @@ def _view(key: "Record") -> dict[str, Any]:
         "org": key.org_name,
         "name": key.name,
         "scope": key.scope,
+        "streams": key.stream_globs or [],
+        "pipelines": key.pipelines or [],
         "created_at": iso_time(key.created_at_ms),
         "revoked_at": key.revoked_at_ms and iso_time(key.revoked_at_ms),
     }
@@ -65,15 +70,31 @@ async def create_key(
         str, typer.Option(parser=_name, metavar="NAME", help="Created if it is new.")
     ] = "default",
     name: Annotated[
-        str, typer.Option(parser=_name, metavar="WHO", help="The person or device that holds it.")
-    ] = "admin",
+        str | None,
+        typer.Option(parser=_name, metavar="WHO", help="The person or device that holds it."),
+    ] = None,
+    scope: Annotated[
+        Literal["full", "ingest"],
+        typer.Option(help="An ingest key uploads, and starts and reads runs on its name's files."),
+    ] = "full",
+    stream: Annotated[
+        list[str] | None,
+        typer.Option(parser=_name, metavar="GLOB", help="Limit an ingest key to these streams."),
+    ] = None,
+    pipeline: Annotated[
+        list[str] | None,
+        typer.Option(parser=_name, metavar="P", help="Limit an ingest key to these pipelines."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a new key. Only its hash is stored."""
     from store import keys
 
+    if scope == "full" and (stream or pipeline):
+        raise typer.BadParameter("--stream and --pipeline need --scope ingest.")
+    limits = (stream or (), pipeline or ())
     async with _database(data) as database:
-        record, key = await database.write(keys.create_key, org, name)
+        record, key = await database.write(keys.create_key, org, name, scope, *limits)
     if as_json:
         print_json(_view(record) | {"key": key})
     else:

@@ -20,6 +20,7 @@ from fragline.cli.runs import exit_for
 from fragline.cli.upload import Transfer
 from fragline.client.async_client import AsyncClient
 from fragline.definitions.file import read_definition
+from fragline.errors import MediaError
 from fragline.resources import File, PipelineRun, RunStep, WindowOutput
 
 _WINDOWS = {"mode": "segment", "window_ms": 2000}
@@ -57,7 +58,12 @@ async def run(
             return await client.create_pipeline_run(pipeline["id"], file["id"])
 
         transfer = Transfer(client, start_run, watch=True, announces_file=False)
-        await transfer.perform(video, realtime)
+        try:
+            await transfer.perform(video, realtime=realtime)
+        except MediaError:
+            if transfer.run and not out:
+                await asyncio.to_thread(folder.rmdir)
+            raise
         assert transfer.run
         outputs = await _collect(client, transfer.run, folder)
     results = {"run": transfer.run, "file": transfer.file, "outputs": outputs}

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Sequence
 import orjson
 from aiohttp import web
 
-from api.call import FOR_UPLOADERS, Call, Routes
-from api.replies import stream_reply
+from api.call import FOR_UPLOADERS, Access, Call, Routes
+from api.replies import EVENT_STREAM_HEADERS, HEARTBEAT_S, stream_reply
 from fragline.errors import Refusal
 from fragline.validation import issue
 from store.database import Reader, Record
@@ -18,12 +18,8 @@ from store.runs import get_run, load_run
 
 routes = Routes()
 
-HEARTBEAT_S = 15.0
 
-_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
-
-
-@routes.on("GET", "/pipeline-runs/{run_id}/events", FOR_UPLOADERS)
+@routes.on("GET", "/pipeline-runs/{run_id}/events", FOR_UPLOADERS, Access.DEVICE)
 async def follow_run(call: Call) -> web.StreamResponse:
     run, _ = await call.database.read(get_run, call.org_id, call.id("run"))
     last_id = call.request.headers.get("Last-Event-ID") or "0"
@@ -32,7 +28,8 @@ async def follow_run(call: Call) -> web.StreamResponse:
         raise Refusal("invalid_request", issues=[found])
     if run.completed_at_ms is not None and int(last_id) >= run.event_count:
         return web.Response(status=204)  # which tells an EventSource to stop reconnecting
-    return await stream_reply(call.request, _messages(call, run.id, int(last_id)), _HEADERS)
+    messages = _messages(call, run.id, int(last_id))
+    return await stream_reply(call.request, messages, EVENT_STREAM_HEADERS)
 
 
 async def _messages(call: Call, run_id: str, sequence: int) -> AsyncIterator[bytes]:

@@ -1,30 +1,49 @@
 """Finding and deleting files."""
 
+from typing import Annotated
+
 from aiohttp import web
+from pydantic import AfterValidator, Field
 
 from api import views
-from api.call import FOR_UPLOADERS, Call, Routes
+from api.call import FOR_UPLOADERS, Access, Call, Routes
+from api.new_files import MAX_LABELS, TimeMs
 from api.paging import Paged, list_reply
 from api.replies import json_reply
 from fragline.resources import FileStatus
+from fragline.validation import Label, Uuid, without_nul
 from scheduler import control
 from store import files
+from store.paging import Page
 
 routes = Routes()
+
+_LabelFilter = Annotated[str, Field(max_length=1024), AfterValidator(without_nul)]
 
 
 class _Listing(Paged):
     status: FileStatus | None = None
+    stream: Label | None = None
+    label: list[_LabelFilter] = Field(default=[], max_length=MAX_LABELS)
+    recorded_from: TimeMs | None = None
+    recorded_to: TimeMs | None = None
+    source_file_id: Uuid | None = None
 
 
 @routes.on("GET", "/files")
 async def list_files(call: Call) -> web.Response:
-    query = call.query(_Listing)
-    page = await call.database.read(files.list_files, call.org_id, query.by_text(), query.status)
+    query = call.query(_Listing, lists=["label"])
+    if query.source_file_id:  # no file is made from another
+        return list_reply([], Page([], None))
+    pairs = (each.partition("=") for each in query.label if each)
+    labels = [(name, value if has_value else None) for name, has_value, value in pairs]
+    times_ms = (query.recorded_from, query.recorded_to)
+    wanted = files.FileFilter(query.status, query.stream, labels, *times_ms)
+    page = await call.database.read(files.list_files, call.org_id, query.by_text(), wanted)
     return list_reply(map(views.file, page.rows), page)
 
 
-@routes.on("GET", "/files/{file_id}", FOR_UPLOADERS)
+@routes.on("GET", "/files/{file_id}", FOR_UPLOADERS, Access.DEVICE)
 async def get_file(call: Call) -> web.Response:
     file = await call.database.read(files.get_file, call.org_id, call.id("file"))
     return json_reply(views.file(file))

@@ -9,12 +9,12 @@ from aiohttp import web
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 
-from api.call import Call, Routes
+from api.call import Access, Call, Routes
 from api.replies import json_reply, ranged_reply, stream_reply
 from fragline.errors import Refusal
 from fragline.validation import MAX_SAFE_INTEGER, UUID_PATTERN, StrictModel, issue
-from store import renditions
 from store.clip import clip
+from store.content import content
 from store.database import Record
 from store.files import get_file
 from store.history import iso_time
@@ -22,7 +22,7 @@ from store.renditions import Rendition, TrackStream
 from store.results import get_frame
 
 routes = Routes()
-_get = partial(routes.on, "GET", takes_media_token=True)
+_get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN)
 
 _FILE_IN_URL = re.compile(rf"[^?#]*/files/({UUID_PATTERN})(?:[/?#]|$)")
 _INDEX_CHUNK_BYTES = 64 << 10
@@ -47,10 +47,13 @@ class _TokenRequest(StrictModel):
 async def _file_with_media(call: Call) -> Record:
     file = await call.database.read(get_file, call.org_id, call.id("file"))
     if file.init_key is None:
-        is_deleted = file.status == "deleted"
-        message = "The file was deleted." if is_deleted else "No media has arrived yet."
-        raise Refusal("media_not_found", message)
+        raise _no_media(file)
     return file
+
+
+def _no_media(file: Record) -> Refusal:
+    message = "The file was deleted." if file.status == "deleted" else "No media has arrived yet."
+    return Refusal("media_not_found", message)
 
 
 def _mp4_type(file: Record, track_id: int | None = None) -> str:
@@ -60,9 +63,12 @@ def _mp4_type(file: Record, track_id: int | None = None) -> str:
 
 @_get("/files/{file_id}/content")
 async def get_content(call: Call) -> web.StreamResponse:
-    file = await _file_with_media(call)
-    uploaded = renditions.content(call.services.store.media, file)
-    return await ranged_reply(call.request, uploaded, _mp4_type(file))
+    file = await call.database.read(get_file, call.org_id, call.id("file"))
+    uploaded = content(call.services.store.media, file)
+    if file.status == "deleted" or not uploaded.size:
+        raise _no_media(file)
+    media_type = "application/octet-stream" if file.is_foreign else _mp4_type(file)
+    return await ranged_reply(call.request, uploaded, media_type)
 
 
 @_get("/files/{file_id}/tracks/{track}")

@@ -6,14 +6,15 @@ from typing import Any
 from aiohttp import web
 
 from api import views
-from api.call import FOR_UPLOADERS, Call, Routes
+from api.call import FOR_UPLOADERS, Access, Call, Routes
 from api.paging import Paged, list_reply
 from api.replies import created_reply, json_reply
 from fragline.definitions import Definition, parse_definition
 from fragline.errors import Refusal
 from fragline.validation import Label, StrictModel
 from stepruntime.steps import RUNNABLE
-from store import pipelines
+from store import access, pipelines
+from store.paging import Page
 
 routes = Routes()
 
@@ -43,9 +44,14 @@ async def create_pipeline(call: Call) -> web.Response:
     return created_reply(views.pipeline(row))
 
 
-@routes.on("GET", "/pipelines", FOR_UPLOADERS)
+@routes.on("GET", "/pipelines", FOR_UPLOADERS, Access.DEVICE)
 async def list_pipelines(call: Call) -> web.Response:
     query = call.query(_Listing)
+    if access.device_of(call.key):
+        if query.name is None:
+            raise Refusal("forbidden", "An 'ingest' key only looks up one pipeline, by its 'name'.")
+        found = await call.database.read(access.permitted_pipeline, call.key, query.name)
+        return list_reply([views.pipeline(found)], Page([], None))
     page = await call.database.read(
         pipelines.list_pipelines, call.org_id, query.by_text(), query.include_archived, query.name
     )

@@ -4,7 +4,7 @@ import orjson
 from aiohttp import web
 
 from api import views
-from api.call import Call, Routes
+from api.call import Access, Call, Routes
 from api.paging import Paged, list_reply, next_cursor
 from api.replies import json_reply
 from fragline.errors import Refusal
@@ -32,13 +32,13 @@ async def _outputs_reply(call: Call, step: Record) -> web.Response:
     )
 
 
-@routes.on("GET", "/pipeline-runs/{run_id}/outputs/{namespace}")
+@routes.on("GET", "/pipeline-runs/{run_id}/outputs/{namespace}", access=Access.DEVICE)
 async def get_outputs(call: Call) -> web.Response:
     step = results.step_writing((await _run(call)).steps, call.request.match_info["namespace"])
     return await _outputs_reply(call, step)
 
 
-@routes.on("GET", "/pipeline-runs/{run_id}/windows/{step_key}")
+@routes.on("GET", "/pipeline-runs/{run_id}/windows/{step_key}", access=Access.DEVICE)
 async def list_windows(call: Call) -> web.Response:
     steps = {step.key: step for step in (await _run(call)).steps}
     step = steps.get(call.request.match_info["step_key"])

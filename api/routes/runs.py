@@ -6,13 +6,13 @@ from aiohttp import web
 from pydantic import Field
 
 from api import views
-from api.call import FOR_UPLOADERS, Call, Routes
+from api.call import FOR_UPLOADERS, Access, Call, Routes
 from api.paging import Paged, list_reply
 from api.replies import created_reply, json_reply
 from fragline.resources import RunStatus
 from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, StrictModel, Uuid
 from scheduler import control
-from store import runs
+from store import access, runs
 from store.paging import Page
 
 routes = Routes()
@@ -33,26 +33,31 @@ class _Listing(Paged):
     external_id: Label | None = None
 
 
-@routes.on("POST", "/pipeline-runs", FOR_UPLOADERS)
+@routes.on("POST", "/pipeline-runs", FOR_UPLOADERS, Access.DEVICE)
 async def create_run(call: Call) -> web.Response:
     request = runs.RunRequest(**(await call.body(_NewRun)).model_dump())
+    if device := access.device_of(call.key):
+        await call.database.read(access.permitted_pipeline, call.key, request.pipeline_id)
+        await call.database.read(access.check_file, call.key, request.file_id)
     run, is_new = await call.database.write(
-        runs.create_run, call.org_id, request, call.idempotency_key()
+        runs.create_run, call.org_id, request, call.idempotency_key(), device
     )
     return created_reply(views.run(run), is_new)
 
 
-@routes.on("GET", "/pipeline-runs")
+@routes.on("GET", "/pipeline-runs", access=Access.DEVICE)
 async def list_runs(call: Call) -> web.Response:
     query = call.query(_Listing)
     if query.batch_id:  # no run belongs to a batch
         return list_reply([], Page([], None))
     filters = query.model_dump(exclude=set(Paged.model_fields), exclude_none=True)
-    found, page = await call.database.read(runs.list_runs, call.org_id, query.by_text(), filters)
+    found, page = await call.database.read(
+        runs.list_runs, call.org_id, query.by_text(), filters, access.device_of(call.key)
+    )
     return list_reply(map(views.run, found), page)
 
 
-@routes.on("GET", "/pipeline-runs/{run_id}", FOR_UPLOADERS)
+@routes.on("GET", "/pipeline-runs/{run_id}", FOR_UPLOADERS, Access.DEVICE)
 async def get_run(call: Call) -> web.Response:
     run = await call.database.read(runs.get_run, call.org_id, call.id("run"))
     return json_reply(views.run(run))

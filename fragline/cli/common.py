@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import re
 import sys
 from collections.abc import Callable, Coroutine
+from datetime import datetime
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, ParamSpec
@@ -13,6 +15,35 @@ import typer
 from fragline.client.recording import MediaSource
 
 P = ParamSpec("P")
+
+_RATE_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+
+
+def _bytes_per_s(text: str) -> int:
+    parts = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)([kmg]?)", text.lower())
+    rate = int(float(parts[1]) * _RATE_UNITS[parts[2]]) if parts else 0
+    if rate < 1:
+        raise typer.BadParameter("Give bytes a second, such as 50000, 200k or 1.5M.")
+    return rate
+
+
+def _moment(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        advice = "Give a time such as 2026-03-01T14:03Z, or '2026-03-01 14:03' for local time."
+        raise typer.BadParameter(advice) from None
+
+
+def time_option(help_text: str) -> Any:
+    return typer.Option(parser=_moment, metavar="TIME", help=help_text)
+
+
+def labels_of(pairs: list[str] | None) -> dict[str, str]:
+    if any("=" not in pair for pair in pairs or ()):
+        raise typer.BadParameter("A label is NAME=VALUE.", param_hint="--label")
+    return dict(pair.split("=", 1) for pair in pairs or ())
+
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int | None, typer.Option(min=1, max=200, help="Page size (50).")]
@@ -25,7 +56,19 @@ Watch = Annotated[
 Realtime = Annotated[
     bool, typer.Option("--realtime", help="Send no faster than the video plays, as a camera would.")
 ]
-Video = Annotated[str, typer.Argument(help="An MP4 or MOV file, or - for standard input.")]
+Video = Annotated[str, typer.Argument(help="A recording, or - for standard input.")]
+LimitRate = Annotated[
+    int | None,
+    typer.Option(parser=_bytes_per_s, metavar="N", help="Bytes a second: 50000, 200k, 1.5M."),
+]
+Stream = Annotated[str | None, typer.Option(metavar="NAME", help="The camera.")]
+Labels = Annotated[
+    list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="Up to 32 times.")
+]
+IdleSeconds = Annotated[
+    float,
+    typer.Option(min=0, help="How long a file must stay unchanged to count as finished."),
+]
 PipelineName = Annotated[str, typer.Argument(metavar="PIPELINE", help="Its id or name.")]
 # Typer would call a file that cannot be read wrong usage, where it is a failure.
 DefinitionFile = typer.Option("--definition", readable=False, help="A JSON file.")

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from fragline.cli.output import clock, console, printable, say
 from fragline.client.async_client import AsyncClient
-from fragline.client.upload import UploadProgress
+from fragline.client.link import UploadProgress
 from fragline.errors import FraglineError
 from fragline.resources import PipelineRun, RunEvent, RunStep
 

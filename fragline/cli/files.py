@@ -3,13 +3,24 @@
 import sys
 from collections.abc import AsyncIterator
 from contextlib import nullcontext
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.filesize import decimal
 
-from fragline.cli.common import AsJson, Cursor, Everything, Limit, OutFile, group, in_loop
+from fragline.cli.common import (
+    AsJson,
+    Cursor,
+    Everything,
+    Limit,
+    OutFile,
+    Stream,
+    group,
+    in_loop,
+    time_option,
+)
 from fragline.cli.output import (
     Columns,
     as_page,
@@ -22,8 +33,8 @@ from fragline.cli.output import (
     writing,
 )
 from fragline.cli.results import print_outputs
-from fragline.client.async_client import AsyncClient
-from fragline.resources import File, FileNamespace, StoredFragment
+from fragline.client.async_client import AsyncClient, FileFilter
+from fragline.resources import File, FileNamespace, StoredFragment, StreamStatus
 
 app = group("List, read, download and delete files.")
 
@@ -33,12 +44,23 @@ _FILE: Columns[File] = {
     "size": lambda each: decimal(each["byte_size"]),
     "watermark": lambda each: clock(each["watermark_ms"]),
     "created": lambda each: each["created_at"],
+    "stream": lambda each: each["stream"],
+    "recorded": lambda each: each["recorded_at"],
     "filename": lambda each: each["filename"],
 }
 _FILE_IN_FULL: Columns[File] = {
     **_FILE,
+    "labels": lambda each: " ".join(f"{n}={v}" for n, v in each["labels"].items()) or None,
+    "previous": lambda each: each["previous_file_id"],
     "tracks": lambda each: ", ".join(f"{t['track_id']}: {t['codec']}" for t in each["tracks"]),
     "warnings": lambda each: " ".join(warning["message"] for warning in each["warnings"]) or None,
+    "error": lambda each: each["error"] and each["error"]["message"],
+}
+_STREAM: Columns[StreamStatus] = {
+    "connected": lambda each: "yes" if each["connected"] else "no",
+    "file": lambda each: each["file_id"],
+    "run": lambda each: each["run_id"],
+    "watermark": lambda each: clock(each["watermark_ms"]),
     "error": lambda each: each["error"] and each["error"]["message"],
 }
 _FRAGMENT: Columns[StoredFragment] = {
@@ -58,15 +80,28 @@ _NAMESPACE: Columns[FileNamespace] = {
 @in_loop
 async def list_files(
     status: str | None = None,
+    stream: Stream = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="NAME[=VALUE]", help="All must match.")
+    ] = None,
+    at: Annotated[datetime | None, time_option("Those that were being recorded then.")] = None,
+    recorded_from: Annotated[datetime | None, time_option("Those that reach past it.")] = None,
+    recorded_to: Annotated[datetime | None, time_option("Those that start before it.")] = None,
     limit: Limit = None,
     cursor: Cursor = None,
     everything: Everything = False,
     as_json: AsJson = False,
 ) -> None:
     """List files, newest first."""
+    if at and (recorded_from or recorded_to):
+        raise typer.BadParameter("Give --at, or --recorded-from and --recorded-to.")
+    filters: dict[str, FileFilter] = {"status": status, "stream": stream, "label": label}
+    filters |= {"recorded_from": recorded_from or at, "recorded_to": recorded_to or at}
     async with AsyncClient() as client:
         page = await pages_from(
-            lambda at: client.list_files(limit=limit, cursor=at, status=status), cursor, everything
+            lambda after: client.list_files(limit=limit, cursor=after, **filters),
+            cursor,
+            everything,
         )
     print_page(page, _FILE, as_json)
 
@@ -77,6 +112,14 @@ async def get_file(file_id: str, as_json: AsJson = False) -> None:
     """Show a file, its tracks and its warnings."""
     async with AsyncClient() as client:
         print_item(await client.get_file(file_id), _FILE_IN_FULL, as_json)
+
+
+@app.command("stream")
+@in_loop
+async def get_stream(name: str, as_json: AsJson = False) -> None:
+    """Show whether a live push is connected, its latest file, and why it was refused."""
+    async with AsyncClient() as client:
+        print_item(await client.get_stream(name), _STREAM, as_json)
 
 
 @app.command("delete")

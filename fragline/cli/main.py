@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fragline.cli import files, pipelines, runs, upload
+from fragline.cli import files, pipelines, runs, sync, upload
 from fragline.cli.common import group
 from fragline.cli.output import say
 from fragline.errors import FraglineError, PipelineApiError, Refusal
@@ -36,6 +36,7 @@ def create_app() -> typer.Typer:
     for extension in entry_points(group="fragline.commands"):
         app.add_typer(extension.load())
     app.command()(upload.upload)
+    app.command()(sync.sync)
     app.add_typer(pipelines.pipelines, name="pipelines")
     app.add_typer(pipelines.versions, name="versions")
     app.add_typer(runs.app, name="runs")

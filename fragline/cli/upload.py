@@ -1,22 +1,37 @@
 """`fragline upload`, and the upload with a live display that `fragline run` shares."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, Any
 
 import typer
 
-from fragline.cli.common import AsJson, Realtime, Video, Watch, in_loop, source_of
+from fragline.cli.common import (
+    AsJson,
+    IdleSeconds,
+    Labels,
+    LimitRate,
+    Realtime,
+    Stream,
+    Video,
+    Watch,
+    in_loop,
+    labels_of,
+    source_of,
+    time_option,
+)
 from fragline.cli.display import Display
 from fragline.cli.output import print_json, print_rows, say
 from fragline.cli.runs import exit_for
 from fragline.client.async_client import AsyncClient
+from fragline.client.growing import IDLE_S
+from fragline.client.link import Link
+from fragline.client.upload import GIVE_UP_AFTER_S, is_open, start_run_once
 from fragline.errors import FraglineError, ServerUnreachableError
 from fragline.resources import File, PipelineRun
-
-_RATE_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
 
 @dataclass
@@ -32,24 +47,14 @@ class Transfer:
     is_sealed: bool = False
     _following: asyncio.Task[PipelineRun] | None = None
 
-    async def perform(
-        self,
-        video: str,
-        realtime: bool,
-        file_id: str | None = None,
-        filename: str | None = None,
-        limit_bytes_per_s: int | None = None,
-    ) -> None:
+    async def perform(self, video: str, **options: Any) -> None:
         with Display() as display:
             try:
                 result = await self.client.upload_fragmented(
                     source_of(video),
-                    filename=filename,
-                    file_id=file_id,
                     on_created=lambda file: self._begin(file, display),
                     on_progress=display.show_upload,
-                    realtime=realtime,
-                    limit_bytes_per_s=limit_bytes_per_s,
+                    **options,
                 )
                 self.file, self.is_sealed = result.file, True
                 display.show_seal()
@@ -60,9 +65,8 @@ class Transfer:
                 if self._following:
                     self._following.cancel()
                     await asyncio.gather(self._following, return_exceptions=True)
-        noted = [f"{each['message']} ({each['code']})" for each in result.file["warnings"]]
-        for warning in result.warnings + noted:
-            say(f"warning: {warning}", "yellow")
+        for warning in result.file["warnings"]:
+            say(f"warning: {warning['message']} ({warning['code']})", "yellow")
 
     async def _begin(self, file: File, display: Display) -> None:
         self.file = file
@@ -72,14 +76,6 @@ class Transfer:
             self.run = await self.start_run(file)
             if self.watch:
                 self._following = asyncio.create_task(display.follow(self.client, self.run))
-
-
-def _bytes_per_s(text: str) -> int:
-    parts = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)([kmg]?)", text.lower())
-    rate = int(float(parts[1]) * _RATE_UNITS[parts[2]]) if parts else 0
-    if rate < 1:
-        raise typer.BadParameter("Give bytes a second, such as 50000, 200k or 1.5M.")
-    return rate
 
 
 @in_loop
@@ -94,33 +90,59 @@ async def upload(
         str | None, typer.Option(metavar="FILE_ID", help="Go on with an upload that stopped.")
     ] = None,
     realtime: Realtime = False,
-    limit_rate: Annotated[
-        int | None,
-        typer.Option(parser=_bytes_per_s, metavar="N", help="Bytes a second: 50000, 200k, 1.5M."),
+    limit_rate: LimitRate = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="The file is still being written: send it as it grows.")
+    ] = False,
+    idle_s: IdleSeconds = IDLE_S,
+    original: Annotated[
+        bool, typer.Option("--original", help="Send an ordinary MP4 as it is, not as fragments.")
+    ] = False,
+    give_up_after_s: Annotated[
+        float, typer.Option(min=0, help="How long a request may keep failing. inf never gives up.")
+    ] = GIVE_UP_AFTER_S,
+    stream: Stream = None,
+    labels: Labels = None,
+    recorded_at: Annotated[
+        datetime | None, time_option("When it starts. Default: the creation time in the file.")
     ] = None,
     filename: Annotated[str | None, typer.Option(help="Its name on the server.")] = None,
     external_id: Annotated[str | None, typer.Option(help="Your own name for the run.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Upload a video as verified fragments, and run a pipeline on it meanwhile."""
+    """Upload a recording over any link, and run a pipeline on it meanwhile."""
     if pipeline is None and (watch or external_id):
         raise typer.BadParameter("--watch and --external-id need --run PIPELINE.")
+    facts = {"stream": stream, "labels": labels_of(labels), "recorded_at": recorded_at}
     async with AsyncClient() as client:
-        pipeline_id = None if pipeline is None else (await client.find_pipeline(pipeline))["id"]
+        link = Link(client.transport, None, None, give_up_after_s)
+        found = (
+            None
+            if pipeline is None
+            else await link.patiently(lambda: client.find_pipeline(pipeline))
+        )
 
         async def start_run(file: File) -> PipelineRun:
-            assert pipeline_id
-            key = f"upload:{file['id']}:{pipeline_id}"  # so that --resume finds the same run
-            return await client.create_pipeline_run(
-                pipeline_id, file["id"], external_id=external_id, idempotency_key=key
-            )
+            assert found
+            return await link.patiently(lambda: start_run_once(client, found, file, external_id))
 
-        transfer = Transfer(client, start_run if pipeline_id else None, watch, announces_file=True)
+        transfer = Transfer(client, start_run if found else None, watch, announces_file=True)
         try:
-            await transfer.perform(video, realtime, resume, filename, limit_rate)
+            await transfer.perform(
+                video,
+                filename=filename,
+                file_id=resume,
+                realtime=realtime,
+                limit_bytes_per_s=limit_rate,
+                give_up_after_s=give_up_after_s,
+                original=original,
+                follow=follow,
+                follow_idle_s=idle_s,
+                **facts,
+            )
         except (FraglineError, asyncio.CancelledError) as error:
             if transfer.file and not transfer.is_sealed:
-                _say_what_is_left(transfer.file["id"], error)
+                await _say_what_is_left(client, transfer.file["id"], error)
             raise
     assert transfer.file
     if as_json:
@@ -132,8 +154,10 @@ async def upload(
         exit_for(transfer.run)
 
 
-def _say_what_is_left(file_id: str, error: BaseException) -> None:
+async def _say_what_is_left(client: AsyncClient, file_id: str, error: BaseException) -> None:
     if isinstance(error, ServerUnreachableError | asyncio.CancelledError):
         say(f"To go on, run the same command with --resume {file_id}")
-    else:
-        say(f"What was sent is kept. To end the file there: fragline files seal {file_id}")
+        return
+    with suppress(FraglineError):
+        if is_open(await client.get_file(file_id)):
+            say(f"What was sent is kept. To end the file there: fragline files seal {file_id}")

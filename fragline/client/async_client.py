@@ -2,22 +2,21 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Self, cast
 
 import orjson
 
 from fragline import resources as r
+from fragline.client.growing import IDLE_S
+from fragline.client.link import Link, Listener, UploadProgress
 from fragline.client.recording import MediaSource
 from fragline.client.transport import Patience, Transport, path_of
-from fragline.client.upload import (
-    GIVE_UP_AFTER_S,
-    Listener,
-    Uploader,
-    UploadProgress,
-    UploadResult,
-)
+from fragline.client.upload import GIVE_UP_AFTER_S, MAX_IN_FLIGHT, Facts, Uploader, UploadResult
 from fragline.errors import PipelineApiError, Refusal, ServerUnreachableError
+
+FileFilter = str | list[str] | datetime | None
 
 _LARGEST_PAGE = 200
 _RUN_ENDINGS = {f"pipeline_run.{end}" for end in ("completed", "failed", "filtered", "cancelled")}
@@ -33,7 +32,7 @@ class AsyncClient:
     def __init__(
         self, token: str | None = None, host: str | None = None, *, retry_for_s: float = 2.0
     ) -> None:
-        self._transport = Transport(token, host)
+        self.transport = Transport(token, host)
         self._retry_for_s = retry_for_s
 
     async def __aenter__(self) -> Self:
@@ -43,7 +42,7 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        await self._transport.close()
+        await self.transport.close()
 
     # Pipelines
 
@@ -58,7 +57,7 @@ class AsyncClient:
         try:
             return await self.get_pipeline(id_or_name)
         except PipelineApiError as error:
-            if error.code != "pipeline_not_found":
+            if error.code not in ("pipeline_not_found", "forbidden"):  # a device only looks up
                 raise
         for named in (await self._get("/pipelines", name=id_or_name or " "))["data"]:
             return cast(r.Pipeline, named)
@@ -143,7 +142,7 @@ class AsyncClient:
             topic = ""
             try:
                 position = {"Last-Event-ID": str(after)}
-                async with self._transport.open("GET", path, headers=position) as response:
+                async with self.transport.open("GET", path, headers=position) as response:
                     if response.status == 204:
                         return
                     patience.renew()
@@ -218,19 +217,38 @@ class AsyncClient:
         realtime: bool = False,
         limit_bytes_per_s: int | None = None,
         give_up_after_s: float = GIVE_UP_AFTER_S,
+        stream: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        recorded_at: datetime | str | None = None,
+        original: bool = False,
+        follow: bool = False,
+        follow_idle_s: float = IDLE_S,
+        max_in_flight: int = MAX_IN_FLIGHT,
     ) -> UploadResult:
-        """Send an MP4 or MOV as verified fragments, and seal it. `file_id` resumes an upload.
+        """Send a recording, and return once it is sealed. `file_id` resumes an upload.
 
         `on_created` is called before any media is sent, also on resuming: start runs there.
         """
-        uploader = Uploader(self, self._transport, on_progress, limit_bytes_per_s, give_up_after_s)
-        return await uploader.upload(source, filename, file_id, on_created, realtime)
+        link = Link(self.transport, on_progress, limit_bytes_per_s, give_up_after_s)
+        idle_s, in_flight = follow_idle_s if follow else None, min(max(max_in_flight, 1), 64)
+        uploader = Uploader(self, link, source, on_created, original, realtime, idle_s, in_flight)
+        if file_id:
+            return await uploader.until_converted(await uploader.resume(file_id))
+        facts = Facts(stream, labels, recorded_at)
+        return await uploader.until_converted(await uploader.upload_new(filename, facts))
 
     async def create_fragmented_file(
-        self, filename: str, *, idempotency_key: str | None = None
+        self,
+        filename: str,
+        *,
+        idempotency_key: str | None = None,
+        stream: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        recorded_at: datetime | str | None = None,
     ) -> r.File:
-        created = await self._create("/files/fragmented", {"filename": filename}, idempotency_key)
-        return cast(r.File, created)
+        facts = {"stream": stream, "labels": dict(labels or {}) or None}
+        body = {"filename": filename, **facts, "recorded_at": _text_of(recorded_at)}
+        return cast(r.File, await self._create("/files/fragmented", body, idempotency_key))
 
     async def list_file_fragments(
         self, file_id: str, *, limit: int | None = None, cursor: str | None = None
@@ -241,21 +259,38 @@ class AsyncClient:
     def iterate_file_fragments(self, file_id: str) -> AsyncIterator[r.StoredFragment]:
         return self._iterate(path_of("files", file_id, "fragments"))
 
-    async def seal_file(self, file_id: str, fragment_count: int) -> r.File:
-        body = {"fragment_count": fragment_count}
+    async def forget_held_fragments(self, file_id: str) -> r.FragmentReceipt:
+        path = path_of("files", file_id, "fragments", "held")
+        receipt = Patience(self._retry_for_s).until_done(
+            lambda: self.transport.call("DELETE", path)
+        )
+        return cast(r.FragmentReceipt, await receipt)
+
+    def iterate_file_pieces(self, file_id: str) -> AsyncIterator[r.ContentPiece]:
+        """The size and hash of each stored piece of the uploaded bytes, in order."""
+        return self._iterate(path_of("files", file_id, "pieces"))
+
+    async def get_stream(self, stream: str) -> r.StreamStatus:
+        """The state of a live push."""
+        return cast(r.StreamStatus, await self._get(path_of("ingest", stream)))
+
+    async def seal_file(
+        self, file_id: str, fragment_count: int, warnings: Sequence[r.LeftOut] = ()
+    ) -> r.File:
+        body = {"fragment_count": fragment_count, "warnings": list(warnings) or None}
         return cast(r.File, await self._post(path_of("files", file_id, "seal"), body))
 
     async def get_file(self, file_id: str) -> r.File:
         return cast(r.File, await self._get(path_of("files", file_id)))
 
     async def list_files(
-        self, /, *, limit: int | None = None, cursor: str | None = None, **filters: str | None
+        self, /, *, limit: int | None = None, cursor: str | None = None, **filters: FileFilter
     ) -> r.Page[r.File]:
-        """Filter: `status`."""
+        """Filters: `status`, `stream`, `label` (one or a list), `recorded_from`, `recorded_to`."""
         page = await self._get("/files", limit=limit, cursor=cursor, **filters)
         return cast(r.Page[r.File], page)
 
-    def iterate_files(self, /, **filters: str | None) -> AsyncIterator[r.File]:
+    def iterate_files(self, /, **filters: FileFilter) -> AsyncIterator[r.File]:
         return self._iterate("/files", **filters)
 
     async def delete_file(self, file_id: str) -> r.File:
@@ -280,8 +315,8 @@ class AsyncClient:
         return cast(r.UrlToken, await self._post("/url-token", {"url": url}))
 
     async def _get(self, path: str, **query: object) -> Any:
-        patience = Patience(self._retry_for_s)
-        return await patience.until_done(lambda: self._transport.call("GET", path, query))
+        patience, given = Patience(self._retry_for_s), {n: _text_of(v) for n, v in query.items()}
+        return await patience.until_done(lambda: self.transport.call("GET", path, given))
 
     async def _post(
         self,
@@ -298,7 +333,7 @@ class AsyncClient:
         headers = {"Content-Type": "application/json", **(headers or {})}
         patience = Patience(self._retry_for_s if may_repeat else 0)
         return await patience.until_done(
-            lambda: self._transport.call("POST", path, headers=headers, body=data)
+            lambda: self.transport.call("POST", path, headers=headers, body=data)
         )
 
     async def _create(self, path: str, body: Mapping[str, object], key: str | None) -> Any:
@@ -316,6 +351,11 @@ class AsyncClient:
                 return
 
     async def _download(self, path: str, **query: object) -> AsyncIterator[bytes]:
-        async with self._transport.open("GET", path, query) as response:
+        async with self.transport.open("GET", path, query) as response:
             async for chunk in response.content.iter_any():
                 yield chunk
+
+
+def _text_of(value: object) -> object:
+    """A time with no zone is in this machine's, as it is everywhere in Python."""
+    return value.astimezone().isoformat() if isinstance(value, datetime) else value

@@ -3,18 +3,17 @@
 import asyncio
 import threading
 import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from fragline.client.async_client import AsyncClient
-from fragline.client.recording import MediaSource
-from fragline.client.upload import GIVE_UP_AFTER_S, UploadProgress, UploadResult
 from fragline.errors import FraglineError
-from fragline.resources import File
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_LISTENERS = ("on_created", "on_progress")
 
 
 def _call(
@@ -22,6 +21,8 @@ def _call(
 ) -> Callable[Concatenate["Client", P], T]:
     @wraps(method)
     def blocking(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        for name in kwargs.keys() & _LISTENERS:
+            kwargs[name] = _off_the_loop(kwargs[name])
         return self._wait_for(lambda: method(self._inner, *args, **kwargs))
 
     return blocking
@@ -42,10 +43,8 @@ def _iterate(
     return blocking
 
 
-def _off_the_loop(
-    listener: Callable[[T], object] | None,
-) -> Callable[[T], Coroutine[Any, Any, object]] | None:
-    """So that a listener can call the client."""
+def _off_the_loop(listener: Any) -> Any:
+    """Listeners run one at a time in another thread, so that they can call the client."""
     return listener and (lambda value: asyncio.to_thread(listener, value))
 
 
@@ -101,32 +100,6 @@ class Client:
         finally:
             future.cancel()  # after Ctrl-C
 
-    def upload_fragmented(
-        self,
-        source: MediaSource,
-        *,
-        filename: str | None = None,
-        file_id: str | None = None,
-        on_created: Callable[[File], object] | None = None,
-        on_progress: Callable[[UploadProgress], object] | None = None,
-        realtime: bool = False,
-        limit_bytes_per_s: int | None = None,
-        give_up_after_s: float = GIVE_UP_AFTER_S,
-    ) -> UploadResult:
-        """As `AsyncClient.upload_fragmented`. Listeners run one at a time, in another thread."""
-        return self._wait_for(
-            lambda: self._inner.upload_fragmented(
-                source,
-                filename=filename,
-                file_id=file_id,
-                on_created=_off_the_loop(on_created),
-                on_progress=_off_the_loop(on_progress),
-                realtime=realtime,
-                limit_bytes_per_s=limit_bytes_per_s,
-                give_up_after_s=give_up_after_s,
-            )
-        )
-
     create_pipeline = _call(AsyncClient.create_pipeline)
     get_pipeline = _call(AsyncClient.get_pipeline)
     find_pipeline = _call(AsyncClient.find_pipeline)
@@ -153,6 +126,10 @@ class Client:
     list_file_pipeline_metadata = _call(AsyncClient.list_file_pipeline_metadata)
     get_file_pipeline_metadata = _call(AsyncClient.get_file_pipeline_metadata)
     iterate_file_pipeline_metadata = _iterate(AsyncClient.iterate_file_pipeline_metadata)
+    upload_fragmented = _call(AsyncClient.upload_fragmented)
+    forget_held_fragments = _call(AsyncClient.forget_held_fragments)
+    iterate_file_pieces = _iterate(AsyncClient.iterate_file_pieces)
+    get_stream = _call(AsyncClient.get_stream)
     create_fragmented_file = _call(AsyncClient.create_fragmented_file)
     list_file_fragments = _call(AsyncClient.list_file_fragments)
     iterate_file_fragments = _iterate(AsyncClient.iterate_file_fragments)

@@ -5,19 +5,21 @@ import hashlib
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple, Self
 
-from fragline.client.recording import MediaSource, Piece, Recording, open_recording
+from fragline.client.recording import Form, MediaSource, Piece, Recording, open_recording
 from fragline.errors import PipelineApiError
 from fragline.mp4.boxes import MAX_SAMPLES, BoxScanner
+from fragline.mp4.movie import Movie
 from fragline.mp4.verify import verify_fragment
-from fragline.resources import StoredFragment
+from fragline.resources import ContentPiece, StoredFragment
 from fragline.timeline import Advance, Timeline
 
 _READ_AHEAD_BYTES = 8 << 20
+_LEAST_INTERVAL_S = 0.25  # between bodies that are not full, so that one-frame fragments share one
 _NOTHING = Piece(b"", 0)
 
 
@@ -25,13 +27,22 @@ class Stored(NamedTuple):
     """What the server already has of the file."""
 
     init_sha256: str | None
-    fragments: list[StoredFragment]
+    pieces: Sequence[StoredFragment | ContentPiece]  # all that follows the init, if there is one
 
 
 class Feed:
     """The thread is a daemon, as a read from a pipe cannot be interrupted."""
 
-    def __init__(self, source: MediaSource, stored: Stored, realtime: bool) -> None:
+    def __init__(
+        self,
+        source: MediaSource,
+        form: Form,
+        follow_idle_s: float | None,
+        stored: Stored,
+        realtime: bool,
+    ) -> None:
+        self._opened = open_recording(source, form, follow_idle_s)
+        self._taken_s = 0.0
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
         self._room = threading.Condition()
@@ -42,7 +53,7 @@ class Feed:
         self._has_ended = False
         self._closed = threading.Event()
         self._thread = threading.Thread(
-            target=self._fill, args=(source, stored, realtime), name="fragline-feed", daemon=True
+            target=self._fill, args=(stored, realtime), name="fragline-feed", daemon=True
         )
 
     def __enter__(self) -> Self:
@@ -60,16 +71,19 @@ class Feed:
             await self._change()
         return self._recording
 
-    async def take(self, target_bytes: int, not_before_s: float) -> bytes | None:
+    async def take(self, target_bytes: int) -> bytes | None:
         """Whole pieces up to about that size, or None at the end. Short of it, more may join."""
         while not self._pieces:
             if self._has_ended and not self._pieces and self._error is None:
                 return None
             await self._change()
         with suppress(TimeoutError):
-            async with asyncio.timeout(not_before_s - time.monotonic()):
-                while self._byte_count < target_bytes and not self._has_ended:
+            async with asyncio.timeout(self._taken_s + _LEAST_INTERVAL_S - time.monotonic()):
+                while self._byte_count < min(target_bytes, _READ_AHEAD_BYTES):
+                    if self._has_ended:
+                        break
                     await self._change()
+        self._taken_s = time.monotonic()
         with self._room:
             taken = [self._pieces.popleft()]
             byte_count, sample_count = len(taken[0].data), taken[0].sample_count
@@ -93,13 +107,13 @@ class Feed:
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._changed.set)
 
-    def _fill(self, source: MediaSource, stored: Stored, realtime: bool) -> None:
+    def _fill(self, stored: Stored, realtime: bool) -> None:
         try:
-            with open_recording(source) as recording:
+            with self._opened as recording:
                 pieces = _after(stored, recording)
-                self._recording = recording
+                self._recording, init = recording, recording.init
                 self._tell()
-                for piece in self._paced(pieces, recording) if realtime else pieces:
+                for piece in self._paced(pieces, init.movie) if realtime and init else pieces:
                     if not self._put(piece):
                         return
         except Exception as error:
@@ -118,10 +132,9 @@ class Feed:
         self._tell()
         return not self._closed.is_set()
 
-    def _paced(self, pieces: Iterable[Piece], recording: Recording) -> Iterator[Piece]:
+    def _paced(self, pieces: Iterable[Piece], movie: Movie) -> Iterator[Piece]:
         """Each piece when a camera that started now would have finished it."""
-        movie, started_s = recording.init.movie, time.monotonic()
-        timeline = Timeline.of(movie)
+        timeline, started_s = Timeline.of(movie), time.monotonic()
         for piece in pieces:
             scanner = BoxScanner()
             scanner.feed(piece.data)
@@ -136,14 +149,14 @@ def _after(stored: Stored, recording: Recording) -> Iterator[Piece]:
     if stored.init_sha256 not in (None, hashlib.sha256(recording.init_bytes).hexdigest()):
         raise _conflict("the init")
     rest = memoryview(b"")
-    for fragment in stored.fragments:
+    for number, fragment in enumerate(stored.pieces):
         digest, missing = hashlib.sha256(), fragment["byte_size"]
         while missing and (rest := rest or memoryview(next(recording.pieces, _NOTHING).data)):
             part, rest = rest[:missing], rest[missing:]
             digest.update(part)
             missing -= len(part)
         if digest.hexdigest() != fragment["sha256"]:
-            raise _conflict(f"fragment {fragment['index']}")
+            raise _conflict(f"{'fragment' if recording.init else 'piece'} {number}")
     return chain([Piece(bytes(rest), 0)] if rest else [], recording.pieces)
 
 

@@ -1,8 +1,10 @@
-"""Reads an MP4 or MOV, from a file or a pipe, as an init and the pieces that follow it.
+"""Reads a recording, from a file or a pipe, as an init and the pieces that follow it.
 
-A fragmented file is passed on byte for byte as it arrives. Any other is fragmented by stream copy.
+A fragmented MP4 is passed on byte for byte as it arrives, and an ordinary one is fragmented by
+stream copy. Any other format has no init, and its pieces are plain bytes for the server to convert.
 """
 
+import codecs
 import os
 import shutil
 import tempfile
@@ -10,22 +12,35 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, takewhile
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Literal, NamedTuple
 
+from fragline.client.growing import open_followed
 from fragline.errors import MediaError, Refusal
-from fragline.mp4.boxes import BoxScanner, Header, box_at, check_top_level, invalid, read_header
+from fragline.mp4.boxes import (
+    FIRST_BOXES,
+    Box,
+    BoxScanner,
+    Header,
+    box_at,
+    check_top_level,
+    read_header,
+)
 from fragline.mp4.fragmenter import fragmented_init, plan_fragments, tracks_to_copy
-from fragline.mp4.moof import read_moof
-from fragline.mp4.movie import Movie, read_movie
+from fragline.mp4.movie import MAX_TRACKS, Movie, read_movie
 from fragline.mp4.samples import TrackRun
+from fragline.mp4.splitter import Splitter
 from fragline.mp4.verify import MAX_BODY_BYTES, Init, verify_init
 from fragline.mp4.write import fragment_header
 
 MediaSource = str | os.PathLike[str] | IO[bytes]
+# `best` leaves a file with PCM audio to the server, which encodes that so that players take it.
+# `early` prefers results during the upload. The other two leave no choice.
+Form = Literal["best", "early", "fragments", "original"]
+Warnings = list[tuple[str, str]]  # code and message
 
 _MOST_TRACKS_READ = 256
-_FIRST_BOXES = frozenset(("ftyp", "moov", "mdat", "free", "skip", "wide", "pnot", "styp", "uuid"))
-_CONVERT = "Other formats can be copied into one: ffmpeg -i INPUT -c copy video.mp4"
+_PLAIN_PIECE_BYTES = 64 << 10
+_SNIFFED_BYTES = 512
 
 
 class Piece(NamedTuple):
@@ -37,10 +52,10 @@ class Piece(NamedTuple):
 
 class Recording(NamedTuple):
     init_bytes: bytes
-    init: Init
+    init: Init | None
     pieces: Iterator[Piece]
     byte_size: int | None  # of the source, if it is known
-    warnings: list[str]  # what is left out; complete once `pieces` is exhausted
+    warnings: Warnings  # what is left out; complete once `pieces` is exhausted
 
 
 def name_of(source: MediaSource) -> str:
@@ -49,19 +64,24 @@ def name_of(source: MediaSource) -> str:
 
 
 @contextmanager
-def open_recording(source: MediaSource) -> Iterator[Recording]:
+def open_recording(
+    source: MediaSource, form: Form = "best", follow_idle_s: float | None = None
+) -> Iterator[Recording]:
     """Whatever is wrong with the media, then or later, is a `MediaError` that names it."""
     name = name_of(source)
     try:
         with ExitStack() as stack:
-            is_path = isinstance(source, str | os.PathLike)
-            file = stack.enter_context(Path(name).open("rb")) if is_path else source
-            assert not isinstance(file, str | os.PathLike)
-            yield _read(_Reader(file, stack), name)
+            if not isinstance(source, str | os.PathLike):
+                file = source
+            elif follow_idle_s is None:
+                file = stack.enter_context(Path(name).open("rb"))
+            else:
+                file = stack.enter_context(open_followed(Path(name), follow_idle_s))
+            yield _read(_Reader(file, stack), name, form)
     except OSError as error:
         raise MediaError(f"Cannot read {name}: {error.strerror or error}.") from error
     except Refusal as refusal:
-        raise MediaError(f"{name}: {refusal.message} ({refusal.code})") from None
+        raise MediaError.about(name, refusal.message, refusal.code) from None
 
 
 class _Reader:
@@ -128,25 +148,37 @@ class _Reader:
         assert self.size is not None
         return self.size
 
-    def has_only_zeros_left(self) -> bool:
-        while chunk := self.read(1 << 20):
-            if chunk.count(0) < len(chunk):
-                return False
-        return True
+    def from_the_start(self) -> Iterator[bytes]:
+        """All of it, each chunk as soon as it is there."""
+        spool, self._spool = self._spool, None
+        (spool or self._file).seek(0 if spool else self._start)
+        for file in [spool, self._file] if spool else [self._file]:
+            read = getattr(file, "read1", file.read)
+            while chunk := read(_PLAIN_PIECE_BYTES):
+                yield chunk
+
+    def has_fragments_left(self, unread: bytes) -> bool:
+        """Reads to the end, if it has none."""
+        while not (is_found := b"moof\0\0\0\x10mfhd" in unread) and (more := self.read(1 << 20)):
+            unread = unread[-12:] + more
+        return is_found
 
 
-def _read(reader: _Reader, name: str) -> Recording:
-    moov_offset, moov_bytes = _find_moov(reader, name)
-    moov, warnings = box_at(moov_bytes, moov_offset), list[str]()
-    movie = read_movie(moov, _MOST_TRACKS_READ)
+def _read(reader: _Reader, name: str, form: Form) -> Recording:
+    found = None if form == "original" else _fragmentable(reader, name, form)
+    if found is None:
+        return _as_it_is(reader, name, form)
+    (moov, movie), warnings = found, Warnings()
     if movie.is_fragmented:
-        init_bytes, moof_header = _up_to_first_moof(reader)
-        pieces = _stored_pieces(reader, movie, moof_header, len(init_bytes), warnings)
+        init_bytes, head = _up_to_first_moof(reader)
+        pieces = _stored_pieces(reader, movie, head, len(init_bytes), warnings)
     else:
         init_bytes = fragmented_init(moov, movie)
         pieces = _copied_pieces(reader, plan_fragments(moov, movie), warnings)
-        for track_id in movie.tracks.keys() - {track.id for track in tracks_to_copy(movie)}:
-            warnings.append(f"Track {track_id} is left out: a file has at most 8. (track_dropped)")
+        for track_id in sorted(movie.tracks.keys() - {track.id for track in tracks_to_copy(movie)}):
+            warnings.append(
+                ("track_dropped", f"Track {track_id} is left out: a file has at most 8.")
+            )
     scanner = BoxScanner()
     scanner.feed(init_bytes)
     init = verify_init(scanner.finish())
@@ -158,21 +190,53 @@ def _read(reader: _Reader, name: str) -> Recording:
     return Recording(init_bytes, init, pieces, reader.size, warnings)
 
 
-def _find_moov(reader: _Reader, name: str) -> tuple[int, bytes]:
+def _as_it_is(reader: _Reader, name: str, form: Form) -> Recording:
+    chunks, head = reader.from_the_start(), b""
+    while len(head) < _SNIFFED_BYTES and (chunk := next(chunks, b"")):
+        head += chunk
+    if not head:
+        raise MediaError(f"{name} is empty.")
+    if form != "original" and _is_text(head[:_SNIFFED_BYTES]):
+        raise MediaError(f"{name} is text, not audio or video.")
+    return Recording(b"", None, (Piece(each, 0) for each in chain([head], chunks)), reader.size, [])
+
+
+def _is_text(head: bytes) -> bool:
+    """Worth knowing before a slow link carries it. All else is for the server to judge."""
+    text = codecs.getincrementaldecoder("utf-8-sig")("replace").decode(head)
+    is_raw_video = text.startswith("YUV4MPEG2")
+    return "\ufffd" not in text and "".join(text.split()).isprintable() and not is_raw_video
+
+
+def _fragmentable(reader: _Reader, name: str, form: Form) -> tuple[Box, Movie] | None:
+    if (moov := _find_moov(reader, name)) is None:
+        return None
+    try:
+        movie = read_movie(moov, _MOST_TRACKS_READ)
+    except Refusal as refusal:
+        if refusal.code == "unsupported_codec" and form != "fragments":
+            return None
+        raise
+    if movie.is_fragmented:
+        return (moov, movie) if len(movie.tracks) <= MAX_TRACKS else None
+    has_pcm = any("pcm" in track.codec for track in movie.tracks.values() if track.is_media)
+    return None if has_pcm and form == "best" else (moov, movie)
+
+
+def _find_moov(reader: _Reader, name: str) -> Box | None:
+    """None if this is no MP4 or MOV."""
     while True:
         offset = reader.position
         try:
             header, data = reader.header()
         except Refusal:
-            header, data = None, b"?"
-        if offset == 0 and not data:
-            raise MediaError(f"{name} is empty.")
-        if offset == 0 and (header is None or header.type not in _FIRST_BOXES):
-            raise MediaError(f"{name} is not an MP4 or MOV file. {_CONVERT}")
+            header = None
+        if offset == 0 and (header is None or header.type not in FIRST_BOXES):
+            return None
         if header and header.type == "moov":
             data += _payload(reader, header, offset)
             if len(data) >= header.size:
-                return offset, data
+                return box_at(data, offset)
         if header is None or header.size == 0 or header.type in ("moov", "moof"):
             raise MediaError(f"{name} has no whole 'moov' box: it is unfinished, or cut short.")
         reader.skip(header.size - header.header_size)
@@ -189,59 +253,46 @@ def _payload(reader: _Reader, header: Header, offset: int) -> bytes:
     raise Refusal("too_large", f"Box {header.type!a} at offset {offset} has over 256 MiB.")
 
 
-def _up_to_first_moof(reader: _Reader) -> tuple[bytes, tuple[Header | None, bytes]]:
+def _up_to_first_moof(reader: _Reader) -> tuple[bytes, bytes]:
+    """And what has been read past that."""
     while True:
         offset = reader.position
         header, data = reader.header()
         if header is None or header.type == "moof":
-            return reader.all_so_far()[:offset], (header, data)
+            return reader.all_so_far()[:offset], data
         if offset + header.size > MAX_BODY_BYTES:
             raise Refusal("too_large", "Over 256 MiB come before the first fragment.")
         _payload(reader, header, offset)
 
 
 def _stored_pieces(
-    reader: _Reader,
-    movie: Movie,
-    first: tuple[Header | None, bytes],
-    sent_bytes: int,
-    warnings: list[str],
+    reader: _Reader, movie: Movie, head: bytes, start: int, warnings: Warnings
 ) -> Iterator[Piece]:
     """A piece is given out once its samples are all there, with no wait for the box after it."""
-    (header, data), boxes = first, list[bytes]()
-    missing_bytes: int | None = None  # of the open `moof`'s samples
-    offset, sample_count = sent_bytes, 0
+    splitter, held = Splitter.at(start, has_init=True), bytearray(head)
     try:
-        while header:
-            data += _payload(reader, header, offset)
-            if len(data) < header.size:
+        while True:
+            start = splitter.start
+            held += reader.read(splitter.needed_until - start - len(held))
+            if start + len(held) < splitter.needed_until:
                 break
-            boxes.append(data)
-            if header.type == "moof":
-                runs, _ = read_moof(box_at(data, offset), movie)
-                missing_bytes, sample_count = sum(sum(r.sizes) for r in runs), sum(map(len, runs))
-            elif header.type == "mdat" and missing_bytes is not None:
-                missing_bytes -= len(data) - header.header_size
-                if missing_bytes <= 0:
-                    yield Piece(b"".join(boxes), sample_count)
-                    boxes, missing_bytes, sent_bytes = [], None, reader.position
-            offset = reader.position
-            if offset - sent_bytes > MAX_BODY_BYTES:
-                raise invalid(header.type, offset - len(data), "ends a fragment of over 256 MiB")
-            header, data = reader.header()
+            wanted = bytes(held[splitter.offset - start : splitter.needed_until - start])
+            if splitter.take(wanted, movie):
+                yield Piece(bytes(held), splitter.sample_count)
+                held.clear()
     except Refusal:
-        if not reader.has_only_zeros_left():
+        # After a power cut come zeros, or whatever the card held before.
+        if reader.has_fragments_left(bytes(held[splitter.offset - start + 8 :])):
             raise
-    if boxes and missing_bytes is None:
-        yield Piece(b"".join(boxes), 0)
-        sent_bytes = offset
-    if reader.position > sent_bytes:
-        tail = f"The last {reader.position - sent_bytes} bytes are no whole fragment"
-        warnings.append(f"{tail}, and are left out. (tail_dropped)")
+    if held and splitter.is_between_fragments(reader.position):
+        yield Piece(bytes(held), 0)
+    elif held:
+        tail = f"The last {reader.position - start} bytes are no whole fragment"
+        warnings.append(("tail_dropped", f"{tail}, and are left out."))
 
 
 def _copied_pieces(
-    reader: _Reader, plans: Iterator[list[TrackRun]], warnings: list[str]
+    reader: _Reader, plans: Iterator[list[TrackRun]], warnings: Warnings
 ) -> Iterator[Piece]:
     size = reader.make_seekable()
     for number, planned in enumerate(plans):
@@ -251,9 +302,8 @@ def _copied_pieces(
             data = b"".join(chain([fragment_header(number, runs)], *samples))
             yield Piece(data, sum(map(len, runs)))
         if sum(map(len, runs)) < sum(map(len, planned)):
-            warnings.append(
-                "The file is cut short, and ends before its last sample. (tail_dropped)"
-            )
+            cut = "The file is cut short, and ends before its last sample."
+            warnings.append(("tail_dropped", cut))
             return
 
 

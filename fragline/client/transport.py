@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -21,7 +22,9 @@ Trouble = ServerUnreachableError | PipelineApiError
 DEFAULT_HOST = "http://127.0.0.1:8420"
 SILENCE_LIMIT_S = 60.0
 
-_PASSING_STATUSES = frozenset((408, 429, 502, 503, 504))
+_PASSING_STATUSES = frozenset((408, 423, 429, 500, *range(502, 600)))
+_PASSING_CODES = ("digest_mismatch", "checksum_mismatch", "offset_mismatch")
+_NO_CONNECTION = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 _FIRST_PAUSE_S = 0.1
 _LONGEST_PAUSE_S = 5.0
 
@@ -41,7 +44,7 @@ class Patience:
     async def wait_or_raise(self, trouble: Trouble) -> None:
         pause_s = self._pause_s * random.uniform(0.5, 1)
         if isinstance(trouble, PipelineApiError):
-            if trouble.status not in _PASSING_STATUSES and trouble.code != "digest_mismatch":
+            if trouble.status not in _PASSING_STATUSES and trouble.code not in _PASSING_CODES:
                 raise trouble
             pause_s = max(pause_s, trouble.retry_after_s or 0)
         self._failing_since_s = self._failing_since_s or time.monotonic()
@@ -70,11 +73,12 @@ def path_of(*parts: str | int) -> str:
 class Transport:
     def __init__(self, token: str | None, host: str | None) -> None:
         self._token = (token or os.environ.get("FRAGLINE_TOKEN", "")).strip()
-        self._host = _host_url((host or os.environ.get("FRAGLINE_HOST") or DEFAULT_HOST).strip())
+        self.host = _host_url((host or os.environ.get("FRAGLINE_HOST") or DEFAULT_HOST).strip())
         if not self._token:
             raise FraglineError("Set FRAGLINE_TOKEN to a key. 'fragline keys create' makes one.")
         if not (self._token.isascii() and self._token.isprintable()):
             raise FraglineError("FRAGLINE_TOKEN is not a key, which looks like ef_ID_SECRET.")
+        self.has_connected = False
         self._session: aiohttp.ClientSession | None = None
 
     async def close(self) -> None:
@@ -93,16 +97,26 @@ class Transport:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """One attempt, whose answer is a success."""
         self._session = self._session or self._new_session()
-        given = {name: str(value) for name, value in (query or {}).items() if value is not None}
-        url = URL(f"{self._host}/api/v1{path}", encoded=True).with_query(given)
+        given = [
+            (name, str(each))
+            for name, value in (query or {}).items()
+            for each in (value if isinstance(value, list) else [value])
+            if each is not None
+        ]
+        url = URL(f"{self.host}/api/v1{path}", encoded=True).with_query(given)
+        # No limit on the whole: on a slow link, a request that still moves is not failing.
+        silence_s = None if isinstance(body, AsyncIterator) else SILENCE_LIMIT_S  # its sender's job
+        timeout = aiohttp.ClientTimeout(sock_connect=15, sock_read=silence_s)
         try:
             async with self._session.request(
-                method, url, headers=headers, data=body, allow_redirects=False
+                method, url, headers=headers, data=body, allow_redirects=False, timeout=timeout
             ) as response:
+                self.has_connected = True
                 if response.status >= 300:
                     raise _error_of(response, await response.read())
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
+            self.has_connected |= not isinstance(error, _NO_CONNECTION)
             raise self.unreachable(error) from error
 
     async def call(
@@ -114,27 +128,31 @@ class Transport:
         body: bytes | AsyncIterator[bytes] | None = None,
     ) -> Any:
         async with self.open(method, path, query, headers, body) as response:
-            try:
-                return orjson.loads(await response.read())
-            except orjson.JSONDecodeError:
-                # Such as the sign-in page of a depot's Wi-Fi, which may go away.
-                message = f"What answers at {self._host} is not Fragline. Check FRAGLINE_HOST."
-                raise ServerUnreachableError(message) from None
+            return await self.json_of(response)
+
+    async def json_of(self, response: aiohttp.ClientResponse) -> Any:
+        try:
+            return orjson.loads(await response.read())
+        except orjson.JSONDecodeError:
+            raise self.not_fragline() from None
+
+    def not_fragline(self) -> ServerUnreachableError:
+        """Such as the sign-in page of a depot's Wi-Fi, which may go away."""
+        message = f"What answers at {self.host} is not Fragline. Check FRAGLINE_HOST."
+        return ServerUnreachableError(message)
 
     def unreachable(self, error: Exception) -> ServerUnreachableError:
         if isinstance(error, aiohttp.ClientConnectorError):
             is_refused = isinstance(error.os_error, ConnectionRefusedError)
             cause = "nothing listens there" if is_refused else str(error.os_error)
             advice = "Start it with 'fragline serve', or set FRAGLINE_HOST."
-            return ServerUnreachableError(f"Cannot reach {self._host}: {cause}. {advice}")
+            return ServerUnreachableError(f"Cannot reach {self.host}: {cause}. {advice}")
         cause = "went silent" if isinstance(error, TimeoutError) else "broke"
-        return ServerUnreachableError(f"The connection to {self._host} {cause}.")
+        return ServerUnreachableError(f"The connection to {self.host} {cause}.")
 
     def _new_session(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             headers={"Authorization": f"Bearer {self._token}"},
-            # No limit on the whole: on a slow link, a request that still moves is not failing.
-            timeout=aiohttp.ClientTimeout(sock_connect=15, sock_read=SILENCE_LIMIT_S),
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
@@ -148,9 +166,17 @@ def _host_url(host: str) -> str:
     raise FraglineError(f"FRAGLINE_HOST must look like {DEFAULT_HOST}.")
 
 
+def _seconds_until(retry_after: str) -> float | None:
+    """The header holds a number of seconds, or a date."""
+    if retry_after.isascii() and retry_after.isdigit():
+        return float(retry_after)
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    return None
+
+
 def _error_of(response: aiohttp.ClientResponse, body: bytes) -> PipelineApiError:
-    retry_after = response.headers.get("Retry-After", "")
-    retry_after_s = float(retry_after) if retry_after.isascii() and retry_after.isdigit() else None
+    retry_after_s = _seconds_until(response.headers.get("Retry-After", ""))
     try:
         error = orjson.loads(body)
         details = (error["message"], error.get("issues", ()), error.get("file_ids", ()))

@@ -1,50 +1,28 @@
-"""The uploader: one request at a time, each sized to the link and retried until acknowledged."""
+"""One upload from start to end: making or resuming the file, and choosing how to send it."""
 
 import asyncio
-import base64
-import hashlib
-import inspect
 import os
-import time
-from collections.abc import AsyncIterator, Callable
+import uuid
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
+from fragline.client.byte_sender import ByteSender
 from fragline.client.feed import Feed, Stored
-from fragline.client.recording import MediaSource, name_of
-from fragline.client.transport import SILENCE_LIMIT_S, Patience, Transport, Trouble, path_of
-from fragline.errors import MediaError
-from fragline.resources import File, FragmentReceipt
+from fragline.client.fragment_sender import FragmentSender
+from fragline.client.link import Link, Listener, UploadProgress, tell
+from fragline.client.recording import Form, MediaSource, Recording, name_of
+from fragline.errors import MediaError, PipelineApiError
+from fragline.resources import File, LeftOut, Pipeline, PipelineRun
 
 if TYPE_CHECKING:
     from fragline.client.async_client import AsyncClient
 
-T = TypeVar("T")
-Listener = Callable[[T], object]  # what it returns is awaited, if it can be
-
 GIVE_UP_AFTER_S = 900.0
-
-# A request should last the longer of these: a break then loses little, and so does waiting.
-_REQUEST_S = 1.0
-_REQUEST_ROUND_TRIPS = 4
-_LEAST_BODY_BYTES = 16 << 10
-_FIRST_BODY_BYTES = 256 << 10
-_LARGEST_BODY_BYTES = 4 << 20
-_LEAST_INTERVAL_S = 0.25  # between bodies that are not full, so that one-frame fragments share one
-_CHUNK_BYTES = 256 << 10
-_PROGRESS_EVERY_S = 0.2
-
-
-@dataclass(frozen=True)
-class UploadProgress:
-    file_id: str
-    total_bytes: int | None  # close to the size of the upload; None from a live pipe
-    sent_bytes: int = 0
-    acknowledged_bytes: int = 0
-    fragment_count: int = 0
-    watermark_ms: int = 0
-    trouble: str | None = None  # why a request is being tried again
+MAX_IN_FLIGHT = 8
+_LONGEST_POLL_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -53,136 +31,117 @@ class UploadResult:
     warnings: list[str]  # what of the source was not sent
 
 
+class Facts(NamedTuple):
+    """Where and when a file was recorded."""
+
+    stream: str | None = None
+    labels: Mapping[str, str] | None = None
+    recorded_at: datetime | str | None = None
+
+
 def filename_of(source: MediaSource) -> str:
     """A name on disk may hold bytes that are no text."""
     return os.fsencode(Path(name_of(source)).name).decode(errors="replace")[-255:] or "stream"
 
 
-async def _tell(listener: Listener[T] | None, value: T) -> None:
-    if listener and inspect.isawaitable(result := listener(value)):
-        await result
+def is_open(file: File) -> bool:
+    return file["status"] in ("created", "uploading", "receiving")
 
 
+async def start_run_once(
+    client: "AsyncClient", pipeline: Pipeline, file: File, external_id: str | None
+) -> PipelineRun:
+    """An upload that resumes finds the run that it started before."""
+    key = f"upload:{file['id']}:{pipeline['id']}"
+    return await client.create_pipeline_run(
+        pipeline["id"], file["id"], external_id=external_id, idempotency_key=key
+    )
+
+
+@dataclass
 class Uploader:
-    def __init__(
-        self,
-        client: "AsyncClient",
-        transport: Transport,
-        on_progress: Listener[UploadProgress] | None,
-        limit_bytes_per_s: int | None,
-        give_up_after_s: float,
-    ) -> None:
-        self._client = client
-        self._transport = transport
-        self._on_progress = on_progress
-        self._limit_bytes_per_s = limit_bytes_per_s
-        self._patience = Patience(give_up_after_s, self._note_trouble)
-        self._progress = UploadProgress("", None)
-        self._quickest_s = float("inf")  # about a round trip, as the init is small
-        self._target_bytes = min(_FIRST_BODY_BYTES, limit_bytes_per_s or _FIRST_BODY_BYTES)
+    client: "AsyncClient"
+    link: Link
+    source: MediaSource
+    on_created: Listener[File] | None = None
+    is_original: bool = False
+    realtime: bool = False
+    follow_idle_s: float | None = None
+    max_in_flight: int = MAX_IN_FLIGHT
+    ended_at_s: Callable[[], float] | None = None  # asked at the end, of a file with no time in it
 
-    async def upload(
-        self,
-        source: MediaSource,
-        filename: str | None,
-        file_id: str | None,
-        on_created: Listener[File] | None,
-        realtime: bool,
-    ) -> UploadResult:
-        stored = await self._stored(file_id) if file_id else Stored(None, [])
-        with Feed(source, stored, realtime) as feed:
+    async def upload_new(self, filename: str | None, facts: Facts) -> UploadResult:
+        """The file is made only once the source is known to be usable."""
+        name, key = filename or filename_of(self.source), str(uuid.uuid4())
+        with self._feed(Stored(None, []), None) as feed:
             recording = await feed.recording()
-            if file_id:
-                file = await self._client.get_file(file_id)
-            else:
-                file = await self._client.create_fragmented_file(filename or filename_of(source))
-            await _tell(on_created, file)
-            held_bytes = sum(fragment["byte_size"] for fragment in stored.fragments)
-            self._progress = UploadProgress(file["id"], recording.byte_size, held_bytes, held_bytes)
-            await self._put(path_of("files", file["id"], "init"), recording.init_bytes)
-            count, started_s = len(stored.fragments), 0.0
-            while body := await feed.take(self._target_bytes, started_s + _LEAST_INTERVAL_S):
-                started_s = time.monotonic()
-                took_s = await self._put(path_of("files", file["id"], "fragments", count), body)
-                self._resize(len(body), took_s)
-                count += 1
-        sealed = await self._patience.until_done(lambda: self._client.seal_file(file["id"], count))
-        if sealed["error"]:
-            raise MediaError(f"{name_of(source)}: {sealed['error']['message']}")
-        total_bytes, end_ms = sealed["byte_size"], sealed["watermark_ms"]
-        await self._report(total_bytes=total_bytes, watermark_ms=end_ms, trouble=None)
-        return UploadResult(sealed, recording.warnings)
-
-    async def _stored(self, file_id: str) -> Stored:
-        fragments = [each async for each in self._client.iterate_file_fragments(file_id)]
-        page = await self._client.list_file_fragments(file_id, limit=1)
-        return Stored(page["init_sha256"], fragments)
-
-    def _resize(self, byte_count: int, took_s: float) -> None:
-        """A quick request says little of a larger one, so the size at most doubles."""
-        aim_s = max(_REQUEST_S, _REQUEST_ROUND_TRIPS * self._quickest_s)
-        fitting_bytes = max(int(byte_count / took_s * aim_s), _LEAST_BODY_BYTES)
-        if took_s > aim_s or fitting_bytes > self._target_bytes:
-            self._target_bytes = min(fitting_bytes, self._target_bytes * 2, _LARGEST_BODY_BYTES)
-
-    async def _put(self, path: str, body: bytes) -> float:
-        """Returns how long it took, in seconds."""
-        started_s = time.monotonic()
-        digest = base64.b64encode((await asyncio.to_thread(hashlib.sha256, body)).digest())
-        headers = {
-            "Content-Digest": f"sha-256=:{digest.decode()}:",
-            "Content-Length": str(len(body)),
-            "Content-Type": "application/octet-stream",
-        }
-        sending = asyncio.create_task(
-            self._patience.until_done(lambda: self._attempt(path, headers, body))
-        )
-        try:
-            while not (await asyncio.wait([sending], timeout=_PROGRESS_EVERY_S))[0]:
-                await self._report()
-        finally:
-            sending.cancel()
-        receipt, byte_count = sending.result(), self._progress.acknowledged_bytes + len(body)
-        took_s = time.monotonic() - started_s
-        self._quickest_s = min(self._quickest_s, took_s)
-        await self._report(
-            sent_bytes=byte_count,
-            acknowledged_bytes=byte_count,
-            fragment_count=receipt["next_fragment"],
-            watermark_ms=receipt["watermark_ms"],
-            trouble=None,
-        )
-        return took_s
-
-    async def _attempt(self, path: str, headers: dict[str, str], body: bytes) -> FragmentReceipt:
-        try:
-            # aiohttp times only the answer, and a dead link can block a write for many minutes.
-            async with asyncio.timeout(SILENCE_LIMIT_S) as silence:
-                chunks = self._chunks(body, silence)
-                receipt: FragmentReceipt = await self._transport.call(
-                    "PUT", path, headers=headers, body=chunks
+            file = await self.link.patiently(
+                lambda: self.client.create_fragmented_file(
+                    name, idempotency_key=key, **facts._asdict()
                 )
-        except TimeoutError as error:
-            raise self._transport.unreachable(error) from error
-        return receipt
+            )
+            return await self._send(file, Stored(None, []), feed, recording)
 
-    async def _chunks(self, body: bytes, silence: asyncio.Timeout) -> AsyncIterator[bytes]:
-        loop, limit = asyncio.get_running_loop(), self._limit_bytes_per_s
-        # Small where the link is slow, so that each one that leaves shows the link to be alive.
-        step = max(1, min(_CHUNK_BYTES, self._target_bytes // 8, limit or _CHUNK_BYTES))
-        started_s = loop.time()
-        for start in range(0, len(body), step):
-            end = min(start + step, len(body))
-            if limit:
-                await asyncio.sleep(started_s + end / limit - loop.time())
-            silence.reschedule(loop.time() + SILENCE_LIMIT_S)
-            yield body[start:end]
-            sent_bytes = self._progress.acknowledged_bytes + end
-            self._progress = replace(self._progress, sent_bytes=sent_bytes)
+    async def resume(self, file_id: str) -> UploadResult:
+        file = await self.link.patiently(lambda: self.client.get_file(file_id))
+        if file["upload_method"] == "live":
+            raise PipelineApiError(409, "upload_method_conflict", "The file is a live push's.")
+        stored = await self.link.patiently(lambda: self._stored(file))
+        is_bytes = file["upload_method"] != "fragments"
+        form: Form | None = "original" if is_bytes else "fragments" if stored.init_sha256 else None
+        with self._feed(stored, form) as feed:
+            return await self._send(file, stored, feed, await feed.recording())
 
-    def _note_trouble(self, trouble: Trouble) -> None:
-        self._progress = replace(self._progress, trouble=str(trouble))
+    async def until_converted(self, result: UploadResult) -> UploadResult:
+        """What is no fragmented MP4 is judged only now, by the server."""
+        file, pause_s = result.file, 0.05
+        while file["status"] == "processing" and file["duration_ms"] is None:
+            await asyncio.sleep(pause_s)
+            pause_s = min(pause_s * 1.5, _LONGEST_POLL_S)
+            file = await self.link.patiently(lambda: self.client.get_file(result.file["id"]))
+        if error := file["error"]:
+            raise MediaError.about(name_of(self.source), error["message"], error["code"])
+        await self.link.report(total_bytes=file["byte_size"], watermark_ms=file["watermark_ms"])
+        return replace(result, file=file)
 
-    async def _report(self, **changes: Any) -> None:
-        self._progress = replace(self._progress, **changes)
-        await _tell(self._on_progress, self._progress)
+    def _feed(self, stored: Stored, form: Form | None) -> Feed:
+        form = form or ("original" if self.is_original else "early" if self.realtime else "best")
+        return Feed(self.source, form, self.follow_idle_s, stored, self.realtime)
+
+    async def _stored(self, file: File) -> Stored:
+        client, file_id = self.client, file["id"]
+        if file["upload_method"] != "fragments":
+            return Stored(None, [each async for each in client.iterate_file_pieces(file_id)])
+        await client.forget_held_fragments(file_id)
+        fragments = [each async for each in client.iterate_file_fragments(file_id)]
+        return Stored(
+            (await client.list_file_fragments(file_id, limit=1))["init_sha256"], fragments
+        )
+
+    async def _send(
+        self, file: File, stored: Stored, feed: Feed, recording: Recording
+    ) -> UploadResult:
+        await tell(self.on_created, file)
+        offset = sum(piece["byte_size"] for piece in stored.pieces)
+        self.link.progress = UploadProgress(file["id"], recording.byte_size, offset, offset)
+        if recording.init is None:
+            return UploadResult(await self._send_bytes(file, feed, offset), [])
+        sender = FragmentSender(self.link, file["id"], self.max_in_flight)
+        await sender.send_init(recording.init_bytes)
+        count = await sender.send_all(feed, len(stored.pieces), offset + len(recording.init_bytes))
+        left_out: list[LeftOut] = [{"code": c, "message": m} for c, m in recording.warnings]
+        sealed = await self.link.patiently(
+            lambda: self.client.seal_file(file["id"], count, left_out)
+        )
+        return UploadResult(sealed, [f"{message} ({code})" for code, message in recording.warnings])
+
+    async def _send_bytes(self, file: File, feed: Feed, offset: int) -> File:
+        if not is_open(file) and await feed.take(1):
+            raise PipelineApiError(
+                409, "file_sealed", "The file is sealed, and the source is longer."
+            )
+        sender = ByteSender(self.link, file["id"], offset)
+        await sender.send_all(feed)
+        ended_at = datetime.fromtimestamp(self.ended_at_s(), UTC) if self.ended_at_s else None
+        await sender.finish({"Recorded-Until": ended_at.isoformat()} if ended_at else {})
+        return await self.link.patiently(lambda: self.client.get_file(file["id"]))

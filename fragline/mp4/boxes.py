@@ -13,6 +13,9 @@ MAX_HEADER_BYTES = 16 << 20  # all of them in one body
 MAX_BOXES = 500_000  # side by side
 MAX_SAMPLES = 100_000  # in one body
 
+FIRST_BOXES = frozenset(("ftyp", "moov", "mdat", "free", "skip", "wide", "pnot", "styp", "uuid"))
+
+_PRFT_BYTES = 32
 _CONTAINERS = frozenset(
     ("moov", "trak", "edts", "mdia", "minf", "dinf", "stbl", "mvex", "moof", "traf")
 )
@@ -54,7 +57,7 @@ class Box:
     offset: int  # of its header, in the body that holds it
     size: int
     header_size: int
-    payload: bytes = b""  # empty for top-level boxes other than `moov` and `moof`
+    payload: bytes = b""  # empty for top-level boxes other than `moov`, `moof` and `prft`
 
     @property
     def payload_offset(self) -> int:
@@ -127,7 +130,7 @@ def box_at(data: bytes, offset: int) -> Box:
 
 
 class BoxScanner:
-    """Lists the top-level boxes of a body fed in pieces, keeping only `moov` and `moof` bytes."""
+    """Lists the top-level boxes of a body fed in pieces, keeping the bytes of few of them."""
 
     def __init__(self) -> None:
         self._boxes: list[Box] = []
@@ -187,7 +190,7 @@ class BoxScanner:
     def _take_payload(self, header: Header, data: memoryview) -> memoryview:
         missing = header.size - header.header_size - self._payload_seen
         taken = data[:missing] if header.size else data
-        if header.type in _CONTAINERS:
+        if header.type in _CONTAINERS or (header.type == "prft" and 0 < header.size <= _PRFT_BYTES):
             self._payload += taken
         self._payload_seen += len(taken)
         if header.size and len(taken) == missing:

@@ -20,12 +20,21 @@ MAX_SAMPLE_S = 3600
 _Span = tuple[int, int]
 
 
+class ReferenceTime(NamedTuple):
+    """From a `prft` box: the time of day at which a track had that time."""
+
+    track_id: int
+    ticks: int
+    ntp_ms: int  # since 1900
+
+
 class SampleGroup(NamedTuple):
     """The samples of one `moof`, or of the `moov`: what the timeline takes in one step."""
 
     box: Box
     runs: list[TrackRun]
     timings: list[Timing]
+    reference_times: list[ReferenceTime]
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ def verify_init(boxes: Sequence[Box]) -> Init:
         for offset, size in zip(run.offsets, run.sizes, strict=True):
             if size and not _is_inside(offset, offset + size, mdats):
                 raise moov.invalid(f"puts a sample of track {run.track_id} outside every 'mdat'")
-    return Init(moov, movie, _timed_group(moov, runs, movie))
+    return Init(moov, movie, _timed_group(moov, runs, movie, boxes))
 
 
 def moov_runs(moov: Box, movie: Movie) -> list[TrackRun]:
@@ -87,9 +96,12 @@ def verify_fragment(boxes: Sequence[Box], movie: Movie) -> Fragment:
     if not boxes:
         raise invalid("moof", 0, "is missing: the body is empty")
     pairs: list[tuple[Box, list[Box]]] = []
+    prfts: dict[int, list[Box]] = {}  # by the number of the pair that they come before
     for box in boxes:
         if box.type == "moof":
             pairs.append((box, []))
+        elif box.type == "prft":
+            prfts.setdefault(len(pairs), []).append(box)
         elif box.type == "moov":
             raise box.invalid("belongs in the init; another init needs a new file")
         elif box.type == "mdat" and pairs:
@@ -98,7 +110,7 @@ def verify_fragment(boxes: Sequence[Box], movie: Movie) -> Fragment:
             raise box.invalid("has no 'moof' before it")
     fragment = Fragment([], [])
     room = MAX_SAMPLES
-    for moof, mdat_boxes in pairs:
+    for number, (moof, mdat_boxes) in enumerate(pairs, 1):
         moof.check_nesting()
         runs, extents = read_moof(moof, movie, room)
         room -= sum(map(len, runs))
@@ -111,7 +123,9 @@ def verify_fragment(boxes: Sequence[Box], movie: Movie) -> Fragment:
                 fragment.absolute_claims.append((extent, mdats))
             else:
                 _check_extent(extent, mdats, 0)
-        fragment.groups.append(_timed_group(moof, runs, movie))
+        # A sender that cuts before each `moof` leaves the next one's `prft` at the body's end.
+        beside = prfts.get(number - 1, []) + (prfts.get(number, []) if number == len(pairs) else [])
+        fragment.groups.append(_timed_group(moof, runs, movie, beside))
     return fragment
 
 
@@ -140,11 +154,23 @@ def _check_total(moof: Box, extents: list[Extent], mdats: list[_Span]) -> None:
         raise invalid("trun", extents[-1].trun_offset, problem)
 
 
-def _timed_group(box: Box, runs: list[TrackRun], movie: Movie) -> SampleGroup:
+def _reference_times(boxes: Sequence[Box]) -> list[ReferenceTime]:
+    """One that is malformed says nothing, and is no reason to refuse footage."""
+    found = []
+    for box in boxes:
+        if box.type == "prft" and len(box.payload) in (20, 24):
+            track_id, ntp, ticks = box.unpack("IQI" if len(box.payload) == 20 else "IQq", 4)
+            found.append(ReferenceTime(track_id, ticks, (ntp * 1000 + (1 << 31)) >> 32))
+    return found
+
+
+def _timed_group(
+    box: Box, runs: list[TrackRun], movie: Movie, beside: Sequence[Box]
+) -> SampleGroup:
     for run in runs:
         track = movie.tracks[run.track_id]
         longest = max(*run.durations, *map(abs, run.composition_offsets))
         if track.is_media and longest > MAX_SAMPLE_S * track.timescale:
             problem = f"times a sample of track {track.id} at {longest // track.timescale} s"
             raise box.invalid(f"{problem}; a duration or offset is at most {MAX_SAMPLE_S} s")
-    return SampleGroup(box, runs, [run.timing() for run in runs])
+    return SampleGroup(box, runs, [run.timing() for run in runs], _reference_times(beside))

@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import chain, groupby
 from typing import NamedTuple
 
-from fragline.mp4.movie import Edits, Track
+from fragline.mp4.movie import Edits, SampleDefaults, Track
 from fragline.mp4.samples import TrackRun
 
 # A one-run fragment from `fragment_header` has this many bytes, plus these for each sample.
@@ -40,11 +40,16 @@ def _table(box_type: str, layout: str, rows: Iterable[tuple[int, ...]], version:
 
 
 def init_segment(
-    tracks: Sequence[Track], timescale: int = 1000, created_s: int = 0, user_data: bytes = b""
+    tracks: Sequence[Track],
+    timescale: int = 1000,
+    created_s: int = 0,
+    user_data: bytes = b"",
+    keeps_defaults: bool = False,
 ) -> bytes:
-    """`ftyp` and `moov` of a fragmented file."""
+    """`ftyp` and `moov` of a fragmented file. Only fragments by others rely on its defaults."""
     traks = [_trak(PlainTrack(track, (), Fraction(0)), timescale) for track in tracks]
-    mvex = _box("mvex", *(_fields("trex", "4xII12x", track.id, 1) for track in tracks))
+    defaults = {t.id: t.defaults if keeps_defaults else SampleDefaults() for t in tracks}
+    mvex = _box("mvex", *(_fields("trex", "4x5I", id_, *each) for id_, each in defaults.items()))
     udta = _box("udta", user_data) if user_data else b""
     moov = _box("moov", _mvhd(timescale, 0, created_s), *traks, mvex, udta)
     return _box("ftyp", b"iso6\0\0\0\0iso6isommp41") + moov

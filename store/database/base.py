@@ -64,7 +64,7 @@ class Reader:
 
 
 class Transaction(Reader):
-    """All of it commits or none. Rows are locked in one order: file, run, step, task."""
+    """All of it commits or none. Rows are locked in one order: stream, file, run, step, task."""
 
     def __init__(self, connection: Connection, now_ms: int, routes: EventRoutes) -> None:
         super().__init__(connection)

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from api.app import ROUTES
-from api.call import API_PREFIX
+from api.call import API_PREFIX, Access
 from store.keys import create_key, revoke_key
 from tests.support.api import digest_header, segment
 from tests.support.media import clip
@@ -22,13 +22,20 @@ async def names(api):
     run = await api.succeeded(await api.start({"frames": segment("sample_frames")}, file_id))
     ids = {"file_id": file_id, "run_id": run["id"], "pipeline_id": run["pipeline_id"]}
     parts = {"namespace": "frames", "step_key": "frames", "frame_id": run["steps"][0]["id"]}
-    return ids | parts | {"version": 1, "track": 1, "index": 0, "t_ms": 0}
+    return (
+        ids
+        | parts
+        | {"version": 1, "track": 1, "index": 0, "t_ms": 0, "stream": "cam", "md5": "0" * 32}
+    )
 
 
 async def call(api, route, names):
     path = route.path.removeprefix(API_PREFIX).format_map(names)
     body = BODIES.get(path.rsplit("/", 1)[1]) if route.method == "POST" else None
-    return await api.send(route.method, path, digest_header(b""), json=body)
+    # The answer to a HEAD has no body to tell its error by.
+    as_post = {"X-HTTP-Method-Override": "HEAD"} if route.method == "HEAD" else {}
+    method = "POST" if as_post else route.method
+    return await api.send(method, path, digest_header(b"") | as_post, json=body)
 
 
 async def test_every_route_needs_a_valid_key(api, store, names):
@@ -54,10 +61,15 @@ async def test_another_organization_sees_nothing(api, stranger, names):
     assert run.refusal == token.refusal == (404, "file_not_found")
 
 
+def _free_text(route, text):
+    """A push makes its stream, under any name that can be stored."""
+    return {"stream"} if route.method != "GET" and text != "%00" else set()
+
+
 async def test_nonsense_in_a_path_is_never_a_server_error(api, names):
     for nonsense in (NOBODY, "%00", "9" * 40, "..%2F..", "%FF", "-1"):
         for route in ROUTES:
-            for part in re.findall(r"\{(\w+)\}", route.path):
+            for part in set(re.findall(r"\{(\w+)\}", route.path)) - _free_text(route, nonsense):
                 reply = await call(api, route, names | {part: nonsense})
                 assert reply.refusal[0] in (404, 422), (route.path, part, nonsense)
 
@@ -68,9 +80,9 @@ async def test_a_media_token_reads_its_own_files_media_and_nothing_else(api, nam
     other = names | {"file_id": await api.upload(clip(2))}
     for route in ROUTES:
         own = await call(api.using(token), route, names)
-        assert own.status == (200 if route.takes_media_token else 403), route.path
+        assert own.status == (200 if route.access is Access.MEDIA_TOKEN else 403), route.path
         assert (await call(api.using(token), route, other)).refusal == (403, "forbidden")
-    assert all(route.method == "GET" for route in ROUTES if route.takes_media_token)
+    assert all(route.method == "GET" for route in ROUTES if route.access is Access.MEDIA_TOKEN)
 
 
 async def test_a_media_token_ends_with_its_hour_its_key_or_its_file(api, store, monkeypatch):

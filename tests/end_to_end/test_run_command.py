@@ -34,7 +34,7 @@ async def test_a_pipe_and_a_definition_saved_on_windows(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(None, "No such file"), (b"", "is empty"), (b"Dear diary, today", "not an MP4 or MOV")],
+    [(None, "No such file"), (b"", "is empty"), (b"Dear diary, today", "is text, not audio")],
 )
 async def test_what_is_no_video_is_one_line_and_leaves_nothing(tmp_path, content, cause):
     if content is not None:

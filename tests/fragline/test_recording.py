@@ -18,10 +18,10 @@ class Pipe(io.BytesIO):
         return super().read(min(count, 777))
 
 
-def read(source):
-    with open_recording(source) as recording:
+def read(source, form="early"):
+    with open_recording(source, form) as recording:
         pieces = [piece.data for piece in recording.pieces]
-        return recording.init_bytes + b"".join(pieces), recording.warnings
+        return recording.init_bytes + b"".join(pieces), [" ".join(w) for w in recording.warnings]
 
 
 def shown(data):
@@ -96,7 +96,7 @@ def test_damage_with_media_after_it_is_an_error_and_no_tail():
     ("make", "told"),
     [
         (lambda: b"", "is empty"),
-        (lambda: b"time,speed\n1,2\n", "not an MP4 or MOV"),
+        (lambda: b"time,speed\n1,2\n", "is text, not audio or video"),
         (lambda: clip(movflags="")[:3000], "no whole 'moov'"),
         (lambda: clip()[:300], "no whole 'moov'"),
         (lambda: split(clip())[0], "no audio or video samples"),

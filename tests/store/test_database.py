@@ -8,8 +8,9 @@ from sqlalchemy import func, select, text
 from api.backends import make_database
 from store import tables
 from store.errors import SetupError
-from store.files import create_file, load_file, lock_file
+from store.files import load_file, lock_file
 from store.keys import create_first_key, create_key
+from store.new_files import NewFile, create_file
 from tests.support.api import running
 
 
@@ -21,7 +22,7 @@ def database(store):
 @pytest.fixture
 async def file_id(database):
     key, _ = await database.write(create_key, "default", "tests")
-    return (await database.write(create_file, key.org_id, "a.mp4", None))[0].id
+    return (await database.write(create_file, key.org_id, NewFile("a.mp4"), None))[0].id
 
 
 def count_up(tx, file_id):

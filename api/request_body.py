@@ -1,0 +1,60 @@
+"""Reads a request's body to its last byte, from a sender that may be slow, or already gone."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from aiohttp import HttpVersion11, StreamReader, web
+from aiohttp.http import HttpProcessingError
+
+from fragline.errors import Refusal
+
+# A sender must bring this many bytes in each such wait, or it could hold its place for ever.
+BODY_IDLE_S = 120.0
+LEAST_BYTES = 1024
+
+_CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
+
+
+async def put_off_continue(_: web.Request) -> None:
+    """aiohttp would ask for the body before the route could refuse it. `chunks_of` asks instead."""
+
+
+def waits_to_continue(request: web.Request) -> bool:
+    is_expecting = request.headers.get("Expect", "").lower() == "100-continue"
+    return is_expecting and request.version == HttpVersion11 and not request.content.total_bytes
+
+
+async def chunks_of(request: web.Request, tick_s: float | None = None) -> AsyncIterator[bytes]:
+    """With `tick_s`, each silence of that length gives an empty chunk."""
+    content, loop = request.content, asyncio.get_running_loop()
+    if request.transport and not content.at_eof() and waits_to_continue(request):
+        request.transport.write(_CONTINUE)
+    waited_s, byte_count = 0.0, 0
+    while not content.at_eof():
+        if waited_s >= BODY_IDLE_S:
+            raise Refusal("request_timeout")
+        started_s, limit_s = loop.time(), BODY_IDLE_S - waited_s
+        try:
+            async with asyncio.timeout(min(tick_s or limit_s, limit_s)):
+                chunk: bytes | None = (await content.readchunk())[0] or None
+        except TimeoutError:
+            chunk = b"" if tick_s else None
+        except (ConnectionError, RuntimeError, HttpProcessingError, web.RequestPayloadError):
+            if rest := _left_behind(content):
+                yield rest
+            if content.is_eof():
+                return
+            raise Refusal("bad_request", "The body was cut off. Send it again.") from None
+        waited_s, byte_count = waited_s + loop.time() - started_s, byte_count + len(chunk or b"")
+        if byte_count >= LEAST_BYTES:
+            waited_s, byte_count = 0.0, 0
+        if chunk is not None:
+            yield chunk
+
+
+def _left_behind(content: StreamReader) -> bytes:
+    """Once the sender has closed, aiohttp raises instead of giving what it has already received.
+
+    ffmpeg always closes first, without reading the answer.
+    """
+    return content._read_nowait(-1)

@@ -1,0 +1,93 @@
+"""Live push: one long request from a camera or ffmpeg. docs/live.md describes it."""
+
+import asyncio
+from typing import Any
+
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict, Field
+
+from api import views
+from api.call import FOR_UPLOADERS, INGEST_ONLY, Access, Call, Routes, valid
+from api.new_files import FileFacts, labels_of_text
+from api.replies import json_reply
+from fragline.errors import Refusal
+from fragline.validation import Label, StrictModel, issue
+from ingest.connection import Connection
+from ingest.intake import TICK_S
+from ingest.live import LiveIntake
+from store import access, live
+from store.database import Reader, Record
+from store.ids import new_id
+
+routes = Routes()
+
+_PATH = "/ingest/{stream}"
+_LINGER_S = 2.0  # for a refusal to be read, by a sender that would otherwise never stop
+
+
+class _Options(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    pipeline: Label | None = None
+    more: bool = False
+    roll_ms: int = Field(default=3_600_000, ge=1000, le=86_400_000)
+    recorded_at: str | None = None
+    labels: str | None = None
+    label: list[str] = []
+
+
+class _Named(StrictModel):
+    stream: Label
+
+
+def _stream_of(call: Call) -> str:
+    name = valid(_Named, {"stream": call.request.match_info["stream"]}).stream
+    access.check_stream(call.key, name)
+    return name
+
+
+def _labels(options: _Options) -> Any:
+    if any("=" not in each for each in options.label):
+        found = issue(("label",), "invalid_value", "A label is NAME=VALUE.")
+        raise Refusal("invalid_request", issues=[found])
+    given = labels_of_text(options.labels or "{}")
+    pairs = dict(each.split("=", 1) for each in options.label)
+    return given | pairs if isinstance(given, dict) else given
+
+
+def _check_pipeline(reader: Reader, key: Record, id_or_name: str) -> None:
+    if access.permitted_pipeline(reader, key, id_or_name).archived_at_ms is not None:
+        raise Refusal("pipeline_archived")
+
+
+@routes.on("PUT", _PATH, INGEST_ONLY, Access.CAMERA)
+@routes.on("POST", _PATH, INGEST_ONLY, Access.CAMERA)
+async def push_stream(call: Call) -> web.Response:
+    try:
+        state = await _push(call)
+    except Exception:
+        if (transport := call.request.transport) and not call.request.content.is_eof():
+            asyncio.get_running_loop().call_later(_LINGER_S, transport.close)
+        raise
+    return json_reply(views.stream(state, call.key, call.database.clock()))
+
+
+async def _push(call: Call) -> live.State:
+    name, options, services = _stream_of(call), call.query(_Options, lists=["label"]), call.services
+    told = {"labels": _labels(options), "recorded_at": options.recorded_at}
+    facts = valid(FileFacts, {"filename": name, "stream": name, **told})
+    if options.pipeline:
+        await call.database.read(_check_pipeline, call.key, options.pipeline)
+    new_file = facts.new_file(call, upload_method="live")
+    push = live.Push(call.key, name, new_file, options.pipeline, options.roll_ms, new_id())
+    with call.database.signals.watch(live.stream_signal(call.org_id, name)) as watch:
+        held = await Connection.open(call.database, push, watch, services.settings.reconnect_ms)
+        chunks = held.while_held(call.chunks(TICK_S), lambda: services.traffic.is_draining)
+        with LiveIntake(services.store, services.spool, held) as intake:
+            return await intake.receive(chunks, call.request.content_length, options.more)
+
+
+@routes.on("GET", _PATH, FOR_UPLOADERS, Access.CAMERA)
+async def get_stream(call: Call) -> web.Response:
+    state = await call.database.read(live.state_of, call.org_id, _stream_of(call))
+    return json_reply(views.stream(state, call.key, call.database.clock()))

@@ -1,0 +1,240 @@
+"""tus 1.0.0, for the uploaders that phones and browsers have. docs/whole-files.md describes it."""
+
+import base64
+import binascii
+from collections.abc import AsyncIterator
+from contextlib import ExitStack
+from email.utils import formatdate
+
+from aiohttp import web
+from pydantic import Field
+
+from api.call import API_PREFIX, FOR_UPLOADERS, INGEST_ONLY, Access, Call, Routes, valid
+from api.new_files import FileFacts, TimeMs, labels_of_text
+from fragline.errors import Refusal
+from fragline.validation import Label, StrictModel
+from ingest.body import Spooled
+from ingest.intake import TICK_S
+from ingest.resumable import ResumableIntake
+from scheduler import control
+from store import access, byte_streams
+from store.database import Record, Transaction
+from store.files import get_file, lock_file
+from store.new_files import NewFile, create_file
+from store.runs import RunRequest, create_run
+
+routes = Routes()
+open_routes = web.RouteTableDef()
+
+PREFIX = f"{API_PREFIX}/tus"
+VERSION = "1.0.0"
+
+_ALGORITHMS = ("sha1", "sha256", "sha512", "md5")
+_MEDIA_TYPE = "application/offset+octet-stream"
+_OFFERS = {
+    "Tus-Version": VERSION,
+    "Tus-Extension": "creation,creation-defer-length,checksum,termination,expiration",
+    "Tus-Checksum-Algorithm": ",".join(_ALGORITHMS),
+    "Tus-Max-Size": str(byte_streams.MAX_FILE_BYTES),
+}
+_EXPOSED = (
+    *("Location", "Retry-After", "Tus-Resumable", *_OFFERS),
+    *(f"Upload-{name}" for name in ("Offset", "Length", "Defer-Length", "Metadata", "Expires")),
+)
+
+
+def is_tus(request: web.Request) -> bool:
+    return request.path == PREFIX or request.path.startswith(f"{PREFIX}/")
+
+
+def dress(request: web.Request, response: web.StreamResponse) -> None:
+    """Every answer, refusals too. Any page may call: the key is in a header, never a cookie."""
+    response.headers["Tus-Resumable"] = VERSION
+    response.headers["Cache-Control"] = "no-store"
+    response.headers["Access-Control-Allow-Origin"] = "*"
+    response.headers["Access-Control-Expose-Headers"] = ", ".join(_EXPOSED)
+    if response.status == 412:
+        response.headers["Tus-Version"] = VERSION
+    # After any other answer to a HEAD, tus-js-client starts the whole upload again.
+    if response.status == 503 and _method_of(request) == "HEAD":
+        response.set_status(Refusal("upload_locked").status)
+
+
+@open_routes.options(PREFIX)
+@open_routes.options(PREFIX + "/{rest:.*}")
+async def describe(request: web.Request) -> web.Response:
+    allowed = {
+        "Access-Control-Allow-Methods": "POST, HEAD, PATCH, DELETE, OPTIONS",
+        "Access-Control-Allow-Headers": request.headers.get("Access-Control-Request-Headers", "*"),
+        "Access-Control-Max-Age": "86400",
+    }
+    return web.Response(status=204, headers=_OFFERS | allowed)
+
+
+class _Run(StrictModel):
+    pipeline: Label | None = None
+
+
+class _Ending(StrictModel):
+    recorded_until: TimeMs | None = Field(alias="Recorded-Until")
+
+
+def _method_of(request: web.Request) -> str:
+    return request.headers.get("X-HTTP-Method-Override", request.method).upper()
+
+
+def _check_version(request: web.Request) -> None:
+    if request.headers.get("Tus-Resumable") != VERSION:
+        raise Refusal("tus_version_unsupported")
+
+
+def _base64(text: str, header: str) -> bytes:
+    try:
+        return base64.b64decode(text, validate=True)
+    except (binascii.Error, ValueError):
+        raise Refusal("bad_request", f"A value in {header} is not Base64.") from None
+
+
+def _metadata_of(header: str) -> dict[str, str]:
+    pairs = [pair.strip().partition(" ") for pair in header.split(",") if pair.strip()]
+    found = {name: _base64(value, "Upload-Metadata") for name, _, value in pairs}
+    if len(found) < len(pairs) or not (header.isascii() and header.isprintable()):
+        raise Refusal("bad_request", "The keys in Upload-Metadata must be ASCII, and differ.")
+    return {name: value.decode(errors="replace") for name, value in found.items() if value}
+
+
+def _reply(call: Call, file: Record, status: int, **headers: str) -> web.Response:
+    headers["Upload-Offset"] = str(file.received_bytes)
+    if byte_streams.is_open(file):
+        expires_ms = file.updated_at_ms + call.services.settings.idle_upload_ms
+        headers["Upload-Expires"] = formatdate(expires_ms / 1000, usegmt=True)
+    return web.Response(status=status, headers=headers)
+
+
+@routes.on("POST", "/tus", FOR_UPLOADERS, Access.DEVICE)
+@routes.on("POST", "/tus/", FOR_UPLOADERS, Access.DEVICE)
+async def create_upload(call: Call) -> web.Response:
+    _check_version(request := call.request)
+    total_bytes, deferral = call.byte_count("Upload-Length"), "Upload-Defer-Length"
+    if request.headers.get(deferral) != (None if total_bytes is not None else "1"):
+        raise Refusal("bad_request", f"Send either Upload-Length or '{deferral}: 1'.")
+    byte_streams.check_file_size(total_bytes or 0)
+    header = request.headers.get("Upload-Metadata", "")
+    metadata = _metadata_of(header)
+    told: dict[str, object] = {name: metadata.get(name) for name in FileFacts.model_fields}
+    told["filename"] = metadata.get("filename") or metadata.get("name") or "upload"
+    told["labels"] = labels_of_text(metadata.get("labels", "null"))
+    new = valid(FileFacts, told).new_file(
+        call, upload_method="tus", total_bytes=total_bytes, tus_metadata=header or None
+    )
+    pipeline = valid(_Run, {"pipeline": metadata.get("pipeline")}).pipeline
+    file = await call.database.write(_create, call.key, new, pipeline, call.idempotency_key())
+    # Without a public URL, a relative one is right behind any proxy that keeps the path.
+    base = call.services.settings.public_url or ""
+    return _reply(call, file, 201, Location=f"{base}{PREFIX}/{file.id}")
+
+
+def _create(
+    tx: Transaction, key: Record, new: NewFile, pipeline: str | None, idempotency_key: str | None
+) -> Record:
+    file, is_new = create_file(tx, key.org_id, new, idempotency_key)
+    if not is_new:
+        return file
+    if pipeline:
+        request = RunRequest(access.permitted_pipeline(tx, key, pipeline).id, None, file.id, None)
+        create_run(tx, key.org_id, request, None)
+    return byte_streams.end_if_complete(tx, file.id, new.total_bytes)
+
+
+@routes.on("HEAD", "/tus/{file_id}", FOR_UPLOADERS, Access.DEVICE)
+@routes.on("DELETE", "/tus/{file_id}", FOR_UPLOADERS, Access.DEVICE)
+@routes.on("PATCH", "/tus/{file_id}", INGEST_ONLY, Access.DEVICE)
+@routes.on("POST", "/tus/{file_id}", INGEST_ONLY, Access.DEVICE)  # with X-HTTP-Method-Override
+async def on_upload(call: Call) -> web.Response:
+    file = await call.database.glance(get_file, call.org_id, call.id("file"))
+    _check_version(call.request)
+    handler = {"HEAD": _head, "PATCH": _patch, "DELETE": _delete}.get(_method_of(call.request))
+    if handler is None:
+        raise Refusal("method_not_allowed")
+    is_cut_short = not byte_streams.is_open(file) and not byte_streams.is_complete(file)
+    if file.status == "deleted" or (is_cut_short and handler is not _delete):
+        raise Refusal("upload_gone")
+    byte_streams.check_resumable(file)
+    return await handler(call, file)
+
+
+async def _head(call: Call, file: Record) -> web.Response:
+    is_deferred = file.total_bytes is None
+    told = {"Upload-Defer-Length": "1"} if is_deferred else {"Upload-Length": str(file.total_bytes)}
+    told |= {"Upload-Metadata": file.tus_metadata} if file.tus_metadata else {}
+    return _reply(call, file, 200, **told)
+
+
+async def _patch(call: Call, file: Record) -> web.Response:
+    request, services = call.request, call.services
+    if request.content_type != _MEDIA_TYPE:
+        raise Refusal("unsupported_media_type")
+    if (offset := call.byte_count("Upload-Offset")) is None:
+        raise Refusal("bad_request", "Send Upload-Offset.")
+    byte_streams.check_offset(file, offset)
+    total_bytes = _length_after(call, file)
+
+    def check_room(byte_count: int) -> None:
+        byte_streams.check_room(offset + byte_count, total_bytes)
+
+    check_room(request.content_length or 0)
+    ended_ms = valid(
+        _Ending, {"Recorded-Until": request.headers.get("Recorded-Until")}
+    ).recorded_until
+    if ended_ms is not None:
+        await call.database.write(
+            lambda tx: byte_streams.note_end_time(tx, lock_file(tx, file.id), ended_ms)
+        )
+    with ExitStack() as stack:
+        if checksum := request.headers.get("Upload-Checksum"):
+            algorithm, expected = _checksum_of(checksum)
+            body = stack.enter_context(Spooled(services.spool, algorithm, check_room))
+            chunks = await _checked(body, call.chunks(), expected)
+        else:
+            chunks = call.chunks(TICK_S)
+        intake = ResumableIntake(services.store, services.spool, file, total_bytes)
+        return _reply(call, await stack.enter_context(intake).receive(offset, chunks), 204)
+
+
+def _length_after(call: Call, file: Record) -> int | None:
+    told = call.byte_count("Upload-Length")
+    if told is None:
+        return None if file.total_bytes is None else int(file.total_bytes)
+    if file.total_bytes not in (None, told) or told < file.received_bytes:
+        raise Refusal("bad_request", "Upload-Length cannot change, or be less than the offset.")
+    byte_streams.check_file_size(told)
+    return told
+
+
+def _checksum_of(header: str) -> tuple[str, bytes]:
+    algorithm, _, digest = header.partition(" ")
+    if algorithm not in _ALGORITHMS:
+        raise Refusal("bad_request", f"Upload-Checksum must use one of: {', '.join(_ALGORITHMS)}.")
+    return algorithm, _base64(digest, "Upload-Checksum")
+
+
+async def _checked(
+    body: Spooled, chunks: AsyncIterator[bytes], expected: bytes
+) -> AsyncIterator[bytes]:
+    """Nothing of it is stored until all of it is known to be right."""
+    await body.receive(chunks)
+    await body.finish()
+    if body.hex_digest != expected.hex():
+        raise Refusal("checksum_mismatch")
+    return body.again()
+
+
+async def _delete(call: Call, file: Record) -> web.Response:
+    def delete(tx: Transaction) -> None:
+        if access.device_of(call.key) and not byte_streams.is_open(lock_file(tx, file.id)):
+            raise Refusal("forbidden", "A device's key cannot delete a file that is sealed.")
+        control.delete_file(tx, call.org_id, file.id)
+
+    await call.database.write(delete)
+    await call.services.store.blobs.delete_file(file.id)
+    return web.Response(status=204)

@@ -1,0 +1,161 @@
+"""A file of known size, in chunks with `Content-Range`. docs/whole-files.md describes it."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
+
+import orjson
+from aiohttp import web
+from pydantic import AfterValidator, Field
+
+from api import views
+from api.call import FOR_UPLOADERS, INGEST_ONLY, Access, Call, Routes
+from api.new_files import FileFacts
+from api.replies import EVENT_STREAM_HEADERS, HEARTBEAT_S, created_reply, json_reply, stream_reply
+from fragline.errors import Refusal
+from fragline.validation import MAX_SAFE_INTEGER, UUID_PATTERN, Integer, Label, issue
+from ingest.intake import TICK_S
+from ingest.resumable import ResumableIntake
+from store import access, byte_streams, files, uploads
+from store.database import Record
+from store.keys import active_key
+from store.new_files import create_file
+
+routes = Routes()
+
+_MD5_PATTERN = rf"^([0-9a-fA-F]{{32}}|{UUID_PATTERN})$"
+_RANGE = re.compile(r"bytes[ =]([0-9]{1,18})-([0-9]{1,18})/([0-9]{1,18}|\*)")
+_PROGRESS_EVERY_S = 0.25
+
+
+def _plain_md5(text: str) -> str:
+    return text.replace("-", "").lower()
+
+
+class _NewFile(FileFacts):
+    type: Literal["video"]
+    byte_size: Annotated[Integer, Field(ge=1, le=MAX_SAFE_INTEGER)]
+    md5: Annotated[str, Field(pattern=_MD5_PATTERN), AfterValidator(_plain_md5)] | None = None
+    mime_type: Label | None = None  # clients send it, and the bytes tell better
+
+
+@routes.on("POST", "/files", FOR_UPLOADERS, Access.DEVICE)
+async def create_whole_file(call: Call) -> web.Response:
+    body = await call.body(_NewFile)
+    byte_streams.check_file_size(body.byte_size)
+    new = body.new_file(call, upload_method="whole", total_bytes=body.byte_size, md5=body.md5)
+    file, is_new = await call.database.write(create_file, call.org_id, new, call.idempotency_key())
+    return created_reply(views.file(file), is_new)
+
+
+@routes.on("GET", "/files/md5/{md5}", FOR_UPLOADERS, Access.DEVICE)
+async def find_by_md5(call: Call) -> web.Response:
+    md5, device = call.request.match_info["md5"], access.device_of(call.key)
+    if not re.fullmatch(_MD5_PATTERN, md5):
+        raise Refusal("file_not_found", "No file has this MD5.")
+    file = await call.database.read(files.find_by_md5, call.org_id, _plain_md5(md5), device)
+    return json_reply(views.file(file))
+
+
+async def _whole_file(call: Call) -> Record:
+    file = await call.database.glance(files.get_file, call.org_id, call.id("file"))
+    if file.upload_method != "whole":
+        raise uploads.other_method(file)
+    # The last chunk of a file that then failed may come again, and gets the same answer.
+    is_repeat = file.status == "failed" and byte_streams.is_complete(file)
+    return file if is_repeat else files.check_usable(file)
+
+
+@routes.on("GET", "/files/{file_id}/upload", FOR_UPLOADERS, Access.DEVICE)
+async def get_upload(call: Call) -> web.Response:
+    file = await call.database.read(files.get_file, call.org_id, call.id("file"))
+    if file.status == "deleted":
+        raise Refusal("file_deleted")
+    has_all = byte_streams.is_complete(file) or (
+        file.total_bytes is None and not byte_streams.is_open(file)
+    )
+    return json_reply(views.file(file), 200 if has_all else 202)
+
+
+@routes.on("POST", "/files/{file_id}/upload", INGEST_ONLY, Access.DEVICE)
+async def upload_chunk(call: Call) -> web.Response:
+    file, services = await _whole_file(call), call.services
+    span = _span_of(call.request, file.total_bytes)
+    if span.start > file.received_bytes:
+        byte_streams.check_offset(file, span.start)
+    with ResumableIntake(services.store, services.spool, file, file.total_bytes) as intake:
+        file = await intake.receive(span.start, _exactly(len(span), call.chunks(TICK_S)))
+    return json_reply(views.file(file), 201 if byte_streams.is_complete(file) else 202)
+
+
+def _bad_range(message: str) -> Refusal:
+    return Refusal("invalid_request", issues=[issue(("Content-Range",), "invalid_value", message)])
+
+
+def _span_of(request: web.Request, total_bytes: int) -> range:
+    parts = _RANGE.fullmatch(request.headers.get("Content-Range", ""))
+    if parts is None:
+        raise _bad_range(f"It looks like 'bytes 0-{total_bytes - 1}/{total_bytes}'.")
+    span = range(int(parts[1]), int(parts[2]) + 1)
+    if not span or span.stop > total_bytes or parts[3] not in ("*", str(total_bytes)):
+        raise _bad_range(
+            f"It must lie within the file's {total_bytes} bytes, and end in that size."
+        )
+    if request.content_length not in (None, len(span)):
+        raise _bad_range(f"It names {len(span)} bytes, and the body has {request.content_length}.")
+    return span
+
+
+async def _exactly(byte_count: int, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    left = byte_count
+    async for chunk in chunks:
+        if (left := left - len(chunk)) < 0:
+            break
+        yield chunk
+    if left:
+        raise _bad_range(f"It names {byte_count} bytes, and the body has another number.")
+
+
+@routes.on("GET", "/files/{file_id}/progress", FOR_UPLOADERS, Access.DEVICE)
+async def follow_progress(call: Call) -> web.StreamResponse:
+    await call.database.read(files.get_file, call.org_id, call.id("file"))
+    return await stream_reply(call.request, _progress_events(call), EVENT_STREAM_HEADERS)
+
+
+async def _progress_events(call: Call) -> AsyncIterator[bytes]:
+    told, sent_s = -1.0, time.monotonic()
+    while call.request.transport and not call.services.traffic.is_draining:
+        if await call.database.glance(active_key, call.key.id) is None:
+            return
+        file = await call.database.glance(files.load_file, call.id("file"))
+        if file.status in ("failed", "deleted"):
+            gone = Refusal("file_deleted")
+            yield _event("error", file.error or {"code": gone.code, "message": gone.message})
+            return
+        if (progress := _progress_of(file)) > told:
+            yield _event("progress", {"progress": progress})
+            told, sent_s = progress, time.monotonic()
+        if file.status == "ready":
+            yield _event("complete", {})
+            return
+        if time.monotonic() - sent_s >= HEARTBEAT_S:
+            yield _event("heartbeat", {"timestamp": views.time(call.database.clock())})
+            sent_s = time.monotonic()
+        await asyncio.sleep(_PROGRESS_EVERY_S)
+
+
+def _progress_of(file: Record) -> float:
+    """Half is for the upload, and half for what follows it."""
+    if file.status == "ready":
+        return 1
+    if byte_streams.is_open(file):
+        return (
+            round(float(file.received_bytes / file.total_bytes / 2), 3) if file.total_bytes else 0
+        )
+    return round(0.5 + 0.49 * min(1.0, float(file.converted_bytes / (file.part_bytes or 1))), 3)
+
+
+def _event(name: str, data: object) -> bytes:
+    return b"event: %s\ndata: %s\n\n" % (name.encode(), orjson.dumps(data))

@@ -1,0 +1,122 @@
+"""`fragline sync`."""
+
+import asyncio
+import hashlib
+import math
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from platformdirs import user_state_path
+
+from fragline.cli.common import AsJson, IdleSeconds, Labels, LimitRate, Stream, in_loop, labels_of
+from fragline.cli.output import print_json, printable, say
+from fragline.client.async_client import AsyncClient
+from fragline.client.growing import IDLE_S
+from fragline.client.link import Link, UploadProgress
+from fragline.client.upload import GIVE_UP_AFTER_S, Facts
+from fragline.errors import FraglineError, PipelineApiError, ServerUnreachableError
+from fragline.sync.folder import Folder
+from fragline.sync.ledger import Ledger
+from fragline.sync.sender import Sender
+from fragline.sync.syncer import Event, Syncer
+
+_OFFLINE_PAUSE_S = 5.0
+
+
+class _Log:
+    def __init__(self, as_json: bool) -> None:
+        self.has_failed = False
+        self._as_json = as_json
+        self._is_in_trouble = False
+
+    def tell(self, event: Event) -> None:
+        self.has_failed |= event.what == "failed"
+        self._is_in_trouble = False
+        if self._as_json:
+            fields = {"event": event.what, "path": printable(event.path), "file_id": event.file_id}
+            print_json(fields | {"message": event.message}, on_one_line=True)
+        else:
+            about = f" (file {event.file_id})" if event.file_id else ""
+            line = f"{event.what} {event.path}{about}" + f": {event.message}" * bool(event.message)
+            say(line, "red" if event.what == "failed" else "")
+
+    def tell_of_trouble(self, trouble: str | None) -> None:
+        if trouble and not self._is_in_trouble:
+            say(f"Trying again: {trouble}", "yellow")
+        self._is_in_trouble = bool(trouble)
+
+    def show_progress(self, progress: UploadProgress) -> None:
+        self.tell_of_trouble(progress.trouble)
+
+
+@in_loop
+async def sync(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A card, or a depot's folder.")],
+    pipeline: Annotated[
+        str | None,
+        typer.Option("--run", "--pipeline", metavar="PIPELINE", help="Run this on each recording."),
+    ] = None,
+    stream: Stream = None,
+    labels: Labels = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="Stop when all that is there has been sent.")
+    ] = False,
+    delete: Annotated[
+        bool, typer.Option("--delete", help="Delete a recording once the server has every byte.")
+    ] = False,
+    limit_rate: LimitRate = None,
+    idle_s: IdleSeconds = IDLE_S,
+    state: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="What has been sent is noted here.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Upload each recording in a folder once, in order, and follow the one being written."""
+    root, log, facts = _checked(folder), _Log(as_json), Facts(stream, labels_of(labels))
+    async with AsyncClient() as client:
+        link = Link(
+            client.transport, log.show_progress, limit_rate, GIVE_UP_AFTER_S if once else math.inf
+        )
+        with closing(Ledger(state or _default_state(client.transport.host, root))) as ledger:
+            sender = Sender(
+                client,
+                link,
+                ledger,
+                facts,
+                None,
+                lambda p, f: log.tell(Event("uploading", p, f["id"])),
+            )
+            syncer = Syncer(Folder(root), sender, log.tell, idle_s, delete)
+            while True:
+                try:
+                    if pipeline is not None:
+                        sender.pipeline = await link.patiently(
+                            lambda: client.find_pipeline(pipeline)
+                        )
+                    await syncer.run(once)
+                    break
+                except (ServerUnreachableError, PipelineApiError) as trouble:
+                    # A truck starts with no link, or behind a Wi-Fi's sign-in page.
+                    is_ours = isinstance(trouble, PipelineApiError) and "http_" not in trouble.code
+                    if once or is_ours:
+                        raise
+                    log.tell_of_trouble(str(trouble))
+                    await asyncio.sleep(_OFFLINE_PAUSE_S)
+    if log.has_failed:
+        raise typer.Exit(1)
+
+
+def _checked(folder: Path) -> Path:
+    try:
+        os.scandir(folder).close()
+    except OSError as error:
+        raise FraglineError(f"Cannot read {folder}: {error.strerror}.") from error
+    return folder.resolve()
+
+
+def _default_state(host: str, root: Path) -> Path:
+    name = hashlib.sha256(host.encode() + b" " + os.fsencode(root)).hexdigest()[:16]
+    return user_state_path("fragline") / f"sync-{name}.db"

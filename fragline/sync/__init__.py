@@ -1,0 +1,1 @@
+"""`fragline sync`: uploads each recording in a folder once."""

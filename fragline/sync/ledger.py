@@ -1,0 +1,93 @@
+"""What a sync remembers between starts. It is kept off the card, which may be formatted or full."""
+
+import os
+import sqlite3
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from fragline.errors import FraglineError
+
+Verdict = Literal["sent", "ready", "failed", "deleted"]  # `sent` until the server has judged it
+
+_FORMAT = 1
+_SCHEMA = f"""
+BEGIN EXCLUSIVE;
+CREATE TABLE IF NOT EXISTS seen (path BLOB PRIMARY KEY, stamp TEXT, fingerprint TEXT);
+CREATE TABLE IF NOT EXISTS begun (path BLOB PRIMARY KEY, key TEXT, file_id TEXT);
+CREATE TABLE IF NOT EXISTS sent (fingerprint TEXT PRIMARY KEY, file_id TEXT, verdict TEXT);
+PRAGMA user_version = {_FORMAT};
+COMMIT;
+"""
+
+
+class Begun(NamedTuple):
+    key: str  # the idempotency key that makes its file
+    file_id: str | None
+
+
+class Sent(NamedTuple):
+    file_id: str
+    verdict: Verdict
+
+
+class Ledger:
+    """Each change is synced. Its lock keeps a second sync of the same folder out."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._database = sqlite3.connect(path, timeout=1, isolation_level=None)
+            self._database.execute("PRAGMA locking_mode = EXCLUSIVE")
+            if self._database.execute("PRAGMA user_version").fetchone()[0] > _FORMAT:
+                raise FraglineError(f"{path} is from a newer Fragline. Upgrade this one.")
+            self._database.executescript(_SCHEMA)
+        except (OSError, sqlite3.Error) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise FraglineError(f"Another sync is running, and holds {path}.") from None
+            raise self._failure(error) from error
+
+    def close(self) -> None:
+        self._database.close()
+
+    def fingerprint(self, path: Path, stamp: object) -> str | None:
+        query = "SELECT fingerprint FROM seen WHERE path = ? AND stamp = ?"
+        rows = self._run(query, os.fsencode(path), str(stamp))
+        return rows[0][0] if rows else None
+
+    def note_fingerprint(self, path: Path, stamp: object, fingerprint: str) -> None:
+        self._run("REPLACE INTO seen VALUES (?, ?, ?)", os.fsencode(path), str(stamp), fingerprint)
+
+    def forget_all_but(self, paths: Collection[Path]) -> None:
+        """Only their fingerprints, which can be taken again."""
+        for (path,) in self._run("SELECT path FROM seen"):
+            if Path(os.fsdecode(path)) not in paths:
+                self._run("DELETE FROM seen WHERE path = ?", path)
+
+    def begun(self, path: Path) -> Begun | None:
+        rows = self._run("SELECT key, file_id FROM begun WHERE path = ?", os.fsencode(path))
+        return Begun(*rows[0]) if rows else None
+
+    def note_begun(self, path: Path, begun: Begun | None) -> None:
+        if begun:
+            self._run("REPLACE INTO begun VALUES (?, ?, ?)", os.fsencode(path), *begun)
+        else:
+            self._run("DELETE FROM begun WHERE path = ?", os.fsencode(path))
+
+    def sent(self, fingerprint: str) -> Sent | None:
+        rows = self._run("SELECT file_id, verdict FROM sent WHERE fingerprint = ?", fingerprint)
+        return Sent(*rows[0]) if rows else None
+
+    def note_sent(self, fingerprint: str, sent: Sent) -> None:
+        self._run("REPLACE INTO sent VALUES (?, ?, ?)", fingerprint, *sent)
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        try:
+            return self._database.execute(statement, values).fetchall()
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> FraglineError:
+        cause = getattr(error, "strerror", error)
+        return FraglineError(f"Cannot keep the state in {self._path}: {cause}. Check --state.")

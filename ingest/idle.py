@@ -1,0 +1,45 @@
+"""Seals uploads that their senders have left."""
+
+import asyncio
+
+from sqlalchemy import bindparam, select
+
+from ingest.receiver import Receiver
+from store import byte_streams, live
+from store.database import Database, Transaction
+from store.files import lock_file
+from store.tables import files
+
+_LONGEST_PAUSE_MS = 30_000
+
+_IDLE = select(files.c.id, files.c.org_id).where(
+    files.c.status == "receiving",
+    files.c.conversion_due_ms.is_(None),
+    files.c.updated_at_ms <= bindparam("cutoff_ms"),
+)
+
+
+async def seal_for_ever(
+    database: Database, receiver: Receiver, idle_ms: int, reconnect_ms: int
+) -> None:
+    while True:
+        await seal_idle(database, receiver, idle_ms, reconnect_ms)
+        await asyncio.sleep(min(_LONGEST_PAUSE_MS, idle_ms / 4, reconnect_ms / 4) / 1000)
+
+
+async def seal_idle(
+    database: Database, receiver: Receiver, idle_ms: int, reconnect_ms: int
+) -> None:
+    now_ms = database.clock()
+    for org_id, name in await database.read(live.abandoned, now_ms - reconnect_ms):
+        await database.write(live.end_if_abandoned, org_id, name, reconnect_ms)
+    for file in await database.read(lambda view: view.all(_IDLE, cutoff_ms=now_ms - idle_ms)):
+        if (await receiver.append_held(file.org_id, file.id)).status == "receiving":
+            await database.write(_end_if_idle, file.id, now_ms - idle_ms)
+
+
+def _end_if_idle(tx: Transaction, file_id: str, cutoff_ms: int) -> None:
+    file = lock_file(tx, file_id)
+    if byte_streams.is_open(file) and file.updated_at_ms <= cutoff_ms:
+        message = "Its sender never finished it, so it was sealed at what had arrived."
+        byte_streams.end_upload(tx, file, ("upload_abandoned", message, 1))

@@ -1,0 +1,199 @@
+"""Finishes complete uploads that need it: checks the MD5, and has other formats converted."""
+
+import asyncio
+import hashlib
+import logging
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+from fragline.errors import Refusal
+from fragline.mp4.boxes import BoxScanner
+from fragline.mp4.movie import Movie
+from fragline.mp4.verify import Fragment, Init, verify_fragment, verify_init
+from stepruntime.errors import StepError
+from stepruntime.messages import ConversionJob, KeepBody, WantPart
+from stepruntime.pool import DecoderPool
+from store import content, conversions, uploads
+from store.blobs import new_key
+from store.byte_streams import CONVERSIONS_SIGNAL, is_complete
+from store.conversions import LeaseLostError
+from store.database import Record, Transaction
+from store.errors import BlobMissingError, StoreUnavailableError
+from store.loops import keep_running, run_all, run_until_one_ends
+from store.parts import parts_from
+from store.store import Store
+from store.tables import INIT_INDEX
+from store.uploads import FileWarning, StoredBody
+
+log = logging.getLogger(__name__)
+
+PAUSE_AFTER_OUTAGE_MS = 10_000
+_LAST_WRITE_S = 3.0
+
+
+class Converter:
+    def __init__(self, store: Store, scratch_folder: Path, slot_count: int, lease_ms: int) -> None:
+        self._store = store
+        self._database = store.database
+        self._scratch_folder = scratch_folder
+        self._slots = asyncio.Semaphore(slot_count)
+        self._lease_ms = lease_ms
+        self._pool = DecoderPool()
+        self._running: set[asyncio.Task[None]] = set()
+
+    async def run(self) -> None:
+        """Until cancelled. It then hands back the files in hand."""
+        try:
+            await keep_running("The converter", self._claim_for_ever)
+        finally:
+            for work in self._running:
+                work.cancel()
+            with suppress(asyncio.CancelledError):
+                await run_all(list(self._running))
+            await self._pool.close()
+
+    async def _claim_for_ever(self) -> None:
+        with self._database.signals.watch(CONVERSIONS_SIGNAL) as watch:
+            while True:
+                async with self._slots:  # waits for a free one
+                    is_due = await self._database.glance(
+                        conversions.is_any_due, self._database.clock()
+                    )
+                if is_due and (
+                    file := await self._database.write(conversions.claim, self._lease_ms)
+                ):
+                    await self._slots.acquire()
+                    work = asyncio.create_task(self._work_on(file))
+                    self._running.add(work)
+                    work.add_done_callback(self._free_slot)
+                else:
+                    await watch.wait()
+
+    def _free_slot(self, work: asyncio.Task[None]) -> None:
+        self._running.remove(work)
+        self._slots.release()
+
+    async def _work_on(self, file: Record) -> None:
+        """If not even the outcome can be written, the lease runs out instead."""
+        job, write = _Conversion(self._store, file), self._database.write
+        with suppress(LeaseLostError, StoreUnavailableError):
+            try:
+                await run_until_one_ends(
+                    job.run(self._pool, self._scratch_folder), self._keep_lease(file, job)
+                )
+            except asyncio.CancelledError:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(
+                        write(conversions.hand_back, file, 0, False), _LAST_WRITE_S
+                    )
+                raise
+            except LeaseLostError:
+                raise
+            except Exception as error:
+                failure = _as_step_error(error)
+                if failure.code == "unavailable":
+                    log.warning("Converting file %s is put off: %s", file.id, failure)
+                    await write(conversions.hand_back, file, PAUSE_AFTER_OUTAGE_MS, False)
+                elif failure.may_retry and file.conversion_attempt < conversions.MAX_ATTEMPTS:
+                    await write(conversions.hand_back, file, 0, True)
+                else:
+                    await write(conversions.fail, file, failure.code, failure.message)
+
+    async def _keep_lease(self, file: Record, job: "_Conversion") -> None:
+        while True:
+            await asyncio.sleep(self._lease_ms / 3000)
+            await self._database.write(conversions.renew, file, self._lease_ms, job.read_bytes)
+
+
+def _as_step_error(error: Exception) -> StepError:
+    match error:
+        case StepError():
+            return error
+        case Refusal():
+            return StepError(error.code, error.message)
+        case StoreUnavailableError():
+            return StepError("unavailable", str(error))
+        case BlobMissingError():
+            return StepError("media_missing", str(error))
+    log.error("A conversion failed", exc_info=error)
+    return StepError("internal_error", "The server's log has the cause.", may_retry=True)
+
+
+class _Conversion:
+    def __init__(self, store: Store, file: Record) -> None:
+        self.read_bytes = 0
+        self._store = store
+        self._file = file
+        self._lent = AsyncExitStack()
+        self._movie: Movie | None = None
+        self._number = INIT_INDEX
+
+    async def run(self, pool: DecoderPool, scratch_folder: Path) -> None:
+        file, warnings = self._file, list[FileWarning]()
+        if file.md5 and is_complete(file):
+            await self._check_md5()
+        if file.is_foreign:
+            async with self._lent:
+                job = ConversionJob(file.part_bytes, scratch_folder)
+                (result,) = (await pool.run(job, self._answer)).results
+            if isinstance(result, StepError):
+                raise result
+            warnings = result.warnings
+        await self._store.database.write(conversions.finish, file, warnings)
+
+    async def _check_md5(self) -> None:
+        file, md5 = self._file, hashlib.md5(usedforsecurity=False)
+        async for chunk in content.read(self._store.media, file, 0, file.total_bytes):
+            await asyncio.to_thread(md5.update, chunk)
+        if md5.hexdigest() != file.md5:
+            message = f"The upload's MD5 is {md5.hexdigest()}, not {file.md5}. Upload it again."
+            raise StepError("digest_mismatch", message)
+
+    async def _answer(self, question: object) -> object:
+        await self._lent.aclose()
+        match question:
+            case WantPart(offset):
+                file = self._file
+                lead = file.received_bytes - file.part_bytes  # a live push may have begun before it
+                (part,) = await self._store.database.read(parts_from, file.id, offset + lead, 1)
+                path = await self._lent.enter_async_context(self._store.blobs.local(part.blob_key))
+                span = range(part.start - lead, part.start - lead + part.byte_size)
+                if span.start == self.read_bytes:  # a look at the end is no progress
+                    self.read_bytes = span.stop
+                return span, str(path)
+            case KeepBody(data):
+                await self._keep(data)
+        return None
+
+    async def _keep(self, data: bytes) -> None:
+        """Through the same verifier and transactions as a sender's fragments."""
+        file, number, database = self._file, self._number, self._store.database
+        sha256, verified = await asyncio.to_thread(_verified, data, self._movie)
+        blob = StoredBody(new_key(file.id), len(data), sha256, database.clock())
+        await self._store.blobs.put(blob.blob_key, [data])
+
+        def commit(tx: Transaction) -> uploads.Receipt:
+            conversions.hold(tx, file)
+            if isinstance(verified, Init):
+                return uploads.store_init(tx, file.id, blob, verified)
+            return uploads.store_fragment(tx, file.id, number, blob, verified)
+
+        is_used = False
+        try:
+            is_used = (await database.write(commit)).used_blob
+        except (StoreUnavailableError, asyncio.CancelledError):
+            is_used = True  # it may have committed, so the blob is left to the sweep
+            raise
+        finally:
+            if not is_used:
+                await self._store.blobs.delete([blob.blob_key])
+        self._movie = verified.movie if isinstance(verified, Init) else self._movie
+        self._number += 1
+
+
+def _verified(data: bytes, movie: Movie | None) -> tuple[str, Init | Fragment]:
+    scanner = BoxScanner()
+    scanner.feed(data)
+    boxes = scanner.finish()
+    verified = verify_fragment(boxes, movie) if movie else verify_init(boxes)
+    return hashlib.sha256(data).hexdigest(), verified

@@ -1,0 +1,75 @@
+"""Making a file's record, by whichever way it comes in."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, select
+
+from fragline.resources import UploadMethod
+from store.database import Record, Transaction
+from store.files import load_file
+from store.idempotency import earlier_resource
+from store.ids import new_id
+from store.tables import file_labels, files, streams
+from store.wall_clock import WallClock
+
+STREAM = select(streams).where(
+    streams.c.org_id == bindparam("org_id"), streams.c.name == bindparam("name")
+)
+_LOCKED_STREAM = STREAM.with_for_update()
+
+
+class NewFile(NamedTuple):
+    filename: str
+    stream: str | None = None
+    labels: Mapping[str, str] | None = None
+    recorded_at_ms: int | None = None
+    device: str | None = None
+    upload_method: UploadMethod | None = None  # None for fragments
+    total_bytes: int | None = None
+    md5: str | None = None
+    tus_metadata: str | None = None
+
+
+def create_file(
+    tx: Transaction, org_id: str, new: NewFile, idempotency_key: str | None
+) -> tuple[Record, bool]:
+    """The file, and whether it is new."""
+    file_id, request = new_id(), new._asdict()
+    earlier = earlier_resource(tx, org_id, "file", idempotency_key, request, file_id, new.device)
+    if earlier:
+        return load_file(tx, earlier), False
+    return insert_file(tx, org_id, file_id, new), True
+
+
+def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile) -> Record:
+    row: dict[str, Any] = new._asdict() | {
+        "id": file_id,
+        "org_id": org_id,
+        "status": "receiving",
+        "stage": "created" if new.upload_method == "whole" else None,
+        "tracks": [],
+        "warnings": [],
+        "created_at_ms": tx.now_ms,
+        "updated_at_ms": tx.now_ms,
+        **WallClock.of(new.recorded_at_ms).columns(0),
+        **dict.fromkeys(("byte_size", "fragment_count", "held_count", "late_count"), 0),
+        "watermark_ms": 0,
+    }
+    if new.stream is not None:
+        row["previous_file_id"] = lock_stream(tx, org_id, new.stream).last_file_id
+        tx.update(streams, org_id, new.stream, last_file_id=file_id)
+    tx.insert(files, [row])
+    owner, labels = {"org_id": org_id, "file_id": file_id}, new.labels or {}
+    tx.insert(file_labels, [owner | {"name": name, "value": labels[name]} for name in labels])
+    return load_file(tx, file_id)
+
+
+def lock_stream(tx: Transaction, org_id: str, name: str) -> Record:
+    """Its row is made when it is first named. It is locked before any of its files."""
+    identity = {"org_id": org_id, "name": name}
+    if found := tx.first(_LOCKED_STREAM, **identity):
+        return found
+    flags = dict.fromkeys(("is_wanted", "is_continuing", "is_replaying"), False)
+    tx.insert_missing(streams, [{**identity, **flags, "commit_count": 0}])
+    return tx.one(_LOCKED_STREAM, **identity)
