@@ -10,12 +10,12 @@ demo: $(VENV)/.base $(if $(filter build/demo.mp4,$(VIDEO)),build/demo.mp4)
 	$(BIN)/fragline run --realtime -- "$$VIDEO"
 export VIDEO
 
-test: $(VENV)/.test
+test: $(VENV)/.test tests/clients/node_modules
 	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
 
 # Outages stop the services that all tests share, so they come last, and one at a time.
-test-cluster: services-up
-	$(BIN)/pytest -q --cluster -n auto --maxprocesses 4 -m 'not outage' $(ARGS)
+test-cluster: services-up tests/clients/node_modules
+	$(BIN)/pytest -q --cluster -n auto --maxprocesses 4 -m 'not outage and not embedded_only' $(ARGS)
 	$(BIN)/pytest -q --cluster -m outage
 
 services-up services-down: services-%: $(VENV)/.test
@@ -36,6 +36,12 @@ constraints:
 	$(PYTHON) -m venv build/pins
 	build/pins/bin/pip install --quiet '.[test,lint]'
 	build/pins/bin/pip freeze --exclude fragline > constraints.txt
+
+# Without npm, the tests that need these are skipped.
+tests/clients/node_modules: tests/clients/package.json
+	if command -v npm >/dev/null; then \
+	  cd tests/clients && npm install --silent --no-package-lock --ignore-scripts && touch node_modules; \
+	fi
 
 build/demo.mp4: examples/make_clip.py | $(VENV)/.base
 	mkdir -p build

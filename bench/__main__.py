@@ -6,9 +6,15 @@ import os
 import platform
 from inspect import cleandoc
 
-from bench import frames, ingest, latency, memory
+from bench import frames, ingest, latency, memory, uploader
 
-BENCHMARKS = {"frames": frames, "ingest": ingest, "memory": memory, "latency": latency}
+BENCHMARKS = {
+    "frames": frames,
+    "ingest": ingest,
+    "memory": memory,
+    "latency": latency,
+    "uploader": uploader,
+}
 
 
 def main() -> None:

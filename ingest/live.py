@@ -274,7 +274,7 @@ class LiveIntake(Intake):
                 live.append(*stored, group.hashes)
             live.move_past(group.until)
 
-        if has_moved:
+        if has_moved or group.mends_cut:
             await self._commit(change, group.until)
         return _Group(self._file, group.until)
 

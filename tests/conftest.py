@@ -1,14 +1,15 @@
 import os
 from contextlib import nullcontext
 
+import aiohttp
 import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from api import engine
-from api.app import create_app
 from api.backends import make_store
 from api.settings import ALL_ROLES, load_settings
+from fragline import AsyncClient
 from services.scratch import scratch_installation
 from services.site import Site
 from store.keys import create_key
@@ -81,16 +82,24 @@ def roles():
 
 
 @pytest.fixture
-async def api(store, settings, roles, aiohttp_client, caplog):
+async def api(store, settings, roles, caplog):
     """The engine in this process. Whatever a test sends, nothing may log a traceback."""
     services = engine.make_services(store, settings, roles)
     _, key = await store.database.write(create_key, "default", "tests")
-    client = await aiohttp_client(create_app(services))
-    async with engine.running_roles(services):
-        yield Api(client.session, str(client.make_url("")), key)
-        await services.traffic.drain(0)
-        await client.close()
+    # Not aiohttp's test server, which cancels a handler when its client leaves.
+    async with (
+        engine.running_roles(services),
+        engine.listening(services, "127.0.0.1", 0) as url,
+        aiohttp.ClientSession() as session,
+    ):
+        yield Api(session, url, key)
     assert [record.getMessage() for record in caplog.get_records("call") if record.exc_info] == []
+
+
+@pytest.fixture
+async def client(api):
+    async with AsyncClient(api.key, api.url) as opened:
+        yield opened
 
 
 @pytest.fixture

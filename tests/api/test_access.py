@@ -61,6 +61,17 @@ async def test_another_organization_sees_nothing(api, stranger, names):
     assert run.refusal == token.refusal == (404, "file_not_found")
 
 
+async def test_a_device_has_few_routes_and_sees_nothing_of_others_there(api, store, names):
+    _, key = await store.database.write(create_key, "default", "van", "ingest")
+    for route in ROUTES:
+        reply = await call(api.using(key), route, names)
+        if route.access not in (Access.DEVICE, Access.CAMERA):
+            assert reply.refusal == (403, "forbidden"), route.path
+        elif thing := re.search(r"\{(\w+)_id\}", route.path):
+            assert reply.refusal == (404, f"{thing[1]}_not_found"), route.path
+    assert not [r for r in ROUTES if r.access is Access.DEVICE and "frames" in r.path]
+
+
 def _free_text(route, text):
     """A push makes its stream, under any name that can be stored."""
     return {"stream"} if route.method != "GET" and text != "%00" else set()

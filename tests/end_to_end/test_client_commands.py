@@ -3,7 +3,7 @@ import re
 import signal
 
 from tests.support.api import segment, until
-from tests.support.media import clip, grays
+from tests.support.media import clip, grays, real, split
 from tests.support.processes import fragline, spawn
 
 STEPS = {"probe": {"type": "probe"}, "frames": segment("sample_frames")}
@@ -68,3 +68,18 @@ async def test_a_taken_port_or_a_bad_setting_is_one_line(deployment):
     assert "--port" in (await fragline("serve", "--port", port)).only_error
     wrong = {"FRAGLINE_LEASE_MS": "soon"}
     assert "FRAGLINE_LEASE_MS" in (await fragline("serve", env=wrong)).only_error
+
+
+async def test_any_recording_comes_from_a_pipe_and_is_found_by_where_and_when(deployment):
+    command = deployment.command
+    facts = ("--stream", "truck-1182", "--label", "route=A7=north")
+    gopro = real("gopro-gps-timecode-tracks.mp4").read_bytes()
+    when = ("--recorded-at", "2026-03-01T15:03:00+01:00")
+    first = (await command("upload", "-", *facts, *when, "--json", stdin=gopro)).json["file"]
+    ts = real("mpegts-33bit-rollover.ts").read_bytes()
+    second = (await command("upload", "-", *facts, "--json", stdin=ts)).json["file"]
+    assert (first["duration_ms"], second["previous_file_id"]) == (10_517, first["id"])
+    assert await deployment.api.content(second["id"]) == ts
+    found = await command("files", "list", *facts, "--at", "2026-03-01T14:03:05Z", "--json")
+    assert [file["id"] for file in found.json["data"]] == [first["id"]]
+    assert "no audio or video" in (await command("upload", "-", stdin=split(clip())[0])).only_error

@@ -13,12 +13,6 @@ from tests.support.media import clip, packets, split
 STEPS = {"steps": {"frames": segment("sample_frames", 1000)}}
 
 
-@pytest.fixture
-async def client(api):
-    async with AsyncClient(api.key, api.url) as opened:
-        yield opened
-
-
 def at_chunks(numbers, change, only=b""):
     """Changes those of the chunks that hold `only`, and notes each time that it did."""
     counter = itertools.count(1)

@@ -196,3 +196,16 @@ async def test_a_file_sealed_with_no_samples_fails_and_so_do_its_runs(api):
     assert (await api.seal(file_id, 0))["error"]["code"] == "no_media"
     assert (await api.ended(run_id))["error"]["code"] == "file_failed"
     assert (await api.post(f"/pipeline-runs/{run_id}/retry")).refusal == (409, "file_failed")
+
+
+async def test_a_fragment_that_names_its_offset_is_stored_nowhere_else(api):
+    async def put(number, offset):
+        headers = digest_header(BODIES[number]) | {"Upload-Offset": str(offset)}
+        path = f"/files/{file_id}/fragments/{number}"
+        return await api.send("PUT", path, headers, data=BODIES[number])
+
+    file_id = await api.new_file(INIT)
+    assert (await put(0, len(INIT) + 1)).refusal == (409, "fragment_conflict")
+    (await put(1, len(INIT + BODIES[0]) + 1)).ok(202)
+    assert (await put(0, len(INIT))).ok()["next_fragment"] == 1
+    assert (await put(1, len(INIT + BODIES[0]))).ok()["next_fragment"] == 2

@@ -54,6 +54,10 @@ MAIN_STEPS = {
 }
 
 
+def warnings_of(file):
+    return sorted(warning["code"] for warning in file["warnings"])
+
+
 def statuses(run):
     return {step["step_key"]: step["status"] for step in run["steps"]}
 
@@ -93,7 +97,7 @@ class Api:
         return replace(self, key=key)
 
     async def send(self, method, path, headers=None, **options):
-        base = self.upload_url if self.upload_url and method == "PUT" else self.url
+        base = self.upload_url if self.upload_url and method in ("PUT", "PATCH") else self.url
         url = path if path.startswith("http") else f"{base}/api/v1{path}"
         credentials = {"Authorization": f"Bearer {self.key}"} if self.key else {}
         headers = credentials | (headers or {})
@@ -148,6 +152,21 @@ class Api:
         await self.put_fragments(file_id, fragments)
         await self.seal(file_id, len(fragments))
         return file_id
+
+    async def file(self, file_id):
+        return await self.read(f"/files/{file_id}")
+
+    async def content(self, file_id):
+        return await self.download(f"/files/{file_id}/content")
+
+    async def settled(self, file_id):
+        """The file, once it is ready or has failed."""
+
+        async def look():
+            file = await self.file(file_id)
+            return file if file["status"] in ("ready", "failed") else None
+
+        return await until(look)
 
     async def new_pipeline(self, steps):
         body = {"name": str(uuid.uuid4()), "definition": {"steps": steps}}

@@ -3,7 +3,9 @@
 Track 1 is video and track 2 audio, and both count in milliseconds. The samples do not decode.
 """
 
+import random
 import struct
+from datetime import datetime
 
 from fragline.mp4.boxes import BoxScanner
 from fragline.mp4.verify import verify_fragment, verify_init
@@ -103,3 +105,15 @@ class Played:
     @property
     def warnings(self):
         return {code for code, _, _ in self.advance.warnings}
+
+
+def reference_time(at, track, ticks):
+    """A `prft`."""
+    ntp = round((datetime.fromisoformat(at).timestamp() + 2_208_988_800) * 2**32)
+    return box(b"prft", struct.pack(">IIQQ", 1 << 24, track, ntp, ticks))
+
+
+def weighty(seed, count, each_bytes):
+    """A file of that many seconds, whose fragments are about that large."""
+    noise = random.Random(seed).randbytes
+    return init() + b"".join(box(b"free", noise(each_bytes)) + each for each in seconds(count))

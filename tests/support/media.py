@@ -39,9 +39,13 @@ def real_names(*patterns):
     return sorted(found) or ["absent"]
 
 
-def ground_truth(name):
+def manifest(name):
     entries = json.loads(real("manifest.json").read_bytes())["files"]
-    return next(entry["ground_truth"] for entry in entries if entry["name"] == name)
+    return next(entry for entry in entries if entry["name"] == name)
+
+
+def ground_truth(name):
+    return manifest(name)["ground_truth"]
 
 
 def top_boxes(data):

@@ -1,0 +1,166 @@
+import asyncio
+import os
+import signal
+
+import pytest
+
+from tests.support import boxes
+from tests.support.api import until, warnings_of
+from tests.support.judge import ffmpeg
+from tests.support.media import clip, real, split
+from tests.support.processes import fragline, spawn
+
+INIT, BODIES = split(clip(audio=False))
+
+
+class Card:
+    def __init__(self, api, folder):
+        self.api, self.root, self.state = api, folder / "card", folder / "state"
+        self.root.mkdir()
+        self.variables = {"FRAGLINE_HOST": api.url, "FRAGLINE_TOKEN": api.key}
+        self.variables["XDG_STATE_HOME"] = str(self.state)
+        self.processes = []
+
+    def write(self, name, data, written_s=None):
+        (path := self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        if written_s:
+            os.utime(path, (written_s, written_s))
+        return path
+
+    async def sync_once(self, *options):
+        return await fragline(
+            "sync", self.root, "--once", "--idle-s", 0, *options, env=self.variables
+        )
+
+    async def start(self, *options):
+        self.processes.append(await spawn("sync", self.root, *options, env=self.variables))
+        return self.processes[-1]
+
+    async def stored(self):
+        """Each file's bytes, oldest first."""
+        return [await self.api.content(file["id"]) for file in await self.files()]
+
+    async def files(self, **query):
+        return (await self.api.every("/files", **query))[::-1]
+
+    async def has(self, count, **wanted):
+        async def look():
+            files = await self.files()
+            return len(files) == count and wanted.items() <= files[-1].items() and files
+
+        return await until(look)
+
+
+@pytest.fixture
+async def card(api, tmp_path):
+    card = Card(api, tmp_path)
+    yield card
+    for process in card.processes:
+        if process.returncode is None:
+            process.kill()
+        assert b"Traceback" not in (await process.communicate())[1]
+
+
+async def test_each_recording_is_sent_once_in_order_as_it_is_and_gets_a_run(api, card):
+    pipeline = await api.new_pipeline({"a": {"type": "probe"}})
+    gopro = real("gopro-gps-timecode-tracks.mp4").read_bytes()
+    recordings = [clip(), gopro, clip(2, movflags="")]
+    for number, name in enumerate(["Z.MP4", "DCIM/100/Fahrt ü.mov", "a.mp4"]):
+        card.write(name, recordings[number], 1_772_373_780 + 60 * number)
+    for litter in ("._a.mp4", ".Trashes/b.mp4", "a.THM", "notes.txt"):
+        card.write(litter, clip(1))
+    card.write("next.mp4", b"")
+    options = ("--run", pipeline, "--stream", "van", "--label", "depot=north")
+    assert (await card.sync_once(*options)).status == 0
+
+    files = await card.files(stream="van", label="depot=north", status="ready")
+    assert [file["filename"] for file in files] == ["Z.MP4", "Fahrt ü.mov", "a.mp4"]
+    assert [file["previous_file_id"] for file in files[1:]] == [file["id"] for file in files[:-1]]
+    # The first has no time in it, so it is dated back from when it was last written.
+    assert files[0]["recorded_at"].startswith("2026-03-01T14:02:53.9")
+    assert files[1]["recorded_at"] < "2020"
+
+    (card.root / "a.mp4").rename(card.root / "DCIM" / "a.mp4")
+    os.utime(card.root / "Z.MP4", (1, 1))
+    assert (await card.sync_once(*options)).err == ""
+    assert (await card.sync_once(*options, "--state", card.state / "new.db")).status == 0
+    assert await card.stored() == recordings
+    assert len(await api.every("/pipeline-runs")) == 3
+    assert len(list(card.root.rglob("*.[mM]*"))) == 6
+
+
+async def test_it_follows_the_one_being_written_over_a_kill_and_a_loop(api, card):
+    path, process = card.write("0001.mp4", INIT + BODIES[0]), await card.start("--idle-s", 60)
+
+    async def grow_until_followed():
+        with path.open("ab") as file:
+            file.write(boxes.box(b"free"))
+        return await card.files()
+
+    await until(grow_until_followed)
+    with path.open("ab") as file:
+        file.write(BODIES[1])
+    await card.has(1, watermark_ms=2000)
+    process.send_signal(signal.SIGKILL)
+    await process.wait()
+    with path.open("ab") as file:
+        file.write(b"".join(BODIES[2:]))
+    first, _ = path.read_bytes(), await card.start("--idle-s", 1)
+    await card.has(1, status="ready")
+
+    card.write("0001.mp4", second := clip(cuts=(15,)))
+    await card.has(2, status="ready")
+    assert await card.stored() == [first, second]
+    assert "Another sync" in (await card.sync_once()).only_error
+
+
+async def test_one_that_was_written_over_halfway_keeps_what_came_and_is_sent_anew(api, card):
+    card.write("a.mp4", first := boxes.weighty(0, 20, 20_000))
+    process = await card.start("--idle-s", 0, "--limit-rate", "100k")
+
+    async def has_begun():
+        return [file for file in await card.files() if file["watermark_ms"]]
+
+    await until(has_begun)
+    process.kill()
+    await process.wait()
+    card.write("a.mp4", second := boxes.weighty(1, 20, 20_000))
+    assert (await card.sync_once()).status == 0
+    part, whole = await card.stored()
+    assert (first.startswith(part), len(part) < len(first), whole) == (True, True, second)
+    assert len(await card.files(status="ready")) == 2
+
+
+async def test_it_deletes_only_when_asked_and_only_what_is_ready_with_every_byte(api, card):
+    good, cut = card.write("1.mp4", clip(), 100), card.write("2.mp4", clip()[:-99], 200)
+    broken = card.write("3.mp4", clip(movflags="")[:9000], 300)
+    gone = card.write("4.mp4", clip(1), 400)
+    altered = card.write("5.mp4", large := boxes.weighty(0, 4, 1 << 20), 500)
+    done = await card.sync_once()
+    assert (done.status, "3.mp4" in done.err, len(list(card.root.iterdir()))) == (1, True, 5)
+    files = await card.files()
+    assert warnings_of(files[1]) == ["tail_dropped"]
+
+    await api.post(f"/files/{files[3]['id']}/delete")
+    card.write("5.mp4", large[:100_000] + b"!" + large[100_001:], 500)  # between two samples of it
+    newest = card.write("6.mp4", clip(2))
+    await card.sync_once("--delete")
+    assert [each.exists() for each in (good, cut)] == [False, False]
+    assert [each.exists() for each in (broken, gone, altered, newest)] == [True] * 4
+
+
+async def test_copies_that_lost_their_times_go_by_the_times_in_them(card, tmp_path):
+    (tmp_path / "a.mp4").write_bytes(clip(1))
+    for name, minute in (("a.mp4", 5), ("b.mp4", 3)):
+        dated = ("-metadata", f"creation_time=2026-03-01T14:0{minute}:00Z")
+        await asyncio.to_thread(
+            ffmpeg, "-i", tmp_path / "a.mp4", "-c", "copy", *dated, card.root / name
+        )
+    await card.sync_once()
+    assert [file["recorded_at"][11:16] for file in await card.files()] == ["14:03", "14:05"]
+
+
+async def test_a_folder_that_is_not_there_is_one_line(card):
+    card.root.rmdir()
+    assert "No such file" in (await card.sync_once()).only_error
