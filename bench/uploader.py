@@ -1,8 +1,8 @@
 """The uploader's rate on a slow link, and its memory on a large file.
 
-Rate: 600 MB of 1080p in 2 MB fragments, through a relay that adds 200 ms to each round trip and does
-not limit bandwidth. Peers: a plain loop that sends one fragment at a time, and the uploader itself with
-one request in flight. Medians of 3 rounds that alternate; the peers are timed on the first fifth.
+Rate: 600 MB of 1080p in 2 MB fragments, through a relay that adds 200 ms to each round trip and
+does not limit bandwidth. Peers, on a fifth as much: a plain loop that sends one fragment at a time,
+and the uploader itself with one request in flight. Medians of 3 rounds that alternate.
 Memory: the peak resident size of `fragline upload`, as the kernel counts it, on 4 GB and on 60 MB.
 """
 

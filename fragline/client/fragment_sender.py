@@ -42,7 +42,9 @@ class FragmentSender:
             while True:
                 await self._acknowledge(offset)
                 if not (taking or has_ended) and self._has_room():
-                    taking = asyncio.create_task(feed.take(self._link.pace.body_bytes))
+                    taking = asyncio.create_task(
+                        feed.take(self._link.pace.body_bytes(self._max_in_flight))
+                    )
                 if not flying and self._kept and not failure:  # it was only held, and then dropped
                     flying.add(asyncio.create_task(self._send(self._kept[0])))
                 if not flying and failure:  # what came before it has been delivered first

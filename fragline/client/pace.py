@@ -6,7 +6,7 @@ _AIM_S = 1.0
 _AIM_ROUND_TRIPS = 4
 _LEAST_BYTES = 16 << 10
 _FIRST_BYTES = 512 << 10
-_MOST_BYTES = 32 << 20
+_MOST_BYTES = 16 << 20
 _WORTH_SPLITTING_BYTES = 256 << 10  # each request is an object to store, and to pay for
 _LARGEST_BODY_BYTES = 4 << 20
 
@@ -16,11 +16,10 @@ class Pace:
         self.budget_bytes = min(_FIRST_BYTES, limit_bytes_per_s or _FIRST_BYTES)
         self._quickest_s = float("inf")  # about a round trip, as some requests are small
 
-    @property
-    def body_bytes(self) -> int:
-        """For one of several requests in flight."""
+    def body_bytes(self, max_in_flight: int) -> int:
         least_bytes = min(self.budget_bytes, _WORTH_SPLITTING_BYTES)
-        return min(max(self.budget_bytes // 4, least_bytes), _LARGEST_BODY_BYTES)
+        share_bytes = self.budget_bytes // min(max_in_flight, 4)
+        return min(max(share_bytes, least_bytes), _LARGEST_BODY_BYTES)
 
     def note(self, delivered_bytes: int, took_s: float) -> None:
         """A request took that long, and that much was answered meanwhile, its own body included."""

@@ -236,7 +236,7 @@ def _find_moov(reader: _Reader, name: str) -> Box | None:
         if header and header.type == "moov":
             data += _payload(reader, header, offset)
             if len(data) >= header.size:
-                return box_at(data, offset)
+                return box_at(memoryview(data), offset)  # a long file's tables are not copied
         if header is None or header.size == 0 or header.type in ("moov", "moof"):
             raise MediaError(f"{name} has no whole 'moov' box: it is unfinished, or cut short.")
         reader.skip(header.size - header.header_size)

@@ -57,7 +57,8 @@ class Box:
     offset: int  # of its header, in the body that holds it
     size: int
     header_size: int
-    payload: bytes = b""  # empty for top-level boxes other than `moov`, `moof` and `prft`
+    # Empty for top-level boxes other than `moov`, `moof` and `prft`. A view's children are views.
+    payload: bytes | memoryview = b""
 
     @property
     def payload_offset(self) -> int:
@@ -80,7 +81,7 @@ class Box:
         value: int = self.unpack(layout, at)[0]
         return value
 
-    def table(self, at: int, count: int, row_bytes: int) -> bytes:
+    def table(self, at: int, count: int, row_bytes: int) -> bytes | memoryview:
         """The bytes of `count` rows, checked against the box before anything is allocated."""
         room = len(self.payload) - at
         if count * row_bytes > room:
@@ -121,7 +122,7 @@ class Box:
                 child.check_nesting(depth + 1)
 
 
-def box_at(data: bytes, offset: int) -> Box:
+def box_at(data: bytes | memoryview, offset: int) -> Box:
     """The box that is all of `data`, which was cut from `offset` of a verified body."""
     header = read_header(data, 0, offset)
     if header is None:

@@ -77,7 +77,7 @@ def _entry(box: Box, kind: str, is_quicktime: bool) -> SampleEntry:
         message = f"Box {box.type!a} at offset {box.offset} is encrypted. Send media without DRM."
         raise Refusal("encrypted_media", message)
     if kind not in _CODECS:
-        return SampleEntry(box.type, ascii(box.type)[1:-1].strip(), box.payload)
+        return SampleEntry(box.type, ascii(box.type)[1:-1].strip(), bytes(box.payload))
     codec = _CODECS[kind].get(box.type)
     if codec is None:
         raise Refusal(
@@ -108,7 +108,7 @@ def _visual_entry(box: Box, codec: str) -> SampleEntry:
     return SampleEntry(
         box.type,
         _by_object_type(extensions.get("esds"), codec),
-        box.payload,
+        bytes(box.payload),
         width=width,
         height=height,
         pixel_aspect=Fraction(across, down) if across and down else None,
@@ -129,7 +129,7 @@ def _sound_entry(box: Box, codec: str, is_quicktime: bool) -> SampleEntry:
         sample_rate = round(exact_rate) if math.isfinite(exact_rate) else 0
         sample_rate, block = min(max(sample_rate, 0), 1 << 31), (block_frames, block_bytes)
     esds = extensions.get("esds")
-    payload = box.payload
+    payload = bytes(box.payload)
     if box.type == "mp4a" and version and esds:
         # Browsers read only the ISO form: no version fields, and `esds` outside `wave`.
         fields = (bytes(6), b"\0\1", bytes(8), min(channels, 255).to_bytes(2), b"\0\x10", bytes(4))

@@ -41,7 +41,7 @@ def fragmented_init(moov: Box, movie: Movie) -> bytes:
     copied = {track.id for track in tracks_to_copy(movie)}
     tracks = [track for track in movie.tracks.values() if track.id in copied]
     udta = moov.find("udta")
-    user_data = udta.payload if udta and udta.size <= _MAX_USER_DATA_BYTES else b""
+    user_data = bytes(udta.payload) if udta and udta.size <= _MAX_USER_DATA_BYTES else b""
     return init_segment(tracks, movie.timescale, movie.created_s, user_data)
 
 

@@ -144,7 +144,7 @@ async def test_a_limit_on_the_rate_holds_for_all_requests_together(client, small
 
 def test_what_is_in_flight_follows_the_link():
     pace = Pace(None)
-    for bytes_per_s, round_trip_s in ((100e6, 0.2), (20e3, 0.2), (1e6, 0.2)):
+    for bytes_per_s, round_trip_s in ((50e6, 0.2), (20e3, 0.2), (1e6, 0.2)):
         for _ in range(20):
             pace.note(pace.budget_bytes, round_trip_s + pace.budget_bytes / bytes_per_s)
         assert 0.25 <= pace.budget_bytes / bytes_per_s <= 1.25
