@@ -11,6 +11,9 @@ from api.call import Access, Route
 from api.replies import has_started, refusal_reply
 from api.request_body import put_off_continue, waits_to_continue
 from api.routes import (
+    batches,
+    callbacks,
+    endpoints,
     events,
     files,
     health,
@@ -18,9 +21,11 @@ from api.routes import (
     media,
     pipelines,
     results,
+    reviews,
     runs,
     tus,
     uploads,
+    webhooks,
     whole_files,
 )
 from api.services import SERVICES, Services
@@ -33,7 +38,22 @@ _CHALLENGE = web.RequestKey("challenge", str)
 
 ROUTES = [
     route
-    for module in (uploads, whole_files, tus, live, files, media, pipelines, runs, results, events)
+    for module in (
+        uploads,
+        whole_files,
+        tus,
+        live,
+        files,
+        media,
+        pipelines,
+        runs,
+        results,
+        events,
+        endpoints,
+        reviews,
+        batches,
+        webhooks,
+    )
     for route in module.routes
 ]
 
@@ -43,7 +63,7 @@ def create_app(services: Services) -> web.Application:
     options = {"auto_decompress": False, "read_bufsize": 1 << 18}
     app = web.Application(middlewares=[_refusing], handler_args=options)
     app[SERVICES] = services
-    app.router.add_routes([*health.routes, *tus.open_routes])
+    app.router.add_routes([*health.routes, *tus.open_routes, *callbacks.open_routes])
     app.router.add_routes(
         web.route(each.method, each.path, _handler(each, services), expect_handler=put_off_continue)
         for each in ROUTES
@@ -55,9 +75,7 @@ def _handler(
     route: Route, services: Services
 ) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
     async def handle(request: web.Request) -> web.StreamResponse:
-        if services.roles.isdisjoint(route.roles):
-            message = f"This process lacks the role '{route.roles[0]}', which serves this route."
-            raise Refusal("route_not_found", message)
+        services.check_role(route.roles)
         if route.access is Access.CAMERA:
             request[_CHALLENGE] = 'Basic realm="Fragline"'  # ffmpeg sends a password only if asked
         return await route.handler(await authorized(request, services, route.access))
@@ -103,5 +121,6 @@ def _as_refusal(error: Exception, request: web.Request) -> Refusal:
         case StoreUnavailableError():
             log.warning("A request is put off: %s", error)
             return Refusal("unavailable")
-    log.error("%s %r failed", request.method, request.path, exc_info=error)
+    route = request.match_info.route.resource  # a callback's own path is its secret
+    log.error("%s %s failed", request.method, route and route.canonical, exc_info=error)
     return Refusal("internal_error")

@@ -8,11 +8,10 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from api import tokens
 from api.call import Access, Call
 from api.services import Services
 from fragline.errors import Refusal
-from store import access
+from store import access, tokens
 from store.database import Record
 from store.keys import active_key, authenticate
 
@@ -38,7 +37,10 @@ async def _key_of(request: web.Request, services: Services, rule: Access) -> Rec
         grant = services.tokens.check(token, database.clock())
         if rule is not Access.MEDIA_TOKEN or grant.file_id != request.match_info["file_id"].lower():
             raise Refusal("forbidden")
-        key = await database.glance(active_key, grant.key_id)
+        if grant.key_id == tokens.NO_KEY:
+            key = await database.glance(access.stand_in_key, grant.file_id)
+        else:
+            key = await database.glance(active_key, grant.key_id)
     else:
         key = None
     if key is None:

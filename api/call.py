@@ -1,25 +1,29 @@
 """One authenticated request, and the table that routes are listed in."""
 
-import codecs
 import re
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import orjson
 from aiohttp import web
 
-from api.request_body import chunks_of
+from api.request_body import MAX_JSON_BYTES, chunks_of, read_json
 from api.services import Services
 from api.settings import Role
-from api.tokens import LIFETIME_MS, Grant
 from fragline.errors import Issue, Refusal
 from fragline.validation import UUID_PATTERN, ModelT, check, issue
+from ingest.intake import TICK_S
 from store.database import Database, Record
+from store.errors import StoreUnavailableError
+from store.keys import active_key
+from store.tokens import LIFETIME_MS, Grant
 
 API_PREFIX = "/api/v1"
-MAX_JSON_BYTES = 1 << 20
+KEY_CHECK_S = 2.0
+_MOST_ISSUES = 1000
 
 
 @dataclass(frozen=True)
@@ -66,25 +70,24 @@ class Call:
         given = {n: query.getall(n) if n in lists else text for n, text in query.items() if text}
         return valid(model, given)
 
-    async def json(self) -> Any:
-        body = bytearray()
-        _check_json_size(self.request.content_length or 0)
-        async for chunk in self.chunks():
-            body += chunk
-            _check_json_size(len(body))
-        try:
-            return orjson.loads(body.removeprefix(codecs.BOM_UTF8))
-        except orjson.JSONDecodeError as error:
-            place = f"line {error.lineno}, column {error.colno}"
-            raise Refusal(
-                "invalid_json", f"The body is not JSON: {error.msg} at {place}."
-            ) from None
+    async def body(
+        self, model: type[ModelT], context: object = None, limit_bytes: int = MAX_JSON_BYTES
+    ) -> ModelT:
+        return valid(model, await read_json(self.request, limit_bytes), context)
 
-    async def body(self, model: type[ModelT]) -> ModelT:
-        return valid(model, await self.json())
+    def chunks(self) -> AsyncIterator[bytes]:
+        return chunks_of(self.request)
 
-    def chunks(self, tick_s: float | None = None) -> AsyncIterator[bytes]:
-        return chunks_of(self.request, tick_s)
+    async def long_body(self) -> AsyncIterator[bytes]:
+        """It may never end, so a revoked key ends it. Each short silence gives an empty chunk."""
+        checked_s = time.monotonic()
+        async for chunk in chunks_of(self.request, TICK_S):
+            if time.monotonic() - checked_s >= KEY_CHECK_S:
+                checked_s = time.monotonic()
+                with suppress(StoreUnavailableError):
+                    if await self.database.glance(active_key, self.key.id) is None:
+                        raise Refusal("unauthorized", "The key was revoked.")
+            yield chunk
 
     def idempotency_key(self) -> str | None:
         key = self.request.headers.get("Idempotency-Key")
@@ -98,17 +101,14 @@ class Call:
         return self.services.tokens.make(grant), grant
 
 
-def valid(model: type[ModelT], raw: object) -> ModelT:
+def valid(model: type[ModelT], raw: object, context: object = None) -> ModelT:
     issues: list[Issue] = []
-    parsed = check(model, raw, (), issues)
+    parsed = check(model, raw, (), issues, context)
     if parsed is None:
-        raise Refusal("invalid_request", issues=issues)
+        first = f"{issues[0]['path'][:200] or 'The body'}: {issues[0]['message']}"
+        message = f"The request is not valid; see 'issues'. {first}"
+        raise Refusal("invalid_request", message, issues[:_MOST_ISSUES])
     return parsed
-
-
-def _check_json_size(byte_count: int) -> None:
-    if byte_count > MAX_JSON_BYTES:
-        raise Refusal("too_large", f"A JSON body has at most {MAX_JSON_BYTES >> 20} MiB.")
 
 
 Handler = Callable[[Call], Awaitable[web.StreamResponse]]

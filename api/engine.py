@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 from collections.abc import AsyncIterator, Collection, Coroutine
 from contextlib import asynccontextmanager
 from functools import partial
@@ -12,25 +13,31 @@ from yarl import URL
 
 from api.app import create_app
 from api.backends import secret_key
+from api.call import API_PREFIX
 from api.services import Services
 from api.settings import Role, Settings
-from api.tokens import MediaTokens
 from ingest.body import Spool
 from ingest.idle import seal_for_ever
 from ingest.receiver import Receiver
 from scheduler.service import Scheduler
+from stepruntime.caller import Caller
 from stepruntime.converter import Converter
+from stepruntime.deliverer import Deliverer
+from stepruntime.outgoing import outgoing
 from stepruntime.worker import GRACE_S, Worker
-from store.errors import SetupError
-from store.loops import keep_running
+from store.errors import SetupError, StoreUnavailableError
+from store.installation import API_ADDRESS, note_api_address, recall
+from store.loops import keep_running, run_until_one_ends
 from store.store import Store
 from store.sweep import sweep_daily
 from windower import service as windower
 
 
 def make_services(store: Store, settings: Settings, roles: Collection[Role]) -> Services:
-    tokens, spool = MediaTokens(secret_key(settings)), Spool(settings.data)
-    return Services(store, spool, Receiver(store, spool), tokens, settings, frozenset(roles))
+    spool = Spool(settings.data)
+    return Services(
+        store, spool, Receiver(store, spool), secret_key(settings), settings, frozenset(roles)
+    )
 
 
 def _loops(services: Services) -> list[Coroutine[Any, Any, None]]:
@@ -50,7 +57,27 @@ def _loops(services: Services) -> list[Coroutine[Any, Any, None]]:
     if Role.WORKER in services.roles:
         loops.append(Worker(store, settings.workers, settings.lease_ms).run())
         loops.append(Converter(store, settings.data, settings.workers, settings.lease_ms).run())
+        loops.append(_call_out(services))
     return loops
+
+
+async def _call_out(services: Services) -> None:
+    database, settings = services.store.database, services.settings
+    async with outgoing(settings.allow_private_endpoints) as out:
+        api_url, lease_ms = partial(_api_url, services), settings.lease_ms
+        caller = Caller(database, out, services.secret_key, api_url, settings.max_calls, lease_ms)
+        deliverer = Deliverer(database, out, services.vault, settings.retry_base_ms, lease_ms)
+        await run_until_one_ends(caller.run(), deliverer.run())
+
+
+async def _api_url(services: Services) -> str:
+    """For the URLs in an endpoint's request. A worker's own address serves none of them."""
+    own_url = next(iter(services.own_urls), None) if Role.API in services.roles else None
+    url = services.settings.public_url or own_url
+    url = url or await services.store.database.glance(recall, API_ADDRESS)
+    if url is None:
+        raise StoreUnavailableError("No process has the role 'api' yet. Set FRAGLINE_PUBLIC_URL.")
+    return url + API_PREFIX
 
 
 @asynccontextmanager
@@ -79,8 +106,14 @@ async def listening(services: Services, host: str, port: int) -> AsyncIterator[s
             cause = os.strerror(number) if number > 0 else "no such address"
             message = f"Cannot listen on {host}:{port}: {cause}. Check --host and --port."
             raise SetupError(message) from error
+        url = URL.build(scheme="http", host=host, port=runner.addresses[0][1])
+        is_any = host in ("0.0.0.0", "::")
+        services.own_urls.append(str(url.with_host(socket.gethostname()) if is_any else url))
         try:
-            yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
+            if Role.API in services.roles:
+                address = services.settings.public_url or services.own_urls[0]
+                await services.store.database.write(note_api_address, address)
+            yield str(url)
         finally:
             await site.stop()
             await services.traffic.drain(GRACE_S)

@@ -27,8 +27,9 @@ def created_reply(body: object, is_new: bool = True) -> web.Response:
 
 def refusal_reply(refusal: Refusal) -> web.Response:
     body = {"error": refusal.code, "message": refusal.message}
+    lists = {"issues": refusal.issues, "file_ids": refusal.file_ids}
     response = json_reply(
-        body | {"issues": refusal.issues} if refusal.issues else body, refusal.status
+        body | {name: each for name, each in lists.items() if each}, refusal.status
     )
     if refusal.status == 503:
         response.headers["Retry-After"] = "1"

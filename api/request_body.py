@@ -1,13 +1,17 @@
 """Reads a request's body to its last byte, from a sender that may be slow, or already gone."""
 
 import asyncio
+import codecs
 from collections.abc import AsyncIterator
+from typing import Any
 
+import orjson
 from aiohttp import HttpVersion11, StreamReader, web
 from aiohttp.http import HttpProcessingError
 
 from fragline.errors import Refusal
 
+MAX_JSON_BYTES = 1 << 20
 # A sender must bring this many bytes in each such wait, or it could hold its place for ever.
 BODY_IDLE_S = 120.0
 LEAST_BYTES = 1024
@@ -58,3 +62,21 @@ def _left_behind(content: StreamReader) -> bytes:
     ffmpeg always closes first, without reading the answer.
     """
     return content._read_nowait(-1)
+
+
+async def read_json(
+    request: web.Request, limit_bytes: int = MAX_JSON_BYTES, if_empty: bytes = b""
+) -> Any:
+    too_large = Refusal("too_large", f"This JSON body has at most {limit_bytes >> 20} MiB.")
+    if (request.content_length or 0) > limit_bytes:
+        raise too_large
+    body = bytearray()
+    async for chunk in chunks_of(request):
+        body += chunk
+        if len(body) > limit_bytes:
+            raise too_large
+    try:
+        return orjson.loads(body.removeprefix(codecs.BOM_UTF8) or if_empty)
+    except orjson.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise Refusal("invalid_json", f"The body is not JSON: {error.msg} at {place}.") from None

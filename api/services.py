@@ -1,17 +1,20 @@
 """What request handlers work with."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from aiohttp import web
 
 from api.settings import Role, Settings
-from api.tokens import MediaTokens
+from fragline.errors import Refusal
 from ingest.body import Spool
 from ingest.receiver import Receiver
 from store.store import Store
+from store.tokens import CallbackTokens, MediaTokens
+from store.vault import Vault
 
 
 class Traffic:
@@ -45,10 +48,28 @@ class Services:
     store: Store
     spool: Spool
     receiver: Receiver
-    tokens: MediaTokens
+    secret_key: bytes = field(repr=False)
     settings: Settings
     roles: frozenset[Role]
     traffic: Traffic = field(default_factory=Traffic)
+    own_urls: list[str] = field(default_factory=list)  # where this process listens, once it does
+
+    @cached_property
+    def tokens(self) -> MediaTokens:
+        return MediaTokens(self.secret_key)
+
+    @cached_property
+    def callback_tokens(self) -> CallbackTokens:
+        return CallbackTokens(self.secret_key)
+
+    @cached_property
+    def vault(self) -> Vault:
+        return Vault(self.secret_key)
+
+    def check_role(self, serving: Sequence[Role]) -> None:
+        if self.roles.isdisjoint(serving):
+            message = f"This process lacks the role '{serving[0]}', which serves this route."
+            raise Refusal("route_not_found", message)
 
 
 SERVICES = web.AppKey("services", Services)

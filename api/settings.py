@@ -78,6 +78,7 @@ class Settings(BaseSettings):
     idle_upload_ms: int = Field(default=7 * 86_400_000, ge=1000, le=3650 * 86_400_000)
     reconnect_ms: int = Field(default=600_000, ge=100, le=7 * 86_400_000)
     workers: int = Field(default_factory=_core_count, ge=1, le=1024)
+    max_calls: int = Field(default=256, ge=1, le=65_536)
     allow_private_endpoints: bool = False
     log_level: Annotated[Literal["debug", "info", "warning"], BeforeValidator(str.lower)] = "info"
 

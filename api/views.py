@@ -5,21 +5,18 @@ from store.access import owns
 from store.content import content_bytes
 from store.database import Record
 from store.files import shown_status
-from store.history import iso_time
 from store.live import State, is_connected
+from store.reviews import decision_of
 from store.runs import RunRecord
+from store.times import iso_time, iso_time_or_none
 from store.wall_clock import WallClock
-
-
-def time(time_ms: int | None) -> str | None:
-    return None if time_ms is None else iso_time(time_ms)
 
 
 def pipeline(row: Record) -> resources.Pipeline:
     return {
         "id": row.id,
         "name": row.name,
-        "archived_at": time(row.archived_at_ms),
+        "archived_at": iso_time_or_none(row.archived_at_ms),
         "created_at": iso_time(row.created_at_ms),
         "latest_version": {
             "version": row.latest_version,
@@ -47,13 +44,13 @@ def run(record: RunRecord) -> resources.PipelineRun:
         "pipeline_id": row.pipeline_id,
         "pipeline_version": row.pipeline_version,
         "file_id": row.file_id,
-        "batch_id": None,
+        "batch_id": row.batch_id,
         "external_id": row.external_id,
         "error": row.error,
-        "cancel_requested_at": time(row.cancel_requested_at_ms),
+        "cancel_requested_at": iso_time_or_none(row.cancel_requested_at_ms),
         "created_at": iso_time(row.created_at_ms),
-        "started_at": time(row.started_at_ms),
-        "completed_at": time(row.completed_at_ms),
+        "started_at": iso_time_or_none(row.started_at_ms),
+        "completed_at": iso_time_or_none(row.completed_at_ms),
         "steps": [_step(each) for each in record.steps],
     }
 
@@ -68,10 +65,10 @@ def _step(row: Record) -> resources.RunStep:
         "attempt": row.attempt,
         "watermark_ms": row.watermark_ms,
         "error": row.error,
-        "ready_at": time(row.ready_at_ms),
-        "started_at": time(row.started_at_ms),
-        "completed_at": time(row.completed_at_ms),
-        "deadline_at": None,
+        "ready_at": iso_time_or_none(row.ready_at_ms),
+        "started_at": iso_time_or_none(row.started_at_ms),
+        "completed_at": iso_time_or_none(row.completed_at_ms),
+        "deadline_at": iso_time_or_none(row.deadline_at_ms),
     }
 
 
@@ -93,7 +90,7 @@ def file(row: Record) -> resources.File:
         "upload_method": row.upload_method or "fragments",
         "stream": row.stream,
         "labels": row.labels or {},
-        "recorded_at": time(row.recorded_at_ms),
+        "recorded_at": iso_time_or_none(row.recorded_at_ms),
         "previous_file_id": row.previous_file_id,
         "clock": [{"media_ms": media_ms, "at": iso_time(at_ms)} for media_ms, at_ms in anchors],
     }
@@ -124,4 +121,56 @@ def namespace(step: Record) -> resources.FileNamespace:
         "step_key": step.key,
         "type": step.type,
         "status": step.status,
+    }
+
+
+def endpoint(row: Record) -> resources.PipelineEndpoint:
+    return {
+        "id": row.id,
+        "url": row.url,
+        "header_names": row.header_names,
+        "timeout_ms": row.timeout_ms,
+        "callback_timeout_ms": row.callback_timeout_ms,
+        "max_concurrency": row.max_concurrency,
+        "archived_at": iso_time_or_none(row.archived_at_ms),
+        "created_at": iso_time(row.created_at_ms),
+    }
+
+
+def review(row: Record) -> resources.PipelineReview:
+    return {
+        "id": row.id,
+        "run_id": row.run_id,
+        "file_id": row.file_id,
+        "step_key": row.step_key,
+        "status": row.status,
+        "instructions": row.instructions,
+        "input_namespaces": row.input_namespaces,
+        "decision": decision_of(row),
+        "decided_by": row.decided_by,
+        "decided_at": iso_time_or_none(row.decided_at_ms),
+        "reason": row.reason,
+        "reviewed_kinds": row.kinds or [],
+        "expires_at": iso_time(row.expires_at_ms),
+        "created_at": iso_time(row.created_at_ms),
+    }
+
+
+def webhook(row: Record) -> resources.Webhook:
+    created_at = iso_time(row.created_at_ms)
+    return {"id": row.id, "url": row.url, "topics": row.topics, "created_at": created_at}
+
+
+def delivery(row: Record) -> resources.WebhookDelivery:
+    return {
+        "id": row.id,
+        "topic": row.topic,
+        "file_id": row.file_id,
+        "status": row.status,
+        "attempt": row.attempt,
+        "response_status": row.response_status,
+        "error": row.error,
+        "created_at": iso_time(row.created_at_ms),
+        "attempted_at": iso_time_or_none(row.attempted_at_ms),
+        "next_attempt_at": iso_time_or_none(row.due_ms),
     }

@@ -4,11 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from fragline.errors import (
+    EndpointError,
     FraglineError,
     MediaError,
     PipelineApiError,
     Refusal,
     ServerUnreachableError,
+    SignatureError,
 )
 
 if TYPE_CHECKING:
@@ -18,21 +20,34 @@ if TYPE_CHECKING:
     from fragline.client.upload import UploadResult
     from fragline.definitions import parse_definition
     from fragline.definitions.file import read_definition
+    from fragline.endpoint.callback import post_callback, post_callback_async
+    from fragline.endpoint.service import Picture, Work, endpoint_app, serve_endpoint
     from fragline.resources import is_pipeline_run_terminal
+    from fragline.signatures import verify_endpoint_request, verify_webhook
 
 __all__ = [
     "AsyncClient",
     "Client",
+    "EndpointError",
     "FraglineError",
     "MediaError",
+    "Picture",
     "PipelineApiError",
     "Refusal",
     "ServerUnreachableError",
+    "SignatureError",
     "UploadProgress",
     "UploadResult",
+    "Work",
+    "endpoint_app",
     "is_pipeline_run_terminal",
     "parse_definition",
+    "post_callback",
+    "post_callback_async",
     "read_definition",
+    "serve_endpoint",
+    "verify_endpoint_request",
+    "verify_webhook",
 ]
 
 # Loaded when first used: every decoder process imports this package, and needs no HTTP client.
@@ -44,6 +59,14 @@ _MODULES = {
     "is_pipeline_run_terminal": "resources",
     "parse_definition": "definitions",
     "read_definition": "definitions.file",
+    "Picture": "endpoint.service",
+    "Work": "endpoint.service",
+    "endpoint_app": "endpoint.service",
+    "serve_endpoint": "endpoint.service",
+    "post_callback": "endpoint.callback",
+    "post_callback_async": "endpoint.callback",
+    "verify_endpoint_request": "signatures",
+    "verify_webhook": "signatures",
 }
 
 if not TYPE_CHECKING:

@@ -35,6 +35,8 @@ ERRORS: dict[str, tuple[int, str]] = {
     "invalid_json": (400, "The body is not JSON."),
     "unauthorized": (401, "Send a valid key as 'Authorization: Bearer KEY'."),
     "forbidden": (403, "A media token only reads the media of its own file. Use a key."),
+    "batch_not_found": (404, "No batch has this id."),
+    "endpoint_not_found": (404, "No endpoint has this id."),
     "file_not_found": (404, "No file has this id."),
     "frame_not_found": (404, "That step has no frame at this time. List the run's frames."),
     "key_not_found": (404, "No key has this id."),
@@ -42,11 +44,13 @@ ERRORS: dict[str, tuple[int, str]] = {
     "namespace_not_found": (404, "No step writes this namespace."),
     "pipeline_not_found": (404, "No pipeline has this id."),
     "pipeline_version_not_found": (404, "The pipeline has no such version."),
+    "review_not_found": (404, "No review has this id."),
     "route_not_found": (404, "No such route. The API is under /api/v1."),
     "run_not_found": (404, "No run has this id."),
     "step_not_found": (404, "The run has no step with this key."),
     "stream_not_found": (404, "Nothing has been pushed to this stream."),
     "track_not_found": (404, "The file has no track with this id."),
+    "webhook_not_found": (404, "No webhook has this id."),
     "method_not_allowed": (405, "This route does not take this method."),
     "request_timeout": (408, "The body stopped arriving. Send it again."),
     "file_deleted": (409, "The file was deleted."),
@@ -60,10 +64,15 @@ ERRORS: dict[str, tuple[int, str]] = {
     "offset_mismatch": (409, "Ask how many bytes the file has, and go on from there."),
     "pipeline_archived": (409, "The pipeline is archived. Create a new one."),
     "pipeline_name_taken": (409, "A pipeline has this name. Add a version to it, or archive it."),
+    "review_conflict": (409, "The review was already decided, with another result."),
+    "review_expired": (409, "The review has expired."),
+    "review_not_pending": (409, "The review was cancelled with its run."),
     "run_not_cancellable": (409, "The run has already finished."),
     "run_not_retryable": (409, "Only a failed or cancelled run can be retried."),
+    "step_not_waiting": (409, "This attempt is over. Stop working on it."),
     "stream_taken_over": (409, "A newer connection has taken this stream over."),
     "too_far_ahead": (409, "Send the earlier fragments first."),
+    "too_many_webhooks": (409, "Delete a webhook first."),
     "upload_method_conflict": (409, "The file is being uploaded in another way."),
     "upload_gone": (410, "The upload was ended or deleted before it was complete."),
     "tus_version_unsupported": (412, "Send 'Tus-Resumable: 1.0.0'."),
@@ -96,12 +105,19 @@ class FraglineError(Exception):
 class Refusal(FraglineError):
     """Input that breaks a rule. Nothing was changed."""
 
-    def __init__(self, code: str, message: str = "", issues: Sequence[Issue] = ()) -> None:
+    def __init__(
+        self,
+        code: str,
+        message: str = "",
+        issues: Sequence[Issue] = (),
+        file_ids: Sequence[str] = (),
+    ) -> None:
         self.code = code
+        self.file_ids = list(file_ids)
         self.status, default_message = ERRORS[code]
         self.message = message or default_message
         self.issues = list(issues)
-        super().__init__(code, self.message, self.issues)
+        super().__init__(code, self.message, self.issues, self.file_ids)
 
     def __str__(self) -> str:
         return self.message
@@ -146,3 +162,16 @@ class MediaError(FraglineError):
         error = cls(f"{name}: {cause} ({code})")
         error.code, error.cause = code, cause
         return error
+
+
+class SignatureError(FraglineError):
+    """A request's signature is missing, stale or wrong."""
+
+
+class EndpointError(FraglineError):
+    """Raise it in a function that `serve_endpoint` serves, to fail the attempt with this reason."""
+
+    def __init__(self, message: str, code: str | None = None, retryable: bool = False) -> None:
+        self.code = code
+        self.retryable = retryable
+        super().__init__(message)

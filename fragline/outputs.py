@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
 from fragline.errors import Issue, Refusal
-from fragline.validation import MAX_SAFE_INTEGER, Integer, Share, StrictModel, check, issue
+from fragline.validation import MAX_SAFE_INTEGER, Integer, Path, Share, StrictModel, check, issue
 
 MAX_OUTPUT_BYTES = 1 << 20
 MAX_ANNOTATIONS = 10_000
@@ -77,7 +77,7 @@ def validate_output(raw: object, window: Span | None = None) -> Output:
             message = f"Metadata nests at most {MAX_METADATA_DEPTH} levels."
             issues.append(issue(("metadata",), "too_deep", message))
         for index, annotation in enumerate(parsed.annotations):
-            issues.extend(_timing_issues(annotation, index, window))
+            issues.extend(timing_issues(annotation, ("annotations", index), window))
     if parsed is None or issues:
         raise Refusal("invalid_output", issues=issues)
     output = Output(
@@ -97,8 +97,7 @@ def _is_deeper(value: object, levels: int) -> bool:
     return levels == 0 or any(_is_deeper(child, levels - 1) for child in children)
 
 
-def _timing_issues(annotation: Annotation, index: int, window: Span | None) -> Iterator[Issue]:
-    path = ("annotations", index)
+def timing_issues(annotation: Annotation, path: Path, window: Span | None) -> Iterator[Issue]:
     if annotation.end_ms < annotation.start_ms:
         yield issue((*path, "end_ms"), "out_of_range", "end_ms may not be before start_ms.")
     if window and not (window[0] <= annotation.start_ms and annotation.end_ms <= window[1]):

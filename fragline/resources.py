@@ -11,6 +11,8 @@ FileStatus = Literal[
 ]
 UploadMethod = Literal["fragments", "tus", "whole", "live"]
 RunStatus = Literal["pending", "running", "succeeded", "failed", "filtered", "cancelled"]
+ReviewStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
+DeliveryStatus = Literal["pending", "delivered", "failed"]
 StepStatus = Literal[
     "pending",
     "ready",
@@ -131,6 +133,9 @@ class RunEvent(TypedDict):
     watermark_ms: NotRequired[int]
     window: NotRequired[Window | None]
     delay_ms: NotRequired[int]
+    review_id: NotRequired[str]
+    decision: NotRequired[str]
+    decided_by: NotRequired[str | None]
 
 
 class FileTrack(TypedDict):
@@ -228,6 +233,134 @@ class FragmentReceipt(TypedDict):
 class UrlToken(TypedDict):
     token: str
     expires_at: str
+
+
+class PipelineEndpoint(TypedDict):
+    id: str
+    url: str
+    header_names: list[str]
+    timeout_ms: int
+    callback_timeout_ms: int
+    max_concurrency: int
+    archived_at: str | None
+    created_at: str
+    signing_secret: NotRequired[str]  # only when it is created
+
+
+class PipelineReview(TypedDict):
+    id: str
+    run_id: str
+    file_id: str
+    step_key: str
+    status: ReviewStatus
+    instructions: str | None
+    input_namespaces: list[str]
+    decision: str | None
+    decided_by: str | None
+    decided_at: str | None
+    reason: str | None
+    reviewed_kinds: list[str]
+    expires_at: str
+    created_at: str
+
+
+class PipelineBatch(TypedDict):
+    id: str
+    status: Literal["running", "completed"]
+    pipeline_id: str
+    pipeline_version: int
+    max_in_flight: int
+    run_count: int
+    pending_count: int
+    running_count: int
+    succeeded_count: int
+    failed_count: int
+    filtered_count: int
+    cancelled_count: int
+    created_at: str
+    cancel_requested_at: str | None
+    completed_at: str | None
+
+
+class Webhook(TypedDict):
+    id: str
+    url: str
+    topics: list[str]
+    created_at: str
+    signing_secret: NotRequired[str]  # only when it is created
+
+
+class WebhookDelivery(TypedDict):
+    id: str
+    topic: str
+    file_id: str | None
+    status: DeliveryStatus
+    attempt: int
+    response_status: int | None
+    error: str | None
+    created_at: str
+    attempted_at: str | None
+    next_attempt_at: str | None
+
+
+class WebhookEvent(TypedDict):
+    topic: str
+    data: dict[str, Any]
+
+
+class DatedWindow(Window):
+    started_at: str | None
+
+
+class RequestFile(TypedDict):
+    id: str
+    filename: str
+    status: Literal["receiving", "ready"]
+    duration_ms: int | None
+    tracks: list[FileTrack]
+    stream: str | None
+    labels: dict[str, str]
+    recorded_at: str | None
+
+
+class RequestFrame(TypedDict):
+    t_ms: int
+    url: str
+
+
+class RequestMedia(TypedDict):
+    expires_at: str
+    source_url: str
+    index_url: str
+    audio_url: str | None
+    clip_url: str
+    frames: list[RequestFrame]
+    frames_truncated: bool
+
+
+class RequestCallback(TypedDict):
+    url: str
+    expires_at: str
+    timeout_ms: int
+
+
+class EndpointRequest(TypedDict):
+    pipeline_id: str
+    pipeline_version: int
+    pipeline_run_id: str
+    step_run_id: str
+    step_key: str
+    namespace: str
+    attempt: int
+    idempotency_key: str
+    external_id: str | None
+    deadline_at: str
+    timeout_ms: int
+    file: RequestFile
+    window: DatedWindow | None
+    media: RequestMedia
+    metadata: dict[str, Output]
+    callback: RequestCallback
 
 
 def is_pipeline_run_terminal(run: PipelineRun) -> bool:

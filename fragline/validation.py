@@ -26,6 +26,8 @@ _CODES: dict[str, IssueCode] = {
     "string_too_long": "out_of_range",
     "string_too_short": "out_of_range",
     "out_of_range": "out_of_range",
+    "not_allowed": "not_allowed",
+    "duplicate": "duplicate",
     "int_parsing": "invalid_type",
 }
 # Pydantic's own wording speaks of Python's types.
@@ -66,13 +68,16 @@ def issue(path: Path, code: IssueCode, message: str) -> Issue:
 def _issue_of(error: ErrorDetails, path: Path) -> Issue:
     kind = error["type"]
     code = _CODES.get(kind) or ("invalid_type" if kind.endswith("_type") else "invalid_value")
-    return issue((*path, *error["loc"]), code, _MESSAGES.get(kind, error["msg"]) + ".")
+    place = (part for part in error["loc"] if part != "[key]")  # a bad key is at its own path
+    return issue((*path, *place), code, _MESSAGES.get(kind, error["msg"]) + ".")
 
 
-def check(model: type[ModelT], raw: Any, path: Path, issues: list[Issue]) -> ModelT | None:
+def check(
+    model: type[ModelT], raw: Any, path: Path, issues: list[Issue], context: object = None
+) -> ModelT | None:
     """Return `raw` as a `model`, or add all that is wrong with it to `issues`."""
     try:
-        return model.model_validate(raw)
+        return model.model_validate(raw, context=context)
     except ValidationError as error:
         issues.extend(_issue_of(found, path) for found in error.errors(include_url=False))
         return None

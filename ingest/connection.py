@@ -79,7 +79,9 @@ class Connection:
                 return
             waited_s, byte_count = waited_s + time.monotonic() - started_s, byte_count + len(last)
             yield last
-        raise Refusal("unavailable" if is_stopping() else "stream_taken_over")
+        if is_stopping():
+            raise Refusal("unavailable", "The server was being stopped. Connect again.")
+        raise Refusal("stream_taken_over")
 
     async def _is_wanted(self) -> bool:
         stream = self.state.stream

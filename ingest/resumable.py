@@ -13,6 +13,7 @@ from ingest.intake import Intake, is_flaw, until_broken, verify_piece
 from store import byte_streams, content, uploads
 from store.database import Record, Transaction
 from store.errors import BlobMissingError, StoreUnavailableError
+from store.files import load_file
 from store.store import Store
 from store.uploads import StoredBody
 
@@ -48,6 +49,10 @@ class ResumableIntake(Intake):
         if self._total_bytes != self._file.total_bytes:
             await self._commit(lambda tx, file: None)
         return self._file
+
+    async def unstored(self) -> tuple[int, bytes]:
+        """What it has taken and not stored, and where that starts."""
+        return self._pending.saved_until, await self._pending.read(self._pending.unsaved)
 
     async def _compare(self, stored: Record, offset: int, data: bytes) -> None:
         if not data:
@@ -122,3 +127,26 @@ class ResumableIntake(Intake):
             raise
         self._pending.forget(self._file.received_bytes)
         await self._discard(unused)
+
+
+async def receive_repeatable(
+    store: Store, spool: Spool, file: Record, offset: int, chunks: AsyncIterator[bytes]
+) -> Record:
+    """If a copy of the same chunk gets ahead of this one, it goes on by comparing."""
+    while True:
+        with ResumableIntake(store, spool, file, file.total_bytes) as intake:
+            try:
+                return await intake.receive(offset, chunks)
+            except Refusal as refusal:
+                offset, head = await intake.unstored()
+                file = await store.database.glance(load_file, file.id)
+                is_race = refusal.code in ("offset_mismatch", "file_sealed")
+                if not is_race or not head or file.received_bytes <= offset:
+                    raise
+        chunks = _after(head, chunks)
+
+
+async def _after(head: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    yield head
+    async for chunk in rest:
+        yield chunk

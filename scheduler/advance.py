@@ -12,12 +12,16 @@ from scheduler import rules
 from scheduler.filters import passes
 from scheduler.late import check_late_media
 from scheduler.queue import TaskQueue
+from scheduler.reviews import open_review
 from scheduler.rules import Need, TaskState, Verdict
 from scheduler.settle import settle
 from scheduler.state import RunState, StepState
 from store.database import Record, Transaction
+from store.endpoints import archived_error, which_are_active
+from store.files import lock_file
 from store.results import states_in
-from store.tables import tasks, window_shapes, windows
+from store.runs import load_run, register_shapes
+from store.tables import boundaries, runs, tasks, window_shapes, windows
 
 WINDOWS_PER_TRANSACTION = 500
 MAX_OPEN_WINDOWS = 2000  # of one step
@@ -40,6 +44,21 @@ _PENDING_IN = (
     .where(tasks.c.end_ms > bindparam("from_ms"), tasks.c.start_ms < bindparam("until_ms"))
     .order_by(tasks.c.core_start_ms)
 )
+_UNDER_WAY = (
+    select(
+        tasks.c.status,
+        func.max(tasks.c.attempt).label("attempt"),
+        func.min(tasks.c.due_ms).label("due_ms"),
+    )
+    .where(_OF_STEP, tasks.c.status.in_(("ready", "running", "waiting_external")))
+    .group_by(tasks.c.status)
+)
+_UNSTARTED_IN_BATCH = select(runs.c.id).where(
+    runs.c.id == bindparam("run_id"), runs.c.status == "pending", runs.c.batch_id.is_not(None)
+)
+_LAST_BOUNDARY_MS = select(func.max(boundaries.c.time_ms)).where(
+    boundaries.c.file_id == bindparam("file_id"), boundaries.c.time_ms <= bindparam("by_ms")
+)
 _STATUSES = select(tasks.c.status).where(_OF_STEP).distinct()
 _FIRST_ERROR = (
     select(tasks.c.error)
@@ -60,12 +79,14 @@ class Place(NamedTuple):
 
 def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
     """Says whether there is more to do at once, in another transaction."""
+    if tx.first(_UNSTARTED_IN_BATCH, run_id=run_id):
+        lock_file(tx, load_run(tx, run_id).file_id)  # for its shapes, and before the run's lock
     state = RunState(tx, run_id)
-    if not state.is_open:
+    if not state.is_open or state.run.is_held:
         return False
     if state.status == "pending":
-        state.start()
-    if state.file.status == "failed":
+        _start(state)
+    if state.is_open and state.file.status == "failed":
         state.fail("file_failed", f"The file failed: {state.file.error['message']}")
     progress = _Progress(state)
     if state.is_open:
@@ -79,8 +100,39 @@ def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
     if state.is_open and (ending := rules.run_ending(state.definition.steps, statuses)):
         state.end(ending)
     progress.queue.save()
+    for step in state.steps.values():
+        if step.is_open and step.spec.type == "endpoint" and step.now.status != "pending":
+            _show_waiting(state, step)
     state.save()
     return state.is_open and progress.room == 0
+
+
+def _start(state: RunState) -> None:
+    if state.file.status == "deleted":  # just as its batch was being made
+        state.cancel()
+        return
+    state.start()
+    if state.run.batch_id:
+        register_shapes(state.tx, state.file, state.definition)
+    named = {
+        s.spec.options["endpoint_id"]: s for s in state.steps.values() if s.spec.type == "endpoint"
+    }
+    for endpoint_id, is_active in which_are_active(state.tx, state.run.org_id, named).items():
+        if not is_active and state.is_open and named[endpoint_id].is_open:
+            state.fail(**archived_error(endpoint_id), step=named[endpoint_id])
+
+
+def _show_waiting(state: RunState, step: StepState) -> None:
+    """An endpoint step waits when callbacks are all that it has under way."""
+    under_way = {row.status: row for row in state.tx.all(_UNDER_WAY, step_id=step.id)}
+    if waiting := under_way.get("waiting_external"):
+        state.start_step(step, waiting.attempt)
+    if waiting and len(under_way) == 1:
+        state.wait_step(step, "waiting_external", waiting.due_ms)
+        return
+    step.now.deadline_at_ms = waiting.due_ms if waiting else None
+    if step.now.status == "waiting_external":
+        step.now.status = "running"
 
 
 class _Progress:
@@ -126,25 +178,45 @@ class _Progress:
             self._end(step, statuses)
 
     def _advance_windows(self, step: StepState, shape: WindowShape, needs: list[StepState]) -> None:
-        if freed := [span for need in needs for span in need.finished_spans]:
+        freed = [(a - need.spec.reach_ms, b) for need in needs for a, b in need.finished_spans]
+        if freed:
             span = {"from_ms": min(freed)[0], "until_ms": max(end_ms for _, end_ms in freed)}
             rows = self._tx.all(_PENDING_IN, step_id=step.id, opened_ms=step.now.opened_ms, **span)
             self._judge(step, [Place(*row) for row in rows], needs)
         cut = self._shapes[shape]
         if step.now.opened_count < cut.window_count:
             self._open(step, self._startable(step, shape, needs), needs)
-        # The file was read first. If it was sealed since, late media may have come unchecked.
-        is_sealed = self._state.file.duration_ms is not None
-        is_all_opened = is_sealed and cut.is_complete and step.now.opened_count == cut.window_count
+        is_all_opened = self._is_all_opened(step)
         if (
             step.finished_spans
             or step.now.opened_count != step.stored.opened_count
             or is_all_opened
         ):
             open_count, first_open_ms = self._still_open(step)
-            self._state.raise_watermark(step, first_open_ms if open_count else step.now.opened_ms)
+            done_ms = first_open_ms if open_count else step.now.opened_ms
+            self._state.raise_watermark(step, self._final_ms(step, done_ms))
             if is_all_opened and not open_count and not any(need.is_open for need in needs):
                 self._end(step, self._statuses(step))
+
+    def _is_all_opened(self, step: StepState) -> bool:
+        assert step.spec.shape
+        cut = self._shapes[step.spec.shape]
+        # The file was read first. If it was sealed since, late media may have come unchecked.
+        is_sealed = self._state.file.duration_ms is not None
+        return bool(is_sealed and cut.is_complete and step.now.opened_count == cut.window_count)
+
+    def _final_ms(self, step: StepState, done_ms: int) -> int:
+        """The next window may still report in its overlap."""
+        if not step.spec.reach_ms:
+            return done_ms
+        by_ms = done_ms - step.spec.reach_ms
+        return int(self._tx.value(_LAST_BOUNDARY_MS, file_id=self._state.file.id, by_ms=by_ms) or 0)
+
+    def _covered_ms(self, need: StepState) -> int:
+        """It has opened every window that can report before this time."""
+        if need.spec.shape is None:
+            return 0
+        return need.now.opened_ms - (0 if self._is_all_opened(need) else need.spec.reach_ms)
 
     def _still_open(self, step: StepState) -> Record:
         return self._tx.one(_STILL_OPEN, step_id=step.id, opened_ms=step.now.opened_ms)
@@ -153,9 +225,7 @@ class _Progress:
         self, step: StepState, shape: WindowShape, needs: list[StepState]
     ) -> list[Place]:
         """The next windows whose media has arrived, and whose needs have got as far."""
-        upstream_ms = [
-            need.now.opened_ms if need.spec.shape else 0 for need in needs if need.is_open
-        ]
+        upstream_ms = [self._covered_ms(need) for need in needs if need.is_open]
         opened_upstream_ms = min(upstream_ms, default=float("inf"))
         if opened_upstream_ms <= step.now.opened_ms:
             return []
@@ -193,7 +263,8 @@ class _Progress:
     def _judge(self, step: StepState, places: Sequence[Place], needs: list[StepState]) -> None:
         if not places:
             return
-        span = (places[0].start_ms, places[-1].end_ms)
+        reach_ms = max((need.spec.reach_ms for need in needs), default=0)
+        span = (places[0].start_ms, places[-1].end_ms + reach_ms)
         nearby = {
             need.id: [TaskState(*row) for row in states_in(self._tx, need.id, span)]
             for need in needs
@@ -201,7 +272,9 @@ class _Progress:
         }
         for place in places:
             own = (place.start_ms, place.end_ms)
-            seen = [Need(need.now.status, nearby.get(need.id)) for need in needs]
+            seen = [
+                Need(need.now.status, nearby.get(need.id), need.spec.reach_ms) for need in needs
+            ]
             verdict = rules.judge(step.spec, own, place.core_start_ms, seen)
             if verdict is Verdict.SKIP:
                 self._finish(step, place, "skipped", attempt=0)
@@ -209,6 +282,8 @@ class _Progress:
                 self._state.start_step(step, attempt=1)
                 is_passed = passes(self._state, step, own)
                 self._finish(step, place, "succeeded" if is_passed else "skipped", attempt=1)
+            elif verdict is Verdict.START and step.spec.type == "review":
+                open_review(self._state, step)
             elif verdict is Verdict.START:
                 self.queue.add(step, place.core_start_ms)
 

@@ -5,26 +5,26 @@ from sqlalchemy import func, select
 from fragline.errors import Refusal
 from scheduler.late import first_stale_ms
 from scheduler.state import RunState, StepState
+from store.batches import BATCHES_SIGNAL, lock_batch
 from store.database import Record, Transaction
 from store.files import check_usable, empty_file, get_file, load_file, lock_file
 from store.runs import RunRecord, get_run, lock_run, open_run_ids
-from store.tables import frames, runs, tasks
+from store.tables import batches, frames, runs, tasks
 
 
 def cancel_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
     get_run(tx, org_id, run_id)
-    state = RunState(tx, run_id)
-    if state.is_open:
-        _cancel(state)
-    elif state.status != "cancelled":
-        raise Refusal("run_not_cancellable", f"The run has already ended as {state.status}.")
+    if (status := cancel_if_open(tx, run_id)) != "cancelled":
+        raise Refusal("run_not_cancellable", f"The run has already ended as {status}.")
     return get_run(tx, org_id, run_id)
 
 
-def _cancel(state: RunState) -> None:
-    state.change(cancel_requested_at_ms=state.tx.now_ms)
-    state.end("cancelled")
-    state.save()
+def cancel_if_open(tx: Transaction, run_id: str) -> str:
+    """Returns its status."""
+    if (state := RunState(tx, run_id)).is_open:
+        state.cancel()
+        state.save()
+    return state.status
 
 
 def delete_file(tx: Transaction, org_id: str, file_id: str) -> Record:
@@ -32,14 +32,16 @@ def delete_file(tx: Transaction, org_id: str, file_id: str) -> Record:
     file = lock_file(tx, get_file(tx, org_id, file_id).id)
     if file.status != "deleted":
         for run_id in open_run_ids(tx, file_id):
-            if (state := RunState(tx, run_id)).is_open:
-                _cancel(state)
+            cancel_if_open(tx, run_id)
         empty_file(tx, file)
     return load_file(tx, file_id)
 
 
 def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
-    file = lock_file(tx, get_run(tx, org_id, run_id).run.file_id)
+    run = get_run(tx, org_id, run_id).run
+    file = lock_file(tx, run.file_id)
+    if run.batch_id:
+        _reopen_batch(tx, lock_batch(tx, run.batch_id))
     state = RunState(tx, run_id)
     if state.status not in ("failed", "cancelled"):
         raise Refusal("run_not_retryable", f"The run is {state.status}, not failed or cancelled.")
@@ -58,6 +60,13 @@ def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
     state.save()
     tx.emit("runs", file.id, org_id=org_id, run_id=run_id, reason="retried")
     return get_run(tx, org_id, run_id)
+
+
+def _reopen_batch(tx: Transaction, batch: Record) -> None:
+    """One that is still being cancelled stays so."""
+    if batch.completed_at_ms is not None:
+        tx.update(batches, batch.id, completed_at_ms=None, cancel_requested_at_ms=None)
+    tx.wakes.add(BATCHES_SIGNAL)
 
 
 def abandon_run(tx: Transaction, run_id: str) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fragline.definitions import Step
 from fragline.outputs import Span
 
-OPEN = ("pending", "ready", "running")
+OPEN = ("pending", "ready", "running", "waiting_external", "waiting_review")
 FINISHED = ("succeeded", "failed", "skipped")
 EXPIRIES_PER_ATTEMPT = 3
 LONGEST_RETRY_DELAY_MS = 600_000
@@ -31,10 +31,11 @@ class Need(NamedTuple):
 
     status: str
     windows: Sequence[TaskState] | None  # near the task, in order; None to judge by the whole step
+    reach_ms: int = 0  # how far before their cores they can report
 
 
 def judge(step: Step, span: Span, core_start_ms: int, needs: Iterable[Need]) -> Verdict:
-    """Whether a task may start. Each need has already opened its windows up to the span's end."""
+    """Whether a task may start. Each need has opened all windows that can report in the span."""
     succeeded = []
     for need in needs:
         if need.windows is None:
@@ -43,11 +44,12 @@ def judge(step: Step, span: Span, core_start_ms: int, needs: Iterable[Need]) -> 
             succeeded.append(need.status == "succeeded")
             continue
         first = bisect_right(need.windows, span[0], key=lambda window: window.end_ms)
-        end = bisect_left(need.windows, span[1], key=lambda window: window.core_start_ms)
+        end = bisect_left(need.windows, span[1] + need.reach_ms, key=lambda w: w.core_start_ms)
         inside = need.windows[first:end]
         if any(window.status not in FINISHED for window in inside):
             return Verdict.WAIT
-        succeeded.append(any(w.status == "succeeded" and w.end_ms > core_start_ms for w in inside))
+        on_core = (w for w in inside if w.end_ms > core_start_ms and w.core_start_ms < span[1])
+        succeeded.append(any(window.status == "succeeded" for window in on_core))
     return Verdict.START if _is_enough(step, succeeded) else Verdict.SKIP
 
 

@@ -2,22 +2,33 @@
 
 import asyncio
 import logging
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import bindparam, select
 
 from scheduler.advance import advance_run
+from scheduler.batches import advance_for_ever
 from scheduler.control import abandon_run
-from store.database import Reader
+from store.database import Reader, Record
 from store.errors import StoreUnavailableError
 from store.loops import keep_running, reconcile, run_all
-from store.runs import open_run_ids
 from store.store import Store
 from store.tables import runs, tasks
 
 log = logging.getLogger(__name__)
 
 _TIMER_S = 0.25
-_DUE_RUNS = select(tasks.c.run_id).where(tasks.c.due_ms <= bindparam("now_ms")).limit(500)
+_ADMITTED = select(runs.c.id, runs.c.batch_id).where(
+    runs.c.completed_at_ms.is_(None), ~runs.c.is_held
+)
+_OF_FILE = _ADMITTED.where(runs.c.file_id == bindparam("file_id")).order_by(runs.c.id)
+_DUE_RUNS = (
+    select(runs.c.id, runs.c.batch_id)
+    .join(tasks, tasks.c.run_id == runs.c.id)
+    .where(tasks.c.due_ms <= bindparam("now_ms"))
+    .order_by(tasks.c.due_ms)
+    .limit(500)
+)
 
 
 class Scheduler:
@@ -25,18 +36,22 @@ class Scheduler:
         self._store = store
         self._database = store.database
         self._retry_base_ms = retry_base_ms
+        self._backlog: dict[str, None] = {}  # batches' runs that have something to do, in order
+        self._has_backlog = asyncio.Event()
 
     async def run(self) -> None:
         await run_all(
             [
                 keep_running("The scheduler", self._consume),
                 keep_running("The scheduler's timer", self._keep_time),
+                keep_running("The scheduler's backlog", self._work_off_backlog),
+                keep_running("The batches", lambda: advance_for_ever(self._database)),
                 reconcile(self._database, _all_open_runs, self.handle_run),
             ]
         )
 
     async def handle_file(self, file_id: str) -> None:
-        await run_all(map(self.handle_run, await self._database.glance(open_run_ids, file_id)))
+        await self._handle(await self._database.glance(_open_runs_of, file_id))
 
     async def handle_run(self, run_id: str) -> None:
         try:
@@ -49,8 +64,22 @@ class Scheduler:
             await self._database.write(abandon_run, run_id)
 
     async def handle_due(self) -> None:
-        run_ids = await self._database.glance(_due_runs, self._database.clock())
-        await run_all(map(self.handle_run, run_ids))
+        await self._handle(await self._database.glance(_due_runs, self._database.clock()))
+
+    async def _handle(self, found: Collection[Record]) -> None:
+        """A batch's runs wait their turn in memory. Should that be lost, the sweep finds them."""
+        self._backlog |= dict.fromkeys(run.id for run in found if run.batch_id)
+        if self._backlog:
+            self._has_backlog.set()
+        await run_all(self.handle_run(run.id) for run in found if not run.batch_id)
+
+    async def _work_off_backlog(self) -> None:
+        """One at a time, so that a live upload's transaction never waits behind many."""
+        while await self._has_backlog.wait():
+            while self._backlog:
+                del self._backlog[run_id := next(iter(self._backlog))]
+                await self.handle_run(run_id)
+            self._has_backlog.clear()
 
     async def _consume(self) -> None:
         await self._store.events.consume("scheduler", self.handle_file)
@@ -61,9 +90,13 @@ class Scheduler:
             await asyncio.sleep(_TIMER_S)
 
 
-def _due_runs(reader: Reader, now_ms: int) -> set[str]:
-    return {row.run_id for row in reader.all(_DUE_RUNS, now_ms=now_ms)}
+def _open_runs_of(reader: Reader, file_id: str) -> Sequence[Record]:
+    return reader.all(_OF_FILE, file_id=file_id)
+
+
+def _due_runs(reader: Reader, now_ms: int) -> set[Record]:
+    return set(reader.all(_DUE_RUNS, now_ms=now_ms))
 
 
 def _all_open_runs(reader: Reader) -> list[str]:
-    return [row.id for row in reader.all(select(runs.c.id).where(runs.c.completed_at_ms.is_(None)))]
+    return [row.id for row in reader.all(_ADMITTED)]

@@ -1,4 +1,4 @@
-"""Acts on what workers reported, on leases that ran out, and on retries that are due."""
+"""Acts on what workers reported, on leases and waits that ran out, and on retries that are due."""
 
 import random
 from typing import Any
@@ -6,15 +6,16 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from scheduler.queue import TaskQueue
+from scheduler.reviews import expire_review
 from scheduler.rules import EXPIRIES_PER_ATTEMPT, retry_delay_ms
 from scheduler.state import Error, RunState, StepState
 from store.database import Record
 from store.tables import tasks
-from store.tasks import Outcome
+from store.tasks import Outcome, Report, reported
 
+_TASKS = select(*(column for column in tasks.c if column.name != "output"))
 _WATCHED = (
-    select(*(column for column in tasks.c if column.name != "output"))
-    .where(tasks.c.run_id == bindparam("run_id"), tasks.c.due_ms.is_not(None))
+    _TASKS.where(tasks.c.run_id == bindparam("run_id"), tasks.c.due_ms.is_not(None))
     .where((tasks.c.status == "running") | (tasks.c.due_ms <= bindparam("now_ms")))
     .order_by(tasks.c.step_id, tasks.c.core_start_ms)  # as workers lock them
     .with_for_update()
@@ -22,6 +23,10 @@ _WATCHED = (
 _LEASE_EXPIRED = {
     "code": "lease_expired",
     "message": f"The worker went silent {EXPIRIES_PER_ATTEMPT} times during one attempt.",
+}
+_CALLBACK_MISSED = {
+    "code": "callback_timeout",
+    "message": "The endpoint accepted the work, and sent no result or heartbeat by its deadline.",
 }
 
 
@@ -37,11 +42,22 @@ def settle(state: RunState, queue: TaskQueue, retry_base_ms: int) -> None:
             queue.add(step, task.core_start_ms)
             continue
         state.start_step(step, task.attempt)
-        if task.outcome and task.late_count < state.checked_late_count:
+        if task.status == "waiting_review":
+            task = _with_report(state, task, expire_review(state, step))
+        elif task.status == "waiting_external":
+            task = _with_report(state, task, Report(Outcome.MAY_RETRY, error=_CALLBACK_MISSED))
+        has_read = task.outcome and task.late_count is not None
+        if has_read and task.late_count < state.checked_late_count:
             # Its claim may have committed only after those spans were checked.
             state.change(late_count=task.late_count)
         if task.outcome or task.due_ms <= state.tx.now_ms:
             _settle_task(state, queue, step, task, retry_base_ms)
+
+
+def _with_report(state: RunState, task: Record, report: Report) -> Record:
+    state.tx.update(tasks, task.step_id, task.core_start_ms, **reported(state.tx, report))
+    its_own = {"step_id": task.step_id, "core_start_ms": task.core_start_ms}
+    return state.tx.one(_TASKS.filter_by(**its_own))
 
 
 def _settle_task(
@@ -53,15 +69,18 @@ def _settle_task(
 
     expiry_count = task.expiry_count + (task.outcome is None)
     failure_count = task.attempt - task.attempts_before
-    error: Error = task.error if task.outcome else _LEASE_EXPIRED
-    if task.outcome == Outcome.SUCCEEDED:
-        change(status="succeeded")
-        state.end_task(step, task, "succeeded", task.attempt)
+    error: Error = dict(task.error or {}) if task.outcome else dict(_LEASE_EXPIRED)
+    retry_after_ms = error.pop("retry_after_ms", 0)
+    if task.outcome in (Outcome.SUCCEEDED, Outcome.SKIPPED):
+        change(status=task.outcome)
+        state.end_task(step, task, task.outcome, task.attempt)
     elif task.outcome in (None, Outcome.HANDED_BACK) and expiry_count < EXPIRIES_PER_ATTEMPT:
         change(status="ready", is_redelivery=True, expiry_count=expiry_count)
         queue.add(step, task.core_start_ms)
     elif task.outcome != Outcome.FAILED and failure_count < step.spec.traits.attempts:
-        delay_ms = retry_delay_ms(retry_base_ms, failure_count, random.random())
+        delay_ms = max(
+            retry_delay_ms(retry_base_ms, failure_count, random.random()), retry_after_ms
+        )
         change(status="ready", due_ms=state.tx.now_ms + delay_ms, error=error)
         state.tell_of_retry(step, task, error, delay_ms)
     else:

@@ -6,13 +6,14 @@ from typing import Any
 from fragline.definitions import Step
 from fragline.outputs import Span
 from scheduler.rules import OPEN
+from store.batches import BATCHES_SIGNAL
 from store.database import Record, Transaction
 from store.files import load_file
 from store.history import History
 from store.pipelines import load_definition
-from store.results import window_of
+from store.results import output_of, window_of, window_on_clock
 from store.runs import lock_run, steps_of
-from store.tables import runs, steps, tasks
+from store.tables import reviews, runs, steps, tasks
 from store.tasks import CANCELLATIONS_SIGNAL
 
 Error = dict[str, Any]
@@ -34,6 +35,7 @@ class StepColumns:
     started_at_ms: int | None
     progress_at_ms: int | None
     completed_at_ms: int | None
+    deadline_at_ms: int | None
 
     @classmethod
     def of(cls, row: Record) -> "StepColumns":
@@ -65,7 +67,7 @@ class RunState:
             row.key: StepState(row.id, specs[row.key], StepColumns.of(row), StepColumns.of(row))
             for row in steps_of(tx, run_id)
         }
-        self._history = History(tx, self.run)
+        self._history = History(tx, self.run, self.file)
         self._changes: dict[str, Any] = {}
 
     @property
@@ -97,8 +99,11 @@ class RunState:
 
     def restart(self) -> None:
         self.change(error=None, cancel_requested_at_ms=None, completed_at_ms=None)
-        self.change(started_at_ms=self.run.started_at_ms or self.tx.now_ms)
-        self._become("running", topic="retried")
+        if self.run.batch_id:  # it waits for room again
+            self.change(is_held=True)
+        else:
+            self.change(started_at_ms=self.run.started_at_ms or self.tx.now_ms)
+        self._become("pending" if self.run.batch_id else "running", topic="retried")
 
     def end(self, status: str, error: Error | None = None) -> None:
         """End the run, and cancel whatever of it is still open."""
@@ -107,6 +112,12 @@ class RunState:
                 self.end_step(step, "cancelled")
         self.change(error=error, completed_at_ms=self.tx.now_ms)
         self._become(status, error=error)
+        if self.run.batch_id:
+            self.tx.wakes.add(BATCHES_SIGNAL)
+
+    def cancel(self) -> None:
+        self.change(cancel_requested_at_ms=self.tx.now_ms)
+        self.end("cancelled")
 
     def fail(self, code: str, message: str, step: StepState | None = None) -> None:
         if step and step.is_open:
@@ -125,6 +136,18 @@ class RunState:
             step.now.started_at_ms = step.now.progress_at_ms = self.tx.now_ms
             self._tell_of_step("pipeline_step.started", step)
 
+    def wait_step(self, step: StepState, status: str, deadline_ms: int, **fields: Any) -> None:
+        step.now.deadline_at_ms = deadline_ms
+        if step.now.status != status:
+            step.now.status = status
+            self._tell_of_step(f"pipeline_step.{status}", step, **fields)
+
+    def tell_of_review(
+        self, what: str, step: StepState, review_id: str, decision: str, by: str | None, **more: Any
+    ) -> None:
+        told = {"review_id": review_id, "status": decision, "decision": decision, "decided_by": by}
+        self._tell_of_step(f"pipeline_review.{what}", step, **told, **more)
+
     def raise_watermark(self, step: StepState, watermark_ms: int) -> None:
         if watermark_ms > step.now.watermark_ms:
             step.now.watermark_ms = watermark_ms
@@ -134,6 +157,7 @@ class RunState:
 
     def end_step(self, step: StepState, status: str, error: Error | None = None) -> None:
         step.now.status, step.now.error, step.now.completed_at_ms = status, error, self.tx.now_ms
+        step.now.deadline_at_ms = None
         if status in ("failed", "cancelled"):
             self._cancel_tasks(step)
         ending = "completed" if status == "succeeded" else status
@@ -144,16 +168,27 @@ class RunState:
     ) -> None:
         """Note a task whose row has been given its last status."""
         step.finished_spans.append((task.core_start_ms, task.end_ms))
+
+        def with_output() -> dict[str, Any]:
+            output = output_of(self.tx, step.id, task.core_start_ms)
+            return {"window": window_on_clock(task, self.file), "output": output}
+
         if step.spec.shape:
-            fields = {"status": status, "attempt": attempt, "error": error}
-            self._tell_of_step("pipeline_window.completed", step, window=window_of(task), **fields)
+            fields = {
+                "window": window_of(task),
+                "status": status,
+                "attempt": attempt,
+                "error": error,
+            }
+            sent_with = with_output if step.spec.notifies else None
+            self._tell_of_step("pipeline_window.completed", step, sent_with=sent_with, **fields)
 
     def tell_of_retry(self, step: StepState, task: Record, error: Error, delay_ms: int) -> None:
         fields = {"attempt": task.attempt, "error": error, "delay_ms": delay_ms}
         self._tell_of_step("pipeline_step.retrying", step, window=window_of(task), **fields)
 
     def _tell_of_step(self, topic: str, step: StepState, **fields: Any) -> None:
-        about = {
+        about: dict[str, Any] = {
             "step_run_id": step.id,
             "step_key": step.spec.key,
             "namespace": step.spec.namespace,
@@ -176,3 +211,8 @@ class RunState:
             tasks.update().where(its_open), status="cancelled", output_bytes=0, **cleared
         )
         self.tx.wakes.add(CANCELLATIONS_SIGNAL)
+        if step.spec.type == "review":
+            pending = reviews.update().filter_by(
+                run_id=self.run.id, step_id=step.id, status="pending"
+            )
+            self.tx.execute(pending.values(status="cancelled"))

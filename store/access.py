@@ -2,12 +2,16 @@
 
 from fnmatch import fnmatchcase
 
+from sqlalchemy import literal, select
+
 from fragline.errors import Refusal
 from store.database import Reader, Record
 from store.files import get_file
 from store.keys import INGEST_SCOPE
 from store.pipelines import find_pipeline
 from store.runs import get_run
+from store.tables import files
+from store.tokens import NO_KEY
 
 
 def device_of(key: Record) -> str | None:
@@ -45,3 +49,10 @@ def check_run(reader: Reader, key: Record, run_id: str) -> None:
     if not owns(key, file):
         raise Refusal("run_not_found")
     check_stream(key, file.stream)
+
+
+def stand_in_key(reader: Reader, file_id: str) -> Record | None:
+    """For an endpoint's media token, which no key made."""
+    made_up = {"id": NO_KEY, "name": "endpoint", "scope": "media"}
+    columns = (literal(value).label(name) for name, value in made_up.items())
+    return reader.first(select(files.c.org_id, *columns).where(files.c.id == file_id))

@@ -11,7 +11,15 @@ from fragline.errors import Refusal
 from fragline.mp4.splitter import Splitter
 from store import uploads
 from store.database import Record, Transaction
-from store.files import announce, check_usable, fail_file, load_file, lock_file, with_warnings
+from store.files import (
+    announce,
+    check_usable,
+    fail_file,
+    load_file,
+    lock_file,
+    tell_of_file,
+    with_warnings,
+)
 from store.parts import delete_parts
 from store.sweep import check_fresh
 from store.tables import files, parts
@@ -137,7 +145,9 @@ def end_upload(tx: Transaction, file: Record, *warnings: FileWarning) -> Record:
         _hand_to_worker(tx, file)
     else:
         uploads.seal(tx, file.id)
-    return load_file(tx, file.id)
+    if (ended := load_file(tx, file.id)).status != "failed":
+        tell_of_file(tx, file.org_id, file.id, "sealed")
+    return ended
 
 
 def _cause_of_tail(file: Record) -> str | None:

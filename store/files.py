@@ -10,7 +10,9 @@ from fragline.timeline import Timeline
 from store import tables
 from store.database import Reader, Record, Transaction
 from store.paging import Page, PageRequest, read_page
-from store.tables import file_labels, files, fragments, frames, runs, steps, tasks
+from store.tables import deliveries, file_labels, files, fragments, frames, runs, steps, tasks
+from store.times import iso_time
+from store.webhooks import Notice, notify, where_and_when
 
 _LONGEST_WARNING = 4000
 _FILE = select(files).where(files.c.id == bindparam("id"))
@@ -145,6 +147,23 @@ def _track_marks(timeline: Timeline) -> list[dict[str, Any]]:
     ]
 
 
+def tell_of_file(tx: Transaction, org_id: str, file_id: str, what: str) -> None:
+    """Tell webhooks, once the change is made."""
+
+    def data() -> dict[str, Any]:
+        file = load_file(tx, file_id)
+        names = ("filename", "previous_file_id", "duration_ms", "warnings", "error")
+        about = {name: getattr(file, name) for name in names} | where_and_when(file)
+        return {
+            "at": iso_time(tx.now_ms),
+            "file_id": file_id,
+            "status": shown_status(file),
+            **about,
+        }
+
+    notify(tx, org_id, [Notice(f"file.{what}", file_id, data)])
+
+
 def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
     """The scheduler then fails its open runs."""
     file = lock_file(tx, file_id)
@@ -153,6 +172,7 @@ def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
         ended = {"status": "failed", "conversion_due_ms": None, "updated_at_ms": tx.now_ms}
         tx.update(files, file_id, error=error, **ended)
         announce(tx, file, status="failed")
+        tell_of_file(tx, file.org_id, file_id, "failed")
 
 
 def empty_file(tx: Transaction, file: Record) -> None:
@@ -160,6 +180,10 @@ def empty_file(tx: Transaction, file: Record) -> None:
     its_steps = select(steps.c.id).join(runs).where(runs.c.file_id == file.id)
     tx.execute(frames.delete().where(frames.c.step_id.in_(its_steps)))
     tx.execute(tasks.delete().where(tasks.c.step_id.in_(its_steps)))
+    with_outputs = (deliveries.c.topic == "pipeline_window.completed") & deliveries.c.body.is_not(
+        None
+    )
+    tx.execute(deliveries.delete().where(deliveries.c.file_id == file.id, with_outputs))
     for table in (
         tables.fragments,
         tables.parts,

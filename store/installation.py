@@ -7,6 +7,7 @@ from store.database import Database, Reader, Transaction
 from store.errors import BlobMissingError, SetupError, StoreUnavailableError
 from store.tables import facts
 
+API_ADDRESS = "api_address"  # of the latest process to start with that role
 _MEDIA_MARK = "media_mark"
 
 
@@ -37,3 +38,8 @@ async def check_media_belongs(database: Database, blobs: Blobs) -> None:
         raise SetupError(message) from None
     except StoreUnavailableError as error:
         raise SetupError(f"{error} {advice}") from error
+
+
+def note_api_address(tx: Transaction, url: str) -> None:
+    if remember(tx, API_ADDRESS, url) != url:
+        tx.update(facts, API_ADDRESS, value=url)

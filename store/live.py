@@ -83,14 +83,17 @@ def claim(tx: Transaction, push: Push, silent_since_ms: int, reconnect_ms: int) 
     """None while another connection holds the stream. It is asked to store what it has, and go."""
     org_id = push.key.org_id
     stream = lock_stream(tx, org_id, push.name)
+    live = Live(tx, stream)
+    is_abandoned = live.file and live.is_abandoned(reconnect_ms)
+    if live.file and not is_abandoned and not access.owns(push.key, live.file):
+        raise Refusal("forbidden", "The stream's open file is not this device's. Let it end first.")
     is_held = stream.connection != push.connection and is_connected(stream, tx.now_ms)
     if is_held and stream.seen_at_ms > silent_since_ms:
         if not stream.is_wanted:
             tx.update(streams, org_id, push.name, is_wanted=True)
             tx.wakes.add(stream_signal(org_id, push.name))
         return None
-    live = Live(tx, stream)
-    if live.file and (live.is_abandoned(reconnect_ms) or not access.owns(push.key, live.file)):
+    if is_abandoned:
         live.end_file()
     live.change(connection=push.connection, is_wanted=False, error=None)
     return live.save()

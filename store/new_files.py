@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, select
 
 from fragline.resources import UploadMethod
 from store.database import Record, Transaction
-from store.files import load_file
+from store.files import load_file, tell_of_file
 from store.idempotency import earlier_resource
 from store.ids import new_id
 from store.tables import file_labels, files, streams
@@ -62,6 +62,7 @@ def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile) -> Rec
     tx.insert(files, [row])
     owner, labels = {"org_id": org_id, "file_id": file_id}, new.labels or {}
     tx.insert(file_labels, [owner | {"name": name, "value": labels[name]} for name in labels])
+    tell_of_file(tx, org_id, file_id, "receiving")
     return load_file(tx, file_id)
 
 

@@ -7,10 +7,12 @@ from typing import Any
 from sqlalchemy import ColumnElement, Text, bindparam, exists, func, select, type_coerce
 
 from fragline.errors import Refusal
-from fragline.outputs import Output, Span
+from fragline.outputs import Span
 from store.database import Reader, Record
 from store.paging import Page, PageRequest, read_page
 from store.tables import frames, runs, steps, tasks
+from store.times import iso_time
+from store.wall_clock import WallClock
 
 MAX_PAGE_BYTES = 8 << 20
 
@@ -22,6 +24,12 @@ _VISIBLE_FRAMES = select(frames).join(
     (tasks.c.step_id == frames.c.step_id)
     & (tasks.c.core_start_ms == frames.c.core_start_ms)
     & (tasks.c.status == "succeeded"),
+)
+_FRAMES_IN = (
+    _VISIBLE_FRAMES.where(frames.c.step_id == bindparam("step_id"))
+    .where(frames.c.t_ms >= bindparam("from_ms"), frames.c.t_ms < bindparam("until_ms"))
+    .order_by(frames.c.t_ms)
+    .limit(bindparam("count"))
 )
 
 
@@ -48,7 +56,7 @@ _STATES_IN = (
     .order_by(tasks.c.core_start_ms)
 )
 _OUTPUTS_IN = (
-    select(tasks.c.end_ms, tasks.c.output)
+    select(tasks.c.core_start_ms, tasks.c.end_ms, tasks.c.output)
     .where(_cores_overlapping(), _HAS_OUTPUT)
     .order_by(tasks.c.core_start_ms)
     .limit(_OUTPUTS_PER_READ)
@@ -66,16 +74,34 @@ def window_of(task: Any) -> dict[str, int] | None:
     }
 
 
+def window_on_clock(task: Any, file: Record) -> dict[str, Any] | None:
+    """With the time of day at which it starts, if the file has a clock."""
+    if (window := window_of(task)) is None:
+        return None
+    clock = WallClock.load(file.clock)
+    return {**window, "started_at": iso_time(clock.at_ms(task.start_ms)) if clock.anchors else None}
+
+
+def frames_in(reader: Reader, step_id: str, span: Span, limit: int) -> Sequence[Record]:
+    return reader.all(_FRAMES_IN, step_id=step_id, from_ms=span[0], until_ms=span[1], count=limit)
+
+
+def output_of(reader: Reader, step_id: str, core_start_ms: int) -> Any:
+    return reader.value(
+        select(tasks.c.output).filter_by(step_id=step_id, core_start_ms=core_start_ms)
+    )
+
+
 def states_in(reader: Reader, step_id: str, span: Span) -> Sequence[Record]:
     return reader.all(_STATES_IN, of_step=step_id, from_ms=span[0], until_ms=span[1])
 
 
-def outputs_in(reader: Reader, step_id: str, span: Span) -> Iterator[Output]:
+def outputs_in(reader: Reader, step_id: str, span: Span) -> Iterator[Record]:
     """In window order, a few in memory at a time."""
     from_ms = span[0]
     while True:
         rows = reader.all(_OUTPUTS_IN, of_step=step_id, from_ms=from_ms, until_ms=span[1])
-        yield from (row.output for row in rows if row.end_ms > from_ms or from_ms == 0)
+        yield from (row for row in rows if row.end_ms > from_ms or from_ms == 0)
         if len(rows) < _OUTPUTS_PER_READ:
             return
         from_ms = rows[-1].end_ms

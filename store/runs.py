@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select
 
@@ -10,12 +10,13 @@ from fragline.definitions import Definition
 from fragline.errors import Refusal
 from store.database import Reader, Record, Transaction
 from store.files import announce, check_usable, get_file, lock_file
-from store.history import History
+from store.history import event_data, notice_of
 from store.idempotency import earlier_resource
 from store.ids import new_id
 from store.paging import Page, PageRequest, read_page
 from store.pipelines import get_active_pipeline, load_definition
-from store.tables import files, runs, steps, window_shapes
+from store.tables import files, run_events, runs, steps, window_shapes
+from store.webhooks import notify
 
 _RUN = select(runs).where(runs.c.id == bindparam("id"))
 _LOCKED_RUN = _RUN.with_for_update(key_share=True)
@@ -29,6 +30,12 @@ class RunRequest(NamedTuple):
     pipeline_id: str
     version: int | None
     file_id: str
+    external_id: str | None
+
+
+class NewRun(NamedTuple):
+    id: str
+    file: Record
     external_id: str | None
 
 
@@ -53,38 +60,51 @@ def create_run(
     definition = load_definition(tx, pipeline.id, version)
     # Under the file's lock, no fragment can slip between the shapes and the event.
     file = check_usable(lock_file(tx, get_file(tx, org_id, request.file_id).id))
-    row = {
-        "id": run_id,
-        "org_id": org_id,
-        "pipeline_id": pipeline.id,
-        "pipeline_version": version,
-        "file_id": file.id,
-        "external_id": request.external_id,
-        "status": "pending",
-        "late_count": file.late_count,
-        "event_count": 0,
-        "created_at_ms": tx.now_ms,
-    }
-    tx.insert(runs, [row])
-    _insert_steps(tx, run_id, definition)
-    uncut = {"file_id": file.id, "window_count": 0, "cut_ms": 0, "is_complete": False}
-    shapes = {step.shape for step in definition.steps.values() if step.shape}
-    tx.insert_missing(window_shapes, [uncut | shape._asdict() for shape in shapes])
-    history = History(tx, lock_run(tx, run_id))
-    history.add("pipeline_run.created", status="pending")
-    history.save()
-    announce(tx, file)
+    of = {"org_id": org_id, "pipeline_id": pipeline.id, "pipeline_version": version}
+    insert_runs(tx, of, definition, [NewRun(run_id, file, request.external_id)])
+    register_shapes(tx, file, definition)
     return get_run(tx, org_id, run_id), True
 
 
-def _insert_steps(tx: Transaction, run_id: str, definition: Definition) -> None:
+def insert_runs(
+    tx: Transaction, shared: Mapping[str, Any], definition: Definition, new: Sequence[NewRun]
+) -> None:
+    """In a few statements, however many there are. `shared` has the columns that they share."""
+    fresh = {**shared, "status": "pending", "event_count": 1, "created_at_ms": tx.now_ms}
+    rows = [
+        fresh | {"id": id_, "file_id": file.id, "external_id": name, "late_count": file.late_count}
+        for id_, file, name in new
+    ]
+    tx.insert(runs, rows)
+    tx.insert(steps, [step for each in new for step in _step_rows(each.id, definition)])
+    topic, created = (
+        "pipeline_run.created",
+        [event_data(r, 1, tx.now_ms, status="pending") for r in rows],
+    )
+    first = {"sequence": 1, "topic": topic}
+    tx.insert(run_events, [first | {"run_id": data["run_id"], "data": data} for data in created])
+    told = zip(rows, new, created, strict=True)
+    notify(
+        tx, shared["org_id"], [notice_of(row, each.file, topic, data) for row, each, data in told]
+    )
+
+
+def register_shapes(tx: Transaction, file: Record, definition: Definition) -> None:
+    """The caller holds the file's lock."""
+    uncut = {"file_id": file.id, "window_count": 0, "cut_ms": 0, "is_complete": False}
+    shapes = {step.shape for step in definition.steps.values() if step.shape}
+    tx.insert_missing(window_shapes, [uncut | shape._asdict() for shape in shapes])
+    announce(tx, file)
+
+
+def _step_rows(run_id: str, definition: Definition) -> list[dict[str, Any]]:
     counts = dict.fromkeys(("attempt", "watermark_ms", "opened_count", "opened_ms"), 0)
     fresh = {"run_id": run_id, "status": "pending", **counts}
-    rows = [
-        {"id": new_id(), "position": n, "key": s.key, "namespace": s.namespace, "type": s.type}
+    return [
+        fresh
+        | {"id": new_id(), "position": n, "key": s.key, "namespace": s.namespace, "type": s.type}
         for n, s in enumerate(definition.steps.values())
     ]
-    tx.insert(steps, [fresh | row for row in rows])
 
 
 def load_run(reader: Reader, run_id: str) -> Record:

@@ -318,6 +318,14 @@ runs = Table(
     _optional("started_at_ms"),
     _optional("cancel_requested_at_ms"),
     _optional("completed_at_ms"),
+    _optional("batch_id", Text),
+    Column("is_held", Boolean, nullable=False, server_default=false()),  # until its batch has room
+    _partial("runs_by_batch", "batch_id", "id", where="batch_id IS NOT NULL"),
+    _partial(
+        "open_runs_by_batch",
+        *("batch_id", "is_held", "id"),
+        where="batch_id IS NOT NULL AND completed_at_ms IS NULL",
+    ),
     Index("runs_by_org", "org_id", "id"),
     Index("runs_by_status", "org_id", "status", "id"),
     Index("runs_by_pipeline", "pipeline_id", "id"),
@@ -345,6 +353,7 @@ steps = Table(
     _optional("started_at_ms"),
     _optional("progress_at_ms"),
     _optional("completed_at_ms"),
+    _optional("deadline_at_ms"),
     Index("steps_by_run", "run_id", "position", unique=True),
 )
 
@@ -363,16 +372,19 @@ tasks = Table(
     _required("attempts_before"),  # those made before the run was last retried
     _required("expiry_count"),
     _required("is_redelivery", Boolean),
-    _optional("turn"),  # its place in the queue, while a worker may claim it
-    _optional("due_ms"),  # when the scheduler must look: a lease ends, or a retry is due
+    _optional("turn"),  # its place in its lane's queue, while a worker may claim it
+    _optional("due_ms"),  # when the scheduler must look: a lease or a wait ends, or a retry is due
     _optional("outcome", Text),  # what a worker reported, until the scheduler settles it
     _optional("late_count"),  # the file's, when the task first read media
     _optional("error", Json),
     _required("output_bytes"),
     _optional("output", Json),
+    Column("lane", Text, nullable=False, server_default=""),  # its endpoint's id, if it has one
+    _optional("deadline_ms"),  # for its callback
+    _optional("receipt", Text),  # a hash of what its endpoint last reported, to know a repeat
     Index("tasks_by_status", "step_id", "status", "core_start_ms"),
-    _partial("tasks_by_turn", "turn", where="turn IS NOT NULL"),
-    _partial("tasks_by_run_turn", "run_id", "turn", where="turn IS NOT NULL"),
+    _partial("tasks_by_turn", "lane", "turn", where="turn IS NOT NULL"),
+    _partial("tasks_by_run_turn", "run_id", "lane", "turn", where="turn IS NOT NULL"),
     _partial("tasks_by_due", "due_ms", where="due_ms IS NOT NULL"),
     _partial("tasks_by_run_due", "run_id", "due_ms", where="due_ms IS NOT NULL"),
 )
@@ -387,6 +399,108 @@ frames = Table(
     _required("blob_key", Text),
     _required("blob_offset"),
     _required("byte_size"),
+)
+
+endpoints = Table(
+    "endpoints",
+    metadata,
+    _key("id", Text),
+    _parent("org_id", "orgs.id"),
+    _required("url", Text),
+    _required("header_names", Json),
+    _required("sealed", Text),  # its signing secret and its headers, encrypted
+    _required("timeout_ms"),
+    _required("callback_timeout_ms"),
+    _required("max_concurrency"),
+    _required("created_at_ms"),
+    _optional("archived_at_ms"),
+    _optional("live_at_ms"),  # about when a run that is in no batch last called it
+    Index("endpoints_by_org", "org_id", "id"),
+)
+
+# A request to an endpoint that is in flight.
+calls = Table(
+    "calls",
+    metadata,
+    _key("id", Text),
+    _required("endpoint_id", Text),
+    _required("step_id", Text),
+    _required("step_limit"),
+    _required("expires_at_ms"),
+    _required("is_backlog", Boolean),
+    Index("calls_by_endpoint", "endpoint_id"),
+)
+
+reviews = Table(
+    "reviews",
+    metadata,
+    _key("id", Text),
+    _parent("org_id", "orgs.id"),
+    _parent("run_id", "runs.id"),
+    _required("file_id", Text),
+    _required("step_id", Text),
+    _required("step_key", Text),
+    _required("status", Text),
+    _required("input_namespaces", Json),
+    _optional("instructions", Json),  # which can hold any text
+    _optional("decided_by", Text),
+    _optional("reason", Text),
+    _optional("patch_sha256", Text),
+    _optional("kinds", Json),  # those that its corrections replace; they are its step's output
+    _required("created_at_ms"),
+    _required("expires_at_ms"),
+    _optional("decided_at_ms"),
+    Index("reviews_by_org", "org_id", "id"),
+    Index("reviews_by_status", "org_id", "status", "id"),
+    Index("reviews_by_run", "run_id", "id"),
+)
+
+batches = Table(
+    "batches",
+    metadata,
+    _key("id", Text),
+    _parent("org_id", "orgs.id"),
+    _parent("pipeline_id", "pipelines.id"),
+    _required("pipeline_version"),
+    _required("max_in_flight"),
+    _required("created_at_ms"),
+    _optional("cancel_requested_at_ms"),
+    _optional("completed_at_ms"),
+    Index("batches_by_org", "org_id", "id"),
+    _partial("open_batches", "id", where="completed_at_ms IS NULL"),
+)
+
+webhooks = Table(
+    "webhooks",
+    metadata,
+    _key("id", Text),
+    _parent("org_id", "orgs.id"),
+    _required("url", Text),
+    _required("topics", Json),
+    _required("sealed", Text),
+    _required("created_at_ms"),
+    Index("webhooks_by_org", "org_id", "id"),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _key("id", Text),
+    _required("webhook_id", Text),  # no foreign key, so that deleting one fails no transaction
+    _required("topic", Text),
+    _required("status", Text),
+    _optional("file_id", Text),
+    _optional("body", Text),  # until it is no longer sent
+    _optional("error", Text),
+    _required("attempt"),
+    _required("created_at_ms"),
+    _optional("due_ms"),  # its next attempt, or the end of its lease
+    _optional("attempted_at_ms"),
+    _optional("response_status"),
+    Index("deliveries_by_webhook", "webhook_id", "id"),
+    _partial("deliveries_by_due", "webhook_id", "due_ms", "id", where="due_ms IS NOT NULL"),
+    _partial("deliveries_by_file", "file_id", where="body IS NOT NULL"),
+    Index("deliveries_by_age", "created_at_ms"),
 )
 
 run_events = Table(

@@ -20,11 +20,15 @@ from store.sweep import check_fresh
 from store.tables import frames, runs, steps, tasks
 
 TASKS_SIGNAL = "tasks"
+CALLS_SIGNAL = "calls"
 CANCELLATIONS_SIGNAL = "cancellations"
+DECODERS_LANE = ""  # each endpoint has a lane of its own
+BACKLOG_TURNS = 1 << 48  # a batch's tasks have turns from here on, so all others go first
 
 
 class Outcome(StrEnum):
     SUCCEEDED = "succeeded"
+    SKIPPED = "skipped"
     FAILED = "failed"
     MAY_RETRY = "may_retry"
     HANDED_BACK = "handed_back"  # no fault of the task's, so it costs no attempt
@@ -54,6 +58,7 @@ class Report(NamedTuple):
     outcome: Outcome
     output: Output | None = None
     error: dict[str, str] | None = None
+    retry_after_ms: int = 0
 
 
 class StoredFrames(NamedTuple):
@@ -65,7 +70,7 @@ class StoredFrames(NamedTuple):
 _HEADS = (
     select(tasks.c.run_id, tasks.c.core_start_ms, tasks.c.end_ms, steps.c.key, steps.c.type)
     .join(steps)
-    .where(tasks.c.turn.is_not(None))
+    .where(tasks.c.turn.is_not(None), tasks.c.lane == DECODERS_LANE)
     .order_by(tasks.c.turn)
     .limit(32)  # the most that are tried while other workers are taking them
 )
@@ -91,10 +96,13 @@ _QUEUED_ON_SPAN = (
     .order_by(tasks.c.step_id)
     .with_for_update(of=tasks, skip_locked=True)
 )
-_IS_HELD = (
+IS_ATTEMPT = (
     (tasks.c.step_id == bindparam("of_step"))
     & (tasks.c.core_start_ms == bindparam("at_ms"))
     & (tasks.c.attempt == bindparam("in_attempt"))
+)
+_IS_HELD = (
+    IS_ATTEMPT
     & tasks.c.outcome.is_(None)
     # A lease that ran out still counts until the attempt is over: its result is as good.
     & ((tasks.c.status == "running") | ((tasks.c.status == "ready") & tasks.c.is_redelivery))
@@ -110,23 +118,32 @@ def claim(tx: Transaction, lease_ms: int, sharing_types: Sequence[str]) -> Claim
     first = rows[0]
     specs = load_definition(tx, first.pipeline_id, first.pipeline_version).steps
     file = load_file(tx, first.file_id)
-    claimed = []
-    for row in rows:
-        lease = Lease(row.step_id, row.core_start_ms, row.attempt + (not row.is_redelivery))
-        tx.update(
-            tasks,
-            row.step_id,
-            row.core_start_ms,
-            status="running",
-            attempt=lease.attempt,
-            turn=None,
-            due_ms=tx.now_ms + lease_ms,
-            late_count=file.late_count if row.late_count is None else row.late_count,
-        )
-        claimed.append(Task(lease, row.run_id, specs[row.key], row.end_ms))
-    if any(row.step_status != "running" or row.step_attempt <= row.attempt for row in rows):
-        tx.emit("runs", file.id, org_id=file.org_id, run_id=first.run_id, reason="task_started")
+    claimed = [Task(start(tx, r, file, lease_ms), r.run_id, specs[r.key], r.end_ms) for r in rows]
+    tell_of_start(tx, file, rows)
     return Claim(file, claimed)
+
+
+def start(tx: Transaction, row: Record, file: Record, lease_ms: int, **columns: Any) -> Lease:
+    """Of a queued task that the caller has locked."""
+    lease = Lease(row.step_id, row.core_start_ms, row.attempt + (not row.is_redelivery))
+    tx.update(
+        tasks,
+        row.step_id,
+        row.core_start_ms,
+        status="running",
+        attempt=lease.attempt,
+        turn=None,
+        due_ms=tx.now_ms + lease_ms,
+        late_count=file.late_count if row.late_count is None else row.late_count,
+        **columns,
+    )
+    return lease
+
+
+def tell_of_start(tx: Transaction, file: Record, rows: Sequence[Record]) -> None:
+    """Only if it changes what a step shows."""
+    if any(row.step_status != "running" or row.step_attempt <= row.attempt for row in rows):
+        tx.emit("runs", file.id, org_id=file.org_id, run_id=rows[0].run_id, reason="task_started")
 
 
 def _lock_next(tx: Transaction, sharing_types: Sequence[str]) -> Sequence[Record]:
@@ -141,7 +158,7 @@ def _lock_next(tx: Transaction, sharing_types: Sequence[str]) -> Sequence[Record
     return []
 
 
-def _fence(lease: Lease) -> dict[str, Any]:
+def fence(lease: Lease) -> dict[str, Any]:
     return {"of_step": lease.step_id, "at_ms": lease.core_start_ms, "in_attempt": lease.attempt}
 
 
@@ -149,16 +166,16 @@ def renew(tx: Transaction, leases: Sequence[Lease], lease_ms: int) -> set[Lease]
     """Returns those that are still held."""
     renewed = {"status": "running", "turn": None, "due_ms": tx.now_ms + lease_ms}
     in_order = sorted(leases)  # as the scheduler locks them
-    return {lease for lease in in_order if tx.execute(_UPDATE_HELD, **_fence(lease), **renewed)}
+    return {lease for lease in in_order if tx.execute(_UPDATE_HELD, **fence(lease), **renewed)}
 
 
 def still_held(reader: Reader, leases: Sequence[Lease]) -> set[Lease]:
-    return {lease for lease in leases if reader.first(_HELD, **_fence(lease))}
+    return {lease for lease in leases if reader.first(_HELD, **fence(lease))}
 
 
 def add_frames(tx: Transaction, lease: Lease, stored: StoredFrames) -> bool:
     """They show once the task succeeds. Any that an earlier attempt stored are the same."""
-    if not tx.first(_HELD.with_for_update(), **_fence(lease)):
+    if not tx.first(_HELD.with_for_update(), **fence(lease)):
         return False
     check_fresh(tx, stored.written_at_ms)
     owner = {"step_id": lease.step_id, "core_start_ms": lease.core_start_ms}
@@ -168,14 +185,23 @@ def add_frames(tx: Transaction, lease: Lease, stored: StoredFrames) -> bool:
     return True
 
 
+def reported(tx: Transaction, report: Report) -> dict[str, Any]:
+    """The columns of a task that has this outcome."""
+    outcome, output, error, retry_after_ms = report
+    return {
+        "status": "running",
+        "turn": None,
+        # An event brings the scheduler at once. Should it be lost, this does so a moment later.
+        "due_ms": tx.now_ms + 1000,
+        "outcome": outcome.value,
+        "output": output,
+        "output_bytes": len(orjson.dumps(output)) if output else 0,
+        "error": {**error, "retry_after_ms": retry_after_ms} if error and retry_after_ms else error,
+    }
+
+
 def report(tx: Transaction, claimed: Claim, reports: Sequence[Report]) -> None:
-    # The event brings the scheduler at once. Should it be lost, `due_ms` does so a moment later.
-    reported = {"status": "running", "turn": None, "due_ms": tx.now_ms + 1000}
-    for task, (outcome, output, error) in zip(claimed.tasks, reports, strict=True):
-        result = {"outcome": outcome.value, "output": output, "error": error}
-        output_bytes = len(orjson.dumps(output)) if output else 0
-        tx.execute(
-            _UPDATE_HELD, **_fence(task.lease), **reported, **result, output_bytes=output_bytes
-        )
+    for task, each in zip(claimed.tasks, reports, strict=True):
+        tx.execute(_UPDATE_HELD, **fence(task.lease), **reported(tx, each))
     file, run_id = claimed.file, claimed.tasks[0].run_id
     tx.emit("runs", file.id, org_id=file.org_id, run_id=run_id, reason="task_reported")

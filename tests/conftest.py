@@ -12,6 +12,7 @@ from api.settings import ALL_ROLES, load_settings
 from fragline import AsyncClient
 from services.scratch import scratch_installation
 from services.site import Site
+from store.database import now_ms
 from store.keys import create_key
 from tests.support.api import Api
 from tests.support.processes import ALL_IN_ONE, EACH_ROLE_APART, Deployment
@@ -58,6 +59,7 @@ async def environment(site, no_outside_settings, tmp_path, monkeypatch):
             "FRAGLINE_DATA": str(tmp_path / "data"),
             "FRAGLINE_RETRY_BASE_MS": "20",
             "FRAGLINE_WORKERS": "2",
+            "FRAGLINE_ALLOW_PRIVATE_ENDPOINTS": "true",
             **({"FRAGLINE_KAFKA_PARTITIONS": "4"} if site else {}),
         }
         for name, value in variables.items():
@@ -74,6 +76,16 @@ def settings(environment):
 async def store(settings):
     async with make_store(settings).opened() as opened:
         yield opened
+
+
+@pytest.fixture
+def move_clock(store):
+    """Puts the store's clock that far ahead of the real one."""
+
+    def move_clock(minutes):
+        store.database.clock = lambda: now_ms() + round(minutes * 60_000)
+
+    return move_clock
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ async def _database(data: Path | None) -> AsyncIterator["Database"]:
 
 
 def _view(key: "Record") -> dict[str, Any]:
-    from store.history import iso_time
+    from store.times import iso_time
 
     return {
         "id": key.id,

@@ -20,11 +20,11 @@ from fragline.cli.runs import exit_for
 from fragline.cli.upload import Transfer
 from fragline.client.async_client import AsyncClient
 from fragline.definitions.file import read_definition
-from fragline.errors import MediaError
+from fragline.errors import FraglineError, MediaError
 from fragline.resources import File, PipelineRun, RunStep, WindowOutput
 
 _WINDOWS = {"mode": "segment", "window_ms": 2000}
-DEFAULT_DEFINITION = {
+DEFAULT_DEFINITION: dict[str, Any] = {
     "steps": {
         "probe": {"type": "probe"},
         "frames": {"type": "sample_frames", "granularity": _WINDOWS},
@@ -47,6 +47,8 @@ async def run(
 ) -> None:
     """Run a pipeline on a video, with no server. The default one takes frames and finds cuts."""
     steps = read_definition(definition) if definition else DEFAULT_DEFINITION
+    if any(step["type"] in ("endpoint", "review") for step in steps["steps"].values()):
+        raise FraglineError("Endpoint and review steps need a server: use 'fragline upload --run'.")
     start_logging(logging.WARNING)
     async with _own_engine() as client:
         pipeline = await client.create_pipeline("run", steps)

@@ -13,7 +13,6 @@ from api.replies import json_reply
 from fragline.errors import Refusal
 from fragline.validation import Label, StrictModel, issue
 from ingest.connection import Connection
-from ingest.intake import TICK_S
 from ingest.live import LiveIntake
 from store import access, live
 from store.database import Reader, Record
@@ -82,7 +81,7 @@ async def _push(call: Call) -> live.State:
     push = live.Push(call.key, name, new_file, options.pipeline, options.roll_ms, new_id())
     with call.database.signals.watch(live.stream_signal(call.org_id, name)) as watch:
         held = await Connection.open(call.database, push, watch, services.settings.reconnect_ms)
-        chunks = held.while_held(call.chunks(TICK_S), lambda: services.traffic.is_draining)
+        chunks = held.while_held(call.long_body(), lambda: services.traffic.is_draining)
         with LiveIntake(services.store, services.spool, held) as intake:
             return await intake.receive(chunks, call.request.content_length, options.more)
 

@@ -17,9 +17,9 @@ from store.clip import clip
 from store.content import content
 from store.database import Record
 from store.files import get_file
-from store.history import iso_time
 from store.renditions import Rendition, TrackStream
 from store.results import get_frame
+from store.times import iso_time
 
 routes = Routes()
 _get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN)

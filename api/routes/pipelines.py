@@ -10,10 +10,12 @@ from api.call import FOR_UPLOADERS, Access, Call, Routes
 from api.paging import Paged, list_reply
 from api.replies import created_reply, json_reply
 from fragline.definitions import Definition, parse_definition
+from fragline.definitions.parse import endpoints_named
 from fragline.errors import Refusal
-from fragline.validation import Label, StrictModel
+from fragline.validation import Label, StrictModel, issue
 from stepruntime.steps import RUNNABLE
 from store import access, pipelines
+from store.endpoints import which_are_active
 from store.paging import Page
 
 routes = Routes()
@@ -32,14 +34,30 @@ class _Listing(Paged):
     name: Label | None = None
 
 
-async def _parsed(raw: object) -> Definition:
-    return await asyncio.to_thread(parse_definition, raw, RUNNABLE)
+async def _parsed(call: Call, raw: object) -> Definition:
+    """What is wrong with its endpoints is told together with all else."""
+    named = endpoints_named(raw)
+    is_active = await call.database.read(which_are_active, call.org_id, set(named.values()))
+    issues = [
+        issue(path, "endpoint_archived", "The endpoint is archived.")
+        if endpoint_id in is_active
+        else issue(path, "endpoint_not_found", "No endpoint has this id.")
+        for path, endpoint_id in named.items()
+        if not is_active.get(endpoint_id)
+    ]
+    try:
+        definition = await asyncio.to_thread(parse_definition, raw, RUNNABLE)
+    except Refusal as refusal:
+        raise Refusal(refusal.code, issues=refusal.issues + issues) from None
+    if issues:
+        raise Refusal("invalid_definition", issues=issues)
+    return definition
 
 
 @routes.on("POST", "/pipelines")
 async def create_pipeline(call: Call) -> web.Response:
     body = await call.body(_NewPipeline)
-    definition = await _parsed(body.definition)
+    definition = await _parsed(call, body.definition)
     row = await call.database.write(pipelines.create_pipeline, call.org_id, body.name, definition)
     return created_reply(views.pipeline(row))
 
@@ -74,7 +92,7 @@ async def archive_pipeline(call: Call) -> web.Response:
 async def create_version(call: Call) -> web.Response:
     pipeline_id = call.id("pipeline")
     await call.database.read(pipelines.get_active_pipeline, call.org_id, pipeline_id)
-    definition = await _parsed((await call.body(_NewVersion)).definition)
+    definition = await _parsed(call, (await call.body(_NewVersion)).definition)
     row, is_new = await call.database.write(
         pipelines.create_version, call.org_id, pipeline_id, definition
     )

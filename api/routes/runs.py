@@ -13,7 +13,6 @@ from fragline.resources import RunStatus
 from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, StrictModel, Uuid
 from scheduler import control
 from store import access, runs
-from store.paging import Page
 
 routes = Routes()
 
@@ -48,8 +47,6 @@ async def create_run(call: Call) -> web.Response:
 @routes.on("GET", "/pipeline-runs", access=Access.DEVICE)
 async def list_runs(call: Call) -> web.Response:
     query = call.query(_Listing)
-    if query.batch_id:  # no run belongs to a batch
-        return list_reply([], Page([], None))
     filters = query.model_dump(exclude=set(Paged.model_fields), exclude_none=True)
     found, page = await call.database.read(
         runs.list_runs, call.org_id, query.by_text(), filters, access.device_of(call.key)

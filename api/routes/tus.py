@@ -14,7 +14,6 @@ from api.new_files import FileFacts, TimeMs, labels_of_text
 from fragline.errors import Refusal
 from fragline.validation import Label, StrictModel
 from ingest.body import Spooled
-from ingest.intake import TICK_S
 from ingest.resumable import ResumableIntake
 from scheduler import control
 from store import access, byte_streams
@@ -196,7 +195,7 @@ async def _patch(call: Call, file: Record) -> web.Response:
             body = stack.enter_context(Spooled(services.spool, algorithm, check_room))
             chunks = await _checked(body, call.chunks(), expected)
         else:
-            chunks = call.chunks(TICK_S)
+            chunks = call.long_body()
         intake = ResumableIntake(services.store, services.spool, file, total_bytes)
         return _reply(call, await stack.enter_context(intake).receive(offset, chunks), 204)
 

@@ -16,12 +16,12 @@ from api.new_files import FileFacts
 from api.replies import EVENT_STREAM_HEADERS, HEARTBEAT_S, created_reply, json_reply, stream_reply
 from fragline.errors import Refusal
 from fragline.validation import MAX_SAFE_INTEGER, UUID_PATTERN, Integer, Label, issue
-from ingest.intake import TICK_S
-from ingest.resumable import ResumableIntake
+from ingest.resumable import receive_repeatable
 from store import access, byte_streams, files, uploads
 from store.database import Record
 from store.keys import active_key
 from store.new_files import create_file
+from store.times import iso_time
 
 routes = Routes()
 
@@ -85,8 +85,8 @@ async def upload_chunk(call: Call) -> web.Response:
     span = _span_of(call.request, file.total_bytes)
     if span.start > file.received_bytes:
         byte_streams.check_offset(file, span.start)
-    with ResumableIntake(services.store, services.spool, file, file.total_bytes) as intake:
-        file = await intake.receive(span.start, _exactly(len(span), call.chunks(TICK_S)))
+    chunks = _exactly(len(span), call.long_body())
+    file = await receive_repeatable(services.store, services.spool, file, span.start, chunks)
     return json_reply(views.file(file), 201 if byte_streams.is_complete(file) else 202)
 
 
@@ -141,7 +141,7 @@ async def _progress_events(call: Call) -> AsyncIterator[bytes]:
             yield _event("complete", {})
             return
         if time.monotonic() - sent_s >= HEARTBEAT_S:
-            yield _event("heartbeat", {"timestamp": views.time(call.database.clock())})
+            yield _event("heartbeat", {"timestamp": iso_time(call.database.clock())})
             sent_s = time.monotonic()
         await asyncio.sleep(_PROGRESS_EVERY_S)
 

@@ -112,8 +112,10 @@ def _bar(done: int, total: int | None, style: str) -> ProgressBar:
 
 def _line_of(event: RunEvent) -> str | None:
     kind, _, change = event["topic"].partition(".")
-    if kind == "pipeline_run" or change in ("started", "progress"):
+    if kind == "pipeline_run" or change in ("started", "progress", "waiting_external"):
         return None
+    if change == "waiting_review":
+        return f"{event['step_key']} waits for: fragline reviews approve {event['review_id']}"
     parts = [event["step_key"]]
     if window := event.get("window"):
         span = f"{clock(window['start_ms'])}-{clock(window['end_ms'])}"

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fragline.cli import files, pipelines, runs, sync, upload
+from fragline.cli import batches, endpoints, files, pipelines, reviews, runs, sync, upload, webhooks
 from fragline.cli.common import group
 from fragline.cli.output import say
 from fragline.errors import FraglineError, PipelineApiError, Refusal
@@ -41,6 +41,10 @@ def create_app() -> typer.Typer:
     app.add_typer(pipelines.versions, name="versions")
     app.add_typer(runs.app, name="runs")
     app.add_typer(files.app, name="files")
+    app.add_typer(endpoints.app, name="endpoints")
+    app.add_typer(reviews.app, name="reviews")
+    app.add_typer(batches.app, name="batches")
+    app.add_typer(webhooks.app, name="webhooks")
     return app
 
 

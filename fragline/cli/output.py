@@ -75,6 +75,11 @@ def print_item(item: T, columns: Columns[T], as_json: bool) -> None:
         print_rows((name, column(item)) for name, column in columns.items())
 
 
+def print_with_secret(item: T, columns: Columns[T], secret: str, as_json: bool) -> None:
+    print_item(item, {**columns, "signing secret": lambda _: secret}, as_json)
+    say("Store the signing secret now. It is not shown again.", "bold")
+
+
 def print_page(page: Page[T], columns: Columns[T], as_json: bool) -> None:
     if as_json:
         print_json(page)

@@ -121,6 +121,7 @@ async def list_runs(
     status: str | None = None,
     pipeline: Annotated[str | None, typer.Option("--pipeline", "--pipeline-id")] = None,
     file_id: Annotated[str | None, typer.Option("--file", "--file-id")] = None,
+    batch_id: Annotated[str | None, typer.Option("--batch", "--batch-id")] = None,
     external_id: str | None = None,
     limit: Limit = None,
     cursor: Cursor = None,
@@ -130,6 +131,7 @@ async def list_runs(
     """List runs, newest first."""
     async with AsyncClient() as client:
         filters = {"status": status, "file_id": file_id, "external_id": external_id}
+        filters["batch_id"] = batch_id
         filters["pipeline_id"] = pipeline and (await client.find_pipeline(pipeline))["id"]
         page = await pages_from(
             lambda at: client.list_pipeline_runs(limit=limit, cursor=at, **filters),

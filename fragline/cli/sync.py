@@ -5,6 +5,7 @@ import hashlib
 import math
 import os
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -20,8 +21,8 @@ from fragline.client.upload import GIVE_UP_AFTER_S, Facts
 from fragline.errors import FraglineError, PipelineApiError, ServerUnreachableError
 from fragline.sync.folder import Folder
 from fragline.sync.ledger import Ledger
-from fragline.sync.sender import Sender
-from fragline.sync.syncer import Event, Syncer
+from fragline.sync.sender import Event, Sender
+from fragline.sync.syncer import Syncer
 
 _OFFLINE_PAUSE_S = 5.0
 
@@ -33,7 +34,7 @@ class _Log:
         self._is_in_trouble = False
 
     def tell(self, event: Event) -> None:
-        self.has_failed |= event.what == "failed"
+        self.has_failed |= event.what in ("failed", "not_run")
         self._is_in_trouble = False
         if self._as_json:
             fields = {"event": event.what, "path": printable(event.path), "file_id": event.file_id}
@@ -81,32 +82,27 @@ async def sync(
             client.transport, log.show_progress, limit_rate, GIVE_UP_AFTER_S if once else math.inf
         )
         with closing(Ledger(state or _default_state(client.transport.host, root))) as ledger:
-            sender = Sender(
-                client,
-                link,
-                ledger,
-                facts,
-                None,
-                lambda p, f: log.tell(Event("uploading", p, f["id"])),
-            )
-            syncer = Syncer(Folder(root), sender, log.tell, idle_s, delete)
-            while True:
-                try:
-                    if pipeline is not None:
-                        sender.pipeline = await link.patiently(
-                            lambda: client.find_pipeline(pipeline)
-                        )
-                    await syncer.run(once)
-                    break
-                except (ServerUnreachableError, PipelineApiError) as trouble:
-                    # A truck starts with no link, or behind a Wi-Fi's sign-in page.
-                    is_ours = isinstance(trouble, PipelineApiError) and "http_" not in trouble.code
-                    if once or is_ours:
-                        raise
-                    log.tell_of_trouble(str(trouble))
-                    await asyncio.sleep(_OFFLINE_PAUSE_S)
+            sender = Sender(client, link, ledger, facts, pipeline, log.tell)
+            await _keep_syncing(Syncer(Folder(root), sender, idle_s, delete, once), log)
     if log.has_failed:
         raise typer.Exit(1)
+
+
+async def _keep_syncing(syncer: Syncer, log: _Log) -> None:
+    sender = syncer.sender
+    while True:
+        try:
+            # At first a wrong name is a slip to point out. Later it must not hold footage back.
+            if sender.pipeline is not None and sender.ledger.is_new():
+                await sender.link.patiently(partial(sender.client.find_pipeline, sender.pipeline))
+            return await syncer.run()
+        except (ServerUnreachableError, PipelineApiError) as trouble:
+            # A truck starts with no link, or behind a Wi-Fi's sign-in page.
+            is_refusal = isinstance(trouble, PipelineApiError) and "http_" not in trouble.code
+            if syncer.is_once or is_refusal:
+                raise
+            log.tell_of_trouble(str(trouble))
+            await asyncio.sleep(_OFFLINE_PAUSE_S)
 
 
 def _checked(folder: Path) -> Path:

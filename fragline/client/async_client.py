@@ -1,7 +1,6 @@
 """The API as typed coroutines: one for each route, and an iterator for each list."""
 
 import asyncio
-import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Self, cast
@@ -9,31 +8,26 @@ from typing import Any, Self, cast
 import orjson
 
 from fragline import resources as r
+from fragline.client.control import ControlRoutes
 from fragline.client.growing import IDLE_S
 from fragline.client.link import Link, Listener, UploadProgress
 from fragline.client.recording import MediaSource
-from fragline.client.transport import Patience, Transport, path_of
+from fragline.client.routes import text_of
+from fragline.client.transport import Patience, path_of
 from fragline.client.upload import GIVE_UP_AFTER_S, MAX_IN_FLIGHT, Facts, Uploader, UploadResult
-from fragline.errors import PipelineApiError, Refusal, ServerUnreachableError
+from fragline.errors import PipelineApiError, ServerUnreachableError
 
 FileFilter = str | list[str] | datetime | None
 
-_LARGEST_PAGE = 200
 _RUN_ENDINGS = {f"pipeline_run.{end}" for end in ("completed", "failed", "filtered", "cancelled")}
 
 
-class AsyncClient:
+class AsyncClient(ControlRoutes):
     """`token` and `host` default to `FRAGLINE_TOKEN` and `FRAGLINE_HOST`.
 
     A request that is safe to repeat is tried again for up to `retry_for_s` when the link fails or
     the server asks it to wait.
     """
-
-    def __init__(
-        self, token: str | None = None, host: str | None = None, *, retry_for_s: float = 2.0
-    ) -> None:
-        self.transport = Transport(token, host)
-        self._retry_for_s = retry_for_s
 
     async def __aenter__(self) -> Self:
         return self
@@ -247,7 +241,7 @@ class AsyncClient:
         recorded_at: datetime | str | None = None,
     ) -> r.File:
         facts = {"stream": stream, "labels": dict(labels or {}) or None}
-        body = {"filename": filename, **facts, "recorded_at": _text_of(recorded_at)}
+        body = {"filename": filename, **facts, "recorded_at": text_of(recorded_at)}
         return cast(r.File, await self._create("/files/fragmented", body, idempotency_key))
 
     async def list_file_fragments(
@@ -313,49 +307,3 @@ class AsyncClient:
     async def create_url_token(self, file_id: str) -> r.UrlToken:
         url = "/api/v1" + path_of("files", file_id)
         return cast(r.UrlToken, await self._post("/url-token", {"url": url}))
-
-    async def _get(self, path: str, **query: object) -> Any:
-        patience, given = Patience(self._retry_for_s), {n: _text_of(v) for n, v in query.items()}
-        return await patience.until_done(lambda: self.transport.call("GET", path, given))
-
-    async def _post(
-        self,
-        path: str,
-        body: Mapping[str, object] | None = None,
-        may_repeat: bool = True,
-        headers: Mapping[str, str] | None = None,
-    ) -> Any:
-        given = {name: value for name, value in (body or {}).items() if value is not None}
-        try:
-            data = orjson.dumps(given)
-        except orjson.JSONEncodeError as error:
-            raise Refusal("invalid_request", f"The request is not JSON: {error}.") from None
-        headers = {"Content-Type": "application/json", **(headers or {})}
-        patience = Patience(self._retry_for_s if may_repeat else 0)
-        return await patience.until_done(
-            lambda: self.transport.call("POST", path, headers=headers, body=data)
-        )
-
-    async def _create(self, path: str, body: Mapping[str, object], key: str | None) -> Any:
-        if key is not None and not key.isprintable():
-            raise Refusal("invalid_request", "An idempotency key is one line of text.")
-        return await self._post(path, body, headers={"Idempotency-Key": key or str(uuid.uuid4())})
-
-    async def _iterate(self, path: str, **query: object) -> AsyncIterator[Any]:
-        cursor = None
-        while True:
-            page = await self._get(path, limit=_LARGEST_PAGE, cursor=cursor, **query)
-            for item in page["outputs" if "outputs" in page else "data"]:
-                yield item
-            if (cursor := page["next_cursor"]) is None:
-                return
-
-    async def _download(self, path: str, **query: object) -> AsyncIterator[bytes]:
-        async with self.transport.open("GET", path, query) as response:
-            async for chunk in response.content.iter_any():
-                yield chunk
-
-
-def _text_of(value: object) -> object:
-    """A time with no zone is in this machine's, as it is everywhere in Python."""
-    return value.astimezone().isoformat() if isinstance(value, datetime) else value

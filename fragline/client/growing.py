@@ -1,5 +1,6 @@
 """Reads a file that a camera may still be writing, or may write over."""
 
+import glob
 import io
 import os
 import re
@@ -7,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from stat import S_IWUSR
 from typing import IO, Any, NamedTuple, cast
 
 from fragline.errors import MediaError, Refusal
@@ -15,8 +17,9 @@ from fragline.mp4.movie import read_movie
 
 IDLE_S = 15.0  # without growth, after which a recording counts as finished
 SETTLE_S = 2.0  # the same for one that looks complete: some cameras keep theirs so all along
+LONGEST_PAUSE_S = 600.0  # of a writer that is seen to have it open still
 
-_POLL_S = 0.2
+_POLL_S = 0.25
 _SAMPLE_BYTES = 4096
 _MOST_BOXES = 64
 _TRANSPORT_STREAM = re.compile(rb"G.{187}G|.{4}G.{191}G", re.DOTALL)
@@ -35,6 +38,21 @@ class Shape(NamedTuple):
 def stamp_of(status: os.stat_result) -> tuple[int, int, int]:
     """It changes with every write, even one that keeps the size and sets the time back."""
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def has_writer(descriptor: int) -> bool:
+    """As far as Linux shows this user. ffmpeg at a low rate writes only once in a long while."""
+    status = os.fstat(descriptor)
+    for link in glob.iglob("/proc/[0-9]*/fd/*"):  # noqa: PTH207, as it passes over what is hidden
+        with suppress(OSError):
+            if os.lstat(link).st_mode & S_IWUSR and os.path.samestat(Path(link).stat(), status):
+                return True
+    return False
+
+
+def _has_ended(descriptor: int, quiet_s: float, needed_s: float) -> bool:
+    is_paused = needed_s and needed_s <= quiet_s < LONGEST_PAUSE_S and has_writer(descriptor)
+    return quiet_s >= needed_s and not is_paused
 
 
 def shape_of(descriptor: int) -> Shape:
@@ -74,7 +92,7 @@ def open_followed(path: Path, idle_s: float) -> Iterator[IO[bytes]]:
             if (now := stamp_of(os.fstat(file.fileno()))) != stamp:
                 stamp, changed_s = now, time.monotonic()
             needed_s = min(SETTLE_S, idle_s) if shape.looks_complete else idle_s
-            if time.monotonic() - changed_s >= needed_s:
+            if _has_ended(file.fileno(), time.monotonic() - changed_s, needed_s):
                 yield file
                 return
             time.sleep(_POLL_S)
@@ -96,7 +114,7 @@ class GrowingFile(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        give_up_s = time.monotonic() + self._idle_s
+        started_s = time.monotonic()
         while not self._has_ended:
             data = os.pread(self._descriptor, len(buffer), self._position)
             # After the read, so that bytes of another recording are never passed on.
@@ -108,6 +126,9 @@ class GrowingFile(io.RawIOBase):
                 self._position += len(data)
                 self._last = (self._last + data[-_SAMPLE_BYTES:])[-_SAMPLE_BYTES:]
                 return len(data)
-            self._has_ended = _ends_in_index(self._last) or time.monotonic() >= give_up_s
+            quiet = (self._descriptor, time.monotonic() - started_s, self._idle_s)
+            self._has_ended = _ends_in_index(self._last) or (
+                _has_ended(*quiet) and os.fstat(self._descriptor).st_size <= self._position
+            )
             time.sleep(0 if self._has_ended else _POLL_S)
         return 0

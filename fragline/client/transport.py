@@ -113,7 +113,7 @@ class Transport:
             ) as response:
                 self.has_connected = True
                 if response.status >= 300:
-                    raise _error_of(response, await response.read())
+                    raise error_of(response, await response.read())
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             self.has_connected |= not isinstance(error, _NO_CONNECTION)
@@ -166,7 +166,7 @@ def _host_url(host: str) -> str:
     raise FraglineError(f"FRAGLINE_HOST must look like {DEFAULT_HOST}.")
 
 
-def _seconds_until(retry_after: str) -> float | None:
+def seconds_until(retry_after: str) -> float | None:
     """The header holds a number of seconds, or a date."""
     if retry_after.isascii() and retry_after.isdigit():
         return float(retry_after)
@@ -175,8 +175,8 @@ def _seconds_until(retry_after: str) -> float | None:
     return None
 
 
-def _error_of(response: aiohttp.ClientResponse, body: bytes) -> PipelineApiError:
-    retry_after_s = _seconds_until(response.headers.get("Retry-After", ""))
+def error_of(response: aiohttp.ClientResponse, body: bytes) -> PipelineApiError:
+    retry_after_s = seconds_until(response.headers.get("Retry-After", ""))
     try:
         error = orjson.loads(body)
         details = (error["message"], error.get("issues", ()), error.get("file_ids", ()))

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 GIVE_UP_AFTER_S = 900.0
 MAX_IN_FLIGHT = 8
 _LONGEST_POLL_S = 2.0
+_YEAR_2200_S = 7_258_118_400
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,8 @@ class Uploader:
             )
         sender = ByteSender(self.link, file["id"], offset)
         await sender.send_all(feed)
-        ended_at = datetime.fromtimestamp(self.ended_at_s(), UTC) if self.ended_at_s else None
-        await sender.finish({"Recorded-Until": ended_at.isoformat()} if ended_at else {})
+        ended_s, told = self.ended_at_s() if self.ended_at_s else 0, {}
+        if 0 < ended_s < _YEAR_2200_S:  # a clock that was never set can be before 1970
+            told["Recorded-Until"] = datetime.fromtimestamp(ended_s, UTC).isoformat()
+        await sender.finish(told)
         return await self.link.patiently(lambda: self.client.get_file(file["id"]))

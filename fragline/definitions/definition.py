@@ -28,10 +28,16 @@ class Step:
     shape: WindowShape | None  # None for a file step
     when: dict[str, Any] | None
     continues_on_window_error: bool
+    notifies: bool = False
 
     @property
     def traits(self) -> StepType:
         return STEP_TYPES[self.type]
+
+    @property
+    def reach_ms(self) -> int:
+        """A window can report in any span that ends less than this before its core starts."""
+        return self.shape.overlap_ms if self.shape and self.type == "endpoint" else 0
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,12 @@ class Definition:
         order = sorted(forms, key=lambda key: (depths[key], key))
         return {key: _step(key, forms[key], depths[key]) for key in order}
 
+    @cached_property
+    def upstream(self) -> dict[str, set[str]]:
+        """By key, the steps that each needs, directly or not."""
+        needs = {key: step.needs for key, step in self.steps.items()}
+        return {key: upstream_of(key, needs) for key in needs}
+
 
 def _step(key: str, form: dict[str, Any], depth: int) -> Step:
     granularity = form["granularity"]
@@ -70,6 +82,7 @@ def _step(key: str, form: dict[str, Any], depth: int) -> Step:
         shape=shape,
         when=form.get("when"),
         continues_on_window_error=form.get("on_window_error") == "continue",
+        notifies=form.get("notify", False),
     )
 
 

@@ -15,7 +15,7 @@ from fragline.definitions.definition import Definition, upstream_of
 from fragline.definitions.predicates import predicate_issues
 from fragline.definitions.step_types import STEP_TYPES, StepType
 from fragline.errors import Issue, Refusal
-from fragline.validation import Integer, Path, StrictModel, check, duplicates, issue
+from fragline.validation import UUID_PATTERN, Integer, Path, StrictModel, check, duplicates, issue
 
 MAX_STEPS = 64
 MAX_NEEDS = 16
@@ -71,6 +71,20 @@ def parse_definition(raw: object, runnable: Collection[str] = STEP_TYPES.keys())
     if issues:
         raise Refusal("invalid_definition", issues=issues)
     return Definition({"steps": dict(sorted(forms.items()))})
+
+
+def endpoints_named(raw: object) -> dict[Path, str]:
+    """By their paths, as far as they can be read. Only a server knows whether they exist."""
+    steps = raw.get("steps") if isinstance(raw, dict) else None
+    named: dict[Path, str] = {}
+    for key, step in steps.items() if isinstance(steps, dict) and len(steps) <= MAX_STEPS else ():
+        options = (
+            step.get("with") if isinstance(step, dict) and step.get("type") == "endpoint" else None
+        )
+        endpoint_id = options.get("endpoint_id") if isinstance(options, dict) else None
+        if isinstance(endpoint_id, str) and re.fullmatch(UUID_PATTERN, endpoint_id):
+            named["steps", key, "with", "endpoint_id"] = endpoint_id.lower()
+    return named
 
 
 def _normal_step(key: str, raw: object, runnable: Collection[str], issues: list[Issue]) -> _Json:

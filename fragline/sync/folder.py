@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from stat import S_ISREG
+from typing import IO
 
-from fragline.client.growing import SETTLE_S, Shape, shape_of, stamp_of
+from fragline.client.growing import SETTLE_S, Shape, stamp_of
 from fragline.resources import ContentPiece
 
 _VIDEO = "mp4 m4v mov 3gp ts mts m2ts mkv webm avi flv mpg mpeg asf wmv dav ismv h264 h265 264 265"
@@ -42,6 +43,10 @@ class Found:
         looks_complete = self.shape is not None and self.shape.looks_complete
         is_likely = looks_complete or (self.age_s >= idle_s and not self.has_changed)
         return time.monotonic() - self.since_s >= (min(SETTLE_S, idle_s) if is_likely else idle_s)
+
+    @property
+    def quiet_s(self) -> float:
+        return max(self.age_s * (not self.has_changed), time.monotonic() - self.since_s)
 
     def is_unchanged(self) -> bool:
         with suppress(OSError):
@@ -76,11 +81,6 @@ def _recordings(root: Path) -> Iterator[tuple[Path, os.stat_result]]:
                         yield path, status
 
 
-def read_shape(path: Path) -> Shape:
-    with path.open("rb", buffering=0) as file:
-        return shape_of(file.fileno())
-
-
 def in_order(recordings: Sequence[Found]) -> list[Found]:
     """By the creation times in them if all have one, as a copy may have lost the files' own."""
     created_s = {each.path: each.shape.created_s if each.shape else 0 for each in recordings}
@@ -88,26 +88,30 @@ def in_order(recordings: Sequence[Found]) -> list[Found]:
     return sorted(recordings, key=lambda r: (created_s[r.path] * are_dated, r.stamp[1], r.path))
 
 
-def fingerprint_of(path: Path) -> str:
+def head_of(file: IO[bytes], byte_count: int = _SAMPLE_BYTES) -> tuple[int, str]:
+    head = os.pread(file.fileno(), byte_count, 0)
+    return len(head), hashlib.sha256(head).hexdigest()
+
+
+def fingerprint_of(file: IO[bytes]) -> str:
     """Knows a recording under any name, without reading a whole card after each change."""
-    with path.open("rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
-        digest = hashlib.sha256(str(size).encode())
-        for number in range(_SAMPLE_COUNT):
-            offset = max(0, size - _SAMPLE_BYTES) * number // (_SAMPLE_COUNT - 1)
-            digest.update(os.pread(file.fileno(), _SAMPLE_BYTES, offset))
+    size = os.fstat(file.fileno()).st_size
+    digest = hashlib.sha256(str(size).encode())
+    for number in range(_SAMPLE_COUNT):
+        offset = max(0, size - _SAMPLE_BYTES) * number // (_SAMPLE_COUNT - 1)
+        digest.update(os.pread(file.fileno(), _SAMPLE_BYTES, offset))
     return digest.hexdigest()
 
 
-def differing_pieces(path: Path, pieces: Sequence[ContentPiece]) -> set[int]:
+def differing_pieces(file: IO[bytes], pieces: Sequence[ContentPiece]) -> set[int]:
     """Their numbers, by the SHA-256 of every byte. Bytes past the last count as one more."""
     differing = set()
-    with path.open("rb") as file:
-        for number, piece in enumerate(pieces):
-            digest, left = hashlib.sha256(), piece["byte_size"]
-            while left and (chunk := file.read(min(left, 1 << 20))):
-                digest.update(chunk)
-                left -= len(chunk)
-            if digest.hexdigest() != piece["sha256"]:
-                differing.add(number)
-        return differing | {len(pieces)} if file.read(1) else differing
+    file.seek(0)
+    for number, piece in enumerate(pieces):
+        digest, left = hashlib.sha256(), piece["byte_size"]
+        while left and (chunk := file.read(min(left, 1 << 20))):
+            digest.update(chunk)
+            left -= len(chunk)
+        if digest.hexdigest() != piece["sha256"]:
+            differing.add(number)
+    return differing | {len(pieces)} if file.read(1) else differing

@@ -14,7 +14,9 @@ _FORMAT = 1
 _SCHEMA = f"""
 BEGIN EXCLUSIVE;
 CREATE TABLE IF NOT EXISTS seen (path BLOB PRIMARY KEY, stamp TEXT, fingerprint TEXT);
-CREATE TABLE IF NOT EXISTS begun (path BLOB PRIMARY KEY, key TEXT, file_id TEXT);
+CREATE TABLE IF NOT EXISTS begun (
+    key TEXT PRIMARY KEY, path BLOB, head_bytes INTEGER, head_sha256 TEXT, file_id TEXT
+);
 CREATE TABLE IF NOT EXISTS sent (fingerprint TEXT PRIMARY KEY, file_id TEXT, verdict TEXT);
 PRAGMA user_version = {_FORMAT};
 COMMIT;
@@ -23,6 +25,9 @@ COMMIT;
 
 class Begun(NamedTuple):
     key: str  # the idempotency key that makes its file
+    path: Path
+    head_bytes: int  # by its start a recording is known while it grows, and under another name
+    head_sha256: str
     file_id: str | None
 
 
@@ -65,15 +70,19 @@ class Ledger:
             if Path(os.fsdecode(path)) not in paths:
                 self._run("DELETE FROM seen WHERE path = ?", path)
 
-    def begun(self, path: Path) -> Begun | None:
-        rows = self._run("SELECT key, file_id FROM begun WHERE path = ?", os.fsencode(path))
-        return Begun(*rows[0]) if rows else None
+    def is_new(self) -> bool:
+        return not self._run("SELECT 1 FROM sent UNION ALL SELECT 1 FROM begun LIMIT 1")
 
-    def note_begun(self, path: Path, begun: Begun | None) -> None:
-        if begun:
-            self._run("REPLACE INTO begun VALUES (?, ?, ?)", os.fsencode(path), *begun)
-        else:
-            self._run("DELETE FROM begun WHERE path = ?", os.fsencode(path))
+    def begun(self) -> list[Begun]:
+        rows = self._run("SELECT * FROM begun")
+        return [Begun(key, Path(os.fsdecode(path)), *rest) for key, path, *rest in rows]
+
+    def note_begun(self, begun: Begun) -> None:
+        row = (begun.key, os.fsencode(begun.path), *begun[2:])
+        self._run("REPLACE INTO begun VALUES (?, ?, ?, ?, ?)", *row)
+
+    def forget_begun(self, begun: Begun) -> None:
+        self._run("DELETE FROM begun WHERE key = ?", begun.key)
 
     def sent(self, fingerprint: str) -> Sent | None:
         rows = self._run("SELECT file_id, verdict FROM sent WHERE fingerprint = ?", fingerprint)

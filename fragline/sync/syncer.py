@@ -1,172 +1,176 @@
 """Goes through a folder again and again: sends what is new, and deletes what is safely stored."""
 
 import asyncio
+import os
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal, NamedTuple, cast
+from typing import IO, cast
 
-from fragline.client.growing import OverwrittenError, stamp_of
+from fragline.client.growing import (
+    LONGEST_PAUSE_S,
+    OverwrittenError,
+    has_writer,
+    shape_of,
+    stamp_of,
+)
 from fragline.errors import MediaError, PipelineApiError
-from fragline.sync.folder import Folder, Found, fingerprint_of, in_order, read_shape
+from fragline.sync.folder import Folder, Found, fingerprint_of, in_order
 from fragline.sync.ledger import Sent, Verdict
-from fragline.sync.sender import Sender
+from fragline.sync.sender import Event, Sender
 
 _LEAST_PAUSE_S = 0.5
-_FORGOTTEN_S = 600  # after which no camera is still holding its newest file open
 
 
-class Event(NamedTuple):
-    what: Literal["uploading", "ready", "failed", "deleted", "kept", "overwritten"]
-    path: Path
-    file_id: str | None = None
-    message: str | None = None
+def _is_about_one_file(error: PipelineApiError) -> bool:
+    is_from_a_proxy = error.code.startswith("http_")
+    return error.status in (404, 409, 410, 413, 422) and not is_from_a_proxy
 
 
 @dataclass
 class Syncer:
     folder: Folder
     sender: Sender
-    tell: Callable[[Event], None]
     idle_s: float
     deletes: bool
+    is_once: bool
 
-    async def run(self, is_once: bool) -> None:
+    async def run(self) -> None:
         while True:
             started_s = time.monotonic()
             await asyncio.to_thread(self.folder.look)
             look_s = time.monotonic() - started_s
-            if await self._go_through(is_once):
-                if is_once:
-                    return
-                look_s = max(look_s, 0.1)
+            if await self._go_through() and self.is_once:
+                return
             await asyncio.sleep(max(_LEAST_PAUSE_S, 10 * look_s))
 
-    async def _go_through(self, is_once: bool) -> bool:
+    async def _go_through(self) -> bool:
         """Says whether all has been dealt with."""
         waiting = [each for each in self.folder.found.values() if not each.is_done]
         for found in waiting:
             if found.shape is None:
-                await self._guarded(found, self._read_shape(found))
+                await self._with_open(found, self._read_shape)
         for found in in_order([each for each in waiting if not each.is_done]):
-            assert found.shape
-            if found.is_finished(self.idle_s):
-                await self._guarded(found, self._sync(found, is_once))
-            elif found.has_grown and found.shape.grows_at_end:
-                await self._guarded(found, self._send(found, None))
-                break  # it may have taken long, and the rest have changed
-            elif not found.has_changed:
+            if not (found.has_changed or found.is_finished(self.idle_s)):
                 break  # it is about to show what it is, and the later ones keep their order
-        if waiting and self.folder.found:
+            await self._with_open(found, self._sync)
+        is_all_done = all(each.is_done for each in waiting)
+        if waiting and self.folder.found:  # an empty folder may be a card that is not mounted
             self.sender.ledger.forget_all_but(self.folder.found)
-        return all(each.is_done for each in waiting)
+            for begun in self.sender.ledger.begun() if is_all_done else ():
+                await self.sender.give_up(begun)
+        return is_all_done
 
-    async def _guarded(self, found: Found, work: Awaitable[object]) -> None:
+    async def _with_open(
+        self, found: Found, work: Callable[[Found, IO[bytes]], Awaitable[None]]
+    ) -> None:
         """One bad file holds up no other. It is tried again once it changes."""
         try:
-            await work
+            with await asyncio.to_thread(found.path.open, "rb", 0) as opened:
+                await work(found, opened)
         except FileNotFoundError:
-            found.is_done = True
+            pass  # the next look finds it under its new name, or not at all
         except OverwrittenError:
-            self.tell(Event("overwritten", found.path, None, "What had been sent of it is kept."))
+            message = "What had been sent of it is kept."
+            self.sender.tell(Event("overwritten", found.path, None, message))
         except (OSError, MediaError, PipelineApiError) as error:
-            if isinstance(error, PipelineApiError) and error.status != 413:
+            if isinstance(error, PipelineApiError) and not _is_about_one_file(error):
                 raise
-            found.is_done = True
-            self.tell(Event("failed", found.path, None, getattr(error, "strerror", str(error))))
+            found.is_done, message = True, getattr(error, "strerror", str(error))
+            self.sender.tell(Event("failed", found.path, None, message))
 
-    async def _read_shape(self, found: Found) -> None:
-        found.shape = await asyncio.to_thread(read_shape, found.path)
+    async def _read_shape(self, found: Found, opened: IO[bytes]) -> None:
+        found.shape = await asyncio.to_thread(shape_of, opened.fileno())
 
-    async def _sync(self, found: Found, is_once: bool) -> None:
-        ledger = self.sender.ledger
-        if (fingerprint := await self._fingerprint(found)) is None:
+    async def _sync(self, found: Found, opened: IO[bytes]) -> None:
+        assert found.shape
+        ledger, is_finished = self.sender.ledger, found.is_finished(self.idle_s)
+        may_follow = found.shape.grows_at_end
+        if is_finished and self.idle_s and found.quiet_s < LONGEST_PAUSE_S:
+            is_finished = not await asyncio.to_thread(has_writer, opened.fileno())
+        else:
+            may_follow &= found.has_grown
+        if not (is_finished or may_follow):
             return
-        sent = ledger.sent(fingerprint) or await self._send(found, fingerprint)
-        if sent and sent.verdict == "sent":
-            sent = await self._verdict_on(found, sent)
-            ledger.note_sent(fingerprint, sent)
-        if sent is None or sent.verdict == "sent":
-            return
-        if self.deletes and sent.verdict == "ready":
-            if self._may_be_open(found) and not is_once:
-                return
-            await self._delete(found, sent.file_id)
-        found.is_done = True
+        fingerprint = await self._fingerprint(found, opened)
+        sent = ledger.sent(fingerprint) if fingerprint else None
+        if sent is None and not is_finished:
+            await self._send(found, opened, None)
+        elif fingerprint and (sent := sent or await self._send(found, opened, fingerprint)):
+            if sent.verdict == "sent":
+                sent = await self._verdict_on(found, sent)
+                ledger.note_sent(fingerprint, sent)
+            found.is_done = await self._conclude(found, opened, sent)
 
-    async def _fingerprint(self, found: Found) -> str | None:
+    async def _fingerprint(self, found: Found, opened: IO[bytes]) -> str | None:
         """None if the file has changed since it was looked at."""
         ledger = self.sender.ledger
         known = ledger.fingerprint(found.path, found.stamp)
-        fingerprint = known or await asyncio.to_thread(fingerprint_of, found.path)
-        if not found.is_unchanged():
+        fingerprint = known or await asyncio.to_thread(fingerprint_of, opened)
+        if stamp_of(os.fstat(opened.fileno())) != found.stamp:
             return None
         if not known:
             ledger.note_fingerprint(found.path, found.stamp, fingerprint)
         return fingerprint
 
-    async def _send(self, found: Found, fingerprint: str | None) -> Sent | None:
-        """None if what the file holds now is not what was sent."""
-        path, ledger = found.path, self.sender.ledger
-        file = await self.sender.send(path, fingerprint, 0 if fingerprint else self.idle_s)
-        if not (fingerprint and found.is_unchanged()):
-            now = Found(path, stamp_of(await asyncio.to_thread(path.stat)), 0)
+    async def _send(self, found: Found, opened: IO[bytes], fingerprint: str | None) -> Sent | None:
+        """With no fingerprint it is followed. None unless the file is still as it was found."""
+        sender, idle_s = self.sender, 0 if fingerprint else self.idle_s
+        file, begun = await sender.send(found.path, opened, fingerprint, idle_s)
+        is_as_found = fingerprint and stamp_of(os.fstat(opened.fileno())) == found.stamp
+        sent = Sent(file["id"], "deleted" if file["status"] == "deleted" else "sent")
+        if not is_as_found and sent.verdict == "deleted":
+            return None  # it stays begun, and so is known again while it grows
+        if not is_as_found:
+            # Before the comparison, so that it is of nothing later than what is compared.
+            fingerprint = await asyncio.to_thread(fingerprint_of, opened)
             # Some cameras write the length into the init, the first piece, when they close a file.
             may_differ = {0} if file["fragment_count"] and file["tracks"] else set()
-            is_same = await self.sender.differences(path, file["id"]) <= may_differ
-            fingerprint = await self._fingerprint(now) if is_same else None
-        sent = Sent(file["id"], "deleted" if file["status"] == "deleted" else "sent")
+            if not await sender.differences(opened, file["id"]) <= may_differ:
+                fingerprint = None
         if fingerprint:
-            ledger.note_sent(fingerprint, sent)
-        ledger.note_begun(path, None)
-        return sent if fingerprint else None
+            sender.ledger.note_sent(fingerprint, sent)
+        sender.ledger.forget_begun(begun)
+        return sent if is_as_found else None
 
     async def _verdict_on(self, found: Found, sent: Sent) -> Sent:
-        client = self.sender.client
-        file = await self.sender.link.patiently(lambda: client.get_file(sent.file_id))
+        file, tell = await self.sender.file(sent.file_id), self.sender.tell
         if file["status"] == "ready":
             warnings = " ".join(f"{each['message']} ({each['code']})" for each in file["warnings"])
-            self.tell(Event("ready", found.path, file["id"], warnings or None))
+            tell(Event("ready", found.path, file["id"], warnings or None))
         elif error := file["error"]:
-            self.tell(
-                Event("failed", found.path, file["id"], f"{error['message']} ({error['code']})")
-            )
+            tell(Event("failed", found.path, file["id"], f"{error['message']} ({error['code']})"))
         is_judged = file["status"] in ("ready", "failed", "deleted")
         return sent._replace(verdict=cast(Verdict, file["status"])) if is_judged else sent
+
+    async def _conclude(self, found: Found, opened: IO[bytes], sent: Sent) -> bool:
+        """Says whether nothing is left to do about it."""
+        if not self.deletes or sent.verdict != "ready":
+            return sent.verdict != "sent"
+        if self._may_be_open(found) and not self.is_once:
+            return False
+        if reason := await self._reason_to_keep(found, opened, sent.file_id):
+            self.sender.tell(Event("kept", found.path, sent.file_id, reason))
+        else:
+            found.path.unlink()
+            self.sender.tell(Event("deleted", found.path, sent.file_id))
+        return True
 
     def _may_be_open(self, found: Found) -> bool:
         """A camera that has only paused would go on writing into a file that is gone."""
         assert found.shape
-        siblings = (
-            each for each in self.folder.found.values() if each.path.parent == found.path.parent
+        others = self.folder.found.values()
+        newer = (
+            e for e in others if e.stamp[1] > found.stamp[1] and e.path.parent == found.path.parent
         )
-        quiet_s = max(found.age_s * (not found.has_changed), time.monotonic() - found.since_s)
-        return not (
-            found.shape.looks_complete
-            or quiet_s >= _FORGOTTEN_S
-            or any(each.stamp[1] > found.stamp[1] for each in siblings)
-        )
+        return not (found.shape.looks_complete or found.quiet_s >= LONGEST_PAUSE_S or any(newer))
 
-    async def _delete(self, found: Found, file_id: str) -> None:
+    async def _reason_to_keep(self, found: Found, opened: IO[bytes], file_id: str) -> str | None:
         """The server is asked again: the ledger's word is not enough to delete footage."""
-        if reason := await self._reason_to_keep(found, file_id):
-            self.tell(Event("kept", found.path, file_id, reason))
-        else:
-            found.path.unlink()
-            self.tell(Event("deleted", found.path, file_id))
-
-    async def _reason_to_keep(self, found: Found, file_id: str) -> str | None:
         if self._may_be_open(found):
             return "Its camera may still have it open."
-        try:
-            file = await self.sender.link.patiently(lambda: self.sender.client.get_file(file_id))
-        except PipelineApiError as error:
-            if error.code != "file_not_found":
-                raise
-            return "The server does not have it."
-        if file["status"] != "ready":
-            return f"On the server it is {file['status']}."
-        if await self.sender.differences(found.path, file_id) or not found.is_unchanged():
+        if (status := (await self.sender.file(file_id))["status"]) != "ready":
+            return f"On the server it is {status}."
+        if await self.sender.differences(opened, file_id) or not found.is_unchanged():
             return "The server's copy is not the same, byte for byte."
         return None

@@ -8,8 +8,8 @@ from fragline.outputs import Output
 # compare with the two pictures before, and each of those may be a keyframe.
 KEYFRAMES_BACK = {"sample_frames": 1, "detect_scenes": 3}
 
-# Filters and joins need no worker: the scheduler judges them.
-RUNNABLE = frozenset(("probe", "filter", "join", *KEYFRAMES_BACK))
+# Filters, joins and reviews need no worker: the scheduler deals with them.
+RUNNABLE = frozenset(("probe", "filter", "join", "review", "endpoint", *KEYFRAMES_BACK))
 
 
 def frames_output(every_ms: int, frame_count: int) -> Output:

@@ -64,7 +64,10 @@ class Reader:
 
 
 class Transaction(Reader):
-    """All of it commits or none. Rows are locked in one order: stream, file, run, step, task."""
+    """All of it commits or none.
+
+    Rows are locked in one order: stream, file, batch, run, endpoint, step, task.
+    """
 
     def __init__(self, connection: Connection, now_ms: int, routes: EventRoutes) -> None:
         super().__init__(connection)

@@ -7,6 +7,7 @@ from api.call import API_PREFIX, Access
 from store.keys import create_key, revoke_key
 from tests.support.api import digest_header, segment
 from tests.support.media import clip
+from tests.support.service import calling
 
 NOBODY = "00000000-0000-4000-8000-000000000000"
 BODIES = {
@@ -51,14 +52,20 @@ async def test_another_organization_sees_nothing(api, stranger, names):
     for route in ROUTES:
         if thing := re.search(r"\{(\w+)_id\}", route.path):
             assert (await call(stranger, route, names)).refusal == (404, f"{thing[1]}_not_found")
-    for path in ("/files", "/pipelines", "/pipeline-runs"):
-        assert (len(await api.every(path)), await stranger.every(path)) == (1, [])
+    for path in (r.path for r in ROUTES if r.method == "GET" and "{" not in r.path):
+        assert await api.every(api.url + path)
+        assert await stranger.every(api.url + path) == []
     theirs = await stranger.new_pipeline({"a": {"type": "probe"}})
     run = await stranger.post(
         "/pipeline-runs", {"pipeline_id": theirs, "file_id": names["file_id"]}
     )
     token = await stranger.post("/url-token", {"url": f"/api/v1/files/{names['file_id']}/content"})
-    assert run.refusal == token.refusal == (404, "file_not_found")
+    runs = [{"file_id": names["file_id"]}]
+    batch = await stranger.post("/pipeline-batches", {"pipeline_id": theirs, "runs": runs})
+    definition = {"steps": {"a": calling(names["endpoint_id"])}}
+    borrowed = await stranger.post("/pipelines", {"name": "a", "definition": definition})
+    assert borrowed.issues == [("steps.a.with.endpoint_id", "endpoint_not_found")]
+    assert run.refusal == token.refusal == batch.refusal == (404, "file_not_found")
 
 
 async def test_a_device_has_few_routes_and_sees_nothing_of_others_there(api, store, names):

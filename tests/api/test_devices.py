@@ -6,7 +6,7 @@ from fragline import AsyncClient
 from store.keys import create_key, revoke_key
 from tests.support import boxes
 from tests.support.processes import fragline
-from tests.support.ways import TUS, WAYS, by_tus, push, tus_create, tus_file
+from tests.support.ways import TUS, WAYS, by_tus, camera, push, stream_is, tus_create, tus_file
 
 DATA = boxes.init() + b"".join(boxes.seconds(2))
 PROBE = {"steps": {"a": {"type": "probe"}}}
@@ -76,12 +76,23 @@ async def test_a_replacement_key_takes_over_the_files_of_its_name(api, store, de
     assert (await (await device(None)).get(f"/files/{unnamed_id}")).status == 404
 
 
-async def test_a_device_never_continues_or_sees_anothers_push(api, device):
+async def test_a_device_never_continues_ends_or_sees_anothers_push(api, device):
     first, second = await device("one"), await device("two")
-    file_id = (await push(first, "cam", DATA, more="1")).ok()["file_id"]
+    sending = await camera(first, "cam", DATA)
+    file_id = (await stream_is(first, "cam", watermark_ms=2000))["file_id"]
     assert (await second.read("/ingest/cam"))["file_id"] is None
+    assert (await push(second, "cam", b"")).refusal == (403, "forbidden")
+    assert (await sending.send(boxes.muxed(2000)).end().answer())[1]["watermark_ms"] == 3000
     assert (await push(second, "cam", DATA)).ok()["file_id"] != file_id
-    assert (await api.settled(file_id))["duration_ms"] == 2000
+
+
+async def test_revoking_a_key_ends_its_push(api, store, device, monkeypatch):
+    monkeypatch.setattr("api.call.KEY_CHECK_S", 0)
+    sending = await camera(van := await device("van"), "cam", DATA)
+    await stream_is(api, "cam", watermark_ms=2000)
+    await store.database.write(revoke_key, van.key)
+    assert (await sending.answer())[0] == 401
+    assert (await api.read("/ingest/cam"))["connected"] is False
 
 
 async def test_a_device_gives_up_an_open_upload_but_deletes_no_sealed_file(device):

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import signal
 
@@ -7,7 +8,7 @@ import pytest
 from tests.support import boxes
 from tests.support.api import until, warnings_of
 from tests.support.judge import ffmpeg
-from tests.support.media import clip, real, split
+from tests.support.media import clip, need_ffmpeg, real, split
 from tests.support.processes import fragline, spawn
 
 INIT, BODIES = split(clip(audio=False))
@@ -43,6 +44,12 @@ class Card:
 
     async def files(self, **query):
         return (await self.api.every("/files", **query))[::-1]
+
+    async def has_begun(self):
+        async def look():
+            return [file for file in await self.files(status="receiving") if file["watermark_ms"]]
+
+        return (await until(look))[0]
 
     async def has(self, count, **wanted):
         async def look():
@@ -106,11 +113,11 @@ async def test_it_follows_the_one_being_written_over_a_kill_and_a_loop(api, card
     await process.wait()
     with path.open("ab") as file:
         file.write(b"".join(BODIES[2:]))
-    first, _ = path.read_bytes(), await card.start("--idle-s", 1)
+    first, _ = path.read_bytes(), await card.start("--idle-s", 1, "--json")
     await card.has(1, status="ready")
 
     card.write("0001.mp4", second := clip(cuts=(15,)))
-    await card.has(2, status="ready")
+    await events_until(card.processes[-1], "ready", 2)
     assert await card.stored() == [first, second]
     assert "Another sync" in (await card.sync_once()).only_error
 
@@ -118,11 +125,7 @@ async def test_it_follows_the_one_being_written_over_a_kill_and_a_loop(api, card
 async def test_one_that_was_written_over_halfway_keeps_what_came_and_is_sent_anew(api, card):
     card.write("a.mp4", first := boxes.weighty(0, 20, 20_000))
     process = await card.start("--idle-s", 0, "--limit-rate", "100k")
-
-    async def has_begun():
-        return [file for file in await card.files() if file["watermark_ms"]]
-
-    await until(has_begun)
+    await card.has_begun()
     process.kill()
     await process.wait()
     card.write("a.mp4", second := boxes.weighty(1, 20, 20_000))
@@ -130,6 +133,65 @@ async def test_one_that_was_written_over_halfway_keeps_what_came_and_is_sent_ane
     part, whole = await card.stored()
     assert (first.startswith(part), len(part) < len(first), whole) == (True, True, second)
     assert len(await card.files(status="ready")) == 2
+
+
+async def events_until(process, what, count):
+    events = []
+    while [each["event"] for each in events].count(what) < count:
+        events.append(json.loads(await process.stdout.readline()))
+    return events
+
+
+async def test_ffmpegs_segments_are_followed_and_each_is_sent_once(card, tmp_path):
+    """At this rate ffmpeg pauses for longer than the idle time, with the file open."""
+    need_ffmpeg()
+    (tmp_path / "a.mp4").write_bytes(clip(audio=False, gop=20, movflags=""))
+    process = await card.start("--idle-s", 0.5, "--json")
+    flags = "movflags=frag_keyframe+empty_moov+skip_trailer"
+    recorder = f"-re -i a.mp4 -c copy -f segment -segment_time 2 -segment_format_options {flags}"
+    command = ("ffmpeg", "-nostdin", "-v", "error", *recorder.split(), "card/%d.mp4")
+    assert await (await asyncio.create_subprocess_exec(*command, cwd=tmp_path)).wait() == 0
+    await events_until(process, "ready", 3)
+    card.write("later.mp4", clip(1))
+    assert [each["event"] for each in await events_until(process, "ready", 1)] == [
+        "uploading",
+        "ready",
+    ]
+    recordings = [path.read_bytes() for path in sorted(card.root.iterdir())]
+    assert await card.stored() == recordings
+
+
+@pytest.mark.parametrize("mishap", ["moved", "moved while down", "removed while down", "deleted"])
+async def test_what_happens_to_a_recording_in_mid_upload_makes_no_second_file(api, card, mishap):
+    path = card.write("1.mp4", data := boxes.weighty(0, 20, 10_000), 100)
+    card.write("2.mp4", clip(1), 200)
+    process = await card.start("--once", "--idle-s", 0, "--limit-rate", "100k")
+    file = await card.has_begun()
+    if "while down" in mishap:
+        process.kill()
+        await process.wait()
+    if mishap == "deleted":
+        await api.post(f"/files/{file['id']}/delete")
+    else:
+        path.rename(card.root / ("1.old" if "removed" in mishap else "locked.mp4"))
+    await process.wait()
+    assert (await card.sync_once()).status == 0
+    first, _ = await card.files()
+    if mishap != "deleted":
+        assert (await api.settled(first["id"]))["status"] == "ready"
+        assert (await api.content(first["id"]) == data) == ("moved" in mishap.split())
+
+
+async def test_footage_arrives_without_its_pipeline_and_with_no_clock(api, card):
+    pipeline = await api.new_pipeline({"a": {"type": "probe"}})
+    assert "pipeline_not_found" in (await card.sync_once("--run", "typo")).only_error
+    card.write("1.mp4", clip(1), -4 * 3600)
+    assert (await card.sync_once("--run", pipeline)).status == 0
+    await api.post(f"/pipelines/{pipeline}/archive")
+    card.write("2.mp4", clip(2))
+    done = await card.sync_once("--run", pipeline)
+    assert (done.status, "pipeline_archived" in done.err) == (1, True)
+    assert await card.stored() == [clip(1), clip(2)]
 
 
 async def test_it_deletes_only_when_asked_and_only_what_is_ready_with_every_byte(api, card):

@@ -54,6 +54,15 @@ async def test_a_file_goes_from_created_to_ready_and_stays_as_it_was_sent(api):
     assert (shares == sorted(shares), shares[-1], last[0]) == (True, 1, "complete")
 
 
+@pytest.mark.parametrize("data", [ORDINARY, clip()], ids=["ordinary", "fragmented"])
+async def test_copies_of_a_chunk_may_be_in_flight_together(api, data):
+    file_id = await whole_file(api, len(data))
+    for at, piece, status in ((0, data[:9000], 202), (9000, data[9000:], 201)):
+        copies = (whole_chunk(api, file_id, at, piece, len(data)) for _ in range(4))
+        assert [reply.status for reply in await asyncio.gather(*copies)] == [status] * 4
+    assert await api.content(file_id) == data
+
+
 async def test_a_chunk_that_does_not_fit_is_refused_and_changes_nothing(api):
     file_id = await whole_file(api, SIZE)
     await whole_chunk(api, file_id, 0, ORDINARY[:100], SIZE)

@@ -11,6 +11,7 @@ from typing import Any
 
 import aiohttp
 
+from tests.support import boxes
 from tests.support.media import clip, split
 
 ENDINGS = ("succeeded", "failed", "filtered", "cancelled")
@@ -152,6 +153,25 @@ class Api:
         await self.put_fragments(file_id, fragments)
         await self.seal(file_id, len(fragments))
         return file_id
+
+    async def synthetic(self, seconds):
+        """A sealed file with a boundary each second, whose samples do not decode."""
+        file_id = await self.new_file(boxes.init())
+        await self.put_fragments(file_id, [b"".join(boxes.seconds(seconds))])
+        await self.seal(file_id, 1)
+        return file_id
+
+    async def register(self, path, service, **options):
+        """As an endpoint or a webhook."""
+        made = (await self.post(path, {"url": service.url, **options})).ok(201)
+        service.id, service.secret = made["id"], made["signing_secret"]
+        return service
+
+    async def has_status(self, run_id, status):
+        async def look():
+            return (await self.run(run_id))["status"] == status
+
+        await until(look)
 
     async def file(self, file_id):
         return await self.read(f"/files/{file_id}")

@@ -1,0 +1,99 @@
+"""Registering and archiving users' own services."""
+
+import re
+from typing import Annotated
+
+from aiohttp import web
+from pydantic import AfterValidator, Field, field_validator
+from pydantic_core import PydanticCustomError
+
+from api import views
+from api.call import Call, Routes
+from api.outgoing_urls import OutgoingUrl, url_rules
+from api.paging import Paged, list_reply
+from api.replies import created_reply, json_reply
+from fragline.signatures import new_secret
+from fragline.validation import Integer, StrictModel
+from store import endpoints
+from store.ids import new_id
+from store.vault import Credentials
+
+routes = Routes()
+
+_OUR_HEADERS = re.compile(
+    "host|connection|keep-alive|upgrade|te|trailer|transfer-encoding|expect|content-length"
+    "|content-type|content-encoding|user-agent|proxy-.*|webhook-.*",
+    re.IGNORECASE,
+)
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]{1,128}", name, re.ASCII):
+        raise PydanticCustomError("invalid_value", "This is no name of an HTTP header")
+    if _OUR_HEADERS.fullmatch(name):
+        raise PydanticCustomError("not_allowed", "Fragline sets this header itself")
+    return name
+
+
+def _header_value(value: str) -> str:
+    if not (value.isascii() and value.isprintable()):
+        raise PydanticCustomError("invalid_value", "A header's value is one line of ASCII")
+    return value.strip()
+
+
+_Name = Annotated[str, AfterValidator(_header_name)]
+_Value = Annotated[str, Field(max_length=8192), AfterValidator(_header_value)]
+
+
+class _NewEndpoint(StrictModel):
+    url: OutgoingUrl
+    headers: dict[_Name, _Value] = Field(default={}, max_length=16)
+    timeout_ms: Integer = Field(default=30_000, ge=1000, le=600_000)
+    callback_timeout_ms: Integer = Field(default=3_600_000, ge=1000, le=2_592_000_000)
+    max_concurrency: Integer = Field(default=8, ge=1, le=1024)
+
+    @field_validator("headers")
+    @classmethod
+    def _each_once(cls, headers: dict[str, str]) -> dict[str, str]:
+        if len(set(map(str.lower, headers))) < len(headers):
+            raise PydanticCustomError("duplicate", "Two headers differ only in case")
+        return headers
+
+
+class _Listing(Paged):
+    include_archived: bool = False
+
+
+@routes.on("POST", "/pipeline-endpoints")
+async def create_endpoint(call: Call) -> web.Response:
+    body, endpoint_id, secret = (
+        await call.body(_NewEndpoint, url_rules(call)),
+        new_id(),
+        new_secret(),
+    )
+    sealed = call.services.vault.seal(endpoint_id, Credentials(secret, body.headers))
+    stored = {"id": endpoint_id, "header_names": sorted(body.headers), "sealed": sealed}
+    columns = body.model_dump(exclude={"headers"}) | stored
+    row = await call.database.write(endpoints.create_endpoint, call.org_id, columns)
+    return created_reply({**views.endpoint(row), "signing_secret": secret})
+
+
+@routes.on("GET", "/pipeline-endpoints")
+async def list_endpoints(call: Call) -> web.Response:
+    query = call.query(_Listing)
+    page = await call.database.read(
+        endpoints.list_endpoints, call.org_id, query.by_text(), query.include_archived
+    )
+    return list_reply(map(views.endpoint, page.rows), page)
+
+
+@routes.on("GET", "/pipeline-endpoints/{endpoint_id}")
+async def get_endpoint(call: Call) -> web.Response:
+    row = await call.database.read(endpoints.get_endpoint, call.org_id, call.id("endpoint"))
+    return json_reply(views.endpoint(row))
+
+
+@routes.on("POST", "/pipeline-endpoints/{endpoint_id}/archive")
+async def archive_endpoint(call: Call) -> web.Response:
+    row = await call.database.write(endpoints.archive_endpoint, call.org_id, call.id("endpoint"))
+    return json_reply(views.endpoint(row))

@@ -1,0 +1,142 @@
+"""`fragline batches`."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fragline.cli.common import AsJson, Cursor, Everything, Limit, PipelineName, group, in_loop
+from fragline.cli.output import Columns, pages_from, print_item, print_page, say
+from fragline.client.async_client import AsyncClient
+from fragline.errors import FraglineError, PipelineApiError
+from fragline.resources import PipelineBatch
+from fragline.validation import UUID_PATTERN
+
+app = group("Run a pipeline on many files.")
+
+MAX_FILES = 1000
+
+_COUNTS: Columns[PipelineBatch] = {
+    "pending": lambda each: each["pending_count"],
+    "running": lambda each: each["running_count"],
+    "succeeded": lambda each: each["succeeded_count"],
+    "filtered": lambda each: each["filtered_count"],
+    "failed": lambda each: each["failed_count"],
+    "cancelled": lambda each: each["cancelled_count"],
+}
+_BATCH: Columns[PipelineBatch] = {
+    "id": lambda each: each["id"],
+    "status": lambda each: each["status"],
+    "runs": lambda each: each["run_count"],
+    **_COUNTS,
+    "created": lambda each: each["created_at"],
+}
+_Watch = Annotated[
+    bool, typer.Option("--watch", help="Wait, and exit with 1 if a run fails or is cancelled.")
+]
+
+
+def read_file_ids(path: Path) -> dict[str, int]:
+    """Each with the number of its line."""
+    try:
+        data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    except OSError as error:
+        raise FraglineError(f"Cannot read {path}: {error.strerror}.") from error
+    lines: dict[str, int] = {}
+    # Ids are ASCII, so a comment in another encoding does no harm.
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        if not (file_id := line.partition("#")[0].strip().lower()):
+            continue
+        if not re.fullmatch(UUID_PATTERN, file_id):
+            raise FraglineError(f"{path}, line {number}: {file_id[:60]!r} is not a file's id.")
+        if file_id in lines:
+            raise FraglineError(
+                f"{path}, line {number}: This file is on line {lines[file_id]} too."
+            )
+        if len(lines) == MAX_FILES:
+            raise FraglineError(f"{path}, line {number}: A batch has at most {MAX_FILES} files.")
+        lines[file_id] = number
+    if not lines:
+        raise FraglineError(f"{path} lists no files.")
+    return lines
+
+
+async def _show(client: AsyncClient, batch: PipelineBatch, watch: bool, as_json: bool) -> None:
+    if watch:
+        async for now in client.watch_pipeline_batch(batch["id"]):
+            say(", ".join(f"{n} {name}" for name, count in _COUNTS.items() if (n := count(now))))
+            batch = now
+    print_item(batch, _BATCH, as_json)
+    if watch and batch["failed_count"] + batch["cancelled_count"]:
+        say(f"error: Not every run succeeded. See: fragline runs list --batch {batch['id']}", "red")
+        raise typer.Exit(1)
+
+
+@app.command("create")
+@in_loop
+async def create_batch(
+    pipeline: PipelineName,
+    files: Annotated[
+        Path,
+        typer.Option(metavar="FILE", readable=False, help="A file's id a line, or - for a pipe."),
+    ],
+    max_in_flight: Annotated[int | None, typer.Option(help="Runs at once (100).")] = None,
+    version: Annotated[int | None, typer.Option(min=1, help="Default: the latest.")] = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(help="With the same key again, no second batch is made.")
+    ] = None,
+    watch: _Watch = False,
+    as_json: AsJson = False,
+) -> None:
+    """Start a run for each of up to 1000 files."""
+    lines = read_file_ids(files)
+    async with AsyncClient() as client:
+        try:
+            batch = await client.create_pipeline_batch(
+                (await client.find_pipeline(pipeline))["id"],
+                lines,
+                version=version,
+                max_in_flight=max_in_flight,
+                idempotency_key=idempotency_key,
+            )
+        except PipelineApiError as error:
+            for file_id in error.file_ids:
+                say(f"{files}, line {lines[file_id]}: {file_id} ({error.code})")
+            raise
+        await _show(client, batch, watch, as_json)
+
+
+@app.command("list")
+@in_loop
+async def list_batches(
+    limit: Limit = None,
+    cursor: Cursor = None,
+    everything: Everything = False,
+    as_json: AsJson = False,
+) -> None:
+    """List batches, newest first."""
+    async with AsyncClient() as client:
+        page = await pages_from(
+            lambda at: client.list_pipeline_batches(limit=limit, cursor=at), cursor, everything
+        )
+    print_page(page, _BATCH, as_json)
+
+
+@app.command("get")
+@in_loop
+async def get_batch(batch_id: str, watch: _Watch = False, as_json: AsJson = False) -> None:
+    """Show how far a batch has come."""
+    async with AsyncClient() as client:
+        await _show(client, await client.get_pipeline_batch(batch_id), watch, as_json)
+
+
+@app.command("cancel")
+@in_loop
+async def cancel_batch(batch_id: str, as_json: AsJson = False) -> None:
+    """Cancel each of its runs that has not ended."""
+    async with AsyncClient() as client:
+        await _show(client, await client.cancel_pipeline_batch(batch_id), False, as_json)

@@ -1,0 +1,100 @@
+"""`fragline webhooks`."""
+
+from typing import Annotated
+
+import typer
+
+from fragline.cli.common import AsJson, Cursor, Everything, Limit, group, in_loop
+from fragline.cli.output import Columns, pages_from, print_item, print_page, print_with_secret
+from fragline.client.async_client import AsyncClient
+from fragline.resources import Webhook, WebhookDelivery
+
+app = group("Have events sent to your own URLs.")
+
+_WEBHOOK: Columns[Webhook] = {
+    "id": lambda each: each["id"],
+    "url": lambda each: each["url"],
+    "topics": lambda each: ", ".join(each["topics"]),
+    "created": lambda each: each["created_at"],
+}
+_DELIVERY: Columns[WebhookDelivery] = {
+    "id": lambda each: each["id"],
+    "topic": lambda each: each["topic"],
+    "status": lambda each: each["status"],
+    "attempt": lambda each: each["attempt"],
+    "created": lambda each: each["created_at"],
+    "next attempt": lambda each: each["next_attempt_at"],
+    "error": lambda each: each["error"],
+}
+
+
+@app.command("create")
+@in_loop
+async def create_webhook(
+    url: str,
+    topics: Annotated[
+        list[str],
+        typer.Option(
+            "--topic", "--topics", metavar="T,...", help="Such as file.ready or 'file.*'."
+        ),
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Add a webhook, and print the secret that its requests are signed with."""
+    async with AsyncClient() as client:
+        webhook = await client.create_webhook(url, ",".join(topics).replace(",", " ").split())
+    print_with_secret(webhook, _WEBHOOK, webhook["signing_secret"], as_json)
+
+
+@app.command("list")
+@in_loop
+async def list_webhooks(
+    limit: Limit = None,
+    cursor: Cursor = None,
+    everything: Everything = False,
+    as_json: AsJson = False,
+) -> None:
+    """List webhooks, newest first."""
+    async with AsyncClient() as client:
+        page = await pages_from(
+            lambda at: client.list_webhooks(limit=limit, cursor=at), cursor, everything
+        )
+    print_page(page, _WEBHOOK, as_json)
+
+
+@app.command("get")
+@in_loop
+async def get_webhook(webhook_id: str, as_json: AsJson = False) -> None:
+    """Show a webhook."""
+    async with AsyncClient() as client:
+        print_item(await client.get_webhook(webhook_id), _WEBHOOK, as_json)
+
+
+@app.command("delete")
+@in_loop
+async def delete_webhook(webhook_id: str, as_json: AsJson = False) -> None:
+    """Remove a webhook. What it has not been sent yet is dropped."""
+    async with AsyncClient() as client:
+        print_item(await client.delete_webhook(webhook_id), _WEBHOOK, as_json)
+
+
+@app.command("deliveries")
+@in_loop
+async def list_deliveries(
+    webhook_id: str,
+    status: Annotated[str | None, typer.Option(help="pending, delivered or failed.")] = None,
+    limit: Limit = None,
+    cursor: Cursor = None,
+    everything: Everything = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the last week's deliveries, newest first."""
+    async with AsyncClient() as client:
+        page = await pages_from(
+            lambda at: client.list_webhook_deliveries(
+                webhook_id, status=status, limit=limit, cursor=at
+            ),
+            cursor,
+            everything,
+        )
+    print_page(page, _DELIVERY, as_json)

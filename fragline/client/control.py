@@ -1,0 +1,168 @@
+"""The client's methods for endpoints, reviews, batches and webhooks."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from typing import Any, cast
+
+from fragline import resources as r
+from fragline.client.routes import Routes
+from fragline.client.transport import Patience, path_of
+from fragline.client.upload import GIVE_UP_AFTER_S
+
+_LONGEST_POLL_S = 2.0
+
+
+class ControlRoutes(Routes):
+    # Endpoints
+
+    async def create_pipeline_endpoint(
+        self,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        timeout_ms: int | None = None,
+        callback_timeout_ms: int | None = None,
+        max_concurrency: int | None = None,
+    ) -> r.PipelineEndpoint:
+        """Its `signing_secret` is returned only here."""
+        limits = {"timeout_ms": timeout_ms, "callback_timeout_ms": callback_timeout_ms}
+        body = {"url": url, "headers": dict(headers or {}), "max_concurrency": max_concurrency}
+        created = await self._post("/pipeline-endpoints", body | limits, may_repeat=False)
+        return cast(r.PipelineEndpoint, created)
+
+    async def get_pipeline_endpoint(self, endpoint_id: str) -> r.PipelineEndpoint:
+        return cast(r.PipelineEndpoint, await self._get(path_of("pipeline-endpoints", endpoint_id)))
+
+    async def list_pipeline_endpoints(
+        self, *, include_archived: bool = False, limit: int | None = None, cursor: str | None = None
+    ) -> r.Page[r.PipelineEndpoint]:
+        query = {"include_archived": include_archived, "limit": limit, "cursor": cursor}
+        return cast(r.Page[r.PipelineEndpoint], await self._get("/pipeline-endpoints", **query))
+
+    def iterate_pipeline_endpoints(
+        self, *, include_archived: bool = False
+    ) -> AsyncIterator[r.PipelineEndpoint]:
+        return self._iterate("/pipeline-endpoints", include_archived=include_archived)
+
+    async def archive_pipeline_endpoint(self, endpoint_id: str) -> r.PipelineEndpoint:
+        path = path_of("pipeline-endpoints", endpoint_id, "archive")
+        return cast(r.PipelineEndpoint, await self._post(path))
+
+    # Reviews
+
+    async def get_pipeline_review(self, review_id: str) -> r.PipelineReview:
+        return cast(r.PipelineReview, await self._get(path_of("pipeline-reviews", review_id)))
+
+    async def list_pipeline_reviews(
+        self, /, *, limit: int | None = None, cursor: str | None = None, **filters: str | None
+    ) -> r.Page[r.PipelineReview]:
+        """Filters: `status` and `run_id`."""
+        page = await self._get("/pipeline-reviews", limit=limit, cursor=cursor, **filters)
+        return cast(r.Page[r.PipelineReview], page)
+
+    def iterate_pipeline_reviews(self, /, **filters: str | None) -> AsyncIterator[r.PipelineReview]:
+        return self._iterate("/pipeline-reviews", **filters)
+
+    async def approve_pipeline_review(
+        self, review_id: str, *, metadata_patch: Mapping[str, Any] | None = None
+    ) -> r.PipelineReview:
+        """A patch has `annotations`, and `reviewed_kinds` for kinds of which none is left."""
+        path = path_of("pipeline-reviews", review_id, "approve")
+        return cast(r.PipelineReview, await self._post(path, {"metadata_patch": metadata_patch}))
+
+    async def reject_pipeline_review(
+        self, review_id: str, *, reason: str | None = None
+    ) -> r.PipelineReview:
+        path = path_of("pipeline-reviews", review_id, "reject")
+        return cast(r.PipelineReview, await self._post(path, {"reason": reason}))
+
+    # Batches
+
+    async def create_pipeline_batch(
+        self,
+        pipeline_id: str,
+        runs: Iterable[str | Mapping[str, str]],
+        *,
+        version: int | None = None,
+        max_in_flight: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> r.PipelineBatch:
+        """Each of `runs` is a file's id, or has `file_id` and `external_id`."""
+        entries = [{"file_id": each} if isinstance(each, str) else dict(each) for each in runs]
+        options = {"version": version, "max_in_flight": max_in_flight}
+        body = {"pipeline_id": pipeline_id, "runs": entries, **options}
+        return cast(r.PipelineBatch, await self._create("/pipeline-batches", body, idempotency_key))
+
+    async def get_pipeline_batch(self, batch_id: str) -> r.PipelineBatch:
+        return cast(r.PipelineBatch, await self._get(path_of("pipeline-batches", batch_id)))
+
+    async def list_pipeline_batches(
+        self, *, limit: int | None = None, cursor: str | None = None
+    ) -> r.Page[r.PipelineBatch]:
+        page = await self._get("/pipeline-batches", limit=limit, cursor=cursor)
+        return cast(r.Page[r.PipelineBatch], page)
+
+    def iterate_pipeline_batches(self) -> AsyncIterator[r.PipelineBatch]:
+        return self._iterate("/pipeline-batches")
+
+    async def cancel_pipeline_batch(self, batch_id: str) -> r.PipelineBatch:
+        return cast(
+            r.PipelineBatch, await self._post(path_of("pipeline-batches", batch_id, "cancel"))
+        )
+
+    async def watch_pipeline_batch(self, batch_id: str) -> AsyncIterator[r.PipelineBatch]:
+        """The batch as it is, and again whenever its counts change, until it is completed."""
+        batch, patience, pause_s = (
+            await self.get_pipeline_batch(batch_id),
+            Patience(GIVE_UP_AFTER_S),
+            0.05,
+        )
+        yield batch
+        while batch["status"] != "completed":
+            await asyncio.sleep(pause_s := min(pause_s * 1.5, _LONGEST_POLL_S))
+            now = await patience.until_done(lambda: self.get_pipeline_batch(batch_id))
+            if now != batch:
+                yield (batch := now)
+
+    async def wait_for_pipeline_batch(self, batch_id: str) -> r.PipelineBatch:
+        return [each async for each in self.watch_pipeline_batch(batch_id)][-1]
+
+    # Webhooks
+
+    async def create_webhook(self, url: str, topics: Sequence[str]) -> r.Webhook:
+        """Its `signing_secret` is returned only here."""
+        created = await self._post("/webhooks", {"url": url, "topics": topics}, may_repeat=False)
+        return cast(r.Webhook, created)
+
+    async def get_webhook(self, webhook_id: str) -> r.Webhook:
+        return cast(r.Webhook, await self._get(path_of("webhooks", webhook_id)))
+
+    async def list_webhooks(
+        self, *, limit: int | None = None, cursor: str | None = None
+    ) -> r.Page[r.Webhook]:
+        return cast(r.Page[r.Webhook], await self._get("/webhooks", limit=limit, cursor=cursor))
+
+    def iterate_webhooks(self) -> AsyncIterator[r.Webhook]:
+        return self._iterate("/webhooks")
+
+    async def delete_webhook(self, webhook_id: str) -> r.Webhook:
+        return cast(r.Webhook, await self.transport.call("DELETE", path_of("webhooks", webhook_id)))
+
+    async def list_webhook_deliveries(
+        self,
+        webhook_id: str,
+        *,
+        status: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> r.Page[r.WebhookDelivery]:
+        path, query = (
+            path_of("webhooks", webhook_id, "deliveries"),
+            {"limit": limit, "cursor": cursor},
+        )
+        return cast(r.Page[r.WebhookDelivery], await self._get(path, status=status, **query))
+
+    def iterate_webhook_deliveries(
+        self, webhook_id: str, *, status: str | None = None
+    ) -> AsyncIterator[r.WebhookDelivery]:
+        return self._iterate(path_of("webhooks", webhook_id, "deliveries"), status=status)

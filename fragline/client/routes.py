@@ -1,0 +1,67 @@
+"""What the client's methods stand on: requests that are repeated when that is safe."""
+
+import uuid
+from collections.abc import AsyncIterator, Mapping
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from fragline.client.transport import Patience, Transport
+from fragline.errors import Refusal
+
+_LARGEST_PAGE = 200
+
+
+def text_of(value: object) -> object:
+    """A time with no zone is in this machine's, as it is everywhere in Python."""
+    return value.astimezone().isoformat() if isinstance(value, datetime) else value
+
+
+class Routes:
+    def __init__(
+        self, token: str | None = None, host: str | None = None, *, retry_for_s: float = 2.0
+    ) -> None:
+        self.transport = Transport(token, host)
+        self._retry_for_s = retry_for_s
+
+    async def _get(self, path: str, **query: object) -> Any:
+        patience, given = Patience(self._retry_for_s), {n: text_of(v) for n, v in query.items()}
+        return await patience.until_done(lambda: self.transport.call("GET", path, given))
+
+    async def _post(
+        self,
+        path: str,
+        body: Mapping[str, object] | None = None,
+        may_repeat: bool = True,
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
+        given = {name: value for name, value in (body or {}).items() if value is not None}
+        try:
+            data = orjson.dumps(given)
+        except orjson.JSONEncodeError as error:
+            raise Refusal("invalid_request", f"The request is not JSON: {error}.") from None
+        headers = {"Content-Type": "application/json", **(headers or {})}
+        patience = Patience(self._retry_for_s if may_repeat else 0)
+        return await patience.until_done(
+            lambda: self.transport.call("POST", path, headers=headers, body=data)
+        )
+
+    async def _create(self, path: str, body: Mapping[str, object], key: str | None) -> Any:
+        if key is not None and not key.isprintable():
+            raise Refusal("invalid_request", "An idempotency key is one line of text.")
+        return await self._post(path, body, headers={"Idempotency-Key": key or str(uuid.uuid4())})
+
+    async def _iterate(self, path: str, **query: object) -> AsyncIterator[Any]:
+        cursor = None
+        while True:
+            page = await self._get(path, limit=_LARGEST_PAGE, cursor=cursor, **query)
+            for item in page["outputs" if "outputs" in page else "data"]:
+                yield item
+            if (cursor := page["next_cursor"]) is None:
+                return
+
+    async def _download(self, path: str, **query: object) -> AsyncIterator[bytes]:
+        async with self.transport.open("GET", path, query) as response:
+            async for chunk in response.content.iter_any():
+                yield chunk

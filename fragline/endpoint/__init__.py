@@ -1,0 +1,1 @@
+"""For the services that endpoint steps call."""

@@ -1,0 +1,64 @@
+"""Reporting to `callback.url`."""
+
+import asyncio
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from fragline.client.transport import SILENCE_LIMIT_S, Patience, error_of
+from fragline.errors import Refusal, ServerUnreachableError
+
+RETRY_FOR_S = 60.0
+
+
+def to_json(value: object) -> bytes:
+    """Models give NumPy's numbers and arrays."""
+    try:
+        return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+    except orjson.JSONEncodeError as error:
+        raise Refusal("invalid_output", f"The output is not JSON: {error}.") from None
+
+
+async def exchange(
+    session: aiohttp.ClientSession, url: str, body: bytes | None, retry_for_s: float = RETRY_FOR_S
+) -> bytes:
+    """A POST of JSON, or with no body a GET, to a URL from a request. Both are safe to repeat."""
+
+    async def attempt() -> bytes:
+        try:
+            async with session.request(
+                "GET" if body is None else "POST",
+                url,
+                data=body
+                and aiohttp.BytesPayload(memoryview(body), content_type="application/json"),
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(sock_connect=15, sock_read=SILENCE_LIMIT_S),
+            ) as response:
+                answer = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            # The URL's path and query are secrets, so only its origin is named.
+            advice = "Check the server's FRAGLINE_PUBLIC_URL."
+            raise ServerUnreachableError(f"Cannot reach {URL(url).origin()}. {advice}") from error
+        if response.status >= 300:
+            raise error_of(response, answer)
+        return answer
+
+    return await Patience(retry_for_s).until_done(attempt)
+
+
+async def post_callback_async(
+    url: str, body: Mapping[str, Any], *, retry_for_s: float = RETRY_FOR_S
+) -> None:
+    """`body` is a heartbeat, a success or a failure. A 409 means that the attempt is over."""
+    async with aiohttp.ClientSession() as session:
+        await exchange(session, url, to_json(dict(body)), retry_for_s)
+
+
+def post_callback(url: str, body: Mapping[str, Any], *, retry_for_s: float = RETRY_FOR_S) -> None:
+    """As `post_callback_async`, blocking."""
+    with ThreadPoolExecutor(1) as thread:  # as the caller's own may be running a loop
+        thread.submit(asyncio.run, post_callback_async(url, body, retry_for_s=retry_for_s)).result()

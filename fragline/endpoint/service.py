@@ -1,0 +1,189 @@
+"""Turns a function into an endpoint: it verifies, fetches frames, and answers or calls back."""
+
+import asyncio
+import inspect
+import logging
+import os
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import aiohttp
+from aiohttp import web
+
+from fragline.endpoint.callback import exchange, to_json
+from fragline.errors import EndpointError, FraglineError, PipelineApiError, SignatureError
+from fragline.resources import EndpointRequest
+from fragline.signatures import key_of, verify_endpoint_request
+
+log = logging.getLogger("fragline.endpoint")
+
+_MAX_REQUEST_BYTES = 17 << 20
+_FETCHES_AT_ONCE = 8
+# While a request is open it holds a slot, which keeps work from piling up here.
+_SHARE_OF_TIMEOUT = 0.7
+_HEARTBEAT = to_json({"status": "heartbeat"})
+
+
+class Picture(NamedTuple):
+    t_ms: int
+    jpeg: bytes
+
+
+@dataclass(frozen=True)
+class Work:
+    request: EndpointRequest
+    frames: list[Picture]  # of the `sample_frames` steps that the step needs, in time order
+
+
+Result = Mapping[str, Any] | None  # an output
+Model = Callable[[Work], Result | Awaitable[Result]]
+
+
+class _Job:
+    """One attempt, however often it is delivered."""
+
+    def __init__(self) -> None:
+        # The output, or None once it is clear that the result goes by callback.
+        self.answer: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+        self.task: asyncio.Task[None] | None = None
+
+    def give_answer(self, output: bytes | None) -> bool:
+        if is_first := not self.answer.done():
+            self.answer.set_result(output)
+        return is_first
+
+
+class _Service:
+    def __init__(self, model: Model, secrets: list[str], concurrency: int) -> None:
+        self._model = model
+        self._secrets = secrets
+        self._turns = asyncio.Semaphore(concurrency)
+        self._threads = ThreadPoolExecutor(concurrency, "model")
+        self._jobs: dict[str, _Job] = {}
+
+    async def lifetime(self, _: web.Application) -> AsyncIterator[None]:
+        connector = aiohttp.TCPConnector(limit=0)
+        async with aiohttp.ClientSession(connector=connector) as self._session:
+            yield
+            tasks = [job.task for job in self._jobs.values() if job.task]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def handle(self, http: web.Request) -> web.Response:
+        try:
+            request = self._verified(http.headers, await http.read())
+        except SignatureError as error:
+            return web.Response(status=401, text=str(error))
+        if (job := self._jobs.get(request["idempotency_key"])) is None:
+            job = self._jobs[request["idempotency_key"]] = _Job()
+            job.task = asyncio.create_task(self._see_through(request, job))
+        await asyncio.wait([job.answer], timeout=request["timeout_ms"] / 1000 * _SHARE_OF_TIMEOUT)
+        job.give_answer(None)
+        if (output := job.answer.result()) is None:
+            return web.Response(status=202)
+        return web.Response(body=output, content_type="application/json")
+
+    def _verified(self, headers: Mapping[str, str], body: bytes) -> EndpointRequest:
+        for secret in self._secrets[:-1]:
+            with suppress(SignatureError):
+                return verify_endpoint_request(secret, headers, body)
+        return verify_endpoint_request(self._secrets[-1], headers, body)
+
+    async def _see_through(self, request: EndpointRequest, job: _Job) -> None:
+        work, url = asyncio.create_task(self._output_for(request)), request["callback"]["url"]
+        try:
+            # The deadline counts from the request, so heartbeats do not wait for the 202.
+            every_s = request["callback"]["timeout_ms"] / 3000
+            while not (await asyncio.wait([work], timeout=every_s))[0]:
+                await self._beat(url)
+            if failure := work.exception():
+                await exchange(self._session, url, _failure_of(failure, request))
+            elif not job.give_answer(work.result()):
+                report = b'{"status":"succeeded","output":%s}' % work.result()
+                await exchange(self._session, url, report)
+        except FraglineError as error:
+            log.warning("Attempt %s is given up: %s", request["idempotency_key"], error)
+        finally:
+            work.cancel()
+            job.give_answer(None)
+            del self._jobs[request["idempotency_key"]]
+
+    async def _beat(self, url: str) -> None:
+        """Raises only if the attempt is over."""
+        try:
+            await exchange(self._session, url, _HEARTBEAT, retry_for_s=0)
+        except FraglineError as error:
+            if isinstance(error, PipelineApiError) and error.code == "step_not_waiting":
+                raise
+            log.warning("A heartbeat failed: %s", error)
+
+    async def _output_for(self, request: EndpointRequest) -> bytes:
+        room = asyncio.Semaphore(_FETCHES_AT_ONCE)
+
+        async def fetch(t_ms: int, url: str) -> Picture:
+            async with room:
+                return Picture(t_ms, await exchange(self._session, url, None, retry_for_s=5))
+
+        async with self._turns:  # first, so that work which waits holds no frames
+            fetches = (fetch(each["t_ms"], each["url"]) for each in request["media"]["frames"])
+            work = Work(request, await asyncio.gather(*fetches))
+            if inspect.iscoroutinefunction(self._model):
+                result = self._model(work)
+            else:
+                loop = asyncio.get_running_loop()
+                result = await loop.run_in_executor(self._threads, self._model, work)
+            output = await result if inspect.isawaitable(result) else result
+        return to_json({} if output is None else output)
+
+
+def _failure_of(failure: BaseException, request: EndpointRequest) -> bytes:
+    error: dict[str, Any] = {"message": f"{type(failure).__name__}: {failure}", "retryable": True}
+    if isinstance(failure, EndpointError):
+        error = {"message": str(failure) or "It failed.", "retryable": failure.retryable}
+        if failure.code and re.fullmatch(r"[a-z][a-z0-9_]{0,63}", failure.code):
+            error["code"] = failure.code
+    else:
+        log.error("Attempt %s failed", request["idempotency_key"], exc_info=failure)
+    error["message"] = error["message"].encode(errors="replace").decode()[:1000]
+    return to_json({"status": "failed", "error": error})
+
+
+def endpoint_app(
+    model: Model, *, secret: str | None = None, concurrency: int = 1
+) -> web.Application:
+    """An aiohttp application that takes requests at any path.
+
+    `secret` defaults to `FRAGLINE_ENDPOINT_SECRET`, and may be several with spaces between them.
+    `model` runs `concurrency` times at once, in threads unless it is a coroutine function.
+    """
+    secrets = (secret or os.environ.get("FRAGLINE_ENDPOINT_SECRET", "")).split()
+    if not secrets:
+        raise SignatureError("Set FRAGLINE_ENDPOINT_SECRET to the endpoint's signing secret.")
+    for each in secrets:
+        key_of(each)
+    service, app = (
+        _Service(model, secrets, concurrency),
+        web.Application(client_max_size=_MAX_REQUEST_BYTES),
+    )
+    app.cleanup_ctx.append(service.lifetime)
+    app.router.add_post("/{path:.*}", service.handle)
+    return app
+
+
+def serve_endpoint(
+    model: Model,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8500,
+    secret: str | None = None,
+    concurrency: int = 1,
+) -> None:
+    """Serve `endpoint_app` until the process is told to stop."""
+    app = endpoint_app(model, secret=secret, concurrency=concurrency)
+    web.run_app(app, host=host, port=port, access_log=None)

@@ -1,0 +1,151 @@
+"""Claims endpoints' tasks and makes their requests, on the event loop."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+import orjson
+
+from fragline.errors import Refusal
+from stepruntime.leased import InHand
+from stepruntime.outgoing import Answer, NoAnswerError, Outgoing
+from stepruntime.steps import endpoint
+from stepruntime.worker import GRACE_S
+from store import calls, endpoint_outputs
+from store.calls import Call
+from store.database import Database
+from store.endpoints import archived_error
+from store.errors import StoreUnavailableError
+from store.inputs import MAX_REQUEST_BYTES
+from store.loops import keep_running
+from store.tasks import CALLS_SIGNAL, CANCELLATIONS_SIGNAL, Outcome, Report
+from store.vault import SecretUnreadableError, Vault
+
+log = logging.getLogger(__name__)
+
+_CHECK_IN_THREAD_BYTES = 16 << 10
+_PAUSE_AFTER_OUTAGE_S = 1.0
+_HANDED_BACK = Report(Outcome.HANDED_BACK)
+
+
+@dataclass
+class Caller:
+    database: Database
+    outgoing: Outgoing
+    secret_key: bytes
+    api_url: Callable[[], Awaitable[str]]
+    max_calls: int
+    lease_ms: int
+
+    def __post_init__(self) -> None:
+        self._vault = Vault(self.secret_key)
+        self._in_hand = InHand[Call](lambda: self.database.signals.wake([CALLS_SIGNAL]))
+        self._requests: dict[str, asyncio.Task[Report | None]] = {}  # by slot
+
+    async def run(self) -> None:
+        """Until cancelled. It then finishes or hands back the requests in hand."""
+        keeper = asyncio.create_task(keep_running("The renewal of slots", self._keep_slots))
+        try:
+            await keep_running("The caller of endpoints", self._claim_for_ever)
+        finally:
+            await self._in_hand.wind_down(
+                GRACE_S, lambda call: self.database.write(calls.finish, call, _HANDED_BACK)
+            )
+            keeper.cancel()
+            await asyncio.wait([keeper])
+
+    async def _claim_for_ever(self) -> None:
+        with self.database.signals.watch(CALLS_SIGNAL) as watch:
+            while True:
+                room = self.max_calls - len(self._in_hand.running)
+                claimed = (
+                    await self.database.write(calls.claim, room, self.lease_ms) if room else []
+                )
+                for call in claimed:
+                    self._in_hand.start(call, self._work_on(call))
+                if not claimed:
+                    await watch.wait()
+
+    async def _work_on(self, call: Call) -> None:
+        request = self._requests[call.slot_id] = asyncio.create_task(self._attempt(call))
+        try:
+            await asyncio.wait([request])
+        finally:
+            request.cancel()
+            del self._requests[call.slot_id]
+        report = _HANDED_BACK if request.cancelled() else request.result()
+        await keep_running("A report", lambda: self.database.write(calls.finish, call, report))
+
+    async def _attempt(self, call: Call) -> Report | None:
+        """None if the service will call back."""
+        if call.endpoint.archived_at_ms is not None:
+            return Report(Outcome.FAILED, error=archived_error(call.endpoint.id))
+        try:
+            return await _report_of(await self._request(call), call)
+        except Refusal:
+            message = "The request would have over 16 MiB. Use windows, or need fewer steps."
+            return _failure("input_too_large", message)
+        except SecretUnreadableError as error:
+            return _failure("secret_unreadable", f"The endpoint cannot be called. {error}")
+        except NoAnswerError as error:
+            message = f"The endpoint gave no answer. {error}"
+            return _failure(f"endpoint_{error.cause}", message, error.cause != "not_allowed")
+        except StoreUnavailableError as error:
+            log.warning("A request is handed back: %s", error)
+            await asyncio.sleep(_PAUSE_AFTER_OUTAGE_S)
+            return _HANDED_BACK
+        except Exception:
+            log.exception("A request to an endpoint failed")
+            return _failure("internal_error", "The server's log has the cause.", may_retry=True)
+
+    async def _request(self, call: Call) -> Answer:
+        upstream, service = endpoint.Upstream({}, []), call.endpoint
+        if call.definition.steps[call.task.key].needs:
+            upstream = await self.database.read(endpoint.read_upstream, call)
+        body = orjson.dumps(
+            endpoint.request_of(call, upstream, await self.api_url(), self.secret_key)
+        )
+        del upstream
+        if len(body) > MAX_REQUEST_BYTES:
+            raise Refusal("too_large")
+        signing = (self._vault.open(service.id, service.sealed), endpoint.idempotency_key(call))
+        limits = (service.timeout_ms, endpoint_outputs.MAX_BODY_BYTES)
+        return await self.outgoing.post(service.url, *signing, body, *limits)
+
+    async def _keep_slots(self) -> None:
+        renew_every_s, renewed_s = self.lease_ms / 3000, time.monotonic()
+        with self.database.signals.watch(CANCELLATIONS_SIGNAL) as watch:
+            while True:
+                await watch.wait(renew_every_s / 2)
+                held = list(self._in_hand.running.values())
+                if not held:
+                    renewed_s = time.monotonic()
+                    continue
+                if time.monotonic() - renewed_s < renew_every_s:
+                    wanted = await self.database.read(calls.still_wanted, held)
+                else:
+                    renewed_s = time.monotonic()
+                    wanted = await self.database.write(calls.renew, held, self.lease_ms)
+                for slot_id in ({call.slot_id for call in held} - wanted) & self._requests.keys():
+                    self._requests[slot_id].cancel()
+
+
+async def _report_of(answer: Answer, call: Call) -> Report | None:
+    if answer.status == 202:
+        return None
+    if not 200 <= answer.status < 300:
+        may_retry = endpoint.may_retry(answer.status)
+        report = _failure("endpoint_error", f"The endpoint failed. {answer.told}", may_retry)
+        return report._replace(retry_after_ms=answer.retry_after_ms)
+    if answer.body is None:
+        return endpoint_outputs.TOO_LARGE
+    check = partial(endpoint_outputs.report_of_body, answer.body, call.task)
+    return await asyncio.to_thread(check) if len(answer.body) > _CHECK_IN_THREAD_BYTES else check()
+
+
+def _failure(code: str, message: str, may_retry: bool = False) -> Report:
+    outcome = Outcome.MAY_RETRY if may_retry else Outcome.FAILED
+    return Report(outcome, error={"code": code, "message": message})

@@ -1,0 +1,45 @@
+"""Pieces of leased work that run side by side on the event loop."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from store.errors import StoreUnavailableError
+from store.loops import run_all
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_LAST_WRITE_S = 3.0
+
+
+class InHand(Generic[T]):
+    def __init__(self, on_done: Callable[[], None]) -> None:
+        self.running: dict[asyncio.Task[None], T] = {}
+        self._on_done = on_done
+
+    def start(self, claimed: T, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self.running[task] = claimed
+        task.add_done_callback(self._end)
+
+    async def wind_down(self, grace_s: float, hand_back: Callable[[T], Awaitable[object]]) -> None:
+        """What cannot be handed back is left to its lease."""
+        if self.running and grace_s:
+            await asyncio.wait(self.running, timeout=grace_s)
+        unfinished = dict(self.running)
+        for task in unfinished:
+            task.cancel()
+        await asyncio.gather(*unfinished, return_exceptions=True)
+        with suppress(StoreUnavailableError, TimeoutError):
+            async with asyncio.timeout(_LAST_WRITE_S):
+                await run_all(map(hand_back, unfinished.values()))
+
+    def _end(self, task: asyncio.Task[None]) -> None:
+        del self.running[task]
+        if not task.cancelled() and (error := task.exception()):
+            log.error("Leased work failed, and is left to its lease", exc_info=error)
+        self._on_done()

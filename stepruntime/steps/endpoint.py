@@ -1,0 +1,101 @@
+"""`endpoint`: the request that a user's service gets, and what its answer means."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from fragline.outputs import Output
+from store.calls import Call
+from store.database import Reader, Record
+from store.inputs import Inputs
+from store.results import frames_in, window_on_clock
+from store.runs import steps_of
+from store.times import iso_time
+from store.tokens import CallbackTokens, Grant, MediaTokens
+from store.webhooks import where_and_when
+
+MAX_FRAMES = 1000
+MEDIA_LIFETIME_MS = 4 * 3_600_000  # as long as may be, since heartbeats can stretch the work
+
+
+class Upstream(NamedTuple):
+    outputs: dict[str, Output]
+    frames: Sequence[Record]  # one more than is sent, if there are more
+
+
+def read_upstream(reader: Reader, call: Call) -> Upstream:
+    task, step = call.task, call.definition.steps[call.task.key]
+    ids = {row.key: row.id for row in steps_of(reader, task.run_id) if row.status != "skipped"}
+    span = (task.start_ms, task.end_ms)
+    inputs = Inputs(reader, task.run_id, call.definition, ids, step, span if step.shape else None)
+    frames = [
+        frame
+        for each in inputs.upstream
+        if each.type == "sample_frames"
+        for frame in frames_in(reader, ids[each.key], span, MAX_FRAMES + 1)
+    ]
+    return Upstream(inputs.all(), sorted(frames, key=lambda frame: frame.t_ms)[: MAX_FRAMES + 1])
+
+
+def idempotency_key(call: Call) -> str:
+    parts = (call.lease.step_id, call.lease.attempt, call.task.window_index)
+    return ":".join(str(part) for part in parts if part is not None)
+
+
+def request_of(call: Call, upstream: Upstream, api_url: str, secret_key: bytes) -> dict[str, Any]:
+    task, file, endpoint = call.task, call.file, call.endpoint
+    deadline_at = iso_time(call.sent_at_ms + endpoint.callback_timeout_ms)
+    return {
+        "pipeline_id": task.pipeline_id,
+        "pipeline_version": task.pipeline_version,
+        "pipeline_run_id": task.run_id,
+        "step_run_id": task.step_id,
+        "step_key": task.key,
+        "namespace": call.definition.steps[task.key].namespace,
+        "attempt": call.lease.attempt,
+        "idempotency_key": idempotency_key(call),
+        "external_id": task.external_id,
+        "deadline_at": deadline_at,
+        "timeout_ms": endpoint.timeout_ms,
+        "file": {
+            "id": file.id,
+            "filename": file.filename,
+            "status": "receiving" if file.duration_ms is None else "ready",
+            "duration_ms": file.duration_ms,
+            "tracks": file.tracks,
+            **where_and_when(file),
+        },
+        "window": window_on_clock(task, file),
+        "media": _media(call, upstream.frames, api_url, MediaTokens(secret_key)),
+        "metadata": upstream.outputs,
+        "callback": {
+            "url": f"{api_url}/pipeline-callbacks/{CallbackTokens(secret_key).make(call.lease)}",
+            "expires_at": deadline_at,
+            "timeout_ms": endpoint.callback_timeout_ms,
+        },
+    }
+
+
+def _media(
+    call: Call, frames: Sequence[Record], api_url: str, tokens: MediaTokens
+) -> dict[str, Any]:
+    grant = Grant.for_service(call.file.id, call.sent_at_ms + MEDIA_LIFETIME_MS)
+    base, token = f"{api_url}/files/{call.file.id}", f"media_token={tokens.make(grant)}"
+    tracks = {
+        each["type"]: f"{base}/tracks/{each['track_id']}?{token}" for each in call.file.tracks[::-1]
+    }
+    return {
+        "expires_at": iso_time(grant.expires_at_ms),
+        "source_url": tracks.get("video") or tracks["audio"],
+        "index_url": f"{base}/index?{token}",
+        "audio_url": tracks.get("audio"),
+        "clip_url": f"{base}/clip?start_ms={call.task.start_ms}&end_ms={call.task.end_ms}&{token}",
+        "frames": [
+            {"t_ms": f.t_ms, "url": f"{base}/pipeline-frames/{f.step_id}/{f.t_ms}?{token}"}
+            for f in frames[:MAX_FRAMES]
+        ],
+        "frames_truncated": len(frames) > MAX_FRAMES,
+    }
+
+
+def may_retry(status: int) -> bool:
+    return status in (408, 429) or status >= 500

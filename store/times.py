@@ -1,0 +1,12 @@
+"""Times of day as the API writes them."""
+
+from datetime import UTC, datetime, timedelta
+
+
+def iso_time(time_ms: int) -> str:
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=time_ms)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def iso_time_or_none(time_ms: int | None) -> str | None:
+    return None if time_ms is None else iso_time(time_ms)
