@@ -6,7 +6,7 @@ import os
 import platform
 from inspect import cleandoc
 
-from bench import frames, ingest, latency, memory, uploader
+from bench import backlog, callbacks, frames, ingest, latency, memory, uploader, workers
 
 BENCHMARKS = {
     "frames": frames,
@@ -14,6 +14,9 @@ BENCHMARKS = {
     "memory": memory,
     "latency": latency,
     "uploader": uploader,
+    "backlog": backlog,
+    "callbacks": callbacks,
+    "workers": workers,
 }
 
 

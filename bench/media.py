@@ -20,14 +20,29 @@ def ffmpeg_command(*arguments: object) -> list[str]:
 
 def full_hd(keyframe_every_s: int) -> Path:
     """1080p30 H.264 at 8 Mb/s with B-frames, and AAC. Each fragment is one GOP."""
-    path = FOLDER / f"1080p-keyframe-{keyframe_every_s}s.mp4"
+    return _encoded(
+        f"1080p-keyframe-{keyframe_every_s}s.mp4",
+        30 * keyframe_every_s,
+        *("-f", "lavfi", "-i", "testsrc2=1920x1080:rate=30", "-f", "lavfi", "-i", "sine"),
+        *("-t", LENGTH_S, "-b:v", "8M"),
+    )
+
+
+def small(length_s: int, frames_per_s: int = 30) -> Path:
+    """360p H.264 with a fragment each second, and no audio."""
+    source = f"testsrc2=640x360:rate={frames_per_s}"
+    name = f"360p{frames_per_s}-{length_s}s.mp4"
+    return _encoded(name, frames_per_s, "-f", "lavfi", "-i", source, "-t", length_s, "-crf", 32)
+
+
+def _encoded(name: str, gop_frames: int, *arguments: object) -> Path:
+    path = FOLDER / name
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
-        draft, gop = path.with_suffix(".part"), 30 * keyframe_every_s
+        draft = path.with_suffix(".part")
         command = ffmpeg_command(
-            *("-f", "lavfi", "-i", "testsrc2=1920x1080:rate=30", "-f", "lavfi", "-i", "sine"),
-            *("-t", LENGTH_S, "-c:v", "libx264", "-preset", "veryfast", "-pix_fmt", "yuv420p"),
-            *("-b:v", "8M", "-g", gop, "-keyint_min", gop, "-sc_threshold", 0),
+            *(*arguments, "-c:v", "libx264", "-preset", "veryfast", "-pix_fmt", "yuv420p"),
+            *("-g", gop_frames, "-keyint_min", gop_frames, "-sc_threshold", 0),
             *("-movflags", "frag_keyframe+delay_moov+default_base_moof", "-f", "mp4", draft),
         )
         subprocess.run(command, check=True)

@@ -133,6 +133,7 @@ class _Service:
         async with self._turns:  # first, so that work which waits holds no frames
             fetches = (fetch(each["t_ms"], each["url"]) for each in request["media"]["frames"])
             work = Work(request, await asyncio.gather(*fetches))
+            result: Any
             if inspect.iscoroutinefunction(self._model):
                 result = self._model(work)
             else:

@@ -5,7 +5,7 @@ import pytest
 from api.app import ROUTES
 from api.call import API_PREFIX, Access
 from store.keys import create_key, revoke_key
-from tests.support.api import digest_header, segment
+from tests.support.api import digest_header, segment, until
 from tests.support.media import clip
 from tests.support.service import calling
 
@@ -22,6 +22,15 @@ async def names(api):
     file_id = await api.upload(clip(2))
     run = await api.succeeded(await api.start({"frames": segment("sample_frames")}, file_id))
     ids = {"file_id": file_id, "run_id": run["id"], "pipeline_id": run["pipeline_id"]}
+    reviewed = await api.new_pipeline({"check": {"type": "review"}})
+    batch = {"pipeline_id": reviewed, "runs": [{"file_id": file_id}]}
+    unused = {"name": "unused", "url": "http://127.0.0.1:9/never-called"}
+    ids |= {
+        "batch_id": (await api.post("/pipeline-batches", batch))["id"],
+        "review_id": (await until(lambda: api.every("/pipeline-reviews")))[0]["id"],
+        "endpoint_id": (await api.post("/pipeline-endpoints", unused))["id"],
+        "webhook_id": (await api.post("/webhooks", unused | {"topics": ["file.failed"]}))["id"],
+    }
     parts = {"namespace": "frames", "step_key": "frames", "frame_id": run["steps"][0]["id"]}
     return (
         ids

@@ -199,7 +199,9 @@ async def test_a_window_gets_each_annotation_that_overlaps_it_even_from_a_later_
     steps = {"a": calling(first.id, 2000, 1000), "b": calling(second.id, 2000, needs=["a"])}
     run_id = await api.start(steps, file_id)
     await api.some_outputs(run_id, "a", 2)
-    assert (second.heard, (await api.run(run_id))["steps"][0]["watermark_ms"]) == ([], 1000)
+    await api.some_outputs(run_id, "b", 1)
+    assert [each.index for each in second.heard] == [2]  # which the late one does not reach
+    assert (await api.run(run_id))["steps"][0]["watermark_ms"] == 1000
     may_answer.set()
     await api.succeeded(run_id)
     spans = [note("span", 0, 2000), note("span", 1000, 4000), note("span", 3000, 6000)]
