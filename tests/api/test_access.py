@@ -24,13 +24,14 @@ async def names(api):
     ids = {"file_id": file_id, "run_id": run["id"], "pipeline_id": run["pipeline_id"]}
     reviewed = await api.new_pipeline({"check": {"type": "review"}})
     batch = {"pipeline_id": reviewed, "runs": [{"file_id": file_id}]}
-    unused = {"name": "unused", "url": "http://127.0.0.1:9/never-called"}
-    ids |= {
-        "batch_id": (await api.post("/pipeline-batches", batch))["id"],
-        "review_id": (await until(lambda: api.every("/pipeline-reviews")))[0]["id"],
-        "endpoint_id": (await api.post("/pipeline-endpoints", unused))["id"],
-        "webhook_id": (await api.post("/webhooks", unused | {"topics": ["file.failed"]}))["id"],
-    }
+    unused = {"url": "http://127.0.0.1:9/never-called"}
+    for thing, path, body in (
+        ("batch", "/pipeline-batches", batch),
+        ("endpoint", "/pipeline-endpoints", unused),
+        ("webhook", "/webhooks", unused | {"topics": ["file.failed"]}),
+    ):
+        ids[f"{thing}_id"] = (await api.post(path, body)).ok(201)["id"]
+    ids["review_id"] = (await until(lambda: api.every("/pipeline-reviews")))[0]["id"]
     parts = {"namespace": "frames", "step_key": "frames", "frame_id": run["steps"][0]["id"]}
     return (
         ids

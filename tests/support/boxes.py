@@ -49,7 +49,8 @@ def run(track, start_ms, length_ms=1000, each_ms=100, shifts=(), is_key=True):
     """`start_ms` None writes no `tfdt`. `shifts` are the first samples' composition offsets."""
     count = length_ms // each_ms
     flags = [0 if (is_key and n == 0) or track != VIDEO else 0x10000 for n in range(count)]
-    rows = [(each_ms, 4, flag, (*shifts, *[0] * count)[n]) for n, flag in enumerate(flags)]
+    offsets = (*shifts, *[0] * count)
+    rows = [(each_ms, 4, flag, offsets[n]) for n, flag in enumerate(flags)]
     return track, start_ms, rows
 
 
