@@ -11,6 +11,7 @@ from fragline.mp4.boxes import BoxScanner
 from fragline.mp4.movie import Movie
 from fragline.mp4.verify import Fragment, Init, verify_fragment, verify_init
 from stepruntime.errors import StepError
+from stepruntime.leased import LAST_WRITE_S
 from stepruntime.messages import ConversionJob, KeepBody, WantPart
 from stepruntime.pool import DecoderPool
 from store import content, conversions, uploads
@@ -28,7 +29,6 @@ from store.uploads import FileWarning, StoredBody
 log = logging.getLogger(__name__)
 
 PAUSE_AFTER_OUTAGE_MS = 10_000
-_LAST_WRITE_S = 3.0
 
 
 class Converter:
@@ -84,7 +84,7 @@ class Converter:
             except asyncio.CancelledError:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(
-                        write(conversions.hand_back, file, 0, False), _LAST_WRITE_S
+                        write(conversions.hand_back, file, 0, False), LAST_WRITE_S
                     )
                 raise
             except LeaseLostError:

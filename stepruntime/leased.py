@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_LAST_WRITE_S = 3.0
+LAST_WRITE_S = 3.0
 
 
 class InHand(Generic[T]):
@@ -35,7 +35,7 @@ class InHand(Generic[T]):
             task.cancel()
         await asyncio.gather(*unfinished, return_exceptions=True)
         with suppress(StoreUnavailableError, TimeoutError):
-            async with asyncio.timeout(_LAST_WRITE_S):
+            async with asyncio.timeout(LAST_WRITE_S):
                 await run_all(map(hand_back, unfinished.values()))
 
     def _end(self, task: asyncio.Task[None]) -> None:

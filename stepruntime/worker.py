@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 
+from stepruntime.leased import LAST_WRITE_S, InHand
 from stepruntime.pool import DecoderPool
 from stepruntime.runner import run_claim
 from stepruntime.steps import KEYFRAMES_BACK
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 
 GRACE_S = 5.0  # at shutdown, for tasks in hand to finish
 _PAUSE_AFTER_OUTAGE_S = 1.0
-_LAST_WRITE_S = 3.0
 
 
 class Worker:
@@ -32,7 +32,7 @@ class Worker:
         self._grace_s = grace_s
         self._slots = asyncio.Semaphore(slot_count)
         self._pool = DecoderPool()
-        self._running: dict[asyncio.Task[None], Claim] = {}
+        self._in_hand = InHand[Claim](self._slots.release)
         self._claiming: asyncio.Task[bool] | None = None
 
     async def run(self) -> None:
@@ -64,14 +64,8 @@ class Worker:
             if claim is None:
                 self._slots.release()
         if claim:
-            work = asyncio.create_task(self._work_on(claim))
-            self._running[work] = claim
-            work.add_done_callback(self._free_slot)
+            self._in_hand.start(claim, self._work_on(claim))
         return claim is not None
-
-    def _free_slot(self, work: asyncio.Task[None]) -> None:
-        del self._running[work]
-        self._slots.release()
 
     async def _work_on(self, claim: Claim) -> None:
         for lease, run_id, step, _ in claim.tasks:
@@ -89,7 +83,7 @@ class Worker:
         with self._database.signals.watch(tasks.CANCELLATIONS_SIGNAL) as watch:
             while True:
                 await watch.wait(renew_every_s / 2)
-                running = dict(self._running)
+                running = dict(self._in_hand.running)
                 leases = [task.lease for claim in running.values() for task in claim.tasks]
                 if not leases:
                     renewed_s = time.monotonic()
@@ -104,17 +98,11 @@ class Worker:
     async def _wind_down(self) -> None:
         if self._claiming:
             with suppress(StoreUnavailableError, TimeoutError):
-                await asyncio.wait_for(self._claiming, _LAST_WRITE_S)
-        if self._running:
-            await asyncio.wait(self._running, timeout=self._grace_s)
-        unfinished = dict(self._running)
-        for work in unfinished:
-            work.cancel()
-        await asyncio.gather(*unfinished, return_exceptions=True)
-        with suppress(StoreUnavailableError, TimeoutError):  # their leases will run out instead
-            async with asyncio.timeout(_LAST_WRITE_S):
-                for claim in unfinished.values():
-                    await self._database.write(tasks.report, claim, _handed_back(claim))
+                await asyncio.wait_for(self._claiming, LAST_WRITE_S)
+        await self._in_hand.wind_down(
+            self._grace_s,
+            lambda claim: self._database.write(tasks.report, claim, _handed_back(claim)),
+        )
 
 
 def _handed_back(claim: Claim) -> list[Report]:

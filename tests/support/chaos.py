@@ -5,11 +5,13 @@ import random
 import re
 import socket
 import struct
+import time
 from collections import Counter, defaultdict
 from contextlib import asynccontextmanager, suppress
 
 from yarl import URL
 
+SILENCE_S = 3.0  # how long senders are to wait
 _UPLOAD = re.compile(rb"(?:PUT|PATCH) /api/v1/\w+/([\w-]+)\S* HTTP/1.1\r\n(.*?)\r\n\r\n", re.S)
 
 
@@ -17,7 +19,7 @@ class Chaos:
     def __init__(self, seed, mean_bytes, faults=("pause", "stall", "cut", "reset")):
         self.faults = Counter()
         self.needless = []  # spans that were sent again after their success had been passed on
-        self.body_bytes = 0
+        self.body_bytes = self.confirmed_bytes = 0
         self._seeds = random.Random(seed)
         self._mean_bytes = mean_bytes
         self._kinds = faults
@@ -51,7 +53,7 @@ class Chaos:
             if found := _UPLOAD.match(chunk):
                 fields = dict(re.findall(rb"([\w-]+): (\S+)", found[2].lower()))
                 start, size = int(fields[b"upload-offset"]), int(fields.get(b"content-length", 0))
-                in_flight[:] = [(found[1], range(start, start + size))]
+                in_flight[:] = [(found[1], range(start, start + size), time.monotonic())]
                 self.body_bytes += size
                 self.needless += [
                     span
@@ -62,7 +64,11 @@ class Chaos:
         def note_answer(chunk):
             is_whole = chunk.endswith(b"}") or chunk.startswith(b"HTTP/1.1 204")
             if is_whole and in_flight and (sent := in_flight.pop()) and b'"error"' not in chunk:
-                self._confirmed[sent[0]].append(sent[1])
+                file_id, span, sent_s = sent
+                # On a busy machine, a later answer can cross with its sender giving up on it.
+                if time.monotonic() - sent_s < SILENCE_S - 1:
+                    self._confirmed[file_id].append(span)
+                    self.confirmed_bytes += len(span)
 
         async def pump(source, sink, mean_bytes, before, after):
             left = int(dice.expovariate(1 / mean_bytes))
