@@ -1,6 +1,7 @@
 """What a step may write, and how the outputs of several windows read as one."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Annotated, Any, Self, TypedDict
 
 import orjson
@@ -53,7 +54,7 @@ class Annotation(StrictModel):
     text: Annotated[str, Field(max_length=10_000)] | None = None
     confidence: Share | None = None
     track_id: Any = None
-    keyframes: list[Keyframe] | None = None
+    keyframes: Annotated[list[Keyframe], Field(fail_fast=True)] | None = None
 
     @field_validator("track_id")
     @classmethod
@@ -63,9 +64,13 @@ class Annotation(StrictModel):
         return value
 
 
+# A mistake in one is mostly in all, and to list them all would take gigabytes.
+Annotations = Annotated[list[Annotation], Field(fail_fast=True)]
+
+
 class _Output(StrictModel):
     metadata: dict[str, Any] = Field(default_factory=dict)
-    annotations: list[Annotation] = Field(default_factory=list, max_length=MAX_ANNOTATIONS)
+    annotations: Annotations = Field(default_factory=list, max_length=MAX_ANNOTATIONS)
 
 
 def validate_output(raw: object, window: Span | None = None) -> Output:
@@ -76,8 +81,7 @@ def validate_output(raw: object, window: Span | None = None) -> Output:
         if _is_deeper(parsed.metadata, MAX_METADATA_DEPTH):
             message = f"Metadata nests at most {MAX_METADATA_DEPTH} levels."
             issues.append(issue(("metadata",), "too_deep", message))
-        for index, annotation in enumerate(parsed.annotations):
-            issues.extend(timing_issues(annotation, ("annotations", index), window))
+        issues += timing_issues(parsed.annotations, ("annotations",), window)
     if parsed is None or issues:
         raise Refusal("invalid_output", issues=issues)
     output = Output(
@@ -97,7 +101,13 @@ def _is_deeper(value: object, levels: int) -> bool:
     return levels == 0 or any(_is_deeper(child, levels - 1) for child in children)
 
 
-def timing_issues(annotation: Annotation, path: Path, window: Span | None) -> Iterator[Issue]:
+def timing_issues(annotations: list[Annotation], path: Path, window: Span | None) -> list[Issue]:
+    """The first hundred."""
+    of_each = (_mistimed(each, (*path, n), window) for n, each in enumerate(annotations))
+    return list(islice(chain.from_iterable(of_each), 100))
+
+
+def _mistimed(annotation: Annotation, path: Path, window: Span | None) -> Iterator[Issue]:
     if annotation.end_ms < annotation.start_ms:
         yield issue((*path, "end_ms"), "out_of_range", "end_ms may not be before start_ms.")
     if window and not (window[0] <= annotation.start_ms and annotation.end_ms <= window[1]):

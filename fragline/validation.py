@@ -3,7 +3,15 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from fragline.errors import Issue, IssueCode
@@ -12,6 +20,7 @@ Path = tuple[str | int, ...]
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 MAX_SAFE_INTEGER = 2**53 - 1
+_MOST_FIELDS = 50
 UUID_PATTERN = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 _CODES: dict[str, IssueCode] = {
@@ -41,6 +50,14 @@ _MESSAGES = {
 
 class StrictModel(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, raw: object) -> object:
+        """Each unknown field would be an issue, which takes far more memory than its name."""
+        if isinstance(raw, dict) and len(raw) > _MOST_FIELDS:
+            raise PydanticCustomError("out_of_range", f"It has {len(raw)} fields, most unknown")
+        return raw
 
 
 def _whole(value: object) -> object:

@@ -4,12 +4,15 @@ from sqlalchemy import func, select
 
 from fragline.errors import Refusal
 from scheduler.late import first_stale_ms
+from scheduler.rules import OPEN
 from scheduler.state import RunState, StepState
 from store.batches import BATCHES_SIGNAL, lock_batch
 from store.database import Record, Transaction
 from store.files import check_usable, empty_file, get_file, load_file, lock_file
+from store.history import History
 from store.runs import RunRecord, get_run, lock_run, open_run_ids
-from store.tables import batches, frames, runs, tasks
+from store.tables import batches, frames, reviews, runs, steps, tasks
+from store.tasks import CANCELLATIONS_SIGNAL
 
 
 def cancel_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
@@ -53,7 +56,10 @@ def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
         stale_ms = min([*inherited_ms, *([] if own_ms is None else [own_ms])], default=None)
         if stale_ms is not None:
             void_from_ms[key] = _void(tx, step, stale_ms)
-        if stale_ms is not None or step.now.status != "succeeded":
+        is_rejected = (
+            step.spec.type == "review" and step.now.status == "skipped" and step.now.attempt
+        )
+        if stale_ms is not None or not (step.now.status == "succeeded" or is_rejected):
             _reopen(tx, step)
     state.change(late_count=file.late_count)
     state.restart()
@@ -71,14 +77,21 @@ def _reopen_batch(tx: Transaction, batch: Record) -> None:
 
 def abandon_run(tx: Transaction, run_id: str) -> None:
     """Fail a run whose state the scheduler cannot handle, touching as little of it as possible."""
-    if lock_run(tx, run_id).completed_at_ms is not None:
+    if (run := lock_run(tx, run_id)).completed_at_ms is not None:
         return
     message = "The run could not be scheduled. The server's log has the cause."
     error = {"code": "internal_error", "message": message, "step_key": None}
     tx.update(runs, run_id, status="failed", error=error, completed_at_ms=tx.now_ms)
-    for waiting in (tasks.c.turn, tasks.c.due_ms):
-        stop = tasks.update().where(tasks.c.run_id == run_id, waiting.is_not(None))
-        tx.execute(stop, status="cancelled", turn=None, due_ms=None, outcome=None)
+    open_steps = steps.update().where(steps.c.run_id == run_id, steps.c.status.in_(OPEN))
+    tx.execute(open_steps, status="cancelled", completed_at_ms=tx.now_ms, deadline_at_ms=None)
+    open_tasks = tasks.update().where(tasks.c.run_id == run_id, tasks.c.status.in_(OPEN))
+    tx.execute(open_tasks, status="cancelled", turn=None, due_ms=None, outcome=None)
+    pending = reviews.update().filter_by(run_id=run_id, status="pending")
+    tx.execute(pending.values(status="cancelled"))
+    tx.wakes.update((BATCHES_SIGNAL, CANCELLATIONS_SIGNAL))
+    history = History(tx, run, load_file(tx, run.file_id))
+    history.add("pipeline_run.failed", status="failed", error=error)
+    history.save()
 
 
 def _void(tx: Transaction, step: StepState, stale_ms: int) -> int:

@@ -18,6 +18,7 @@ from store.tables import runs, tasks
 log = logging.getLogger(__name__)
 
 _TIMER_S = 0.25
+_DUE_AT_ONCE = 500
 _ADMITTED = select(runs.c.id, runs.c.batch_id).where(
     runs.c.completed_at_ms.is_(None), ~runs.c.is_held
 )
@@ -27,8 +28,9 @@ _DUE_RUNS = (
     .join(tasks, tasks.c.run_id == runs.c.id)
     .where(tasks.c.due_ms <= bindparam("now_ms"))
     .order_by(tasks.c.due_ms)
-    .limit(500)
+    .limit(_DUE_AT_ONCE)
 )
+_DUE_LIVE_RUNS = _DUE_RUNS.where(runs.c.batch_id.is_(None))
 
 
 class Scheduler:
@@ -95,7 +97,9 @@ def _open_runs_of(reader: Reader, file_id: str) -> Sequence[Record]:
 
 
 def _due_runs(reader: Reader, now_ms: int) -> set[Record]:
-    return set(reader.all(_DUE_RUNS, now_ms=now_ms))
+    found = reader.all(_DUE_RUNS, now_ms=now_ms)
+    is_crowded = len(found) == _DUE_AT_ONCE
+    return {*found, *(reader.all(_DUE_LIVE_RUNS, now_ms=now_ms) if is_crowded else ())}
 
 
 def _all_open_runs(reader: Reader) -> list[str]:

@@ -20,6 +20,7 @@ _WATCHED = (
     .order_by(tasks.c.step_id, tasks.c.core_start_ms)  # as workers lock them
     .with_for_update()
 )
+_OF_EVERY_WINDOW = ("endpoint_not_found", "endpoint_not_allowed", "secret_unreadable")
 _LEASE_EXPIRED = {
     "code": "lease_expired",
     "message": f"The worker went silent {EXPIRIES_PER_ATTEMPT} times during one attempt.",
@@ -86,5 +87,5 @@ def _settle_task(
     else:
         change(status="failed", error=error)
         state.end_task(step, task, "failed", task.attempt, error)
-        if not step.spec.continues_on_window_error:
+        if not step.spec.continues_on_window_error or error["code"] in _OF_EVERY_WINDOW:
             state.fail(error["code"], error["message"], step)

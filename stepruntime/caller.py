@@ -60,10 +60,11 @@ class Caller:
     async def _claim_for_ever(self) -> None:
         with self.database.signals.watch(CALLS_SIGNAL) as watch:
             while True:
-                room = self.max_calls - len(self._in_hand.running)
-                claimed = (
-                    await self.database.write(calls.claim, room, self.lease_ms) if room else []
-                )
+                held = self._in_hand.running.values()
+                room = self.max_calls - len(held)
+                backlog_room = calls.backlog_limit(self.max_calls) - sum(c.is_backlog for c in held)
+                wanted = (room, backlog_room, self.lease_ms)
+                claimed = await self.database.write(calls.claim, *wanted) if room else []
                 for call in claimed:
                     self._in_hand.start(call, self._work_on(call))
                 if not claimed:

@@ -1,6 +1,7 @@
 """Sends webhooks. Each has a few requests of its own in flight, so a dead one delays no other."""
 
 import asyncio
+import logging
 import random
 from collections import Counter
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from store.deliveries import Outcome
 from store.loops import keep_running, run_all
 from store.vault import SecretUnreadableError, Vault
 from store.webhooks import DELIVERIES_SIGNAL
+
+log = logging.getLogger(__name__)
 
 TIMEOUT_MS = 15_000
 _IN_FLIGHT = 8  # for one webhook, in one process
@@ -77,6 +80,9 @@ class Deliverer:
             answer = await self.outgoing.post(row.url, credentials, row.id, body, TIMEOUT_MS, 0)
         except (NoAnswerError, SecretUnreadableError) as error:
             return Outcome(None, str(error))
+        except Exception:
+            log.exception("A request to a webhook failed")
+            return Outcome(None, "The server's log has the cause.")
         error_told = None if 200 <= answer.status < 300 else answer.told
         return Outcome(answer.status, error_told, answer.retry_after_ms)
 

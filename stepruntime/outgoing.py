@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
 
 from fragline.client.transport import seconds_until
 from fragline.errors import FraglineError
@@ -88,7 +89,8 @@ class Outgoing:
     ) -> Answer:
         connection = {"is_reused": False}
         data = partial(aiohttp.BytesPayload, memoryview(body))
-        post = partial(self._session.post, url, headers=headers, allow_redirects=False)
+        as_given = URL(url, encoded=url.isascii())  # a signed URL breaks if it is quoted anew
+        post = partial(self._session.post, as_given, headers=headers, allow_redirects=False)
         try:
             response = await post(data=data(), trace_request_ctx=connection)
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):

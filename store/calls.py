@@ -63,7 +63,9 @@ _TASK = (
     .where(_IS_TASK)
 )
 _LOCKED_TASK = _TASK.with_for_update(of=tasks)
-_IS_WANTED = select(tasks.c.attempt).where(IS_ATTEMPT, tasks.c.status != "cancelled")
+_IS_WANTED = select(tasks.c.attempt).where(
+    IS_ATTEMPT, tasks.c.status != "cancelled", tasks.c.attempt > tasks.c.attempts_before
+)
 _THESE = calls.c.id.in_(bindparam("ids", expanding=True))
 _DELETE = calls.delete().where(_THESE)
 _RENEW = calls.update().where(_THESE, _IS_UNEXPIRED).returning(calls.c.id)
@@ -78,15 +80,25 @@ class Call(NamedTuple):
     endpoint: Record
     sent_at_ms: int
 
+    @property
+    def is_backlog(self) -> bool:
+        return bool(self.task.turn >= BACKLOG_TURNS)
 
-def claim(tx: Transaction, room: int, lease_ms: int) -> list[Call]:
+
+def backlog_limit(slot_count: int) -> int:
+    """How many of them batches may take while live runs need some."""
+    return max(1, slot_count * 7 // 8)
+
+
+def claim(tx: Transaction, room: int, backlog_room: int, lease_ms: int) -> list[Call]:
     wanted, claimed = tx.all(_WANTED, now_ms=tx.now_ms), list[Call]()
     slots = {endpoint.id: _slots_of(tx, endpoint) for endpoint in wanted}
     # The least busy first, so that a slow one does not get all of a worker's room.
     for number, endpoint in enumerate(sorted(wanted, key=lambda each: len(slots[each.id]))):
         left = min(room, MOST_CLAIMED) - len(claimed)
         share = -(-left // (len(wanted) - number))
-        claimed += _claim_for(tx, endpoint, slots[endpoint.id], share, lease_ms)
+        backlog_left = backlog_room - sum(call.is_backlog for call in claimed)
+        claimed += _claim_for(tx, endpoint, slots[endpoint.id], share, backlog_left, lease_ms)
     return claimed
 
 
@@ -98,12 +110,17 @@ def _slots_of(tx: Transaction, endpoint: Record) -> list[Record]:
 
 
 def _claim_for(
-    tx: Transaction, endpoint: Record, slots: list[Record], share: int, lease_ms: int
+    tx: Transaction,
+    endpoint: Record,
+    slots: list[Record],
+    share: int,
+    backlog_share: int,
+    lease_ms: int,
 ) -> list[Call]:
     room = min(share, endpoint.max_concurrency - len(slots))
     is_live = tx.now_ms - (endpoint.live_at_ms or 0) < _LIVE_MS
-    kept_free = -(-endpoint.max_concurrency // 8) if is_live and endpoint.max_concurrency > 1 else 0
-    backlog_room = endpoint.max_concurrency - kept_free - sum(slot.is_backlog for slot in slots)
+    limit = backlog_limit(endpoint.max_concurrency) if is_live else endpoint.max_concurrency
+    backlog_room = min(backlog_share, limit - sum(slot.is_backlog for slot in slots))
     counts = Counter(slot.step_id for slot in slots)
     full = {slot.step_id for slot in slots if counts[slot.step_id] >= slot.step_limit}
     claimed: list[Call] = []
@@ -124,7 +141,7 @@ def _claim_for(
         if len(rows) < count:
             break
     is_due = tx.now_ms - (endpoint.live_at_ms or 0) > _LIVE_MS // 3
-    if is_due and any(call.task.turn < BACKLOG_TURNS for call in claimed):
+    if is_due and not all(call.is_backlog for call in claimed):
         tx.update(endpoints, endpoint.id, live_at_ms=tx.now_ms)
     return claimed
 
@@ -139,7 +156,7 @@ def _start(tx: Transaction, endpoint: Record, row: Record, lease_ms: int) -> Cal
     lease = task_rows.start(tx, row, file, lease_ms, deadline_ms=deadline_ms)
     call = Call(new_id(), lease, row, definition, file, endpoint, tx.now_ms)
     slot = {"id": call.slot_id, "endpoint_id": endpoint.id, "step_id": row.step_id}
-    limits = {"step_limit": _step_limit(call), "is_backlog": row.turn >= BACKLOG_TURNS}
+    limits = {"step_limit": _step_limit(call), "is_backlog": call.is_backlog}
     tx.insert(calls, [slot | limits | {"expires_at_ms": tx.now_ms + lease_ms}])
     task_rows.tell_of_start(tx, file, [row])
     return call

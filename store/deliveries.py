@@ -30,7 +30,7 @@ _DUE = (
 )
 _UPDATE_HELD = deliveries.update().where(
     deliveries.c.id == bindparam("of_id"),
-    deliveries.c.attempt == bindparam("in_attempt"),
+    deliveries.c.leased_attempt == bindparam("in_attempt"),
     _IS_PENDING,
 )
 
@@ -57,7 +57,9 @@ def claim(tx: Transaction, rooms: Mapping[str, int], lease_ms: int) -> list[Reco
     ]
     for row in claimed:
         leased = {"attempted_at_ms": tx.now_ms, "due_ms": tx.now_ms + lease_ms}
-        tx.update(deliveries, row.id, attempt=row.attempt + 1, **leased)
+        tx.update(
+            deliveries, row.id, attempt=row.attempt + 1, leased_attempt=row.attempt + 1, **leased
+        )
     return claimed
 
 
@@ -73,6 +75,7 @@ def finish(tx: Transaction, row: Record, outcome: Outcome, delay_ms: int) -> Non
     columns: dict[str, object] = {
         "response_status": outcome.response_status,
         "error": outcome.error,
+        "leased_attempt": None,  # so that a renewal on its way cannot shorten the pause
     }
     last_try_ms = row.created_at_ms + RETRIED_FOR_MS
     if outcome.error and tx.now_ms < last_try_ms:

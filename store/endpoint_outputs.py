@@ -38,5 +38,5 @@ def report_of_output(raw: object, task: Record) -> tuple[Report, Refusal | None]
         named = " ".join(
             f"{e['path'][:200] or '(top)'}: {e['message']}" for e in issues[:_ISSUES_NAMED]
         )
-        more = f" There are {len(issues) - _ISSUES_NAMED} more." * (len(issues) > _ISSUES_NAMED)
-        return invalid(named + more), Refusal("invalid_output", issues=issues[:100])
+        more = " There are more." * (len(issues) > _ISSUES_NAMED)
+        return invalid(named + more), Refusal("invalid_output", issues=issues)

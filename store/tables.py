@@ -495,6 +495,7 @@ deliveries = Table(
     _required("attempt"),
     _required("created_at_ms"),
     _optional("due_ms"),  # its next attempt, or the end of its lease
+    _optional("leased_attempt"),  # the one that is under way
     _optional("attempted_at_ms"),
     _optional("response_status"),
     Index("deliveries_by_webhook", "webhook_id", "id"),

@@ -85,9 +85,12 @@ def list_webhooks(reader: Reader, org_id: str, page: PageRequest) -> Page:
 
 
 def delete_webhook(tx: Transaction, org_id: str, webhook_id: str) -> Record:
-    """Its deliveries are no longer sent or listed, and go when they are old."""
+    """What is unsent goes with it. The rest of its log has no bodies, and goes when it is old."""
     webhook = get_webhook(tx, org_id, webhook_id)
     tx.execute(webhooks.delete().filter_by(id=webhook_id))
+    tx.execute(
+        deliveries.delete().filter_by(webhook_id=webhook_id).where(deliveries.c.due_ms.is_not(None))
+    )
     return webhook
 
 

@@ -12,7 +12,7 @@ from api.paging import Paged, list_reply
 from api.replies import json_reply
 from api.request_body import read_json
 from fragline.errors import Refusal
-from fragline.outputs import Annotation, Kind, timing_issues
+from fragline.outputs import Annotations, Kind, timing_issues
 from fragline.resources import ReviewStatus
 from fragline.validation import StrictModel, Uuid, without_nul
 from scheduler.advance import advance_run
@@ -31,7 +31,7 @@ class _Listing(Paged):
 
 
 class _Patch(StrictModel):
-    annotations: list[Annotation] = Field(default=[])
+    annotations: Annotations = Field(default=[])
     reviewed_kinds: list[Kind] = Field(default=[], max_length=1000)
 
 
@@ -72,13 +72,8 @@ async def reject(call: Call) -> web.Response:
 
 def _approval(raw: object, decided_by: str) -> Decision:
     patch = valid(_Approval, raw).metadata_patch or _Patch()
-    issues = [
-        found
-        for index, annotation in enumerate(patch.annotations)
-        for found in timing_issues(annotation, ("metadata_patch", "annotations", index), None)
-    ]
-    if issues:
-        raise Refusal("invalid_request", issues=issues[:100])
+    if issues := timing_issues(patch.annotations, ("metadata_patch", "annotations"), None):
+        raise Refusal("invalid_request", issues=issues)
     annotations = [each.model_dump(exclude_none=True) for each in patch.annotations]
     return Decision("approved", decided_by, None, annotations, patch.reviewed_kinds)
 

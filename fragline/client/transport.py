@@ -170,7 +170,7 @@ def seconds_until(retry_after: str) -> float | None:
     """The header holds a number of seconds, or a date."""
     if retry_after.isascii() and retry_after.isdigit():
         return float(retry_after)
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
         return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
     return None
 

@@ -47,13 +47,12 @@ class _Job:
     """One attempt, however often it is delivered."""
 
     def __init__(self) -> None:
-        # The output, or None once it is clear that the result goes by callback.
-        self.answer: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+        self.answer: asyncio.Future[tuple[int, bytes]] = asyncio.get_running_loop().create_future()
         self.task: asyncio.Task[None] | None = None
 
-    def give_answer(self, output: bytes | None) -> bool:
+    def give_answer(self, status: int, body: bytes = b"") -> bool:
         if is_first := not self.answer.done():
-            self.answer.set_result(output)
+            self.answer.set_result((status, body))
         return is_first
 
 
@@ -84,10 +83,9 @@ class _Service:
             job = self._jobs[request["idempotency_key"]] = _Job()
             job.task = asyncio.create_task(self._see_through(request, job))
         await asyncio.wait([job.answer], timeout=request["timeout_ms"] / 1000 * _SHARE_OF_TIMEOUT)
-        job.give_answer(None)
-        if (output := job.answer.result()) is None:
-            return web.Response(status=202)
-        return web.Response(body=output, content_type="application/json")
+        job.give_answer(202)
+        status, body = job.answer.result()
+        return web.Response(status=status, body=body, content_type="application/json")
 
     def _verified(self, headers: Mapping[str, str], body: bytes) -> EndpointRequest:
         for secret in self._secrets[:-1]:
@@ -96,34 +94,48 @@ class _Service:
         return verify_endpoint_request(self._secrets[-1], headers, body)
 
     async def _see_through(self, request: EndpointRequest, job: _Job) -> None:
-        work, url = asyncio.create_task(self._output_for(request)), request["callback"]["url"]
+        work, url = asyncio.create_task(self._output_for(request, job)), request["callback"]["url"]
         try:
             # The deadline counts from the request, so heartbeats do not wait for the 202.
             every_s = request["callback"]["timeout_ms"] / 3000
             while not (await asyncio.wait([work], timeout=every_s))[0]:
                 await self._beat(url)
             if failure := work.exception():
-                await exchange(self._session, url, _failure_of(failure, request))
-            elif not job.give_answer(work.result()):
+                await self._tell_of_failure(request, job, failure)
+            elif not job.give_answer(200, work.result()):
                 report = b'{"status":"succeeded","output":%s}' % work.result()
                 await exchange(self._session, url, report)
         except FraglineError as error:
             log.warning("Attempt %s is given up: %s", request["idempotency_key"], error)
         finally:
             work.cancel()
-            job.give_answer(None)
+            job.give_answer(202)
             del self._jobs[request["idempotency_key"]]
+
+    async def _tell_of_failure(
+        self, request: EndpointRequest, job: _Job, failure: BaseException
+    ) -> None:
+        """By callback, which carries its code, or else as the answer while there can be one."""
+        if _is_over(failure):
+            raise failure
+        error, url = _error_of(failure, request), request["callback"]["url"]
+        report = to_json({"status": "failed", "error": error})
+        try:
+            await exchange(self._session, url, report, retry_for_s=0)
+        except FraglineError:
+            if not job.give_answer(500 if error["retryable"] else 422, to_json(error)):
+                await exchange(self._session, url, report)
 
     async def _beat(self, url: str) -> None:
         """Raises only if the attempt is over."""
         try:
             await exchange(self._session, url, _HEARTBEAT, retry_for_s=0)
         except FraglineError as error:
-            if isinstance(error, PipelineApiError) and error.code == "step_not_waiting":
+            if _is_over(error):
                 raise
             log.warning("A heartbeat failed: %s", error)
 
-    async def _output_for(self, request: EndpointRequest) -> bytes:
+    async def _output_for(self, request: EndpointRequest, job: _Job) -> bytes:
         room = asyncio.Semaphore(_FETCHES_AT_ONCE)
 
         async def fetch(t_ms: int, url: str) -> Picture:
@@ -131,6 +143,8 @@ class _Service:
                 return Picture(t_ms, await exchange(self._session, url, None, retry_for_s=5))
 
         async with self._turns:  # first, so that work which waits holds no frames
+            if job.answer.done():  # it has waited long, and its run may have been cancelled
+                await self._beat(request["callback"]["url"])
             fetches = (fetch(each["t_ms"], each["url"]) for each in request["media"]["frames"])
             work = Work(request, await asyncio.gather(*fetches))
             result: Any
@@ -143,7 +157,11 @@ class _Service:
         return to_json({} if output is None else output)
 
 
-def _failure_of(failure: BaseException, request: EndpointRequest) -> bytes:
+def _is_over(error: BaseException) -> bool:
+    return isinstance(error, PipelineApiError) and error.code == "step_not_waiting"
+
+
+def _error_of(failure: BaseException, request: EndpointRequest) -> dict[str, Any]:
     error: dict[str, Any] = {"message": f"{type(failure).__name__}: {failure}", "retryable": True}
     if isinstance(failure, EndpointError):
         error = {"message": str(failure) or "It failed.", "retryable": failure.retryable}
@@ -152,7 +170,7 @@ def _failure_of(failure: BaseException, request: EndpointRequest) -> bytes:
     else:
         log.error("Attempt %s failed", request["idempotency_key"], exc_info=failure)
     error["message"] = error["message"].encode(errors="replace").decode()[:1000]
-    return to_json({"status": "failed", "error": error})
+    return error
 
 
 def endpoint_app(

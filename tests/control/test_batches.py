@@ -3,6 +3,7 @@ import uuid
 
 import pytest
 
+from store.files import fail_file
 from tests.support.api import until
 from tests.support.service import calling
 
@@ -112,3 +113,23 @@ async def test_a_batch_is_made_whole_or_not_at_all_and_once_for_its_key(api, fil
     )
     await api.post(f"/pipelines/{pipeline_id}/archive")
     assert (await create(api, pipeline_id, file_ids)).refusal == (409, "pipeline_archived")
+
+
+async def test_a_batch_runs_the_version_that_it_names(api, file_ids):
+    pipeline_id = await api.new_pipeline({"old": {"type": "probe"}})
+    newer = {"definition": {"steps": {"new": {"type": "probe"}}}}
+    (await api.post(f"/pipelines/{pipeline_id}/versions", newer)).ok(201)
+    for options, key in (({"version": 1}, "old"), ({}, "new")):
+        batch = (await create(api, pipeline_id, file_ids[:1], **options)).ok(201)
+        (run,) = await api.every("/pipeline-runs", batch_id=batch["id"])
+        assert [step["step_key"] for step in (await api.run(run["id"]))["steps"]] == [key]
+
+
+async def test_a_batch_takes_1000_files_and_no_failed_one(api, store):
+    file_ids = await asyncio.gather(*(api.new_file() for _ in range(1001)))
+    await store.database.write(fail_file, file_ids[0], "invalid_mp4", "It is none.")
+    pipeline_id = await api.new_pipeline({"a": {"type": "probe"}})
+    refused = await create(api, pipeline_id, file_ids[:1000])
+    assert (refused.refusal, refused.ok(409)["file_ids"]) == ((409, "file_failed"), file_ids[:1])
+    batch = (await create(api, pipeline_id, file_ids[1:], max_in_flight=1)).ok(201)
+    assert batch["run_count"] == 1000

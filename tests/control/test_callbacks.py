@@ -143,3 +143,12 @@ async def test_a_cancel_ends_requests_in_flight_and_attempts_that_wait(api, endp
     replies = await asyncio.gather(*(call_back(api, heard, success()) for heard in first + second))
     assert [reply.status for reply in replies] == [409, 409, 200, 200]
     await api.succeeded(run_id)
+
+
+async def test_a_failure_that_beats_a_good_answer_counts(api, endpoint, file_id):
+    async def fail_first(heard):
+        (await call_back(api, heard, failure(code="no_gpu"))).ok()
+        return {}
+
+    run = await api.ended(await api.start({"a": calling((await endpoint(fail_first)).id)}, file_id))
+    assert (run["status"], run["error"]["code"]) == ("failed", "no_gpu")

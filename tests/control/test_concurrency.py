@@ -5,7 +5,9 @@ import pytest
 
 from api import engine
 from api.backends import make_store
-from api.settings import Role
+from api.settings import Role, load_settings
+from scheduler.control import cancel_run, retry_run
+from store.files import lock_file
 from tests.support.api import until
 from tests.support.service import calling, hang
 
@@ -87,3 +89,55 @@ async def test_a_live_run_goes_before_a_batch_and_then_has_a_slot_kept_for_it(ap
     await api.succeeded(await start_live())
     assert [heard["external_id"] for heard in service.heard] == [None] * 4 + ["live"] * 12
     await api.post(f"/pipeline-batches/{batch['id']}/cancel")
+
+
+async def test_an_endpoints_limit_holds_over_the_steps_of_one_run(api, endpoint, file_id):
+    is_full = asyncio.Event()
+
+    async def work(_):
+        await is_full.wait()
+        await asyncio.sleep(0.01)
+        return {}
+
+    service = await endpoint(work, max_concurrency=3)
+    run_id = await api.start({key: calling(service.id, 1000, limit=2) for key in "ab"}, file_id)
+    await service.has_heard(3)
+    is_full.set()
+    await api.succeeded(run_id)
+    assert (service.most_in_flight, len(service.heard)) == (3, 12)
+
+
+class TestWithFourCalls:
+    @pytest.fixture
+    def settings(self, environment, monkeypatch):
+        monkeypatch.setenv("FRAGLINE_MAX_CALLS", "4")
+        return load_settings()
+
+    async def test_a_stuck_batch_leaves_a_worker_room_for_others(self, api, endpoint, file_id):
+        stuck, healthy = await endpoint(hang), await endpoint(lambda _: {})
+        pipeline_id = await api.new_pipeline({"a": calling(stuck.id, 1000)})
+        batch = {"pipeline_id": pipeline_id, "runs": [{"file_id": file_id}]}
+        (await api.post("/pipeline-batches", batch)).ok(201)
+        await stuck.has_heard(3)
+        await api.succeeded(await api.start({"a": calling(healthy.id)}, file_id))
+        assert len(stuck.heard) == 3
+
+
+async def test_a_retry_right_after_a_cancel_gets_the_old_requests_slot(
+    api, store, endpoint, file_id
+):
+    service = await endpoint(
+        lambda heard: hang(heard) if heard["attempt"] == 1 else {},
+        max_concurrency=1,
+        timeout_ms=600_000,
+    )
+    run_id = await api.start({"a": calling(service.id)}, file_id)
+    await service.has_heard(1)
+
+    def cancel_and_retry(tx):
+        org_id = lock_file(tx, file_id).org_id
+        cancel_run(tx, org_id, run_id)
+        retry_run(tx, org_id, run_id)
+
+    await store.database.write(cancel_and_retry)
+    await api.succeeded(run_id)

@@ -324,3 +324,40 @@ async def test_a_secret_under_another_key_fails_with_the_setting_to_restore(
     await store.database.write(lambda tx: tx.update(tables.endpoints, service.id, sealed=sealed))
     run = await api.ended(await api.start({"a": calling(service.id)}, file_id))
     assert "FRAGLINE_SECRET_KEY" in run["error"]["message"]
+
+
+async def test_archiving_fails_even_a_step_that_continues_and_a_new_version_goes_on(
+    api, endpoint, file_id
+):
+    async def archive_itself(_):
+        (await api.post(f"/pipeline-endpoints/{old.id}/archive")).ok()
+        return {}
+
+    old, new = await endpoint(archive_itself), await endpoint(lambda _: {})
+    step = calling(old.id, 2000, limit=1, on_window_error="continue")
+    run = await api.ended(await api.start({"a": step}, file_id))
+    assert (run["status"], run["error"]["code"]) == ("failed", "endpoint_not_found")
+    definition = {"steps": {"a": calling(new.id)}}
+    (await api.post(f"/pipelines/{run['pipeline_id']}/versions", {"definition": definition})).ok(
+        201
+    )
+    again = await api.post(
+        "/pipeline-runs", {name: run[name] for name in ("pipeline_id", "file_id")}
+    )
+    await api.succeeded(again.ok(201)["id"])
+    assert (len(old.heard), new.heard[0].verified(new.secret)["pipeline_version"]) == (1, 2)
+
+
+async def test_a_url_is_called_as_it_is_written_and_its_media_urls_expire(
+    api, serve, file_id, move_clock
+):
+    odd_date = {"Retry-After": "Mon, 01 Jan 99999999999999999999 00:00:00 GMT"}
+    service = await serve(lambda _: web.json_response({}, headers=odd_date))
+    service.url += (signed := "/a%3Ab%40c?sp=%2Ftriggers%2Frun&sig=a%3Ab%7E")
+    await api.register("/pipeline-endpoints", service)
+    await api.succeeded(await api.start({"a": calling(service.id)}, file_id))
+    assert service.heard[0].http.raw_path == f"/model{signed}"
+    for minutes, status in ((239, 200), (241, 401)):
+        move_clock(minutes)
+        reply = await api.using(None).send("GET", service.heard[0]["media"]["index_url"])
+        assert reply.status == status

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from scheduler.control import abandon_run
 from store.keys import create_key
 from tests.support import boxes
 from tests.support.api import statuses, until
@@ -191,3 +192,31 @@ async def test_nobody_reviews_a_result_that_late_media_has_overtaken(api, endpoi
         (1, 1),
         (1, 2),
     ]
+
+
+async def test_a_retry_does_not_ask_again_after_a_rejection(api, endpoint, file_id):
+    service = await endpoint(lambda heard: 400 if heard["attempt"] == 1 else {})
+    steps = {
+        "check": review(),
+        "probe": {"type": "probe"},
+        "both": {"type": "join", "needs": ["check", "probe"]},
+        "model": calling(service.id, needs=["both"]),
+    }
+    run_id = await api.start(steps, file_id)
+    (await decide(api, await pending_review(api, run_id), "reject")).ok()
+    await api.has_status(run_id, "failed")
+    (await api.post(f"/pipeline-runs/{run_id}/retry")).ok()
+    assert statuses(await api.succeeded(run_id))["check"] == "skipped"
+    assert [each["status"] for each in await api.every("/pipeline-reviews")] == ["rejected"]
+
+
+async def test_a_run_that_is_abandoned_closes_its_review_and_says_so(api, store, webhook, file_id):
+    receiver = await webhook("pipeline_run.failed")
+    run_id = await api.start({"check": review()}, file_id)
+    old = await pending_review(api, run_id)
+    await store.database.write(abandon_run, run_id)
+    assert (await receiver.has_heard(1))[0]["data"]["error"]["code"] == "internal_error"
+    assert (await decide(api, old, "approve")).refusal == (409, "review_not_pending")
+    (await api.post(f"/pipeline-runs/{run_id}/retry")).ok()
+    (await decide(api, await pending_review(api, run_id), "approve")).ok()
+    await api.succeeded(run_id)

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import sys
 import threading
@@ -192,3 +193,16 @@ async def test_the_example_batch_runs_each_of_a_days_files_once(api):
         ).communicate()
         assert out.decode() == f"2026-03-01: {told}, 0 failed\n"
     assert len(await api.every("/pipeline-runs", status="succeeded")) == 2
+
+
+async def test_a_failure_is_the_answer_when_no_callback_gets_through(aiohttp_client):
+    def fail(_):
+        raise EndpointError("The lens is covered")
+
+    client = await aiohttp_client(endpoint_app(fail, secret=SECRET))
+    async with serving(lambda _: 404) as wrong_server:
+        callback = {"url": wrong_server.url, "timeout_ms": 3_600_000}
+        request = {"idempotency_key": "a:1", "timeout_ms": 30_000, "callback": callback}
+        body = json.dumps(request | {"media": {"frames": []}})
+        reply = await client.post("/", data=body, headers=signed(body))
+    assert (reply.status, (await reply.json())["message"]) == (422, "The lens is covered")

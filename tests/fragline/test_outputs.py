@@ -51,3 +51,19 @@ def test_merging_keeps_the_last_metadata_and_the_annotations_that_overlap():
     second = {"metadata": {"b": 2}, "annotations": [at_edge]}
     merged = merge_outputs([first, second], within=(2000, 3000))
     assert merged == {"metadata": {"a": 1, "b": 2}, "annotations": [at_edge]}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "most"),
+    [
+        ({"keyframes": [{}] * 1000}, 5),
+        ({str(number): 0 for number in range(1000)}, 1),
+        ({"start_ms": 2}, 100),
+    ],
+)
+def test_a_mistake_that_is_made_everywhere_is_named_a_few_times(annotation, most):
+    annotations = [{"kind": "a", "start_ms": 0, "end_ms": 1} | annotation] * 200
+    with pytest.raises(Refusal) as refused:
+        validate_output({"annotations": annotations})
+    assert len(refused.value.issues) == most
+    assert refused.value.issues[0]["path"].startswith("annotations.0")

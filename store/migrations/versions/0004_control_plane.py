@@ -106,7 +106,8 @@ def _webhooks() -> None:
         *_columns(sa.Text, "webhook_id topic status"),
         *_columns(sa.Text, "file_id body error", nullable=True),
         *_columns(sa.BigInteger, "attempt created_at_ms"),
-        *_columns(sa.BigInteger, "due_ms attempted_at_ms response_status", nullable=True),
+        *_columns(sa.BigInteger, "due_ms leased_attempt attempted_at_ms", nullable=True),
+        *_columns(sa.BigInteger, "response_status", nullable=True),
     )
     _index("deliveries_by_webhook", "deliveries", "webhook_id id")
     _index("deliveries_by_due", "deliveries", "webhook_id due_ms id", "due_ms IS NOT NULL")
