@@ -160,6 +160,13 @@ async def test_a_window_is_sent_signed_in_mid_upload_with_media_that_needs_no_ke
     assert (await api.file(status["file_id"]))["status"] == "receiving"
 
 
+async def test_a_whole_files_tracks_are_described(api, endpoint):
+    service = await endpoint(lambda _: {})
+    await api.succeeded(await api.start({"a": calling(service.id)}, await by_whole(api, clip(2))))
+    video, audio = service.heard[0]["file"]["tracks"]
+    assert (video["width"], audio["sample_rate"], audio["channels"]) == (160, 16000, 1)
+
+
 async def test_a_file_step_gets_the_sealed_file_and_at_most_1000_frames(api, endpoint):
     service = await endpoint(lambda _: 204)
     often = {"type": "sample_frames", "with": {"every_ms": 100, "max_width": 16}}

@@ -6,6 +6,8 @@ import pytest
 from tests.support.media import clip
 from tests.support.processes import fragline
 
+pytestmark = pytest.mark.embedded_only  # none of it touches a service
+
 
 @pytest.fixture(autouse=True)
 def in_a_folder_of_its_own(tmp_path, monkeypatch):

@@ -21,6 +21,7 @@ async def blob_count(store):
 
 
 @pytest.mark.parametrize("name", real_names("frag-*"))
+@pytest.mark.embedded_only
 async def test_real_fragments_are_accepted_with_their_samples_and_length(api, name):
     data, tracks = real(name).read_bytes(), ground_truth(name)["tracks"]
     file_id = await api.upload(data)

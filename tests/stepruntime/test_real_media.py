@@ -50,6 +50,7 @@ def distances(frames, pictures):
         "vp9-moov-at-end.mp4",
     ],
 )
+@pytest.mark.embedded_only
 async def test_frames_and_cuts_equal_file_modes_and_agree_with_ffmpeg(api, name):
     frames, cuts = await frames_and_cuts(api, path := real(name))
     # ffmpeg moves a track later by its most negative composition offset.

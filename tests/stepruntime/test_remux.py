@@ -21,6 +21,8 @@ from stepruntime.remux.clock import Clock, SampleOrder, Stamp
 from tests.support.judge import ffmpeg
 from tests.support.media import clip, grays, ground_truth, number_shown, packets, real
 
+pytestmark = pytest.mark.embedded_only  # none of it touches a service
+
 H264 = "-c:v libx264 -g 10 -bf 2 -x264-params b-adapt=0:scenecut=0"
 BT709 = "-color_primaries bt709 -color_trc bt709 -colorspace bt709"
 FRAME_TIMES_S = [number / 10 for number in range(20)]

@@ -1,10 +1,13 @@
 from itertools import accumulate, pairwise
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fragline.definitions import WindowShape
 from windower.rule import cut_windows
+
+pytestmark = pytest.mark.embedded_only  # none of it touches a service
 
 SHAPES = st.integers(1000, 6000).flatmap(
     lambda window_ms: st.builds(WindowShape, st.just(window_ms), st.integers(0, window_ms // 2))
