@@ -1,9 +1,9 @@
 """Milliseconds from sending a live fragment to its endpoint's request, idle and during a batch.
 
-A fragment is 1 s of 1080p (1 MB) and ends one window. The next is sent 100 ms after the request
-has come. The batch runs the same pipeline, with the same endpoint and the default max_in_flight,
-on 1000 files of 5 s at 360p. The endpoint answers at once. Idle: 100 windows before the batch and
-100 after it. Busy: every window that is sent while it runs.
+A fragment is 1 s of 1080p video (1 MB) and ends one window. The next is sent 100 ms after the
+request has come. The batch runs the same pipeline, with the same endpoint and the default
+max_in_flight, on 1000 files of 5 s at 360p. The endpoint answers at once. Idle: 100 windows before
+the batch and 100 after it. Busy: every window that is sent while it runs.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from statistics import median, quantiles
 import aiohttp
 from aiohttp import web
 
-from bench.media import full_hd, init_and_fragments, small
+from bench.media import full_hd_without_audio, init_and_fragments, small
 from bench.model import CALLING_LOOPBACK, calling, each_second, model_url, upload_copies
 from bench.servers import Server, put_headers, serving
 from fragline import AsyncClient
@@ -79,7 +79,7 @@ def _spread(times_ms: list[float]) -> str:
 async def _latencies_ms(
     server: Server, client: AsyncClient, pipeline_id: str, arrivals_s: asyncio.Queue[float]
 ) -> AsyncGenerator[float, None]:
-    init, fragments = init_and_fragments(full_hd(keyframe_every_s=1))
+    init, fragments = init_and_fragments(full_hd_without_audio())
     async with aiohttp.ClientSession(server.url, raise_for_status=True) as session:
 
         async def put(file_id: str, path: str, body: bytes) -> float:
@@ -96,5 +96,5 @@ async def _latencies_ms(
                 await asyncio.sleep(0.1)
                 assert arrivals_s.empty()
                 sent_s = await put(file_id, f"fragments/{number}", body)
-                yield (await arrivals_s.get() - sent_s) * 1000
+                yield (await asyncio.wait_for(arrivals_s.get(), 20) - sent_s) * 1000
             await client.delete_file(file_id)

@@ -28,6 +28,15 @@ def full_hd(keyframe_every_s: int) -> Path:
     )
 
 
+def full_hd_without_audio() -> Path:
+    """With audio, which ends a little before the video, a window needs the next fragment too."""
+    path = FOLDER / "1080p-video-only.mp4"
+    if not path.exists():
+        command = ffmpeg_command("-i", full_hd(1), "-an", "-c", "copy", *FRAGMENTED, path)
+        subprocess.run(command, check=True)
+    return path
+
+
 def small(length_s: int, frames_per_s: int = 30) -> Path:
     """360p H.264 with a fragment each second, and no audio."""
     source = f"testsrc2=640x360:rate={frames_per_s}"

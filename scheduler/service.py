@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Collection, Sequence
 
 from sqlalchemy import bindparam, select
@@ -18,6 +19,8 @@ from store.tables import runs, tasks
 log = logging.getLogger(__name__)
 
 _TIMER_S = 0.25
+_LIVE_S = 30  # for which batches hold back after a run that is in none had work
+_PAUSE_RATIO = 2
 _DUE_AT_ONCE = 500
 _ADMITTED = select(runs.c.id, runs.c.batch_id).where(
     runs.c.completed_at_ms.is_(None), ~runs.c.is_held
@@ -40,6 +43,7 @@ class Scheduler:
         self._retry_base_ms = retry_base_ms
         self._backlog: dict[str, None] = {}  # batches' runs that have something to do, in order
         self._has_backlog = asyncio.Event()
+        self._live_until_s = 0.0
 
     async def run(self) -> None:
         await run_all(
@@ -73,6 +77,8 @@ class Scheduler:
         self._backlog |= dict.fromkeys(run.id for run in found if run.batch_id)
         if self._backlog:
             self._has_backlog.set()
+        if not all(run.batch_id for run in found):
+            self._live_until_s = time.monotonic() + _LIVE_S
         await run_all(self.handle_run(run.id) for run in found if not run.batch_id)
 
     async def _work_off_backlog(self) -> None:
@@ -80,7 +86,10 @@ class Scheduler:
         while await self._has_backlog.wait():
             while self._backlog:
                 del self._backlog[run_id := next(iter(self._backlog))]
+                started_s = time.monotonic()
                 await self.handle_run(run_id)
+                if started_s < self._live_until_s:  # the busier the store, the longer the pause
+                    await asyncio.sleep(min(_PAUSE_RATIO * (time.monotonic() - started_s), 1))
             self._has_backlog.clear()
 
     async def _consume(self) -> None:
