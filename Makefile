@@ -4,19 +4,25 @@ BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 VIDEO ?= build/demo.mp4
 
-.PHONY: demo test test-cluster services-up services-down lint bench constraints
+.PHONY: compiled demo test test-cluster services-up services-down lint bench constraints
 
 demo: $(VENV)/.base $(if $(filter build/demo.mp4,$(VIDEO)),build/demo.mp4)
 	$(BIN)/fragline run --realtime -- "$$VIDEO"
 export VIDEO
 
-test: $(VENV)/.test tests/clients/node_modules
-	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+# Three even on two cores, as many tests wait on a stream or a timeout.
+test: compiled tests/clients/node_modules
+	$(BIN)/pytest -q -n 3 $(ARGS)
 
 # Outages stop the services that all tests share, so they come last, and one at a time.
-test-cluster: services-up tests/clients/node_modules
+test-cluster: compiled services-up tests/clients/node_modules
 	$(BIN)/pytest -q --cluster -n auto --maxprocesses 4 -m 'not outage and not embedded_only' $(ARGS)
 	$(BIN)/pytest -q --cluster -m outage
+
+# Tests start many processes, and with PYTHONDONTWRITEBYTECODE each would compile the source anew.
+compiled: $(VENV)/.test
+	$(BIN)/python -m compileall -q --invalidation-mode checked-hash \
+	  api fragline ingest scheduler stepruntime store windower
 
 services-up services-down: services-%: $(VENV)/.test
 	$(BIN)/python -m services $*

@@ -1,3 +1,4 @@
+import asyncio
 import os
 from contextlib import nullcontext
 
@@ -12,6 +13,7 @@ from api.settings import ALL_ROLES, load_settings
 from fragline import AsyncClient
 from services.scratch import scratch_installation
 from services.site import Site
+from stepruntime.pool import DecoderPool
 from store.database import now_ms
 from store.keys import create_key
 from tests.support.api import Api
@@ -94,8 +96,10 @@ def roles():
 
 
 @pytest.fixture
-async def api(store, settings, roles, caplog):
+async def api(store, settings, roles, caplog, monkeypatch):
     """The engine in this process. Whatever a test sends, nothing may log a traceback."""
+    # Most tests decode nothing, and a decoder process costs more than all else that they do.
+    monkeypatch.setattr(DecoderPool, "warm_up", lambda _: asyncio.sleep(0))
     services = engine.make_services(store, settings, roles)
     _, key = await store.database.write(create_key, "default", "tests")
     # Not aiohttp's test server, which cancels a handler when its client leaves.
