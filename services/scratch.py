@@ -1,11 +1,13 @@
 """A database, topics and a media prefix that one test or benchmark has to itself."""
 
+import asyncio
 import secrets
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import asyncpg
+from aiokafka.errors import KafkaError
 
 from services.daemons import kafka_admin
 from services.site import BUCKET, Site
@@ -29,10 +31,15 @@ async def scratch_installation(site: Site) -> AsyncIterator[dict[str, str]]:
 
 
 async def delete_topics(site: Site, prefix: str) -> list[str]:
-    async with kafka_admin(site) as admin:
-        topics = [topic for topic in await admin.list_topics() if topic.startswith(prefix)]
-        await admin.delete_topics(topics)
-    return topics
+    """A broker that was frozen leaves its cluster for a moment, so this waits for it."""
+    async with asyncio.timeout(60):
+        while True:
+            with suppress(KafkaError):
+                async with kafka_admin(site) as admin:
+                    topics = [each for each in await admin.list_topics() if each.startswith(prefix)]
+                    await admin.delete_topics(topics)
+                return topics
+            await asyncio.sleep(0.2)
 
 
 async def _execute(site: Site, statement: str) -> None:
