@@ -13,13 +13,16 @@ from api.request_body import put_off_continue, waits_to_continue
 from api.routes import (
     batches,
     callbacks,
+    dashboard,
     endpoints,
     events,
     files,
     health,
     live,
     media,
+    overview,
     pipelines,
+    playback,
     results,
     reviews,
     runs,
@@ -45,6 +48,7 @@ ROUTES = [
         live,
         files,
         media,
+        playback,
         pipelines,
         runs,
         results,
@@ -52,6 +56,7 @@ ROUTES = [
         endpoints,
         reviews,
         batches,
+        overview,
         webhooks,
     )
     for route in module.routes
@@ -64,6 +69,7 @@ def create_app(services: Services) -> web.Application:
     app = web.Application(middlewares=[_refusing], handler_args=options)
     app[SERVICES] = services
     app.router.add_routes([*health.routes, *tus.open_routes, *callbacks.open_routes])
+    app.router.add_routes(dashboard.open_routes)
     app.router.add_routes(
         web.route(each.method, each.path, _handler(each, services), expect_handler=put_off_continue)
         for each in ROUTES

@@ -82,6 +82,9 @@ class Settings(BaseSettings):
     allow_private_endpoints: bool = False
     log_level: Annotated[Literal["debug", "info", "warning"], BeforeValidator(str.lower)] = "info"
 
+    whisper_model: str = "openai/whisper-base"
+    face_model: str = "opencv/face_detection_yunet"
+
     database_url: Annotated[SecretStr, AfterValidator(_postgres_url)] | None = None
     database_connections: int = Field(default=8, ge=2, le=256)
 
@@ -141,5 +144,6 @@ def _validated(values: dict[str, Any]) -> Settings:
 def embedded_settings(data: Path) -> Settings:
     """For an engine that is nobody's server: only the variables that tune it apply."""
     tuning = {"retry_base_ms", "lease_ms", "workers", "allow_private_endpoints"}
+    tuning |= {"whisper_model", "face_model"}
     unset = {name: field.default for name, field in Settings.model_fields.items()}
     return _validated({name: unset[name] for name in unset.keys() - tuning} | {"data": data})

@@ -93,7 +93,12 @@ def file(row: Record) -> resources.File:
         "recorded_at": iso_time_or_none(row.recorded_at_ms),
         "previous_file_id": row.previous_file_id,
         "clock": [{"media_ms": media_ms, "at": iso_time(at_ms)} for media_ms, at_ms in anchors],
+        "source": None,
     }
+    if row.source_file_id:
+        shown["source"] = resources.FileSource(
+            file_id=row.source_file_id, run_id=row.source_run_id, step_key=row.source_step_key
+        )
     if row.upload_method == "whole":
         shown["byte_size"], shown["md5"] = row.total_bytes, row.md5
     if row.upload_method in ("whole", "tus"):

@@ -9,7 +9,7 @@ T = TypeVar("T")
 FileStatus = Literal[
     "created", "uploading", "receiving", "processing", "ready", "failed", "deleted"
 ]
-UploadMethod = Literal["fragments", "tus", "whole", "live"]
+UploadMethod = Literal["fragments", "tus", "whole", "live", "step"]
 RunStatus = Literal["pending", "running", "succeeded", "failed", "filtered", "cancelled"]
 ReviewStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 DeliveryStatus = Literal["pending", "delivered", "failed"]
@@ -168,6 +168,14 @@ class ClockAnchor(TypedDict):
     at: str
 
 
+class FileSource(TypedDict):
+    """The step that made a file, and the file that it made it from."""
+
+    file_id: str
+    run_id: str
+    step_key: str
+
+
 class File(TypedDict):
     id: str
     filename: str
@@ -187,6 +195,7 @@ class File(TypedDict):
     recorded_at: str | None
     previous_file_id: str | None
     clock: list[ClockAnchor]
+    source: FileSource | None
     next_byte: NotRequired[int]
     md5: NotRequired[str | None]
 

@@ -8,7 +8,7 @@ from scheduler.rules import OPEN
 from scheduler.state import RunState, StepState
 from store.batches import BATCHES_SIGNAL, lock_batch
 from store.database import Record, Transaction
-from store.files import check_usable, empty_file, get_file, load_file, lock_file
+from store.files import check_usable, empty_file, get_file, load_file, lock_file, made_from
 from store.history import History
 from store.runs import RunRecord, get_run, lock_run, open_run_ids
 from store.tables import batches, frames, reviews, runs, steps, tasks
@@ -30,14 +30,18 @@ def cancel_if_open(tx: Transaction, run_id: str) -> str:
     return state.status
 
 
-def delete_file(tx: Transaction, org_id: str, file_id: str) -> Record:
-    """The rows go here, and the caller then removes the blobs."""
-    file = lock_file(tx, get_file(tx, org_id, file_id).id)
-    if file.status != "deleted":
-        for run_id in open_run_ids(tx, file_id):
-            cancel_if_open(tx, run_id)
-        empty_file(tx, file)
-    return load_file(tx, file_id)
+def delete_file(tx: Transaction, org_id: str, file_id: str) -> list[Record]:
+    """It, and then all that was made from it. The caller goes on to remove their blobs."""
+    file_ids = [get_file(tx, org_id, file_id).id]
+    for each in file_ids:  # which grows. No file can be made from one that is locked.
+        lock_file(tx, each)
+        file_ids += [made.id for made in made_from(tx, each)]
+    for each in file_ids:
+        if (file := load_file(tx, each)).status != "deleted":
+            for run_id in open_run_ids(tx, each):
+                cancel_if_open(tx, run_id)
+            empty_file(tx, file)
+    return [load_file(tx, each) for each in file_ids]
 
 
 def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:

@@ -25,6 +25,7 @@ class FileFilter(NamedTuple):
     labels: Sequence[tuple[str, str | None]] = ()  # a name, and its value unless any will do
     recorded_from_ms: int | None = None
     recorded_to_ms: int | None = None
+    source_file_id: str | None = None
 
 
 def find_file(reader: Reader, file_id: str) -> Record | None:
@@ -44,6 +45,10 @@ def get_file(reader: Reader, org_id: str, file_id: str) -> Record:
     if file is None or file.org_id != org_id:
         raise Refusal("file_not_found")
     return file
+
+
+def made_from(reader: Reader, file_id: str) -> Sequence[Record]:
+    return reader.all(select(files).filter_by(source_file_id=file_id).order_by(files.c.id))
 
 
 def check_usable(file: Record) -> Record:
@@ -66,6 +71,8 @@ def list_files(reader: Reader, org_id: str, page: PageRequest, wanted: FileFilte
         query = query.filter_by(status=wanted.status)
     if wanted.stream is not None:
         query = query.filter_by(stream=wanted.stream)
+    if wanted.source_file_id is not None:
+        query = query.filter_by(source_file_id=wanted.source_file_id)
     for name, value in wanted.labels:
         having = select(file_labels.c.file_id).filter_by(org_id=org_id, name=name)
         query = query.where(

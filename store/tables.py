@@ -142,6 +142,11 @@ files = Table(
     _optional("conversion_due_ms"),  # when a worker may take it, or its lease ends
     _count("conversion_attempt"),
     _count("converted_bytes"),
+    # Of a file that a step made.
+    _optional("source_file_id", Text),
+    _optional("source_run_id", Text),
+    _optional("source_step_key", Text),
+    _partial("files_by_source", "source_file_id", "id", where="source_file_id IS NOT NULL"),
     Index("files_by_org", "org_id", "id"),
     Index("files_by_status", "status", "org_id", "id"),
     _partial("files_by_stream", "org_id", "stream", "id", where="stream IS NOT NULL"),

@@ -14,7 +14,6 @@ from fragline.resources import FileStatus
 from fragline.validation import Label, Uuid, without_nul
 from scheduler import control
 from store import files
-from store.paging import Page
 
 routes = Routes()
 
@@ -33,12 +32,10 @@ class _Listing(Paged):
 @routes.on("GET", "/files")
 async def list_files(call: Call) -> web.Response:
     query = call.query(_Listing, lists=["label"])
-    if query.source_file_id:  # no file is made from another
-        return list_reply([], Page([], None))
     pairs = (each.partition("=") for each in query.label if each)
     labels = [(name, value if has_value else None) for name, has_value, value in pairs]
     times_ms = (query.recorded_from, query.recorded_to)
-    wanted = files.FileFilter(query.status, query.stream, labels, *times_ms)
+    wanted = files.FileFilter(query.status, query.stream, labels, *times_ms, query.source_file_id)
     page = await call.database.read(files.list_files, call.org_id, query.by_text(), wanted)
     return list_reply(map(views.file, page.rows), page)
 
@@ -52,6 +49,7 @@ async def get_file(call: Call) -> web.Response:
 @routes.on("POST", "/files/{file_id}/delete")
 async def delete_file(call: Call) -> web.Response:
     """Should the blobs outlast the rows, asking again removes them, as does the sweep."""
-    file = await call.database.write(control.delete_file, call.org_id, call.id("file"))
-    await call.services.store.blobs.delete_file(file.id)
-    return json_reply(views.file(file))
+    deleted = await call.database.write(control.delete_file, call.org_id, call.id("file"))
+    for file in deleted:
+        await call.services.store.blobs.delete_file(file.id)
+    return json_reply(views.file(deleted[0]))

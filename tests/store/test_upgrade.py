@@ -8,7 +8,7 @@ from store.migrations import migrate
 from tests.support.api import MAIN_STEPS
 from tests.support.media import clip
 
-RELEASED_SCHEMAS = ["0002"]
+RELEASED_SCHEMAS = ["0002", "0004"]
 
 
 def through_schema(tx, revision):
@@ -20,7 +20,7 @@ def through_schema(tx, revision):
     migrate(tx.connection, revision)
     older = MetaData()
     older.reflect(tx.connection)
-    assert older.tables.keys() - {"alembic_version"} < set(names)
+    assert len(older.tables["files"].c) < len(tables.files.c)
     for table in older.sorted_tables:
         kept = [{c.name: row._mapping[c.name] for c in table.c} for row in rows.get(table.name, ())]
         tx.insert(table, kept)

@@ -1,0 +1,5 @@
+"""HLS and DASH of a file."""
+
+from api.call import Routes
+
+routes = Routes()

@@ -1,0 +1,20 @@
+"""Files that a step made."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    for name in ("source_file_id", "source_run_id", "source_step_key"):
+        op.add_column("files", sa.Column(name, sa.Text))
+    is_made = sa.text("source_file_id IS NOT NULL")
+    op.create_index(
+        "files_by_source",
+        "files",
+        ["source_file_id", "id"],
+        sqlite_where=is_made,
+        postgresql_where=is_made,
+    )
