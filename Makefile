@@ -3,8 +3,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 VIDEO ?= build/demo.mp4
+SDK := $(patsubst %/package.json,%/node_modules,$(wildcard sdk/typescript/package.json))
 
-.PHONY: compiled demo test test-cluster services-up services-down lint bench constraints
+.PHONY: compiled demo test test-heavy test-cluster services-up services-down lint bench constraints
 
 demo: $(VENV)/.base $(if $(filter build/demo.mp4,$(VIDEO)),build/demo.mp4)
 	$(BIN)/fragline run --realtime -- "$$VIDEO"
@@ -12,11 +13,15 @@ export VIDEO
 
 # Three even on two cores, as many tests wait on a stream or a timeout.
 test: compiled tests/clients/node_modules
-	$(BIN)/pytest -q -n 3 $(ARGS)
+	$(BIN)/pytest -q -n 3 -m 'not heavy' $(ARGS)
+
+test-heavy: compiled tests/clients/node_modules $(SDK)
+	$(BIN)/pytest -q -n 2 -m heavy $(ARGS)
 
 # Outages stop the services that all tests share, so they come last, and one at a time.
-test-cluster: compiled services-up tests/clients/node_modules
-	$(BIN)/pytest -q --cluster -n auto --maxprocesses 4 -m 'not outage and not embedded_only' $(ARGS)
+test-cluster: compiled services-up tests/clients/node_modules $(SDK)
+	$(BIN)/pytest -q --cluster -n auto --maxprocesses 4 \
+	  -m 'not outage and not embedded_only and (not heavy or on_cluster_too)' $(ARGS)
 	$(BIN)/pytest -q --cluster -m outage
 
 # Tests start many processes, and with PYTHONDONTWRITEBYTECODE each would compile the source anew.
@@ -27,11 +32,12 @@ compiled: $(VENV)/.test
 services-up services-down: services-%: $(VENV)/.test
 	$(BIN)/python -m services $*
 
-lint: $(VENV)/.test $(VENV)/.lint
+lint: $(VENV)/.test $(VENV)/.lint $(SDK)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	if [ -d "$(SDK)" ]; then cd $(dir $(SDK)). && npm run --silent check; fi
 
 bench: $(VENV)/.test
 	$(BIN)/python -m bench $(ARGS)
@@ -44,9 +50,9 @@ constraints:
 	build/pins/bin/pip freeze --exclude fragline > constraints.txt
 
 # Without npm, the tests that need these are skipped.
-tests/clients/node_modules: tests/clients/package.json
+%/node_modules: %/package.json
 	if command -v npm >/dev/null; then \
-	  cd tests/clients && npm install --silent --no-package-lock --ignore-scripts && touch node_modules; \
+	  cd $* && npm install --silent --no-package-lock --ignore-scripts && touch node_modules; \
 	fi
 
 build/demo.mp4: examples/make_clip.py | $(VENV)/.base
