@@ -1,13 +1,15 @@
 """The HTTP application: every route, behind authentication and one way of refusing."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from api import origins
 from api.auth import authorized
-from api.call import Access, Route
+from api.call import API_PREFIX, Access, Route
 from api.replies import has_started, refusal_reply
 from api.request_body import put_off_continue, waits_to_continue
 from api.routes import (
@@ -18,6 +20,7 @@ from api.routes import (
     events,
     files,
     health,
+    keys,
     live,
     media,
     overview,
@@ -26,12 +29,14 @@ from api.routes import (
     results,
     reviews,
     runs,
+    session,
     tus,
     uploads,
     webhooks,
     whole_files,
 )
 from api.services import SERVICES, Services
+from api.settings import Settings
 from fragline.errors import Refusal
 from store.errors import BlobMissingError, StoreUnavailableError
 
@@ -58,6 +63,7 @@ ROUTES = [
         batches,
         overview,
         webhooks,
+        keys,
     )
     for route in module.routes
 ]
@@ -69,12 +75,31 @@ def create_app(services: Services) -> web.Application:
     app = web.Application(middlewares=[_refusing], handler_args=options)
     app[SERVICES] = services
     app.router.add_routes([*health.routes, *tus.open_routes, *callbacks.open_routes])
-    app.router.add_routes(dashboard.open_routes)
+    app.router.add_routes([*session.open_routes, *dashboard.open_routes])
     app.router.add_routes(
         web.route(each.method, each.path, _handler(each, services), expect_handler=put_off_continue)
         for each in ROUTES
     )
+    if services.settings.allowed_origins:
+        _admit_guests(app, services.settings)
     return app
+
+
+def _admit_guests(app: web.Application, settings: Settings) -> None:
+    """Pages from the allowed origins may call the routes that a token opens."""
+    methods: dict[str, list[str]] = defaultdict(list)
+    for route in ROUTES:
+        is_opened = route.takes_upload_token or route.access is Access.MEDIA_TOKEN
+        if is_opened and not route.path.startswith(tus.PREFIX):  # which answers OPTIONS itself
+            methods[route.path].append(route.method)
+    for path, allowed in methods.items():
+        app.router.add_options(path, origins.preflight(allowed, settings))
+
+    async def let_read(request: web.Request, response: web.StreamResponse) -> None:
+        if request.path.startswith(API_PREFIX):
+            origins.let_guest_read(request, response, settings)
+
+    app.on_response_prepare.append(let_read)
 
 
 def _handler(
@@ -82,9 +107,10 @@ def _handler(
 ) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
     async def handle(request: web.Request) -> web.StreamResponse:
         services.check_role(route.roles)
-        if route.access is Access.CAMERA:
+        # A browser would answer this challenge with a dialog of its own.
+        if route.access is Access.CAMERA and "X-Requested-With" not in request.headers:
             request[_CHALLENGE] = 'Basic realm="Fragline"'  # ffmpeg sends a password only if asked
-        return await route.handler(await authorized(request, services, route.access))
+        return await route.handler(await authorized(request, services, route))
 
     return handle
 

@@ -8,19 +8,22 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from api.call import Access, Call
+from api import origins
+from api.call import Access, Call, Route
 from api.services import Services
 from fragline.errors import Refusal
-from store import access, tokens
+from store import access, keys
 from store.database import Record
-from store.keys import active_key, authenticate
+from store.tokens import NO_KEY, MediaTokens, UploadTokens
+
+SESSION_COOKIE = "fragline_session"
 
 
-async def authorized(request: web.Request, services: Services, rule: Access) -> Call:
-    call = Call(request, services, await _key_of(request, services, rule))
+async def authorized(request: web.Request, services: Services, route: Route) -> Call:
+    call = await _identified(request, services, route)
     if access.device_of(call.key) is None:
         return call
-    if rule not in (Access.DEVICE, Access.CAMERA):
+    if route.access not in (Access.DEVICE, Access.CAMERA):
         raise Refusal("forbidden", "An 'ingest' key only uploads, and starts and reads runs.")
     if "file_id" in request.match_info:
         await call.database.glance(access.check_file, call.key, call.id("file"))
@@ -29,23 +32,69 @@ async def authorized(request: web.Request, services: Services, rule: Access) -> 
     return call
 
 
-async def _key_of(request: web.Request, services: Services, rule: Access) -> Record:
-    database, presented = services.store.database, _credential(request, rule)
-    if presented and not presented.startswith(tokens.PREFIX):
-        key = await database.glance(authenticate, presented)
-    elif token := presented or request.query.get("media_token"):
-        grant = services.tokens.check(token, database.clock())
-        if rule is not Access.MEDIA_TOKEN or grant.file_id != request.match_info["file_id"].lower():
-            raise Refusal("forbidden")
-        if grant.key_id == tokens.NO_KEY:
-            key = await database.glance(access.stand_in_key, grant.file_id)
-        else:
-            key = await database.glance(active_key, grant.key_id)
-    else:
-        key = None
+async def _identified(request: web.Request, services: Services, route: Route) -> Call:
+    presented = _credential(request, route.access)
+    if presented.startswith(UploadTokens.prefix):
+        key = await _key_of_upload_token(request, services, route, presented)
+        return Call(request, services, key, is_by_upload_token=True)
+    if presented and not presented.startswith(MediaTokens.prefix):
+        _check_no_guest(request, services)
+        found = await services.store.database.glance(keys.authenticate, presented)
+        return Call(request, services, _known(found))
+    if token := presented or request.query.get("media_token"):
+        return Call(request, services, await _key_of_media_token(request, services, route, token))
+    if SESSION_COOKIE not in request.cookies:
+        raise Refusal("unauthorized")
+    return await signed_in(request, services)
+
+
+async def signed_in(request: web.Request, services: Services) -> Call:
+    database, cookie = services.store.database, request.cookies.get(SESSION_COOKIE)
+    if cookie is None:
+        raise Refusal("unauthorized", "Sign in first.")
+    _check_no_guest(request, services)
+    session = services.session_tokens.check(cookie, database.clock())
+    if request.method not in ("GET", "HEAD") or "X-HTTP-Method-Override" in request.headers:
+        origins.check_not_forged(request.headers, services.settings.public_url)
+    key = await database.glance(keys.key_of_session, session)
+    if key is None:
+        raise Refusal("unauthorized", "The session has ended. Sign in again.")
+    return Call(request, services, key, session)
+
+
+async def _key_of_upload_token(
+    request: web.Request, services: Services, route: Route, token: str
+) -> Record:
+    database = services.store.database
+    grant = services.upload_tokens.check(token, database.clock())
+    if not route.takes_upload_token or grant.file_id != request.match_info["file_id"].lower():
+        raise Refusal("forbidden", "An upload token only uploads its own file. Use a key.")
+    return _known(await database.glance(keys.active_key, grant.key_id))
+
+
+async def _key_of_media_token(
+    request: web.Request, services: Services, route: Route, token: str
+) -> Record:
+    database = services.store.database
+    grant = services.tokens.check(token, database.clock())
+    is_media = route.access is Access.MEDIA_TOKEN
+    if not is_media or grant.file_id != request.match_info["file_id"].lower():
+        raise Refusal("forbidden")
+    if grant.key_id == NO_KEY:
+        return _known(await database.glance(access.stand_in_key, grant.file_id))
+    return _known(await database.glance(keys.active_key, grant.key_id))
+
+
+def _known(key: Record | None) -> Record:
     if key is None:
         raise Refusal("unauthorized")
     return key
+
+
+def _check_no_guest(request: web.Request, services: Services) -> None:
+    if origins.guest_origin(request.headers, services.settings):
+        message = "A page from another origin needs a token, from POST /files/:id/upload-token."
+        raise Refusal("forbidden", f"{message} Keep keys on your server.")
 
 
 def _credential(request: web.Request, rule: Access) -> str:

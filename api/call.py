@@ -16,10 +16,10 @@ from api.settings import Role
 from fragline.errors import Issue, Refusal
 from fragline.validation import UUID_PATTERN, ModelT, check, issue
 from ingest.intake import TICK_S
-from store.database import Database, Record
+from store.database import Database, Reader, Record
 from store.errors import StoreUnavailableError
-from store.keys import active_key
-from store.tokens import LIFETIME_MS, Grant
+from store.keys import active_key, key_of_session
+from store.tokens import LIFETIME_MS, Grant, Session
 
 API_PREFIX = "/api/v1"
 KEY_CHECK_S = 2.0
@@ -31,6 +31,8 @@ class Call:
     request: web.Request
     services: Services
     key: Record
+    session: Session | None = None
+    is_by_upload_token: bool = False
 
     @property
     def org_id(self) -> str:
@@ -75,6 +77,13 @@ class Call:
     ) -> ModelT:
         return valid(model, await read_json(self.request, limit_bytes), context)
 
+    def is_still_allowed(self, reader: Reader) -> bool:
+        """For a request that may last for hours."""
+        if self.session is None:
+            return active_key(reader, self.key.id) is not None
+        has_time = self.database.clock() < self.session.expires_at_ms
+        return has_time and key_of_session(reader, self.session) is not None
+
     def chunks(self) -> AsyncIterator[bytes]:
         return chunks_of(self.request)
 
@@ -85,8 +94,9 @@ class Call:
             if time.monotonic() - checked_s >= KEY_CHECK_S:
                 checked_s = time.monotonic()
                 with suppress(StoreUnavailableError):
-                    if await self.database.glance(active_key, self.key.id) is None:
-                        raise Refusal("unauthorized", "The key was revoked.")
+                    if not await self.database.glance(self.is_still_allowed):
+                        ended = "The session has ended." if self.session else "The key was revoked."
+                        raise Refusal("unauthorized", ended)
             yield chunk
 
     def idempotency_key(self) -> str | None:
@@ -133,6 +143,7 @@ class Route(NamedTuple):
     handler: Handler
     roles: tuple[Role, ...]
     access: Access
+    takes_upload_token: bool
 
 
 class Routes(list[Route]):
@@ -142,9 +153,13 @@ class Routes(list[Route]):
         path: str,
         roles: tuple[Role, ...] = API_ONLY,
         access: Access = Access.FULL,
+        *,
+        takes_upload_token: bool = False,
     ) -> Callable[[Handler], Handler]:
         def add(handler: Handler) -> Handler:
-            self.append(Route(method, API_PREFIX + path, handler, roles, access))
+            self.append(
+                Route(method, API_PREFIX + path, handler, roles, access, takes_upload_token)
+            )
             return handler
 
         return add

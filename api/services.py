@@ -13,7 +13,7 @@ from fragline.errors import Refusal
 from ingest.body import Spool
 from ingest.receiver import Receiver
 from store.store import Store
-from store.tokens import CallbackTokens, MediaTokens
+from store.tokens import CallbackTokens, MediaTokens, SessionTokens, UploadTokens
 from store.vault import Vault
 
 
@@ -57,6 +57,14 @@ class Services:
     @cached_property
     def tokens(self) -> MediaTokens:
         return MediaTokens(self.secret_key)
+
+    @cached_property
+    def upload_tokens(self) -> UploadTokens:
+        return UploadTokens(self.secret_key)
+
+    @cached_property
+    def session_tokens(self) -> SessionTokens:
+        return SessionTokens(self.secret_key)
 
     @cached_property
     def callback_tokens(self) -> CallbackTokens:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -16,7 +17,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from store.errors import SetupError
 
@@ -61,6 +62,19 @@ def _kafka_servers(text: str) -> str:
     return ",".join(servers)
 
 
+def _origins(given: str | Sequence[str]) -> tuple[str, ...]:
+    return tuple(map(_origin, given.replace(",", " ").split() if isinstance(given, str) else given))
+
+
+def _origin(text: str) -> str:
+    """As a browser sends it: in lower case, and without its scheme's usual port."""
+    origin = text.lower().removesuffix("/")
+    form = r"\*|[a-z][a-z0-9+.-]*://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]{1,5})?"
+    if not re.fullmatch(form, origin):
+        raise ValueError(f"{text!r} must look like https://app.example.com, with no path, or be *")
+    return re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin)
+
+
 def _core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -80,6 +94,7 @@ class Settings(BaseSettings):
     workers: int = Field(default_factory=_core_count, ge=1, le=1024)
     max_calls: int = Field(default=256, ge=1, le=65_536)
     allow_private_endpoints: bool = False
+    allowed_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_origins)] = ()
     log_level: Annotated[Literal["debug", "info", "warning"], BeforeValidator(str.lower)] = "info"
 
     whisper_model: str = "openai/whisper-base"

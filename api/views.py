@@ -9,6 +9,7 @@ from store.live import State, is_connected
 from store.reviews import decision_of
 from store.runs import RunRecord
 from store.times import iso_time, iso_time_or_none
+from store.tokens import Session
 from store.wall_clock import WallClock
 
 
@@ -178,4 +179,25 @@ def delivery(row: Record) -> resources.WebhookDelivery:
         "created_at": iso_time(row.created_at_ms),
         "attempted_at": iso_time_or_none(row.attempted_at_ms),
         "next_attempt_at": iso_time_or_none(row.due_ms),
+    }
+
+
+def key(row: Record) -> resources.ApiKey:
+    return {
+        "id": row.id,
+        "name": row.name,
+        "scope": row.scope,
+        "streams": row.stream_globs or [],
+        "pipelines": row.pipelines or [],
+        "created_at": iso_time(row.created_at_ms),
+        "revoked_at": iso_time_or_none(row.revoked_at_ms),
+    }
+
+
+def session(key: Record, signed_in: Session) -> resources.Session:
+    return {
+        "key_id": key.id,
+        "name": key.name,
+        "organization": key.org_name,
+        "expires_at": iso_time(signed_in.expires_at_ms),
     }

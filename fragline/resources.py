@@ -13,6 +13,7 @@ UploadMethod = Literal["fragments", "tus", "whole", "live", "step"]
 RunStatus = Literal["pending", "running", "succeeded", "failed", "filtered", "cancelled"]
 ReviewStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 DeliveryStatus = Literal["pending", "delivered", "failed"]
+KeyScope = Literal["full", "ingest"]
 StepStatus = Literal[
     "pending",
     "ready",
@@ -241,6 +242,29 @@ class FragmentReceipt(TypedDict):
 
 class UrlToken(TypedDict):
     token: str
+    expires_at: str
+
+
+class UploadToken(TypedDict):
+    token: str
+    expires_at: str
+
+
+class ApiKey(TypedDict):
+    id: str
+    name: str
+    scope: KeyScope
+    streams: list[str]
+    pipelines: list[str]
+    created_at: str
+    revoked_at: str | None
+    key: NotRequired[str]  # only when it is created
+
+
+class Session(TypedDict):
+    key_id: str
+    name: str
+    organization: str
     expires_at: str
 
 

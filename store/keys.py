@@ -6,19 +6,25 @@ import re
 import secrets
 from collections.abc import Sequence
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, exists, select, tuple_
 
 from fragline.errors import Refusal
 from store.database import Reader, Record, Transaction
 from store.ids import new_id
-from store.tables import keys, orgs
+from store.paging import Page, PageRequest
+from store.tables import facts, keys, orgs
+from store.tokens import Session
 
 DEFAULT_ORG = "default"
 INGEST_SCOPE = "ingest"
+KEY_ID_PATTERN = "[0-9a-f]{16}"
 
-_KEY_FORM = re.compile(r"ef_([0-9a-f]{16})_([0-9a-f]{48})")
+_KEY_FORM = re.compile(rf"ef_({KEY_ID_PATTERN})_([0-9a-f]{{48}})")
 _ACTIVE = select(keys).where(keys.c.id == bindparam("id"), keys.c.revoked_at_ms.is_(None))
 _WITH_ORG = select(keys, orgs.c.name.label("org_name")).join(orgs)
+# Sessions are not stored. One that was signed out of is a fact until it would have expired.
+_SIGNED_OUT = "signed_out:"
+_OF_SESSION = _ACTIVE.where(~exists().where(facts.c.name == bindparam("fact")))
 
 
 def _hash(secret: str) -> str:
@@ -49,7 +55,7 @@ def create_key(
         "created_at_ms": tx.now_ms,
     }
     tx.insert(keys, [row])
-    return tx.one(_WITH_ORG.where(keys.c.id == key_id)), f"ef_{key_id}_{secret}"
+    return get_key(tx, key_id), f"ef_{key_id}_{secret}"
 
 
 def create_first_key(tx: Transaction) -> str | None:
@@ -64,6 +70,30 @@ def create_first_key(tx: Transaction) -> str | None:
 def list_keys(reader: Reader, org_name: str | None) -> Sequence[Record]:
     query = _WITH_ORG if org_name is None else _WITH_ORG.where(orgs.c.name == org_name)
     return reader.all(query.order_by(keys.c.created_at_ms.desc(), keys.c.id))
+
+
+def get_key(reader: Reader, key_id: str) -> Record:
+    return reader.one(_WITH_ORG.where(keys.c.id == key_id))
+
+
+def page_of_keys(reader: Reader, org_id: str, page: PageRequest) -> Page:
+    """Newest first. Their ids are random, so the time of the page's last one is looked up."""
+    query = select(keys).filter_by(org_id=org_id)
+    if page.after is not None:
+        last = reader.first(query.filter_by(id=page.after))
+        if last is None:
+            return Page([], None)
+        query = query.where(tuple_(keys.c.created_at_ms, keys.c.id) < (last.created_at_ms, last.id))
+    newest_first = query.order_by(keys.c.created_at_ms.desc(), keys.c.id.desc())
+    rows = reader.all(newest_first.limit(page.limit + 1))
+    return Page(rows[: page.limit], rows[-2].id if len(rows) > page.limit else None)
+
+
+def revoke_own_key(tx: Transaction, org_id: str, key_id: str) -> Record:
+    is_id = re.fullmatch(KEY_ID_PATTERN, key_id)
+    if not (is_id and tx.first(select(keys.c.id).filter_by(id=key_id, org_id=org_id))):
+        raise Refusal("key_not_found")
+    return revoke_key(tx, key_id)
 
 
 def revoke_key(tx: Transaction, id_or_key: str) -> Record:
@@ -86,3 +116,14 @@ def authenticate(reader: Reader, presented: str) -> Record | None:
     if parts and key and hmac.compare_digest(key.secret_sha256, _hash(parts[2])):
         return key
     return None
+
+
+def key_of_session(reader: Reader, session: Session) -> Record | None:
+    return reader.first(_OF_SESSION, id=session.key_id, fact=_SIGNED_OUT + session.id)
+
+
+def end_session(tx: Transaction, session: Session) -> None:
+    is_signed_out = facts.c.name.startswith(_SIGNED_OUT, autoescape=True)
+    tx.execute(facts.delete().where(is_signed_out, facts.c.value < f"{tx.now_ms:015}"))
+    fact = {"name": _SIGNED_OUT + session.id, "value": f"{session.expires_at_ms:015}"}
+    tx.insert_missing(facts, [fact])

@@ -1,23 +1,22 @@
 """Tokens that are signed, so that none is stored.
 
-A media token reads one file while its maker's key is active. A callback's stands for one attempt.
+A media token reads one file, an upload token writes one, and a session's stands for its key, each
+while that key is active. A callback's stands for one attempt.
 """
 
 import hmac
 import re
-from typing import NamedTuple, Self
+import uuid
+from typing import ClassVar, NamedTuple, Self
 
 from fragline.errors import Refusal
 from store.tasks import Lease
 
-PREFIX = "mt_"
 LIFETIME_MS = 3_600_000
 NO_KEY = "0" * 16  # made the tokens in an endpoint's request
 
 _CALLBACK_FORM = re.compile(r"(cb_([0-9a-f-]{36})_([0-9]{1,16})_([0-9]{1,9}))_([0-9a-f]{32})")
-_FORM = re.compile(
-    rf"({PREFIX}([0-9a-f-]{{36}})_([0-9a-f]{{16}})_([0-9]{{1,15}}))_([0-9a-f]{{32}})"
-)
+_FORM = re.compile(r"([a-z]t_([0-9a-f-]{36})_([0-9a-f]{16})_([0-9]{1,15}))_([0-9a-f]{32})")
 
 
 class Grant(NamedTuple):
@@ -30,6 +29,16 @@ class Grant(NamedTuple):
         return cls(file_id, NO_KEY, expires_at_ms)
 
 
+class Session(NamedTuple):
+    id: str
+    key_id: str
+    expires_at_ms: int
+
+    @classmethod
+    def new(cls, key_id: str, now_ms: int) -> Self:
+        return cls(str(uuid.uuid4()), key_id, now_ms + SessionTokens.lifetime_ms)
+
+
 class _Tokens:
     purpose: bytes
 
@@ -40,20 +49,53 @@ class _Tokens:
         return hmac.digest(self._signing_key, claim.encode(), "sha256")[:16].hex()
 
 
-class MediaTokens(_Tokens):
-    purpose = b"media token"
+class _KeyTokens(_Tokens):
+    """Each kind has a signing key of its own, so that one cannot pass for another."""
 
-    def make(self, grant: Grant) -> str:
-        claim = f"{PREFIX}{grant.file_id}_{grant.key_id}_{grant.expires_at_ms}"
+    prefix: ClassVar[str]
+    lifetime_ms: ClassVar[int]
+    refusal: ClassVar[str]
+
+    def make(self, grant: Grant | Session) -> str:
+        claim = self.prefix + "_".join(map(str, grant))
         return f"{claim}_{self._signature(claim)}"
 
-    def check(self, token: str, now_ms: int) -> Grant:
+    def _claim(self, token: str, now_ms: int) -> tuple[str, str, int]:
         parts = _FORM.fullmatch(token)
         if not parts or not hmac.compare_digest(parts[5], self._signature(parts[1])):
-            raise Refusal("unauthorized", "The media token is not valid. Ask for a new one.")
+            raise Refusal("unauthorized", self.refusal.format("is not valid"))
         if now_ms >= int(parts[4]):
-            raise Refusal("unauthorized", "The media token has expired. Ask for a new one.")
-        return Grant(parts[2], parts[3], int(parts[4]))
+            raise Refusal("unauthorized", self.refusal.format("has expired"))
+        return parts[2], parts[3], int(parts[4])
+
+
+class _FileTokens(_KeyTokens):
+    def check(self, token: str, now_ms: int) -> Grant:
+        return Grant(*self._claim(token, now_ms))
+
+
+class MediaTokens(_FileTokens):
+    purpose = b"media token"
+    prefix = "mt_"
+    lifetime_ms = LIFETIME_MS
+    refusal = "The media token {}. Ask for a new one."
+
+
+class UploadTokens(_FileTokens):
+    purpose = b"upload token"
+    prefix = "ut_"
+    lifetime_ms = 86_400_000
+    refusal = "The upload token {}. Ask for a new one."
+
+
+class SessionTokens(_KeyTokens):
+    purpose = b"session"
+    prefix = "st_"
+    lifetime_ms = 12 * 3_600_000
+    refusal = "The session {}. Sign in again."
+
+    def check(self, token: str, now_ms: int) -> Session:
+        return Session(*self._claim(token, now_ms))
 
 
 class CallbackTokens(_Tokens):

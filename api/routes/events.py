@@ -13,7 +13,6 @@ from fragline.errors import Refusal
 from fragline.validation import issue
 from store.database import Reader, Record
 from store.history import EVENTS_PER_READ, events_after, run_signal
-from store.keys import active_key
 from store.runs import get_run, load_run
 
 routes = Routes()
@@ -37,7 +36,7 @@ async def _messages(call: Call, run_id: str, sequence: int) -> AsyncIterator[byt
     sent_s = time.monotonic()
     with call.database.signals.watch(run_signal(run_id)) as watch:
         while call.request.transport and not call.services.traffic.is_draining:
-            events, is_over = await call.database.read(_news, call.key.id, run_id, sequence)
+            events, is_over = await call.database.read(_news, call, run_id, sequence)
             if events or time.monotonic() - sent_s >= HEARTBEAT_S:
                 yield b"".join(map(_message, events)) or b":\n\n"
                 sent_s, sequence = time.monotonic(), events[-1].sequence if events else sequence
@@ -47,8 +46,8 @@ async def _messages(call: Call, run_id: str, sequence: int) -> AsyncIterator[byt
                 await watch.wait()
 
 
-def _news(reader: Reader, key_id: str, run_id: str, sequence: int) -> tuple[Sequence[Record], bool]:
-    if active_key(reader, key_id) is None:
+def _news(reader: Reader, call: Call, run_id: str, sequence: int) -> tuple[Sequence[Record], bool]:
+    if not call.is_still_allowed(reader):
         return [], True
     is_over = load_run(reader, run_id).completed_at_ms is not None
     return events_after(reader, run_id, sequence), is_over

@@ -40,7 +40,7 @@ async def list_files(call: Call) -> web.Response:
     return list_reply(map(views.file, page.rows), page)
 
 
-@routes.on("GET", "/files/{file_id}", FOR_UPLOADERS, Access.DEVICE)
+@routes.on("GET", "/files/{file_id}", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
 async def get_file(call: Call) -> web.Response:
     file = await call.database.read(files.get_file, call.org_id, call.id("file"))
     return json_reply(views.file(file))

@@ -11,6 +11,8 @@ from pydantic import Field
 
 from api.call import API_PREFIX, FOR_UPLOADERS, INGEST_ONLY, Access, Call, Routes, valid
 from api.new_files import FileFacts, TimeMs, labels_of_text
+from api.origins import preflight_headers
+from api.services import SERVICES
 from fragline.errors import Refusal
 from fragline.validation import Label, StrictModel
 from ingest.body import Spooled
@@ -47,10 +49,11 @@ def is_tus(request: web.Request) -> bool:
 
 
 def dress(request: web.Request, response: web.StreamResponse) -> None:
-    """Every answer, refusals too. Any page may call: the key is in a header, never a cookie."""
+    """Every answer, refusals too. Until origins are listed, any page may call with a key."""
     response.headers["Tus-Resumable"] = VERSION
     response.headers["Cache-Control"] = "no-store"
-    response.headers["Access-Control-Allow-Origin"] = "*"
+    if not request.app[SERVICES].settings.allowed_origins:
+        response.headers["Access-Control-Allow-Origin"] = "*"
     response.headers["Access-Control-Expose-Headers"] = ", ".join(_EXPOSED)
     if response.status == 412:
         response.headers["Tus-Version"] = VERSION
@@ -62,11 +65,7 @@ def dress(request: web.Request, response: web.StreamResponse) -> None:
 @open_routes.options(PREFIX)
 @open_routes.options(PREFIX + "/{rest:.*}")
 async def describe(request: web.Request) -> web.Response:
-    allowed = {
-        "Access-Control-Allow-Methods": "POST, HEAD, PATCH, DELETE, OPTIONS",
-        "Access-Control-Allow-Headers": request.headers.get("Access-Control-Request-Headers", "*"),
-        "Access-Control-Max-Age": "86400",
-    }
+    allowed = preflight_headers(request, ("POST", "HEAD", "PATCH", "DELETE", "OPTIONS"))
     return web.Response(status=204, headers=_OFFERS | allowed)
 
 
@@ -145,10 +144,12 @@ def _create(
     return byte_streams.end_if_complete(tx, file.id, new.total_bytes)
 
 
-@routes.on("HEAD", "/tus/{file_id}", FOR_UPLOADERS, Access.DEVICE)
-@routes.on("DELETE", "/tus/{file_id}", FOR_UPLOADERS, Access.DEVICE)
-@routes.on("PATCH", "/tus/{file_id}", INGEST_ONLY, Access.DEVICE)
-@routes.on("POST", "/tus/{file_id}", INGEST_ONLY, Access.DEVICE)  # with X-HTTP-Method-Override
+@routes.on("HEAD", "/tus/{file_id}", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
+@routes.on("DELETE", "/tus/{file_id}", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
+@routes.on("PATCH", "/tus/{file_id}", INGEST_ONLY, Access.DEVICE, takes_upload_token=True)
+@routes.on(
+    "POST", "/tus/{file_id}", INGEST_ONLY, Access.DEVICE, takes_upload_token=True
+)  # with X-HTTP-Method-Override
 async def on_upload(call: Call) -> web.Response:
     file = await call.database.glance(get_file, call.org_id, call.id("file"))
     _check_version(call.request)
@@ -230,8 +231,10 @@ async def _checked(
 
 async def _delete(call: Call, file: Record) -> web.Response:
     def delete(tx: Transaction) -> None:
-        if access.device_of(call.key) and not byte_streams.is_open(lock_file(tx, file.id)):
-            raise Refusal("forbidden", "A device's key cannot delete a file that is sealed.")
+        is_limited = call.is_by_upload_token or access.device_of(call.key)
+        if is_limited and not byte_streams.is_open(lock_file(tx, file.id)):
+            who = "An upload token" if call.is_by_upload_token else "A device's key"
+            raise Refusal("forbidden", f"{who} cannot delete a file that is sealed.")
         control.delete_file(tx, call.org_id, file.id)
 
     await call.database.write(delete)

@@ -19,6 +19,8 @@ from ingest.body import check_size
 from store import content, files, new_files, uploads
 from store.database import Reader
 from store.paging import Page
+from store.times import iso_time
+from store.tokens import Grant
 from store.uploads import Receipt
 
 routes = Routes()
@@ -57,7 +59,7 @@ async def create_file(call: Call) -> web.Response:
     return created_reply(views.file(file), is_new)
 
 
-@routes.on("PUT", "/files/{file_id}/init", INGEST_ONLY, Access.DEVICE)
+@routes.on("PUT", "/files/{file_id}/init", INGEST_ONLY, Access.DEVICE, takes_upload_token=True)
 async def put_init(call: Call) -> web.Response:
     receipt = await call.services.receiver.put_init(
         call.org_id, call.id("file"), _declared_sha256(call.request), call.chunks()
@@ -65,7 +67,9 @@ async def put_init(call: Call) -> web.Response:
     return _receipt_reply(receipt)
 
 
-@routes.on("PUT", "/files/{file_id}/fragments/{index}", INGEST_ONLY, Access.DEVICE)
+@routes.on(
+    "PUT", "/files/{file_id}/fragments/{index}", INGEST_ONLY, Access.DEVICE, takes_upload_token=True
+)
 async def put_fragment(call: Call) -> web.Response:
     no_index = issue(("index",), "invalid_value", "Fragments are numbered from 0.")
     number = call.number("index", Refusal("invalid_request", issues=[no_index]))
@@ -76,7 +80,9 @@ async def put_fragment(call: Call) -> web.Response:
     return _receipt_reply(receipt, 200 if number < receipt.next_fragment else 202)
 
 
-@routes.on("GET", "/files/{file_id}/fragments", FOR_UPLOADERS, Access.DEVICE)
+@routes.on(
+    "GET", "/files/{file_id}/fragments", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True
+)
 async def list_fragments(call: Call) -> web.Response:
     file_id, asked = call.id("file"), call.query(Paged).by_number()
     await call.services.receiver.append_held(call.org_id, file_id)
@@ -85,13 +91,19 @@ async def list_fragments(call: Call) -> web.Response:
     return list_reply(stored, page, init_sha256=file.init_sha256, next_fragment=file.fragment_count)
 
 
-@routes.on("DELETE", "/files/{file_id}/fragments/held", FOR_UPLOADERS, Access.DEVICE)
+@routes.on(
+    "DELETE",
+    "/files/{file_id}/fragments/held",
+    FOR_UPLOADERS,
+    Access.DEVICE,
+    takes_upload_token=True,
+)
 async def forget_held(call: Call) -> web.Response:
     file = await call.services.receiver.append_held(call.org_id, call.id("file"))
     return _receipt_reply(await call.database.write(uploads.forget_held, file.id))
 
 
-@routes.on("GET", "/files/{file_id}/pieces", FOR_UPLOADERS, Access.DEVICE)
+@routes.on("GET", "/files/{file_id}/pieces", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
 async def list_pieces(call: Call) -> web.Response:
     def read(reader: Reader) -> tuple[list[ContentPiece], Page]:
         file = files.get_file(reader, call.org_id, call.id("file"))
@@ -102,9 +114,19 @@ async def list_pieces(call: Call) -> web.Response:
     return list_reply(*await call.database.read(read))
 
 
-@routes.on("POST", "/files/{file_id}/seal", FOR_UPLOADERS, Access.DEVICE)
+@routes.on("POST", "/files/{file_id}/seal", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
 async def seal(call: Call) -> web.Response:
     file_id, body = call.id("file"), await call.body(_Seal)
     warnings = [(each.code, each.message, 1) for each in body.warnings]
     file = await call.services.receiver.seal(call.org_id, file_id, body.fragment_count, warnings)
     return json_reply(views.file(file))
+
+
+@routes.on("POST", "/files/{file_id}/upload-token", FOR_UPLOADERS, Access.DEVICE)
+async def create_upload_token(call: Call) -> web.Response:
+    file = files.check_usable(
+        await call.database.read(files.get_file, call.org_id, call.id("file"))
+    )
+    tokens = call.services.upload_tokens
+    grant = Grant(file.id, call.key.id, call.database.clock() + tokens.lifetime_ms)
+    return json_reply({"token": tokens.make(grant), "expires_at": iso_time(grant.expires_at_ms)})

@@ -19,7 +19,6 @@ from fragline.validation import MAX_SAFE_INTEGER, UUID_PATTERN, Integer, Label, 
 from ingest.resumable import receive_repeatable
 from store import access, byte_streams, files, uploads
 from store.database import Record
-from store.keys import active_key
 from store.new_files import create_file
 from store.times import iso_time
 
@@ -68,7 +67,7 @@ async def _whole_file(call: Call) -> Record:
     return file if is_repeat else files.check_usable(file)
 
 
-@routes.on("GET", "/files/{file_id}/upload", FOR_UPLOADERS, Access.DEVICE)
+@routes.on("GET", "/files/{file_id}/upload", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
 async def get_upload(call: Call) -> web.Response:
     file = await call.database.read(files.get_file, call.org_id, call.id("file"))
     if file.status == "deleted":
@@ -79,7 +78,7 @@ async def get_upload(call: Call) -> web.Response:
     return json_reply(views.file(file), 200 if has_all else 202)
 
 
-@routes.on("POST", "/files/{file_id}/upload", INGEST_ONLY, Access.DEVICE)
+@routes.on("POST", "/files/{file_id}/upload", INGEST_ONLY, Access.DEVICE, takes_upload_token=True)
 async def upload_chunk(call: Call) -> web.Response:
     file, services = await _whole_file(call), call.services
     span = _span_of(call.request, file.total_bytes)
@@ -118,7 +117,9 @@ async def _exactly(byte_count: int, chunks: AsyncIterator[bytes]) -> AsyncIterat
         raise _bad_range(f"It names {byte_count} bytes, and the body has another number.")
 
 
-@routes.on("GET", "/files/{file_id}/progress", FOR_UPLOADERS, Access.DEVICE)
+@routes.on(
+    "GET", "/files/{file_id}/progress", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True
+)
 async def follow_progress(call: Call) -> web.StreamResponse:
     await call.database.read(files.get_file, call.org_id, call.id("file"))
     return await stream_reply(call.request, _progress_events(call), EVENT_STREAM_HEADERS)
@@ -127,7 +128,7 @@ async def follow_progress(call: Call) -> web.StreamResponse:
 async def _progress_events(call: Call) -> AsyncIterator[bytes]:
     told, sent_s = -1.0, time.monotonic()
     while call.request.transport and not call.services.traffic.is_draining:
-        if await call.database.glance(active_key, call.key.id) is None:
+        if not await call.database.glance(call.is_still_allowed):
             return
         file = await call.database.glance(files.load_file, call.id("file"))
         if file.status in ("failed", "deleted"):

@@ -307,3 +307,7 @@ class AsyncClient(ControlRoutes):
     async def create_url_token(self, file_id: str) -> r.UrlToken:
         url = "/api/v1" + path_of("files", file_id)
         return cast(r.UrlToken, await self._post("/url-token", {"url": url}))
+
+    async def create_upload_token(self, file_id: str) -> r.UploadToken:
+        """For a browser, in place of a key. It uploads this one file, for a day."""
+        return cast(r.UploadToken, await self._post(path_of("files", file_id, "upload-token")))

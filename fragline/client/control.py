@@ -1,4 +1,4 @@
-"""The client's methods for endpoints, reviews, batches and webhooks."""
+"""The client's methods for endpoints, reviews, batches, webhooks and keys."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
@@ -166,3 +166,28 @@ class ControlRoutes(Routes):
         self, webhook_id: str, *, status: str | None = None
     ) -> AsyncIterator[r.WebhookDelivery]:
         return self._iterate(path_of("webhooks", webhook_id, "deliveries"), status=status)
+
+    # Keys
+
+    async def create_key(
+        self,
+        name: str | None = None,
+        *,
+        scope: r.KeyScope = "full",
+        streams: Sequence[str] = (),
+        pipelines: Sequence[str] = (),
+    ) -> r.ApiKey:
+        """Its `key` is returned only here. `streams` and `pipelines` limit an `ingest` key."""
+        body = {"name": name, "scope": scope, "streams": streams, "pipelines": pipelines}
+        return cast(r.ApiKey, await self._post("/keys", body, may_repeat=False))
+
+    async def list_keys(
+        self, *, limit: int | None = None, cursor: str | None = None
+    ) -> r.Page[r.ApiKey]:
+        return cast(r.Page[r.ApiKey], await self._get("/keys", limit=limit, cursor=cursor))
+
+    def iterate_keys(self) -> AsyncIterator[r.ApiKey]:
+        return self._iterate("/keys")
+
+    async def revoke_key(self, key_id: str) -> r.ApiKey:
+        return cast(r.ApiKey, await self._post(path_of("keys", key_id, "revoke")))

@@ -32,6 +32,7 @@ async def names(api):
     ):
         ids[f"{thing}_id"] = (await api.post(path, body)).ok(201)["id"]
     ids["review_id"] = (await until(lambda: api.every("/pipeline-reviews")))[0]["id"]
+    ids["key_id"] = (await api.post("/keys", {})).ok(201)["id"]
     parts = {"namespace": "frames", "step_key": "frames", "frame_id": run["steps"][0]["id"]}
     return (
         ids
@@ -64,7 +65,8 @@ async def test_another_organization_sees_nothing(api, stranger, names):
             assert (await call(stranger, route, names)).refusal == (404, f"{thing[1]}_not_found")
     for path in (r.path for r in ROUTES if r.method == "GET" and "{" not in r.path):
         assert await api.every(api.url + path)
-        assert await stranger.every(api.url + path) == []
+        own = [stranger.key.split("_")[1]] if path.endswith("/keys") else []
+        assert [each["id"] for each in await stranger.every(api.url + path)] == own
     theirs = await stranger.new_pipeline({"a": {"type": "probe"}})
     run = await stranger.post(
         "/pipeline-runs", {"pipeline_id": theirs, "file_id": names["file_id"]}
