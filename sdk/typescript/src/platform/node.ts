@@ -1,0 +1,45 @@
+/** What `#platform` is in Node. No other file may import Node's modules. */
+
+import { type FileHandle, open, unlink } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { randomName } from "../bytes.js";
+import { type Source, seekableSource } from "../upload/source.js";
+
+export function setting(name: string): string | undefined {
+  return process.env[name];
+}
+
+/** A named pipe or a device can only be read in order. */
+export async function openPath(path: string | URL): Promise<Source | AsyncIterable<Uint8Array>> {
+  const file = await open(path);
+  const stats = await file.stat();
+  return stats.isFile() ? fileSource(file, stats.size) : file.createReadStream();
+}
+
+/** The file has no name, so not even a crash leaves it behind. */
+export async function spool(chunks: AsyncIterableIterator<Uint8Array>): Promise<Source> {
+  const path = join(tmpdir(), `fragline-${randomName()}`);
+  const file = await open(path, "wx+", 0o600);
+  try {
+    await unlink(path);
+    for await (const chunk of chunks) await file.writeFile(chunk);
+    return fileSource(file, (await file.stat()).size);
+  } catch (error) {
+    await file.close();
+    throw error;
+  }
+}
+
+function fileSource(file: FileHandle, size: number): Source {
+  const read = async (offset: number, count: number) => {
+    const data = new Uint8Array(count);
+    for (let at = 0; at < count; ) {
+      const { bytesRead } = await file.read(data, at, count - at, offset + at);
+      if (!bytesRead) throw new Error("It became shorter during the upload");
+      at += bytesRead;
+    }
+    return data;
+  };
+  return seekableSource(size, read, () => file.close());
+}

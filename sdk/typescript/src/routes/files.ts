@@ -1,0 +1,78 @@
+import type { Client, RequestOptions } from "../client.js";
+import {
+  createIdempotently,
+  get,
+  type IdempotentOptions,
+  iterate,
+  path,
+  post,
+} from "../http/calls.js";
+import type {
+  FileFacts,
+  FileQuery,
+  FraglineFile,
+  Page,
+  StreamStatus,
+  UploadToken,
+} from "../types.js";
+
+/** An empty file, for `uploadFragmented` to fill. A run can be created on it at once. */
+export async function createFragmentedFile(
+  client: Client,
+  body: FileFacts,
+  options?: IdempotentOptions,
+): Promise<FraglineFile> {
+  const [file] = await createIdempotently<FraglineFile>(client, "/files/fragmented", body, options);
+  return file;
+}
+
+/** For a browser. It uploads this one file, for a day. */
+export async function createUploadToken(
+  client: Client,
+  fileId: string,
+  options?: RequestOptions,
+): Promise<UploadToken> {
+  return post(client, path`/files/${fileId}/upload-token`, {}, options);
+}
+
+export async function getFile(
+  client: Client,
+  fileId: string,
+  options?: RequestOptions,
+): Promise<FraglineFile> {
+  return get(client, path`/files/${fileId}`, {}, options);
+}
+
+export async function listFiles(
+  client: Client,
+  query?: FileQuery,
+  options?: RequestOptions,
+): Promise<Page<FraglineFile>> {
+  return get(client, "/files", query, options);
+}
+
+export function iterateFiles(
+  client: Client,
+  query?: FileQuery,
+  options?: RequestOptions,
+): AsyncGenerator<FraglineFile> {
+  return iterate(client, "/files", query, options);
+}
+
+/** Cancels its open runs, and removes its media and outputs. */
+export async function deleteFile(
+  client: Client,
+  fileId: string,
+  options?: RequestOptions,
+): Promise<FraglineFile> {
+  return post(client, path`/files/${fileId}/delete`, {}, options);
+}
+
+/** The state of a live push. */
+export async function getStream(
+  client: Client,
+  stream: string,
+  options?: RequestOptions,
+): Promise<StreamStatus> {
+  return get(client, path`/ingest/${stream}`, {}, options);
+}

@@ -1,0 +1,65 @@
+/** A file's media. All of it works on as much as has arrived. */
+
+import type { Client, RequestOptions } from "../client.js";
+import { get, path, post } from "../http/calls.js";
+import { patiently } from "../http/patience.js";
+import type { FileIndex, UrlToken } from "../types.js";
+
+type Download = AsyncGenerator<Uint8Array>;
+
+/** A link that breaks after the first byte is an error, and never a short file. */
+async function* download(
+  client: Client,
+  path: string,
+  query: object,
+  { signal }: RequestOptions = {},
+): Download {
+  const send = () => client.send({ method: "GET", path, query, signal });
+  yield* (await patiently({ limitMs: client.retryForMs, signal }, send)).chunks;
+}
+
+/** The uploaded bytes, exactly. */
+export function downloadContent(
+  client: Client,
+  fileId: string,
+  options?: RequestOptions,
+): Download {
+  return download(client, path`/files/${fileId}/content`, {}, options);
+}
+
+/** One track as a fragmented MP4. */
+export function downloadTrack(
+  client: Client,
+  fileId: string,
+  trackId: number,
+  options?: RequestOptions,
+): Download {
+  return download(client, path`/files/${fileId}/tracks/${trackId}`, {}, options);
+}
+
+/** An ordinary MP4 that covers the span. */
+export function downloadClip(
+  client: Client,
+  fileId: string,
+  span: { start_ms?: number; end_ms?: number },
+  options?: RequestOptions,
+): Download {
+  return download(client, path`/files/${fileId}/clip`, span, options);
+}
+
+export async function getFileIndex(
+  client: Client,
+  fileId: string,
+  options?: RequestOptions,
+): Promise<FileIndex> {
+  return get(client, path`/files/${fileId}/index`, {}, options);
+}
+
+/** Reads this file's media for an hour, as the Bearer or as `?media_token=`. */
+export async function createUrlToken(
+  client: Client,
+  fileId: string,
+  options?: RequestOptions,
+): Promise<UrlToken> {
+  return post(client, "/url-token", { url: path`/api/v1/files/${fileId}` }, options);
+}

@@ -1,0 +1,75 @@
+/** Names for the types in `openapi.ts`, which `npm run types` writes from the server's document. */
+
+import type { components, operations } from "./openapi.js";
+
+/** Every schema of the OpenAPI document, by its name there. */
+export type Schemas = components["schemas"];
+
+type QueryOf<T extends keyof operations> = NonNullable<operations[T]["parameters"]["query"]>;
+type TimeFilter = "recorded_from" | "recorded_to";
+
+export interface Page<T> {
+  data: T[];
+  next_cursor: string | null;
+}
+
+export type PageQuery = QueryOf<"listPipelineVersions">;
+
+export type Pipeline = Schemas["Pipeline"];
+export type NewPipeline = Schemas["NewPipeline"];
+export type PipelineQuery = QueryOf<"listPipelines">;
+export type PipelineVersion = Schemas["PipelineVersion"];
+export type PipelineDefinition = Schemas["Definition"];
+export type PipelineStep = Schemas["Step"];
+export type Predicate = Schemas["Predicate"];
+
+export type PipelineRun = Schemas["PipelineRun"];
+export type NewPipelineRun = Schemas["NewPipelineRun"];
+export type RunQuery = QueryOf<"listPipelineRuns">;
+export type RunStep = Schemas["RunStep"];
+export type RunEvent = Schemas["RunEvent"];
+
+export type Annotation = Schemas["Annotation"];
+export type Output = Schemas["Output"];
+export type NewOutput = Schemas["NewOutput"];
+export type OutputPage = Schemas["NamespaceOutputs"];
+export type WindowOutput = Schemas["WindowOutput"];
+export type WindowState = Schemas["WindowState"];
+export type Frame = Schemas["Frame"];
+export type FileNamespace = Schemas["FileNamespace"];
+
+export type PipelineEndpoint = Schemas["PipelineEndpoint"];
+export type NewPipelineEndpoint = Schemas["NewPipelineEndpoint"];
+export type EndpointQuery = QueryOf<"listPipelineEndpoints">;
+export type PipelineEndpointRequest = Schemas["EndpointRequest"];
+export type PipelineCallback = Schemas["CallbackReport"];
+
+export type PipelineReview = Schemas["PipelineReview"];
+export type ReviewQuery = QueryOf<"listPipelineReviews">;
+export type ReviewApproval = Schemas["Approval"];
+export type ReviewRejection = Schemas["Rejection"];
+
+export type PipelineBatch = Schemas["PipelineBatch"];
+export type NewPipelineBatch = Schemas["NewPipelineBatch"];
+
+export type Webhook = Schemas["Webhook"];
+export type NewWebhook = Schemas["NewWebhook"];
+export type WebhookDelivery = Schemas["WebhookDelivery"];
+export type DeliveryQuery = QueryOf<"listWebhookDeliveries">;
+/** Its `topic` tells which `data` it has. */
+export type WebhookEvent = Schemas["RunWebhook" | "BatchWebhook" | "FileWebhook"];
+
+export type ApiKey = Schemas["ApiKey"];
+export type NewApiKey = Schemas["NewApiKey"];
+
+/** Not `File`, which is the web's. */
+export type FraglineFile = Schemas["File"];
+export type FileFacts = Schemas["FileFacts"];
+export type FileQuery = Omit<QueryOf<"listFiles">, TimeFilter> & {
+  [name in TimeFilter]?: Date | string;
+};
+export type FileIndex = Record<string, Schemas["TrackIndex"]>;
+export type FragmentReceipt = Schemas["FragmentReceipt"];
+export type StreamStatus = Schemas["StreamStatus"];
+export type UploadToken = Schemas["UploadToken"];
+export type UrlToken = Schemas["UrlToken"];

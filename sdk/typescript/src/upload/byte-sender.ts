@@ -1,0 +1,53 @@
+/** Sends a file's own bytes by tus, each request with its checksum. */
+
+import { type Bytes, base64 } from "../bytes.js";
+import { PipelineApiError } from "../errors.js";
+import { path } from "../http/calls.js";
+import { type Answer, bytesOf, notFragline } from "../http/exchange.js";
+import type { Feed } from "./feed.js";
+import type { Link } from "./link.js";
+import { sha256 } from "./sha256.js";
+
+const TUS = { "Tus-Resumable": "1.0.0" };
+
+export async function sendBytes(link: Link, fileId: string, feed: Feed, offset: number) {
+  const upload = path`/tus/${fileId}`;
+  for (;;) {
+    const data = await feed.take(link.pace.budgetBytes);
+    if (!data) break;
+    await patch(link, upload, offset, data, {});
+    offset += data.length;
+    await link.report({ acknowledgedBytes: offset });
+  }
+  await patch(link, upload, offset, new Uint8Array(), { "Upload-Length": String(offset) });
+}
+
+async function patch(link: Link, path: string, start: number, data: Bytes, more: object) {
+  let attemptCount = 0;
+  await link.deliver(data.length, async (send) => {
+    // An attempt whose answer was lost may have been stored, in whole or in part.
+    const offset = attemptCount++
+      ? await offsetIn(await send({ method: "HEAD", path, headers: TUS }))
+      : start;
+    if (offset < start || offset > start + data.length) {
+      const message = "Another uploader is sending into this file.";
+      throw new PipelineApiError(409, "fragment_conflict", message);
+    }
+    const body = data.subarray(offset - start);
+    const headers = {
+      ...TUS,
+      ...more,
+      "Content-Type": "application/offset+octet-stream",
+      "Upload-Offset": String(offset),
+      "Upload-Checksum": `sha256 ${base64(await sha256(body))}`,
+    };
+    await offsetIn(await send({ method: "PATCH", path, headers, body }));
+  });
+}
+
+async function offsetIn(answer: Answer): Promise<number> {
+  await bytesOf(answer); // frees the connection
+  const offset = answer.headers.get("Upload-Offset") ?? "";
+  if (!/^\d+$/.test(offset)) throw notFragline(answer);
+  return Number(offset);
+}
