@@ -15,7 +15,7 @@ from api.app import create_app
 from api.backends import secret_key
 from api.call import API_PREFIX
 from api.services import Services
-from api.settings import Role, Settings
+from api.settings import Role, Settings, core_count
 from ingest.body import Spool
 from ingest.idle import seal_for_ever
 from ingest.receiver import Receiver
@@ -23,6 +23,7 @@ from scheduler.service import Scheduler
 from stepruntime.caller import Caller
 from stepruntime.converter import Converter
 from stepruntime.deliverer import Deliverer
+from stepruntime.messages import Models
 from stepruntime.outgoing import outgoing
 from stepruntime.worker import GRACE_S, Worker
 from store.errors import SetupError, StoreUnavailableError
@@ -55,7 +56,10 @@ def _loops(services: Services) -> list[Coroutine[Any, Any, None]]:
         sweep = partial(sweep_daily, store.database, store.blobs)
         loops.append(keep_running("The sweep", partial(store.database.exclusively, "sweep", sweep)))
     if Role.WORKER in services.roles:
-        loops.append(Worker(store, settings.workers, settings.lease_ms).run())
+        thread_count = max(1, core_count() // settings.workers)
+        models = Models(settings.whisper_model, settings.face_model, thread_count)
+        api_url = partial(_api_url, services)
+        loops.append(Worker(store, settings.workers, settings.lease_ms, models, api_url).run())
         loops.append(Converter(store, settings.data, settings.workers, settings.lease_ms).run())
         loops.append(_call_out(services))
     return loops
@@ -71,7 +75,7 @@ async def _call_out(services: Services) -> None:
 
 
 async def _api_url(services: Services) -> str:
-    """For the URLs in an endpoint's request. A worker's own address serves none of them."""
+    """For the URLs that steps hand out. A worker's own address serves none of them."""
     own_url = next(iter(services.own_urls), None) if Role.API in services.roles else None
     url = services.settings.public_url or own_url
     url = url or await services.store.database.glance(recall, API_ADDRESS)

@@ -75,7 +75,7 @@ def _origin(text: str) -> str:
     return re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin)
 
 
-def _core_count() -> int:
+def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -91,7 +91,7 @@ class Settings(BaseSettings):
     lease_ms: int = Field(default=15_000, ge=100, le=3_600_000)
     idle_upload_ms: int = Field(default=7 * 86_400_000, ge=1000, le=3650 * 86_400_000)
     reconnect_ms: int = Field(default=600_000, ge=100, le=7 * 86_400_000)
-    workers: int = Field(default_factory=_core_count, ge=1, le=1024)
+    workers: int = Field(default_factory=core_count, ge=1, le=1024)
     max_calls: int = Field(default=256, ge=1, le=65_536)
     allow_private_endpoints: bool = False
     allowed_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_origins)] = ()

@@ -5,7 +5,7 @@ import asyncio
 from sqlalchemy import bindparam, select
 
 from ingest.receiver import Receiver
-from store import byte_streams, live
+from store import byte_streams, live, renders
 from store.database import Database, Transaction
 from store.files import lock_file
 from store.tables import files
@@ -40,6 +40,10 @@ async def seal_idle(
 
 def _end_if_idle(tx: Transaction, file_id: str, cutoff_ms: int) -> None:
     file = lock_file(tx, file_id)
-    if byte_streams.is_open(file) and file.updated_at_ms <= cutoff_ms:
+    if file.updated_at_ms > cutoff_ms:
+        return
+    if file.source_file_id:
+        renders.discard(tx, file_id)
+    elif byte_streams.is_open(file):
         message = "Its sender never finished it, so it was sealed at what had arrived."
         byte_streams.end_upload(tx, file, ("upload_abandoned", message, 1))

@@ -13,7 +13,7 @@ from scheduler.filters import passes
 from scheduler.late import check_late_media
 from scheduler.queue import TaskQueue
 from scheduler.reviews import open_review
-from scheduler.rules import Need, TaskState, Verdict
+from scheduler.rules import Earlier, Need, TaskState, Verdict
 from scheduler.settle import settle
 from scheduler.state import RunState, StepState
 from store.database import Record, Transaction
@@ -84,6 +84,8 @@ def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
     state = RunState(tx, run_id)
     if not state.is_open or state.run.is_held:
         return False
+    if state.file.status == "deleted":  # just as its batch was being made, or as half a render
+        state.cancel()
     if state.status == "pending":
         _start(state)
     if state.is_open and state.file.status == "failed":
@@ -108,9 +110,6 @@ def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
 
 
 def _start(state: RunState) -> None:
-    if state.file.status == "deleted":  # just as its batch was being made
-        state.cancel()
-        return
     state.start()
     if state.run.batch_id:
         register_shapes(state.tx, state.file, state.definition)
@@ -171,6 +170,15 @@ class _Progress:
         if file.status != "ready" or any(need.is_open for need in needs):
             return
         if not step.now.opened_count:
+            upstream = (
+                self._state.steps[k] for k in self._state.definition.upstream[step.spec.key]
+            )
+            seen = [Earlier(s.spec.type, s.now.status, s.now.attempt > 0) for s in upstream]
+            verdict = rules.guard(step.spec, seen)
+            if verdict is Verdict.SKIP:
+                self._state.end_step(step, "skipped")
+            if verdict is not Verdict.START:
+                return
             self._open(step, [Place(None, 0, 0, file.duration_ms)], needs)
         elif not step.finished_spans:
             return
@@ -207,8 +215,8 @@ class _Progress:
 
     def _final_ms(self, step: StepState, done_ms: int) -> int:
         """The next window may still report in its overlap."""
-        if not step.spec.reach_ms:
-            return done_ms
+        if step.spec.reach_ms == step.spec.lag_ms:
+            return max(0, done_ms - step.spec.lag_ms)
         by_ms = done_ms - step.spec.reach_ms
         return int(self._tx.value(_LAST_BOUNDARY_MS, file_id=self._state.file.id, by_ms=by_ms) or 0)
 
@@ -232,12 +240,15 @@ class _Progress:
         first = step.now.opened_count
         end = first + min(self.room, MAX_OPEN_WINDOWS - self._still_open(step)[0])
         owner = {"file_id": self._state.file.id, **shape._asdict()}
-        reached_ms = self._timeline.reached_ms(step.spec.traits.reads)
+        timeline = self._timeline
+        reached_ms = timeline.reached_ms(step.spec.traits.reads)
         return [
             Place(*row)
             for row in self._tx.all(_WINDOWS, **owner, first=first, end=end)
             if row.end_ms <= opened_upstream_ms
             and rules.media_needed_ms(step.spec, row.end_ms) <= reached_ms
+            # The last window keeps the words at its end, so it must be known which is the last.
+            and (not step.spec.lag_ms or timeline.is_sealed or row.end_ms < timeline.end_ms)
         ]
 
     def _open(self, step: StepState, places: list[Place], needs: list[StepState]) -> None:

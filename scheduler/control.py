@@ -59,7 +59,7 @@ def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
         own_ms = first_stale_ms(state, step)
         stale_ms = min([*inherited_ms, *([] if own_ms is None else [own_ms])], default=None)
         if stale_ms is not None:
-            void_from_ms[key] = _void(tx, step, stale_ms)
+            void_from_ms[key] = _void(tx, step, stale_ms) - step.spec.reach_ms
         is_rejected = (
             step.spec.type == "review" and step.now.status == "skipped" and step.now.attempt
         )
@@ -118,7 +118,7 @@ def _reopen(tx: Transaction, step: StepState) -> None:
         expiry_count=0,
         is_redelivery=False,
         output_bytes=0,
-        **dict.fromkeys(("late_count", "error", "output")),
+        **dict.fromkeys(("late_count", "fragment_count", "error", "output")),
     )
     now = step.now
     if first:

@@ -34,6 +34,28 @@ class Need(NamedTuple):
     reach_ms: int = 0  # how far before their cores they can report
 
 
+class Earlier(NamedTuple):
+    """A step upstream, needed directly or not."""
+
+    type: str
+    status: str
+    has_run: bool
+
+
+def guard(step: Step, upstream: Collection[Earlier]) -> Verdict:
+    """What redacts or shares waits for all before it, and no `join` takes it past a refusal."""
+    is_redacted = step.options.get("source") == "redacted"
+    if step.type not in ("detect_pii", "redact_render") and not is_redacted:
+        return Verdict.START
+    if any(each.status not in FINISHED for each in upstream):
+        return Verdict.WAIT
+    skipped = [each for each in upstream if each.status == "skipped"]
+    is_rejected = any(each.type == "review" and each.has_run for each in skipped)
+    has_no_render = any(each.type == "redact_render" for each in skipped)
+    is_refused = has_no_render if is_redacted else is_rejected and step.type == "redact_render"
+    return Verdict.SKIP if is_refused else Verdict.START
+
+
 def judge(step: Step, span: Span, core_start_ms: int, needs: Iterable[Need]) -> Verdict:
     """Whether a task may start. Each need has opened all windows that can report in the span."""
     succeeded = []

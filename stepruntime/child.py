@@ -1,19 +1,31 @@
 """The decoder process. It serves jobs until its worker closes the pipe, or dies."""
 
+import math
 import os
 import pickle
 import signal
 import sys
+import threading
 import time
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pkgutil import resolve_name
 from typing import Any
 
-from stepruntime.conversion import convert
+from stepruntime import messages
 from stepruntime.errors import StepError
-from stepruntime.messages import LENGTH_BYTES, ConversionJob, Done, StillWorking, encode
+from stepruntime.messages import LENGTH_BYTES, Done, Job, StillWorking, VideoJob, encode
 from stepruntime.video.job import run_job
 
 _SIGN_OF_LIFE_S = 2.0
+# Imported at first need: most processes never hold a model, or the libraries that run one.
+_HANDLERS = {
+    messages.ConversionJob: "stepruntime.conversion:convert",
+    messages.SpeechJob: "stepruntime.steps.transcribe:transcribe",
+    messages.PiiJob: "stepruntime.steps.detect_pii:detect_pii",
+    messages.RenderJob: "stepruntime.render.job:render",
+}
 
 
 class _Pipe:
@@ -22,11 +34,12 @@ class _Pipe:
         self._out = os.dup(1)
         os.dup2(2, 1)
         self._last_sent_s = time.monotonic()
+        self._one_at_a_time = threading.Lock()
 
     def receive(self) -> Any:
         length = sys.stdin.buffer.read(LENGTH_BYTES)
         if not length:
-            raise SystemExit
+            os._exit(0)  # from whichever thread notices
         return pickle.loads(sys.stdin.buffer.read(int.from_bytes(length)))
 
     def send(self, message: object) -> None:
@@ -36,12 +49,45 @@ class _Pipe:
         self._last_sent_s = time.monotonic()
 
     def ask(self, question: object) -> Any:
-        self.send(question)
-        return self.receive()
+        with self._one_at_a_time:
+            self.send(question)
+            return self.receive()
 
     def note_progress(self) -> None:
         if time.monotonic() - self._last_sent_s > _SIGN_OF_LIFE_S:
             self.ask(StillWorking())
+
+    def tell(self, notice: str) -> None:
+        self.ask(StillWorking(notice))
+
+    @contextmanager
+    def busy(self, limit_s: float = math.inf) -> Iterator[None]:
+        is_over, deadline_s = threading.Event(), time.monotonic() + limit_s
+
+        def show_life() -> None:
+            while not is_over.wait(_SIGN_OF_LIFE_S) and time.monotonic() < deadline_s:
+                self.note_progress()
+
+        (thread := threading.Thread(target=show_life)).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            thread.join()
+
+
+def _results(job: Job, pipe: _Pipe) -> list[Any]:
+    try:
+        if isinstance(job, VideoJob):
+            return run_job(job, pipe)
+        return [resolve_name(_HANDLERS[type(job)])(job, pipe)]
+    except StepError as error:
+        failure = error
+    except Exception as error:
+        traceback.print_exc()
+        message = f"The decoder failed with {type(error).__name__}. The server's log says where."
+        failure = StepError("internal_error", message, may_retry=True)
+    return [failure] * (len(job.steps) if isinstance(job, VideoJob) else 1)
 
 
 def main() -> None:
@@ -49,19 +95,7 @@ def main() -> None:
     os.nice(5)  # uploads and the API come before decoding
     pipe = _Pipe()
     while True:
-        job = pipe.receive()
-        is_conversion = isinstance(job, ConversionJob)
-        results: list[Any]
-        try:
-            results = [convert(job, pipe)] if is_conversion else run_job(job, pipe)
-        except Exception as error:
-            traceback.print_exc()
-            message = (
-                f"The decoder failed with {type(error).__name__}. The server's log says where."
-            )
-            failure = StepError("internal_error", message, may_retry=True)
-            results = [failure] * (1 if is_conversion else len(job.steps))
-        pipe.send(Done(results))
+        pipe.send(Done(_results(pipe.receive(), pipe)))
 
 
 if __name__ == "__main__":

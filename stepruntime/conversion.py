@@ -14,7 +14,7 @@ from fragline.errors import MediaError
 from stepruntime.errors import StepError
 from stepruntime.messages import ConversionJob, Converted, KeepBody, WantPart
 from stepruntime.remux import remux
-from stepruntime.video.source import Worker
+from stepruntime.source import Worker
 
 _BODY_BYTES = 2 << 20
 _BODY_SAMPLES = 10_000

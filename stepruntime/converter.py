@@ -7,24 +7,20 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from fragline.errors import Refusal
-from fragline.mp4.boxes import BoxScanner
-from fragline.mp4.movie import Movie
-from fragline.mp4.verify import Fragment, Init, verify_fragment, verify_init
+from stepruntime.bodies import BodyKeeper
 from stepruntime.errors import StepError
 from stepruntime.leased import LAST_WRITE_S
 from stepruntime.messages import ConversionJob, KeepBody, WantPart
 from stepruntime.pool import DecoderPool
-from store import content, conversions, uploads
-from store.blobs import new_key
+from store import content, conversions
 from store.byte_streams import CONVERSIONS_SIGNAL, is_complete
 from store.conversions import LeaseLostError
-from store.database import Record, Transaction
+from store.database import Record
 from store.errors import BlobMissingError, StoreUnavailableError
 from store.loops import keep_running, run_all, run_until_one_ends
 from store.parts import parts_from
 from store.store import Store
-from store.tables import INIT_INDEX
-from store.uploads import FileWarning, StoredBody
+from store.uploads import FileWarning
 
 log = logging.getLogger(__name__)
 
@@ -125,8 +121,7 @@ class _Conversion:
         self._store = store
         self._file = file
         self._lent = AsyncExitStack()
-        self._movie: Movie | None = None
-        self._number = INIT_INDEX
+        self._bodies = BodyKeeper(store, file.id, lambda tx: conversions.hold(tx, file))
 
     async def run(self, pool: DecoderPool, scratch_folder: Path) -> None:
         file, warnings = self._file, list[FileWarning]()
@@ -162,38 +157,5 @@ class _Conversion:
                     self.read_bytes = span.stop
                 return span, str(path)
             case KeepBody(data):
-                await self._keep(data)
+                await self._bodies.keep(data)
         return None
-
-    async def _keep(self, data: bytes) -> None:
-        """Through the same verifier and transactions as a sender's fragments."""
-        file, number, database = self._file, self._number, self._store.database
-        sha256, verified = await asyncio.to_thread(_verified, data, self._movie)
-        blob = StoredBody(new_key(file.id), len(data), sha256, database.clock())
-        await self._store.blobs.put(blob.blob_key, [data])
-
-        def commit(tx: Transaction) -> uploads.Receipt:
-            conversions.hold(tx, file)
-            if isinstance(verified, Init):
-                return uploads.store_init(tx, file.id, blob, verified)
-            return uploads.store_fragment(tx, file.id, number, blob, verified)
-
-        is_used = False
-        try:
-            is_used = (await database.write(commit)).used_blob
-        except (StoreUnavailableError, asyncio.CancelledError):
-            is_used = True  # it may have committed, so the blob is left to the sweep
-            raise
-        finally:
-            if not is_used:
-                await self._store.blobs.delete([blob.blob_key])
-        self._movie = verified.movie if isinstance(verified, Init) else self._movie
-        self._number += 1
-
-
-def _verified(data: bytes, movie: Movie | None) -> tuple[str, Init | Fragment]:
-    scanner = BoxScanner()
-    scanner.feed(data)
-    boxes = scanner.finish()
-    verified = verify_fragment(boxes, movie) if movie else verify_init(boxes)
-    return hashlib.sha256(data).hexdigest(), verified

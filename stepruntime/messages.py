@@ -11,26 +11,72 @@ from typing import Any, NamedTuple
 from fragline.mp4.movie import Movie, Track
 from fragline.outputs import Span
 from fragline.timeline import TrackClock
+from stepruntime.render.plan import Plan
 
 LENGTH_BYTES = 8
 
 
-class VideoJob(NamedTuple):
-    """Steps that look at the same span of one video track."""
+class Models(NamedTuple):
+    """Hub names or paths."""
+
+    whisper: str
+    face: str
+    thread_count: int
+
+
+class TrackJob(NamedTuple):
+    """The part of one track that a job may read."""
 
     movie: Movie
     track: Track
     clock: TrackClock
     least_composition_offset: int
+    segments: range
+
+
+class VideoJob(NamedTuple):
+    """Steps that look at the same span of one video track."""
+
+    video: TrackJob
     core: Span
-    first_segment: int
     steps: list[tuple[str, dict[str, Any]]]  # type and options
+    models: Models
+
+
+class SpeechJob(NamedTuple):
+    audio: TrackJob
+    heard: Span
+    owned: Span  # words whose middle is here are reported
+    language: str | None
+    models: Models
+
+
+class Spoken(NamedTuple):
+    """One step's transcript."""
+
+    words: list[tuple[str, int, int]]  # text, start_ms, end_ms
+    seams_ms: set[int]  # where windows meet, and words may have been clipped
+    language: str | None
+
+
+class PiiJob(NamedTuple):
+    transcripts: list[Spoken]
+    categories: list[str]
+    terms: list[str]
+
+
+class RenderJob(NamedTuple):
+    video: TrackJob | None
+    audio: TrackJob | None
+    plan: Plan
 
 
 class WantSegments(NamedTuple):
-    """Answered with the next few, or none at the end of what has arrived."""
+    """Answered with the first few of them."""
 
+    track_id: int
     first: int
+    end: int
 
 
 class WantBlob(NamedTuple):
@@ -74,11 +120,14 @@ class Converted(NamedTuple):
 
 
 class StillWorking(NamedTuple):
-    pass
+    notice: str = ""  # for the log
 
 
 class Done(NamedTuple):
     results: list[Any]  # for each step an output, or for a file `Converted`; or a `StepError`
+
+
+Job = VideoJob | SpeechJob | PiiJob | RenderJob | ConversionJob
 
 
 def encode(message: object) -> bytes:

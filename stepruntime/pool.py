@@ -1,6 +1,7 @@
 """Decoder processes, kept warm between jobs. A crash or a hang costs only the job in hand."""
 
 import asyncio
+import logging
 import os
 import pickle
 import sys
@@ -8,9 +9,12 @@ from asyncio.subprocess import PIPE, Process
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
+from weakref import WeakSet
 
 from stepruntime.errors import StepError
-from stepruntime.messages import LENGTH_BYTES, ConversionJob, Done, VideoJob, encode
+from stepruntime.messages import LENGTH_BYTES, Done, Job, SpeechJob, StillWorking, encode
+
+log = logging.getLogger(__name__)
 
 SILENCE_LIMIT_S = 120.0
 
@@ -20,6 +24,7 @@ class DecoderPool:
 
     def __init__(self, silence_limit_s: float = SILENCE_LIMIT_S) -> None:
         self._idle: list[Process] = []
+        self._with_whisper = WeakSet[Process]()
         self._silence_limit_s = silence_limit_s
 
     async def warm_up(self) -> None:
@@ -29,13 +34,13 @@ class DecoderPool:
         while self._idle:
             await _kill(self._idle.pop())
 
-    async def run(
-        self, job: VideoJob | ConversionJob, answer: Callable[[Any], Awaitable[object]]
-    ) -> Done:
-        process = await self._take()
+    async def run(self, job: Job, answer: Callable[[Any], Awaitable[object]]) -> Done:
+        process = await self._take(needs_whisper=isinstance(job, SpeechJob))
         try:
             message = await self._exchange(process, job)
             while not isinstance(message, Done):
+                if isinstance(message, StillWorking) and message.notice:
+                    log.warning("%s", message.notice)
                 message = await self._exchange(process, await answer(message))
         except BaseException:
             await _kill(process)
@@ -43,11 +48,14 @@ class DecoderPool:
         self._idle.append(process)
         return message
 
-    async def _take(self) -> Process:
-        while self._idle:
-            if (process := self._idle.pop()).returncode is None:
-                return process
-        return await _spawn()
+    async def _take(self, needs_whisper: bool) -> Process:
+        """Whisper is large and slow to load, so its jobs go where it already is, and others not."""
+        self._idle = [process for process in self._idle if process.returncode is None]
+        self._idle.sort(key=lambda process: (process in self._with_whisper) == needs_whisper)
+        process = self._idle.pop() if self._idle else await _spawn()
+        if needs_whisper:
+            self._with_whisper.add(process)
+        return process
 
     async def _exchange(self, process: Process, message: object) -> Any:
         assert process.stdin

@@ -1,48 +1,48 @@
-"""Runs claimed tasks, and serves the decoder process what it asks of the store."""
+"""Runs claimed tasks, each by its type, and says what came of them."""
 
 import logging
-from contextlib import AsyncExitStack
-from itertools import accumulate
 
-from fragline.mp4.movie import Track
 from fragline.outputs import Output
-from fragline.timeline import Timeline
+from stepruntime.attempt import Attempt
 from stepruntime.errors import StepError
-from stepruntime.messages import KeepFrames, VideoJob, WantBlob, WantSegments
-from stepruntime.pool import DecoderPool
-from stepruntime.steps import KEYFRAMES_BACK, output_without_video
+from stepruntime.messages import PiiJob, SpeechJob, VideoJob
+from stepruntime.steps import KEYFRAMES_BACK, output_without_track
 from stepruntime.steps.probe import probe
-from store.blobs import new_key
+from stepruntime.steps.publish import publish
+from stepruntime.steps.redact_render import redact_render
+from stepruntime.upstream import Upstream
 from store.errors import BlobMissingError, StoreUnavailableError
-from store.segments import read_segments, seek
-from store.store import Store
-from store.tasks import Claim, Outcome, Report, StoredFrames, add_frames
+from store.renders import RenderLostError
+from store.tasks import Outcome, Report
 
 log = logging.getLogger(__name__)
 
-_FIRST_PAGE_SEGMENTS = 16
+_AUDIO_LEAD_MS = 200  # audio codecs need a little of what came before
 
 
-async def run_claim(store: Store, pool: DecoderPool, claim: Claim) -> list[Report]:
+async def run_claim(attempt: Attempt) -> list[Report]:
     """One report for each task. Trouble with the store is no fault of theirs, and is raised."""
     results: list[Output | StepError]
     try:
-        if claim.tasks[0].step.type == "probe":
-            results = [probe(claim.file)]
+        if run_one := _OF_ONE_TASK.get(attempt.task.step.type):
+            results = [await run_one(attempt)]
         else:
-            results = await _look_at_video(store, pool, claim)
+            results = await _look_at_video(attempt)
     except StoreUnavailableError:
         raise
     except Exception as error:
-        results = [_as_step_error(error)] * len(claim.tasks)
+        results = [_as_step_error(error)] * len(attempt.claim.tasks)
     return [_report(result) for result in results]
 
 
 def _as_step_error(error: Exception) -> StepError:
-    if isinstance(error, StepError):
-        return error
-    if isinstance(error, BlobMissingError):
-        return StepError("media_missing", str(error))
+    match error:
+        case StepError():
+            return error
+        case BlobMissingError():
+            return StepError("media_missing", str(error))
+        case RenderLostError():
+            return StepError("file_deleted", "The render was deleted while it was being made.")
     log.error("A step failed", exc_info=error)
     return StepError("internal_error", "The server's log has the cause.", may_retry=True)
 
@@ -54,66 +54,42 @@ def _report(result: Output | StepError) -> Report:
     return Report(outcome, error={"code": result.code, "message": result.message})
 
 
-async def _look_at_video(store: Store, pool: DecoderPool, claim: Claim) -> list[Output | StepError]:
-    movie, timeline = await store.media.movie(claim.file), Timeline.load(claim.file.timeline)
-    steps = [(task.step.type, task.step.options) for task in claim.tasks]
-    track = movie.first("video")
-    state = timeline.tracks[track.id] if track else None
-    # A stalled track may have nothing to start from yet. What it brings later is late media.
-    if (
-        not track
-        or not state
-        or not (state.has_keyframe or (timeline.is_sealed and state.sample_count))
-    ):
-        return [output_without_video(*step) for step in steps]
-    clock, core = (
-        timeline.clock(track.id),
-        (claim.tasks[0].lease.core_start_ms, claim.tasks[0].end_ms),
+async def _look_at_video(attempt: Attempt) -> list[Output | StepError]:
+    steps = [(task.step.type, task.step.options) for task in attempt.claim.tasks]
+    core, back = attempt.task.core, max(KEYFRAMES_BACK[step_type] for step_type, _ in steps)
+    if video := await attempt.track("video", core[0], back):
+        return await attempt.results(VideoJob(video, core, steps, attempt.shop.models))
+    return [output_without_track(*step) for step in steps]
+
+
+async def _probe(attempt: Attempt) -> Output:
+    return probe(attempt.claim.file)
+
+
+async def _transcribe(attempt: Attempt) -> Output:
+    task, step = attempt.task, attempt.task.step
+    audio = await attempt.track("audio", task.start_ms - _AUDIO_LEAD_MS)
+    if audio is None:
+        return output_without_track(step.type, step.options)
+    heard = (task.start_ms, task.end_ms)
+    owned = step.owned_span(task.core, attempt.claim.file.duration_ms)
+    job = SpeechJob(audio, heard, owned, step.options.get("language"), attempt.shop.models)
+    output: Output = await attempt.result(job)
+    return output
+
+
+async def _detect_pii(attempt: Attempt) -> Output:
+    options, transcripts = attempt.task.step.options, await attempt.upstream(Upstream.transcripts)
+    output: Output = await attempt.result(
+        PiiJob(transcripts, options["categories"], options["terms"])
     )
-    back = max(KEYFRAMES_BACK[step_type] for step_type, _ in steps)
-    first = await store.database.read(
-        seek, claim.file.id, track.id, clock.last_tick_by(core[0]), back
-    )
-    job = VideoJob(movie, track, clock, state.least_composition_offset, core, first, steps)
-    async with AsyncExitStack() as lent:
-        answers = _Answers(store, claim, track, range(first, state.segment_count), lent)
-        return (await pool.run(job, answers.to)).results
+    return output
 
 
-class _Answers:
-    def __init__(
-        self, store: Store, claim: Claim, track: Track, numbers: range, lent: AsyncExitStack
-    ) -> None:
-        self._store = store
-        self._claim = claim
-        self._track = track
-        self._numbers = numbers
-        self._lent = lent
-
-    async def to(self, question: object) -> object:
-        await self._lent.aclose()
-        match question:
-            case WantSegments(first):
-                # Pages grow, as most windows need only a few segments.
-                count = max(_FIRST_PAGE_SEGMENTS, first - self._numbers.start)
-                end = min(first + count, self._numbers.stop)
-                place = (self._claim.file.id, self._track.id, first, end)
-                return await self._store.database.read(read_segments, *place)
-            case WantBlob(key):
-                return str(await self._lent.enter_async_context(self._store.blobs.local(key)))
-            case KeepFrames():
-                await self._keep(question)
-        return None
-
-    async def _keep(self, batch: KeepFrames) -> None:
-        offsets = accumulate((len(jpeg.data) for jpeg in batch.jpegs), initial=0)
-        places = [
-            (t_ms, jpeg.pts_ms, offset, len(jpeg.data))
-            for jpeg, offset in zip(batch.jpegs, offsets, strict=False)
-            for t_ms in jpeg.times_ms
-        ]
-        stored = StoredFrames(new_key(self._claim.file.id), self._store.database.clock(), places)
-        await self._store.blobs.put(stored.blob_key, [jpeg.data for jpeg in batch.jpegs])
-        lease = self._claim.tasks[batch.step_number].lease
-        if not await self._store.database.write(add_frames, lease, stored):
-            await self._store.blobs.delete([stored.blob_key])
+_OF_ONE_TASK = {
+    "probe": _probe,
+    "transcribe": _transcribe,
+    "detect_pii": _detect_pii,
+    "redact_render": redact_render,
+    "publish": publish,
+}

@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 
+from stepruntime.attempt import Attempt, Workshop
 from stepruntime.leased import LAST_WRITE_S, InHand
+from stepruntime.messages import Models
 from stepruntime.pool import DecoderPool
 from stepruntime.runner import run_claim
 from stepruntime.steps import KEYFRAMES_BACK
@@ -24,14 +26,20 @@ _PAUSE_AFTER_OUTAGE_S = 1.0
 
 class Worker:
     def __init__(
-        self, store: Store, slot_count: int, lease_ms: int, grace_s: float = GRACE_S
+        self,
+        store: Store,
+        slot_count: int,
+        lease_ms: int,
+        models: Models,
+        api_url: Callable[[], Awaitable[str]],
+        grace_s: float = GRACE_S,
     ) -> None:
-        self._store = store
         self._database = store.database
         self._lease_ms = lease_ms
         self._grace_s = grace_s
         self._slots = asyncio.Semaphore(slot_count)
         self._pool = DecoderPool()
+        self._shop = Workshop(store, self._pool, models, api_url)
         self._in_hand = InHand[Claim](self._slots.release)
         self._claiming: asyncio.Task[bool] | None = None
 
@@ -68,10 +76,10 @@ class Worker:
         return claim is not None
 
     async def _work_on(self, claim: Claim) -> None:
-        for lease, run_id, step, _ in claim.tasks:
+        for lease, run_id, step, *_ in claim.tasks:
             log.debug("Starting %s of run %s at %d ms", step.key, run_id, lease.core_start_ms)
         try:
-            reports = await run_claim(self._store, self._pool, claim)
+            reports = await run_claim(Attempt(self._shop, claim))
         except StoreUnavailableError as error:
             log.warning("A task is handed back: %s", error)
             await asyncio.sleep(_PAUSE_AFTER_OUTAGE_S)

@@ -171,6 +171,12 @@ def tell_of_file(tx: Transaction, org_id: str, file_id: str, what: str) -> None:
     notify(tx, org_id, [Notice(f"file.{what}", file_id, data)])
 
 
+def mark_ready(tx: Transaction, file: Record) -> None:
+    tx.update(files, file.id, status="ready", updated_at_ms=tx.now_ms)
+    tx.emit("windows", file.id, org_id=file.org_id, status="ready", shape=None, windows=[])
+    tell_of_file(tx, file.org_id, file.id, "ready")
+
+
 def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
     """The scheduler then fails its open runs."""
     file = lock_file(tx, file_id)

@@ -60,7 +60,8 @@ class Inputs:
         merged = {s.namespace: merge_outputs(self._outputs(s, limit), None, limit) for s in steps}
         return {namespace: output for namespace, output in merged.items() if output}
 
-    def _outputs(self, step: Step, limit: int | None) -> Iterator[Output]:
+    def windows_of(self, step: Step) -> Iterator[tuple[Record, Output]]:
+        """Each stored task and what counts of its output, a few in memory at a time."""
         start_ms, end_ms = self._window or (0, MAX_SAFE_INTEGER)
         corrected, span = self._corrected.get(step.key, ()), (start_ms, end_ms + step.reach_ms)
         for row in outputs_in(self._reader, self._step_ids[step.key], span):
@@ -69,12 +70,17 @@ class Inputs:
                 for each in row.output["annotations"]
                 if each["kind"] not in corrected and self._is_inside(each, row)
             ]
+            yield row, Output(metadata=row.output["metadata"], annotations=kept)
+
+    def _outputs(self, step: Step, limit: int | None) -> Iterator[Output]:
+        for row, output in self.windows_of(step):
+            kept = output["annotations"]
             self._byte_count += len(orjson.dumps(kept)) if limit is None else 0
             if self._byte_count > MAX_REQUEST_BYTES:
                 raise Refusal("too_large")
             # A later window that only reaches back into this one speaks for other media.
-            if row.core_start_ms < end_ms:
-                yield Output(metadata=row.output["metadata"], annotations=kept)
+            if self._window is None or row.core_start_ms < self._window[1]:
+                yield output
             elif kept:
                 yield Output(metadata={}, annotations=kept)
 

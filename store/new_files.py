@@ -17,6 +17,7 @@ STREAM = select(streams).where(
     streams.c.org_id == bindparam("org_id"), streams.c.name == bindparam("name")
 )
 _LOCKED_STREAM = STREAM.with_for_update()
+_FIRST_STAGES = {"whole": "created", "step": "processing"}
 
 
 class NewFile(NamedTuple):
@@ -42,12 +43,13 @@ def create_file(
     return insert_file(tx, org_id, file_id, new), True
 
 
-def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile) -> Record:
+def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **source: str) -> Record:
     row: dict[str, Any] = new._asdict() | {
         "id": file_id,
         "org_id": org_id,
         "status": "receiving",
-        "stage": "created" if new.upload_method == "whole" else None,
+        "stage": _FIRST_STAGES.get(new.upload_method or ""),
+        **source,
         "tracks": [],
         "warnings": [],
         "created_at_ms": tx.now_ms,

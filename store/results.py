@@ -96,6 +96,11 @@ def states_in(reader: Reader, step_id: str, span: Span) -> Sequence[Record]:
     return reader.all(_STATES_IN, of_step=step_id, from_ms=span[0], until_ms=span[1])
 
 
+def tasks_of(reader: Reader, step_id: str) -> Sequence[Record]:
+    query = select(*_WINDOW, tasks.c.status, tasks.c.fragment_count).filter_by(step_id=step_id)
+    return reader.all(query.order_by(tasks.c.core_start_ms))
+
+
 def outputs_in(reader: Reader, step_id: str, span: Span) -> Iterator[Record]:
     """In window order, a few in memory at a time."""
     from_ms = span[0]

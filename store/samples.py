@@ -16,6 +16,7 @@ class Segment(NamedTuple):
     """One run of one track's samples, and where its bytes are. Times are in the track's ticks."""
 
     number: int
+    fragment_number: int
     box_offset: int  # of the `moof` or `moov` that describes it, in the blob
     box_size: int
     run_number: int

@@ -381,6 +381,7 @@ tasks = Table(
     _optional("due_ms"),  # when the scheduler must look: a lease or a wait ends, or a retry is due
     _optional("outcome", Text),  # what a worker reported, until the scheduler settles it
     _optional("late_count"),  # the file's, when the task first read media
+    _optional("fragment_count"),  # likewise
     _optional("error", Json),
     _required("output_bytes"),
     _optional("output", Json),

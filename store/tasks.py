@@ -12,7 +12,7 @@ import orjson
 from sqlalchemy import bindparam, select
 
 from fragline.definitions import Step
-from fragline.outputs import Output
+from fragline.outputs import Output, Span
 from store.database import Reader, Record, Transaction
 from store.files import load_file
 from store.pipelines import load_definition
@@ -44,7 +44,12 @@ class Task(NamedTuple):
     lease: Lease
     run_id: str
     step: Step
+    start_ms: int
     end_ms: int
+
+    @property
+    def core(self) -> Span:
+        return self.lease.core_start_ms, self.end_ms
 
 
 class Claim(NamedTuple):
@@ -118,7 +123,10 @@ def claim(tx: Transaction, lease_ms: int, sharing_types: Sequence[str]) -> Claim
     first = rows[0]
     specs = load_definition(tx, first.pipeline_id, first.pipeline_version).steps
     file = load_file(tx, first.file_id)
-    claimed = [Task(start(tx, r, file, lease_ms), r.run_id, specs[r.key], r.end_ms) for r in rows]
+    claimed = [
+        Task(start(tx, r, file, lease_ms), r.run_id, specs[r.key], r.start_ms, r.end_ms)
+        for r in rows
+    ]
     tell_of_start(tx, file, rows)
     return Claim(file, claimed)
 
@@ -135,6 +143,7 @@ def start(tx: Transaction, row: Record, file: Record, lease_ms: int, **columns: 
         turn=None,
         due_ms=tx.now_ms + lease_ms,
         late_count=file.late_count if row.late_count is None else row.late_count,
+        fragment_count=file.fragment_count if row.fragment_count is None else row.fragment_count,
         **columns,
     )
     return lease
@@ -173,9 +182,14 @@ def still_held(reader: Reader, leases: Sequence[Lease]) -> set[Lease]:
     return {lease for lease in leases if reader.first(_HELD, **fence(lease))}
 
 
+def hold(tx: Transaction, lease: Lease) -> bool:
+    """Whether the attempt goes on. If so, it does until this transaction ends."""
+    return tx.first(_HELD.with_for_update(), **fence(lease)) is not None
+
+
 def add_frames(tx: Transaction, lease: Lease, stored: StoredFrames) -> bool:
     """They show once the task succeeds. Any that an earlier attempt stored are the same."""
-    if not tx.first(_HELD.with_for_update(), **fence(lease)):
+    if not hold(tx, lease):
         return False
     check_fresh(tx, stored.written_at_ms)
     owner = {"step_id": lease.step_id, "core_start_ms": lease.core_start_ms}

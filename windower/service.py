@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, func, select, text
 from fragline.definitions import WindowShape
 from store.database import Database, Reader, Record, Transaction
 from store.errors import StoreUnavailableError
-from store.files import fail_file, lock_file, tell_of_file
+from store.files import fail_file, lock_file, mark_ready
 from store.loops import keep_running, reconcile
 from store.store import Store
 from store.tables import boundaries, files, window_shapes, windows
@@ -92,9 +92,7 @@ def advance_file(tx: Transaction, file_id: str) -> bool:
         if room == 0:
             return True
     if file.status == "processing":
-        tx.update(files, file_id, status="ready", updated_at_ms=tx.now_ms)
-        tx.emit("windows", file_id, org_id=file.org_id, status="ready", shape=None, windows=[])
-        tell_of_file(tx, file.org_id, file_id, "ready")
+        mark_ready(tx, file)
     return False
 
 

@@ -4,49 +4,48 @@ import asyncio
 import logging
 import signal
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from api.commands.common import start_logging
+from api.commands.presets import PRESET_STEPS, Preset
+from api.commands.summary import summary
 from fragline.cli.common import AsJson, DefinitionFile, Realtime, Video, in_loop
-from fragline.cli.output import clock, json_bytes, print_json, print_rows, printable, say, writing
-from fragline.cli.results import save_frames
+from fragline.cli.output import json_bytes, print_json, print_rows, printable, say, writing
+from fragline.cli.results import save_frames, save_media
 from fragline.cli.runs import exit_for
 from fragline.cli.upload import Transfer
 from fragline.client.async_client import AsyncClient
 from fragline.definitions.file import read_definition
 from fragline.errors import FraglineError, MediaError
-from fragline.resources import File, PipelineRun, RunStep, WindowOutput
-
-_WINDOWS = {"mode": "segment", "window_ms": 2000}
-DEFAULT_DEFINITION: dict[str, Any] = {
-    "steps": {
-        "probe": {"type": "probe"},
-        "frames": {"type": "sample_frames", "granularity": _WINDOWS},
-        "scenes": {"type": "detect_scenes", "granularity": _WINDOWS},
-    }
-}
-_MOST_CUTS_SHOWN = 8
+from fragline.resources import File, PipelineRun, WindowOutput
 
 
 @in_loop
 async def run(
     video: Video,
     definition: Annotated[Path | None, DefinitionFile] = None,
+    preset: Annotated[
+        Preset | None,
+        typer.Option(help="frames (the default), or redact: blur faces and mute numbers."),
+    ] = None,
     realtime: Realtime = False,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="For frames and outputs. Default: a new VIDEO-fragline."),
+        typer.Option(metavar="DIR", help="For the results. Default: a new VIDEO-fragline."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a pipeline on a video, with no server. The default one takes frames and finds cuts."""
-    steps = read_definition(definition) if definition else DEFAULT_DEFINITION
+    if definition and preset:
+        raise typer.BadParameter("Give --definition or --preset, not both.")
+    built_in = {"steps": PRESET_STEPS[preset or Preset.FRAMES]}
+    steps = read_definition(definition) if definition else built_in
     if any(step["type"] in ("endpoint", "review") for step in steps["steps"].values()):
         raise FraglineError("Endpoint and review steps need a server: use 'fragline upload --run'.")
     start_logging(logging.WARNING)
@@ -67,18 +66,22 @@ async def run(
                 await asyncio.to_thread(folder.rmdir)
             raise
         assert transfer.run
+        assert transfer.file
         outputs = await _collect(client, transfer.run, folder)
+        renders = await _save_renders(client, transfer.run, folder, transfer.file["filename"])
     results = {"run": transfer.run, "file": transfer.file, "outputs": outputs}
     with writing(folder):
         (folder / "results.json").write_bytes(json_bytes(results))
     if as_json:
-        print_json(results | {"folder": printable(folder)})
+        print_json(results | {"folder": printable(folder), "renders": [*map(printable, renders)]})
     else:
         print_rows(
-            (step["step_key"], step["status"], _summary(step, outputs[step["namespace"]]))
+            (step["step_key"], step["status"], summary(step, outputs[step["namespace"]]))
             for step in transfer.run["steps"]
         )
-    say(f"Frames and outputs are in {folder}", "bold")
+    say(f"Results are in {folder}", "bold")
+    for path in renders:
+        say(f"Detectors miss things. Before you share it, watch {path}", "bold")
     exit_for(transfer.run)
 
 
@@ -112,7 +115,7 @@ def _make_folder(out: Path | None, filename: str) -> Path:
         with writing(out):
             out.mkdir(parents=True, exist_ok=True)
         return out.absolute()
-    stem = Path(filename).stem[:60]
+    stem = _stem_of(filename)
     for number in count(1):
         folder = Path(f"{stem}-fragline" + (f"-{number}" if number > 1 else "")).absolute()
         with writing(folder), suppress(FileExistsError):
@@ -134,22 +137,19 @@ async def _collect(
     return outputs
 
 
-def _summary(step: RunStep, outputs: Sequence[WindowOutput]) -> str:
-    metadata: list[dict[str, Any]] = [each["output"]["metadata"] for each in outputs]
-    if step["type"] == "probe" and metadata:
-        size = f"{metadata[0]['width']}x{metadata[0]['height']}, " * metadata[0]["has_video"]
-        codecs = " + ".join(track["codec"] for track in metadata[0]["tracks"])
-        return f"{clock(metadata[0]['duration_ms'])}, {size}{codecs}"
-    if step["type"] == "sample_frames":
-        return _counted(sum(each["frame_count"] for each in metadata), "frame")
-    if step["type"] == "detect_scenes":
-        times = [
-            clock(cut["start_ms"]) for each in outputs for cut in each["output"]["annotations"]
-        ]
-        shown = ", ".join(times[:_MOST_CUTS_SHOWN] + ["..."] * (len(times) > _MOST_CUTS_SHOWN))
-        return _counted(len(times), "cut") + (f": {shown}" if times else "")
-    return ""
+async def _save_renders(
+    client: AsyncClient, run: PipelineRun, folder: Path, filename: str
+) -> list[Path]:
+    """Each is named after the video and its step. One that `publish` made had nothing to hide."""
+    saved = []
+    async for file in client.iterate_files(source_file_id=run["file_id"], status="ready"):
+        assert file["source"]
+        (step,) = (each for each in run["steps"] if each["step_key"] == file["source"]["step_key"])
+        name = step["namespace"] if step["type"] == "redact_render" else "redacted"
+        saved.append(folder / f"{_stem_of(filename)}-{name}.mp4")
+        await save_media(client.download_content(file["id"]), saved[-1])
+    return saved
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+def _stem_of(filename: str) -> str:
+    return Path(filename).stem[:60]

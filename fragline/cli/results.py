@@ -1,6 +1,8 @@
 """Showing and saving what a run made."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import orjson
@@ -35,6 +37,20 @@ async def save_frames(client: AsyncClient, run: PipelineRun, step: RunStep, fold
     async for frame in client.iterate_pipeline_run_frames(run["id"], step["namespace"]):
         jpeg = await client.get_frame(run["file_id"], step["id"], frame["t_ms"])
         _save(folder / f"{frame['t_ms']:09}.jpg", jpeg)
+
+
+async def save_media(chunks: AsyncIterator[bytes], out: Path) -> int:
+    """To standard output for `-`. Returns how many bytes it wrote."""
+    first = await anext(chunks, b"")  # a refusal must leave what is at `out` alone
+    with (
+        writing(out),
+        nullcontext(sys.stdout.buffer) if str(out) == "-" else out.open("wb") as file,
+    ):
+        byte_count = file.write(first)
+        async for chunk in chunks:
+            byte_count += file.write(chunk)
+        file.flush()
+    return byte_count
 
 
 def _save(path: Path, data: bytes) -> None:

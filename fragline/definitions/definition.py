@@ -35,9 +35,19 @@ class Step:
         return STEP_TYPES[self.type]
 
     @property
+    def lag_ms(self) -> int:
+        """A transcript's seams lie in mid-overlap, where both windows hear a word whole."""
+        return self.shape.overlap_ms // 2 if self.shape and self.type == "transcribe" else 0
+
+    @property
     def reach_ms(self) -> int:
         """A window can report in any span that ends less than this before its core starts."""
-        return self.shape.overlap_ms if self.shape and self.type == "endpoint" else 0
+        return self.shape.overlap_ms if self.shape and self.type == "endpoint" else self.lag_ms
+
+    def owned_span(self, core: tuple[int, int], file_end_ms: int | None) -> tuple[int, int]:
+        """The time that the window with this core answers for."""
+        is_last = core[1] == file_end_ms
+        return max(0, core[0] - self.lag_ms), core[1] - (0 if is_last else self.lag_ms)
 
 
 @dataclass(frozen=True)

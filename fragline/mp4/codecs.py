@@ -44,7 +44,7 @@ _OBJECT_TYPES = {0x69: "mp3", 0x6B: "mp3", 0x6C: "mjpeg", 0x6A: "mpeg1video"} | 
 )
 _CONFIGURATIONS = {"h264": "avcC", "hevc": "hvcC"}
 _ENCRYPTED_TAGS = ("encv", "enca", "enct", "encs", "encm", "drmi", "drms")
-_VISUAL_FIELDS_BYTES = 78
+VISUAL_FIELDS_BYTES = 78
 _SOUND_FIELDS_BYTES = {0: 28, 1: 44, 2: 64}  # by QuickTime's sound description version
 
 
@@ -99,9 +99,15 @@ def _extensions(entry: Box, at: int) -> dict[str, Box]:
     return found
 
 
+def visual_boxes(entry: SampleEntry) -> dict[str, bytes]:
+    """The payloads of a video entry's boxes, by type."""
+    box = Box(entry.tag, 0, len(entry.payload) + 8, 8, entry.payload)
+    return {name: bytes(b.payload) for name, b in _extensions(box, VISUAL_FIELDS_BYTES).items()}
+
+
 def _visual_entry(box: Box, codec: str) -> SampleEntry:
     width, height = box.unpack("HH50x", 24)
-    extensions = _extensions(box, _VISUAL_FIELDS_BYTES)
+    extensions = _extensions(box, VISUAL_FIELDS_BYTES)
     if codec in _CONFIGURATIONS and _CONFIGURATIONS[codec] not in extensions:
         raise box.invalid(f"has no {_CONFIGURATIONS[codec]!a}")
     across, down = extensions["pasp"].unpack("II") if "pasp" in extensions else (0, 0)

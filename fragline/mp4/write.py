@@ -2,10 +2,12 @@
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from itertools import chain, groupby
 from typing import NamedTuple
 
+from fragline.mp4.codecs import VISUAL_FIELDS_BYTES, SampleEntry
 from fragline.mp4.movie import Edits, SampleDefaults, Track
 from fragline.mp4.samples import TrackRun
 
@@ -53,6 +55,11 @@ def init_segment(
     udta = _box("udta", user_data) if user_data else b""
     moov = _box("moov", _mvhd(timescale, 0, created_s), *traks, mvex, udta)
     return _box("ftyp", b"iso6\0\0\0\0iso6isommp41") + moov
+
+
+def with_visual_boxes(entry: SampleEntry, payloads: Mapping[str, bytes]) -> SampleEntry:
+    boxes = (_box(box_type, payload) for box_type, payload in payloads.items())
+    return replace(entry, payload=b"".join((entry.payload[:VISUAL_FIELDS_BYTES], *boxes)))
 
 
 def fragment_header(number: int, runs: Sequence[TrackRun]) -> bytes:

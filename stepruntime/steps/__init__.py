@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from fragline.definitions.step_types import STEP_TYPES
 from fragline.outputs import Output
 
 # How many keyframes before a window each step that looks at pictures must start from. Scenes
 # compare with the two pictures before, and each of those may be a keyframe.
-KEYFRAMES_BACK = {"sample_frames": 1, "detect_scenes": 3}
+KEYFRAMES_BACK = {"sample_frames": 1, "detect_scenes": 3, "detect_faces": 1}
 
-# Filters, joins and reviews need no worker: the scheduler deals with them.
-RUNNABLE = frozenset(("probe", "filter", "join", "review", "endpoint", *KEYFRAMES_BACK))
+RUNNABLE = frozenset(STEP_TYPES)
 
 
 def frames_output(every_ms: int, frame_count: int) -> Output:
@@ -20,6 +20,28 @@ def scenes_output(cuts: list[dict[str, Any]]) -> Output:
     return {"metadata": {"cut_count": len(cuts)}, "annotations": cuts}
 
 
-def output_without_video(step_type: str, options: dict[str, Any]) -> Output:
-    is_frames = step_type == "sample_frames"
-    return frames_output(options["every_ms"], 0) if is_frames else scenes_output([])
+def faces_output(faces: list[dict[str, Any]]) -> Output:
+    return {"metadata": {"face_count": len(faces)}, "annotations": faces}
+
+
+def transcript_output(
+    annotations: list[dict[str, Any]],
+    word_count: int,
+    segment_count: int,
+    is_truncated: bool,
+    language: str | None,
+) -> Output:
+    counts = {"word_count": word_count, "segment_count": segment_count}
+    metadata = {**counts, "truncated": is_truncated, "language": language}
+    return {"metadata": metadata, "annotations": annotations}
+
+
+def output_without_track(step_type: str, options: dict[str, Any]) -> Output:
+    match step_type:
+        case "sample_frames":
+            return frames_output(options["every_ms"], 0)
+        case "detect_scenes":
+            return scenes_output([])
+        case "detect_faces":
+            return faces_output([])
+    return transcript_output([], 0, 0, False, options.get("language"))

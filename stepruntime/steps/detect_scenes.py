@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from fragline.outputs import MAX_ANNOTATIONS, Output
 from stepruntime.errors import StepError
+from stepruntime.source import Picture
 from stepruntime.steps import scenes_output
-from stepruntime.video.source import Picture
 from stepruntime.video.stretches import Stretch
 from stepruntime.video.viewer import Setting, Viewer
 

@@ -6,10 +6,10 @@ from collections import defaultdict
 import av
 
 from fragline.outputs import Output
-from stepruntime.messages import Jpeg
+from stepruntime.messages import Jpeg, KeepFrames
+from stepruntime.source import Picture
 from stepruntime.steps import frames_output
 from stepruntime.video.jpeg import JpegWriter
-from stepruntime.video.source import Picture
 from stepruntime.video.stretches import Stretch
 from stepruntime.video.viewer import Setting, Viewer
 
@@ -26,7 +26,7 @@ class FrameSampler(Viewer):
         self._snap_ms: int = setting.options["snap_ms"]
         self._next_ms = -(-self._core[0] // self._every_ms) * self._every_ms
         self._times_by_picture: dict[int, list[int]] = defaultdict(list)
-        self._writer = JpegWriter(setting.job.track, setting.options["max_width"])
+        self._writer = JpegWriter(setting.job.video.track, setting.options["max_width"])
         self._batch: list[Jpeg] = []
         self._batch_bytes = self._frame_count = 0
 
@@ -84,5 +84,5 @@ class FrameSampler(Viewer):
 
     def _send_batch(self) -> None:
         if self._batch:
-            self._setting.keep_frames(self._batch)
+            self._setting.worker.ask(KeepFrames(self._setting.step_number, self._batch))
             self._batch, self._batch_bytes = [], 0

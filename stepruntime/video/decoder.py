@@ -1,24 +1,19 @@
 """Decodes the wanted pictures of a stretch, and as few others as they allow."""
 
-import io
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 
 import av
 from av.video.codeccontext import VideoCodecContext
 
-from fragline.mp4.movie import Edits, Track
-from fragline.mp4.write import init_segment
-from stepruntime.errors import StepError
-from stepruntime.video.source import Picture, Source
+from stepruntime.decoders import open_decoder
+from stepruntime.source import Picture, Source
 
 _MAX_REORDER_DEPTH = 16
-_MAX_PIXELS = 8192 * 8192
 
 
 class Decoder:
-    def __init__(self, track: Track, source: Source) -> None:
-        self._track = track
+    def __init__(self, source: Source) -> None:
+        self._track = source.track_job.track
         self._source = source
         self._description = 0
         self._context: VideoCodecContext | None = None
@@ -38,9 +33,7 @@ class Decoder:
             if picture is not None:
                 if picture.size == 0:
                     continue  # an empty packet would mean the end of the stream
-                packet = av.Packet(
-                    self._source.read(picture.blob_key, picture.offset, picture.size)
-                )
+                packet = av.Packet(self._source.data(picture))
                 packet.pts, packet.is_keyframe = picture.number, picture.is_keyframe
                 is_spare = self._may_skip and picture.number not in wanted
                 context.skip_frame = "NONREF" if is_spare else "DEFAULT"
@@ -55,31 +48,13 @@ class Decoder:
     def _context_for(self, description: int) -> VideoCodecContext:
         if self._context is None or description != self._description:
             entry = self._track.entries[description - 1]
-            self._context = _open(replace(self._track, entries=(entry,), edits=Edits()))
-            self._description = description
+            context = open_decoder(self._track, description)
+            assert isinstance(context, VideoCodecContext)
+            self._context, self._description = context, description
             self._may_skip = entry.codec == "h264" or (
                 entry.codec == "hevc" and _has_one_temporal_layer(self._context.extradata or b"")
             )
         return self._context
-
-
-def _open(track: Track) -> VideoCodecContext:
-    """FFmpeg reads the codec's setup from an init of our making, so it can open nothing else."""
-    try:
-        with av.open(io.BytesIO(init_segment([track])), "r", format="mp4") as container:
-            parsed = container.streams.video[0].codec_context
-            context = av.CodecContext.create(parsed.codec, "r")
-            assert isinstance(context, VideoCodecContext)
-            context.extradata, context.codec_tag = parsed.extradata, parsed.codec_tag
-            context.width, context.height = parsed.width, parsed.height
-        # Windows already run side by side, and threads would only add to the cost.
-        context.thread_count = 1
-        context.options = {"max_pixels": str(_MAX_PIXELS)}
-        context.open()
-    except (av.FFmpegError, AttributeError, IndexError) as error:
-        message = f"The {track.codec} video's setup cannot be read by the decoder."
-        raise StepError("decode_failed", message) from error
-    return context
 
 
 def _has_one_temporal_layer(hvcc: bytes) -> bool:

@@ -2,39 +2,49 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from itertools import chain
+from pkgutil import resolve_name
 
 from fragline.outputs import Output
 from stepruntime.errors import StepError
-from stepruntime.messages import Jpeg, KeepFrames, VideoJob
-from stepruntime.steps.detect_scenes import SceneDetector
-from stepruntime.steps.sample_frames import FrameSampler
+from stepruntime.messages import VideoJob
+from stepruntime.source import Picture, Source, Worker
 from stepruntime.video.decoder import Decoder
-from stepruntime.video.source import Picture, Source, Worker
 from stepruntime.video.stretches import Stretch, stretches
 from stepruntime.video.viewer import Setting, Viewer
 
-_VIEWERS: dict[str, type[Viewer]] = {"sample_frames": FrameSampler, "detect_scenes": SceneDetector}
+# Imported at first need, as the face detector brings onnxruntime.
+_VIEWERS = {
+    "sample_frames": "stepruntime.steps.sample_frames:FrameSampler",
+    "detect_scenes": "stepruntime.steps.detect_scenes:SceneDetector",
+    "detect_faces": "stepruntime.steps.detect_faces:FaceFinder",
+}
 
 
 def run_job(job: VideoJob, worker: Worker) -> list[Output | StepError]:
-    def keep_frames(step_number: int, jpegs: list[Jpeg]) -> None:
-        worker.ask(KeepFrames(step_number, jpegs))
-
     beyond_ms = max(options.get("snap_ms", 0) for _, options in job.steps)
-    with closing(Source(job, worker)) as source:
-        try:
-            rest = stretches(source.pictures(job.clock.last_tick_by(job.core[1] + beyond_ms)))
-            head, before = _up_to_core(job, rest)
-            viewers = [
-                _VIEWERS[kind](Setting(job, options, source, before, partial(keep_frames, number)))
-                for number, (kind, options) in enumerate(job.steps)
-            ]
-            failures = _Pass(job, Decoder(job.track, source), viewers).run(chain(head, rest))
-        except StepError as error:
-            return [error] * len(job.steps)
-    return [failures.get(viewer) or _output_of(viewer) for viewer in viewers]
+    with closing(Source(job.video, worker)) as source:
+        rest = stretches(source.samples(job.video.clock.last_tick_by(job.core[1] + beyond_ms)))
+        head, before = _up_to_core(job, rest)
+        started = [
+            _start(kind, Setting(job, number, options, source, before, worker))
+            for number, (kind, options) in enumerate(job.steps)
+        ]
+        viewers = [each for each in started if isinstance(each, Viewer)]
+        failures = _Pass(job, Decoder(source), viewers).run(chain(head, rest))
+    return [
+        (failures.get(each) or _output_of(each)) if isinstance(each, Viewer) else each
+        for each in started
+    ]
+
+
+def _start(step_type: str, setting: Setting) -> Viewer | StepError:
+    """A model that does not load fails its own step, and not those that share the pass."""
+    try:
+        viewer: Viewer = resolve_name(_VIEWERS[step_type])(setting)
+    except StepError as error:
+        return error
+    return viewer
 
 
 def _up_to_core(job: VideoJob, rest: Iterator[Stretch]) -> tuple[list[Stretch], list[Picture]]:
@@ -42,7 +52,7 @@ def _up_to_core(job: VideoJob, rest: Iterator[Stretch]) -> tuple[list[Stretch], 
     before: list[Picture] = []
     for stretch in rest:
         head.append(stretch)
-        early = [each for each in stretch.shown if job.clock.to_ms(each.start) < job.core[0]]
+        early = [each for each in stretch.shown if job.video.clock.to_ms(each.start) < job.core[0]]
         before = (before + early)[-2:] if stretch.feed else []
         if len(early) < len(stretch.shown):
             break
@@ -110,6 +120,6 @@ class _Pass:
             for picture in missing:
                 viewer.see(picture, previous[1], previous[0])
         else:
-            at_ms = max(0, self._job.clock.to_ms(stretch.shown[0].start))
+            at_ms = max(0, self._job.video.clock.to_ms(stretch.shown[0].start))
             message = f"No picture from {at_ms} ms up to the next keyframe can be decoded."
             self._failures[viewer] = StepError("decode_failed", message)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from stepruntime.video.source import Picture
+from stepruntime.source import Picture
 
 
 class Stretch(NamedTuple):

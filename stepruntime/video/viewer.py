@@ -1,23 +1,23 @@
 """What a step that looks at pictures provides. Several share one decode."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import av
 
 from fragline.outputs import Output
-from stepruntime.messages import Jpeg, VideoJob
-from stepruntime.video.source import Picture, Source
+from stepruntime.messages import VideoJob
+from stepruntime.source import Picture, Source, Worker
 from stepruntime.video.stretches import Stretch
 
 
 class Setting(NamedTuple):
     job: VideoJob
+    step_number: int
     options: dict[str, Any]
     source: Source
     before: list[Picture]  # the last two shown before the core
-    keep_frames: Callable[[list[Jpeg]], None]
+    worker: Worker
 
 
 class Viewer(ABC):
@@ -27,7 +27,7 @@ class Viewer(ABC):
     def __init__(self, setting: Setting) -> None:
         self.damaged_count = 0
         self._setting = setting
-        self._clock = setting.job.clock
+        self._clock = setting.job.video.clock
         self._core = setting.job.core
 
     def owns(self, picture: Picture) -> bool:

@@ -71,13 +71,6 @@ async def test_a_bad_query_names_its_parameter(api, query, code):
     assert (reply.refusal, reply.issues) == ((422, "invalid_request"), [(*query, code)])
 
 
-async def test_a_step_type_with_no_runner_is_refused_beside_other_issues(api):
-    steps = {"a": {"type": "transcribe"}, "b": {"type": "probe", "needs": ["c"]}}
-    reply = await create(api, "p", {"steps": steps})
-    assert reply.refusal == (422, "invalid_definition")
-    assert reply.issues == [("steps.a.type", "not_allowed"), ("steps.b.needs.0", "unknown_step")]
-
-
 async def test_bodies_that_are_not_what_a_route_takes(api):
     async def post(data):
         return await api.send("POST", "/pipelines", data=data)

@@ -1,18 +1,11 @@
 from tests.support import boxes
 from tests.support.api import segment, until
-from tests.support.media import FRAGMENTED, clip, split
+from tests.support.media import by_track
 
 STEPS = {
     "frames": segment("sample_frames", 10_000),
     "after": segment("join", 10_000, needs=["frames"]),
 }
-
-
-def by_track(seconds):
-    """The init, then the video's and the audio's fragments: one of each a second."""
-    init, fragments = split(clip(seconds, movflags=FRAGMENTED + "+separate_moof"))
-    track_of = {body: body[body.index(b"tfhd") + 11] for body in fragments}
-    return init, *([body for body in fragments if track_of[body] == n] for n in (1, 2))
 
 
 async def warnings(api, file_id):

@@ -95,6 +95,13 @@ def clip(seconds=6, audio=True, cuts=(), movflags=FRAGMENTED, x264="", gop=10, c
     return out.getvalue()
 
 
+def by_track(seconds):
+    """The init, then the video's and the audio's fragments: one of each a second."""
+    init, fragments = split(clip(seconds, movflags=FRAGMENTED + "+separate_moof"))
+    track_of = {body: body[body.index(b"tfhd") + 11] for body in fragments}
+    return init, *([body for body in fragments if track_of[body] == n] for n in (1, 2))
+
+
 def _tone(first_sample):
     wave = np.sin(np.arange(first_sample, first_sample + 1600, dtype=np.float32) / 5) / 4
     frame = av.AudioFrame.from_ndarray(wave[None], "fltp", "mono")

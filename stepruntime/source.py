@@ -1,15 +1,18 @@
-"""A video track's stored samples, pulled from the worker as they are needed."""
+"""A track's stored samples, pulled from the worker as they are needed."""
 
 import os
 from collections import OrderedDict
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from math import inf
 from typing import Any, NamedTuple, Protocol
 
 from stepruntime.errors import StepError
-from stepruntime.messages import VideoJob, WantBlob, WantSegments
+from stepruntime.messages import TrackJob, WantBlob, WantSegments
 from store.samples import Segment, canonical_run
 
 _OPEN_BLOBS = 32
+_FIRST_PAGE_SEGMENTS = 16
 
 
 class Worker(Protocol):
@@ -17,9 +20,15 @@ class Worker(Protocol):
 
     def note_progress(self) -> None: ...
 
+    def tell(self, notice: str) -> None:
+        """For the server's log."""
 
-class Picture(NamedTuple):
-    """One sample. Times are in the track's ticks."""
+    def busy(self, limit_s: float = inf) -> AbstractContextManager[None]:
+        """For a call that reports no progress. Past the limit it counts as hung."""
+
+
+class TimedSample(NamedTuple):
+    """Times are in the track's ticks."""
 
     start: int
     number: int  # in decode order
@@ -31,13 +40,17 @@ class Picture(NamedTuple):
     blob_key: str
     offset: int
     size: int
+    fragment_number: int
+
+
+Picture = TimedSample
 
 
 class Source:
-    def __init__(self, job: VideoJob, worker: Worker) -> None:
-        self.gaps: list[tuple[int, int]] = []  # in order, as far as `pictures` has come
-        self.next_start: int | None = None  # of what follows, once `pictures` has stopped short
-        self._job = job
+    def __init__(self, track_job: TrackJob, worker: Worker) -> None:
+        self.track_job = track_job
+        self.gaps: list[tuple[int, int]] = []  # in order, as far as `samples` has come
+        self.next_start: int | None = None  # of what follows, once `samples` has stopped short
         self._worker = worker
         self._descriptors: OrderedDict[str, int] = OrderedDict()
 
@@ -45,22 +58,25 @@ class Source:
         while self._descriptors:
             os.close(self._descriptors.popitem()[1])
 
-    def pictures(self, last_tick: int) -> Iterator[Picture]:
+    def samples(self, last_tick: float = inf) -> Iterator[TimedSample]:
         """In decode order, until none that follows can be shown by that tick."""
-        has_keyframe = can_show = False
+        has_keyframe, can_show = self.track_job.track.kind == "audio", False
         for segment in self._segments():
             if segment.gap_from is not None:
                 self.gaps.append((segment.gap_from, segment.presentation_start))
-            earliest = segment.decode_time + self._job.least_composition_offset
+            earliest = segment.decode_time + self.track_job.least_composition_offset
             if earliest > last_tick and can_show:
                 self.next_start = segment.presentation_start
                 return
-            for picture in self._pictures_of(segment):
-                has_keyframe |= picture.is_keyframe
-                can_show |= has_keyframe and picture.is_shown
-                yield picture
+            for sample in self._samples_of(segment):
+                has_keyframe |= sample.is_keyframe
+                can_show |= has_keyframe and sample.is_shown
+                yield sample
 
-    def read(self, blob_key: str, offset: int, size: int) -> bytes:
+    def data(self, sample: TimedSample) -> bytes:
+        return self._read(sample.blob_key, sample.offset, sample.size)
+
+    def _read(self, blob_key: str, offset: int, size: int) -> bytes:
         self._worker.note_progress()
         descriptor = self._descriptors.pop(blob_key, None)
         if descriptor is None:
@@ -74,19 +90,22 @@ class Source:
         return data
 
     def _segments(self) -> Iterator[Segment]:
-        first = self._job.first_segment
-        while page := self._worker.ask(WantSegments(first)):
+        numbers, first = self.track_job.segments, self.track_job.segments.start
+        while first < numbers.stop:
+            # Pages grow, as most windows need only a few segments.
+            end = min(first + max(_FIRST_PAGE_SEGMENTS, first - numbers.start), numbers.stop)
+            page = self._worker.ask(WantSegments(self.track_job.track.id, first, end))
             yield from page
             first += len(page)
 
-    def _pictures_of(self, segment: Segment) -> Iterator[Picture]:
-        box = self.read(segment.blob_key, segment.box_offset, segment.box_size)
-        run = canonical_run(box, segment, self._job.movie)
+    def _samples_of(self, segment: Segment) -> Iterator[TimedSample]:
+        box = self._read(segment.blob_key, segment.box_offset, segment.box_size)
+        run = canonical_run(box, segment, self.track_job.movie)
         times = zip(run.presentation_times(segment.decode_time), run.samples(), strict=True)
         for number, (pts, sample) in enumerate(times, segment.samples_before):
             start = pts if segment.shown_from is None else max(pts, segment.shown_from)
             end = pts + sample.duration
-            yield Picture(
+            yield TimedSample(
                 start=start,
                 number=number,
                 end=end,
@@ -97,4 +116,5 @@ class Source:
                 blob_key=segment.blob_key,
                 offset=sample.offset,
                 size=sample.size,
+                fragment_number=segment.fragment_number,
             )

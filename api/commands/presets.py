@@ -1,0 +1,35 @@
+"""The pipelines that `fragline run` has built in."""
+
+from enum import StrEnum
+from typing import Any
+
+
+class Preset(StrEnum):
+    FRAMES = "frames"
+    REDACT = "redact"
+
+
+def _in_windows(step_type: str, window_ms: int, overlap_ms: int = 0) -> dict[str, Any]:
+    shape = {"window_ms": window_ms, "overlap_ms": overlap_ms}
+    return {"type": step_type, "granularity": {"mode": "segment", **shape}}
+
+
+PRESET_STEPS: dict[Preset, dict[str, Any]] = {
+    Preset.FRAMES: {
+        "probe": {"type": "probe"},
+        "frames": _in_windows("sample_frames", 2000),
+        "scenes": _in_windows("detect_scenes", 2000),
+    },
+    # examples/redact.json, without its review.
+    Preset.REDACT: {
+        "faces": _in_windows("detect_faces", 10_000),
+        "transcript": _in_windows("transcribe", 300_000, 4000),
+        "pii": {"type": "detect_pii", "needs": ["transcript"]},
+        "redacted": {
+            "type": "redact_render",
+            "needs": ["faces", "pii"],
+            "with": {"kinds": ["face", "pii.spoken"]},
+        },
+        "shared": {"type": "publish", "needs": ["redacted"], "with": {"source": "redacted"}},
+    },
+}

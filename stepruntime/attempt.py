@@ -1,0 +1,109 @@
+"""One claim in hand: its tracks, and what its decoder process asks of the store."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, TypeVar
+
+from fragline.mp4.movie import TrackKind
+from fragline.timeline import Timeline
+from stepruntime.errors import StepError
+from stepruntime.messages import Job, KeepBody, KeepFrames, Models, TrackJob, WantBlob, WantSegments
+from stepruntime.pool import DecoderPool
+from stepruntime.upstream import Upstream
+from store.blobs import new_key
+from store.segments import read_segments, seek
+from store.store import Store
+from store.tasks import Claim, StoredFrames, Task, add_frames
+
+T = TypeVar("T")
+KeepsBodies = Callable[[bytes], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What all of a worker's attempts share."""
+
+    store: Store
+    pool: DecoderPool
+    models: Models
+    api_url: Callable[[], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    shop: Workshop
+    claim: Claim
+
+    @property
+    def task(self) -> Task:
+        return self.claim.tasks[0]
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline.load(self.claim.file.timeline)
+
+    async def track(
+        self, kind: TrackKind, from_ms: int | None = None, keyframes_back: int = 1
+    ) -> TrackJob | None:
+        """The first of its kind, unless it has nothing to decode."""
+        store, file, timeline = self.shop.store, self.claim.file, self._timeline
+        movie = await store.media.movie(file)
+        if (track := movie.first(kind)) is None:
+            return None
+        state, clock, first = timeline.tracks[track.id], timeline.clock(track.id), 0
+        # A stalled track may have nothing to start from yet. What it brings later is late media.
+        if not (state.has_keyframe or (timeline.is_sealed and state.sample_count)):
+            return None
+        if from_ms is not None:
+            place = (file.id, track.id, clock.last_tick_by(from_ms), keyframes_back)
+            first = await store.database.read(seek, *place)
+        numbers = range(first, state.segment_count)
+        return TrackJob(movie, track, clock, state.least_composition_offset, numbers)
+
+    async def upstream(self, read: Callable[[Upstream], T]) -> T:
+        return await self.shop.store.database.read(
+            lambda reader: read(Upstream(reader, self.claim.file, self.task))
+        )
+
+    async def results(self, job: Job, keep_body: KeepsBodies | None = None) -> list[Any]:
+        """One for each task, which may be a `StepError`."""
+        async with AsyncExitStack() as lent:
+
+            async def answer(question: object) -> object:
+                await lent.aclose()
+                match question:
+                    case WantSegments():
+                        return await store.database.read(read_segments, file_id, *question)
+                    case WantBlob(key):
+                        return str(await lent.enter_async_context(store.blobs.local(key)))
+                    case KeepFrames():
+                        await self._keep_frames(question)
+                    case KeepBody(data) if keep_body:
+                        await keep_body(data)
+                return None
+
+            store, file_id = self.shop.store, self.claim.file.id
+            return (await self.shop.pool.run(job, answer)).results
+
+    async def result(self, job: Job, keep_body: KeepsBodies | None = None) -> Any:
+        (result,) = await self.results(job, keep_body)
+        if isinstance(result, StepError):
+            raise result
+        return result
+
+    async def _keep_frames(self, batch: KeepFrames) -> None:
+        store = self.shop.store
+        offsets = accumulate((len(jpeg.data) for jpeg in batch.jpegs), initial=0)
+        places = [
+            (t_ms, jpeg.pts_ms, offset, len(jpeg.data))
+            for jpeg, offset in zip(batch.jpegs, offsets, strict=False)
+            for t_ms in jpeg.times_ms
+        ]
+        stored = StoredFrames(new_key(self.claim.file.id), store.database.clock(), places)
+        await store.blobs.put(stored.blob_key, [jpeg.data for jpeg in batch.jpegs])
+        lease = self.claim.tasks[batch.step_number].lease
+        if not await store.database.write(add_frames, lease, stored):
+            await store.blobs.delete([stored.blob_key])

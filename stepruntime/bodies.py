@@ -1,0 +1,60 @@
+"""Stores the bodies that a decoder process makes, as a sender's are: verified, then committed."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+
+from fragline.mp4.boxes import BoxScanner
+from fragline.mp4.movie import Movie
+from fragline.mp4.verify import Fragment, Init, verify_fragment, verify_init
+from store import uploads
+from store.blobs import new_key
+from store.database import Transaction
+from store.errors import StoreUnavailableError
+from store.store import Store
+from store.tables import INIT_INDEX
+from store.uploads import StoredBody
+
+
+class BodyKeeper:
+    """`hold` raises if the file is no longer this worker's to write."""
+
+    def __init__(self, store: Store, file_id: str, hold: Callable[[Transaction], object]) -> None:
+        self._store = store
+        self._file_id = file_id
+        self._hold = hold
+        self._movie: Movie | None = None
+        self._number = INIT_INDEX
+
+    async def keep(self, data: bytes) -> None:
+        """The init, and then each fragment."""
+        file_id, number, database = self._file_id, self._number, self._store.database
+        sha256, verified = await asyncio.to_thread(_verified, data, self._movie)
+        blob = StoredBody(new_key(file_id), len(data), sha256, database.clock())
+        await self._store.blobs.put(blob.blob_key, [data])
+
+        def commit(tx: Transaction) -> uploads.Receipt:
+            self._hold(tx)
+            if isinstance(verified, Init):
+                return uploads.store_init(tx, file_id, blob, verified)
+            return uploads.store_fragment(tx, file_id, number, blob, verified)
+
+        is_used = False
+        try:
+            is_used = (await database.write(commit)).used_blob
+        except (StoreUnavailableError, asyncio.CancelledError):
+            is_used = True  # it may have committed, so the blob is left to the sweep
+            raise
+        finally:
+            if not is_used:
+                await self._store.blobs.delete([blob.blob_key])
+        self._movie = verified.movie if isinstance(verified, Init) else self._movie
+        self._number += 1
+
+
+def _verified(data: bytes, movie: Movie | None) -> tuple[str, Init | Fragment]:
+    scanner = BoxScanner()
+    scanner.feed(data)
+    boxes = scanner.finish()
+    verified = verify_fragment(boxes, movie) if movie else verify_init(boxes)
+    return hashlib.sha256(data).hexdigest(), verified

@@ -1,0 +1,1 @@
+"""Finding and following faces, which runs only in the decoder processes."""

@@ -1,0 +1,34 @@
+"""One render, from the stored tracks to the bodies of a new file."""
+
+from contextlib import ExitStack, closing
+
+from fragline.mp4.write import init_segment
+from stepruntime.messages import KeepBody, RenderJob
+from stepruntime.render.audio import AudioRender
+from stepruntime.render.fragments import fragments
+from stepruntime.render.video import VideoRender
+from stepruntime.source import Source, Worker
+
+
+def render(job: RenderJob, worker: Worker) -> dict[str, int]:
+    """Returns what it counted."""
+    with ExitStack() as stack:
+        video, audio = (
+            each and stack.enter_context(closing(Source(each, worker)))
+            for each in (job.video, job.audio)
+        )
+        pictures = VideoRender(video, job.plan) if video else None
+        sound = AudioRender(audio, job.plan) if audio else None
+        parts = [part for part in (pictures, sound) if part]
+        tracks = [part.track for part in parts]
+        worker.ask(KeepBody(init_segment(tracks)))
+        for body in fragments(tracks, [part.packets() for part in parts]):
+            worker.ask(KeepBody(body))
+    counts = {
+        "copied_frames": pictures.copied_count if pictures else 0,
+        "encoded_frames": pictures.encoded_count if pictures else 0,
+    }
+    damaged = (pictures.damaged_count if pictures else 0) + (
+        sound.reader.damaged_count if sound else 0
+    )
+    return counts | ({"damaged_frames": damaged} if damaged else {})

@@ -1,0 +1,63 @@
+"""Blurs boxes of a picture beyond recognition.
+
+A box is reduced to at most nine colours, whatever its size. A blur of fixed strength would leave a
+large face readable, and can be partly undone.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any, cast
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from fragline.mp4.movie import Track
+from stepruntime.render.plan import Edges
+
+_MOST_CELLS = 3  # on a side
+_LEAST_CELL_PIXELS = 16
+
+
+def as_stored(box: Edges, track: Track) -> Edges:
+    """From the picture as displayed to the picture as decoded."""
+    for _ in range(track.rotation // 90):
+        box = Edges(box.top, 1 - box.right, box.bottom, 1 - box.left)
+    return Edges(1 - box.right, box.top, 1 - box.left, box.bottom) if track.is_mirrored else box
+
+
+def obscure(frame: av.VideoFrame, boxes: Iterable[Edges]) -> None:
+    """Of planar 4:2:0."""
+    frame.make_writable()  # the decoder predicts later pictures from this one
+    kind = np.uint8 if frame.format.components[0].bits == 8 else np.uint16
+    planes = [np.frombuffer(cast(bytes, p), kind).reshape(p.height, -1) for p in frame.planes]
+    for box in boxes:
+        left, right = _in_pairs(box.left, box.right, frame.width)
+        top, bottom = _in_pairs(box.top, box.bottom, frame.height)
+        cells = [
+            min(max(2 * pairs // _LEAST_CELL_PIXELS, 1), _MOST_CELLS)
+            for pairs in (bottom - top, right - left)
+        ]
+        for plane, step in zip(planes, (2, 1, 1), strict=True):
+            _smear(plane[top * step : bottom * step, left * step : right * step], *cells)
+
+
+def _in_pairs(low: float, high: float, pixel_count: int) -> tuple[int, int]:
+    """Pairs of pixels share their colour. It rounds outwards, to at least one pair."""
+    count = pixel_count // 2
+    first = min(max(math.floor(low * count), 0), count - 1)
+    return first, min(max(math.ceil(high * count), first + 1), count)
+
+
+def _smear(area: NDArray[Any], rows: int, columns: int) -> None:
+    bands = np.array_split(area, rows)
+    means = [[cell.mean() for cell in np.array_split(band, columns, 1)] for band in bands]
+    down, across = _blend(area.shape[0], rows), _blend(area.shape[1], columns)
+    area[:] = down @ np.array(means, np.float32) @ across.T + 0.5
+
+
+def _blend(length: int, cell_count: int) -> NDArray[np.float32]:
+    """How much each pixel takes from each cell."""
+    places = np.clip((np.arange(length) + 0.5) * cell_count / length - 0.5, 0, cell_count - 1)
+    away = np.minimum(1, np.abs(places[:, None] - np.arange(cell_count)))
+    return np.asarray(np.cos(away * np.pi / 2) ** 2, np.float32)

@@ -1,0 +1,220 @@
+"""The render's pictures: each GOP is copied if it can be, and otherwise encoded anew."""
+
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+from itertools import chain, pairwise
+from statistics import median_low
+from typing import Any, NamedTuple
+
+import av
+from av.video.codeccontext import VideoCodecContext
+from av.video.frame import PictureType
+from av.video.reformatter import VideoReformatter
+
+from fragline.mp4.codecs import SampleEntry, visual_boxes
+from fragline.mp4.movie import Edits
+from fragline.mp4.write import with_visual_boxes
+from stepruntime.errors import StepError
+from stepruntime.render import h264
+from stepruntime.render.encoders import output_format, video_encoder
+from stepruntime.render.fragments import Packet
+from stepruntime.render.obscure import as_stored, obscure
+from stepruntime.render.plan import BoxSweep, Edges, Plan
+from stepruntime.source import Picture, Source
+from stepruntime.video.decoder import Decoder
+from stepruntime.video.stretches import Stretch, stretches
+
+_BOXES_OF_LOOK = ("colr", "pasp", "clap", "mdcv", "clli")
+_LEAST_GOP_S = 0.4
+
+
+class _Slot(NamedTuple):
+    """A picture that the render shows."""
+
+    picture: Picture
+    boxes: list[Edges]
+
+
+class _Coded(NamedTuple):
+    data: bytes
+    is_keyframe: bool
+    pts: int
+    place: Picture  # the one that has its rank in the order of showing, and gives its decode time
+
+
+class VideoRender:
+    def __init__(self, source: Source, plan: Plan) -> None:
+        self.copied_count = self.encoded_count = self.damaged_count = 0
+        self._source, self._plan = source, plan
+        self._stored, self._clock = source.track_job.track, source.track_job.clock
+        self._decoder, self._scaler = Decoder(source), VideoReformatter()
+        self._sweep, self._last_start = BoxSweep(plan), -(1 << 63)
+        self._stretches = (each for each in stretches(source.samples()) if each.feed)
+        first, frame = self._first_picture()
+        self._stretches = (each for each in chain([first], self._stretches))
+        self._size = [max(16, side + side % 2) for side in (frame.width, frame.height)]
+        self._format = output_format(frame)
+        self._original = self._parameters_to_splice_with(first, frame)
+        self._like = self._converted(frame)
+        ticks = median_low(max(1, each.end - each.pts) for each in first.feed)
+        self._frame_rate = Fraction(self._stored.timescale, ticks).limit_denominator(1001)
+        self._frame_rate = min(max(self._frame_rate, Fraction(1)), Fraction(240))
+        self._sps_id = self._original.free_id() if self._original else 0
+        self._encoder: VideoCodecContext | None
+        self._encoder, self._entry = self._open_encoder()
+        self._own = h264.Parameters.read(visual_boxes(self._entry).get("avcC", b""))
+        self._waiting: deque[Picture] = deque()  # in the encoder
+        self._keyframe_tick: int | None = None
+        # Every picture is decoded this long before its turn, so a seam needs no step in time.
+        self._delay = (
+            2 * max(map(_delay_of, (first.feed, first.following))) if self._original else 0
+        )
+        edits = Edits(Fraction(0), self._delay or None)
+        self.track = replace(self._stored, id=1, entries=(self._whole_entry(),), edits=edits)
+
+    def packets(self) -> Iterator[Packet]:
+        for coded, following in pairwise(chain(self._coded(), [None])):
+            assert coded
+            start, end = coded.place.start, max(coded.place.end, coded.place.start + 1)
+            if following and not self._has_gap(start, following.place.start):
+                end = following.place.start
+            end = min(end, following.place.start) if following else end
+            decode_time = max(0, start - self._clock.zero_tick)
+            offset = coded.pts - start + self._delay
+            yield Packet(decode_time, end - start, offset, coded.is_keyframe, coded.data)
+
+    def _has_gap(self, from_tick: int, until_tick: int) -> bool:
+        gaps = self._source.gaps
+        position = bisect_left(gaps, from_tick, key=lambda gap: gap[0])
+        return position < len(gaps) and gaps[position][0] < until_tick
+
+    def _first_picture(self) -> tuple[Stretch, av.VideoFrame]:
+        for stretch in self._stretches:
+            for _, frame in self._decoder.decode(stretch.feed, {p.number for p in stretch.feed}):
+                return stretch, frame
+            self.damaged_count += len(stretch.shown)
+        raise StepError("decode_failed", "No picture of the video can be decoded.")
+
+    def _parameters_to_splice_with(
+        self, first: Stretch, frame: av.VideoFrame
+    ) -> h264.Parameters | None:
+        is_plain = frame.format.name == self._format != "yuv420p10le" and not frame.interlaced_frame
+        is_same_size = [frame.width, frame.height] == self._size
+        entries = self._stored.entries
+        if entries[1:] or entries[0].codec != "h264" or not is_plain or not is_same_size:
+            return None
+        parameters = h264.Parameters.read(visual_boxes(entries[0])["avcC"])
+        parameters.learn(h264.units_of(self._source.data(first.feed[0]), parameters.length_bytes))
+        return parameters
+
+    def _whole_entry(self) -> SampleEntry:
+        """With both streams' parameters, under distinct ids, a player needs no more than `avc1`."""
+        given = visual_boxes(self._stored.entries[0])
+        boxes = visual_boxes(self._entry) | {n: given[n] for n in _BOXES_OF_LOOK if n in given}
+        boxes.pop("btrt", None)
+        if self._original:
+            boxes["avcC"] = h264.Parameters(self._original.sets | self._own.sets).avcc()
+        return with_visual_boxes(self._entry, boxes)
+
+    def _coded(self) -> Iterator[_Coded]:
+        for stretch in self._stretches:
+            slots = list(self._slots(stretch))
+            if slots and self._can_copy(stretch, slots):
+                yield from self._drain()
+                yield from self._copy(stretch)
+            elif slots:
+                yield from self._encode(stretch, slots)
+        yield from self._drain()
+
+    def _slots(self, stretch: Stretch) -> Iterator[_Slot]:
+        next_starts = [each.start for each in stretch.shown[1:]]
+        for picture, next_start in zip(stretch.shown, [*next_starts, None], strict=False):
+            start_ms = self._clock.to_ms(picture.start)
+            is_checked = self._plan.was_checked("video", start_ms, picture.fragment_number)
+            if is_checked and picture.start > self._last_start:
+                self._last_start = picture.start
+                end_ms = self._clock.to_ms(picture.end if next_start is None else next_start)
+                yield _Slot(picture, self._sweep.on_picture((start_ms, max(end_ms, start_ms + 1))))
+
+    def _can_copy(self, stretch: Stretch, slots: list[_Slot]) -> bool:
+        """A closed GOP, all of which is shown, and none of which changes."""
+        if not self._original:
+            return False
+        units = self._units(stretch.feed[0])
+        self._original.learn(units)
+        return (
+            h264.starts_afresh(units)
+            and len(slots) == len(stretch.feed)
+            and all(not boxes and each.start == each.pts and each.size for each, boxes in slots)
+            and _delay_of(stretch.feed) <= self._delay
+        )
+
+    def _units(self, picture: Picture) -> list[bytes]:
+        assert self._original
+        return h264.needed(h264.units_of(self._source.data(picture), self._original.length_bytes))
+
+    def _copy(self, stretch: Stretch) -> Iterator[_Coded]:
+        assert self._original
+        for picture, place in zip(stretch.feed, stretch.shown, strict=True):
+            units = self._units(picture)
+            self._original.learn(units)
+            units = self._original.leading(units) if picture.is_keyframe else units
+            yield _Coded(h264.as_sample(units), picture.is_keyframe, picture.pts, place)
+        self.copied_count += len(stretch.feed)
+
+    def _encode(self, stretch: Stretch, slots: list[_Slot]) -> Iterator[_Coded]:
+        boxes, last_start = {slot.picture.number: slot.boxes for slot in slots}, None
+        for picture, decoded in self._decoder.decode(stretch.feed, boxes.keys()):
+            if last_start is not None and picture.start <= last_start:
+                continue
+            frame = self._converted(decoded)
+            if boxes[picture.number]:
+                obscure(frame, (as_stored(box, self._stored) for box in boxes[picture.number]))
+            is_keyframe = last_start is None and self._is_keyframe_due(picture.start)
+            frame.pict_type = PictureType.I if is_keyframe else PictureType.NONE
+            frame.pts = max(0, picture.start - self._clock.zero_tick)
+            frame.time_base = Fraction(1, self._stored.timescale)
+            self._encoder = self._encoder or self._open_encoder()[0]
+            self._waiting.append(picture)
+            self.encoded_count, last_start = self.encoded_count + 1, picture.start
+            self.damaged_count += decoded.is_corrupt - 1
+            yield from self._take(self._encoder.encode(frame))
+        self.damaged_count += len(slots)
+
+    def _is_keyframe_due(self, tick: int) -> bool:
+        """Where the source has one, unless it has nothing else."""
+        least_ticks = _LEAST_GOP_S * self._stored.timescale
+        is_due = self._keyframe_tick is None or tick - self._keyframe_tick >= least_ticks
+        self._keyframe_tick = tick if is_due else self._keyframe_tick
+        return is_due
+
+    def _converted(self, frame: av.VideoFrame) -> av.VideoFrame:
+        width, height = self._size
+        return self._scaler.reformat(frame, width, height, self._format)
+
+    def _open_encoder(self) -> tuple[VideoCodecContext, SampleEntry]:
+        return video_encoder(self._like, self._stored, self._frame_rate, self._sps_id)
+
+    def _drain(self) -> Iterator[_Coded]:
+        if self._encoder and self._keyframe_tick is not None:
+            yield from self._take(self._encoder.encode(None))
+            self._encoder = self._keyframe_tick = None
+
+    def _take(self, packets: list[Any]) -> Iterator[_Coded]:
+        for packet in packets:
+            units = h264.units_between_start_codes(bytes(packet))
+            if self._entry.codec == "h264":
+                units = h264.needed(units)
+            if self._original and packet.is_keyframe:
+                units = self._own.leading(units)
+            picture = self._waiting.popleft()
+            yield _Coded(h264.as_sample(units), packet.is_keyframe, picture.start, picture)
+
+
+def _delay_of(feed: list[Picture]) -> int:
+    """How much earlier than in turn they must be decoded, for none to be shown before it is."""
+    in_turn = sorted(each.pts for each in feed)
+    return max((turn - each.pts for turn, each in zip(in_turn, feed, strict=True)), default=0)

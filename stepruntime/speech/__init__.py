@@ -1,0 +1,1 @@
+"""Speech to timed words, which runs only in the decoder processes."""

@@ -1,0 +1,29 @@
+"""`publish`: where a file plays. The routes serve its stored fragments, with no transcoding."""
+
+from fragline.outputs import Output
+from stepruntime.attempt import Attempt
+from stepruntime.render.plan import Plan
+from stepruntime.steps.redact_render import make_render
+from stepruntime.upstream import Upstream
+
+
+async def publish(attempt: Attempt) -> Output:
+    options, api_url = attempt.task.step.options, await attempt.shop.api_url()
+    is_redacted = options["source"] == "redacted"
+    file_id = await _redacted_id(attempt) if is_redacted else attempt.claim.file.id
+    base, formats = f"{api_url}/files/{file_id}", options["formats"]
+    metadata = {
+        "file_id": file_id,
+        "source_url": f"{base}/content",
+        "hls_url": f"{base}/hls/master.m3u8" if "hls" in formats else None,
+        "dash_url": f"{base}/dash/manifest.mpd" if "dash" in formats else None,
+    }
+    return {"metadata": metadata, "annotations": []}
+
+
+async def _redacted_id(attempt: Attempt) -> str:
+    """Even with nothing to hide, a token for the original would open its places and its frames."""
+    if file_id := (await attempt.upstream(Upstream.render_output))["output_file_id"]:
+        return str(file_id)
+    plan = Plan(readings=await attempt.upstream(Upstream.readings))
+    return (await make_render(attempt, plan))[0]

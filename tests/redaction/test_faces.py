@@ -1,0 +1,170 @@
+"""A real face, found by the real detector, and then gone."""
+
+import numpy as np
+import pytest
+
+from stepruntime.faces.boxes import Face, keyframes
+from stepruntime.render.plan import moving_box
+from tests.redaction.support import H264, pictures, psnr_db, redact, saved_render, send, sound
+from tests.support.api import segment
+from tests.support.browser import chromium
+from tests.support.faces import face_model, face_score
+from tests.support.judge import ffmpeg
+from tests.support.media import clip, real
+from tests.support.processes import fragline
+
+pytestmark = pytest.mark.embedded_only
+
+CLIP = "face-then-no-face-late-audio.mov"
+EACH_SECOND = ("-force_key_frames", "expr:gte(t,n_forced)", "-sc_threshold", 0, "-crf", 18)
+
+
+def on_grey(width, place):
+    """The clip's first two seconds, that wide, somewhere on a plain picture."""
+    graph = f"color=gray:480x288:r=30[back];[0]scale={width}:-2[face];[back][face]overlay={place}"
+    return ("-filter_complex", graph, "-t", 2, "-an")
+
+
+VERSIONS = {
+    "small": on_grey(96, "300:40"),
+    "fast": on_grey(200, "140+190*sin(t*14):90+80*cos(t*9)"),  # up to twice its width a frame
+    "jumping": on_grey(200, "mod(n*n*37\\,280):mod(n*71\\,170)"),
+    "entering between searches": on_grey(200, "100:50:enable='between(n,20,33)+gte(n,58)'"),
+}
+
+
+async def without_faces(api, source, folder, **options):
+    steps = {
+        "faces": segment("detect_faces", 1000, **{"with": options}),
+        "render": redact("faces", kinds=["face"]),
+    }
+    run_id = await api.start(steps, await send(api, source))
+    render = await saved_render(api, run_id, folder)
+    faces = await api.cuts(run_id, "faces")
+    (times_ms, before), (kept_ms, after) = pictures(source, "bgr24"), pictures(render.path, "bgr24")
+    assert kept_ms == times_ms
+    assert face_score(before[25]) > 0.7
+    assert [n for n, picture in enumerate(after) if face_score(picture) >= 0.5] == []
+    for time_ms, old, new in zip(times_ms, before, after, strict=True):
+        is_kept = outside(faces, time_ms, old.shape)
+        assert is_kept.mean() > 0.5
+        assert psnr_db(old[is_kept], new[is_kept]) > 33
+    return render, faces, before, after
+
+
+def outside(faces, time_ms, shape):
+    is_outside, (height, width) = np.ones(shape[:2], bool), shape[:2]
+    for face in (each for each in faces if each["start_ms"] - 45 <= time_ms <= each["end_ms"]):
+        times = [each["t_ms"] for each in face["keyframes"]]
+        x, y, w, h = (np.interp(time_ms, times, [k[n] for k in face["keyframes"]]) for n in "xywh")
+        rows = slice(max(0, int((y - h * 0.15) * height) - 4), int((y + h * 1.15) * height) + 4)
+        is_outside[
+            rows, max(0, int((x - w * 0.15) * width) - 4) : int((x + w * 1.15) * width) + 4
+        ] = 0
+    return is_outside
+
+
+@pytest.mark.heavy
+async def test_the_face_is_gone_and_the_sound_is_kept(with_face_model, api, tmp_path):
+    render, faces, _, _ = await without_faces(api, real(CLIP), tmp_path)
+    assert (faces[0]["start_ms"], 2400 <= faces[-1]["end_ms"] <= 2700) == (0, True)
+    assert all(a["end_ms"] == b["start_ms"] for a, b in zip(faces, faces[1:], strict=False))
+    before, after = (sound(path)[: 6300 * 16] for path in (real(CLIP), render.path))
+    assert np.corrcoef(before, after)[0, 1] > 0.95
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("version", VERSIONS)
+async def test_a_face_is_gone_from_every_frame(with_face_model, api, tmp_path, version):
+    ffmpeg("-i", real(CLIP), *VERSIONS[version], *H264, *EACH_SECOND, source := tmp_path / "in.mp4")
+    await without_faces(api, source, tmp_path)
+
+
+@pytest.mark.heavy
+async def test_a_face_in_a_rotated_video_is_blurred_in_place(with_face_model, api, tmp_path):
+    side, turned = tmp_path / "side.mp4", tmp_path / "turned.mp4"
+    ffmpeg("-i", real(CLIP), "-t", 1, "-an", "-vf", "scale=480:-2,transpose=1", *H264, side)
+    stored = side.read_bytes()
+    at, one = stored.index(b"tkhd") + 44, 1 << 16
+    turned.write_bytes(
+        stored[:at] + np.array([0, -one, 0, one, 0], ">i4").tobytes() + stored[at + 20 :]
+    )
+    _, _, before, after = await without_faces(api, turned, tmp_path)
+    assert before.shape == after.shape == (30, 270, 480, 3)
+
+
+_PLAY = """async (url) => {
+  const video = Object.assign(document.createElement("video"), {src: url, muted: true});
+  document.body.append(video);
+  video.playbackRate = 2;
+  await new Promise((resolve, reject) => {
+    video.onended = resolve;
+    video.onerror = () => reject(video.error.message);
+    video.play();
+  });
+  return [video.currentTime, video.webkitDecodedFrameCount, video.webkitAudioDecodedByteCount];
+}"""
+
+
+@pytest.mark.heavy
+async def test_a_spliced_file_plays_through_its_seams(with_face_model, api, tmp_path):
+    source = tmp_path / "in.mp4"
+    # The face is in the middle, so the stream goes from copied to new pictures and back.
+    graph = "[0:v]scale=480:-2,fps=24,split[a][b];[a]trim=3:5,setpts=PTS-STARTPTS[c];[c][b]concat"
+    ffmpeg("-i", real(CLIP), "-filter_complex", graph, "-t", 7, *H264, *EACH_SECOND, source)
+    steps = {"faces": {"type": "detect_faces"}, "render": redact("faces", kinds=["face"])}
+    render = await saved_render(api, await api.start(steps, await send(api, source)), tmp_path)
+    before, after = pictures(source)[1], pictures(render.path)[1]
+    is_same = [np.array_equal(*pair) for pair in zip(before, after, strict=True)]
+    assert is_same == [True] * 24 + [False] * 96 + [True] * 48
+    url = render.metadata["output_url"]
+    token = (await api.post("/url-token", {"url": url})).ok()["token"]
+    async with chromium() as browser:
+        page = await browser.new_page()
+        await page.goto(f"{api.url}/healthz")
+        ended_s, frame_count, audio_bytes = await page.evaluate(_PLAY, f"{url}?media_token={token}")
+    assert (round(ended_s), frame_count, audio_bytes > 0) == (7, 168, True)
+
+
+async def test_a_model_of_a_fixed_size_takes_a_large_picture_in_tiles(tmp_path):
+    from stepruntime.faces.yunet import YuNet
+
+    model = face_model().read_bytes()
+    for name in (b"height", b"width"):  # each named size becomes a number of the same length
+        as_320 = b"\x08\xc0\x82" + b"\x80" * (len(name) - 2) + b"\0"
+        model = model.replace(b"\x12" + bytes([len(name)]) + name, as_320)
+    (tmp_path / "fixed.onnx").write_bytes(model)
+    raw = ffmpeg(
+        "-i", real(CLIP), "-vframes", 1, "-s", "320x180", "-pix_fmt", "bgr24", "-f", "rawvideo", "-"
+    )
+    picture = np.zeros((700, 900, 3), np.uint8)
+    picture[400:580, 500:820] = np.frombuffer(raw, np.uint8).reshape(180, 320, 3)
+    fixed, free = (YuNet(path, 1) for path in (tmp_path / "fixed.onnx", face_model()))
+    assert fixed._input.shape[2:] == [320, 320]
+    best = [max(each.find(picture, 0.6), key=lambda found: found[4]) for each in (fixed, free)]
+    assert np.allclose(*best, atol=6)
+
+
+@pytest.mark.parametrize("content", [None, b"no model"])
+async def test_a_model_that_does_not_load_fails_the_step_and_names_the_setting(tmp_path, content):
+    if content:
+        (tmp_path / "face.onnx").write_bytes(content)
+    model = {"FRAGLINE_FACE_MODEL": str(tmp_path / "face.onnx")}
+    (tmp_path / "a.mp4").write_bytes(clip(1, audio=False))
+    done = await fragline("run", "a.mp4", "--preset", "redact", cwd=tmp_path, env=model)
+    assert done.status == 1
+    assert "face.onnx' of FRAGLINE_FACE_MODEL cannot be loaded" in done.err
+    assert not list(tmp_path.glob("a-fragline/*.mp4"))
+
+
+def test_few_keyframes_still_cover_every_sighting():
+    random = np.random.default_rng(1)
+    steps = random.normal(0, 0.002, (600, 2)) + np.repeat(random.normal(0, 0.004, (6, 2)), 100, 0)
+    places = 0.45 + np.abs(np.cumsum(steps, axis=0)) % 0.5
+    sightings = [(33 * n, Face(x, y, x + 0.1, y + 0.2, 0.9)) for n, (x, y) in enumerate(places)]
+    found = keyframes(sightings, 0.05)
+    box = moving_box({"start_ms": 0, "end_ms": 20_000, "keyframes": found}, 0, 0)
+    for time_ms, face in sightings:
+        spare = (np.array(box.at(time_ms)) - np.clip(face[:4], 0, 1)) * [-1, -1, 1, 1]
+        assert -1e-4 <= spare.min() <= spare.max() < 0.031
+    assert len(found) < 150
