@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled
 from huggingface_hub.utils.tqdm import tqdm
 
 from stepruntime.errors import StepError
@@ -30,13 +30,8 @@ def loading(setting: str, name: str, worker: Worker) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split())[:400] or type(error).__name__
         message = f"The model {name!r} of {setting} cannot be loaded. {cause}"
-        raise StepError("model_unavailable", message, _may_pass(error)) from error
-
-
-def _may_pass(error: Exception) -> bool:
-    if isinstance(error, HfHubHTTPError):
-        return error.response.status_code == 429 or error.response.status_code >= 500
-    return not isinstance(error, ValueError | RuntimeError | KeyError | FileNotFoundError)
+        may_pass = type(error) is ConnectionError  # as a failed download is raised below
+        raise StepError("model_unavailable", message, may_pass) from error
 
 
 def model_files(name: str, choose: Choice, wanted: str, worker: Worker) -> list[Path]:
@@ -78,5 +73,16 @@ def _downloaded(name: str, choose: Choice, worker: Worker) -> list[Path]:
                 share = f"{self.n / self.total:.0%} of {self.total / 1e6:.0f} MB"
                 worker.tell(f"Downloading the model {name}: {share}")
 
-    names = choose(list_repo_files(name))
-    return [Path(hf_hub_download(name, each, tqdm_class=Progress)) for each in names]
+    try:
+        names = choose(list_repo_files(name))
+        return [Path(hf_hub_download(name, each, tqdm_class=Progress)) for each in names]
+    except Exception as error:  # the hub's versions differ in their HTTP library, and so in these
+        if _is_refusal(error):
+            raise
+        raise ConnectionError(f"Its download failed: {error}") from error
+
+
+def _is_refusal(error: Exception) -> bool:
+    if isinstance(error, HfHubHTTPError):
+        return error.response.status_code != 429 and error.response.status_code < 500
+    return isinstance(error, ValueError | OfflineModeIsEnabled)

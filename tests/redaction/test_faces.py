@@ -1,5 +1,7 @@
 """A real face, found by the real detector, and then gone."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -68,7 +70,7 @@ def outside(faces, time_ms, shape):
 async def test_the_face_is_gone_and_the_sound_is_kept(with_face_model, api, tmp_path):
     render, faces, _, _ = await without_faces(api, real(CLIP), tmp_path)
     assert (faces[0]["start_ms"], 2400 <= faces[-1]["end_ms"] <= 2700) == (0, True)
-    assert all(a["end_ms"] == b["start_ms"] for a, b in zip(faces, faces[1:], strict=False))
+    assert all(a["end_ms"] == b["start_ms"] for a, b in pairwise(faces))
     before, after = (sound(path)[: 6300 * 16] for path in (real(CLIP), render.path))
     assert np.corrcoef(before, after)[0, 1] > 0.95
 

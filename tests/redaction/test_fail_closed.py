@@ -89,8 +89,9 @@ async def test_a_reviews_corrections_replace_what_the_model_found(api, endpoint,
     await decide(api, run_id, annotations=[moved], reviewed_kinds=["name"])
     render = await saved_render(api, run_id, tmp_path)
     assert (render.metadata["blurred_count"], render.metadata["muted_count"]) == (1, 1)
-    has_bar = [picture.max() > 200 for picture in pictures(render.path)[1]]
-    assert [n for n, is_shown in enumerate(has_bar) if not is_shown] == [30, 31]
+    shown = zip(*pictures(render.path), strict=True)
+    # The video starts 64 ms after the sound, so three pictures are on screen within the span.
+    assert [time_ms for time_ms, picture in shown if picture.max() < 200] == [2964, 3064, 3164]
 
 
 @pytest.mark.parametrize("verb", ["approve", "reject"])
@@ -124,7 +125,7 @@ async def test_a_failed_window_upstream_fails_the_render(api, endpoint, file_id)
     }
     error = (await api.ended(await api.start(steps, file_id)))["error"]
     assert (error["step_key"], error["code"]) == ("render", "input_incomplete")
-    assert "'model' at 2000 ms" in error["message"]
+    assert "'model' at 2064 ms" in error["message"]
 
 
 @pytest.mark.parametrize(

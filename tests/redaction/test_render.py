@@ -141,13 +141,17 @@ async def test_a_muted_span_is_silent_and_the_rest_is_where_it_was(api, tmp_path
     spans = [span(1000, 1500), span(1400, 2000), span(3900, 9000), box(0, 9, (0, *MIDDLE))]
     render = await rendered(api, await send(api, source), tmp_path, spans, mute_pad_ms=100)
     assert (render.metadata["muted_count"], render.metadata["blurred_count"]) == (3, 0)
-    before, after = sound(source), sound(render.path)
-    assert abs(len(before) - len(after)) < 400
+    before, after = sound(source, 44_100), sound(render.path, 44_100)
+    assert abs(len(before) - len(after)) < 1024
+
+    def between(start_ms, end_ms):
+        return slice(round(start_ms * 44.1), round(end_ms * 44.1))
+
     for start_ms, end_ms in [(900, 2100), (3800, 4000)]:
-        assert np.abs(after[start_ms * 16 : end_ms * 16]).max() < 0.01
-        assert np.abs(after[(start_ms + 60) * 16 : (end_ms - 60) * 16]).max() == 0
-    for heard in (slice(500, 890 * 16), slice(2110 * 16, 3790 * 16)):
-        assert (after[heard] - before[heard]).std() < 0.01  # a sample out of step gives 0.05
+        assert np.abs(after[between(start_ms, end_ms)]).max() < 0.01
+        assert np.abs(after[between(start_ms + 60, end_ms - 60)]).max() == 0
+    for heard in (between(30, 890), between(2110, 3790)):
+        assert (after[heard] - before[heard]).std() < 0.003  # a sample out of step gives 0.013
 
 
 async def test_a_gap_and_a_variable_frame_rate_keep_their_times(api, tmp_path):
