@@ -9,13 +9,14 @@ from aiohttp.typedefs import Handler
 
 from api import origins
 from api.auth import authorized
-from api.call import API_PREFIX, Access, Route
+from api.call import Visit
 from api.replies import has_started, refusal_reply
 from api.request_body import put_off_continue, waits_to_continue
 from api.routes import (
     batches,
     callbacks,
     dashboard,
+    documents,
     endpoints,
     events,
     files,
@@ -35,6 +36,7 @@ from api.routes import (
     webhooks,
     whole_files,
 )
+from api.routing import ALL_ROUTES, API_PREFIX, Access, Route
 from api.services import SERVICES, Services
 from api.settings import Settings
 from fragline.errors import Refusal
@@ -67,6 +69,7 @@ ROUTES = [
     )
     for route in module.routes
 ]
+KEYLESS_ROUTES = [*session.routes, *callbacks.routes, *tus.keyless_routes, *documents.routes]
 
 
 def create_app(services: Services) -> web.Application:
@@ -74,11 +77,11 @@ def create_app(services: Services) -> web.Application:
     options = {"auto_decompress": False, "read_bufsize": 1 << 18}
     app = web.Application(middlewares=[_refusing], handler_args=options)
     app[SERVICES] = services
-    app.router.add_routes([*health.routes, *tus.open_routes, *callbacks.open_routes])
-    app.router.add_routes([*session.open_routes, *dashboard.open_routes])
+    app[ALL_ROUTES] = (*ROUTES, *KEYLESS_ROUTES)
+    app.router.add_routes([*health.routes, *tus.open_routes, *dashboard.open_routes])
     app.router.add_routes(
         web.route(each.method, each.path, _handler(each, services), expect_handler=put_off_continue)
-        for each in ROUTES
+        for each in app[ALL_ROUTES]
     )
     if services.settings.allowed_origins:
         _admit_guests(app, services.settings)
@@ -110,7 +113,9 @@ def _handler(
         # A browser would answer this challenge with a dialog of its own.
         if route.access is Access.CAMERA and "X-Requested-With" not in request.headers:
             request[_CHALLENGE] = 'Basic realm="Fragline"'  # ffmpeg sends a password only if asked
-        return await route.handler(await authorized(request, services, route))
+        is_open = route.access is Access.OPEN
+        visit = Visit(request, services) if is_open else await authorized(request, services, route)
+        return await route.handler(visit, **route.inputs_of(request))
 
     return handle
 

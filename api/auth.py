@@ -9,7 +9,8 @@ from contextlib import suppress
 from aiohttp import web
 
 from api import origins
-from api.call import Access, Call, Route
+from api.call import Call
+from api.routing import Access, Route
 from api.services import Services
 from fragline.errors import Refusal
 from store import access, keys
@@ -33,6 +34,8 @@ async def authorized(request: web.Request, services: Services, route: Route) -> 
 
 
 async def _identified(request: web.Request, services: Services, route: Route) -> Call:
+    if route.access is Access.SESSION:
+        return await _signed_in(request, services)
     presented = _credential(request, route.access)
     if presented.startswith(UploadTokens.prefix):
         key = await _key_of_upload_token(request, services, route, presented)
@@ -45,10 +48,10 @@ async def _identified(request: web.Request, services: Services, route: Route) ->
         return Call(request, services, await _key_of_media_token(request, services, route, token))
     if SESSION_COOKIE not in request.cookies:
         raise Refusal("unauthorized")
-    return await signed_in(request, services)
+    return await _signed_in(request, services)
 
 
-async def signed_in(request: web.Request, services: Services) -> Call:
+async def _signed_in(request: web.Request, services: Services) -> Call:
     database, cookie = services.store.database, request.cookies.get(SESSION_COOKIE)
     if cookie is None:
         raise Refusal("unauthorized", "Sign in first.")

@@ -1,35 +1,53 @@
-"""One authenticated request, and the table that routes are listed in."""
+"""One request, as its handler gets it."""
 
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum, auto
-from typing import NamedTuple
 
 from aiohttp import web
 
+from api.inputs import valid
 from api.request_body import MAX_JSON_BYTES, chunks_of, read_json
+from api.routing import API_ONLY, API_PREFIX, FOR_UPLOADERS, INGEST_ONLY, Access, Routes
 from api.services import Services
-from api.settings import Role
-from fragline.errors import Issue, Refusal
-from fragline.validation import UUID_PATTERN, ModelT, check, issue
+from fragline.errors import Refusal
+from fragline.validation import UUID_PATTERN, ModelT, issue
 from ingest.intake import TICK_S
 from store.database import Database, Reader, Record
 from store.errors import StoreUnavailableError
 from store.keys import active_key, key_of_session
 from store.tokens import LIFETIME_MS, Grant, Session
 
-API_PREFIX = "/api/v1"
+__all__ = [
+    "API_ONLY",
+    "API_PREFIX",
+    "FOR_UPLOADERS",
+    "INGEST_ONLY",
+    "Access",
+    "Call",
+    "Routes",
+    "Visit",
+]
+
 KEY_CHECK_S = 2.0
-_MOST_ISSUES = 1000
 
 
 @dataclass(frozen=True)
-class Call:
+class Visit:
     request: web.Request
     services: Services
+
+    @property
+    def database(self) -> Database:
+        return self.services.store.database
+
+
+@dataclass(frozen=True)
+class Call(Visit):
+    """A visit whose key is known."""
+
     key: Record
     session: Session | None = None
     is_by_upload_token: bool = False
@@ -37,10 +55,6 @@ class Call:
     @property
     def org_id(self) -> str:
         return str(self.key.org_id)
-
-    @property
-    def database(self) -> Database:
-        return self.services.store.database
 
     @property
     def api_url(self) -> str:
@@ -109,57 +123,3 @@ class Call:
     def media_token(self, file_id: str) -> tuple[str, Grant]:
         grant = Grant(file_id, self.key.id, self.database.clock() + LIFETIME_MS)
         return self.services.tokens.make(grant), grant
-
-
-def valid(model: type[ModelT], raw: object, context: object = None) -> ModelT:
-    issues: list[Issue] = []
-    parsed = check(model, raw, (), issues, context)
-    if parsed is None:
-        first = f"{issues[0]['path'][:200] or 'The body'}: {issues[0]['message']}"
-        message = f"The request is not valid; see 'issues'. {first}"
-        raise Refusal("invalid_request", message, issues[:_MOST_ISSUES])
-    return parsed
-
-
-Handler = Callable[[Call], Awaitable[web.StreamResponse]]
-
-API_ONLY = (Role.API,)
-INGEST_ONLY = (Role.INGEST,)
-FOR_UPLOADERS = (Role.API, Role.INGEST)  # so that a device needs just one address
-
-
-class Access(Enum):
-    """What opens a route, besides a key of the scope `full`."""
-
-    FULL = auto()
-    MEDIA_TOKEN = auto()
-    DEVICE = auto()  # an `ingest` key, on its own files and their runs
-    CAMERA = auto()  # the same, and a key may be the password of Basic authentication
-
-
-class Route(NamedTuple):
-    method: str
-    path: str
-    handler: Handler
-    roles: tuple[Role, ...]
-    access: Access
-    takes_upload_token: bool
-
-
-class Routes(list[Route]):
-    def on(
-        self,
-        method: str,
-        path: str,
-        roles: tuple[Role, ...] = API_ONLY,
-        access: Access = Access.FULL,
-        *,
-        takes_upload_token: bool = False,
-    ) -> Callable[[Handler], Handler]:
-        def add(handler: Handler) -> Handler:
-            self.append(
-                Route(method, API_PREFIX + path, handler, roles, access, takes_upload_token)
-            )
-            return handler
-
-        return add

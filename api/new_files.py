@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 import orjson
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 from pydantic_core import PydanticCustomError
 
 from api.call import Call
@@ -40,7 +40,9 @@ def _label_name(name: str) -> str:
     return name
 
 
-TimeMs = Annotated[int, BeforeValidator(_time_ms)]
+TimeMs = Annotated[
+    int, BeforeValidator(_time_ms), WithJsonSchema({"type": "string", "format": "date-time"})
+]
 LabelName = Annotated[Label, Field(max_length=64), AfterValidator(_label_name)]
 LabelValue = Annotated[str, Field(max_length=255), AfterValidator(without_nul)]
 Labels = Annotated[dict[LabelName, LabelValue], Field(max_length=MAX_LABELS)]

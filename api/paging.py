@@ -4,10 +4,10 @@ import base64
 import re
 from collections.abc import Iterable
 
-from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field
 
-from api.replies import json_reply
+from api.replies import Json, T, json_reply
+from fragline import resources
 from fragline.errors import Refusal
 from fragline.validation import issue
 from store.paging import Page, PageRequest
@@ -18,7 +18,7 @@ class Paged(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     limit: int = Field(default=50, ge=1, le=200)
-    cursor: str | None = None
+    cursor: str | None = Field(default=None, description="The `next_cursor` of the page before.")
 
     def by_text(self) -> PageRequest:
         return PageRequest(self.limit, self._after(r"[0-9a-z_-]{1,64}"))
@@ -46,5 +46,5 @@ def next_cursor(page: Page) -> str | None:
     return base64.urlsafe_b64encode(f"after:{page.last}".encode()).decode().rstrip("=")
 
 
-def list_reply(items: Iterable[object], page: Page, **fields: object) -> web.Response:
-    return json_reply({**fields, "data": list(items), "next_cursor": next_cursor(page)})
+def list_reply(items: Iterable[T], page: Page) -> Json[resources.Page[T]]:
+    return json_reply({"data": list(items), "next_cursor": next_cursor(page)})

@@ -1,12 +1,16 @@
 """Responses: JSON, refusals, and bodies that are streamed."""
 
 from collections.abc import AsyncIterator, Mapping
+from typing import Generic, TypeVar
 
 import orjson
 from aiohttp import web
 
 from fragline.errors import Refusal
+from fragline.resources import ErrorReply
 from store.renditions import Rendition
+
+T = TypeVar("T")
 
 EVENT_STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
 HEARTBEAT_S = 15.0
@@ -15,22 +19,27 @@ _HAS_STARTED = web.RequestKey("has_started", bool)
 _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
-def json_reply(body: object, status: int = 200) -> web.Response:
-    return web.Response(
+class Json(web.Response, Generic[T]):
+    """As a handler's return type, it holds the handler and the OpenAPI document to one type."""
+
+
+def json_reply(body: T, status: int = 200) -> Json[T]:
+    return Json(
         body=orjson.dumps(body), status=status, content_type="application/json", headers=_PRIVATE
     )
 
 
-def created_reply(body: object, is_new: bool = True) -> web.Response:
+def created_reply(body: T, is_new: bool = True) -> Json[T]:
     return json_reply(body, 201 if is_new else 200)
 
 
 def refusal_reply(refusal: Refusal) -> web.Response:
-    body = {"error": refusal.code, "message": refusal.message}
-    lists = {"issues": refusal.issues, "file_ids": refusal.file_ids}
-    response = json_reply(
-        body | {name: each for name, each in lists.items() if each}, refusal.status
-    )
+    body: ErrorReply = {"error": refusal.code, "message": refusal.message}
+    if refusal.issues:
+        body["issues"] = refusal.issues
+    if refusal.file_ids:
+        body["file_ids"] = refusal.file_ids
+    response = json_reply(body, refusal.status)
     if refusal.status == 503:
         response.headers["Retry-After"] = "1"
     return response

@@ -2,6 +2,7 @@
 
 from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
 
+from fragline.errors import Issue
 from fragline.outputs import Output
 
 T = TypeVar("T")
@@ -13,6 +14,7 @@ UploadMethod = Literal["fragments", "tus", "whole", "live", "step"]
 RunStatus = Literal["pending", "running", "succeeded", "failed", "filtered", "cancelled"]
 ReviewStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 DeliveryStatus = Literal["pending", "delivered", "failed"]
+TrackType = Literal["video", "audio", "caption", "data"]
 KeyScope = Literal["full", "ingest"]
 StepStatus = Literal[
     "pending",
@@ -30,6 +32,13 @@ StepStatus = Literal[
 class Page(TypedDict, Generic[T]):
     data: list[T]
     next_cursor: str | None
+
+
+class ErrorReply(TypedDict):
+    error: str
+    message: str
+    issues: NotRequired[list[Issue]]
+    file_ids: NotRequired[list[str]]
 
 
 class Failure(TypedDict):
@@ -117,8 +126,7 @@ class Frame(TypedDict):
     url: str
 
 
-class RunEvent(TypedDict):
-    topic: str
+class _RunNews(TypedDict):
     sequence: int
     at: str
     run_id: str
@@ -126,22 +134,28 @@ class RunEvent(TypedDict):
     file_id: str
     external_id: str | None
     status: str
-    error: NotRequired[Failure | None]
+    error: NotRequired[Failure | RunFailure | None]
     step_run_id: NotRequired[str]
     step_key: NotRequired[str]
     namespace: NotRequired[str]
     attempt: NotRequired[int]
     watermark_ms: NotRequired[int]
-    window: NotRequired[Window | None]
     delay_ms: NotRequired[int]
     review_id: NotRequired[str]
     decision: NotRequired[str]
     decided_by: NotRequired[str | None]
+    reason: NotRequired[str | None]
+    on_expiry: NotRequired[str]
+
+
+class RunEvent(_RunNews):
+    topic: str
+    window: NotRequired[Window | None]
 
 
 class FileTrack(TypedDict):
     track_id: int
-    type: Literal["video", "audio", "caption", "data"]
+    type: TrackType
     codec: str
     duration_ms: int | None
     width: NotRequired[int]
@@ -224,13 +238,44 @@ class FileNamespace(TypedDict):
     status: StepStatus
 
 
+class NamespaceOutputs(FileNamespace, OutputPage):
+    """A page of outputs, and the step that wrote them."""
+
+
+class ByteRange(TypedDict):
+    offset: int
+    size: int
+
+
+class IndexSegment(ByteRange):
+    cts: int
+    dts: int
+    duration: int
+
+
+class TrackIndex(TypedDict):
+    """Times are in ticks of `timescale`, and offsets are into the track's own MP4."""
+
+    track: int
+    type: TrackType
+    codec: str
+    timescale: int
+    duration: int
+    sample_count: int
+    media_time: int
+    initSegment: ByteRange
+    segments: list[IndexSegment]
+
+
 class StoredFragment(TypedDict):
     index: int
     byte_size: int
     sha256: str
 
 
-class FragmentPage(Page[StoredFragment]):
+class FragmentPage(TypedDict):
+    data: list[StoredFragment]
+    next_cursor: str | None
     init_sha256: str | None
     next_fragment: int
 
@@ -343,6 +388,55 @@ class WebhookEvent(TypedDict):
 
 class DatedWindow(Window):
     started_at: str | None
+
+
+class _WhereAndWhen(TypedDict):
+    stream: str | None
+    labels: dict[str, str]
+    recorded_at: str | None
+
+
+class RunWebhookData(_RunNews, _WhereAndWhen):
+    pipeline_version: int
+    batch_id: str | None
+    window: NotRequired[DatedWindow | Window | None]
+    output: NotRequired[Output | None]
+
+
+class RunWebhook(TypedDict):
+    topic: str
+    data: RunWebhookData
+
+
+class BatchWebhookData(PipelineBatch):
+    batch_id: str
+    at: str
+
+
+class BatchWebhook(TypedDict):
+    topic: str
+    data: BatchWebhookData
+
+
+class FileWebhookData(_WhereAndWhen):
+    at: str
+    file_id: str
+    status: FileStatus
+    filename: str
+    previous_file_id: str | None
+    duration_ms: int | None
+    warnings: list[FileWarning]
+    error: Failure | None
+
+
+class FileWebhook(TypedDict):
+    topic: str
+    data: FileWebhookData
+
+
+class CallbackReceipt(TypedDict):
+    status: Literal["recorded"]
+    deadline_at: str | None
 
 
 class RequestFile(TypedDict):

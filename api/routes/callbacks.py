@@ -3,13 +3,14 @@
 import asyncio
 from typing import Annotated, Any, Literal
 
-from aiohttp import web
-from pydantic import Field
+from pydantic import Field, RootModel, WithJsonSchema, model_validator
 
-from api.call import API_ONLY, API_PREFIX, valid
-from api.replies import json_reply
-from api.request_body import put_off_continue, read_json
-from api.services import SERVICES
+from api.call import Visit
+from api.inputs import Body
+from api.replies import Json, json_reply
+from api.routing import Access, Routes
+from fragline import resources as r
+from fragline.definitions.schema_book import described_as
 from fragline.errors import Refusal
 from fragline.validation import StrictModel
 from store import calls, endpoint_outputs
@@ -17,60 +18,73 @@ from store.database import Record
 from store.tasks import Outcome, Report
 from store.times import iso_time_or_none
 
-open_routes = web.RouteTableDef()
+routes = Routes()
 
 
-class _Heartbeat(StrictModel):
-    status: Literal["heartbeat", "succeeded", "failed"]  # all, so that a misspelt one is told them
+class _CallbackHeartbeat(StrictModel):
+    # All three, so that a misspelt one is told them.
+    status: Annotated[
+        Literal["heartbeat", "succeeded", "failed"],
+        WithJsonSchema({"type": "string", "const": "heartbeat"}),
+    ]
 
 
-class _Success(StrictModel):
+class _CallbackSuccess(StrictModel):
     status: Literal["succeeded"]
-    output: Any = Field(default_factory=dict)
+    output: Annotated[Any, described_as("NewOutput")] = Field(default_factory=dict)
 
 
-class _Error(StrictModel):
+class _CallbackError(StrictModel):
     message: str = Field(min_length=1, max_length=1000)
     code: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,63}$")] | None = None
     retryable: bool = False
 
 
-class _Failure(StrictModel):
+class _CallbackFailure(StrictModel):
     status: Literal["failed"]
-    error: _Error
+    error: _CallbackError
 
 
-@open_routes.post(API_PREFIX + "/pipeline-callbacks/{token}", expect_handler=put_off_continue)
-async def call_back(request: web.Request) -> web.Response:
-    (services := request.app[SERVICES]).check_role(API_ONLY)
-    database, lease = (
-        services.store.database,
-        services.callback_tokens.check(request.match_info["token"]),
-    )
+class _CallbackReport(RootModel[_CallbackSuccess | _CallbackFailure | _CallbackHeartbeat]):
+    @model_validator(mode="before")
+    @classmethod
+    def _by_its_status(cls, raw: object) -> object:
+        """A plain union would list what is wrong with it as each of the three."""
+        match raw:
+            case {"status": "succeeded"}:
+                return _CallbackSuccess.model_validate(raw)
+            case {"status": "failed"}:
+                return _CallbackFailure.model_validate(raw)
+        return _CallbackHeartbeat.model_validate(raw)
+
+
+@routes.on("POST", "/pipeline-callbacks/{token}", access=Access.OPEN)
+async def post_callback(visit: Visit, body: Body[_CallbackReport]) -> Json[r.CallbackReceipt]:
+    """The `callback.url` of an endpoint's request. 409 `step_not_waiting` once that is over."""
+    database = visit.database
+    lease = visit.services.callback_tokens.check(visit.request.match_info["token"])
     task = await database.glance(calls.task_of, lease)
     report: Report | None
     refusal: Refusal | None
     try:
-        raw = await read_json(request, endpoint_outputs.MAX_BODY_BYTES)
+        raw = await body.unchecked(endpoint_outputs.MAX_BODY_BYTES)
     except Refusal as unread:
         if unread.code != "too_large":
             raise
         report, refusal = endpoint_outputs.TOO_LARGE, unread
     else:
-        report, refusal = await asyncio.to_thread(_report_of, raw, task)
+        report, refusal = await asyncio.to_thread(lambda: _report_of(body.checked(raw), task))
     deadline_ms = await database.write(calls.call_back, lease, report)
     if refusal:  # the step has failed, and the service should hear why too
         raise refusal
     return json_reply({"status": "recorded", "deadline_at": iso_time_or_none(deadline_ms)})
 
 
-def _report_of(raw: object, task: Record) -> tuple[Report | None, Refusal | None]:
-    status = raw.get("status") if isinstance(raw, dict) else None
-    if status == "succeeded":
-        return endpoint_outputs.report_of_output(valid(_Success, raw).output, task)
-    if status != "failed":
-        valid(_Heartbeat, raw)
+def _report_of(given: _CallbackReport, task: Record) -> tuple[Report | None, Refusal | None]:
+    if isinstance(given.root, _CallbackHeartbeat):
         return None, None
-    error = valid(_Failure, raw).error
+    if isinstance(given.root, _CallbackSuccess):
+        return endpoint_outputs.report_of_output(given.root.output, task)
+    error = given.root.error
     told = {"code": error.code or "endpoint_error", "message": error.message}
     return Report(Outcome.MAY_RETRY if error.retryable else Outcome.FAILED, error=told), None

@@ -3,15 +3,17 @@
 import re
 from typing import Annotated
 
-from aiohttp import web
 from pydantic import AfterValidator, Field, field_validator
 from pydantic_core import PydanticCustomError
 
 from api import views
-from api.call import Call, Routes
+from api.call import Call
+from api.inputs import Body, Query
 from api.outgoing_urls import OutgoingUrl, url_rules
 from api.paging import Paged, list_reply
-from api.replies import created_reply, json_reply
+from api.replies import Json, created_reply, json_reply
+from api.routing import Routes
+from fragline import resources as r
 from fragline.signatures import new_secret
 from fragline.validation import Integer, StrictModel
 from store import endpoints
@@ -45,7 +47,7 @@ _Name = Annotated[str, AfterValidator(_header_name)]
 _Value = Annotated[str, Field(max_length=8192), AfterValidator(_header_value)]
 
 
-class _NewEndpoint(StrictModel):
+class _NewPipelineEndpoint(StrictModel):
     url: OutgoingUrl
     headers: dict[_Name, _Value] = Field(default={}, max_length=16)
     timeout_ms: Integer = Field(default=30_000, ge=1000, le=600_000)
@@ -64,36 +66,38 @@ class _Listing(Paged):
     include_archived: bool = False
 
 
-@routes.on("POST", "/pipeline-endpoints")
-async def create_endpoint(call: Call) -> web.Response:
-    body, endpoint_id, secret = (
-        await call.body(_NewEndpoint, url_rules(call)),
-        new_id(),
-        new_secret(),
-    )
-    sealed = call.services.vault.seal(endpoint_id, Credentials(secret, body.headers))
-    stored = {"id": endpoint_id, "header_names": sorted(body.headers), "sealed": sealed}
-    columns = body.model_dump(exclude={"headers"}) | stored
+@routes.on("POST", "/pipeline-endpoints", statuses=(201,))
+async def create_pipeline_endpoint(
+    call: Call, body: Body[_NewPipelineEndpoint]
+) -> Json[r.PipelineEndpoint]:
+    """Only this answer has the `signing_secret`. The values of `headers` are never returned."""
+    given, endpoint_id, secret = await body.read(url_rules(call)), new_id(), new_secret()
+    sealed = call.services.vault.seal(endpoint_id, Credentials(secret, given.headers))
+    stored = {"id": endpoint_id, "header_names": sorted(given.headers), "sealed": sealed}
+    columns = given.model_dump(exclude={"headers"}) | stored
     row = await call.database.write(endpoints.create_endpoint, call.org_id, columns)
     return created_reply({**views.endpoint(row), "signing_secret": secret})
 
 
 @routes.on("GET", "/pipeline-endpoints")
-async def list_endpoints(call: Call) -> web.Response:
-    query = call.query(_Listing)
+async def list_pipeline_endpoints(
+    call: Call, query: Query[_Listing]
+) -> Json[r.Page[r.PipelineEndpoint]]:
+    asked = query.read()
     page = await call.database.read(
-        endpoints.list_endpoints, call.org_id, query.by_text(), query.include_archived
+        endpoints.list_endpoints, call.org_id, asked.by_text(), asked.include_archived
     )
     return list_reply(map(views.endpoint, page.rows), page)
 
 
 @routes.on("GET", "/pipeline-endpoints/{endpoint_id}")
-async def get_endpoint(call: Call) -> web.Response:
+async def get_pipeline_endpoint(call: Call) -> Json[r.PipelineEndpoint]:
     row = await call.database.read(endpoints.get_endpoint, call.org_id, call.id("endpoint"))
     return json_reply(views.endpoint(row))
 
 
 @routes.on("POST", "/pipeline-endpoints/{endpoint_id}/archive")
-async def archive_endpoint(call: Call) -> web.Response:
+async def archive_pipeline_endpoint(call: Call) -> Json[r.PipelineEndpoint]:
+    """No new definition can name it."""
     row = await call.database.write(endpoints.archive_endpoint, call.org_id, call.id("endpoint"))
     return json_reply(views.endpoint(row))

@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator, Sequence
 import orjson
 from aiohttp import web
 
-from api.call import FOR_UPLOADERS, Access, Call, Routes
+from api.call import Call
 from api.replies import EVENT_STREAM_HEADERS, HEARTBEAT_S, stream_reply
+from api.routing import FOR_UPLOADERS, Access, Header, Routes
 from fragline.errors import Refusal
 from fragline.validation import issue
 from store.database import Reader, Record
@@ -17,11 +18,24 @@ from store.runs import get_run, load_run
 
 routes = Routes()
 
+_LAST_EVENT_ID = Header(
+    "Last-Event-ID", "Resumes after this event.", {"type": "string", "pattern": "^[0-9]{1,18}$"}
+)
 
-@routes.on("GET", "/pipeline-runs/{run_id}/events", FOR_UPLOADERS, Access.DEVICE)
-async def follow_run(call: Call) -> web.StreamResponse:
+
+@routes.on(
+    "GET",
+    "/pipeline-runs/{run_id}/events",
+    FOR_UPLOADERS,
+    Access.DEVICE,
+    statuses=(200, 204),
+    gives={"text/event-stream": str},
+    headers=[_LAST_EVENT_ID],
+)
+async def watch_pipeline_run(call: Call) -> web.StreamResponse:
+    """The run's whole history, each event's data a `RunEvent`. A 204 says that none is left."""
     run, _ = await call.database.read(get_run, call.org_id, call.id("run"))
-    last_id = call.request.headers.get("Last-Event-ID") or "0"
+    last_id = call.request.headers.get(_LAST_EVENT_ID.name) or "0"
     if not re.fullmatch(r"[0-9]{1,18}", last_id):
         found = issue(("Last-Event-ID",), "invalid_value", "It is the 'id' of an event.")
         raise Refusal("invalid_request", issues=[found])

@@ -2,14 +2,16 @@
 
 from typing import Annotated
 
-from aiohttp import web
 from pydantic import AfterValidator, Field
 
 from api import views
-from api.call import FOR_UPLOADERS, Access, Call, Routes
+from api.call import Call
+from api.inputs import Query
 from api.new_files import MAX_LABELS, TimeMs
 from api.paging import Paged, list_reply
-from api.replies import json_reply
+from api.replies import Json, json_reply
+from api.routing import FOR_UPLOADERS, Access, Routes
+from fragline import resources as r
 from fragline.resources import FileStatus
 from fragline.validation import Label, Uuid, without_nul
 from scheduler import control
@@ -30,25 +32,27 @@ class _Listing(Paged):
 
 
 @routes.on("GET", "/files")
-async def list_files(call: Call) -> web.Response:
-    query = call.query(_Listing, lists=["label"])
-    pairs = (each.partition("=") for each in query.label if each)
+async def list_files(call: Call, query: Query[_Listing]) -> Json[r.Page[r.File]]:
+    """A `label` is `NAME=VALUE`, or `NAME` for any value. A file must have each that is given."""
+    asked = query.read()
+    pairs = (each.partition("=") for each in asked.label if each)
     labels = [(name, value if has_value else None) for name, has_value, value in pairs]
-    times_ms = (query.recorded_from, query.recorded_to)
-    wanted = files.FileFilter(query.status, query.stream, labels, *times_ms, query.source_file_id)
-    page = await call.database.read(files.list_files, call.org_id, query.by_text(), wanted)
+    times_ms = (asked.recorded_from, asked.recorded_to)
+    wanted = files.FileFilter(asked.status, asked.stream, labels, *times_ms, asked.source_file_id)
+    page = await call.database.read(files.list_files, call.org_id, asked.by_text(), wanted)
     return list_reply(map(views.file, page.rows), page)
 
 
 @routes.on("GET", "/files/{file_id}", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
-async def get_file(call: Call) -> web.Response:
+async def get_file(call: Call) -> Json[r.File]:
     file = await call.database.read(files.get_file, call.org_id, call.id("file"))
     return json_reply(views.file(file))
 
 
 @routes.on("POST", "/files/{file_id}/delete")
-async def delete_file(call: Call) -> web.Response:
-    """Should the blobs outlast the rows, asking again removes them, as does the sweep."""
+async def delete_file(call: Call) -> Json[r.File]:
+    """Cancels its open runs, and removes its media, its outputs and the files made from it."""
+    # Should the blobs outlast the rows, asking again removes them, as does the sweep.
     deleted = await call.database.write(control.delete_file, call.org_id, call.id("file"))
     for file in deleted:
         await call.services.store.blobs.delete_file(file.id)

@@ -2,14 +2,16 @@
 
 from typing import Annotated
 
-from aiohttp import web
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 
 from api import views
-from api.call import Call, Routes
+from api.call import Call
+from api.inputs import Body, Query
 from api.paging import Paged, list_reply
-from api.replies import created_reply, json_reply
+from api.replies import Json, created_reply, json_reply
+from api.routing import Routes
+from fragline import resources as r
 from fragline.resources import KeyScope
 from fragline.validation import Label, StrictModel
 from store import keys
@@ -26,7 +28,7 @@ def _printable(text: str) -> str:
 _Name = Annotated[Label, AfterValidator(_printable)]
 
 
-class _NewKey(StrictModel):
+class _NewApiKey(StrictModel):
     name: _Name | None = None
     scope: KeyScope = "full"
     streams: list[_Name] = Field(default=[], max_length=256)
@@ -40,9 +42,10 @@ class _NewKey(StrictModel):
         return limits
 
 
-@routes.on("POST", "/keys")
-async def create_key(call: Call) -> web.Response:
-    new = await call.body(_NewKey)
+@routes.on("POST", "/keys", statuses=(201,))
+async def create_key(call: Call, body: Body[_NewApiKey]) -> Json[r.ApiKey]:
+    """Only this answer has the `key`."""
+    new = await body.read()
     org_name = (await call.database.read(keys.get_key, call.key.id)).org_name
     row, key = await call.database.write(
         keys.create_key, org_name, new.name, new.scope, new.streams, new.pipelines
@@ -51,13 +54,15 @@ async def create_key(call: Call) -> web.Response:
 
 
 @routes.on("GET", "/keys")
-async def list_keys(call: Call) -> web.Response:
-    page = await call.database.read(keys.page_of_keys, call.org_id, call.query(Paged).by_text())
+async def list_keys(call: Call, query: Query[Paged]) -> Json[r.Page[r.ApiKey]]:
+    """Revoked ones too."""
+    page = await call.database.read(keys.page_of_keys, call.org_id, query.read().by_text())
     return list_reply(map(views.key, page.rows), page)
 
 
 @routes.on("POST", "/keys/{key_id}/revoke")
-async def revoke_key(call: Call) -> web.Response:
+async def revoke_key(call: Call) -> Json[r.ApiKey]:
+    """Its sessions and tokens end with it."""
     key_id = call.request.match_info["key_id"]
     return json_reply(
         views.key(await call.database.write(keys.revoke_own_key, call.org_id, key_id))

@@ -3,13 +3,15 @@
 import asyncio
 from typing import Any
 
-from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field
 
 from api import views
-from api.call import FOR_UPLOADERS, INGEST_ONLY, Access, Call, Routes, valid
+from api.call import Call
+from api.inputs import Query, valid
 from api.new_files import FileFacts, labels_of_text
-from api.replies import json_reply
+from api.replies import Json, json_reply
+from api.routing import FOR_UPLOADERS, INGEST_ONLY, Access, Routes
+from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import Label, StrictModel, issue
 from ingest.connection import Connection
@@ -59,11 +61,12 @@ def _check_pipeline(reader: Reader, key: Record, id_or_name: str) -> None:
         raise Refusal("pipeline_archived")
 
 
-@routes.on("PUT", _PATH, INGEST_ONLY, Access.CAMERA)
-@routes.on("POST", _PATH, INGEST_ONLY, Access.CAMERA)
-async def push_stream(call: Call) -> web.Response:
+@routes.on("PUT", _PATH, INGEST_ONLY, Access.CAMERA, takes="video/mp4")
+@routes.on("POST", _PATH, INGEST_ONLY, Access.CAMERA, takes="video/mp4", name="post_stream")
+async def push_stream(call: Call, query: Query[_Options]) -> Json[r.StreamStatus]:
+    """One long body, as a camera sends it. It makes the stream's files, and a run on each."""
     try:
-        state = await _push(call)
+        state = await _push(call, query)
     except Exception:
         if (transport := call.request.transport) and not call.request.content.is_eof():
             asyncio.get_running_loop().call_later(_LINGER_S, transport.close)
@@ -71,8 +74,8 @@ async def push_stream(call: Call) -> web.Response:
     return json_reply(views.stream(state, call.key, call.database.clock()))
 
 
-async def _push(call: Call) -> live.State:
-    name, options, services = _stream_of(call), call.query(_Options, lists=["label"]), call.services
+async def _push(call: Call, query: Query[_Options]) -> live.State:
+    name, options, services = _stream_of(call), query.read(), call.services
     told = {"labels": _labels(options), "recorded_at": options.recorded_at}
     facts = valid(FileFacts, {"filename": name, "stream": name, **told})
     if options.pipeline:
@@ -87,6 +90,6 @@ async def _push(call: Call) -> live.State:
 
 
 @routes.on("GET", _PATH, FOR_UPLOADERS, Access.CAMERA)
-async def get_stream(call: Call) -> web.Response:
+async def get_stream(call: Call) -> Json[r.StreamStatus]:
     state = await call.database.read(live.state_of, call.org_id, _stream_of(call))
     return json_reply(views.stream(state, call.key, call.database.clock()))

@@ -9,22 +9,26 @@ from aiohttp import web
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 
-from api.call import Access, Call, Routes
-from api.replies import json_reply, ranged_reply, stream_reply
+from api.call import Call
+from api.inputs import Body, Query
+from api.replies import Json, json_reply, ranged_reply, stream_reply
+from api.routing import RANGE, Access, Routes
+from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import MAX_SAFE_INTEGER, UUID_PATTERN, StrictModel, issue
+from store import results
 from store.clip import clip
 from store.content import content
 from store.database import Record
 from store.files import get_file
 from store.renditions import Rendition, TrackStream
-from store.results import get_frame
 from store.times import iso_time
 
 routes = Routes()
-_get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN)
+_get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN, statuses=(200, 206), headers=[RANGE])
 
 _FILE_IN_URL = re.compile(rf"[^?#]*/files/({UUID_PATTERN})(?:[/?#]|$)")
+_MP4 = dict.fromkeys(("video/mp4", "audio/mp4", "application/mp4"), bytes)
 _INDEX_CHUNK_BYTES = 64 << 10
 
 
@@ -40,7 +44,7 @@ class _Span(BaseModel):
         return end_ms
 
 
-class _TokenRequest(StrictModel):
+class _NewUrlToken(StrictModel):
     url: str = Field(max_length=8192)
 
 
@@ -61,8 +65,9 @@ def _mp4_type(file: Record, track_id: int | None = None) -> str:
     return next((f"{kind}/mp4" for kind in ("video", "audio") if kind in kinds), "application/mp4")
 
 
-@_get("/files/{file_id}/content")
-async def get_content(call: Call) -> web.StreamResponse:
+@_get("/files/{file_id}/content", gives=_MP4 | {"application/octet-stream": bytes})
+async def get_file_content(call: Call) -> web.StreamResponse:
+    """The uploaded bytes, exactly."""
     file = await call.database.read(get_file, call.org_id, call.id("file"))
     uploaded = content(call.services.store.media, file)
     if file.status == "deleted" or not uploaded.size:
@@ -71,16 +76,23 @@ async def get_content(call: Call) -> web.StreamResponse:
     return await ranged_reply(call.request, uploaded, media_type)
 
 
-@_get("/files/{file_id}/tracks/{track}")
-async def get_track(call: Call) -> web.StreamResponse:
+@_get("/files/{file_id}/tracks/{track}", gives=_MP4)
+async def get_file_track(call: Call) -> web.StreamResponse:
+    """One track as a fragmented MP4, on the file's timeline."""
     file, media = await _file_with_media(call), call.services.store.media
     track_id = call.number("track", Refusal("track_not_found"))
     stream = TrackStream(media, file, await media.movie(file), track_id)
     return await ranged_reply(call.request, stream.rendition(), _mp4_type(file, track_id))
 
 
-@_get("/files/{file_id}/index")
-async def get_index(call: Call) -> web.StreamResponse:
+@routes.on(
+    "GET",
+    "/files/{file_id}/index",
+    access=Access.MEDIA_TOKEN,
+    gives={"application/json": dict[str, r.TrackIndex]},
+)
+async def get_file_index(call: Call) -> web.StreamResponse:
+    """By track id."""
     file, media = await _file_with_media(call), call.services.store.media
     movie = await media.movie(file)
     streams = {track_id: TrackStream(media, file, movie, track_id) for track_id in movie.tracks}
@@ -104,17 +116,19 @@ async def _index(streams: dict[int, TrackStream]) -> AsyncIterator[bytes]:
     yield bytes(text + b"}")
 
 
-@_get("/files/{file_id}/clip")
-async def get_clip(call: Call) -> web.StreamResponse:
-    file, span = await _file_with_media(call), call.query(_Span)
+@_get("/files/{file_id}/clip", gives=_MP4)
+async def get_file_clip(call: Call, query: Query[_Span]) -> web.StreamResponse:
+    """An ordinary MP4 that covers the span, made without re-encoding."""
+    file, span = await _file_with_media(call), query.read()
     cut = await clip(call.services.store.media, file, (span.start_ms, span.end_ms))
     return await ranged_reply(call.request, cut, _mp4_type(file))
 
 
-@_get("/files/{file_id}/pipeline-frames/{frame_id}/{t_ms}")
-async def get_jpeg(call: Call) -> web.StreamResponse:
+@_get("/files/{file_id}/pipeline-frames/{frame_id}/{t_ms}", gives={"image/jpeg": bytes})
+async def get_frame(call: Call) -> web.StreamResponse:
+    """`frame_id` is the id of the step that took it."""
     file, t_ms = await _file_with_media(call), call.number("t_ms", Refusal("frame_not_found"))
-    frame = await call.database.read(get_frame, file.id, call.id("frame"), t_ms)
+    frame = await call.database.read(results.get_frame, file.id, call.id("frame"), t_ms)
 
     async def read(offset: int, size: int) -> AsyncIterator[bytes]:
         yield await call.services.store.blobs.read(frame.blob_key, frame.blob_offset + offset, size)
@@ -123,8 +137,9 @@ async def get_jpeg(call: Call) -> web.StreamResponse:
 
 
 @routes.on("POST", "/url-token")
-async def create_token(call: Call) -> web.Response:
-    named = _FILE_IN_URL.match((await call.body(_TokenRequest)).url)
+async def create_url_token(call: Call, body: Body[_NewUrlToken]) -> Json[r.UrlToken]:
+    """A token that reads the media of the file that `url` is under, for an hour."""
+    named = _FILE_IN_URL.match((await body.read()).url)
     if named is None:
         found = issue(("url",), "invalid_value", "It must be a URL under /api/v1/files/FILE_ID.")
         raise Refusal("invalid_request", issues=[found])

@@ -1,16 +1,18 @@
 """Pipelines and their versions."""
 
 import asyncio
-from typing import Any
-
-from aiohttp import web
+from typing import Annotated, Any
 
 from api import views
-from api.call import FOR_UPLOADERS, Access, Call, Routes
+from api.call import Call
+from api.inputs import Body, Query
 from api.paging import Paged, list_reply
-from api.replies import created_reply, json_reply
+from api.replies import Json, created_reply, json_reply
+from api.routing import FOR_UPLOADERS, Access, Routes
+from fragline import resources as r
 from fragline.definitions import Definition, parse_definition
 from fragline.definitions.parse import endpoints_named
+from fragline.definitions.schema_book import described_as
 from fragline.errors import Refusal
 from fragline.validation import Label, StrictModel, issue
 from stepruntime.steps import RUNNABLE
@@ -21,11 +23,11 @@ from store.paging import Page
 routes = Routes()
 
 
-class _NewVersion(StrictModel):
-    definition: Any
+class _NewPipelineVersion(StrictModel):
+    definition: Annotated[Any, described_as("Definition")]  # which has a parser of its own
 
 
-class _NewPipeline(_NewVersion):
+class _NewPipeline(_NewPipelineVersion):
     name: Label
 
 
@@ -54,45 +56,51 @@ async def _parsed(call: Call, raw: object) -> Definition:
     return definition
 
 
-@routes.on("POST", "/pipelines")
-async def create_pipeline(call: Call) -> web.Response:
-    body = await call.body(_NewPipeline)
-    definition = await _parsed(call, body.definition)
-    row = await call.database.write(pipelines.create_pipeline, call.org_id, body.name, definition)
+@routes.on("POST", "/pipelines", statuses=(201,))
+async def create_pipeline(call: Call, body: Body[_NewPipeline]) -> Json[r.Pipeline]:
+    """The definition becomes version 1."""
+    given = await body.read()
+    definition = await _parsed(call, given.definition)
+    row = await call.database.write(pipelines.create_pipeline, call.org_id, given.name, definition)
     return created_reply(views.pipeline(row))
 
 
 @routes.on("GET", "/pipelines", FOR_UPLOADERS, Access.DEVICE)
-async def list_pipelines(call: Call) -> web.Response:
-    query = call.query(_Listing)
+async def list_pipelines(call: Call, query: Query[_Listing]) -> Json[r.Page[r.Pipeline]]:
+    """An `ingest` key must give `name`, which may then be an id."""
+    asked = query.read()
     if access.device_of(call.key):
-        if query.name is None:
+        if asked.name is None:
             raise Refusal("forbidden", "An 'ingest' key only looks up one pipeline, by its 'name'.")
-        found = await call.database.read(access.permitted_pipeline, call.key, query.name)
+        found = await call.database.read(access.permitted_pipeline, call.key, asked.name)
         return list_reply([views.pipeline(found)], Page([], None))
     page = await call.database.read(
-        pipelines.list_pipelines, call.org_id, query.by_text(), query.include_archived, query.name
+        pipelines.list_pipelines, call.org_id, asked.by_text(), asked.include_archived, asked.name
     )
     return list_reply(map(views.pipeline, page.rows), page)
 
 
 @routes.on("GET", "/pipelines/{pipeline_id}", FOR_UPLOADERS)
-async def get_pipeline(call: Call) -> web.Response:
+async def get_pipeline(call: Call) -> Json[r.Pipeline]:
     row = await call.database.read(pipelines.get_pipeline, call.org_id, call.id("pipeline"))
     return json_reply(views.pipeline(row))
 
 
 @routes.on("POST", "/pipelines/{pipeline_id}/archive")
-async def archive_pipeline(call: Call) -> web.Response:
+async def archive_pipeline(call: Call) -> Json[r.Pipeline]:
+    """It takes no more versions or runs, and its name is free again."""
     row = await call.database.write(pipelines.archive_pipeline, call.org_id, call.id("pipeline"))
     return json_reply(views.pipeline(row))
 
 
-@routes.on("POST", "/pipelines/{pipeline_id}/versions")
-async def create_version(call: Call) -> web.Response:
+@routes.on("POST", "/pipelines/{pipeline_id}/versions", statuses=(201, 200))
+async def create_pipeline_version(
+    call: Call, body: Body[_NewPipelineVersion]
+) -> Json[r.PipelineVersion]:
+    """200 if a version has the same digest."""
     pipeline_id = call.id("pipeline")
     await call.database.read(pipelines.get_active_pipeline, call.org_id, pipeline_id)
-    definition = await _parsed(call, (await call.body(_NewVersion)).definition)
+    definition = await _parsed(call, (await body.read()).definition)
     row, is_new = await call.database.write(
         pipelines.create_version, call.org_id, pipeline_id, definition
     )
@@ -100,15 +108,17 @@ async def create_version(call: Call) -> web.Response:
 
 
 @routes.on("GET", "/pipelines/{pipeline_id}/versions")
-async def list_versions(call: Call) -> web.Response:
+async def list_pipeline_versions(
+    call: Call, query: Query[Paged]
+) -> Json[r.Page[r.PipelineVersion]]:
     page = await call.database.read(
-        pipelines.list_versions, call.org_id, call.id("pipeline"), call.query(Paged).by_number()
+        pipelines.list_versions, call.org_id, call.id("pipeline"), query.read().by_number()
     )
     return list_reply(map(views.version, page.rows), page)
 
 
 @routes.on("GET", "/pipelines/{pipeline_id}/versions/{version}")
-async def get_version(call: Call) -> web.Response:
+async def get_pipeline_version(call: Call) -> Json[r.PipelineVersion]:
     pipeline_id = call.id("pipeline")
     number = call.number("version", Refusal("pipeline_version_not_found"))
     row = await call.database.read(pipelines.get_version, call.org_id, pipeline_id, number)

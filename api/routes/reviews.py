@@ -3,14 +3,15 @@
 import asyncio
 from typing import Annotated
 
-from aiohttp import web
 from pydantic import AfterValidator, Field
 
 from api import views
-from api.call import Call, Routes, valid
+from api.call import Call
+from api.inputs import OptionalBody, Query
 from api.paging import Paged, list_reply
-from api.replies import json_reply
-from api.request_body import read_json
+from api.replies import Json, json_reply
+from api.routing import Routes
+from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.outputs import Annotations, Kind, timing_issues
 from fragline.resources import ReviewStatus
@@ -30,13 +31,13 @@ class _Listing(Paged):
     run_id: Uuid | None = None
 
 
-class _Patch(StrictModel):
+class _MetadataPatch(StrictModel):
     annotations: Annotations = Field(default=[])
     reviewed_kinds: list[Kind] = Field(default=[], max_length=1000)
 
 
 class _Approval(StrictModel):
-    metadata_patch: _Patch | None = None
+    metadata_patch: _MetadataPatch | None = None
 
 
 class _Rejection(StrictModel):
@@ -44,41 +45,49 @@ class _Rejection(StrictModel):
 
 
 @routes.on("GET", "/pipeline-reviews")
-async def list_reviews(call: Call) -> web.Response:
-    query = call.query(_Listing)
-    filters = query.model_dump(exclude=set(Paged.model_fields), exclude_none=True)
-    page = await call.database.read(reviews.list_reviews, call.org_id, query.by_text(), filters)
+async def list_pipeline_reviews(
+    call: Call, query: Query[_Listing]
+) -> Json[r.Page[r.PipelineReview]]:
+    asked = query.read()
+    filters = asked.model_dump(exclude=set(Paged.model_fields), exclude_none=True)
+    page = await call.database.read(reviews.list_reviews, call.org_id, asked.by_text(), filters)
     return list_reply(map(views.review, page.rows), page)
 
 
 @routes.on("GET", "/pipeline-reviews/{review_id}")
-async def get_review(call: Call) -> web.Response:
+async def get_pipeline_review(call: Call) -> Json[r.PipelineReview]:
     row = await call.database.read(reviews.get_review, call.org_id, call.id("review"))
     return json_reply(views.review(row))
 
 
 @routes.on("POST", "/pipeline-reviews/{review_id}/approve")
-async def approve(call: Call) -> web.Response:
+async def approve_pipeline_review(
+    call: Call, body: OptionalBody[_Approval]
+) -> Json[r.PipelineReview]:
+    """For later steps, the patch replaces each kind that it holds or lists. At most 16 MiB."""
     await call.database.read(reviews.get_review, call.org_id, call.id("review"))
-    raw = await read_json(call.request, MAX_APPROVAL_BYTES, if_empty=b"{}")
-    return await _decided(call, await asyncio.to_thread(_approval, raw, call.key.name))
+    raw = await body.unchecked(MAX_APPROVAL_BYTES)
+    decision = await asyncio.to_thread(lambda: _approval(body.checked(raw), call.key.name))
+    return await _decided(call, decision)
 
 
 @routes.on("POST", "/pipeline-reviews/{review_id}/reject")
-async def reject(call: Call) -> web.Response:
-    body = valid(_Rejection, await read_json(call.request, if_empty=b"{}"))
-    return await _decided(call, Decision("rejected", call.key.name, body.reason))
+async def reject_pipeline_review(
+    call: Call, body: OptionalBody[_Rejection]
+) -> Json[r.PipelineReview]:
+    reason = (await body.read()).reason
+    return await _decided(call, Decision("rejected", call.key.name, reason))
 
 
-def _approval(raw: object, decided_by: str) -> Decision:
-    patch = valid(_Approval, raw).metadata_patch or _Patch()
+def _approval(given: _Approval, decided_by: str) -> Decision:
+    patch = given.metadata_patch or _MetadataPatch()
     if issues := timing_issues(patch.annotations, ("metadata_patch", "annotations"), None):
         raise Refusal("invalid_request", issues=issues)
     annotations = [each.model_dump(exclude_none=True) for each in patch.annotations]
     return Decision("approved", decided_by, None, annotations, patch.reviewed_kinds)
 
 
-async def _decided(call: Call, decision: Decision) -> web.Response:
+async def _decided(call: Call, decision: Decision) -> Json[r.PipelineReview]:
     def transact(tx: Transaction) -> Record:
         review = decide(tx, call.org_id, call.id("review"), decision)
         # At once, so that nothing which ends the run can come between a decision and its effect.

@@ -2,13 +2,15 @@
 
 from typing import Annotated
 
-from aiohttp import web
 from pydantic import Field
 
 from api import views
-from api.call import FOR_UPLOADERS, Access, Call, Routes
+from api.call import Call
+from api.inputs import Body, Query
 from api.paging import Paged, list_reply
-from api.replies import created_reply, json_reply
+from api.replies import Json, created_reply, json_reply
+from api.routing import FOR_UPLOADERS, IDEMPOTENCY_KEY, Access, Routes
+from fragline import resources as r
 from fragline.resources import RunStatus
 from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, StrictModel, Uuid
 from scheduler import control
@@ -17,7 +19,7 @@ from store import access, runs
 routes = Routes()
 
 
-class _NewRun(StrictModel):
+class _NewPipelineRun(StrictModel):
     pipeline_id: Uuid
     version: Annotated[Integer, Field(ge=1, le=MAX_SAFE_INTEGER)] | None = None
     file_id: Uuid
@@ -32,9 +34,17 @@ class _Listing(Paged):
     external_id: Label | None = None
 
 
-@routes.on("POST", "/pipeline-runs", FOR_UPLOADERS, Access.DEVICE)
-async def create_run(call: Call) -> web.Response:
-    request = runs.RunRequest(**(await call.body(_NewRun)).model_dump())
+@routes.on(
+    "POST",
+    "/pipeline-runs",
+    FOR_UPLOADERS,
+    Access.DEVICE,
+    statuses=(201, 200),
+    headers=[IDEMPOTENCY_KEY],
+)
+async def create_pipeline_run(call: Call, body: Body[_NewPipelineRun]) -> Json[r.PipelineRun]:
+    """Before, during or after the file's upload."""
+    request = runs.RunRequest(**(await body.read()).model_dump())
     if device := access.device_of(call.key):
         await call.database.read(access.permitted_pipeline, call.key, request.pipeline_id)
         await call.database.read(access.check_file, call.key, request.file_id)
@@ -45,28 +55,30 @@ async def create_run(call: Call) -> web.Response:
 
 
 @routes.on("GET", "/pipeline-runs", access=Access.DEVICE)
-async def list_runs(call: Call) -> web.Response:
-    query = call.query(_Listing)
-    filters = query.model_dump(exclude=set(Paged.model_fields), exclude_none=True)
+async def list_pipeline_runs(call: Call, query: Query[_Listing]) -> Json[r.Page[r.PipelineRun]]:
+    asked = query.read()
+    filters = asked.model_dump(exclude=set(Paged.model_fields), exclude_none=True)
     found, page = await call.database.read(
-        runs.list_runs, call.org_id, query.by_text(), filters, access.device_of(call.key)
+        runs.list_runs, call.org_id, asked.by_text(), filters, access.device_of(call.key)
     )
     return list_reply(map(views.run, found), page)
 
 
 @routes.on("GET", "/pipeline-runs/{run_id}", FOR_UPLOADERS, Access.DEVICE)
-async def get_run(call: Call) -> web.Response:
+async def get_pipeline_run(call: Call) -> Json[r.PipelineRun]:
     run = await call.database.read(runs.get_run, call.org_id, call.id("run"))
     return json_reply(views.run(run))
 
 
 @routes.on("POST", "/pipeline-runs/{run_id}/cancel")
-async def cancel_run(call: Call) -> web.Response:
+async def cancel_pipeline_run(call: Call) -> Json[r.PipelineRun]:
+    """Stops work in hand. 409 `run_not_cancellable` if the run ended in another way."""
     run = await call.database.write(control.cancel_run, call.org_id, call.id("run"))
     return json_reply(views.run(run))
 
 
 @routes.on("POST", "/pipeline-runs/{run_id}/retry")
-async def retry_run(call: Call) -> web.Response:
+async def retry_pipeline_run(call: Call) -> Json[r.PipelineRun]:
+    """For a failed or cancelled run. What succeeded is kept."""
     run = await call.database.write(control.retry_run, call.org_id, call.id("run"))
     return json_reply(views.run(run))

@@ -6,72 +6,76 @@ from aiohttp import web
 from pydantic import Field
 
 from api import origins, views
-from api.auth import SESSION_COOKIE, signed_in
-from api.call import API_ONLY, API_PREFIX, valid
-from api.replies import json_reply
-from api.request_body import put_off_continue, read_json
-from api.services import SERVICES
+from api.auth import SESSION_COOKIE
+from api.call import Call, Visit
+from api.inputs import Body
+from api.replies import Json, json_reply
+from api.routing import Access, Header, Routes
+from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import StrictModel
 from store import access, keys
-from store.tokens import Session, SessionTokens
+from store.tokens import Session
 
-open_routes = web.RouteTableDef()
+routes = Routes()
 
-_PATH = API_PREFIX + "/session"
+_REQUESTED_WITH = Header(
+    "X-Requested-With", "No form can send it.", {"type": "string", "const": "Fragline"}, True
+)
+_COOKIE = Header("Set-Cookie", "HttpOnly, and SameSite=Strict.", is_required=True)
 
 
-class SignIn(StrictModel):
+class _SignIn(StrictModel):
     key: str = Field(max_length=1024)
 
 
-def _is_https(request: web.Request) -> bool:
+def _is_https(visit: Visit) -> bool:
     """The server sits behind a TLS proxy, so the page's own origin tells best."""
-    told = request.headers.get("Origin") or request.headers.get("X-Forwarded-Proto")
-    return (told or request.app[SERVICES].settings.public_url or "").startswith("https")
+    told = visit.request.headers.get("Origin") or visit.request.headers.get("X-Forwarded-Proto")
+    return (told or visit.services.settings.public_url or "").startswith("https")
 
 
-def _set_cookie(request: web.Request, response: web.Response, value: str, age_s: int) -> None:
-    is_https = _is_https(request) or None
+def _set_cookie(visit: Visit, response: web.Response, value: str, age_s: int) -> None:
+    is_https = _is_https(visit) or None
     response.set_cookie(
         SESSION_COOKIE, value, max_age=age_s, httponly=True, samesite="Strict", secure=is_https
     )
 
 
-@open_routes.post(_PATH, expect_handler=put_off_continue)
-async def create_session(request: web.Request) -> web.Response:
-    (services := request.app[SERVICES]).check_role(API_ONLY)
-    origins.check_not_forged(request.headers, services.settings.public_url)
-    database, presented = services.store.database, valid(SignIn, await read_json(request)).key
-    key = await database.glance(keys.authenticate, presented.strip())
+@routes.on(
+    "POST", "/session", access=Access.OPEN, headers=[_REQUESTED_WITH], reply_headers=[_COOKIE]
+)
+async def create_session(visit: Visit, body: Body[_SignIn]) -> Json[r.Session]:
+    """Exchanges a key of the scope `full` for a cookie, which lasts 12 hours."""
+    origins.check_not_forged(visit.request.headers, visit.services.settings.public_url)
+    key = await visit.database.glance(keys.authenticate, (await body.read()).key.strip())
     if key is None:
         raise Refusal("unauthorized", "This key is not valid, or it was revoked.")
     if access.device_of(key):
         raise Refusal("forbidden", "An 'ingest' key cannot sign in. Use one of the scope 'full'.")
-    session = Session.new(key.id, database.clock())
-    response = json_reply(views.session(await database.read(keys.get_key, key.id), session))
-    cookie = services.session_tokens.make(session)
-    _set_cookie(request, response, cookie, SessionTokens.lifetime_ms // 1000)
+    session, tokens = Session.new(key.id, visit.database.clock()), visit.services.session_tokens
+    response = json_reply(views.session(await visit.database.read(keys.get_key, key.id), session))
+    _set_cookie(visit, response, tokens.make(session), tokens.lifetime_ms // 1000)
     return response
 
 
-@open_routes.get(_PATH, allow_head=False)
-async def get_session(request: web.Request) -> web.Response:
-    (services := request.app[SERVICES]).check_role(API_ONLY)
-    call = await signed_in(request, services)
+@routes.on("GET", "/session", access=Access.SESSION)
+async def get_session(call: Call) -> Json[r.Session]:
     assert call.session
     key = await call.database.read(keys.get_key, call.key.id)
     return json_reply(views.session(key, call.session))
 
 
-@open_routes.delete(_PATH)
-async def delete_session(request: web.Request) -> web.Response:
-    (services := request.app[SERVICES]).check_role(API_ONLY)
-    origins.check_not_forged(request.headers, services.settings.public_url)
-    database, cookie = services.store.database, request.cookies.get(SESSION_COOKIE, "")
+@routes.on(
+    "DELETE", "/session", access=Access.OPEN, statuses=(204,), gives={}, headers=[_REQUESTED_WITH]
+)
+async def delete_session(visit: Visit) -> web.Response:
+    """Signs out. A copy of the cookie stops working too."""
+    origins.check_not_forged(visit.request.headers, visit.services.settings.public_url)
+    cookie = visit.request.cookies.get(SESSION_COOKIE, "")
     with suppress(Refusal):  # it has ended already
-        session = services.session_tokens.check(cookie, database.clock())
-        await database.write(keys.end_session, session)
+        session = visit.services.session_tokens.check(cookie, visit.database.clock())
+        await visit.database.write(keys.end_session, session)
     response = web.Response(status=204)
-    _set_cookie(request, response, "", 0)
+    _set_cookie(visit, response, "", 0)
     return response

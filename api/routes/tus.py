@@ -5,14 +5,27 @@ import binascii
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
 from email.utils import formatdate
+from functools import partial
 
 from aiohttp import web
 from pydantic import Field
 
-from api.call import API_PREFIX, FOR_UPLOADERS, INGEST_ONLY, Access, Call, Routes, valid
+from api.call import Call, Visit
+from api.inputs import valid
 from api.new_files import FileFacts, TimeMs, labels_of_text
 from api.origins import preflight_headers
+from api.routing import (
+    API_PREFIX,
+    BYTE_COUNT,
+    FOR_UPLOADERS,
+    IDEMPOTENCY_KEY,
+    INGEST_ONLY,
+    Access,
+    Header,
+    Routes,
+)
 from api.services import SERVICES
+from api.settings import Role
 from fragline.errors import Refusal
 from fragline.validation import Label, StrictModel
 from ingest.body import Spooled
@@ -25,6 +38,7 @@ from store.new_files import NewFile, create_file
 from store.runs import RunRequest, create_run
 
 routes = Routes()
+keyless_routes = Routes()
 open_routes = web.RouteTableDef()
 
 PREFIX = f"{API_PREFIX}/tus"
@@ -41,6 +55,26 @@ _OFFERS = {
 _EXPOSED = (
     *("Location", "Retry-After", "Tus-Resumable", *_OFFERS),
     *(f"Upload-{name}" for name in ("Offset", "Length", "Defer-Length", "Metadata", "Expires")),
+)
+
+_RESUMABLE = Header(
+    "Tus-Resumable", "The protocol's version.", {"type": "string", "const": VERSION}, True
+)
+_OFFSET = Header("Upload-Offset", "How many bytes the server has.", BYTE_COUNT, True)
+_LENGTH = Header("Upload-Length", "The size of the file.", BYTE_COUNT)
+_DEFERRAL = Header(
+    "Upload-Defer-Length", "The size is not known yet.", {"type": "integer", "const": 1}
+)
+_METADATA = Header("Upload-Metadata", "`filename`, `pipeline`, `stream`, `labels`, `recorded_at`.")
+_CHECKSUM = Header("Upload-Checksum", "An algorithm, a space, and the body's hash in Base64.")
+_RECORDED_UNTIL = Header("Recorded-Until", "When the recording ended, in ISO 8601.")
+_EXPIRES = Header("Upload-Expires", "When an idle upload is ended.")
+_LOCATION = Header("Location", "Its last part is the file's id.", is_required=True)
+_OVERRIDE = Header(
+    "X-HTTP-Method-Override",
+    "The method that is meant, whose headers and body go with it.",
+    {"type": "string", "enum": ["HEAD", "PATCH", "DELETE"]},
+    True,
 )
 
 
@@ -62,9 +96,14 @@ def dress(request: web.Request, response: web.StreamResponse) -> None:
         response.set_status(Refusal("upload_locked").status)
 
 
-@open_routes.options(PREFIX)
+@keyless_routes.on("OPTIONS", "/tus", tuple(Role), Access.OPEN, statuses=(204,), gives={})
+async def describe_tus(visit: Visit) -> web.StreamResponse:
+    """The versions, extensions and limits, as headers."""
+    return await _describe(visit.request)
+
+
 @open_routes.options(PREFIX + "/{rest:.*}")
-async def describe(request: web.Request) -> web.Response:
+async def _describe(request: web.Request) -> web.Response:
     allowed = preflight_headers(request, ("POST", "HEAD", "PATCH", "DELETE", "OPTIONS"))
     return web.Response(status=204, headers=_OFFERS | allowed)
 
@@ -109,9 +148,22 @@ def _reply(call: Call, file: Record, status: int, **headers: str) -> web.Respons
     return web.Response(status=status, headers=headers)
 
 
-@routes.on("POST", "/tus", FOR_UPLOADERS, Access.DEVICE)
-@routes.on("POST", "/tus/", FOR_UPLOADERS, Access.DEVICE)
-async def create_upload(call: Call) -> web.Response:
+_create_on = partial(
+    routes.on,
+    "POST",
+    roles=FOR_UPLOADERS,
+    access=Access.DEVICE,
+    statuses=(201,),
+    gives={},
+    headers=[_RESUMABLE, _LENGTH, _DEFERRAL, _METADATA, IDEMPOTENCY_KEY],
+    reply_headers=[_LOCATION, _OFFSET, _EXPIRES],
+)
+
+
+@_create_on("/tus")
+@_create_on("/tus/")
+async def create_tus_upload(call: Call) -> web.Response:
+    """Send either `Upload-Length` or `Upload-Defer-Length`."""
     _check_version(request := call.request)
     total_bytes, deferral = call.byte_count("Upload-Length"), "Upload-Defer-Length"
     if request.headers.get(deferral) != (None if total_bytes is not None else "1"):
@@ -144,12 +196,35 @@ def _create(
     return byte_streams.end_if_complete(tx, file.id, new.total_bytes)
 
 
-@routes.on("HEAD", "/tus/{file_id}", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
-@routes.on("DELETE", "/tus/{file_id}", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
-@routes.on("PATCH", "/tus/{file_id}", INGEST_ONLY, Access.DEVICE, takes_upload_token=True)
-@routes.on(
-    "POST", "/tus/{file_id}", INGEST_ONLY, Access.DEVICE, takes_upload_token=True
-)  # with X-HTTP-Method-Override
+_on = partial(
+    routes.on, path="/tus/{file_id}", access=Access.DEVICE, gives={}, takes_upload_token=True
+)
+
+
+@_on(
+    "HEAD",
+    roles=FOR_UPLOADERS,
+    name="get_tus_offset",
+    headers=[_RESUMABLE],
+    reply_headers=[_OFFSET, _LENGTH, _DEFERRAL, _METADATA, _EXPIRES],
+)
+@_on("DELETE", roles=FOR_UPLOADERS, name="delete_tus_upload", statuses=(204,), headers=[_RESUMABLE])
+@_on(
+    "PATCH",
+    roles=INGEST_ONLY,
+    name="append_to_tus_upload",
+    statuses=(204,),
+    takes=_MEDIA_TYPE,
+    headers=[_RESUMABLE, _OFFSET, _LENGTH, _CHECKSUM, _RECORDED_UNTIL],
+    reply_headers=[_OFFSET, _EXPIRES],
+)
+@_on(
+    "POST",
+    roles=INGEST_ONLY,
+    name="override_tus_method",
+    statuses=(200, 204),
+    headers=[_RESUMABLE, _OVERRIDE],
+)
 async def on_upload(call: Call) -> web.Response:
     file = await call.database.glance(get_file, call.org_id, call.id("file"))
     _check_version(call.request)

@@ -8,12 +8,22 @@ from aiohttp import web
 from pydantic import Field
 
 from api import views
-from api.call import FOR_UPLOADERS, INGEST_ONLY, Access, Call, Routes
+from api.call import Call
+from api.inputs import Body, Query
 from api.new_files import FileFacts
-from api.paging import Paged, list_reply
-from api.replies import created_reply, json_reply
+from api.paging import Paged, list_reply, next_cursor
+from api.replies import Json, created_reply, json_reply
+from api.routing import (
+    BYTE_COUNT,
+    FOR_UPLOADERS,
+    IDEMPOTENCY_KEY,
+    INGEST_ONLY,
+    Access,
+    Header,
+    Routes,
+)
+from fragline import resources as r
 from fragline.errors import Refusal
-from fragline.resources import ContentPiece
 from fragline.validation import MAX_SAFE_INTEGER, Integer, StrictModel, issue
 from ingest.body import check_size
 from store import content, files, new_files, uploads
@@ -25,6 +35,8 @@ from store.uploads import Receipt
 
 routes = Routes()
 
+_DIGEST = Header("Content-Digest", "`sha-256=:BASE64:`, as in RFC 9530.", is_required=True)
+_OFFSET = Header("Upload-Offset", "Where the fragment starts in the file.", BYTE_COUNT)
 _SHA256_MEMBER = re.compile(r"(?:^|,)\s*sha-256=:([A-Za-z0-9+/]{43})=?:\s*(?:$|[,;])", re.I | re.A)
 
 
@@ -41,26 +53,44 @@ class _Seal(StrictModel):
 def _declared_sha256(request: web.Request) -> str:
     """From `Content-Digest` (RFC 9530), which may list other hashes too."""
     check_size(request.content_length or 0)
-    member = _SHA256_MEMBER.search(",".join(request.headers.getall("Content-Digest", ())))
+    member = _SHA256_MEMBER.search(",".join(request.headers.getall(_DIGEST.name, ())))
     if member is None:
         raise Refusal("digest_required")
     return base64.b64decode(member[1] + "=").hex()
 
 
-def _receipt_reply(receipt: Receipt, status: int = 200) -> web.Response:
-    body = {"next_fragment": receipt.next_fragment, "watermark_ms": receipt.watermark_ms}
-    return json_reply(body, status)
+def _receipt_reply(receipt: Receipt, status: int = 200) -> Json[r.FragmentReceipt]:
+    return json_reply(
+        {"next_fragment": receipt.next_fragment, "watermark_ms": receipt.watermark_ms}, status
+    )
 
 
-@routes.on("POST", "/files/fragmented", FOR_UPLOADERS, Access.DEVICE)
-async def create_file(call: Call) -> web.Response:
-    new, key = (await call.body(FileFacts)).new_file(call), call.idempotency_key()
+@routes.on(
+    "POST",
+    "/files/fragmented",
+    FOR_UPLOADERS,
+    Access.DEVICE,
+    statuses=(201, 200),
+    headers=[IDEMPOTENCY_KEY],
+)
+async def create_fragmented_file(call: Call, body: Body[FileFacts]) -> Json[r.File]:
+    """A run can be created on it at once."""
+    new, key = (await body.read()).new_file(call), call.idempotency_key()
     file, is_new = await call.database.write(new_files.create_file, call.org_id, new, key)
     return created_reply(views.file(file), is_new)
 
 
-@routes.on("PUT", "/files/{file_id}/init", INGEST_ONLY, Access.DEVICE, takes_upload_token=True)
-async def put_init(call: Call) -> web.Response:
+@routes.on(
+    "PUT",
+    "/files/{file_id}/init",
+    INGEST_ONLY,
+    Access.DEVICE,
+    takes_upload_token=True,
+    takes="application/octet-stream",
+    headers=[_DIGEST],
+)
+async def put_file_init(call: Call) -> Json[r.FragmentReceipt]:
+    """The body is all that comes before the first fragment."""
     receipt = await call.services.receiver.put_init(
         call.org_id, call.id("file"), _declared_sha256(call.request), call.chunks()
     )
@@ -68,12 +98,20 @@ async def put_init(call: Call) -> web.Response:
 
 
 @routes.on(
-    "PUT", "/files/{file_id}/fragments/{index}", INGEST_ONLY, Access.DEVICE, takes_upload_token=True
+    "PUT",
+    "/files/{file_id}/fragments/{index}",
+    INGEST_ONLY,
+    Access.DEVICE,
+    takes_upload_token=True,
+    takes="application/octet-stream",
+    headers=[_DIGEST, _OFFSET],
+    statuses=(200, 202),
 )
-async def put_fragment(call: Call) -> web.Response:
+async def put_file_fragment(call: Call) -> Json[r.FragmentReceipt]:
+    """Each fragment below `next_fragment` is durable. One that came early is only held: 202."""
     no_index = issue(("index",), "invalid_value", "Fragments are numbered from 0.")
     number = call.number("index", Refusal("invalid_request", issues=[no_index]))
-    declared = (_declared_sha256(call.request), call.byte_count("Upload-Offset"))
+    declared = (_declared_sha256(call.request), call.byte_count(_OFFSET.name))
     receipt = await call.services.receiver.put_fragment(
         call.org_id, call.id("file"), number, *declared, call.chunks()
     )
@@ -83,12 +121,22 @@ async def put_fragment(call: Call) -> web.Response:
 @routes.on(
     "GET", "/files/{file_id}/fragments", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True
 )
-async def list_fragments(call: Call) -> web.Response:
-    file_id, asked = call.id("file"), call.query(Paged).by_number()
+async def list_file_fragments(call: Call, query: Query[Paged]) -> Json[r.FragmentPage]:
+    """In index order."""
+    file_id, asked = call.id("file"), query.read().by_number()
     await call.services.receiver.append_held(call.org_id, file_id)
     file, page = await call.database.read(files.list_fragments, call.org_id, file_id, asked)
-    stored = ({"index": r.number, "byte_size": r.byte_size, "sha256": r.sha256} for r in page.rows)
-    return list_reply(stored, page, init_sha256=file.init_sha256, next_fragment=file.fragment_count)
+    stored: list[r.StoredFragment] = [
+        {"index": row.number, "byte_size": row.byte_size, "sha256": row.sha256} for row in page.rows
+    ]
+    return json_reply(
+        {
+            "init_sha256": file.init_sha256,
+            "next_fragment": file.fragment_count,
+            "data": stored,
+            "next_cursor": next_cursor(page),
+        }
+    )
 
 
 @routes.on(
@@ -98,32 +146,37 @@ async def list_fragments(call: Call) -> web.Response:
     Access.DEVICE,
     takes_upload_token=True,
 )
-async def forget_held(call: Call) -> web.Response:
+async def forget_held_fragments(call: Call) -> Json[r.FragmentReceipt]:
+    """Drops the fragments that came early, so that others can take their places."""
     file = await call.services.receiver.append_held(call.org_id, call.id("file"))
     return _receipt_reply(await call.database.write(uploads.forget_held, file.id))
 
 
 @routes.on("GET", "/files/{file_id}/pieces", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
-async def list_pieces(call: Call) -> web.Response:
-    def read(reader: Reader) -> tuple[list[ContentPiece], Page]:
+async def list_file_pieces(call: Call, query: Query[Paged]) -> Json[r.Page[r.ContentPiece]]:
+    """The hashes of the stored content, in order."""
+
+    def read(reader: Reader) -> tuple[list[r.ContentPiece], Page]:
         file = files.get_file(reader, call.org_id, call.id("file"))
         if file.status == "deleted":
             raise Refusal("file_deleted")
-        return content.page_of_pieces(reader, file, call.query(Paged).by_number())
+        return content.page_of_pieces(reader, file, query.read().by_number())
 
     return list_reply(*await call.database.read(read))
 
 
 @routes.on("POST", "/files/{file_id}/seal", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
-async def seal(call: Call) -> web.Response:
-    file_id, body = call.id("file"), await call.body(_Seal)
-    warnings = [(each.code, each.message, 1) for each in body.warnings]
-    file = await call.services.receiver.seal(call.org_id, file_id, body.fragment_count, warnings)
+async def seal_file(call: Call, body: Body[_Seal]) -> Json[r.File]:
+    """Ends the upload. Repeating it is harmless."""
+    file_id, given = call.id("file"), await body.read()
+    warnings = [(each.code, each.message, 1) for each in given.warnings]
+    file = await call.services.receiver.seal(call.org_id, file_id, given.fragment_count, warnings)
     return json_reply(views.file(file))
 
 
 @routes.on("POST", "/files/{file_id}/upload-token", FOR_UPLOADERS, Access.DEVICE)
-async def create_upload_token(call: Call) -> web.Response:
+async def create_upload_token(call: Call) -> Json[r.UploadToken]:
+    """For a browser, in place of a key. It opens this file's upload routes for a day."""
     file = files.check_usable(
         await call.database.read(files.get_file, call.org_id, call.id("file"))
     )

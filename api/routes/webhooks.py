@@ -2,15 +2,17 @@
 
 from typing import Annotated
 
-from aiohttp import web
 from pydantic import AfterValidator, Field
 from pydantic_core import PydanticCustomError
 
 from api import views
-from api.call import Call, Routes
+from api.call import Call
+from api.inputs import Body, Query
 from api.outgoing_urls import OutgoingUrl, url_rules
 from api.paging import Paged, list_reply
-from api.replies import created_reply, json_reply
+from api.replies import Json, created_reply, json_reply
+from api.routing import Routes
+from fragline import resources as r
 from fragline.resources import DeliveryStatus
 from fragline.signatures import new_secret
 from fragline.validation import StrictModel
@@ -28,48 +30,56 @@ def _topic(topic: str) -> str:
     return topic
 
 
+_Topic = Annotated[
+    str, AfterValidator(_topic), Field(json_schema_extra={"enum": [*sorted(webhooks.PATTERNS)]})
+]
+
+
 class _NewWebhook(StrictModel):
     url: OutgoingUrl
-    topics: list[Annotated[str, AfterValidator(_topic)]] = Field(min_length=1, max_length=64)
+    topics: list[_Topic] = Field(min_length=1, max_length=64)
 
 
 class _Listing(Paged):
     status: DeliveryStatus | None = None
 
 
-@routes.on("POST", "/webhooks")
-async def create_webhook(call: Call) -> web.Response:
-    body, webhook_id, secret = await call.body(_NewWebhook, url_rules(call)), new_id(), new_secret()
+@routes.on("POST", "/webhooks", statuses=(201,))
+async def create_webhook(call: Call, body: Body[_NewWebhook]) -> Json[r.Webhook]:
+    """Only this answer has the `signing_secret`."""
+    given, webhook_id, secret = await body.read(url_rules(call)), new_id(), new_secret()
     sealed = call.services.vault.seal(webhook_id, Credentials(secret, {}))
-    new = (webhook_id, body.url, list(dict.fromkeys(body.topics)), sealed)
+    new = (webhook_id, given.url, list(dict.fromkeys(given.topics)), sealed)
     row = await call.database.write(webhooks.create_webhook, call.org_id, *new)
     return created_reply({**views.webhook(row), "signing_secret": secret})
 
 
 @routes.on("GET", "/webhooks")
-async def list_webhooks(call: Call) -> web.Response:
-    page = await call.database.read(
-        webhooks.list_webhooks, call.org_id, call.query(Paged).by_text()
-    )
+async def list_webhooks(call: Call, query: Query[Paged]) -> Json[r.Page[r.Webhook]]:
+    page = await call.database.read(webhooks.list_webhooks, call.org_id, query.read().by_text())
     return list_reply(map(views.webhook, page.rows), page)
 
 
 @routes.on("GET", "/webhooks/{webhook_id}")
-async def get_webhook(call: Call) -> web.Response:
+async def get_webhook(call: Call) -> Json[r.Webhook]:
     row = await call.database.read(webhooks.get_webhook, call.org_id, call.id("webhook"))
     return json_reply(views.webhook(row))
 
 
 @routes.on("DELETE", "/webhooks/{webhook_id}")
-async def delete_webhook(call: Call) -> web.Response:
+async def delete_webhook(call: Call) -> Json[r.Webhook]:
+    """What has not been sent is dropped."""
     row = await call.database.write(webhooks.delete_webhook, call.org_id, call.id("webhook"))
     return json_reply(views.webhook(row))
 
 
 @routes.on("GET", "/webhooks/{webhook_id}/deliveries")
-async def list_deliveries(call: Call) -> web.Response:
-    query = call.query(_Listing)
+async def list_webhook_deliveries(
+    call: Call, query: Query[_Listing]
+) -> Json[r.Page[r.WebhookDelivery]]:
+    """A week's log."""
+    asked = query.read()
     page = await call.database.read(
-        webhooks.list_deliveries, call.org_id, call.id("webhook"), query.by_text(), query.status
+        webhooks.list_deliveries, call.org_id, call.id("webhook"), asked.by_text(), asked.status
     )
     return list_reply(map(views.delivery, page.rows), page)

@@ -11,20 +11,30 @@ from aiohttp import web
 from pydantic import AfterValidator, Field
 
 from api import views
-from api.call import FOR_UPLOADERS, INGEST_ONLY, Access, Call, Routes
+from api.call import Call
+from api.inputs import Body
 from api.new_files import FileFacts
-from api.replies import EVENT_STREAM_HEADERS, HEARTBEAT_S, created_reply, json_reply, stream_reply
+from api.replies import (
+    EVENT_STREAM_HEADERS,
+    HEARTBEAT_S,
+    Json,
+    created_reply,
+    json_reply,
+    stream_reply,
+)
+from api.routing import FOR_UPLOADERS, IDEMPOTENCY_KEY, INGEST_ONLY, Access, Header, Routes
+from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import MAX_SAFE_INTEGER, UUID_PATTERN, Integer, Label, issue
 from ingest.resumable import receive_repeatable
-from store import access, byte_streams, files, uploads
+from store import access, byte_streams, files, new_files, uploads
 from store.database import Record
-from store.new_files import create_file
 from store.times import iso_time
 
 routes = Routes()
 
 _MD5_PATTERN = rf"^([0-9a-fA-F]{{32}}|{UUID_PATTERN})$"
+_CONTENT_RANGE = Header("Content-Range", "Such as `bytes 0-1023/4096`.", is_required=True)
 _RANGE = re.compile(r"bytes[ =]([0-9]{1,18})-([0-9]{1,18})/([0-9]{1,18}|\*)")
 _PROGRESS_EVERY_S = 0.25
 
@@ -40,17 +50,22 @@ class _NewFile(FileFacts):
     mime_type: Label | None = None  # clients send it, and the bytes tell better
 
 
-@routes.on("POST", "/files", FOR_UPLOADERS, Access.DEVICE)
-async def create_whole_file(call: Call) -> web.Response:
-    body = await call.body(_NewFile)
-    byte_streams.check_file_size(body.byte_size)
-    new = body.new_file(call, upload_method="whole", total_bytes=body.byte_size, md5=body.md5)
-    file, is_new = await call.database.write(create_file, call.org_id, new, call.idempotency_key())
+@routes.on(
+    "POST", "/files", FOR_UPLOADERS, Access.DEVICE, statuses=(201, 200), headers=[IDEMPOTENCY_KEY]
+)
+async def create_file(call: Call, body: Body[_NewFile]) -> Json[r.File]:
+    """A file of known size, in any format, to be sent in chunks."""
+    given = await body.read()
+    byte_streams.check_file_size(given.byte_size)
+    new = given.new_file(call, upload_method="whole", total_bytes=given.byte_size, md5=given.md5)
+    file, is_new = await call.database.write(
+        new_files.create_file, call.org_id, new, call.idempotency_key()
+    )
     return created_reply(views.file(file), is_new)
 
 
 @routes.on("GET", "/files/md5/{md5}", FOR_UPLOADERS, Access.DEVICE)
-async def find_by_md5(call: Call) -> web.Response:
+async def find_file_by_md5(call: Call) -> Json[r.File]:
     md5, device = call.request.match_info["md5"], access.device_of(call.key)
     if not re.fullmatch(_MD5_PATTERN, md5):
         raise Refusal("file_not_found", "No file has this MD5.")
@@ -67,8 +82,16 @@ async def _whole_file(call: Call) -> Record:
     return file if is_repeat else files.check_usable(file)
 
 
-@routes.on("GET", "/files/{file_id}/upload", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
-async def get_upload(call: Call) -> web.Response:
+@routes.on(
+    "GET",
+    "/files/{file_id}/upload",
+    FOR_UPLOADERS,
+    Access.DEVICE,
+    takes_upload_token=True,
+    statuses=(200, 202),
+)
+async def get_file_upload(call: Call) -> Json[r.File]:
+    """200 once all of it has come, and 202 before."""
     file = await call.database.read(files.get_file, call.org_id, call.id("file"))
     if file.status == "deleted":
         raise Refusal("file_deleted")
@@ -78,8 +101,18 @@ async def get_upload(call: Call) -> web.Response:
     return json_reply(views.file(file), 200 if has_all else 202)
 
 
-@routes.on("POST", "/files/{file_id}/upload", INGEST_ONLY, Access.DEVICE, takes_upload_token=True)
-async def upload_chunk(call: Call) -> web.Response:
+@routes.on(
+    "POST",
+    "/files/{file_id}/upload",
+    INGEST_ONLY,
+    Access.DEVICE,
+    takes_upload_token=True,
+    takes="application/octet-stream",
+    headers=[_CONTENT_RANGE],
+    statuses=(201, 202),
+)
+async def upload_file_chunk(call: Call) -> Json[r.File]:
+    """201 once all of it has come, and 202 before. A chunk may be repeated."""
     file, services = await _whole_file(call), call.services
     span = _span_of(call.request, file.total_bytes)
     if span.start > file.received_bytes:
@@ -94,7 +127,7 @@ def _bad_range(message: str) -> Refusal:
 
 
 def _span_of(request: web.Request, total_bytes: int) -> range:
-    parts = _RANGE.fullmatch(request.headers.get("Content-Range", ""))
+    parts = _RANGE.fullmatch(request.headers.get(_CONTENT_RANGE.name, ""))
     if parts is None:
         raise _bad_range(f"It looks like 'bytes 0-{total_bytes - 1}/{total_bytes}'.")
     span = range(int(parts[1]), int(parts[2]) + 1)
@@ -118,9 +151,15 @@ async def _exactly(byte_count: int, chunks: AsyncIterator[bytes]) -> AsyncIterat
 
 
 @routes.on(
-    "GET", "/files/{file_id}/progress", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True
+    "GET",
+    "/files/{file_id}/progress",
+    FOR_UPLOADERS,
+    Access.DEVICE,
+    takes_upload_token=True,
+    gives={"text/event-stream": str},
 )
-async def follow_progress(call: Call) -> web.StreamResponse:
+async def watch_file_progress(call: Call) -> web.StreamResponse:
+    """The events `progress`, `heartbeat`, `complete` and `error`."""
     await call.database.read(files.get_file, call.org_id, call.id("file"))
     return await stream_reply(call.request, _progress_events(call), EVENT_STREAM_HEADERS)
 

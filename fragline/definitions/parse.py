@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator
 from pydantic_core import PydanticCustomError
 
 from fragline.definitions.definition import Definition, upstream_of
@@ -22,14 +22,15 @@ MAX_NEEDS = 16
 KEY_PATTERN = r"^[a-z][a-z0-9_]{0,62}$"
 
 _Json = dict[str, Any]
-_SEGMENT_ONLY_FIELDS = ("on_window_error", "notify")
+SEGMENT_ONLY_FIELDS = ("on_window_error", "notify")
 
 
-class _Envelope(StrictModel):
+class Envelope(StrictModel):
+    schema_url: str | None = Field(default=None, alias="$schema", description="For editors only.")
     steps: dict[str, Any] = Field(min_length=1, max_length=MAX_STEPS)
 
 
-class _StepFields(StrictModel):
+class StepFields(StrictModel):
     type: str
     needs: list[str] = Field(default=[], max_length=MAX_NEEDS)
     namespace: Annotated[str, Field(pattern=KEY_PATTERN)] | None = None
@@ -37,11 +38,12 @@ class _StepFields(StrictModel):
     notify: bool = False
 
 
-class _FileMode(StrictModel):
-    mode: Literal["file", "segment"]  # both, so that a misspelt mode is told its choices
+class FileMode(StrictModel):
+    # Both, so that a misspelt mode is told its choices.
+    mode: Annotated[Literal["file", "segment"], WithJsonSchema({"type": "string", "const": "file"})]
 
 
-class _SegmentMode(StrictModel):
+class SegmentMode(StrictModel):
     mode: Literal["segment"]
     window_ms: Integer = Field(ge=1000, le=3_600_000)
     overlap_ms: Integer = Field(default=0, ge=0, le=1_800_000)
@@ -60,7 +62,7 @@ def parse_definition(raw: object, runnable: Collection[str] = STEP_TYPES.keys())
     A known step type that is not in `runnable` is `not_allowed`.
     """
     issues: list[Issue] = []
-    check(_Envelope, raw, (), issues)
+    check(Envelope, raw, (), issues)
     steps = raw.get("steps") if isinstance(raw, dict) else None
     if not isinstance(steps, dict) or len(steps) > MAX_STEPS:
         raise Refusal("invalid_definition", issues=issues)
@@ -97,7 +99,7 @@ def _normal_step(key: str, raw: object, runnable: Collection[str], issues: list[
         issues.append(issue(path, "invalid_type", "A step is an object."))
         return {}
     plain = {name: raw[name] for name in raw if name not in ("granularity", "with", "when")}
-    fields = check(_StepFields, plain, path, issues)
+    fields = check(StepFields, plain, path, issues)
     step_type = _step_type(raw.get("type"), (*path, "type"), runnable, issues)
     granularity = _normal_granularity(raw, step_type, path, issues)
     if step_type is None:
@@ -148,12 +150,12 @@ def _normal_granularity(
     if mode == "file":
         issues.extend(
             issue((*path, name), "not_allowed", "Only a segment step takes this field.")
-            for name in _SEGMENT_ONLY_FIELDS
+            for name in SEGMENT_ONLY_FIELDS
             if name in step
         )
     elif mode != "segment" and isinstance(raw, dict):
         raw = {name: raw[name] for name in raw if name not in ("window_ms", "overlap_ms")}
-    model = _SegmentMode if mode == "segment" else _FileMode
+    model = SegmentMode if mode == "segment" else FileMode
     parsed = check(model, raw, (*path, "granularity"), issues)
     return parsed.model_dump() if parsed else {}
 

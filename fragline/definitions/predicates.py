@@ -15,14 +15,15 @@ MAX_STRING_LENGTH = 1024
 
 Predicate = Mapping[str, Any]
 
-_ORDERINGS: dict[str, Callable[[float, float], bool]] = {
+ORDERINGS: dict[str, Callable[[float, float], bool]] = {
     "gt": operator.gt,
     "gte": operator.ge,
     "lt": operator.lt,
     "lte": operator.le,
 }
-_WITHOUT_VALUE = ("exists", "non_empty")
-_OPERATORS = (*_WITHOUT_VALUE, "eq", "ne", "in", "contains", *_ORDERINGS)
+WITHOUT_VALUE = ("exists", "non_empty")
+WITH_SCALAR = ("eq", "ne", "contains")
+_OPERATORS = (*WITHOUT_VALUE, *WITH_SCALAR, "in", *ORDERINGS)
 _NOTHING = object()
 
 
@@ -81,12 +82,12 @@ def _operator_issues(leaf: Predicate, path: Path) -> Iterator[Issue]:
         yield issue((*path, "op"), "required", "Field required.")
     elif op not in _OPERATORS:
         yield issue((*path, "op"), "invalid_value", f"Use one of: {', '.join(_OPERATORS)}.")
-    elif op in _WITHOUT_VALUE:
+    elif op in WITHOUT_VALUE:
         if "value" in leaf:
             yield issue(value_path, "not_allowed", f"{op!r} takes no value.")
     elif "value" not in leaf:
         yield issue(value_path, "required", f"{op!r} needs a value.")
-    elif op in _ORDERINGS and not _is_number(value):
+    elif op in ORDERINGS and not _is_number(value):
         yield issue(value_path, "invalid_type", f"{op!r} needs a number.")
     elif op != "in":
         yield from _scalar_issues(value, value_path)
@@ -164,7 +165,7 @@ def _holds(op: str, found: object, value: Any) -> bool:
         case "contains":
             return isinstance(found, str) and isinstance(value, str) and value in found
         case _:
-            return _is_number(found) and _ORDERINGS[op](found, value)
+            return _is_number(found) and ORDERINGS[op](found, value)
 
 
 def _is_number(value: object) -> TypeGuard[float]:
