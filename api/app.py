@@ -95,8 +95,8 @@ def _admit_guests(app: web.Application, settings: Settings) -> None:
         is_opened = route.takes_upload_token or route.access is Access.MEDIA_TOKEN
         if is_opened and not route.path.startswith(tus.PREFIX):  # which answers OPTIONS itself
             methods[route.path].append(route.method)
-    for path, allowed in methods.items():
-        app.router.add_options(path, origins.preflight(allowed, settings))
+    for path in sorted(methods, key=lambda path: path.count("{")):  # `held` before any number
+        app.router.add_options(path, origins.preflight(methods[path], settings))
 
     async def let_read(request: web.Request, response: web.StreamResponse) -> None:
         if request.path.startswith(API_PREFIX):
