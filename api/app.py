@@ -1,6 +1,7 @@
 """The HTTP application: every route, behind authentication and one way of refusing."""
 
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
@@ -12,6 +13,7 @@ from api.auth import authorized
 from api.call import Visit
 from api.replies import has_started, refusal_reply
 from api.request_body import put_off_continue, waits_to_continue
+from api.request_log import ids_in, note_answer, note_refusal, route_name
 from api.routes import (
     batches,
     callbacks,
@@ -24,6 +26,7 @@ from api.routes import (
     keys,
     live,
     media,
+    metrics,
     overview,
     pipelines,
     playback,
@@ -41,6 +44,7 @@ from api.services import SERVICES, Services
 from api.settings import Settings
 from fragline.errors import Refusal
 from store.errors import BlobMissingError, StoreUnavailableError
+from store.monitoring.log_fields import logging_about
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +82,9 @@ def create_app(services: Services) -> web.Application:
     app = web.Application(middlewares=[_refusing], handler_args=options)
     app[SERVICES] = services
     app[ALL_ROUTES] = (*ROUTES, *KEYLESS_ROUTES)
-    app.router.add_routes([*health.routes, *tus.open_routes, *dashboard.open_routes])
+    app.router.add_routes(
+        [*health.routes, *metrics.routes, *tus.open_routes, *dashboard.open_routes]
+    )
     app.router.add_routes(
         web.route(each.method, each.path, _handler(each, services), expect_handler=put_off_continue)
         for each in app[ALL_ROUTES]
@@ -122,18 +128,20 @@ def _handler(
 
 @web.middleware
 async def _refusing(request: web.Request, handler: Handler) -> web.StreamResponse:
-    traffic = request.app[SERVICES].traffic
-    with traffic.request():
+    traffic, started_s = request.app[SERVICES].traffic, time.monotonic()
+    with traffic.request(), logging_about(**ids_in(request)):
         try:
             response = await handler(request)
         except Exception as error:
-            response = refusal_reply(_as_refusal(error, request))
+            note_refusal(request, refusal := _as_refusal(error, request))
+            response = refusal_reply(refusal)
             if isinstance(error, web.HTTPMethodNotAllowed):
                 response.headers["Allow"] = error.headers["Allow"]
             if response.status == 401:
                 response.headers["WWW-Authenticate"] = request.get(_CHALLENGE, "Bearer")
             if has_started(request) and request.transport:
                 request.transport.abort()  # the only way left to say that the body is not whole
+    note_answer(request, response.status, time.monotonic() - started_s)
     if tus.is_tus(request):
         tus.dress(request, response)
     # A body that was never asked for may still come, and would be taken for the next request.
@@ -158,6 +166,5 @@ def _as_refusal(error: Exception, request: web.Request) -> Refusal:
         case StoreUnavailableError():
             log.warning("A request is put off: %s", error)
             return Refusal("unavailable")
-    route = request.match_info.route.resource  # a callback's own path is its secret
-    log.error("%s %s failed", request.method, route and route.canonical, exc_info=error)
+    log.error("%s failed", route_name(request), exc_info=error)
     return Refusal("internal_error")

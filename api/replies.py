@@ -6,8 +6,10 @@ from typing import Generic, TypeVar
 import orjson
 from aiohttp import web
 
+from api.request_log import route_name
 from fragline.errors import Refusal
 from fragline.resources import ErrorReply
+from store.monitoring.metrics import SENT_BYTES
 from store.renditions import Rendition
 
 T = TypeVar("T")
@@ -62,9 +64,12 @@ async def stream_reply(
     first = await anext(chunks, b"")
     request[_HAS_STARTED] = True
     await response.prepare(request)
+    sent = SENT_BYTES.labels(route_name(request))
     await response.write(first)
+    sent.inc(len(first))
     async for chunk in chunks:
         await response.write(chunk)
+        sent.inc(len(chunk))
     await response.write_eof()
     return response
 

@@ -9,7 +9,9 @@ import orjson
 from aiohttp import HttpVersion11, StreamReader, web
 from aiohttp.http import HttpProcessingError
 
+from api.request_log import route_name
 from fragline.errors import Refusal
+from store.monitoring.metrics import RECEIVED_BYTES
 
 MAX_JSON_BYTES = 1 << 20
 # A sender must bring this many bytes in each such wait, or it could hold its place for ever.
@@ -33,7 +35,7 @@ async def chunks_of(request: web.Request, tick_s: float | None = None) -> AsyncI
     content, loop = request.content, asyncio.get_running_loop()
     if request.transport and not content.at_eof() and waits_to_continue(request):
         request.transport.write(_CONTINUE)
-    waited_s, byte_count = 0.0, 0
+    waited_s, byte_count, received = 0.0, 0, RECEIVED_BYTES.labels(route_name(request))
     while not content.at_eof():
         if waited_s >= BODY_IDLE_S:
             raise Refusal("request_timeout")
@@ -45,6 +47,7 @@ async def chunks_of(request: web.Request, tick_s: float | None = None) -> AsyncI
             chunk = b"" if tick_s else None
         except (ConnectionError, RuntimeError, HttpProcessingError, web.RequestPayloadError):
             if rest := _left_behind(content):
+                received.inc(len(rest))
                 yield rest
             if content.is_eof():
                 return
@@ -53,6 +56,7 @@ async def chunks_of(request: web.Request, tick_s: float | None = None) -> AsyncI
         if byte_count >= LEAST_BYTES:
             waited_s, byte_count = 0.0, 0
         if chunk is not None:
+            received.inc(len(chunk))
             yield chunk
 
 

@@ -96,6 +96,7 @@ class Settings(BaseSettings):
     allow_private_endpoints: bool = False
     allowed_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_origins)] = ()
     log_level: Annotated[Literal["debug", "info", "warning"], BeforeValidator(str.lower)] = "info"
+    log_format: Annotated[Literal["text", "json"], BeforeValidator(str.lower)] = "text"
 
     whisper_model: str = "openai/whisper-base"
     face_model: str = "opencv/face_detection_yunet"

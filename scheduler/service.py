@@ -13,6 +13,7 @@ from scheduler.control import abandon_run
 from store.database import Reader, Record
 from store.errors import StoreUnavailableError
 from store.loops import keep_running, reconcile, run_all
+from store.monitoring.log_fields import about
 from store.store import Store
 from store.tables import runs, tasks
 
@@ -66,7 +67,7 @@ class Scheduler:
         except StoreUnavailableError:
             raise
         except Exception:
-            log.exception("Cannot schedule run %s", run_id)
+            log.exception("Cannot schedule a run", extra=about(run_id=run_id))
             await self._database.write(abandon_run, run_id)
 
     async def handle_due(self) -> None:

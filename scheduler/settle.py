@@ -1,6 +1,7 @@
 """Acts on what workers reported, on leases and waits that ran out, and on retries that are due."""
 
 import random
+from functools import partial
 from typing import Any
 
 from sqlalchemy import bindparam, select
@@ -10,6 +11,7 @@ from scheduler.reviews import expire_review
 from scheduler.rules import EXPIRIES_PER_ATTEMPT, retry_delay_ms
 from scheduler.state import Error, RunState, StepState
 from store.database import Record
+from store.monitoring.notes import note_attempt
 from store.tables import tasks
 from store.tasks import Outcome, Report, reported
 
@@ -68,24 +70,33 @@ def _settle_task(
         settled = {"outcome": None, "due_ms": None, "is_redelivery": False, "expiry_count": 0}
         state.tx.update(tasks, task.step_id, task.core_start_ms, **settled | columns)
 
+    def note(outcome: str, code: str | None = None) -> None:
+        place = {"step_key": step.spec.key, "window": task.window_index, "attempt": task.attempt}
+        about = (step.spec.type, outcome, code, task.lane, state.ids | place)
+        state.tx.afterwards.append(partial(note_attempt, *about))
+
     expiry_count = task.expiry_count + (task.outcome is None)
     failure_count = task.attempt - task.attempts_before
     error: Error = dict(task.error or {}) if task.outcome else dict(_LEASE_EXPIRED)
     retry_after_ms = error.pop("retry_after_ms", 0)
     if task.outcome in (Outcome.SUCCEEDED, Outcome.SKIPPED):
         change(status=task.outcome)
+        note(task.outcome)
         state.end_task(step, task, task.outcome, task.attempt)
     elif task.outcome in (None, Outcome.HANDED_BACK) and expiry_count < EXPIRIES_PER_ATTEMPT:
         change(status="ready", is_redelivery=True, expiry_count=expiry_count)
+        note("redelivered")
         queue.add(step, task.core_start_ms)
     elif task.outcome != Outcome.FAILED and failure_count < step.spec.traits.attempts:
         delay_ms = max(
             retry_delay_ms(retry_base_ms, failure_count, random.random()), retry_after_ms
         )
         change(status="ready", due_ms=state.tx.now_ms + delay_ms, error=error)
+        note("retried", error["code"])
         state.tell_of_retry(step, task, error, delay_ms)
     else:
         change(status="failed", error=error)
+        note("failed", error["code"])
         state.end_task(step, task, "failed", task.attempt, error)
         if not step.spec.continues_on_window_error or error["code"] in _OF_EVERY_WINDOW:
             state.fail(error["code"], error["message"], step)

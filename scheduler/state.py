@@ -1,6 +1,7 @@
 """One run as one transaction sees it. Every change of a run's or a step's status is made here."""
 
 from dataclasses import asdict, dataclass, field, fields
+from functools import partial
 from typing import Any
 
 from fragline.definitions import Step
@@ -10,6 +11,7 @@ from store.batches import BATCHES_SIGNAL
 from store.database import Record, Transaction
 from store.files import load_file
 from store.history import History
+from store.monitoring.notes import note_run
 from store.pipelines import load_definition
 from store.results import output_of, window_of, window_on_clock
 from store.runs import lock_run, steps_of
@@ -73,6 +75,10 @@ class RunState:
     @property
     def is_open(self) -> bool:
         return self.status in ("pending", "running")
+
+    @property
+    def ids(self) -> dict[str, object]:
+        return {"file_id": self.file.id, "run_id": self.run.id}
 
     @property
     def checked_late_count(self) -> int:
@@ -203,6 +209,8 @@ class RunState:
         self.status = self._changes["status"] = status
         topic = topic or _RUN_TOPICS.get(status, status)
         self._history.add(f"pipeline_run.{topic}", status=status, error=error)
+        cause = {name: error.get(name) for name in ("step_key", "code")} if error else {}
+        self.tx.afterwards.append(partial(note_run, status, not self.is_open, self.ids | cause))
 
     def _cancel_tasks(self, step: StepState) -> None:
         its_open = (tasks.c.step_id == step.id) & tasks.c.status.in_(OPEN)

@@ -21,6 +21,8 @@ from store.endpoints import archived_error
 from store.errors import StoreUnavailableError
 from store.inputs import MAX_REQUEST_BYTES
 from store.loops import keep_running
+from store.monitoring.log_fields import logging_about
+from store.monitoring.metrics import STEP_SECONDS
 from store.tasks import CALLS_SIGNAL, CANCELLATIONS_SIGNAL, Outcome, Report
 from store.vault import SecretUnreadableError, Vault
 
@@ -66,7 +68,9 @@ class Caller:
                 wanted = (room, backlog_room, self.lease_ms)
                 claimed = await self.database.write(calls.claim, *wanted) if room else []
                 for call in claimed:
-                    self._in_hand.start(call, self._work_on(call))
+                    ids = {"file_id": call.file.id, "run_id": call.task.run_id}
+                    with logging_about(**ids, step_key=call.task.key):
+                        self._in_hand.start(call, self._work_on(call))
                 if not claimed:
                     await watch.wait()
 
@@ -114,7 +118,8 @@ class Caller:
             raise Refusal("too_large")
         signing = (self._vault.open(service.id, service.sealed), endpoint.idempotency_key(call))
         limits = (service.timeout_ms, endpoint_outputs.MAX_BODY_BYTES)
-        return await self.outgoing.post(service.url, *signing, body, *limits)
+        with STEP_SECONDS.labels("endpoint").time():
+            return await self.outgoing.post(service.url, *signing, body, *limits)
 
     async def _keep_slots(self) -> None:
         renew_every_s, renewed_s = self.lease_ms / 3000, time.monotonic()

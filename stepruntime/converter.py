@@ -18,6 +18,7 @@ from store.conversions import LeaseLostError
 from store.database import Record
 from store.errors import BlobMissingError, StoreUnavailableError
 from store.loops import keep_running, run_all, run_until_one_ends
+from store.monitoring.log_fields import logging_about
 from store.parts import parts_from
 from store.store import Store
 from store.uploads import FileWarning
@@ -59,7 +60,8 @@ class Converter:
                     file := await self._database.write(conversions.claim, self._lease_ms)
                 ):
                     await self._slots.acquire()
-                    work = asyncio.create_task(self._work_on(file))
+                    with logging_about(file_id=file.id):
+                        work = asyncio.create_task(self._work_on(file))
                     self._running.add(work)
                     work.add_done_callback(self._free_slot)
                 else:
@@ -88,7 +90,7 @@ class Converter:
             except Exception as error:
                 failure = _as_step_error(error)
                 if failure.code == "unavailable":
-                    log.warning("Converting file %s is put off: %s", file.id, failure)
+                    log.warning("A conversion is put off: %s", failure)
                     await write(conversions.hand_back, file, PAUSE_AFTER_OUTAGE_MS, False)
                 elif failure.may_retry and file.conversion_attempt < conversions.MAX_ATTEMPTS:
                     await write(conversions.hand_back, file, 0, True)

@@ -12,6 +12,8 @@ from store import deliveries
 from store.database import Database, Record
 from store.deliveries import Outcome
 from store.loops import keep_running, run_all
+from store.monitoring.log_fields import logging_about
+from store.monitoring.metrics import WEBHOOK_ERRORS
 from store.vault import SecretUnreadableError, Vault
 from store.webhooks import DELIVERIES_SIGNAL
 
@@ -65,7 +67,10 @@ class Deliverer:
                 await watch.wait(max(10, min(waits_ms.values(), default=60_000)) / 1000)
 
     async def _deliver(self, row: Record) -> None:
-        outcome = await self._attempt(row)
+        with logging_about(file_id=row.file_id, webhook_id=row.webhook_id):
+            outcome = await self._attempt(row)
+        if outcome.error:
+            WEBHOOK_ERRORS.labels(row.webhook_id).inc()
         delay_ms = round(
             self.retry_base_ms * 2 ** min(row.attempt, 30) * random.uniform(0.75, 1.25)
         )

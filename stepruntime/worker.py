@@ -15,6 +15,8 @@ from stepruntime.steps import KEYFRAMES_BACK
 from store import tasks
 from store.errors import StoreUnavailableError
 from store.loops import keep_running
+from store.monitoring.log_fields import logging_about
+from store.monitoring.metrics import STEP_SECONDS
 from store.store import Store
 from store.tasks import Claim, Lease, Outcome, Report
 
@@ -72,14 +74,19 @@ class Worker:
             if claim is None:
                 self._slots.release()
         if claim:
-            self._in_hand.start(claim, self._work_on(claim))
+            keys = ",".join(task.step.key for task in claim.tasks)
+            with logging_about(file_id=claim.file.id, run_id=claim.tasks[0].run_id, step_key=keys):
+                self._in_hand.start(claim, self._work_on(claim))
         return claim is not None
 
     async def _work_on(self, claim: Claim) -> None:
         for lease, run_id, step, *_ in claim.tasks:
             log.debug("Starting %s of run %s at %d ms", step.key, run_id, lease.core_start_ms)
+        started_s = time.monotonic()
         try:
             reports = await run_claim(Attempt(self._shop, claim))
+            for task in claim.tasks:
+                STEP_SECONDS.labels(task.step.type).observe(time.monotonic() - started_s)
         except StoreUnavailableError as error:
             log.warning("A task is handed back: %s", error)
             await asyncio.sleep(_PAUSE_AFTER_OUTAGE_S)

@@ -1,6 +1,7 @@
 """File records: finding, failing and emptying them."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
@@ -9,6 +10,7 @@ from fragline.errors import Refusal
 from fragline.timeline import Timeline
 from store import tables
 from store.database import Reader, Record, Transaction
+from store.monitoring.notes import note_file
 from store.paging import Page, PageRequest, read_page
 from store.tables import deliveries, file_labels, files, fragments, frames, runs, steps, tasks
 from store.times import iso_time
@@ -154,8 +156,10 @@ def _track_marks(timeline: Timeline) -> list[dict[str, Any]]:
     ]
 
 
-def tell_of_file(tx: Transaction, org_id: str, file_id: str, what: str) -> None:
-    """Tell webhooks, once the change is made."""
+def tell_of_file(
+    tx: Transaction, org_id: str, file_id: str, what: str, code: str | None = None
+) -> None:
+    """Tell webhooks and the operator, once the change is made."""
 
     def data() -> dict[str, Any]:
         file = load_file(tx, file_id)
@@ -169,6 +173,7 @@ def tell_of_file(tx: Transaction, org_id: str, file_id: str, what: str) -> None:
         }
 
     notify(tx, org_id, [Notice(f"file.{what}", file_id, data)])
+    tx.afterwards.append(partial(note_file, file_id, what, code))
 
 
 def mark_ready(tx: Transaction, file: Record) -> None:
@@ -185,7 +190,7 @@ def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
         ended = {"status": "failed", "conversion_due_ms": None, "updated_at_ms": tx.now_ms}
         tx.update(files, file_id, error=error, **ended)
         announce(tx, file, status="failed")
-        tell_of_file(tx, file.org_id, file_id, "failed")
+        tell_of_file(tx, file.org_id, file_id, "failed", code)
 
 
 def empty_file(tx: Transaction, file: Record) -> None:
@@ -211,3 +216,4 @@ def empty_file(tx: Transaction, file: Record) -> None:
     emptied = dict.fromkeys(("timeline", "init_key", "init_sha256", "conversion_due_ms"))
     tx.update(files, file.id, status="deleted", held_count=0, updated_at_ms=tx.now_ms, **emptied)
     announce(tx, file, status="deleted")
+    tx.afterwards.append(partial(note_file, file.id, "deleted"))

@@ -119,6 +119,7 @@ files = Table(
     _optional("moov_size"),
     _required("created_at_ms"),
     _required("updated_at_ms"),
+    _optional("advanced_at_ms"),  # when its watermark last rose
     # Where and when it was recorded.
     _optional("device", Text),  # the name of the `ingest` key that made it
     _optional("stream", Text),

@@ -4,6 +4,7 @@ Each comes after its blob is durable, and decides again under the file's lock wh
 checked before.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select
@@ -14,6 +15,7 @@ from fragline.mp4.verify import Fragment, Init
 from fragline.timeline import Advance, Placement, Timeline
 from store.database import Reader, Record, Transaction
 from store.files import announce, check_usable, fail_file, lock_file, with_warnings
+from store.monitoring.notes import note_fragment
 from store.sweep import check_fresh
 from store.tables import INIT_INDEX, boundaries, files, fragments, late_spans, segments
 from store.wall_clock import Source, WallClock
@@ -235,6 +237,7 @@ def _append(
     changes |= {"byte_size": file.byte_size + byte_size, "fragment_count": file.fragment_count + 1}
     tx.update(files, file.id, held_count=held_count, **changes)
     announce(tx, file, timeline, 1, advance.boundaries_ms)
+    tx.afterwards.append(partial(note_fragment, file.upload_method, byte_size))
     return Receipt(file.fragment_count + 1, timeline.watermark_ms, held_count)
 
 
@@ -253,9 +256,11 @@ def _record(
     tx.insert(boundaries, [owner | {"time_ms": each} for each in advance.boundaries_ms])
     numbered = enumerate(advance.late_spans, file.late_count)
     tx.insert(late_spans, [owner | span._asdict() | {"number": n} for n, span in numbered])
+    has_risen = timeline.watermark_ms > file.watermark_ms or file.advanced_at_ms is None
     return {
         "timeline": timeline.dump(),
         "watermark_ms": timeline.watermark_ms,
+        "advanced_at_ms": tx.now_ms if has_risen else file.advanced_at_ms,
         "late_count": file.late_count + len(advance.late_spans),
         "warnings": with_warnings(file.warnings, advance.warnings),
         "updated_at_ms": tx.now_ms,

@@ -12,6 +12,7 @@ from store.database import Database, Reader, Record, Transaction
 from store.errors import StoreUnavailableError
 from store.files import fail_file, lock_file, mark_ready
 from store.loops import keep_running, reconcile
+from store.monitoring.log_fields import about
 from store.store import Store
 from store.tables import boundaries, files, window_shapes, windows
 from windower.rule import Window, cut_windows
@@ -74,7 +75,7 @@ async def handle_file(database: Database, file_id: str) -> None:
     except StoreUnavailableError:
         raise
     except Exception:
-        log.exception("Cannot cut the windows of file %s", file_id)
+        log.exception("Cannot cut the windows of a file", extra=about(file_id=file_id))
         message = "Its windows could not be cut. The server's log has the cause."
         await database.write(fail_file, file_id, "internal_error", message)
 

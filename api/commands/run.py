@@ -12,7 +12,6 @@ from typing import Annotated
 
 import typer
 
-from api.commands.common import start_logging
 from api.commands.presets import PRESET_STEPS, Preset
 from api.commands.summary import summary
 from fragline.cli.common import AsJson, DefinitionFile, Realtime, Video, in_loop
@@ -48,7 +47,6 @@ async def run(
     steps = read_definition(definition) if definition else built_in
     if any(step["type"] in ("endpoint", "review") for step in steps["steps"].values()):
         raise FraglineError("Endpoint and review steps need a server: use 'fragline upload --run'.")
-    start_logging(logging.WARNING)
     async with _own_engine() as client:
         pipeline = await client.create_pipeline("run", steps)
         folder = Path()
@@ -90,9 +88,11 @@ async def _own_engine() -> AsyncIterator[AsyncClient]:
     """On a temporary store, whatever a server on this machine is set to use."""
     from api import engine
     from api.backends import make_store
+    from api.logs import start_logging
     from api.settings import ALL_ROLES, embedded_settings
     from store.keys import DEFAULT_ORG, create_key
 
+    start_logging(logging.WARNING)
     # As Ctrl-C, so that the copy of the video is removed.
     asyncio.get_running_loop().add_signal_handler(
         signal.SIGTERM, signal.raise_signal, signal.SIGINT

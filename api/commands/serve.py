@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from api.commands.common import DataFolder, start_logging
+from api.commands.common import DataFolder
 from fragline.cli.common import in_loop
 from fragline.cli.output import say
 
@@ -35,6 +35,7 @@ async def serve(
     """Run the server. A first start prints a key."""
     from api import engine
     from api.backends import make_store
+    from api.logs import start_logging
     from api.settings import ALL_ROLES, Role, load_settings
     from store.installation import check_media_belongs
     from store.keys import create_first_key
@@ -46,7 +47,7 @@ async def serve(
         )
     roles = frozenset(map(Role, names))
     settings = load_settings(data=data, allow_private_endpoints=allow_private_endpoints)
-    start_logging(logging.getLevelNamesMapping()[settings.log_level.upper()])
+    start_logging(logging.getLevelNamesMapping()[settings.log_level.upper()], settings.log_format)
     async with make_store(settings, roles).opened() as store:
         await check_media_belongs(store.database, store.blobs)
         services = engine.make_services(store, settings, roles)

@@ -73,6 +73,7 @@ class Transaction(Reader):
         super().__init__(connection)
         self.now_ms = now_ms
         self.wakes: set[str] = set()  # signals to send after the commit
+        self.afterwards: list[Callable[[], object]] = []  # counting and logging, if it commits
         self._routes = routes
 
     def execute(self, statement: Executable, /, **parameters: Any) -> int:

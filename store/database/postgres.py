@@ -77,15 +77,17 @@ class PostgresDatabase(Database):
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        def transact(connection: Connection) -> tuple[T, set[str]]:
+        def transact(connection: Connection) -> tuple[T, Transaction]:
             tx = Transaction(connection, self.clock(), self._routes)
             result = function(tx, *args, **kwargs)
             connection.commit()
-            return result, tx.wakes
+            return result, tx
 
-        result, wakes = await _run(self._writes, transact)
-        self.signals.wake(wakes)
-        self._messenger.send(wakes)
+        result, tx = await _run(self._writes, transact)
+        self.signals.wake(tx.wakes)
+        self._messenger.send(tx.wakes)
+        for note in tx.afterwards:
+            note()
         return result
 
     async def exclusively(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
@@ -96,7 +98,11 @@ class PostgresDatabase(Database):
 
 def _engine(creator: Callable[[], Awaitable[Any]], **pooling: Any) -> AsyncEngine:
     return create_async_engine(
-        "postgresql+asyncpg://", async_creator=creator, isolation_level="READ COMMITTED", **pooling
+        "postgresql+asyncpg://",
+        async_creator=creator,
+        isolation_level="READ COMMITTED",
+        hide_parameters=True,
+        **pooling,
     )
 
 

@@ -4,7 +4,7 @@ import asyncio
 import queue
 import sqlite3
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -33,6 +33,7 @@ class _Write:
     result: Any = None
     error: Exception | None = None
     wakes: set[str] = field(default_factory=set)
+    afterwards: Sequence[Callable[[], object]] = ()
 
 
 class SqliteDatabase(Database):
@@ -45,6 +46,7 @@ class SqliteDatabase(Database):
         self._engine = create_engine(
             URL.create("sqlite", database=str(path)),
             poolclass=NullPool,
+            hide_parameters=True,  # or an error would put transcripts in the log
             isolation_level="AUTOCOMMIT",
             connect_args={"timeout": _BUSY_TIMEOUT_S, "check_same_thread": False},
         )
@@ -164,7 +166,8 @@ class SqliteDatabase(Database):
         driver, tx = _driver(connection), Transaction(connection, self.clock(), self._routes)
         driver.execute("SAVEPOINT write")
         try:
-            write.result, write.wakes = write.function(tx), tx.wakes
+            write.result = write.function(tx)
+            write.wakes, write.afterwards = tx.wakes, tx.afterwards
         except OperationalError:
             raise  # a full or failing disk may have undone the whole group
         except Exception as error:
@@ -181,6 +184,8 @@ class SqliteDatabase(Database):
                 write.future.set_exception(write.error)
             else:
                 write.future.set_result(write.result)
+        for note in (note for write in group if not write.error for note in write.afterwards):
+            note()
 
 
 def _driver(connection: Connection) -> sqlite3.Connection:

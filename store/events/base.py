@@ -26,6 +26,10 @@ class EventLog(ABC):
         """Raise `StoreUnavailableError` unless events can flow now."""
 
     @abstractmethod
+    async def lag(self) -> dict[str, int]:
+        """By consumer, how many events have left the database and are not yet handled."""
+
+    @abstractmethod
     async def relay(self) -> None:
         """Carry committed events to where consumers read them. Any number of processes may."""
 

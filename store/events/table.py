@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from sqlalchemy import Executable, bindparam, select
+from sqlalchemy import Executable, bindparam, func, select
 
-from store.database import Database, Record, Transaction
+from store.database import Database, Reader, Record, Transaction
 from store.events.base import CONSUMERS, TOPICS, EventLog, Handler
 from store.loops import run_all
 from store.tables import events
@@ -39,6 +39,9 @@ class TableEventLog(EventLog):
     async def check(self) -> None:
         """Events flow whenever the database answers."""
 
+    async def lag(self) -> dict[str, int]:
+        return {}
+
     async def relay(self) -> None:
         """They are read where they are written."""
         await self._database.write(drop_events_for, [OUTBOX])
@@ -64,6 +67,13 @@ async def drain(
                 await database.write(_delete_events, [row.id for row in rows])
             if len(rows) < BATCH_SIZE:
                 await watch.wait()
+
+
+def unread_rows(reader: Reader) -> dict[str, int]:
+    """By who is to read them: a consumer, or the relay to Kafka."""
+    counts = reader.all(select(events.c.reader, func.count()).group_by(events.c.reader))
+    found = {"relay" if name == OUTBOX else name: count for name, count in counts}
+    return dict.fromkeys([*CONSUMERS, "relay"], 0) | found
 
 
 def _delete_events(tx: Transaction, ids: list[int]) -> None:

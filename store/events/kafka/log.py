@@ -13,6 +13,7 @@ from store.events.kafka.broker import (
     ensure_topics,
     missing_topics,
 )
+from store.events.kafka.lag import unread_counts
 from store.events.kafka.member import Member
 from store.events.kafka.relay import relay
 from store.installation import recall, remember
@@ -51,6 +52,9 @@ class KafkaEventLog(EventLog):
         missing, _ = await missing_topics(self._options)
         if missing:
             raise StoreUnavailableError(f"Kafka lacks the topics {', '.join(missing)}.")
+
+    async def lag(self) -> dict[str, int]:
+        return await unread_counts(self._options)
 
     async def relay(self) -> None:
         await self._database.exclusively("relay", partial(relay, self._database, self._options))

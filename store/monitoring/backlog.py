@@ -1,0 +1,71 @@
+"""What waits in the whole installation. Each count reads an index of unfinished work alone."""
+
+from collections.abc import Iterator
+
+from prometheus_client.core import GaugeMetricFamily
+from sqlalchemy import ColumnElement, FromClause, case, func, select
+
+from store.database import Reader
+from store.events.set_aside import count_set_aside
+from store.tables import deliveries, files, orgs, reviews, runs, tasks
+from store.tasks import BACKLOG_TURNS, DECODERS_LANE
+
+STALE_AFTER_S = (60, 600, 3600, 86_400)
+
+_MOVED_AT_MS = func.coalesce(files.c.advanced_at_ms, files.c.updated_at_ms)
+
+
+def gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"fragline_{name}", meaning, value)
+
+
+def gauges(
+    name: str, meaning: str, labels: list[str], values: dict[tuple[str, ...], float]
+) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"fragline_{name}", meaning, labels=labels)
+    for key, value in values.items():
+        family.add_metric(key, value)
+    return family
+
+
+def read_backlog(reader: Reader, now_ms: int) -> list[GaugeMetricFamily]:
+    def count(table: FromClause, *conditions: ColumnElement[bool]) -> int:
+        return int(reader.value(select(func.count()).select_from(table).where(*conditions)))
+
+    is_pending = reviews.c.org_id.in_(select(orgs.c.id)) & (reviews.c.status == "pending")
+    converting = count(files, files.c.conversion_due_ms.is_not(None))
+    unsent = count(deliveries, deliveries.c.due_ms.is_not(None))
+    return [
+        *_uploads(reader, now_ms),
+        _queues(reader),
+        gauge("open_runs", "Not yet ended.", count(runs, runs.c.completed_at_ms.is_(None))),
+        gauge("pending_reviews", "Waiting for a person.", count(reviews, is_pending)),
+        gauge("pending_conversions", "Whole files that are not yet fragmented.", converting),
+        gauge("pending_deliveries", "Webhook deliveries that are still to be sent.", unsent),
+        gauge("set_aside_events", "Events that could not be read.", count_set_aside(reader)),
+    ]
+
+
+def _uploads(reader: Reader, now_ms: int) -> Iterator[GaugeMetricFamily]:
+    stale = (func.count(case((now_ms - s * 1000 > _MOVED_AT_MS, 1))) for s in STALE_AFTER_S)
+    is_open = (files.c.status == "receiving") & files.c.stage.is_distinct_from("processing")
+    open_count, oldest_ms, *stale_counts = reader.one(
+        select(func.count(), func.min(_MOVED_AT_MS), *stale).where(is_open)
+    )
+    yield gauge("open_uploads", "Files that are still being sent.", open_count)
+    age_s = max(0, now_ms - (oldest_ms or now_ms)) / 1000
+    yield gauge("watermark_age_seconds", "The longest that an open upload has stood still.", age_s)
+    by_age = zip(STALE_AFTER_S, stale_counts, strict=True)
+    meaning = "Open uploads whose watermark has stood still for longer than that."
+    yield gauges("stale_uploads", meaning, ["over_seconds"], {(str(s),): n for s, n in by_age})
+
+
+def _queues(reader: Reader) -> GaugeMetricFamily:
+    in_batch = func.count(case((tasks.c.turn >= BACKLOG_TURNS, 1)))
+    query = select(tasks.c.lane, func.count(), in_batch).where(tasks.c.turn.is_not(None))
+    depths: dict[tuple[str, ...], float] = {}
+    for lane, total, batched in [(DECODERS_LANE, 0, 0), *reader.all(query.group_by(tasks.c.lane))]:
+        name = "decoders" if lane == DECODERS_LANE else lane
+        depths |= {(name, "live"): total - batched, (name, "batch"): batched}
+    meaning = "Tasks that wait for a decoder, or for the endpoint of that id."
+    return gauges("queued_tasks", meaning, ["lane", "priority"], depths)
