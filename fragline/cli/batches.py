@@ -120,9 +120,7 @@ async def list_batches(
 ) -> None:
     """List batches, newest first."""
     async with AsyncClient() as client:
-        page = await pages_from(
-            lambda at: client.list_pipeline_batches(limit=limit, cursor=at), cursor, everything
-        )
+        page = await pages_from(client.list_pipeline_batches, limit, cursor, everything)
     print_page(page, _BATCH, as_json)
 
 

@@ -1,5 +1,6 @@
 """`fragline endpoints`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -66,13 +67,8 @@ async def list_endpoints(
 ) -> None:
     """List endpoints, newest first."""
     async with AsyncClient() as client:
-        page = await pages_from(
-            lambda at: client.list_pipeline_endpoints(
-                include_archived=include_archived, limit=limit, cursor=at
-            ),
-            cursor,
-            everything,
-        )
+        read = partial(client.list_pipeline_endpoints, include_archived=include_archived)
+        page = await pages_from(read, limit, cursor, everything)
     print_page(page, _ENDPOINT, as_json)
 
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import nullcontext
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -98,11 +99,8 @@ async def list_files(
     filters: dict[str, FileFilter] = {"status": status, "stream": stream, "label": label}
     filters |= {"recorded_from": recorded_from or at, "recorded_to": recorded_to or at}
     async with AsyncClient() as client:
-        page = await pages_from(
-            lambda after: client.list_files(limit=limit, cursor=after, **filters),
-            cursor,
-            everything,
-        )
+        read = partial(client.list_files, **filters)
+        page = await pages_from(read, limit, cursor, everything)
     print_page(page, _FILE, as_json)
 
 

@@ -90,11 +90,12 @@ def print_page(page: Page[T], columns: Columns[T], as_json: bool) -> None:
 
 
 async def pages_from(
-    read: Callable[[str | None], Awaitable[Page[T]]], cursor: str | None, everything: bool
+    read: Callable[..., Awaitable[Page[T]]], limit: int | None, cursor: str | None, everything: bool
 ) -> Page[T]:
-    page = await read(cursor)
+    """`read` is one of the client's `list_` methods, with any filters bound."""
+    page = await read(limit=limit, cursor=cursor)
     while everything and page["next_cursor"]:
-        following = await read(page["next_cursor"])
+        following = await read(limit=limit, cursor=page["next_cursor"])
         page["data"] += following["data"]
         page["next_cursor"] = following["next_cursor"]
     return page

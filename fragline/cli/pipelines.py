@@ -1,5 +1,6 @@
 """`fragline pipelines` and `fragline versions`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -74,13 +75,8 @@ async def list_pipelines(
 ) -> None:
     """List pipelines, newest first."""
     async with AsyncClient() as client:
-        page = await pages_from(
-            lambda at: client.list_pipelines(
-                include_archived=include_archived, limit=limit, cursor=at
-            ),
-            cursor,
-            everything,
-        )
+        read = partial(client.list_pipelines, include_archived=include_archived)
+        page = await pages_from(read, limit, cursor, everything)
     print_page(page, _PIPELINE, as_json)
 
 
@@ -126,11 +122,8 @@ async def list_versions(
     """List a pipeline's versions, newest first."""
     async with AsyncClient() as client:
         found = await client.find_pipeline(pipeline)
-        page = await pages_from(
-            lambda at: client.list_pipeline_versions(found["id"], limit=limit, cursor=at),
-            cursor,
-            everything,
-        )
+        read = partial(client.list_pipeline_versions, found["id"])
+        page = await pages_from(read, limit, cursor, everything)
     print_page(page, _VERSION, as_json)
 
 

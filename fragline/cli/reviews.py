@@ -1,5 +1,6 @@
 """`fragline reviews`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,13 +45,8 @@ async def list_reviews(
 ) -> None:
     """List reviews, newest first."""
     async with AsyncClient() as client:
-        page = await pages_from(
-            lambda at: client.list_pipeline_reviews(
-                limit=limit, cursor=at, status=status, run_id=run_id
-            ),
-            cursor,
-            everything,
-        )
+        read = partial(client.list_pipeline_reviews, status=status, run_id=run_id)
+        page = await pages_from(read, limit, cursor, everything)
     print_page(page, _REVIEW, as_json)
 
 

@@ -1,5 +1,6 @@
 """`fragline runs`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -133,11 +134,8 @@ async def list_runs(
         filters = {"status": status, "file_id": file_id, "external_id": external_id}
         filters["batch_id"] = batch_id
         filters["pipeline_id"] = pipeline and (await client.find_pipeline(pipeline))["id"]
-        page = await pages_from(
-            lambda at: client.list_pipeline_runs(limit=limit, cursor=at, **filters),
-            cursor,
-            everything,
-        )
+        read = partial(client.list_pipeline_runs, **filters)
+        page = await pages_from(read, limit, cursor, everything)
     print_page(page, _RUN, as_json)
 
 

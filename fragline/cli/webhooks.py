@@ -1,5 +1,6 @@
 """`fragline webhooks`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -56,9 +57,7 @@ async def list_webhooks(
 ) -> None:
     """List webhooks, newest first."""
     async with AsyncClient() as client:
-        page = await pages_from(
-            lambda at: client.list_webhooks(limit=limit, cursor=at), cursor, everything
-        )
+        page = await pages_from(client.list_webhooks, limit, cursor, everything)
     print_page(page, _WEBHOOK, as_json)
 
 
@@ -90,11 +89,6 @@ async def list_deliveries(
 ) -> None:
     """Show the last week's deliveries, newest first."""
     async with AsyncClient() as client:
-        page = await pages_from(
-            lambda at: client.list_webhook_deliveries(
-                webhook_id, status=status, limit=limit, cursor=at
-            ),
-            cursor,
-            everything,
-        )
+        read = partial(client.list_webhook_deliveries, webhook_id, status=status)
+        page = await pages_from(read, limit, cursor, everything)
     print_page(page, _DELIVERY, as_json)
