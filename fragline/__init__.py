@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from fragline.resources import is_pipeline_run_terminal
     from fragline.signatures import verify_endpoint_request, verify_webhook
 
+__version__ = "0.1.0"  # of both distributions
+
 __all__ = [
     "AsyncClient",
     "Client",

@@ -1,20 +1,20 @@
 """The `fragline` command."""
 
 import sys
-from importlib.metadata import entry_points, version
+from importlib.metadata import entry_points
 from typing import Annotated
 
 import typer
 
+from fragline import __version__
 from fragline.cli import batches, endpoints, files, pipelines, reviews, runs, sync, upload, webhooks
-from fragline.cli.common import group
 from fragline.cli.output import say
 from fragline.errors import FraglineError, PipelineApiError, Refusal
 
 
 def _show_version(is_asked: bool) -> None:
     if is_asked:
-        print("fragline", version("fragline"))
+        print("fragline", __version__)
         raise typer.Exit
 
 
@@ -31,7 +31,12 @@ def _options(
 
 
 def create_app() -> typer.Typer:
-    app = group()
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
     app.callback()(_options)
     for extension in entry_points(group="fragline.commands"):
         app.add_typer(extension.load())
