@@ -1,6 +1,5 @@
 """`fragline endpoints`."""
 
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -67,8 +66,13 @@ async def list_endpoints(
 ) -> None:
     """List endpoints, newest first."""
     async with AsyncClient() as client:
-        read = partial(client.list_pipeline_endpoints, include_archived=include_archived)
-        page = await pages_from(read, limit, cursor, everything)
+        page = await pages_from(
+            client.list_pipeline_endpoints,
+            limit,
+            cursor,
+            everything,
+            include_archived=include_archived,
+        )
     print_page(page, _ENDPOINT, as_json)
 
 

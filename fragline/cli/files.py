@@ -4,7 +4,6 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import nullcontext
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -99,8 +98,7 @@ async def list_files(
     filters: dict[str, FileFilter] = {"status": status, "stream": stream, "label": label}
     filters |= {"recorded_from": recorded_from or at, "recorded_to": recorded_to or at}
     async with AsyncClient() as client:
-        read = partial(client.list_files, **filters)
-        page = await pages_from(read, limit, cursor, everything)
+        page = await pages_from(client.list_files, limit, cursor, everything, **filters)
     print_page(page, _FILE, as_json)
 
 

@@ -90,12 +90,16 @@ def print_page(page: Page[T], columns: Columns[T], as_json: bool) -> None:
 
 
 async def pages_from(
-    read: Callable[..., Awaitable[Page[T]]], limit: int | None, cursor: str | None, everything: bool
+    read: Callable[..., Awaitable[Page[T]]],
+    limit: int | None,
+    cursor: str | None,
+    everything: bool,
+    **filters: object,
 ) -> Page[T]:
-    """`read` is one of the client's `list_` methods, with any filters bound."""
-    page = await read(limit=limit, cursor=cursor)
+    """`read` is one of the client's `list_` methods."""
+    page = await read(limit=limit, cursor=cursor, **filters)
     while everything and page["next_cursor"]:
-        following = await read(limit=limit, cursor=page["next_cursor"])
+        following = await read(limit=limit, cursor=page["next_cursor"], **filters)
         page["data"] += following["data"]
         page["next_cursor"] = following["next_cursor"]
     return page

@@ -75,8 +75,9 @@ async def list_pipelines(
 ) -> None:
     """List pipelines, newest first."""
     async with AsyncClient() as client:
-        read = partial(client.list_pipelines, include_archived=include_archived)
-        page = await pages_from(read, limit, cursor, everything)
+        page = await pages_from(
+            client.list_pipelines, limit, cursor, everything, include_archived=include_archived
+        )
     print_page(page, _PIPELINE, as_json)
 
 

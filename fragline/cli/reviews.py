@@ -1,6 +1,5 @@
 """`fragline reviews`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,8 +44,9 @@ async def list_reviews(
 ) -> None:
     """List reviews, newest first."""
     async with AsyncClient() as client:
-        read = partial(client.list_pipeline_reviews, status=status, run_id=run_id)
-        page = await pages_from(read, limit, cursor, everything)
+        page = await pages_from(
+            client.list_pipeline_reviews, limit, cursor, everything, status=status, run_id=run_id
+        )
     print_page(page, _REVIEW, as_json)
 
 

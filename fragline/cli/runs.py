@@ -1,6 +1,5 @@
 """`fragline runs`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -134,8 +133,7 @@ async def list_runs(
         filters = {"status": status, "file_id": file_id, "external_id": external_id}
         filters["batch_id"] = batch_id
         filters["pipeline_id"] = pipeline and (await client.find_pipeline(pipeline))["id"]
-        read = partial(client.list_pipeline_runs, **filters)
-        page = await pages_from(read, limit, cursor, everything)
+        page = await pages_from(client.list_pipeline_runs, limit, cursor, everything, **filters)
     print_page(page, _RUN, as_json)
 
 

@@ -89,6 +89,6 @@ async def list_deliveries(
 ) -> None:
     """Show the last week's deliveries, newest first."""
     async with AsyncClient() as client:
-        read = partial(client.list_webhook_deliveries, webhook_id, status=status)
-        page = await pages_from(read, limit, cursor, everything)
+        read = partial(client.list_webhook_deliveries, webhook_id)
+        page = await pages_from(read, limit, cursor, everything, status=status)
     print_page(page, _DELIVERY, as_json)
