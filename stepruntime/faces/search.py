@@ -17,6 +17,7 @@ _SHORTEST_SEARCH = 640
 _SIZE_STEP = 3
 _NEAR_FACES = 3  # the side of a search near a place, in faces
 _NEAR_PIXELS = 160
+_NEAR_RIM = 0.15
 
 
 class Searcher:
@@ -53,7 +54,17 @@ class Searcher:
         if min(right - left, bottom - top) < 4:
             return []
         scale = _NEAR_PIXELS / (2 * reach + 2)
-        return distinct(self._find(pixels, (left, top, right, bottom), scale, least_score))
+        found = self._find(pixels, (left, top, right, bottom), scale, least_score)
+        # A face that the area cuts through gets the box of a part, and the rest would stay in view.
+        inside = reach * (1 - _NEAR_RIM)
+        return distinct(
+            [
+                each
+                for each in found
+                if max(x - each.left * width, each.right * width - x) < inside
+                and max(y - each.top * height, each.bottom * height - y) < inside
+            ]
+        )
 
     def _find(
         self, pixels: Pixels, area: tuple[int, ...], scale: float, least_score: float

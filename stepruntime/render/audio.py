@@ -23,6 +23,7 @@ _LAYOUTS = {1: "mono", 6: "5.1"}
 _PRIMING = 1024  # samples that the encoder puts before the first
 _BITS_A_SAMPLE = 2  # 96 kb/s for a channel at 48 kHz
 _LONGEST_FILL_S = 1  # a longer gap stays a gap
+_LONGEST_LEAD_S = 60  # silence fills it, as players misjudge the length of a track that starts late
 _FADE_MS = 5  # outside a muted span, or its edges would click
 
 
@@ -56,7 +57,8 @@ class AudioRender:
         for sound in self.reader.sounds(checked, self._rate, self._layout):
             if run is None or sound.start - run.end > _LONGEST_FILL_S * self._rate:
                 yield from run.finish() if run else ()
-                run = _Run(audio_encoder(*self._setup)[0], sound.start)
+                is_near_zero = run is None and 0 < sound.start <= _LONGEST_LEAD_S * self._rate
+                run = _Run(audio_encoder(*self._setup)[0], 0 if is_near_zero else sound.start)
             yield from run.add(muted(sound, self._plan.mutes, self._rate))
         yield from run.finish() if run else ()
 
