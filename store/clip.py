@@ -56,6 +56,18 @@ async def clip(media: Media, file: Record, span: Span) -> Rendition:
     return Rendition(size, lambda offset, count: media.read(pieces(), offset, count))
 
 
+async def picture_times_ms(media: Media, file: Record, span: Span) -> list[int]:
+    """When each picture of the span starts, in order."""
+    movie, timeline = await media.movie(file), Timeline.load(file.timeline)
+    track = next((each for each in movie.tracks.values() if each.kind == "video"), None)
+    span = (span[0], min(span[1], timeline.end_ms))
+    if track is None or timeline.zero is None or span[0] >= span[1]:
+        return []
+    stored = await _gather(media, file.id, movie, timeline, track, span, MAX_CLIP_SAMPLES)
+    to_ms = timeline.clock(track.id).to_ms
+    return sorted({ms for each in stored if span[0] <= (ms := to_ms(each.start)) < span[1]})
+
+
 async def _gather(
     media: Media,
     file_id: str,

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Text, bindparam, exists, func, select, typ
 
 from fragline.errors import Refusal
 from fragline.outputs import Span
+from fragline.resources import Window
 from store.database import Reader, Record
 from store.paging import Page, PageRequest, read_page
 from store.tables import frames, runs, steps, tasks
@@ -63,7 +64,7 @@ _OUTPUTS_IN = (
 )
 
 
-def window_of(task: Any) -> dict[str, int] | None:
+def window_of(task: Any) -> Window | None:
     if task.window_index is None:
         return None
     return {
@@ -120,20 +121,24 @@ def step_writing(run_steps: Sequence[Record], namespace: str) -> Record:
     raise Refusal("namespace_not_found", f"No step writes this namespace. The run has: {known}.")
 
 
-def page_of_outputs(reader: Reader, step_id: str, page: PageRequest) -> Page:
-    """Rows hold `output_json` as stored. A page ends early rather than pass its byte limit."""
-    own = (tasks.c.step_id == step_id) & _HAS_OUTPUT
-    sizes = select(tasks.c.core_start_ms, tasks.c.output_bytes).where(own)
-    planned = read_page(reader, sizes, tasks.c.core_start_ms, page, ascending=True)
+def within_page_bytes(planned: Page) -> Page:
+    """A page of tasks ends early rather than pass its limit on their `output_bytes`."""
     totals = accumulate(row.output_bytes for row in planned.rows)
     fitting = planned.rows[: max(1, sum(total <= MAX_PAGE_BYTES for total in totals))]
-    if not fitting:
+    return Page(fitting, fitting[-1].core_start_ms) if len(fitting) < len(planned.rows) else planned
+
+
+def page_of_outputs(reader: Reader, step_id: str, page: PageRequest) -> Page:
+    """Rows hold `output_json` as stored."""
+    own = (tasks.c.step_id == step_id) & _HAS_OUTPUT
+    sizes = select(tasks.c.core_start_ms, tasks.c.output_bytes).where(own)
+    planned = within_page_bytes(read_page(reader, sizes, tasks.c.core_start_ms, page, True))
+    if not planned.rows:
         return planned
-    first_ms, last_ms = fitting[0].core_start_ms, fitting[-1].core_start_ms
+    first_ms, last_ms = planned.rows[0].core_start_ms, planned.rows[-1].core_start_ms
     query = select(*_WINDOW, type_coerce(tasks.c.output, Text).label("output_json"))
     query = query.where(own, tasks.c.core_start_ms.between(first_ms, last_ms))
-    last = last_ms if len(fitting) < len(planned.rows) else planned.last
-    return Page(reader.all(query.order_by(tasks.c.core_start_ms)), last)
+    return Page(reader.all(query.order_by(tasks.c.core_start_ms)), planned.last)
 
 
 def page_of_windows(reader: Reader, step_id: str, page: PageRequest) -> Page:
