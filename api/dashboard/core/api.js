@@ -1,0 +1,113 @@
+// Requests to the server, and whether it can be reached.
+
+import { signal } from "../vendor/preact.js";
+
+const RECONNECT_MS = 1000;
+const READ_TIMEOUT_MS = 30_000;
+const AWAY = [502, 503, 504];
+
+/** Undefined until it is known, and null when signed out. */
+export const session = signal(undefined);
+export const isConnected = signal(true);
+
+export class Refusal extends Error {
+  constructor(status, { error, message, issues } = {}) {
+    super(message ?? `The server answered ${status}.`);
+    Object.assign(this, { status, code: error, issues: issues ?? [] });
+  }
+}
+
+export class Unreachable extends Error {
+  message = "The server cannot be reached. Try again when the connection is back.";
+}
+
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** Empty values are left out, and a list repeats its name. */
+export function queryText(query = {}) {
+  const pairs = Object.entries(query)
+    .flatMap(([name, value]) => [value].flat().map((each) => [name, each]))
+    .filter(([, value]) => value !== undefined && value !== null && value !== "");
+  return pairs.length ? `?${new URLSearchParams(pairs)}` : "";
+}
+
+/** Relative, so that it works under any path of a proxy. */
+export const apiUrl = (path, query) => `api/v1${path}${queryText(query)}`;
+
+let reconnection = Promise.resolve();
+
+export const whenConnected = () => reconnection;
+
+async function reconnect() {
+  isConnected.value = false;
+  let response = null;
+  while (!response || AWAY.includes(response.status)) {
+    await pause(RECONNECT_MS);
+    const signal = AbortSignal.timeout(READ_TIMEOUT_MS);
+    response = await fetch(apiUrl("/session"), { signal }).catch(() => null);
+  }
+  isConnected.value = true;
+}
+
+function unreachable() {
+  if (isConnected.peek()) reconnection = reconnect();
+  return new Unreachable();
+}
+
+/** One attempt. Gives the answer's headers, and its body if that is JSON. */
+export async function request(method, url, { headers, body, timeoutMs } = {}) {
+  let response, json;
+  try {
+    response = await fetch(url, {
+      method,
+      body,
+      headers: { "X-Requested-With": "Fragline", ...headers },
+      signal: timeoutMs && AbortSignal.timeout(timeoutMs),
+    });
+    const text = await response.text();
+    const isJson = text && response.headers.get("Content-Type")?.includes("json");
+    json = isJson ? JSON.parse(text) : undefined;
+  } catch {
+    throw unreachable();
+  }
+  if (AWAY.includes(response.status)) throw unreachable();
+  if (response.status === 401) session.value = null;
+  if (!response.ok) throw new Refusal(response.status, json);
+  return { headers: response.headers, json };
+}
+
+/** For what is safe to repeat: it waits out a lost connection. */
+export async function persistently(attempt) {
+  for (;;) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!(error instanceof Unreachable)) throw error;
+      await whenConnected();
+    }
+  }
+}
+
+export async function getUrl(url) {
+  return (await persistently(() => request("GET", url, { timeoutMs: READ_TIMEOUT_MS }))).json;
+}
+
+export const get = (path, query) => getUrl(apiUrl(path, query));
+
+export async function getAll(path, query) {
+  const items = [];
+  let cursor;
+  do {
+    const page = await get(path, { ...query, limit: 200, cursor });
+    items.push(...page.data);
+    cursor = page.next_cursor;
+  } while (cursor);
+  return items;
+}
+
+export async function post(path, body = {}) {
+  const headers = { "Content-Type": "application/json" };
+  return (await request("POST", apiUrl(path), { headers, body: JSON.stringify(body) })).json;
+}
+
+export const remove = (path) => request("DELETE", apiUrl(path));

@@ -1,0 +1,58 @@
+import { post } from "../core/api.js";
+import { length, listOf, pairsOf } from "../core/format.js";
+import { useList } from "../core/loading.js";
+import { Chips, Empty, Page, Status } from "../ui/basics.js";
+import { Confirmed, FormDialog, NewButton, SecretDialog } from "../ui/dialogs.js";
+import { PagedTable } from "../ui/table.js";
+import { html } from "../vendor/preact.js";
+
+const PATH = "/pipeline-endpoints";
+const NUMBERS = [
+  { name: "timeout_ms", label: "Time to answer (ms)", defaultValue: 30_000 },
+  { name: "callback_timeout_ms", label: "Time to call back (ms)", defaultValue: 3_600_000 },
+  { name: "max_concurrency", label: "Requests at a time", defaultValue: 8 },
+];
+const FIELDS = [
+  { name: "url", label: "URL", type: "url", placeholder: "https://", required: true },
+  { name: "headers", label: "Headers", rows: 2, hint: "Optional, one a line, as Name: value" },
+  ...NUMBERS.map((field) => ({ ...field, type: "number", required: true })),
+];
+
+export function EndpointsPage() {
+  const list = useList(PATH, { include_archived: true });
+  async function create(values) {
+    const made = await post(PATH, {
+      url: values.url,
+      headers: pairsOf(listOf(values.headers, "\n"), ":"),
+      ...Object.fromEntries(NUMBERS.map(({ name }) => [name, Number(values[name])])),
+    });
+    list.reload();
+    return html`<${SecretDialog} title="Verify requests with this" secret=${made.signing_secret} />`;
+  }
+  const archive = ({ id }) => html`
+    <${Confirmed} verb="Archive" question="Archive this endpoint?" after=${list.reload}
+      act=${() => post(`${PATH}/${id}/archive`)}>
+      Runs of every version that names it will fail.
+    <//>`;
+  const columns = {
+    Endpoint: ({ url, id }) => html`${url}<small><code>${id}</code></small>`,
+    Status: ({ archived_at }) => html`<${Status} of=${archived_at ? "archived" : "active"} />`,
+    Headers: ({ header_names: names }) => (names.length ? html`<${Chips} of=${names} />` : "–"),
+    Timeout: (each) =>
+      html`${length(each.timeout_ms)}<small>${length(each.callback_timeout_ms)} to call back</small>`,
+    "At a time": (each) => each.max_concurrency,
+    Actions: (each) => !each.archived_at && archive(each),
+  };
+  const add = html`
+    <${NewButton} label="New endpoint">
+      <${FormDialog} title="New endpoint" verb="Create" fields=${FIELDS} act=${create} />
+    <//>`;
+  return html`
+    <${Page} title="Endpoints" about="Your own services, as steps of a pipeline." actions=${add}>
+      <${PagedTable} list=${list} columns=${columns}>
+        <${Empty} icon="endpoints" title="No endpoints yet">
+          Add the URL of your model. Then choose it in a pipeline's <code>endpoint</code> step.
+        <//>
+      <//>
+    <//>`;
+}

@@ -1,0 +1,56 @@
+import { post, session } from "../core/api.js";
+import { listOf } from "../core/format.js";
+import { useList } from "../core/loading.js";
+import { Chips, Page, Status, When } from "../ui/basics.js";
+import { Confirmed, FormDialog, NewButton, SecretDialog } from "../ui/dialogs.js";
+import { PagedTable } from "../ui/table.js";
+import { html } from "../vendor/preact.js";
+
+const SCOPES = [
+  ["full", "Full: everything, and this dashboard"],
+  ["ingest", "Ingest: a device, which only uploads"],
+];
+const FIELDS = [
+  { name: "name", label: "Name", required: true, hint: "The person or device that will hold it." },
+  { name: "scope", label: "Scope", options: SCOPES },
+  {
+    name: "streams",
+    label: "Streams",
+    hint: "Optional, for a device. With commas, such as: truck-*",
+  },
+  { name: "pipelines", label: "Pipelines", hint: "Optional, for a device. Names, with commas." },
+];
+
+export function KeysPage() {
+  const list = useList("/keys");
+  const isOwn = ({ id }) => id === session.value?.key_id;
+  async function create({ name, scope, streams, pipelines }) {
+    const limits = { streams: listOf(streams), pipelines: listOf(pipelines) };
+    const { key } = await post("/keys", { name, scope, ...limits });
+    list.reload();
+    return html`<${SecretDialog} title="The key for ${name}" secret=${key} />`;
+  }
+  const revoke = (key) => html`
+    <${Confirmed} verb="Revoke" question="Revoke the key of ${key.name}?" after=${list.reload}
+      act=${() => post(`/keys/${key.id}/revoke`)}>
+      It stops working at once, with its sessions and tokens.
+      ${isOwn(key) && " You signed in with it, so you will be signed out."}
+    <//>`;
+  const columns = {
+    Key: (key) =>
+      html`${key.name}${isOwn(key) && " (you)"}<small><code>ef_${key.id}_…</code></small>`,
+    Status: ({ revoked_at }) => html`<${Status} of=${revoked_at ? "revoked" : "active"} />`,
+    Scope: (key) => html`${key.scope}<${Chips} of=${[...key.streams, ...key.pipelines]} />`,
+    Created: (key) => html`<${When} at=${key.created_at} />`,
+    Actions: (key) => !key.revoked_at && revoke(key),
+  };
+  const add = html`
+    <${NewButton} label="New key">
+      <${FormDialog} title="New key" verb="Create" fields=${FIELDS} act=${create} />
+    <//>`;
+  return html`
+    <${Page} title="Keys" about="Give each person and device its own: reviews record the name."
+      actions=${add}>
+      <${PagedTable} list=${list} columns=${columns} />
+    <//>`;
+}

@@ -1,0 +1,82 @@
+import { get, post, remove } from "../core/api.js";
+import { listOf } from "../core/format.js";
+import { useList, useLoad } from "../core/loading.js";
+import { go, place } from "../core/router.js";
+import { Chips, Empty, Page, Pending, Status, StatusFilter, When } from "../ui/basics.js";
+import { Confirmed, FormDialog, NewButton, SecretDialog } from "../ui/dialogs.js";
+import { FileLink } from "../ui/names.js";
+import { PagedTable } from "../ui/table.js";
+import { html } from "../vendor/preact.js";
+
+const FIELDS = [
+  { name: "url", label: "URL", type: "url", placeholder: "https://", required: true },
+  {
+    name: "topics",
+    label: "Topics",
+    defaultValue: "pipeline_run.*",
+    required: true,
+    hint: "With commas, such as: pipeline_run.failed, pipeline_step.waiting_review, file.*, or * for all",
+  },
+];
+const COLUMNS = {
+  Webhook: ({ id, url }) => html`<a href="#/webhooks/${id}">${url}</a>`,
+  Topics: ({ topics }) => html`<${Chips} of=${topics} />`,
+  Created: ({ created_at }) => html`<${When} at=${created_at} />`,
+};
+const DELIVERY_STATUSES = {
+  "": "All",
+  pending: "Pending",
+  delivered: "Delivered",
+  failed: "Failed",
+};
+const DELIVERY_COLUMNS = {
+  Topic: ({ topic }) => topic,
+  Status: ({ status, next_attempt_at: at }) => html`
+    <${Status} of=${status} />${at && html`<small>Next attempt <${When} at=${at} /></small>`}`,
+  Answer: ({ error, response_status }) => error ?? response_status ?? "–",
+  Attempts: ({ attempt }) => attempt,
+  File: ({ file_id }) => (file_id ? html`<${FileLink} id=${file_id} />` : "–"),
+  Created: COLUMNS.Created,
+};
+
+export function WebhooksPage() {
+  const list = useList("/webhooks");
+  async function create({ url, topics }) {
+    const made = await post("/webhooks", { url, topics: listOf(topics) });
+    list.reload();
+    return html`<${SecretDialog} title="Verify deliveries with this" secret=${made.signing_secret} />`;
+  }
+  const add = html`
+    <${NewButton} label="New webhook">
+      <${FormDialog} title="New webhook" verb="Create" fields=${FIELDS} act=${create} />
+    <//>`;
+  return html`
+    <${Page} title="Webhooks" about="Who is told when something happens." actions=${add}>
+      <${PagedTable} list=${list} columns=${COLUMNS}>
+        <${Empty} icon="webhooks" title="No webhooks yet">
+          Add a URL to be told when a run ends, a review waits or a file arrives.
+        <//>
+      <//>
+    <//>`;
+}
+
+export function WebhookPage({ id }) {
+  const [path, { status }] = [`/webhooks/${id}`, place.value.query];
+  const { data: webhook, error } = useLoad(() => get(path), [id]);
+  const list = useList(`${path}/deliveries`, { status });
+  if (!webhook) return html`<${Pending} error=${error} />`;
+  const deletion = html`
+    <${Confirmed} verb="Delete" question="Delete this webhook?" act=${() => remove(path)}
+      after=${() => go("/webhooks")}>
+      What has not been delivered yet is dropped.
+    <//>`;
+  return html`
+    <${Page} title=${webhook.url} parent="webhooks" about=${COLUMNS.Topics(webhook)} actions=${deletion}>
+      <${StatusFilter} choices=${DELIVERY_STATUSES} chosen=${status} />
+      <${PagedTable} list=${list} columns=${DELIVERY_COLUMNS}>
+        <${Empty} icon="webhooks" title="No ${status ? `${status} ` : ""}deliveries">
+          Upload a file or start a run. Each event of these topics then shows here, with its answer.
+        <//>
+      <//>
+    <//>`;
+}

@@ -1,0 +1,40 @@
+// Choosing the pipeline to run.
+
+import { getAll } from "../core/api.js";
+import { useLoad } from "../core/loading.js";
+import { recall, remember } from "../core/saved.js";
+import { Pending } from "../ui/basics.js";
+import { Dialog, FormDialog, show } from "../ui/dialogs.js";
+import { html } from "../vendor/preact.js";
+import { pipelineOf, TEMPLATES } from "./templates.js";
+
+/** `act` takes the pipeline's id and the other values. With `mayBeNone`, the id may be empty. */
+function PipelineDialog({ fields = [], mayBeNone, act, ...rest }) {
+  const { data: pipelines, error } = useLoad(() => getAll("/pipelines"), []);
+  if (!pipelines) return html`<${Dialog} title=${rest.title}><${Pending} error=${error} /><//>`;
+  const isTaken = (template) => pipelines.some(({ name }) => name === template);
+  const options = [
+    ...pipelines.map(({ id, name }) => [id, name]),
+    ...Object.entries(TEMPLATES)
+      .filter(([name]) => !isTaken(name))
+      .map(([name, { title }]) => [name, `New: ${title}`]),
+    ...(mayBeNone ? [["", "None, only store it"]] : []),
+  ];
+  const choice = {
+    name: "pipeline_id",
+    label: "Pipeline",
+    options,
+    defaultValue: recall("pipeline"),
+  };
+  async function chosen({ pipeline_id: value, ...values }) {
+    const id = Object.hasOwn(TEMPLATES, value)
+      ? await pipelineOf(value, TEMPLATES[value].steps)
+      : value;
+    remember("pipeline", id);
+    await act(id, values);
+  }
+  return html`<${FormDialog} ...${rest} fields=${[choice, ...fields]} act=${chosen} />`;
+}
+
+export const offerPipelines = (properties) =>
+  show(html`<${PipelineDialog} key=${Date.now()} ...${properties} />`);

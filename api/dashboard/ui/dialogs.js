@@ -1,0 +1,105 @@
+// Modal dialogs. The browser's own element keeps the focus inside, and closes on Escape.
+
+import { useAction } from "../core/loading.js";
+import { html, signal, useId, useLayoutEffect, useRef, useState } from "../vendor/preact.js";
+import { Notice } from "./basics.js";
+import { Field, issuesAt, submitting } from "./forms.js";
+import { Icon } from "./icons.js";
+
+const shown = signal(null);
+
+export function show(dialog) {
+  shown.value = dialog;
+}
+
+export const Dialogs = () => shown.value;
+
+export function Dialog({ title, children }) {
+  const [ref, id] = [useRef(), useId()];
+  useLayoutEffect(() => {
+    const [dialog, opener] = [ref.current, document.activeElement];
+    dialog.showModal();
+    return () => {
+      dialog.close();
+      opener?.focus();
+    };
+  }, []);
+  return html`
+    <dialog ref=${ref} aria-labelledby=${id} onCancel=${() => show(null)}>
+      <h2 id=${id}>${title}</h2>
+      ${children}
+    </dialog>`;
+}
+
+/**
+ * `fields` are the properties of each `Field`, whose `name` is its path in the request.
+ * `act` takes the values, and may give the dialog that comes next.
+ */
+export function FormDialog({
+  title,
+  verb,
+  isDangerous,
+  isVerbFocused,
+  fields = [],
+  act,
+  children,
+}) {
+  const action = useAction(async (...values) => show((await act(...values)) ?? null));
+  const issues = action.error?.issues ?? [];
+  const placed = fields.flatMap(({ name }) => issuesAt(issues, name));
+  const isAllPlaced = issues.length > 0 && placed.length === issues.length;
+  const rest = issues.filter((issue) => !placed.includes(issue)).slice(0, 5);
+  const problem = () => html`
+    <${Notice} tone="bad">
+      ${rest.map((issue) => html`<p>${issue.path}: ${issue.message}</p>`)}
+      ${rest.length ? null : action.error.message}
+    <//>`;
+  return html`
+    <${Dialog} title=${title}>
+      <form class="stack" onSubmit=${submitting(action.run)}>
+        ${fields.map((each) => html`<${Field} ...${each} issues=${issuesAt(issues, each.name)} />`)}
+        ${children}
+        ${action.error && !isAllPlaced && problem()}
+        <div class="row reversed">
+          <button class=${isDangerous ? "danger" : "primary"} aria-busy=${action.isBusy}
+            autofocus=${isVerbFocused}>
+            ${verb}
+          </button>
+          <button type="button" onClick=${() => show(null)}>Back</button>
+        </div>
+      </form>
+    <//>`;
+}
+
+/** A button for what cannot be taken back. The children say what that is. */
+export function Confirmed({ verb, question, act, after, children }) {
+  async function confirmed() {
+    await act();
+    after();
+  }
+  const dialog = html`
+    <${FormDialog} title=${question} verb=${verb} isDangerous act=${confirmed}>
+      <p>${children}</p>
+    <//>`;
+  return html`<button onClick=${() => show(dialog)}>${verb}</button>`;
+}
+
+/** The child is the dialog that makes the new thing. */
+export const NewButton = ({ label, children }) =>
+  html`<button class="primary" onClick=${() => show(children)}><${Icon} name="plus" />${label}</button>`;
+
+export function SecretDialog({ title, secret }) {
+  const [isCopied, setCopied] = useState(false);
+  const copy = () => navigator.clipboard.writeText(secret).then(() => setCopied(true));
+  return html`
+    <${Dialog} title=${title}>
+      <div class="stack">
+        <${Field} label="Secret" hint="Copy it now. It is not shown again." class="code" readonly
+          value=${secret} onFocus=${(event) => event.target.select()} />
+        <div class="row reversed">
+          <button class="primary" onClick=${() => show(null)}>Done</button>
+          ${navigator.clipboard && html`<button onClick=${copy}>${isCopied ? "Copied" : "Copy"}</button>`}
+        </div>
+      </div>
+    <//>`;
+}

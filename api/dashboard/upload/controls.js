@@ -1,0 +1,125 @@
+// Choosing or dropping files, saying what to run on them, and seeing them go.
+
+import { bytes, counted, listOf, pairsOf } from "../core/format.js";
+import { go, place } from "../core/router.js";
+import { remember } from "../core/saved.js";
+import { offerPipelines } from "../pipelines/choice.js";
+import { FormDialog, show } from "../ui/dialogs.js";
+import { Check } from "../ui/forms.js";
+import { Icon, IconButton } from "../ui/icons.js";
+import { effect, html, useEffect, useRef, useState } from "../vendor/preact.js";
+import { startUpload, uploads } from "./uploads.js";
+
+/** Opens its page once it has one, unless the user has gone elsewhere by then. */
+function follow(upload) {
+  const from = place.peek();
+  const stop = effect(() => {
+    if (!upload.path.value) return;
+    if (place.peek() === from) go(upload.path.value);
+    queueMicrotask(() => stop());
+  });
+}
+
+const FIELDS = [
+  {
+    name: "stream",
+    label: "Stream",
+    hint: "Optional: the camera that recorded it.",
+    maxlength: 255,
+  },
+  { name: "labels", label: "Labels", hint: "Optional, such as: site=north, shift=night" },
+];
+
+function offer(files) {
+  if (!files.length) return;
+  function start(pipeline, { stream, labels, keeps_bytes }) {
+    const choices = {
+      pipeline,
+      stream: stream.trim(),
+      labels: JSON.stringify(pairsOf(listOf(labels), "=")),
+      keepsBytes: Boolean(keeps_bytes),
+    };
+    const started = files.map((file) => startUpload(file, choices));
+    if (started.length === 1) follow(started[0]);
+  }
+  offerPipelines({
+    title: `Upload ${files.length > 1 ? counted(files.length, "file") : files[0].name}`,
+    verb: `Upload ${bytes(files.reduce((sum, file) => sum + file.size, 0))}`,
+    mayBeNone: true,
+    fields: FIELDS,
+    act: start,
+    children: html`
+      <div class="field">
+        <${Check} name="keeps_bytes" label="Keep the file byte for byte" />
+        <small>
+          Otherwise an ordinary MP4 is repackaged on its way, with the same picture and sound, so
+          that results come during the upload.
+        </small>
+      </div>`,
+  });
+}
+
+/** `pipelineId` is the one that is offered first. */
+export function UploadButton({ pipelineId }) {
+  const input = useRef();
+  function chosen({ target }) {
+    if (pipelineId) remember("pipeline", pipelineId);
+    offer([...target.files]);
+    target.value = "";
+  }
+  return html`
+    <button class="primary" onClick=${() => input.current.click()}>
+      <${Icon} name="upload" />Upload video
+    </button>
+    <input type="file" multiple hidden aria-label="Video files" ref=${input} onChange=${chosen} />`;
+}
+
+/** Takes files that are dropped anywhere on the page. */
+export function DropTarget() {
+  const [isOver, setOver] = useState(false);
+  useEffect(() => {
+    const listening = new AbortController();
+    const on = (type, handle) => {
+      const ifFiles = (event) => event.dataTransfer.types.includes("Files") && handle(event);
+      addEventListener(type, ifFiles, { signal: listening.signal });
+    };
+    on("dragover", (event) => {
+      event.preventDefault();
+      setOver(true);
+    });
+    on("dragleave", (event) => setOver(event.relatedTarget !== null));
+    on("drop", (event) => {
+      event.preventDefault();
+      setOver(false);
+      offer([...event.dataTransfer.files]);
+    });
+    return () => listening.abort();
+  }, []);
+  return isOver && html`<div class="drop"><${Icon} name="upload" />Drop to upload and run</div>`;
+}
+
+function UploadRow({ upload }) {
+  const [{ name }, path, error] = [upload.file, upload.path.value, upload.error.value];
+  const cancel = html`
+    <${FormDialog} title="Stop uploading ${name}?" verb="Stop and delete" isDangerous
+      act=${() => upload.cancel()}>
+      <p>What has arrived of it is deleted, with its results.</p>
+    <//>`;
+  const failure = () => html`
+    <p class="issues" role="alert">${error.issues?.[0]?.message ?? error.message}</p>
+    <button onClick=${() => upload.enqueue()}>Try again</button>`;
+  return html`
+    <li>
+      <a href=${path && `#${path}`}>${name}</a>
+      <${IconButton} icon="close" label=${error ? "Dismiss" : "Stop uploading"}
+        onClick=${() => (error ? upload.dismiss() : show(cancel))} />
+      ${error ? failure() : html`<progress aria-label="Upload of ${name}" value=${upload.share.value} />`}
+    </li>`;
+}
+
+export const UploadTray = () =>
+  uploads.value.length > 0 &&
+  html`
+    <ul class="tray" aria-label="Uploads">
+      ${uploads.value.map((upload) => html`<${UploadRow} key=${upload} upload=${upload} />`)}
+    </ul>`;
