@@ -27,14 +27,10 @@ async def _run(call: Call) -> RunRecord:
     return await call.database.read(get_run, call.org_id, call.id("run"))
 
 
-def _window(task: Record) -> r.Window | None:
-    return cast(r.Window | None, results.window_of(task))
-
-
 async def _outputs_reply(call: Call, query: Query[Paged], step: Record) -> Json[r.NamespaceOutputs]:
     page = await call.database.read(results.page_of_outputs, step.id, query.read().by_number())
     outputs: list[r.WindowOutput] = [
-        {"window": _window(row), "output": cast(Output, orjson.Fragment(row.output_json))}
+        {"window": results.window_of(row), "output": cast(Output, orjson.Fragment(row.output_json))}
         for row in page.rows
     ]
     return json_reply(
@@ -59,7 +55,7 @@ async def list_pipeline_run_windows(call: Call, query: Query[Paged]) -> Json[r.P
     page = await call.database.read(results.page_of_windows, step.id, query.read().by_number())
     states: Iterable[r.WindowState] = (
         {
-            "window": _window(row),
+            "window": results.window_of(row),
             "status": row.status,
             "attempt": row.attempt,
             "error": row.error,
