@@ -1995,6 +1995,8 @@ export interface components {
             review_id?: string;
             decision?: string;
             decided_by?: string | null;
+            reason?: string | null;
+            on_expiry?: string;
             topic: string;
             window?: components["schemas"]["Window"] | null;
         };
@@ -2043,6 +2045,8 @@ export interface components {
             review_id?: string;
             decision?: string;
             decided_by?: string | null;
+            reason?: string | null;
+            on_expiry?: string;
             stream: string | null;
             labels: {
                 [key: string]: string;
@@ -2050,7 +2054,7 @@ export interface components {
             recorded_at: string | null;
             pipeline_version: number;
             batch_id: string | null;
-            window?: components["schemas"]["DatedWindow"] | null;
+            window?: components["schemas"]["DatedWindow"] | components["schemas"]["Window"] | null;
             output?: components["schemas"]["Output"] | null;
         };
         SampleFramesOptions: {

@@ -13,18 +13,20 @@ const TUS = { "Tus-Resumable": "1.0.0" };
 export async function sendBytes(link: Link, fileId: string, feed: Feed, offset: number) {
   const upload = path`/tus/${fileId}`;
   for (;;) {
-    const data = await feed.take(link.pace.budgetBytes);
+    const [start, data] = [offset, await feed.take(link.pace.budgetBytes)];
     if (!data) break;
-    await patch(link, upload, offset, data, {});
-    offset += data.length;
-    await link.report({ acknowledgedBytes: offset });
+    while (offset < start + data.length) {
+      offset = await patch(link, upload, offset, data.subarray(offset - start), {});
+      await link.report({ acknowledgedBytes: offset });
+    }
   }
   await patch(link, upload, offset, new Uint8Array(), { "Upload-Length": String(offset) });
 }
 
+/** Sends as much as suits the link. Returns how many bytes the server then has. */
 async function patch(link: Link, path: string, start: number, data: Bytes, more: object) {
   let attemptCount = 0;
-  await link.deliver(data.length, async (send) => {
+  return link.deliver(Math.min(data.length, link.pace.budgetBytes), async (send) => {
     // An attempt whose answer was lost may have been stored, in whole or in part.
     const offset = attemptCount++
       ? await offsetIn(await send({ method: "HEAD", path, headers: TUS }))
@@ -33,7 +35,7 @@ async function patch(link: Link, path: string, start: number, data: Bytes, more:
       const message = "Another uploader is sending into this file.";
       throw new PipelineApiError(409, "fragment_conflict", message);
     }
-    const body = data.subarray(offset - start);
+    const body = data.subarray(offset - start).subarray(0, link.pace.budgetBytes);
     const headers = {
       ...TUS,
       ...more,
@@ -42,6 +44,7 @@ async function patch(link: Link, path: string, start: number, data: Bytes, more:
       "Upload-Checksum": `sha256 ${base64(await sha256(body))}`,
     };
     await offsetIn(await send({ method: "PATCH", path, headers, body }));
+    return offset + body.length;
   });
 }
 

@@ -72,7 +72,7 @@ export class Link {
   /** Repeats `attempt`, which sends that many bytes of media, until it succeeds. */
   async deliver<T>(byteCount: number, attempt: (send: Send) => Promise<T>): Promise<T> {
     const [startedMs, deliveredBefore] = [performance.now(), this.#deliveredBytes];
-    let leniency = 1;
+    let [leniency, hasFailed] = [1, false];
     const send: Send = async (request) => {
       // `fetch` tells nothing of a body's progress, so a slow link looks like a dead one.
       const silenceMs =
@@ -81,6 +81,8 @@ export class Link {
       const limits = { signal: this.signal, silenceMs: silenceMs * leniency };
       return this.#client.send({ ...request, ...limits }).catch((error) => {
         if (error instanceof SilenceError) leniency *= 2;
+        hasFailed = true;
+        this.pace.noteFailure();
         throw error;
       });
     };
@@ -88,7 +90,8 @@ export class Link {
     const result = await this.#patiently(() => attempt(send));
     this.#flyingBytes -= byteCount;
     this.#deliveredBytes += byteCount;
-    this.pace.note(this.#deliveredBytes - deliveredBefore, performance.now() - startedMs);
+    const tookMs = performance.now() - startedMs;
+    if (!hasFailed) this.pace.note(this.#deliveredBytes - deliveredBefore, tookMs);
     return result;
   }
 

@@ -18,6 +18,11 @@ export class Pace {
     return (AIM_MS * byteCount) / this.budgetBytes;
   }
 
+  /** A link that breaks often may never carry a large body whole. */
+  noteFailure(): void {
+    this.budgetBytes = Math.max(Math.floor(this.budgetBytes / 2), LEAST_BYTES);
+  }
+
   /** A request took that long, and that much was answered meanwhile, its own body included. */
   note(deliveredBytes: number, tookMs: number): void {
     const fittingBytes = (deliveredBytes / Math.max(tookMs, 1)) * AIM_MS;
@@ -26,6 +31,6 @@ export class Pace {
       tookMs > AIM_MS
         ? Math.min(this.budgetBytes, fittingBytes)
         : Math.max(this.budgetBytes, Math.min(fittingBytes, 4 * deliveredBytes));
-    this.budgetBytes = Math.min(Math.max(wantedBytes, LEAST_BYTES), MOST_BYTES);
+    this.budgetBytes = Math.min(Math.max(Math.floor(wantedBytes), LEAST_BYTES), MOST_BYTES);
   }
 }
