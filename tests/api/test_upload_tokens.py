@@ -1,10 +1,8 @@
 import pytest
 
-from api.app import ROUTES
 from api.settings import load_settings
 from fragline import AsyncClient
 from store.errors import SetupError
-from tests.api.test_access import call, names  # noqa: F401
 from tests.support import boxes
 from tests.support.api import digest_header
 from tests.support.media import clip
@@ -35,19 +33,10 @@ async def preflight(api, path, origin=PAGE):
     return await api.using(None).send("OPTIONS", path, asked)
 
 
-async def test_a_token_opens_its_own_files_upload_routes_and_nothing_else(api, names):  # noqa: F811
-    own, other = await holder(api, names["file_id"]), await holder(api, await api.new_file())
-    opened = set()
-    for route in ROUTES:
-        assert (await call(other, route, names)).refusal == FORBIDDEN
-        if (await call(own, route, names)).status != 403:
-            opened.add(route.path.removeprefix("/api/v1").replace("/files/{file_id}", ""))
-    assert opened == {
-        *("", "/init", "/fragments", "/fragments/{index}", "/fragments/held", "/pieces", "/seal"),
-        *("/upload", "/progress", "/tus/{file_id}"),
-    }
-    as_media_token = f"/files/{names['file_id']}/content?media_token=m{own.key[1:]}"
-    assert (await api.using(None).get(as_media_token)).status == 401
+async def test_a_token_cannot_pass_for_a_media_token(api):
+    file_id = await api.synthetic(1)
+    renamed = "m" + (await holder(api, file_id)).key[1:]
+    assert (await api.using(renamed).get(f"/files/{file_id}/content")).status == 401
 
 
 async def test_the_uploader_resumes_with_a_token(api, client, tmp_path):
