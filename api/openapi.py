@@ -56,7 +56,7 @@ _REFUSALS = {
     "4XX": ("Refused", "`error` says why."),
     "5XX": ("Failed", "After a 503, try again as `Retry-After` says."),
 }
-_NUMBERS_IN_PATHS = ("index", "version", "track", "t_ms")
+_NUMBERS_IN_PATHS = ("index", "version", "track", "t_ms", "time")
 _SIGNATURE = [
     Header("webhook-id", "The same for each repeat of one message.", is_required=True),
     Header("webhook-timestamp", "Seconds since 1970.", is_required=True),

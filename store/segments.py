@@ -7,10 +7,12 @@ from sqlalchemy import bindparam, select
 
 from store.database import Reader, Record
 from store.errors import BlobMissingError
+from store.playback.plan import Outline
 from store.samples import Segment
 from store.tables import fragments, segments
 
 SEGMENTS_PER_READ = 256
+OUTLINES_PER_READ = 1024
 
 
 _OF_TRACK = (segments.c.file_id == bindparam("file_id")) & (
@@ -24,6 +26,11 @@ _SEGMENTS = (
         (fragments.c.file_id == segments.c.file_id)
         & (fragments.c.number == segments.c.fragment_number),
     )
+    .where(_OF_TRACK, segments.c.number >= bindparam("first"), segments.c.number < bindparam("end"))
+    .order_by(segments.c.number)
+)
+_OUTLINES = (
+    select(*(segments.c[name] for name in Outline._fields))
     .where(_OF_TRACK, segments.c.number >= bindparam("first"), segments.c.number < bindparam("end"))
     .order_by(segments.c.number)
 )
@@ -72,3 +79,12 @@ def seek(reader: Reader, file_id: str, track_id: int, tick: int, keyframes_back:
 def last_at_or_before(numbers: range, offset: int, offset_of: Callable[[int], int]) -> int:
     """A search by primary key, which spares every upload the cost of an index on offsets."""
     return numbers[max(0, bisect_right(numbers, offset, key=offset_of) - 1)]
+
+
+def read_outlines(
+    reader: Reader, file_id: str, track_id: int, first: int, end: int
+) -> list[Outline]:
+    """Like `read_segments`, with only what a playlist is planned from."""
+    end = min(end, first + OUTLINES_PER_READ)
+    rows = reader.all(_OUTLINES, file_id=file_id, track_id=track_id, first=first, end=end)
+    return [Outline(*row) for row in _all_there(rows, end - first)]

@@ -48,7 +48,7 @@ class _NewUrlToken(StrictModel):
     url: str = Field(max_length=8192)
 
 
-async def _file_with_media(call: Call) -> Record:
+async def file_with_media(call: Call) -> Record:
     file = await call.database.read(get_file, call.org_id, call.id("file"))
     if file.init_key is None:
         raise _no_media(file)
@@ -79,7 +79,7 @@ async def get_file_content(call: Call) -> web.StreamResponse:
 @_get("/files/{file_id}/tracks/{track}", gives=_MP4)
 async def get_file_track(call: Call) -> web.StreamResponse:
     """One track as a fragmented MP4, on the file's timeline."""
-    file, media = await _file_with_media(call), call.services.store.media
+    file, media = await file_with_media(call), call.services.store.media
     track_id = call.number("track", Refusal("track_not_found"))
     stream = TrackStream(media, file, await media.movie(file), track_id)
     return await ranged_reply(call.request, stream.rendition(), _mp4_type(file, track_id))
@@ -93,7 +93,7 @@ async def get_file_track(call: Call) -> web.StreamResponse:
 )
 async def get_file_index(call: Call) -> web.StreamResponse:
     """By track id."""
-    file, media = await _file_with_media(call), call.services.store.media
+    file, media = await file_with_media(call), call.services.store.media
     movie = await media.movie(file)
     streams = {track_id: TrackStream(media, file, movie, track_id) for track_id in movie.tracks}
     return await stream_reply(call.request, _index(streams), {"Content-Type": "application/json"})
@@ -119,7 +119,7 @@ async def _index(streams: dict[int, TrackStream]) -> AsyncIterator[bytes]:
 @_get("/files/{file_id}/clip", gives=_MP4)
 async def get_file_clip(call: Call, query: Query[_Span]) -> web.StreamResponse:
     """An ordinary MP4 that covers the span, made without re-encoding."""
-    file, span = await _file_with_media(call), query.read()
+    file, span = await file_with_media(call), query.read()
     cut = await clip(call.services.store.media, file, (span.start_ms, span.end_ms))
     return await ranged_reply(call.request, cut, _mp4_type(file))
 
@@ -127,7 +127,7 @@ async def get_file_clip(call: Call, query: Query[_Span]) -> web.StreamResponse:
 @_get("/files/{file_id}/pipeline-frames/{frame_id}/{t_ms}", gives={"image/jpeg": bytes})
 async def get_frame(call: Call) -> web.StreamResponse:
     """`frame_id` is the id of the step that took it."""
-    file, t_ms = await _file_with_media(call), call.number("t_ms", Refusal("frame_not_found"))
+    file, t_ms = await file_with_media(call), call.number("t_ms", Refusal("frame_not_found"))
     frame = await call.database.read(results.get_frame, file.id, call.id("frame"), t_ms)
 
     async def read(offset: int, size: int) -> AsyncIterator[bytes]:

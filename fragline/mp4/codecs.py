@@ -99,6 +99,13 @@ def _extensions(entry: Box, at: int) -> dict[str, Box]:
     return found
 
 
+def configuration(entry: SampleEntry, box_type: str) -> Box:
+    """Raises KeyError if the entry has no such box. Reads only the ISO form of a sound entry."""
+    box = Box(entry.tag, 0, len(entry.payload) + 8, 8, entry.payload)
+    is_video = entry.tag in _CODECS["video"]
+    return _extensions(box, VISUAL_FIELDS_BYTES if is_video else _SOUND_FIELDS_BYTES[0])[box_type]
+
+
 def visual_boxes(entry: SampleEntry) -> dict[str, bytes]:
     """The payloads of a video entry's boxes, by type."""
     box = Box(entry.tag, 0, len(entry.payload) + 8, 8, entry.payload)
@@ -176,19 +183,26 @@ def _after_descriptor_header(esds: Box, at: int) -> int:
     return length_at + 1
 
 
+def object_type(esds: Box) -> int:
+    return esds.number("B", _decoder_config(esds))
+
+
+def audio_specific_config(esds: Box) -> int:
+    """Its first 16 bits (ISO/IEC 14496-3, 1.6.2.1), or 0 if there is none."""
+    at = _decoder_config(esds) + 13
+    if esds.payload[at : at + 1] != b"\5":
+        return 0
+    return int.from_bytes(esds.payload[_after_descriptor_header(esds, at) :][:2])
+
+
 def _by_object_type(esds: Box | None, codec: str) -> str:
-    return _OBJECT_TYPES.get(esds.number("B", _decoder_config(esds)), codec) if esds else codec
+    return _OBJECT_TYPES.get(object_type(esds), codec) if esds else codec
 
 
 def _aac_channels(esds: Box | None) -> int:
     """Muxers write 2 in the entry whatever the truth, which is in the AudioSpecificConfig."""
-    if esds is None:
-        return 0
-    at = _decoder_config(esds) + 13
-    if esds.payload[at : at + 1] != b"\5":
-        return 0
-    config = int.from_bytes(esds.payload[_after_descriptor_header(esds, at) :][:2])
-    object_type, rate_index, layout = config >> 11, config >> 7 & 15, config >> 3 & 15
-    if object_type > 5 or rate_index == 15 or layout > 7:
+    config = audio_specific_config(esds) if esds else 0
+    audio_type, rate_index, layout = config >> 11, config >> 7 & 15, config >> 3 & 15
+    if audio_type > 5 or rate_index == 15 or layout > 7:
         return 0
     return 8 if layout == 7 else layout

@@ -1,6 +1,7 @@
 """One real thing of each kind, and for each route a request on them that succeeds."""
 
 import hashlib
+import re
 import uuid
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -52,6 +53,8 @@ class Stock:
         steps = {"frames": segment("sample_frames")}
         run = await api.succeeded(await api.start(steps, names["file_id"]))
         names |= {"run_id": run["id"], "pipeline_id": run["pipeline_id"], "t_ms": 0}
+        playlist = await api.download(f"/files/{names['file_id']}/hls/1.m3u8")
+        names["time"] = int(re.findall(rb"(\d+)\.m4s", playlist)[0])
         names |= {"namespace": "frames", "step_key": "frames", "frame_id": run["steps"][0]["id"]}
         self._pipeline_name = (await api.read(f"/pipelines/{run['pipeline_id']}"))["name"]
         names["md5"] = hashlib.md5(RECORDING).hexdigest()

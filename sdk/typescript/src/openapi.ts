@@ -475,6 +475,106 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/files/{file_id}/hls/master.m3u8": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get master playlist
+         * @description HLS. A media token carries over to every URL inside.
+         */
+        get: operations["getMasterPlaylist"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/files/{file_id}/hls/{track}.m3u8": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get media playlist
+         * @description HLS of one track. It grows while the file is `receiving`.
+         */
+        get: operations["getMediaPlaylist"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/files/{file_id}/dash/manifest.mpd": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get dash manifest
+         * @description DASH, `dynamic` while the file is `receiving`. A media token carries over as in HLS.
+         */
+        get: operations["getDashManifest"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/files/{file_id}/segments/{track}/init.mp4": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get init segment
+         * @description What a player reads before a track's segments.
+         */
+        get: operations["getInitSegment"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/files/{file_id}/segments/{track}/{time}.m4s": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get media segment
+         * @description `time` is a segment's name in a playlist or manifest.
+         */
+        get: operations["getMediaSegment"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/pipelines": {
         parameters: {
             query?: never;
@@ -953,6 +1053,126 @@ export interface paths {
          * @description Cancels each of its runs that has not ended.
          */
         post: operations["cancelPipelineBatch"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/pipeline-runs/{run_id}/timeline": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get pipeline run timeline
+         * @description By step key, the windows of the span in about `count` stretches, and the first failures.
+         */
+        get: operations["getPipelineRunTimeline"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/pipeline-runs/{run_id}/annotations/{namespace}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List pipeline run annotations
+         * @description The windows that have any, from the first whose core starts at or after `start_ms`.
+         */
+        get: operations["listPipelineRunAnnotations"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/files/{file_id}/filmstrip": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get file filmstrip
+         * @description About `count` sampled frames, spread over the span. `pipeline-frames` has their JPEGs.
+         */
+        get: operations["getFileFilmstrip"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/files/{file_id}/frame-times": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get file frame times
+         * @description When each picture starts, for at most a minute from `start_ms`.
+         */
+        get: operations["getFileFrameTimes"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/pipeline-reviews/{review_id}/inputs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get pipeline review inputs
+         * @description What is to be reviewed, by namespace, with earlier reviews' corrections. At most 16 MiB.
+         */
+        get: operations["getPipelineReviewInputs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/streams": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List streams
+         * @description The one with the newest file comes first.
+         */
+        get: operations["listStreams"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -1564,6 +1784,13 @@ export interface components {
             warnings: components["schemas"]["FileWarning"][];
             error: components["schemas"]["Failure"] | null;
         };
+        Filmstrip: {
+            frames: components["schemas"]["FilmstripFrame"][];
+        };
+        FilmstripFrame: {
+            t_ms: number;
+            step_run_id: string;
+        };
         FilterStep: {
             /** @constant */
             type: "filter";
@@ -1599,6 +1826,9 @@ export interface components {
         FramePage: {
             data: components["schemas"]["Frame"][];
             next_cursor: string | null;
+        };
+        FrameTimes: {
+            times_ms: number[];
         };
         IndexSegment: {
             offset: number;
@@ -1955,6 +2185,11 @@ export interface components {
             frames: components["schemas"]["RequestFrame"][];
             frames_truncated: boolean;
         };
+        ReviewInputs: {
+            metadata: {
+                [key: string]: components["schemas"]["Output"];
+            };
+        };
         ReviewOptions: {
             instructions?: string | null;
             /** @default 604800000 */
@@ -2020,6 +2255,15 @@ export interface components {
             started_at: string | null;
             completed_at: string | null;
             deadline_at: string | null;
+        };
+        /** @description `expected_ms` guesses the length of an upload of known size, from what has arrived. */
+        RunTimeline: {
+            run: components["schemas"]["PipelineRun"];
+            file: components["schemas"]["File"];
+            expected_ms: number | null;
+            steps: {
+                [key: string]: components["schemas"]["StepProgress"];
+            };
         };
         RunWebhook: {
             /** @enum {string} */
@@ -2105,12 +2349,29 @@ export interface components {
             key: string;
         };
         Step: components["schemas"]["ProbeStep"] | components["schemas"]["SampleFramesStep"] | components["schemas"]["DetectScenesStep"] | components["schemas"]["TranscribeStep"] | components["schemas"]["DetectFacesStep"] | components["schemas"]["DetectPiiStep"] | components["schemas"]["EndpointStep"] | components["schemas"]["FilterStep"] | components["schemas"]["JoinStep"] | components["schemas"]["ReviewStep"] | components["schemas"]["RedactRenderStep"] | components["schemas"]["PublishStep"];
+        StepProgress: {
+            stretches: components["schemas"]["WindowStretch"][];
+            counts: {
+                [key: string]: number;
+            };
+            failures: components["schemas"]["WindowState"][];
+        };
         /** @enum {string} */
         StepStatus: "pending" | "ready" | "running" | "waiting_external" | "waiting_review" | "succeeded" | "failed" | "skipped" | "cancelled";
         StoredFragment: {
             index: number;
             byte_size: number;
             sha256: string;
+        };
+        Stream: {
+            name: string;
+            connected: boolean;
+            error: components["schemas"]["Failure"] | null;
+            last_file: components["schemas"]["File"];
+        };
+        StreamPage: {
+            data: components["schemas"]["Stream"][];
+            next_cursor: string | null;
         };
         StreamStatus: {
             file_id: string | null;
@@ -2205,6 +2466,16 @@ export interface components {
             end_ms: number;
             overlap_ms: number;
         };
+        WindowAnnotations: {
+            window: components["schemas"]["Window"] | null;
+            annotations: {
+                [key: string]: unknown;
+            }[];
+        };
+        WindowAnnotationsPage: {
+            data: components["schemas"]["WindowAnnotations"][];
+            next_cursor: string | null;
+        };
         WindowOutput: {
             window: components["schemas"]["Window"] | null;
             output: components["schemas"]["Output"];
@@ -2218,6 +2489,14 @@ export interface components {
         WindowStatePage: {
             data: components["schemas"]["WindowState"][];
             next_cursor: string | null;
+        };
+        /** @description The cores of windows that follow one another, with the status that most needs attention. */
+        WindowStretch: {
+            start_ms: number;
+            end_ms: number;
+            status: components["schemas"]["StepStatus"];
+            first_index: number;
+            window_count: number;
         };
     };
     responses: {
@@ -3397,6 +3676,147 @@ export interface operations {
             "5XX": components["responses"]["Failed"];
         };
     };
+    getMasterPlaylist: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/vnd.apple.mpegurl": string;
+                };
+            };
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getMediaPlaylist: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+                track: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/vnd.apple.mpegurl": string;
+                };
+            };
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getDashManifest: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/dash+xml": string;
+                };
+            };
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getInitSegment: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+                track: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "video/mp4": string;
+                    "audio/mp4": string;
+                };
+            };
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getMediaSegment: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+                track: number;
+                time: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "video/mp4": string;
+                    "audio/mp4": string;
+                };
+            };
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
     listPipelines: {
         parameters: {
             query?: {
@@ -4324,6 +4744,193 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getPipelineRunTimeline: {
+        parameters: {
+            query?: {
+                start_ms?: number;
+                end_ms?: number;
+                count?: number;
+            };
+            header?: never;
+            path: {
+                run_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunTimeline"];
+                };
+            };
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    listPipelineRunAnnotations: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+                start_ms?: number;
+                except_kind?: string;
+            };
+            header?: never;
+            path: {
+                run_id: string;
+                namespace: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["WindowAnnotationsPage"];
+                };
+            };
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getFileFilmstrip: {
+        parameters: {
+            query?: {
+                start_ms?: number;
+                end_ms?: number;
+                count?: number;
+                run_id?: string;
+            };
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Filmstrip"];
+                };
+            };
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getFileFrameTimes: {
+        parameters: {
+            query?: {
+                start_ms?: number;
+                end_ms?: number;
+            };
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FrameTimes"];
+                };
+            };
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getPipelineReviewInputs: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                review_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ReviewInputs"];
+                };
+            };
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    listStreams: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StreamPage"];
+                };
+            };
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            422: components["responses"]["Invalid"];
             "4XX": components["responses"]["Refused"];
             "5XX": components["responses"]["Failed"];
         };
