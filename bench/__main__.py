@@ -6,7 +6,18 @@ import os
 import platform
 from inspect import cleandoc
 
-from bench import backlog, callbacks, frames, ingest, latency, memory, uploader, workers
+from bench import (
+    backlog,
+    callbacks,
+    frames,
+    ingest,
+    latency,
+    memory,
+    redaction,
+    transcription,
+    uploader,
+    workers,
+)
 
 BENCHMARKS = {
     "frames": frames,
@@ -17,6 +28,8 @@ BENCHMARKS = {
     "backlog": backlog,
     "callbacks": callbacks,
     "workers": workers,
+    "redaction": redaction,
+    "transcription": transcription,
 }
 
 

@@ -5,13 +5,11 @@ Peer: ffmpeg -threads 1 -i VIDEO -an -vf fps=1,scale=640:-2 -q:v 4 %d.jpg
 Medians of 3 rounds that alternate between the two.
 """
 
-import resource
-import subprocess
 import tempfile
 from pathlib import Path
 from statistics import median
 
-from bench.media import LENGTH_S, ffmpeg_command, full_hd
+from bench.media import LENGTH_S, ffmpeg_cpu_s, full_hd
 from bench.servers import FRAGLINE, Server, serving
 from fragline import AsyncClient
 
@@ -49,7 +47,6 @@ async def _fragline_s(server: Server, client: AsyncClient, pipeline_id: str, vid
 def _ffmpeg_s(video: Path) -> float:
     with tempfile.TemporaryDirectory() as folder:
         options = ("-an", "-vf", "fps=1,scale=640:-2", "-q:v", 4, Path(folder, "%d.jpg"))
-        before_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        subprocess.run(ffmpeg_command("-threads", 1, "-i", video, *options), check=True)
+        spent_s = ffmpeg_cpu_s("-threads", 1, "-i", video, *options)
         assert len(list(Path(folder).iterdir())) == LENGTH_S
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before_s
+        return spent_s

@@ -15,7 +15,6 @@ from fragline.definitions.parse import endpoints_named
 from fragline.definitions.schema_book import described_as
 from fragline.errors import Refusal
 from fragline.validation import Label, StrictModel, issue
-from stepruntime.steps import RUNNABLE
 from store import access, pipelines
 from store.endpoints import which_are_active
 from store.paging import Page
@@ -48,7 +47,7 @@ async def _parsed(call: Call, raw: object) -> Definition:
         if not is_active.get(endpoint_id)
     ]
     try:
-        definition = await asyncio.to_thread(parse_definition, raw, RUNNABLE)
+        definition = await asyncio.to_thread(parse_definition, raw)
     except Refusal as refusal:
         raise Refusal(refusal.code, issues=refusal.issues + issues) from None
     if issues:

@@ -68,15 +68,19 @@ class Whisper(WhisperModel):  # type: ignore[misc]
 def load_whisper(name: str, thread_count: int, worker: Worker) -> Whisper:
     if name not in _loaded:
         with loading(SETTING, name, worker):
-            files = model_files(name, _choose, _WANTED, worker)
-            folder = files[0].parent if files[-1].name == "model.bin" else converted(files)
+            folder = in_own_layout(model_files(name, choose_files, _WANTED, worker))
             _loaded[name] = _on_gpu(folder, worker) or Whisper(
                 str(folder), "cpu", compute_type="int8", cpu_threads=thread_count
             )
     return _loaded[name]
 
 
-def _choose(names: Sequence[str]) -> list[str]:
+def in_own_layout(files: Sequence[Path]) -> Path:
+    """The folder that CTranslate2 loads."""
+    return files[0].parent if files[-1].name == "model.bin" else converted(files)
+
+
+def choose_files(names: Sequence[str]) -> list[str]:
     if not {"model.bin", "config.json", "tokenizer.json"} <= set(names):
         return files_to_convert(names)
     beside = [n for n in names if n in ("config.json", *KEPT_BESIDE) or n.startswith("vocabulary.")]

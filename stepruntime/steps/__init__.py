@@ -2,14 +2,11 @@
 
 from typing import Any
 
-from fragline.definitions.step_types import STEP_TYPES
 from fragline.outputs import Output
 
 # How many keyframes before a window each step that looks at pictures must start from. Scenes
 # compare with the two pictures before, and each of those may be a keyframe.
 KEYFRAMES_BACK = {"sample_frames": 1, "detect_scenes": 3, "detect_faces": 1}
-
-RUNNABLE = frozenset(STEP_TYPES)
 
 
 def frames_output(every_ms: int, frame_count: int) -> Output:
