@@ -18,7 +18,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 def start_logging(level: int, form: str = "text") -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(JsonLines() if form == "json" else TextLines())
+    handler.setFormatter({"json": JsonLines, "text": TextLines, "bare": BareLines}[form]())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.captureWarnings(True)
     for package in ("api", "ingest", "scheduler", "stepruntime", "store", "windower"):
@@ -29,14 +29,23 @@ def start_logging(level: int, form: str = "text") -> None:
     logging.getLogger("asyncio").addFilter(_is_not_from_kafka)
 
 
-class TextLines(logging.Formatter):
+class BareLines(logging.Formatter):
+    """For a person at a terminal, who has one file and one run."""
+
     def format(self, record: logging.LogRecord) -> str:
-        fields = (f"{name}={value}" for name, value in fields_of(record).items())
-        line = " ".join([self.formatTime(record), record.levelname, record.getMessage(), *fields])
-        line = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], line)
+        line = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], self.formatMessage(record))
         return _hidden(
             f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line
         )
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return record.getMessage()
+
+
+class TextLines(BareLines):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        fields = (f"{name}={value}" for name, value in fields_of(record).items())
+        return " ".join([self.formatTime(record), record.levelname, record.getMessage(), *fields])
 
 
 class JsonLines(logging.Formatter):

@@ -92,7 +92,7 @@ async def _own_engine() -> AsyncIterator[AsyncClient]:
     from api.settings import ALL_ROLES, embedded_settings
     from store.keys import DEFAULT_ORG, create_key
 
-    start_logging(logging.WARNING)
+    start_logging(logging.WARNING, "bare")
     # As Ctrl-C, so that the copy of the video is removed.
     asyncio.get_running_loop().add_signal_handler(
         signal.SIGTERM, signal.raise_signal, signal.SIGINT
