@@ -34,11 +34,17 @@ FULL_KEY_ONLY = """
     GET /webhooks/{webhook_id}                      DELETE /webhooks/{webhook_id}
     GET /webhooks/{webhook_id}/deliveries
     POST /keys                  GET /keys           POST /keys/{key_id}/revoke
+    GET /files/{file_id}/filmstrip                  GET /files/{file_id}/frame-times
+    GET /pipeline-runs/{run_id}/timeline            GET /pipeline-reviews/{review_id}/inputs
+    GET /pipeline-runs/{run_id}/annotations/{namespace}             GET /streams
 """
 MEDIA_TOKEN_TOO = """
     GET /files/{file_id}/content                    GET /files/{file_id}/tracks/{track}
     GET /files/{file_id}/index                      GET /files/{file_id}/clip
     GET /files/{file_id}/pipeline-frames/{frame_id}/{t_ms}
+    GET /files/{file_id}/hls/master.m3u8            GET /files/{file_id}/hls/{track}.m3u8
+    GET /files/{file_id}/dash/manifest.mpd          GET /files/{file_id}/segments/{track}/init.mp4
+    GET /files/{file_id}/segments/{track}/{time}.m4s
 """
 DEVICE_TOO = """
     POST /files                 POST /files/fragmented              POST /tus       POST /tus/
@@ -236,7 +242,7 @@ async def test_the_routes_beside_the_table_show_nobodys_things(stock):
     anybody, ids = stock.api.using(None), [v for n, v in stock.names.items() if n.endswith("_id")]
     for method, path in listed(BESIDE_THE_TABLE):
         if method == "GET":
-            body = await anybody.download(anybody.url + path)
+            body = await anybody.download(anybody.url + path.format(path="index.html"))
             assert not [each for each in ids if each.encode() in body], path
 
 
