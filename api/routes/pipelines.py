@@ -1,7 +1,7 @@
 """Pipelines and their versions."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from api import views
 from api.call import Call
@@ -13,7 +13,7 @@ from fragline import resources as r
 from fragline.definitions import Definition, parse_definition
 from fragline.definitions.parse import endpoints_named
 from fragline.definitions.schema_book import described_as
-from fragline.errors import Refusal
+from fragline.errors import Issue, Refusal
 from fragline.validation import Label, StrictModel, issue
 from store import access, pipelines
 from store.endpoints import which_are_active
@@ -28,6 +28,10 @@ class _NewPipelineVersion(StrictModel):
 
 class _NewPipeline(_NewPipelineVersion):
     name: Label
+
+
+class DefinitionCheck(TypedDict):
+    issues: list[Issue]
 
 
 class _Listing(Paged):
@@ -53,6 +57,17 @@ async def _parsed(call: Call, raw: object) -> Definition:
     if issues:
         raise Refusal("invalid_definition", issues=issues)
     return definition
+
+
+@routes.on("POST", "/definitions/check")
+async def check_definition(call: Call, body: Body[_NewPipelineVersion]) -> Json[DefinitionCheck]:
+    """All that would keep it from being saved. Nothing is stored."""
+    given = await body.read()
+    try:
+        await _parsed(call, given.definition)
+    except Refusal as refusal:
+        return json_reply({"issues": refusal.issues})
+    return json_reply({"issues": []})
 
 
 @routes.on("POST", "/pipelines", statuses=(201,))
