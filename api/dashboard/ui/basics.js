@@ -26,7 +26,7 @@ export const When = ({ at }) =>
 export const Chips = ({ of }) =>
   html`<span class="chips">${of.map((text) => html`<span class="chip">${text}</span>`)}</span>`;
 
-export const Notice = ({ tone, title, children, action }) => html`
+export const Notice = ({ tone = "quiet", title, children, action }) => html`
   <div class="notice ${tone}" role=${tone === "bad" ? "alert" : "status"}>
     <div>${title && html`<strong>${title}</strong>`}<div>${children}</div></div>
     ${action}
@@ -79,12 +79,12 @@ export function StatusFilter({ choices, chosen = "" }) {
   return html`<nav class="tabs" aria-label="Status">${Object.entries(choices).map(link)}</nav>`;
 }
 
-export const Tabs = ({ label, choices, chosen, onChoose }) => html`
+export const Tabs = ({ label, choices, chosen, onChoose, nameOf = String }) => html`
   <div class="tabs" role="group" aria-label=${label}>
     ${choices.map(
       (name) => html`
         <button type="button" aria-pressed=${name === chosen} onClick=${() => onChoose(name)}>
-          ${name}
+          ${nameOf(name)}
         </button>`,
     )}
   </div>`;

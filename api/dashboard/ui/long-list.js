@@ -3,6 +3,7 @@
 import { html, useLayoutEffect, useRef, useState } from "../vendor/preact.js";
 
 const MOST_IN_SIGHT_PX = 900;
+const LINE_PX = 22;
 
 /** Rows are `rowPx` high. The one at index `current` is kept in sight. */
 export function LongList({ label, items, rowPx, current, row }) {
@@ -23,9 +24,10 @@ export function LongList({ label, items, rowPx, current, row }) {
       aria-posinset=${index + 1} aria-setsize=${items.length}>
       ${row(item, index === current)}
     </li>`;
+  const shape = { height: `${items.length * rowPx}px`, "--lines": Math.floor(rowPx / LINE_PX) };
   return html`
     <div class="long-list" ref=${ref} onScroll=${() => setScrolledPx(ref.current.scrollTop)}>
-      <ul aria-label=${label} style=${{ height: `${items.length * rowPx}px` }}>
+      <ul aria-label=${label} style=${shape}>
         ${shown.map((item, offset) => entry(item, first + offset))}
       </ul>
     </div>`;
