@@ -34,6 +34,7 @@ FULL_KEY_ONLY = """
     GET /webhooks/{webhook_id}                      DELETE /webhooks/{webhook_id}
     GET /webhooks/{webhook_id}/deliveries
     POST /keys                  GET /keys           POST /keys/{key_id}/revoke
+    POST /definitions/check
     GET /files/{file_id}/filmstrip                  GET /files/{file_id}/frame-times
     GET /pipeline-runs/{run_id}/timeline            GET /pipeline-reviews/{review_id}/inputs
     GET /pipeline-runs/{run_id}/annotations/{namespace}             GET /streams
@@ -67,7 +68,9 @@ ANYBODY = """
     GET /openapi.json   GET /definition.schema.json     OPTIONS /tus
 """
 # They are no part of the table, and hold nobody's data.
-BESIDE_THE_TABLE = "GET /healthz  GET /readyz  GET /metrics  OPTIONS /tus/{rest}"
+BESIDE_THE_TABLE = """
+    GET /healthz  GET /readyz  GET /metrics  OPTIONS /tus/{rest}  GET /  GET /dashboard/{path}
+"""
 
 
 def listed(text):
