@@ -83,7 +83,8 @@ async def _track(call: Call) -> PlayedTrack:
 
 def _query(call: Call) -> str:
     """A player sends no header of its own, so each URL repeats the token. Never a key."""
-    bearer = call.request.headers.get("Authorization", "").partition(" ")[2].strip()
+    scheme, _, text = call.request.headers.get("Authorization", "").partition(" ")
+    bearer = text.strip() if scheme.lower() == "bearer" else ""
     token = bearer or call.request.query.get("media_token", "")
     return "?" + urlencode({"media_token": token}) if token.startswith(MediaTokens.prefix) else ""
 

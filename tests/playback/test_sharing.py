@@ -1,0 +1,25 @@
+from tests.playback.support import DASH, HLS, link, text_at, urls_in
+from tests.redaction.support import REVIEWED, box, decide, metadata_of, redact
+from tests.support.media import clip, grays
+
+
+async def test_a_token_for_a_redacted_copy_never_reaches_the_source(api):
+    source_id = await api.upload(clip(3))
+    share = {"type": "publish", "needs": ["render"], "with": {"source": "redacted"}}
+    steps = REVIEWED | {"render": redact("check"), "share": share}
+    run_id = await api.start(steps, source_id)
+    await decide(api, run_id, annotations=[box(0, 4000, (0, 0, 0, 1, 1))])
+    await api.succeeded(run_id)
+    shared, viewer = await metadata_of(api, run_id, "share"), api.using(None)
+    copy_id, master = shared["file_id"], await link(api, shared["file_id"], HLS)
+    assert master.startswith(shared["hls_url"])
+
+    bodies, urls = {}, [master, await link(api, copy_id, DASH)]
+    for url in urls:
+        bodies[url] = await viewer.download(url)
+        urls += urls_in(await text_at(api, url), url) if ".m3u8" in url else []
+        assert source_id.encode() not in bodies[url]
+        assert (await viewer.get(url.replace(copy_id, source_id, 1))).refusal == (403, "forbidden")
+    pictures = grays(b"".join(body for url, body in bodies.items() if "/segments/1/" in url))
+    assert len(pictures) == 30
+    assert max(each.max() for each in pictures) < 200  # the source's bar is white
