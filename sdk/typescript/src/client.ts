@@ -71,8 +71,9 @@ export function atLeast(least: number, name: string, value: number): number {
   throw new FraglineError(`${name} must be a number, and at least ${least}.`);
 }
 
+/** A page's workers have it too. */
 function pageOrigin(): string | undefined {
-  return typeof document === "undefined" ? undefined : document.location.origin;
+  return globalThis.location?.origin;
 }
 
 function isAcrossOrigins(host: string): boolean {
