@@ -2,6 +2,7 @@ import asyncio
 import fcntl
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,13 +11,21 @@ import pytest
 
 from tests.support.media import need
 
-SDK = Path(__file__).resolve().parents[2] / "sdk" / "typescript"
+ROOT = Path(__file__).resolve().parents[2]
+SDK = ROOT / "sdk" / "typescript"
 
 
 def command(*words, cwd):
     done = subprocess.run(words, cwd=cwd, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def copy_programs(folder):
+    """With the manual's examples, each of which names its file in its first line."""
+    shutil.copytree(Path(__file__).parent / "programs", folder, dirs_exist_ok=True)
+    for example in re.findall(r"```ts\n(.*?)```", (ROOT / "docs/typescript.md").read_text(), re.S):
+        (folder / re.match(r"// ([\w-]+\.ts)", example)[1]).write_text(example)
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +44,7 @@ def project(tools, tmp_path_factory):
     with (base / "sdk-project.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not is_built.exists():
-            shutil.copytree(Path(__file__).parent / "programs", folder, dirs_exist_ok=True)
+            copy_programs(folder)
             command("npm", "pack", "--pack-destination", folder, cwd=SDK)
             quickly = ("--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund")
             command("npm", "install", *quickly, *folder.glob("*.tgz"), cwd=folder)
@@ -48,7 +57,7 @@ def project(tools, tmp_path_factory):
 def node(project):
     """Runs a program, which must end by itself and warn of nothing. Gives what it printed."""
 
-    async def node(program, *arguments, host="", token=""):
+    async def node(program, *arguments, host="", token="", read=json.loads):
         process = await asyncio.create_subprocess_exec(
             *("node", project / f"{program}.js", *map(str, arguments)),
             env=os.environ | {"FRAGLINE_HOST": host, "FRAGLINE_TOKEN": token},
@@ -61,7 +70,7 @@ def node(project):
             if process.returncode is None:
                 process.kill()
         assert (process.returncode, complaints.decode()) == (0, ""), complaints.decode()
-        return json.loads(printed)
+        return read(printed)
 
     return node
 

@@ -26,7 +26,7 @@ def remuxed(name, before="", after=""):
 @cache
 def noise(options):
     """About 2 MB, so that it takes several requests."""
-    source = "nullsrc=s=160x96:r=10:d=12,geq=random(1)*255:128:128"
+    source = "color=gray:s=160x96:r=10:d=12,noise=c0s=100:c0f=t"
     encoding = ("-c:v", "libx264", "-preset", "ultrafast", "-crf", "8", "-g", "10")
     with TemporaryDirectory() as folder:
         ffmpeg("-f", "lavfi", "-i", source, *encoding, *options.split(), Path(folder, "noise"))

@@ -31,6 +31,12 @@ async def test_a_program_for_the_hosted_product_runs(api, node, saved):
     }
 
 
+async def test_the_manuals_first_example_prints_the_cuts(api, node, saved):
+    video = saved("a.mp4", clip(cuts=(15, 42), movflags=""))
+    printed = await node("cuts", video, host=api.url, token=api.key, read=bytes.decode)
+    assert printed.splitlines() == ["succeeded", "Cut at 1500 ms", "Cut at 4200 ms"]
+
+
 async def test_every_other_function_works(api, node, saved):
     unused = await node("routes", saved("a.mp4", clip()), host=api.url, token=api.key)
     hosted = (Path(__file__).parent / "programs/hosted.ts").read_text()

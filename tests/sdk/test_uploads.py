@@ -1,12 +1,15 @@
+import io
 import json
+from collections import defaultdict
 from itertools import count
 
+import av
 import pytest
 
 from tests.sdk.media import as_python_sends, media_of, noise, ordinary, remuxed
 from tests.support.api import warnings_of
 from tests.support.link import link_to
-from tests.support.media import FRAGMENTED, clip, packets, split
+from tests.support.media import FRAGMENTED, clip, packets, real, real_names, split
 
 pytestmark = pytest.mark.heavy
 
@@ -63,6 +66,38 @@ async def test_ordinary_files_come_out_as_the_command_sends_them(api, client, up
         assert (ending["file"]["upload_method"] == "tus") == (path.name == "pcm.mov")
     assert endings[-1]["file"]["tracks"][0]["rotation"] == 90
     assert b"Depot" in await api.content(endings[3]["id"])
+
+
+def samples(data):
+    """By track, as FFmpeg reads them: each sample's bytes, times and kind.
+
+    Times count from the first sample's. Where a composition offset is negative, FFmpeg moves
+    those of a fragmented track by another constant than those of an ordinary one.
+    """
+    found, firsts = defaultdict(list), {}
+    with av.open(io.BytesIO(data), options={"ignore_editlist": "1"}) as container:
+        for packet in (each for each in container.demux() if each.size):
+            first = firsts.setdefault(packet.stream.id, packet)
+            times = (packet.dts - first.dts, packet.pts - first.pts, packet.time_base)
+            found[packet.stream.id].append((bytes(packet), times, packet.is_keyframe))
+    return found
+
+
+async def test_real_recordings_keep_every_sample_and_its_time(api, client, upload):
+    names = real_names("[defgsv]*.mp4", "*.isma", "[fi]*.mov")
+    endings = await upload(*({"path": real(name)} for name in names))
+    for name, ending in zip(names, endings, strict=True):
+        assert (ending["file"]["upload_method"], ending["warnings"]) == ("fragments", []), name
+        data, stored = real(name).read_bytes(), await api.content(ending["id"])
+        if name.startswith("frag-"):
+            assert stored == data, name
+            continue
+        assert b"moof" in stored, name
+        kept = samples(stored)
+        for track_id, originals in samples(data).items():
+            assert kept[track_id] == originals, (name, track_id)
+        # Where each track starts, and its rotation.
+        assert await media_of(api, ending["id"]) == await as_python_sends(api, client, real(name))
 
 
 async def test_what_is_left_out_is_reported(api, upload, saved):
@@ -166,6 +201,18 @@ async def test_a_resume_checks_what_is_stored_and_sends_the_rest(api, client, up
     assert sum(passed) < sum(path.stat().st_size for path in large) - sum(stored) + 100_000
     for path, ending in zip(large, broken, strict=True):
         assert await media_of(api, ending["id"]) == await as_python_sends(api, client, path)
+
+
+async def test_the_manuals_resume_goes_on_in_the_same_file(api, node, saved):
+    init, fragments = split(clip())
+    video = saved("a.mp4", init + fragments[0] + bytes(64) + fragments[1])
+    with pytest.raises(AssertionError, match="is damaged"):
+        await node("resume", video, host=api.url, token=api.key)
+    video.write_bytes(clip())
+    printed = await node("resume", video, host=api.url, token=api.key, read=bytes.decode)
+    (file,) = await api.every("/files")
+    assert await api.content(file["id"]) == clip()
+    assert printed.splitlines()[0] == f"{len(init + fragments[0])} bytes are safe"
 
 
 async def test_a_live_stream_is_sent_as_it_comes_and_read_no_faster(api, node, saved):

@@ -1,6 +1,7 @@
 /** Each call that a program written for Editframe's Pipelines makes, in the same form. */
 
 import assert from "node:assert/strict";
+import { buffer } from "node:stream/consumers";
 import {
   Client,
   createPipeline,
@@ -23,7 +24,6 @@ import {
   verifyPipelineEndpointRequest,
 } from "@fragline/api/pipelines";
 import { uploadFragmented } from "@fragline/api/pipelines/upload";
-import express from "express";
 import { all, print, serve, until } from "./support.js";
 
 const client = new Client(process.env.FRAGLINE_TOKEN);
@@ -35,21 +35,20 @@ async function ended(runId: string) {
   });
 }
 
-const app = express();
-app.post("/count", express.raw({ type: "application/json" }), async (req, res) => {
-  const signed = { secret: process.env.SECRET, headers: req.headers, body: req.body };
+const service = await serve(async (req, res) => {
+  const signed = { secret: process.env.SECRET, headers: req.headers, body: await buffer(req) };
   const request = await verifyPipelineEndpointRequest(signed).catch((error) => {
     assert(error instanceof PipelineSignatureError);
   });
-  if (!request) return res.status(401).end();
+  if (!request) return res.writeHead(401).end();
   assert.equal(req.headers.authorization, "Bearer model");
   const annotations = request.media.frames.map(({ t_ms }) => ({
     kind: "frame",
     start_ms: t_ms,
     end_ms: t_ms,
   }));
-  if (request.window?.index === 0) return res.json({ annotations });
-  res.status(202).end();
+  if (request.window?.index === 0) return res.end(JSON.stringify({ annotations }));
+  res.writeHead(202).end();
   await postPipelineCallback(request.callback.url, { status: "heartbeat" });
   await postPipelineCallback(request.callback.url, {
     status: "succeeded",
@@ -57,7 +56,7 @@ app.post("/count", express.raw({ type: "application/json" }), async (req, res) =
   });
 });
 const endpoint = await createPipelineEndpoint(client, {
-  url: `${await serve(app)}/count`,
+  url: `${service}/count`,
   headers: { Authorization: "Bearer model" },
   timeout_ms: 20_000,
   callback_timeout_ms: 60_000,

@@ -1,0 +1,4 @@
+import { ticketFor } from "./back-end.js";
+import { print } from "./support.js";
+
+print(await ticketFor("large.mp4"));
