@@ -39,6 +39,8 @@ class Postgres(Daemon):
         run(
             *(self.site.program("initdb"), "-D", self.folder, "-E", "UTF8", "--locale=C"),
             *("-U", USER, "--auth=scram-sha-256", f"--pwfile={password_file}"),
+            # Tests connect thousands of times, and the password is random.
+            *("-c", "scram_iterations=1"),
             cwd=self.folder,
             **options,
         )

@@ -14,20 +14,31 @@ from services.site import BUCKET, Site
 
 
 @asynccontextmanager
-async def scratch_installation(site: Site) -> AsyncIterator[dict[str, str]]:
+async def scratch_installation(
+    site: Site, template: str | None = None
+) -> AsyncIterator[dict[str, str]]:
     """Gives its variables."""
+    async with scratch_database(site, template) as name:
+        try:
+            yield site.variables | {
+                "FRAGLINE_DATABASE_URL": site.database_url(name),
+                "FRAGLINE_KAFKA_PREFIX": f"{name}.",
+                "FRAGLINE_S3_URL": f"s3://{BUCKET}/{name}",
+            }
+        finally:
+            await delete_topics(site, f"{name}.")
+            shutil.rmtree(site.path(f"minio/data/{BUCKET}/{name}"), ignore_errors=True)
+
+
+@asynccontextmanager
+async def scratch_database(site: Site, template: str | None = None) -> AsyncIterator[str]:
+    """Gives its name. It is empty, or a copy of the template."""
     name = f"scratch_{secrets.token_hex(6)}"
-    await _execute(site, f"CREATE DATABASE {name}")
+    await _execute(site, f"CREATE DATABASE {name} TEMPLATE {template or 'DEFAULT'}")
     try:
-        yield site.variables | {
-            "FRAGLINE_DATABASE_URL": site.database_url(name),
-            "FRAGLINE_KAFKA_PREFIX": f"{name}.",
-            "FRAGLINE_S3_URL": f"s3://{BUCKET}/{name}",
-        }
+        yield name
     finally:
         await _execute(site, f"DROP DATABASE {name} WITH (FORCE)")
-        await delete_topics(site, f"{name}.")
-        shutil.rmtree(site.path(f"minio/data/{BUCKET}/{name}"), ignore_errors=True)
 
 
 async def delete_topics(site: Site, prefix: str) -> list[str]:

@@ -1,9 +1,14 @@
 import asyncio
+import gc
 import os
+import shutil
 from contextlib import nullcontext
+from functools import cache
 
 import aiohttp
+import botocore.session
 import pytest
+import pytest_asyncio
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
@@ -17,7 +22,9 @@ from stepruntime.pool import DecoderPool
 from store.database import now_ms
 from store.keys import create_key
 from tests.support.api import Api
+from tests.support.forks import start_fork_server
 from tests.support.processes import ALL_IN_ONE, EACH_ROLE_APART, Deployment
+from tests.support.templates import postgres_template, sqlite_template
 
 hypothesis_settings.register_profile(
     "seeded",
@@ -27,6 +34,9 @@ hypothesis_settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 hypothesis_settings.load_profile("seeded")
+
+# Or each test's S3 client would parse megabytes of service descriptions anew.
+botocore.session.create_loader = cache(botocore.session.create_loader)
 
 
 def pytest_addoption(parser):
@@ -39,7 +49,24 @@ def pytest_ignore_collect(collection_path, config):
     return collection_path == config.rootpath / "tests" / left_out or None
 
 
-@pytest.fixture
+def pytest_collection_finish():
+    """Going over all that was imported, again and again, would take a fifth of the CPU."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session")
+def forking_exec():
+    return start_fork_server()
+
+
+@pytest.fixture(autouse=True)
+def quick_processes(request, forking_exec, monkeypatch):
+    if not request.node.get_closest_marker("fresh_interpreters"):
+        monkeypatch.setattr(asyncio, "create_subprocess_exec", forking_exec)
+
+
+@pytest.fixture(scope="session")
 def site(request):
     """The services, or None in embedded mode."""
     if not request.config.getoption("cluster"):
@@ -53,10 +80,27 @@ def no_outside_settings(monkeypatch):
         monkeypatch.delenv(name)
 
 
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def migrated(site, tmp_path_factory):
+    if site:
+        async with postgres_template(site) as name:
+            yield name
+    else:
+        yield await sqlite_template(tmp_path_factory.mktemp("template"))
+
+
 @pytest.fixture
-async def environment(site, no_outside_settings, tmp_path, monkeypatch):
+def template(request, migrated):
+    """A store starts from a migrated database. Other tests, and real servers, migrate their own."""
+    return migrated if "store" in request.fixturenames else None
+
+
+@pytest.fixture
+async def environment(site, template, no_outside_settings, tmp_path, monkeypatch):
     """The variables of an installation that is this test's alone."""
-    async with scratch_installation(site) if site else nullcontext({}) as of_services:
+    if template and not site:
+        shutil.copytree(template, tmp_path / "data")
+    async with scratch_installation(site, template) if site else nullcontext({}) as of_services:
         variables = of_services | {
             "FRAGLINE_DATA": str(tmp_path / "data"),
             "FRAGLINE_RETRY_BASE_MS": "20",

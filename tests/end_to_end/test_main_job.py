@@ -2,11 +2,14 @@ import asyncio
 import io
 import signal
 
+import pytest
+
 from fragline import AsyncClient
 from tests.support.api import MAIN_STEPS, statuses, until
 from tests.support.media import clip, split
 
 
+@pytest.mark.fresh_interpreters
 async def test_results_arrive_while_the_last_fragments_are_held_back(deployment):
     api, data = deployment.api, clip(10, audio=False, cuts=(25, 85))
     init, fragments = split(data)

@@ -9,6 +9,8 @@ from stepruntime.pool import DecoderPool
 from tests.support.api import segment
 from tests.support.media import clip
 
+pytestmark = pytest.mark.fresh_interpreters  # a fork would be no child of this process
+
 
 def decoders():
     return [each for each in psutil.Process().children() if "stepruntime.child" in each.cmdline()]

@@ -19,9 +19,11 @@ ENDINGS = ("succeeded", "failed", "filtered", "cancelled")
 
 async def until(look, limit_s=60):
     """The first true value that `look` gives."""
+    pause_s = 0.02
     async with asyncio.timeout(limit_s):
-        while not (found := await look()):  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
+        while not (found := await look()):
+            await asyncio.sleep(pause_s)
+            pause_s = min(pause_s * 1.1, 0.2)  # or a long wait takes the CPU from what it waits for
     return found
 
 

@@ -1,0 +1,144 @@
+"""The command and the decoder in real processes, forked from one that has done their imports.
+
+Importing takes a server nearly two seconds of CPU, and the tests start hundreds of processes.
+"""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import sys
+from asyncio.subprocess import DEVNULL, PIPE
+from contextlib import ExitStack, suppress
+from importlib import import_module
+from multiprocessing import forkserver
+from multiprocessing.connection import Connection
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_PRELOADED = "tests.support.preloaded"
+_PYTHON = (sys.executable, "-P", "-m")
+_MODULES = ("fragline", "stepruntime.child")
+# Variables that are set alike, or that no import reads.
+_HARMLESS = ("FRAGLINE_", "AWS_", "PYTEST_", "OPENBLAS_", "XDG_STATE_HOME")
+_OPTIONS = {"cwd", "stdin", "stdout", "stderr", "limit", "start_new_session"}
+
+
+def start_fork_server():
+    """Gives a stand-in for `asyncio.create_subprocess_exec`, which forks where that is the same."""
+    execute, variables_at_import = asyncio.create_subprocess_exec, _of_imports(os.environ)
+    _CONTEXT.set_forkserver_preload([_PRELOADED])
+    forkserver.ensure_running()
+
+    async def create_subprocess_exec(*command, env=None, **options):
+        variables = dict(os.environ if env is None else env)
+        is_ours = command[:3] == _PYTHON and command[3] in _MODULES
+        if is_ours and _of_imports(variables) == variables_at_import and {*options} <= _OPTIONS:
+            return await _fork([*map(os.fspath, command[3:])], variables, **options)
+        return await execute(*command, env=env, **options)
+
+    return create_subprocess_exec
+
+
+def _of_imports(variables):
+    return {name: text for name, text in variables.items() if not name.startswith(_HARMLESS)}
+
+
+async def _fork(words, variables, stdin=None, stdout=None, stderr=None, limit=1 << 16, **options):
+    ours, theirs = [], []
+    with ExitStack() as closing:
+        for number, stream in enumerate((stdin, stdout, stderr)):
+            if stream == PIPE:
+                ends = os.pipe()
+                own, other = ends if number else reversed(ends)
+            else:
+                own, other = None, _descriptor(stream, number)
+            ours.append(own)
+            # multiprocessing hands the descriptor of a connection to the child.
+            theirs.append(closing.enter_context(Connection(other)))
+        process = _CONTEXT.Process(
+            target=_run_module, args=(words, variables, theirs), kwargs=options, daemon=True
+        )
+        process.start()
+    streams = [
+        None if each is None else await (_reader(each, limit) if number else _writer(each))
+        for number, each in enumerate(ours)
+    ]
+    return Forked(process, *streams)
+
+
+def _descriptor(stream, number):
+    if stream == DEVNULL:
+        return os.open(os.devnull, os.O_RDWR)
+    return os.dup(stream.fileno() if stream else number)
+
+
+def _run_module(words, variables, streams, cwd=None, start_new_session=False):
+    for number, stream in enumerate(streams):
+        os.dup2(stream.fileno(), number)
+        stream.close()
+    sys.stdin = open(0, closefd=False)  # noqa: SIM115
+    main = import_module(_PRELOADED).MAINS[words[0]]
+    os.environ.clear()
+    os.environ.update(variables)
+    os.chdir(cwd or os.curdir)
+    if start_new_session:
+        os.setsid()
+    sys.argv = words
+    main()
+
+
+async def _reader(descriptor, limit):
+    reader = asyncio.StreamReader(limit)
+    pipe = os.fdopen(descriptor, "rb", 0)
+    await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(reader), pipe
+    )
+    return reader
+
+
+async def _writer(descriptor):
+    loop, pipe = asyncio.get_running_loop(), os.fdopen(descriptor, "wb", 0)
+    ends = await loop.connect_write_pipe(lambda: asyncio.StreamReaderProtocol(None), pipe)
+    return asyncio.StreamWriter(*ends, None, loop)
+
+
+class Forked:
+    """Stands where an `asyncio.subprocess.Process` would."""
+
+    def __init__(self, process, stdin, stdout, stderr):
+        self.pid, self.returncode = process.pid, None
+        self.stdin, self.stdout, self.stderr = stdin, stdout, stderr
+        self._process, self._has_ended = process, asyncio.Event()
+        asyncio.get_running_loop().add_reader(process.sentinel, self._note_end)
+
+    def _note_end(self):
+        asyncio.get_running_loop().remove_reader(self._process.sentinel)
+        self._process.join()
+        self.returncode = self._process.exitcode
+        self._process.close()
+        self._has_ended.set()
+
+    async def wait(self):
+        await self._has_ended.wait()
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.returncode is not None:
+            raise ProcessLookupError
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    async def communicate(self, data=None):
+        if self.stdin:
+            self.stdin.write(data or b"")
+            self.stdin.close()
+        reads = (each.read() if each else asyncio.sleep(0) for each in (self.stdout, self.stderr))
+        out, err = await asyncio.gather(*reads)
+        await self.wait()
+        return out, err
