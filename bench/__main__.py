@@ -10,6 +10,7 @@ from bench import (
     backlog,
     callbacks,
     frames,
+    import_time,
     ingest,
     latency,
     memory,
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "backlog": backlog,
     "callbacks": callbacks,
     "workers": workers,
+    "import_time": import_time,
     "redaction": redaction,
     "transcription": transcription,
 }
