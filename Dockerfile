@@ -5,7 +5,8 @@ RUN pip install --no-cache-dir -c /src/constraints.txt /src && rm -r /src
 RUN useradd --uid 10001 fragline && install -d -o fragline -m 700 /data
 
 USER 10001
-ENV FRAGLINE_DATA=/data
+# Models are kept in the volume, so that a new container need not download them again.
+ENV FRAGLINE_DATA=/data HF_HOME=/data/models
 WORKDIR /data
 VOLUME /data
 EXPOSE 8420
