@@ -3,43 +3,46 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 VIDEO ?= build/demo.mp4
-SDK := $(patsubst %/package.json,%/node_modules,$(wildcard sdk/typescript/package.json))
+TOOLS := $(VENV)/.tools
+TEST_MODULES := tests/clients/node_modules sdk/typescript/node_modules
+LINTED_BY_NPM := sdk/typescript tools/dashboard
 
-.PHONY: compiled demo test test-heavy test-cluster services-up services-down lint bench constraints
+# Tests start many processes, and each would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-heavy test-cluster test-on-services services-up services-down
+.PHONY: lint bench constraints
 
 demo: $(VENV)/.base $(if $(filter build/demo.mp4,$(VIDEO)),build/demo.mp4)
 	$(BIN)/fragline run --realtime -- "$$VIDEO"
 export VIDEO
 
 # Three even on two cores, as many tests wait on a stream or a timeout.
-test: compiled tests/clients/node_modules
+test: $(TOOLS) $(TEST_MODULES)
 	$(BIN)/pytest -q -n 3 -m 'not heavy' $(ARGS)
 
-test-heavy: compiled tests/clients/node_modules $(SDK)
+test-heavy: $(TOOLS) $(TEST_MODULES)
 	$(BIN)/pytest -q -n 2 -m heavy $(ARGS)
 
-# Outages stop the services that all tests share, so they come last, and one at a time.
-test-cluster: compiled services-up tests/clients/node_modules $(SDK)
-	$(BIN)/pytest -q --cluster -n auto --maxprocesses 4 \
+test-on-services: services-up $(TEST_MODULES)
+	$(BIN)/pytest -q --cluster -n 3 \
 	  -m 'not outage and not embedded_only and (not heavy or on_cluster_too)' $(ARGS)
+
+# Outages stop the services that all tests share, so they come last, and one at a time.
+test-cluster: test-on-services
 	$(BIN)/pytest -q --cluster -m outage
 
-# Tests start many processes, and with PYTHONDONTWRITEBYTECODE each would compile the source anew.
-compiled: $(VENV)/.test
-	$(BIN)/python -m compileall -q --invalidation-mode checked-hash \
-	  api fragline ingest scheduler stepruntime store windower
-
-services-up services-down: services-%: $(VENV)/.test
+services-up services-down: services-%: $(TOOLS)
 	$(BIN)/python -m services $*
 
-lint: $(VENV)/.test $(VENV)/.lint $(SDK)
+lint: $(TOOLS) $(LINTED_BY_NPM:=/node_modules)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	if [ -d "$(SDK)" ]; then cd $(dir $(SDK)). && npm run --silent check; fi
+	for each in $(LINTED_BY_NPM); do (cd $$each && npm run --silent check) || exit; done
 
-bench: $(VENV)/.test
+bench: $(TOOLS)
 	$(BIN)/python -m bench $(ARGS)
 
 # Pins the newest versions that pyproject.toml allows.
@@ -59,12 +62,14 @@ build/demo.mp4: examples/make_clip.py | $(VENV)/.base
 	mkdir -p build
 	$(BIN)/python examples/make_clip.py $@
 
-$(VENV)/.base: pyproject.toml constraints.txt
+$(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Fragline needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 	$(PIP_INSTALL) -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.base
-	$(PIP_INSTALL) -e '.[$*]'
-	touch $@
+$(TOOLS): pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	$(PIP_INSTALL) -e '.[test,lint]'
+	touch $@ $(VENV)/.base
