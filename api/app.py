@@ -49,6 +49,7 @@ from store.monitoring.log_fields import logging_about
 log = logging.getLogger(__name__)
 
 _CHALLENGE = web.RequestKey("challenge", str)
+_MAX_LINE_BYTES = 16 << 10  # a file's labels come in a query or in a header, and may take 14 KiB
 
 ROUTES = [
     route
@@ -79,6 +80,7 @@ KEYLESS_ROUTES = [*session.routes, *callbacks.routes, *tus.keyless_routes, *docu
 def create_app(services: Services) -> web.Application:
     # A Content-Digest is of the bytes as sent, and a small body must not unpack into a large one.
     options = {"auto_decompress": False, "read_bufsize": 1 << 18}
+    options |= dict.fromkeys(("max_line_size", "max_field_size"), _MAX_LINE_BYTES)
     app = web.Application(middlewares=[_refusing], handler_args=options)
     app[SERVICES] = services
     app[ALL_ROUTES] = (*ROUTES, *KEYLESS_ROUTES)

@@ -23,6 +23,13 @@ async def test_every_way_in_says_where_and_when_and_links_the_streams_files(api)
         previous = file["id"]
 
 
+async def test_the_most_labels_fit_in_a_header_and_in_a_query(api):
+    labels = {f"{number:064}": "x" * 255 for number in range(32)}
+    file_ids = [await send(api, DATA, labels=labels) for send in WAYS.values()]
+    found = await api.every("/files", label=[f"{name}={text}" for name, text in labels.items()])
+    assert [file["id"] for file in found] == file_ids[::-1]
+
+
 async def test_one_query_finds_a_truck_at_a_time(api):
     first = await by_tus(api, DATA, stream="a", labels={"x": "1", "y": "2"}, recorded_at=AT(0))
     second = await by_tus(api, DATA, stream="a", labels={"x": "1"}, recorded_at=AT(4))
