@@ -25,7 +25,7 @@ def start_logging(level: int, form: str = "text") -> None:
         logging.getLogger(package).setLevel(level)
     # It logs every failed try, many a second. What matters reaches Fragline as an error.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+    logging.getLogger("aiohttp.server").addFilter(is_our_fault)
     logging.getLogger("asyncio").addFilter(_is_not_from_kafka)
 
 
@@ -68,7 +68,7 @@ def _hidden(text: str) -> str:
     return _SECRET.sub(r"\1\2[hidden]", text)
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
+def is_our_fault(record: logging.LogRecord) -> bool:
     """aiohttp answers malformed HTTP with a 400, and would also log a traceback."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 

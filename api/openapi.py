@@ -49,6 +49,7 @@ _SCHEMES_OF = {
     Access.OPEN: (),
 }
 _REFUSALS = {
+    "400": ("Unreadable", "In plain text if the HTTP is malformed, or has a line over 16 KiB."),
     "401": ("Unauthorized", "The key, token or session is missing, wrong or has ended."),
     "403": ("Forbidden", "The key, token or session does not open this."),
     "404": ("NotFound", "Something that the request names does not exist."),
@@ -70,9 +71,7 @@ def openapi_document(routes: Iterable[Route], api_url: str = API_PREFIX) -> _Jso
         if not route.path.endswith("/"):  # which is another spelling of the one without
             path = re.sub(r"\{(\w+):.*?\}", r"{\1}", route.path.removeprefix(API_PREFIX))
             paths.setdefault(path, {})[route.method.lower()] = _operation(book, route, path)
-    error = _content(book, {"application/json": resources.ErrorReply})
-    webhooks = _webhooks(book)
-    book.of(resources.RunEvent)  # OpenAPI 3.1 has no place for the data of a server-sent event
+    refusals, webhooks = _shared_refusals(book), _webhooks(book)
     return {
         "openapi": "3.1.0",
         "info": {
@@ -86,7 +85,7 @@ def openapi_document(routes: Iterable[Route], api_url: str = API_PREFIX) -> _Jso
         "webhooks": webhooks,
         "components": {
             "schemas": dict(sorted(book.named.items())),
-            "responses": {name: {"description": why, **error} for name, why in _REFUSALS.values()},
+            "responses": refusals,
             "securitySchemes": _SECURITY_SCHEMES,
         },
     }
@@ -151,12 +150,19 @@ def _request_body(book: ReplyBook, route: Route) -> _Json | None:
 
 
 def _content(book: ReplyBook, types: Any) -> _Json:
-    binary = {"type": "string", "format": "binary"}
-    content = {
-        media_type: {"schema": binary if hint is bytes else book.of(hint)}
-        for media_type, hint in types.items()
-    }
+    content = {name: {"schema": _schema_of(book, name, hint)} for name, hint in types.items()}
     return {"content": content} if content else {}
+
+
+def _schema_of(book: ReplyBook, media_type: str, hint: object) -> Schema:
+    if hint is bytes:
+        return {"type": "string", "format": "binary"}
+    if media_type != "text/event-stream":
+        return book.of(hint)
+    text = {"type": "string"}
+    data = text | {"contentMediaType": "application/json", "contentSchema": book.of(hint)}
+    fields = {"event": text, "id": text, "data": data}
+    return {"description": "Each event.", "type": "object", "properties": fields}
 
 
 def _successes(book: ReplyBook, route: Route) -> _Json:
@@ -168,6 +174,15 @@ def _successes(book: ReplyBook, route: Route) -> _Json:
             **_content(book, {} if status in (204, 304) else route.gives or {}),
         }
         for status in sorted(route.statuses)
+    }
+
+
+def _shared_refusals(book: ReplyBook) -> _Json:
+    as_json = {"application/json": resources.ErrorReply}
+    types = {"400": as_json | {"text/plain": str}}  # aiohttp's own, before any route is known
+    return {
+        name: {"description": why, **_content(book, types.get(status, as_json))}
+        for status, (name, why) in _REFUSALS.items()
     }
 
 

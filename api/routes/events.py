@@ -11,6 +11,7 @@ from api.call import Call
 from api.replies import EVENT_STREAM_HEADERS, HEARTBEAT_S, stream_reply
 from api.routing import FOR_UPLOADERS, Access, Header, Routes
 from fragline.errors import Refusal
+from fragline.resources import RunEvent
 from fragline.validation import issue
 from store.database import Reader, Record
 from store.history import EVENTS_PER_READ, events_after, run_signal
@@ -29,7 +30,7 @@ _LAST_EVENT_ID = Header(
     FOR_UPLOADERS,
     Access.DEVICE,
     statuses=(200, 204),
-    gives={"text/event-stream": str},
+    gives={"text/event-stream": RunEvent},
     headers=[_LAST_EVENT_ID],
 )
 async def watch_pipeline_run(call: Call) -> web.StreamResponse:

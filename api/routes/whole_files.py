@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
 from aiohttp import web
@@ -156,7 +156,7 @@ async def _exactly(byte_count: int, chunks: AsyncIterator[bytes]) -> AsyncIterat
     FOR_UPLOADERS,
     Access.DEVICE,
     takes_upload_token=True,
-    gives={"text/event-stream": str},
+    gives={"text/event-stream": dict[str, Any]},
 )
 async def watch_file_progress(call: Call) -> web.StreamResponse:
     """The events `progress`, `heartbeat`, `complete` and `error`."""
