@@ -1,11 +1,12 @@
 """Recordings for the SDK to send, and what must be the same however one was sent."""
 
+import struct
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.support.judge import ffmpeg
-from tests.support.media import clip
+from tests.support.media import clip, top_boxes
 
 
 def ordinary():
@@ -31,6 +32,27 @@ def noise(options):
     with TemporaryDirectory() as folder:
         ffmpeg("-f", "lavfi", "-i", source, *encoding, *options.split(), Path(folder, "noise"))
         return Path(folder, "noise").read_bytes()
+
+
+def write_past_4_gib(path):
+    """`ordinary`, behind a hole that takes no room on disk, and so with 64-bit offsets."""
+    hole_bytes = 5 << 30
+
+    def widened(data):
+        for kind, box in top_boxes(data):
+            name, body = kind, box[8:]
+            if kind in (b"moov", b"trak", b"mdia", b"minf", b"stbl"):
+                body = b"".join(widened(body))
+            elif kind == b"stco":
+                offsets = [offset + hole_bytes for (offset,) in struct.iter_unpack(">I", body[8:])]
+                name, body = b"co64", body[:8] + struct.pack(f">{len(offsets)}Q", *offsets)
+            yield struct.pack(">I4s", 8 + len(body), name) + body
+
+    ftyp, *rest = widened(ordinary())
+    with path.open("wb") as file:
+        file.write(ftyp + struct.pack(">I4sQ", 1, b"free", hole_bytes))
+        file.seek(len(ftyp) + hole_bytes)
+        file.writelines(rest)
 
 
 async def media_of(api, file_id):

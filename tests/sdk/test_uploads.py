@@ -6,7 +6,7 @@ from itertools import count
 import av
 import pytest
 
-from tests.sdk.media import as_python_sends, media_of, noise, ordinary, remuxed
+from tests.sdk.media import as_python_sends, media_of, noise, ordinary, remuxed, write_past_4_gib
 from tests.support.api import warnings_of
 from tests.support.link import link_to
 from tests.support.media import FRAGMENTED, clip, packets, real, real_names, split
@@ -66,6 +66,12 @@ async def test_ordinary_files_come_out_as_the_command_sends_them(api, client, up
         assert (ending["file"]["upload_method"] == "tus") == (path.name == "pcm.mov")
     assert endings[-1]["file"]["tracks"][0]["rotation"] == 90
     assert b"Depot" in await api.content(endings[3]["id"])
+
+
+async def test_samples_past_4_gib_are_found(api, upload, saved, tmp_path):
+    write_past_4_gib(far := tmp_path / "far.mp4")
+    endings = await upload({"path": far}, {"path": saved("near.mp4", ordinary())})
+    assert await api.content(endings[0]["id"]) == await api.content(endings[1]["id"])
 
 
 def samples(data):
