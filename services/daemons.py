@@ -52,7 +52,10 @@ class Postgres(Daemon):
 
     def command(self) -> list[object]:
         listening = ("-h", "127.0.0.1", "-p", self.site.ports["postgres"], "-k", "")
-        return [self.site.program("postgres"), "-D", self.folder, *listening, "-N", 300]
+        # Dropping a test's database syncs hundreds of files, which only a power cut would miss.
+        # Benchmarks must pay for syncs, and CI runs none.
+        syncing = ["-F"] if os.environ.get("CI") == "true" else []
+        return [self.site.program("postgres"), "-D", self.folder, *listening, *syncing, "-N", 300]
 
     async def greet(self) -> None:
         await (await asyncpg.connect(self.site.database_url(), timeout=5)).close()
