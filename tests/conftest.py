@@ -49,6 +49,16 @@ def pytest_ignore_collect(collection_path, config):
     return collection_path == config.rootpath / "tests" / left_out or None
 
 
+@pytest.hookimpl(tryfirst=True)  # before tests are picked by their marks
+def pytest_collection_modifyitems(items):
+    seen = set()
+    for item in items:
+        if item.get_closest_marker("once_on_cluster"):
+            if item.function in seen:
+                item.add_marker("embedded_only")
+            seen.add(item.function)
+
+
 def pytest_collection_finish():
     """Going over all that was imported, again and again, would take a fifth of the CPU."""
     gc.freeze()

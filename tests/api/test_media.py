@@ -59,6 +59,7 @@ async def test_media_is_served_as_far_as_it_has_arrived_and_only_grows(api):
     assert (await api.download(f"/files/{file_id}/tracks/1")).startswith(early)
 
 
+@pytest.mark.once_on_cluster
 @pytest.mark.parametrize("name", real_names("frag-*"))
 async def test_tracks_and_clips_of_real_files_hold_the_same_samples(api, name):
     data = real(name).read_bytes()
@@ -75,6 +76,7 @@ async def test_tracks_and_clips_of_real_files_hold_the_same_samples(api, name):
             assert packets(track, kind) == packets(whole_clip, kind) == packets(data, kind)
 
 
+@pytest.mark.once_on_cluster
 @pytest.mark.parametrize("x264", ["", B_FRAMES, f"{B_FRAMES}:open-gop=1"])
 async def test_a_clip_shows_just_its_span_from_between_keyframes(api, x264):
     file_id = await api.upload(clip(audio=False, x264=x264))

@@ -50,6 +50,7 @@ async def test_one_query_finds_a_truck_at_a_time(api):
     assert await found("label=x=%25") == await found("stream=%25") == []
 
 
+@pytest.mark.once_on_cluster
 @pytest.mark.parametrize(
     ("facts", "path", "code"),
     [
@@ -81,6 +82,7 @@ async def test_prft_boxes_set_the_clock_with_a_new_anchor_only_when_it_is_out(ap
     assert (await api.file(await by_tus(api, unset)))["recorded_at"] is None
 
 
+@pytest.mark.once_on_cluster
 @pytest.mark.parametrize("name", ["a.mov", "a.mkv"])
 async def test_a_file_that_is_not_told_its_time_takes_its_own(api, tmp_path, name):
     (tmp_path / "undated.mp4").write_bytes(clip(1))

@@ -136,6 +136,7 @@ async def test_a_request_of_many_that_breaks_can_be_sent_again(api):
     assert await api.content(file_id) == data
 
 
+@pytest.mark.once_on_cluster
 @pytest.mark.parametrize(
     "garbage",
     [
@@ -159,6 +160,7 @@ async def test_garbage_ends_the_connection_with_a_reason_and_keeps_what_came_bef
     assert await api.content(stream["file_id"]) == INIT + b"".join(BODIES[:3])
 
 
+@pytest.mark.once_on_cluster
 @pytest.mark.parametrize(
     ("data", "code"),
     [
@@ -234,6 +236,7 @@ PRODUCERS = {
 }
 
 
+@pytest.mark.once_on_cluster
 @pytest.mark.parametrize("producer", PRODUCERS)
 async def test_a_stream_that_rolls_and_reconnects_has_each_sample_once(api, producer):
     data, dice = clip(11, **PRODUCERS[producer]), random.Random(producer)

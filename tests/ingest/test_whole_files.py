@@ -92,6 +92,7 @@ async def test_a_wrong_md5_fails_the_file(api, data):
     assert (await api.settled(wrong))["error"]["code"] == "digest_mismatch"
 
 
+@pytest.mark.once_on_cluster
 @pytest.mark.parametrize(
     "data",
     [b"time,speed\n1,2\n" * 99, random.Random(0).randbytes(50_000), ORDINARY[:9000]],

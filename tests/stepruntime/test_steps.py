@@ -32,12 +32,14 @@ async def shown(api, data, **options):
     return {t_ms: pts_ms // 100 for t_ms, pts_ms, _ in frames}
 
 
+@pytest.mark.once_on_cluster
 @pytest.mark.parametrize("encoding", ENCODINGS)
 async def test_a_frame_is_the_picture_on_screen_at_its_time(api, encoding):
     found = await shown(api, clip(audio=False, **ENCODINGS[encoding]), every_ms=330)
     assert found == {t_ms: t_ms // 100 for t_ms in range(0, 6000, 330)}
 
 
+@pytest.mark.once_on_cluster
 @pytest.mark.parametrize("encoding", ENCODINGS)
 async def test_each_cut_is_found_once_even_on_a_windows_first_frame(api, encoding):
     data = clip(audio=False, cuts=CUTS, **ENCODINGS[encoding])
