@@ -9,6 +9,7 @@ from inspect import cleandoc
 from bench import (
     backlog,
     callbacks,
+    dashboard,
     frames,
     import_time,
     ingest,
@@ -32,6 +33,7 @@ BENCHMARKS = {
     "import_time": import_time,
     "redaction": redaction,
     "transcription": transcription,
+    "dashboard": dashboard,
 }
 
 

@@ -90,6 +90,12 @@ def speech(length_s: int) -> Path:
     return path
 
 
+def flickering(length_s: int) -> Path:
+    """Tiny, with a fragment each second. It turns from black to white, or back, every 5 s."""
+    source = "color=black:size=160x90:rate=2,negate=enable='mod(floor(t/5),2)'"
+    return _encoded(f"flickering-{length_s}s.mp4", 2, "-f", "lavfi", "-i", source, "-t", length_s)
+
+
 def _encoded(name: str, gop_frames: int, *arguments: object) -> Path:
     path = FOLDER / name
     if not path.exists():

@@ -9,6 +9,7 @@ const AWAY = [502, 503, 504];
 /** Undefined until it is known, and null when signed out. */
 export const session = signal(undefined);
 export const isConnected = signal(true);
+export const reconnectionCount = signal(0);
 
 export class Refusal extends Error {
   constructor(status, { error, message, issues } = {}) {
@@ -47,6 +48,7 @@ async function reconnect() {
     response = await fetch(apiUrl("/session"), { signal }).catch(() => null);
   }
   isConnected.value = true;
+  reconnectionCount.value++;
 }
 
 function unreachable() {

@@ -13,6 +13,7 @@ const AFTER_ERROR_MS = 5000;
 export function useLoad(load, keys, againMs = () => null) {
   const [state, setState] = useState({});
   const [round, setRound] = useState(0);
+  const numbers = useRef({ asked: 0, shown: 0 }).current;
   useEffect(() => {
     let isWanted = true;
     let timer;
@@ -24,8 +25,11 @@ export function useLoad(load, keys, againMs = () => null) {
       if (!isWanted) return;
       let delayMs;
       try {
+        const number = ++numbers.asked;
         const data = await load();
-        if (isWanted) setState({ data });
+        // Even if the keys have changed since, or keys that outrun a slow link would show nothing.
+        if (number > numbers.shown) setState({ data });
+        numbers.shown = Math.max(numbers.shown, number);
         delayMs = againMs(data);
       } catch (error) {
         if (isWanted) setState(({ data }) => ({ data, error }));

@@ -1,9 +1,8 @@
 // Shows sampled frames in place of a video that the browser cannot play.
 
-import { mediaTime } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
 import { html, useEffect } from "../vendor/preact.js";
-import { BLOCK_MS, frameUrl, sampledFrames } from "./frames.js";
+import { BLOCK_MS, FrameImage, sampledFrames } from "./frames.js";
 
 const TICK_MS = 100;
 const REFRESH_MS = 2000;
@@ -26,5 +25,5 @@ export function FrameScreen({ playback, file }) {
   if (!frame) {
     return frames && html`<p>No frames have been sampled here yet.</p>`;
   }
-  return html`<img src=${frameUrl(file.id, frame)} alt="Frame at ${mediaTime(frame.t_ms)}" />`;
+  return html`<${FrameImage} fileId=${file.id} frame=${frame} />`;
 }

@@ -1,7 +1,9 @@
 // When a file's pictures start, and which of them a step has stored as JPEGs.
 
-import { apiUrl, get, post } from "../core/api.js";
+import { apiUrl, get, post, reconnectionCount } from "../core/api.js";
+import { mediaTime } from "../core/format.js";
 import { inWindows, pipelineOf } from "../pipelines/templates.js";
+import { html } from "../vendor/preact.js";
 
 export const BLOCK_MS = 10_000;
 const SAMPLED_PER_BLOCK = 100;
@@ -9,8 +11,10 @@ const BLOCKS_SEARCHED = 7;
 
 const blocks = new WeakMap();
 
-export const frameUrl = (fileId, frame) =>
-  apiUrl(`/files/${fileId}/pipeline-frames/${frame.step_run_id}/${frame.t_ms}`);
+/** It is made anew when the connection is back, as a browser never retries an image. */
+export const FrameImage = ({ fileId, frame: { step_run_id, t_ms } }) => html`
+  <img key=${reconnectionCount.value} alt="Frame at ${mediaTime(t_ms)}"
+    src=${apiUrl(`/files/${fileId}/pipeline-frames/${step_run_id}/${t_ms}`)} />`;
 
 const spanOf = (block) => ({ start_ms: block * BLOCK_MS, end_ms: (block + 1) * BLOCK_MS });
 

@@ -123,7 +123,7 @@ function Review({ review, subject, error, reload }) {
     <button onClick=${decisions.reject}>Reject</button>
     <button class="primary" onClick=${decisions.approve}>Approve</button>`;
   const about = html`
-    Step ${review.step_key} of <a href="#/runs/${review.run_id}">this run</a>
+    Step “${review.step_key}” of <a href="#/runs/${review.run_id}">this run</a>
     ${isPending && html` · Expires <${When} at=${review.expires_at} />`}`;
   const warning = (text) => html`<${Notice} tone="waiting">${text}<//>`;
   return html`

@@ -1,7 +1,6 @@
 // What a run's steps have found: cuts, speech, faces, and whatever an endpoint reports.
 
 import { get } from "../core/api.js";
-import { words } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
 import { Card, Notice, Problem, Tabs } from "../ui/basics.js";
 import { Moments } from "../ui/moments.js";
@@ -91,7 +90,7 @@ export function Findings({ run, playback, byStep, error }) {
   const step = steps.find(({ step_key }) => step_key === key) ?? steps[0];
   const items = byStep.get(step?.step_key) ?? [];
   const nameOf = (key) =>
-    html`${words(key)} <span class="muted">${byStep.get(key)?.length.toLocaleString("en")}</span>`;
+    html`${key} <span class="muted">${byStep.get(key)?.length.toLocaleString("en")}</span>`;
   const tabs = html`
     <${Tabs} label="Step" choices=${steps.map(({ step_key }) => step_key)} nameOf=${nameOf}
       chosen=${step?.step_key} onChoose=${setKey} />`;

@@ -21,8 +21,8 @@ export function Failures({ timeline: { run, steps }, playback }) {
     if (!failures.length && !error) return null;
     const title =
       status === "failed"
-        ? `Step ${step_key} failed`
-        : `Step ${step_key}: ${counts.failed ? `${counted(counts.failed, "window")} failed` : "an attempt failed"}`;
+        ? `Step “${step_key}” failed`
+        : `Step “${step_key}”: ${counts.failed ? `${counted(counts.failed, "window")} failed` : "an attempt failed"}`;
     const causes = failures.length
       ? failures.map((each) => html`<${WindowFailure} failure=${each} playback=${playback} />`)
       : html`${error.message} <code>${error.code}</code>`;
@@ -47,7 +47,7 @@ function RedactedCopy({ run, step }) {
   const { output_file_id: id, blurred_count, muted_count, unchecked_ms } = data;
   const unchecked = unchecked_ms > 0 && ` No detector looked at ${length(unchecked_ms)} of it.`;
   if (!id)
-    return html`<${Notice}>There was nothing to hide, so ${step.step_key} made no copy.${unchecked}<//>`;
+    return html`<${Notice}>There was nothing to hide, so “${step.step_key}” made no copy.${unchecked}<//>`;
   return html`
     <${Notice} tone=${unchecked ? "waiting" : "good"} title="The redacted copy is ready"
       action=${html`<a class="button" href="#/files/${id}">Open the copy</a>`}>
@@ -60,12 +60,12 @@ function Reviews({ run }) {
   const load = () => states.length > 0 && get("/pipeline-reviews", { run_id: run.id });
   const reviews = useLoad(load, [run.id, `${states}`]).data?.data ?? [];
   const waiting = ({ id, step_key }) => html`
-    <${Notice} tone="waiting" title="Step ${step_key} waits for a person"
+    <${Notice} tone="waiting" title="Step “${step_key}” waits for a person"
       action=${html`<a class="button primary" href="#/reviews/${id}">Review</a>`}>
       The run goes on once it is approved.
     <//>`;
   const rejected = ({ step_key, decided_by, reason }) =>
-    html`<${Notice} title="Step ${step_key} was rejected by ${decided_by}">${reason}<//>`;
+    html`<${Notice} title="Step “${step_key}” was rejected by ${decided_by}">${reason}<//>`;
   return reviews.map((review) => ({ pending: waiting, rejected })[review.status]?.(review));
 }
 

@@ -3,7 +3,7 @@
 import { get } from "../core/api.js";
 import { bytes, counted, mediaSpan, mediaTime, percent, words } from "../core/format.js";
 import { useLoad, useWidthPx } from "../core/loading.js";
-import { frameUrl } from "../player/frames.js";
+import { FrameImage } from "../player/frames.js";
 import { Card, stepStatus, toneOf } from "../ui/basics.js";
 import { Lane, Lanes, Marks, placed, shareOf, useView } from "../ui/ruler.js";
 import { html } from "../vendor/preact.js";
@@ -61,7 +61,7 @@ function Filmstrip({ timeline, view, widthPx, playback }) {
     return html`
       <button key=${frame.t_ms} style=${placed(view, { start_ms, end_ms })} onClick=${seek}
         tabindex=${end_ms > start_ms ? 0 : -1} onPointerDown=${(event) => event.stopPropagation()}>
-        <img src=${frameUrl(file.id, frame)} alt="Frame at ${mediaTime(frame.t_ms)}" />
+        <${FrameImage} fileId=${file.id} frame=${frame} />
       </button>`;
   }
   return html`
