@@ -91,9 +91,7 @@ def _adaptation_set(
 def _timeline(played: PlayedTrack) -> Iterator[str]:
     """Segments of one length that follow each other share an element."""
     start = length = count = 0
-    for time, duration, is_empty in played.segments():
-        if is_empty:
-            continue
+    for time, duration in _without_gaps(played):
         if count and (time, duration) != (start + count * length, length):
             yield _segments(start, length, count)
             count = 0
@@ -102,6 +100,19 @@ def _timeline(played: PlayedTrack) -> Iterator[str]:
         count += 1
     if count:
         yield _segments(start, length, count)
+
+
+def _without_gaps(played: PlayedTrack) -> Iterator[tuple[int, int]]:
+    """A gap counts to the segment before it, since dash.js stops at a jump in the timeline."""
+    start, length = None, 0
+    for time, duration, is_empty in played.segments():
+        if not is_empty:
+            if start is not None:
+                yield start, length
+            start, length = time, 0
+        length += duration
+    if start is not None:
+        yield start, length
 
 
 def _segments(time: int, duration: int, count: int) -> str:

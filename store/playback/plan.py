@@ -70,6 +70,7 @@ class Plan:
         self.run_count = 0
         self.peak_bits_per_s = 0
         self.is_finished = False
+        self.beginning = zero_tick  # the time of the first sample that is played
         self._timescale, self._is_audio = timescale, is_audio
         self._zero, self._earliest = zero_tick, earliest_tick
         self._shown_from = zero_tick
@@ -147,7 +148,7 @@ class Plan:
             self._skip_to(keyframe)
         else:
             self._cut(keyframe)
-        self._end = keyframe.time
+        self.beginning = self._end = keyframe.time
 
     def _is_gap_until(self, time: int) -> bool:
         return time - self._end >= max(self._ticks(LEAST_GAP_MS), 2)

@@ -55,7 +55,10 @@ class Presentation:
         played = [each for each in played if each.segment_count or not self.has_ended]
         if not played:
             raise Refusal("media_not_found", "The file has no keyframe to start playing from.")
-        return [each for each in played if not self._holds_up(each.track)] or played
+        played = [each for each in played if not self._holds_up(each.track)] or played
+        if not all(each.segment_count for each in played):  # players give up on an empty list
+            raise Refusal("media_not_found", "The first segment is still arriving. Ask again.")
+        return played
 
     async def track(self, track_id: int) -> PlayedTrack:
         track = self._movie.tracks.get(track_id)

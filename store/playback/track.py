@@ -64,7 +64,8 @@ class PlayedTrack:
     def segments(self) -> Iterator[tuple[int, int, bool]]:
         """Each one's written time, which also names it, its duration, and whether it is empty."""
         for span in self.plan.spans(self.segment_count):
-            yield span.first.time + self.shift, span.duration, span.is_gap and not self.silence
+            is_empty = span.is_gap and not self.silence and not self._awaits_picture(span)
+            yield span.first.time + self.shift, span.duration, is_empty
 
     def init(self) -> bytes:
         return init_segment([replace(self.track, edits=Edits())], self.track.timescale)
@@ -85,6 +86,10 @@ class PlayedTrack:
                 for piece in pieces:
                     is_empty = False
                     yield piece
+        elif self._awaits_picture(span):
+            is_empty = False
+            for piece in await self._still_fragment(span):
+                yield piece
         elif self.silence:
             is_empty = False
             yield self._silent_fragment(span, self.silence)
@@ -111,8 +116,8 @@ class PlayedTrack:
             return []
         if self.track.kind == "audio":
             whole.keyframes = [True] * len(whole)
-        elif following and following.gap_from is not None:
-            # The picture stays up through a gap. A browser would skip the sound that goes on.
+        elif following and following.gap_from is not None and not _ends_before(span, following):
+            # The picture stays up through a gap that is too short to be listed.
             gap = following.decode_time - stored.decode_time - stored.duration
             whole.durations[-1] = min(whole.durations[-1] + gap, _MOST_TICKS)
         decode_time = stored.decode_time + sum(whole.durations[:first]) + self.shift
@@ -124,6 +129,26 @@ class PlayedTrack:
         extents = extents_of(stored.blob_key, run.offsets, run.sizes)
         return [fragment_header(stored.number, [run]), *extents]
 
+    def _awaits_picture(self, span: Span) -> bool:
+        return self.track.kind == "video" and span.first.time < self.plan.beginning
+
+    async def _still_fragment(self, span: Span) -> list[Piece]:
+        """The first keyframe, once a second. hls.js never starts a video that opens with a gap."""
+        numbers = range(span.first.run, span.first.run + 1)
+        stored = await anext(self.media.segments(self.file_id, self.track.id, numbers))
+        whole = await self.media.run_of(stored, self.movie)
+        keyframe = next(sample for sample in whole.samples() if sample.is_keyframe)
+        start, count = span.first.time + self.shift, -(-span.duration // self.track.timescale)
+        earlier = max(0, min(keyframe.composition_offset + self.reorder_ticks, start, _MOST_TICKS))
+        times = [span.duration * n // count for n in range(count + 1)]
+        still = keyframe._replace(composition_offset=earlier)
+        samples = [still._replace(duration=end - time) for time, end in pairwise(times)]
+        run = TrackRun.of(self.track.id, start - earlier, samples)
+        return [
+            fragment_header(stored.number, [run]),
+            *extents_of(stored.blob_key, run.offsets, run.sizes),
+        ]
+
     def _silent_fragment(self, span: Span, frame: SilentFrame) -> bytes:
         """Whole frames on one grid, so that a long gap does not drift from segment to segment."""
         frame_ticks: Fraction = frame.duration_s * self.track.timescale
@@ -132,6 +157,10 @@ class PlayedTrack:
         samples = [Sample(0, len(frame.data), b - a, 0, True, 1) for a, b in pairwise(times)]
         run = TrackRun.of(self.track.id, times[0], samples)
         return fragment_header(span.first.run, [run]) + frame.data * len(run)
+
+
+def _ends_before(span: Span, following: Segment) -> bool:
+    return span.end.start is Start.GAP and span.end.run == following.number
 
 
 def _index_of(cut: Cut, run: TrackRun, stored: Segment) -> int:

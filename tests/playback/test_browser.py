@@ -31,9 +31,10 @@ START = """url => {
     video.requestVideoFrameCallback(look);
   });
   window.player = new Hls({startPosition: 0});
-  // A busy machine stalls now and then, and the player goes on.
+  // It goes on after a gap, and after the stalls of a busy machine.
   player.on(Hls.Events.ERROR, (_, error) => {
-    if (error.fatal || !/^buffer(Stalled|Nudge)/.test(error.details)) errors.push(error.details);
+    const passes = /^(fragGap|buffer(Stalled|Nudge|SeekOver))/.test(error.details);
+    if (error.fatal || !passes) errors.push(error.details);
   });
   player.loadSource(url);
   player.attachMedia(video);
@@ -95,6 +96,15 @@ async def test_a_stored_file_plays_to_its_end(api, viewer, tmp_path):
     for data in (late_sound, reordered):
         await viewer.open(await api.upload(data))
         await viewer.finishes(data)
+
+    # A camera that is joined between keyframes, and later loses 20 s.
+    init, fragments = split(clip(30, gop=20, chunk_ms=1000))
+    await viewer.open(await api.upload(init + b"".join(fragments[1:4] + fragments[24:])))
+    await viewer.reaches("video.ended")
+    seen, end_s = await viewer.page.evaluate("[seen, video.currentTime]")
+    assert end_s == pytest.approx(29, abs=0.3)
+    assert seen[0][1] == 20
+    assert seen[-1][0] > 23
 
 
 async def test_a_file_plays_while_it_is_receiving(api, viewer):

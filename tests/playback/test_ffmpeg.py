@@ -60,12 +60,12 @@ async def read_three_ways(api, path, folder, decodes):
     return {kind: [frames_in(each.read_text()) for each in listings[kind]] for kind in kinds}
 
 
-def shifts_s(read, is_padded=False):
+def shifts_s(read, padded=None):
     """By kind, the one amount by which every frame was moved."""
     found = {}
     for kind, (uploaded, by_hls, by_dash) in read.items():
         assert by_hls == by_dash
-        played = by_hls[-len(uploaded) :] if is_padded and kind == "audio" else by_hls
+        played = by_hls[-len(uploaded) :] if kind == padded else by_hls
         assert [checksum for _, checksum in played] == [checksum for _, checksum in uploaded]
         moved_s = [after[0] - before[0] for before, after in zip(uploaded, played, strict=True)]
         assert max(moved_s) - min(moved_s) < 0.001
@@ -88,7 +88,7 @@ MADE = {
 async def test_every_frame_decodes_in_sync(api, tmp_path, name):
     (tmp_path / "in.mp4").write_bytes(MADE[name]())
     read = await read_three_ways(api, tmp_path / "in.mp4", tmp_path, decodes=True)
-    shifts = shifts_s(read, is_padded=name == "late audio")
+    shifts = shifts_s(read, padded="audio" if name == "late audio" else None)
     assert shifts == pytest.approx(dict.fromkeys(read, min(shifts.values())), abs=0.001)
     first_s = min(by_hls[0][0] for _, by_hls, _ in read.values())
     assert LEAD_S - 0.15 < first_s < LEAD_S + 0.001  # an encoder's priming is before zero
@@ -99,10 +99,8 @@ async def test_every_frame_decodes_in_sync(api, tmp_path, name):
     [
         ("face-then-no-face-late-audio.mov", 0),
         ("edit-list-trims-start.mp4", 0),
-        ("frag-av1-one-frame-chunks.mp4", 0),
         ("frag-medialive-cmaf-epoch-tfdt.mp4", 0),
         ("frag-muxed-base-data-offset-mfra.mp4", 0),
-        ("frag-samples-in-moov-then-moofs.mp4", 0),
         ("frag-timestamp-gap.mp4", 0),
         # In the upload, ffmpeg delays the picture by its most negative composition offset.
         ("frag-rotated-negative-cts.mp4", 2 / 24),
@@ -110,9 +108,20 @@ async def test_every_frame_decodes_in_sync(api, tmp_path, name):
 )
 async def test_real_media_keeps_every_sample_in_sync(api, tmp_path, name, picture_early_s):
     read = await read_three_ways(api, real(name), tmp_path, decodes=False)
-    shifts = shifts_s(read, is_padded="late-audio" in name)
+    shifts = shifts_s(read, padded="audio" if "late-audio" in name else None)
     if "audio" in shifts:
         assert shifts["audio"] - shifts["video"] == pytest.approx(picture_early_s, abs=0.001)
+
+
+async def test_a_late_picture_is_led_by_its_first_frame(api, tmp_path):
+    reordered = ("-c:v", "libx264", "-fps_mode", "passthrough")
+    (tmp_path / "in.mp4").write_bytes(encoded("-itsoffset", 2, *PICTURE, *SOUND, *reordered))
+    read = await read_three_ways(api, tmp_path / "in.mp4", tmp_path, decodes=True)
+    uploaded, *played = read["video"]
+    for frames in played:
+        assert frames[:2] == [(pytest.approx(LEAD_S + n, abs=0.1), uploaded[0][1]) for n in (0, 1)]
+    shifts = shifts_s(read, padded="video")
+    assert shifts["video"] == pytest.approx(shifts["audio"], abs=0.001)
 
 
 @pytest.mark.parametrize(

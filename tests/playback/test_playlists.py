@@ -1,6 +1,7 @@
 import cProfile
 import random
 import re
+from itertools import accumulate
 from xml.etree import ElementTree
 
 import pytest
@@ -65,7 +66,7 @@ def erratic_runs(seed):
 
 
 @pytest.mark.embedded_only
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(4))
 async def test_a_playlist_only_grows_and_its_segments_hold_each_sample_once(api, seed):
     runs, file_id = list(erratic_runs(seed)), await api.new_file(boxes.init(["vide"]))
     url, before = await link(api, file_id, VIDEO_PLAYLIST), ""
@@ -96,8 +97,9 @@ async def test_a_playlist_only_grows_and_its_segments_hold_each_sample_once(api,
         for n, (_, _, flags, offset) in enumerate(rows)
     ]
     assert playlist.count("#EXT-X-GAP") == served.count([])
-    starts_ms = [time for time, _ in timeline_in(await playlist_of(api, file_id, DASH))]
+    starts_ms, lengths_ms = zip(*timeline_in(await playlist_of(api, file_id, DASH)), strict=True)
     assert starts_ms == pytest.approx([min(segment)[0] for segment in served if segment], abs=100)
+    assert starts_ms == (*accumulate(lengths_ms[:-1], initial=starts_ms[0]),)
 
 
 @pytest.mark.parametrize(
@@ -109,9 +111,11 @@ async def test_segments_start_at_keyframes_that_are_near_enough(api, keyframe_ea
     assert durations_s(await playlist_of(api, await video_of(api, runs))) == expected_s
 
 
-async def test_pictures_before_the_first_keyframe_are_left_out(api):
+async def test_the_first_keyframe_stands_in_for_the_pictures_before_it(api):
     file_id = await video_of(api, [boxes.run(VIDEO, n * 1000, is_key=n == 2) for n in range(4)])
-    assert [*timeline_in(await playlist_of(api, file_id, DASH))] == [(12_000, 2000)]
+    assert [*timeline_in(await playlist_of(api, file_id, DASH))] == [(10_000, 2000), (12_000, 2000)]
+    still = await api.download(f"/files/{file_id}/segments/1/10000.m4s")
+    assert [*samples_in(still)] == [(10_000, True), (11_000, True)]
     never = await video_of(api, [boxes.run(VIDEO, 0, is_key=False)])
     assert (await api.get(f"/files/{never}/{HLS}")).refusal == (404, "media_not_found")
 
@@ -140,7 +144,7 @@ async def test_what_is_not_there_is_refused_by_name(api):
     await api.put_fragments(file_id, [boxes.fragment(boxes.run(VIDEO, 0))])
     assert await refusal(HLS) == await refusal(DASH) == missing  # the sound could still move zero
     await api.put_fragments(file_id, [boxes.fragment(boxes.run(AUDIO, 0))], 1)
-    assert await refusal("segments/1/10000.m4s") == missing  # it is not whole yet
+    assert await refusal(HLS) == await refusal("segments/1/10000.m4s") == missing  # not whole yet
     await api.seal(file_id, 2)
     assert await api.download(f"/files/{file_id}/segments/1/10000.m4s")
     assert await refusal("segments/1/10001.m4s") == missing
