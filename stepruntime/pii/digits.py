@@ -23,7 +23,7 @@ _DIGIT_WORDS = {"oh": "0", "o": "0", "naught": "0", "niner": "9", "meia": "6", "
 }
 # What Whisper writes for a digit that it took for a word.
 _SOUND_ALIKES = {"won": "1", "to": "2", "too": "2", "tree": "3", "free": "3", "for": "4"}
-_SOUND_ALIKES |= {"fore": "4", "sex": "6", "ate": "8"}
+_SOUND_ALIKES |= {"fore": "4", "sex": "6", "ate": "8", "nearo": "0", "nero": "0", "hero": "0"}
 
 
 class Group(NamedTuple):

@@ -1,6 +1,7 @@
 """E-mail addresses, written ("jo@example.com") or said ("jo at example dot com")."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
 
 from stepruntime.pii.digits import is_number_word
 from stepruntime.pii.tokens import HESITATIONS, Match, Token, text_at, vocabulary
@@ -18,11 +19,17 @@ _ENDINGS = vocabulary(
 _WORD_ENDINGS = vocabulary("me us in it be at no tv email online tech cloud calm con comm")
 _PROVIDERS = vocabulary("gmail googlemail hotmail outlook yahoo icloud aol protonmail gmx")
 _CUES = vocabulary("email emails mail address correo courriel adresse")
+_CUE_PAIRS = {
+    *product(("reach", "contact"), ("me", "us", "him", "her", "them")),
+    *product(("send",), ("it", "them", "that", "me", "us")),
+}
+# No other word sounds like these, so they end an address even if the dot was misheard.
+_SURE_ENDINGS = vocabulary("com org edu gov")
 # These are talk around an address, not the name in it.
 _TALK = vocabulary(
     "is was are be it its that this me us him her them you we the to and or of on at in for from"
     " with my your our his their email mail address contact write reach use try send please look"
-    " looking looked online available more out found up here website site"
+    " looking looked online available more out found up here down website site"
 )
 _MAX_PART_TOKENS = 128  # a name has at most 64 characters, and spelling puts a sign after each
 _MAX_DOMAIN_WORDS = 4  # "big red truck company dot com"
@@ -33,16 +40,41 @@ def find_emails(tokens: Sequence[Token]) -> Iterator[Match]:
     spoken = [token for token in tokens if token.text not in HESITATIONS and token.text != ","]
     done = -1
     for index, token in enumerate(spoken):
-        if index <= done or (token.text != "@" and token.text not in _AT):
+        if index <= done:
             continue
-        end = _domain_end(spoken, index)
-        if end is None:
-            continue
-        start = _name_start(spoken, index, done + 1)
-        # Without a name it is a web site, unless Whisper lost the "at" of an announced address.
-        if start < index or token.text == "@" or _is_announced(spoken, index):
-            yield Match("email", spoken[start].word, spoken[end].word)
-            done = end
+        find = _around_at if token.text == "@" or token.text in _AT else _without_at
+        if found := find(spoken, index, done + 1):
+            start, done = found
+            yield Match("email", spoken[start].word, spoken[done].word)
+
+
+def _around_at(tokens: Sequence[Token], at: int, floor: int) -> tuple[int, int] | None:
+    end = _domain_end(tokens, at)
+    if end is None:
+        return None
+    start = _name_start(tokens, at, floor)
+    # Without a name it is a web site, unless Whisper lost the "at" of an announced address.
+    is_address = start < at or tokens[at].text == "@" or _is_announced(tokens, at)
+    return (start, end) if is_address else None
+
+
+def _without_at(tokens: Sequence[Token], label: int, floor: int) -> tuple[int, int] | None:
+    """Whisper runs the "at" into a word ("joatgmail.com"), or writes "and" for it."""
+    end = label
+    while text_at(tokens, end + 1) in (".", "dot") and text_at(tokens, end + 2) in _ENDINGS:
+        end += 2
+        if end - label > _MAX_DOMAIN_WORDS:
+            break
+    if end == label or tokens[label].is_sign:
+        return None
+    # If it is only part of a name, as in "jo.ca at example.org", the "at" finds all of it.
+    if text_at(tokens, end + 1) in ("@", "at") and _domain_end(tokens, end + 1) is not None:
+        return None
+    text = tokens[label].text
+    at = label - 1 if label > floor and tokens[label - 1].text == "and" else label
+    start = _name_start(tokens, at, floor)
+    has_provider = text.endswith(tuple(_PROVIDERS)) and (start < at or text not in _PROVIDERS)
+    return (start, end) if has_provider or _is_announced(tokens, label) else None
 
 
 def _domain_end(tokens: Sequence[Token], at: int) -> int | None:
@@ -56,7 +88,7 @@ def _domain_end(tokens: Sequence[Token], at: int) -> int | None:
             break
         if before in _DOTS and index > at + 2 and (last := _ending(tokens, index, written)):
             end = last
-        elif index == at + 1 and (written or text in _PROVIDERS):
+        elif (written or text in _PROVIDERS) if index == at + 1 else text in _SURE_ENDINGS:
             end = index
         elif before == "." and _ends_sentence(tokens, index - 1) and len(text) > 1:
             break
@@ -94,19 +126,19 @@ def _ends_sentence(tokens: Sequence[Token], dot: int) -> bool:
 
 
 def _name_start(tokens: Sequence[Token], at: int, floor: int) -> int:
-    # A name said as "john smith" has no joiner, so one more word is taken on trust.
-    start, loose_words = at, 1 if tokens[at].text == "@" else 2
+    # A joiner may be left unsaid or be misheard ("Sarah Nash Lee"), so words are taken on trust.
+    start, loose_words = at, 1 if tokens[at].text == "@" else 3
     for index in range(at - 1, max(floor, at - _MAX_PART_TOKENS) - 1, -1):
         token, after = tokens[index], tokens[index + 1]
         if token.text == "." and index < at - 1 and _ends_sentence(tokens, index):
-            if len(text_at(tokens, index - 1)) > 1 and loose_words < 1:
+            if len(text_at(tokens, index - 1)) > 1 and loose_words < 2:
                 break
         elif token.text in _JOINERS:
             continue
         elif token.is_sign or text_at(tokens, index - 1) in ("'", "\u2019"):
             break
         elif after.text in _JOINERS and not (after.text == "." and token.text in _TALK):
-            start, loose_words = index, min(loose_words - 1, 1)
+            start, loose_words = index, min(loose_words - 2, 1)
         elif token.text in _TALK and after.text != "@":
             break
         elif len(token.text) == 1 or token.text.isdigit() or is_number_word(token.text):
@@ -119,4 +151,5 @@ def _name_start(tokens: Sequence[Token], at: int, floor: int) -> int:
 
 
 def _is_announced(tokens: Sequence[Token], at: int) -> bool:
-    return any(token.text in _CUES for token in tokens[max(0, at - _CUE_TOKENS) : at])
+    before = [token.text for token in tokens[max(0, at - _CUE_TOKENS) : at]]
+    return not (_CUES.isdisjoint(before) and _CUE_PAIRS.isdisjoint(pairwise(before)))

@@ -10,7 +10,7 @@ from itertools import accumulate
 import phonenumbers
 from stdnum import luhn
 
-from stepruntime.pii.digits import Group, read_groups, sounds_like
+from stepruntime.pii.digits import Group, is_number_word, read_groups, sounds_like
 from stepruntime.pii.ordinary import CURRENCIES, UNITS, is_ordinary
 from stepruntime.pii.tokens import HESITATIONS, Match, Token, Word, text_at, vocabulary
 
@@ -26,10 +26,12 @@ _CUE_TOKENS = 10
 
 _FILLERS = HESITATIONS | vocabulary(
     "and then dash hyphen space dot slash okay ok yes yeah yep right so like sorry wait it that"
-    " s is i mean you know followed by next extension ext x area code et puis und dann y e の"
+    " s is i m mean you know followed by next extension ext x area code et puis und dann y e の"
 )
 _PLUS = vocabulary("+ plus más mais più")
-_CARD_CUES = vocabulary("card visa mastercard amex credit debit carte karte tarjeta cartão carta")
+_CARD_CUES = vocabulary(
+    "card visa mastercard amex credit debit charge carte karte tarjeta cartão carta"
+)
 _CUES = _CARD_CUES | vocabulary(
     "phone telephone number call dial text cell mobile fax whatsapp reach numéro téléphone"
     " nummer telefonnummer telefon número teléfono telefone numero telefono telefoonnummer"
@@ -48,6 +50,7 @@ def find_numbers(
 ) -> Iterator[Match]:
     groups = (group for group in read_groups(tokens, language) if not _is_measure(tokens, group))
     runs = _mend(words, tokens, _runs(words, tokens, groups))
+    done = -1
     for index, run in enumerate(runs):
         if sum(len(group.digits) for group in run) < _MIN_ANNOUNCED_DIGITS:
             continue
@@ -63,7 +66,9 @@ def find_numbers(
         last = run[-1].last
         if category == "card":
             last = _expiry_end(tokens, last, runs[index + 1 : index + 4])
-        yield Match(category, tokens[first - has_plus].word, tokens[last].word)
+        first = first - 1 if has_plus else _misheard_start(tokens, first, done + 1)
+        yield Match(category, tokens[first].word, tokens[last].word)
+        done = last
 
 
 def _is_measure(tokens: Sequence[Token], group: Group) -> bool:
@@ -142,10 +147,33 @@ def _is_private(tokens: Sequence[Token], run: Run, announced: bool) -> bool:
     count = sum(map(len, groups))
     if announced and count >= _MIN_DIGITS:
         return True
-    if count < (_MIN_ANNOUNCED_DIGITS if announced else _MIN_DIGITS):
+    # Whisper often loses one digit of those that are said one by one.
+    is_spelled = count == len(groups)
+    if count < (_MIN_ANNOUNCED_DIGITS if announced or is_spelled else _MIN_DIGITS):
         return False
-    written = "".join(token.text for token in tokens[run[0].first : run[-1].last + 1])
-    return not is_ordinary(groups, written)
+    return not is_ordinary(groups, _as_written(tokens[run[0].first : run[-1].last + 1]))
+
+
+def _as_written(tokens: Sequence[Token]) -> str:
+    """An amount's comma starts a word of Whisper's. One that ends a word is a pause."""
+    pieces = [tokens[0].text]
+    for before, token, after in zip(tokens, tokens[1:], [*tokens[2:], tokens[-1]], strict=False):
+        pieces.append(
+            token.text + " " * (token.is_sign and before.word == token.word != after.word)
+        )
+    return "".join(pieces)
+
+
+def _misheard_start(tokens: Sequence[Token], first: int, floor: int) -> int:
+    """Takes in digits that were written as other words, as in "486 for 348 0981"."""
+    start = first
+    for index in range(first - 1, max(floor, first - _MAX_GAP_TOKENS) - 1, -1):
+        text = tokens[index].text
+        if sounds_like(text) or text.isdecimal() or is_number_word(text):
+            start = index
+        elif text not in ("-", ","):
+            break
+    return start
 
 
 def _readings(groups: list[str], has_plus: bool, card_announced: bool) -> tuple[str, ...]:

@@ -48,6 +48,12 @@ def check(text, category=None, *, categories=ALL, terms=(), language="en"):
         "try [415|-555|-0132] days",
         "my number is [123|-4567] okay",
         "my number is [555|-013] okay",
+        "Right list now, [294, 765, 401,] thank you",
+        "Try [4|-7|-8|-6|-1|-9.] Thank you",
+        "Write this down [to 9476541.] Thank you",
+        "call me on [zero to zero, double to zero nine, zero three, zero seven.] Thanks",
+        "right this time, [nearo 2, nearo, um, 5 6 1 1, um, 5 9 7 1.] Thanks",
+        "write list out [486 for 348 to 0981 2336] thank you",
         "try [٠٥٠١٢٣٤٥٦٧] later",
     ],
 )
@@ -76,6 +82,8 @@ def test_phone_numbers_in_other_languages(language, text):
         "use [4111 1111 1111 1111] please",
         "use [4111|-1111|-1111|-1112] please",
         "use [4111 1111 111 1111] please",
+        "Please charge I'm [463, I'm 076, I'm 682, 8081.] Thank you",
+        "Please charge [5|-1|-2|-88|-4|-57|-3|-31.] Thank you",
         "use [3782 822463 10005] please",
         "use [4242 4242 4242 4242 4242] please",
         "use [forty two forty two, forty two forty two, 4242, um, four two four two] please",
@@ -99,6 +107,15 @@ def test_card_numbers(text):
         "it is [mary underscore jones eighty four at gmail] please",
         "it is [jo, um, at, uh, example dot net] please",
         "email me [at john|.smith|.example|.com] please",
+        "write this down, [john|.smithatgmail|.com.] Thank you",
+        "My email address is [tomatiyahu|.co|.uk] Thank you",
+        "My email address is [David1984athotmail|.com.] Thank you",
+        "you can reach me [at saratashliatexample|.org.] Thank you",
+        "please send it to [linda|.turboo|.outlook|.com.] Thank you",
+        "Write this down [info and outlook|.com.] Thank you",
+        "you can reach me at [Sarah Nash Lee at acmecorp|.net.] Thank you",
+        "reach me at [support team at State University, not EDU] and you",
+        "it is [a|.org|.ca at stateUniversity|.edu.] Thank you",
         "es [juan punto perez arroba ejemplo punto es] gracias",
     ],
 )
@@ -124,6 +141,10 @@ def test_email_addresses(text):
         "pi is 3|.14159265 or so",
         "we met at noon. It was late",
         "look at example|.com for more",
+        "go to outlook|.com and sign in",
+        "the forecast is on weather|.com today",
+        "from 1500 to 3000 of them",
+        "it has 294|,765|,401 rows",
         "we are at the point in time",
     ],
 )
@@ -168,7 +189,9 @@ def test_a_pause_joins_groups_and_a_long_silence_parts_them():
     assert after(60_000) == []
 
 
-@pytest.mark.parametrize("text", ["7", "one two five x", "a at", "a dot b @", "9" * 5000])
+@pytest.mark.parametrize(
+    "text", ["7", "one two five x", "a at", "a dot b @", "a dot com", "1 to", "9" * 5000]
+)
 def test_time_is_linear_in_hostile_transcripts(text):
     terms = [f"a at a {n}" for n in range(256)]
 
