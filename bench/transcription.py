@@ -25,7 +25,7 @@ from stepruntime.speech.whisper import SETTING, choose_files, in_own_layout
 
 ROUNDS = 3
 SHORT_S, LONG_S = 360, 3600
-MODEL = os.environ.get(SETTING, Settings.whisper_model)
+MODEL = os.environ.get(SETTING, Settings.model_fields["whisper_model"].default)
 _WINDOWS = {"mode": "segment", "window_ms": 30_000, "overlap_ms": 2000}
 
 
