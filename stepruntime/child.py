@@ -84,7 +84,7 @@ def _results(job: Job, pipe: _Pipe) -> list[Any]:
     except StepError as error:
         failure = error
     except Exception as error:
-        traceback.print_exc()
+        pipe.tell(f"A decoder failed: {traceback.format_exc()}")
         message = f"The decoder failed with {type(error).__name__}. The server's log says where."
         failure = StepError("internal_error", message, may_retry=True)
     return [failure] * (len(job.steps) if isinstance(job, VideoJob) else 1)

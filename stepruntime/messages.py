@@ -41,6 +41,7 @@ class VideoJob(NamedTuple):
     core: Span
     steps: list[tuple[str, dict[str, Any]]]  # type and options
     models: Models
+    is_window: bool
 
 
 class SpeechJob(NamedTuple):
@@ -63,6 +64,7 @@ class PiiJob(NamedTuple):
     transcripts: list[Spoken]
     categories: list[str]
     terms: list[str]
+    end_ms: int  # of the file
 
 
 class RenderJob(NamedTuple):

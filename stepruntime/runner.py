@@ -6,7 +6,7 @@ from fragline.outputs import Output
 from stepruntime.attempt import Attempt
 from stepruntime.errors import StepError
 from stepruntime.messages import PiiJob, SpeechJob, VideoJob
-from stepruntime.steps import KEYFRAMES_BACK, output_without_track
+from stepruntime.steps import FACE_HOLD_MS, KEYFRAMES_BACK, output_without_track
 from stepruntime.steps.probe import probe
 from stepruntime.steps.publish import publish
 from stepruntime.steps.redact_render import redact_render
@@ -57,8 +57,10 @@ def _report(result: Output | StepError) -> Report:
 async def _look_at_video(attempt: Attempt) -> list[Output | StepError]:
     steps = [(task.step.type, task.step.options) for task in attempt.claim.tasks]
     core, back = attempt.task.core, max(KEYFRAMES_BACK[step_type] for step_type, _ in steps)
-    if video := await attempt.track("video", core[0], back):
-        return await attempt.results(VideoJob(video, core, steps, attempt.shop.models))
+    lead_ms = FACE_HOLD_MS if any(step_type == "detect_faces" for step_type, _ in steps) else 0
+    if video := await attempt.track("video", core[0] - lead_ms, back):
+        is_window = attempt.task.step.shape is not None
+        return await attempt.results(VideoJob(video, core, steps, attempt.shop.models, is_window))
     return [output_without_track(*step) for step in steps]
 
 
@@ -81,7 +83,7 @@ async def _transcribe(attempt: Attempt) -> Output:
 async def _detect_pii(attempt: Attempt) -> Output:
     options, transcripts = attempt.task.step.options, await attempt.upstream(Upstream.transcripts)
     output: Output = await attempt.result(
-        PiiJob(transcripts, options["categories"], options["terms"])
+        PiiJob(transcripts, options["categories"], options["terms"], attempt.claim.file.duration_ms)
     )
     return output
 

@@ -15,12 +15,15 @@ from store.results import output_of, tasks_of
 from store.runs import load_run, steps_of
 from store.tasks import Task
 
-# What the built-in detectors can lead to. An endpoint may report anything.
-_KINDS_FROM = {
+# An endpoint or a review may report anything.
+_REPORTED_BY = {
     "detect_faces": {"face"},
-    "transcribe": {"speech.word", "speech.segment", "pii.spoken"},
+    "detect_scenes": {"scene.cut"},
+    "transcribe": {"speech.word", "speech.segment"},
     "detect_pii": {"pii.spoken"},
 }
+# What would be missed where a detector did not run.
+_KINDS_FROM = _REPORTED_BY | {"transcribe": _REPORTED_BY["transcribe"] | {"pii.spoken"}}
 
 
 class Redaction(NamedTuple):
@@ -75,6 +78,7 @@ class Upstream:
         for key, rows in windows.items():
             if failed := next((row for row in rows if row.status == "failed"), None):
                 raise _incomplete(f"The window of {key!r} at {failed.core_start_ms} ms failed")
+        is_reported = self._may_be_reported(set(options["kinds"]))
         boxes, mutes, pad_ms = [], [], options["mute_pad_ms"]
         for each in self._selected(set(options["kinds"])):
             if each.get("keyframes") and "video" in track_kinds:
@@ -85,7 +89,19 @@ class Upstream:
         boxes.sort(key=lambda box: box.start_ms)
         plan = Plan(boxes, zones, merged(mutes), self.readings())
         unchecked = merged(span for step in self._steps for span in self._unchecked(step, windows))
-        return Redaction(plan, len(boxes), len(mutes), sum(end - start for start, end in unchecked))
+        unchecked_ms = sum(end - start for start, end in unchecked) if is_reported else end_ms
+        return Redaction(plan, len(boxes), len(mutes), unchecked_ms)
+
+    def _may_be_reported(self, kinds: set[str]) -> bool:
+        """With a detector upstream and none of its kinds listed, one is surely misspelt."""
+        types = {step.type for step in self._steps}
+        found = {kind for name, its in _REPORTED_BY.items() if name in types for kind in its}
+        if kinds & found or types & {"endpoint", "review"}:
+            return True
+        if private := found & {"face", "pii.spoken"}:
+            message = f"No step upstream reports any of its 'kinds'. Add {min(private)!r} to them."
+            raise StepError("input_missing", message)
+        return False
 
     def readings(self) -> dict[str, list[list[Reading]]]:
         """Only windows that ran before the last fragment came can have missed a sample."""

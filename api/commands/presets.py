@@ -23,7 +23,7 @@ PRESET_STEPS: dict[Preset, dict[str, Any]] = {
     # examples/redact.json, without its review.
     Preset.REDACT: {
         "faces": _in_windows("detect_faces", 10_000),
-        "transcript": _in_windows("transcribe", 300_000, 4000),
+        "transcript": _in_windows("transcribe", 300_000, 20_000),
         "pii": {"type": "detect_pii", "needs": ["transcript"]},
         "redacted": {
             "type": "redact_render",

@@ -1,5 +1,6 @@
 """The `moov` box: a file's tracks and how each is to be shown."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple
@@ -10,6 +11,9 @@ from fragline.mp4.codecs import SampleEntry, read_sample_entries
 
 MAX_TRACKS = 8
 MAX_STSD_BYTES = 256 << 10
+
+_UNKNOWN_DURATIONS = (0, 2**32 - 1, 2**64 - 1)
+_LAST_TICK = 2**63 - 1
 
 TrackKind = Literal["video", "audio", "caption", "data"]
 _KINDS: dict[str, TrackKind] = {
@@ -31,12 +35,25 @@ class SampleDefaults(NamedTuple):
     flags: int = 0
 
 
+class Trim(NamedTuple):
+    """What is left by an edit list that hides more than the start. Times are in track ticks."""
+
+    spans: tuple[tuple[int, int], ...]  # in order, and apart
+    media_duration: int
+
+    def keeps(self, start: int, end: int) -> bool:
+        """Whether any of that time is shown."""
+        after = bisect_right(self.spans, start, key=lambda span: span[1])
+        return after < len(self.spans) and self.spans[after][0] < max(end, start + 1)
+
+
 class Edits(NamedTuple):
-    """The part of an edit list that counts: leading empty edits, and the first `media_time`."""
+    """Time counts by leading empty edits and the first `media_time`. Only a render heeds `trim`."""
 
     delay_s: Fraction = Fraction(0)
     media_time: int | None = None  # in track ticks; samples that end by then are hidden
     ignored_count: int = 0
+    trim: Trim | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,7 +163,7 @@ def _read_track(trak: Box, movie_timescale: int, defaults: dict[int, SampleDefau
     track_id, handler = track_id_of(trak), _handler(trak)
     tkhd, mdhd = trak.require("tkhd"), trak.require("mdia", "mdhd")
     *matrix, width, height = tkhd.unpack("9i2I", 52 if tkhd.number("B") else 40)
-    timescale, language = mdhd.unpack("16xI8xH" if mdhd.number("B") else "8xI4xH", 4)
+    timescale, duration, language = mdhd.unpack("16xIQH" if mdhd.number("B") else "8xIIH", 4)
     if timescale == 0:
         raise mdhd.invalid("has a timescale of 0")
     stsd = trak.require("mdia", "minf", "stbl", "stsd")
@@ -160,7 +177,7 @@ def _read_track(trak: Box, movie_timescale: int, defaults: dict[int, SampleDefau
         timescale=timescale,
         entries=read_sample_entries(stsd, kind),
         stsd_version=stsd.number("B"),
-        edits=_read_edits(trak, movie_timescale),
+        edits=_read_edits(trak, movie_timescale, timescale, duration),
         defaults=defaults.get(track_id, SampleDefaults()),
         language=language,
         matrix=tuple(matrix),
@@ -168,20 +185,42 @@ def _read_track(trak: Box, movie_timescale: int, defaults: dict[int, SampleDefau
     )
 
 
-def _read_edits(trak: Box, movie_timescale: int) -> Edits:
+def _read_edits(trak: Box, movie_timescale: int, timescale: int, media_duration: int) -> Edits:
     edts = trak.find("edts")
     elst = edts.find("elst") if edts else None
     if elst is None:
         return Edits()
-    layout, row_bytes = ("Qq", 20) if elst.number("B") else ("Ii", 12)
+    layout, row_bytes = ("Qqi", 20) if elst.number("B") else ("Iii", 12)
     count = elst.number("I", 4)
     elst.table(8, count, row_bytes)
+    rows = [elst.unpack(layout, 8 + index * row_bytes) for index in range(count)]
     delay_s = Fraction(0)
-    for index in range(count):
-        duration, media_time = elst.unpack(layout, 8 + index * row_bytes)
+    for index, (duration, media_time, _) in enumerate(rows):
         if media_time >= 0:
-            return Edits(delay_s, media_time, count - index - 1)
+            trim = None
+            if movie_timescale and media_duration not in _UNKNOWN_DURATIONS:
+                # Sound is coded in whole frames, so its edit often ends a little early.
+                padding = timescale // 10 if _handler(trak) == "soun" else 0
+                trim = _trim_of(rows, timescale / movie_timescale, media_duration, padding)
+            return Edits(delay_s, media_time, count - index - 1, trim)
         if movie_timescale == 0:
             raise elst.invalid("has an empty edit, but the movie's timescale is 0")
         delay_s += Fraction(duration, movie_timescale)
     return Edits(delay_s)
+
+
+def _trim_of(
+    rows: list[tuple[int, ...]], movie_tick: float, media_duration: int, padding: int
+) -> Trim | None:
+    """Judged by the header's own length, which in a fragmented file covers only a first part."""
+    spans: list[tuple[int, int]] = []
+    for duration, start, rate in sorted((row for row in rows if row[1] >= 0), key=lambda r: r[1]):
+        length = round(duration * movie_tick * abs(rate) / 65536) if duration and rate else None
+        end = min(start + (length or media_duration), _LAST_TICK)
+        if spans and start <= spans[-1][1] + movie_tick:
+            start, earlier_end = spans.pop()
+            end = max(end, earlier_end)
+        spans.append((start, end))
+    if spans[-1][1] + movie_tick + padding < media_duration:
+        return Trim(tuple(spans), media_duration)
+    return Trim((*spans[:-1], (spans[-1][0], _LAST_TICK)), media_duration) if spans[1:] else None

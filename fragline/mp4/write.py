@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 from fragline.mp4.codecs import VISUAL_FIELDS_BYTES, SampleEntry
-from fragline.mp4.movie import Edits, SampleDefaults, Track
+from fragline.mp4.movie import Edits, SampleDefaults, Track, Trim
 from fragline.mp4.samples import TrackRun
 
 # A one-run fragment from `fragment_header` has this many bytes, plus these for each sample.
@@ -114,6 +114,8 @@ def _trak(plain: PlainTrack, movie_timescale: int, data_offset: int = 0) -> byte
     shape = (*track.matrix, *track.header_size)
     tkhd = _fields("tkhd", "I16xI4xQ12xH2x9i2I", 1 << 24 | 3, track.id, duration, volume, *shape)
     media_duration = sum(sum(run.durations) for run in plain.runs)
+    if track.edits.trim:
+        media_duration = track.edits.trim.media_duration
     mdhd = _fields("mdhd", "B19xIQH2x", 1, track.timescale, media_duration, track.language)
     hdlr = _fields("hdlr", "8x4s13x", track.handler.encode("latin-1"))
     media_headers: Mapping[str, bytes] = {
@@ -123,15 +125,25 @@ def _trak(plain: PlainTrack, movie_timescale: int, data_offset: int = 0) -> byte
     dinf = _box("dinf", _box("dref", struct.pack(">4xI", 1), _fields("url ", "I", 1)))
     stbl = _stbl(track, plain.runs, data_offset)
     minf = _box("minf", media_headers.get(track.kind, _fields("nmhd", "4x")), dinf, stbl)
-    edts = _edts(track.edits, movie_timescale, shown)
+    edts = _edts(track.edits, track.timescale, movie_timescale, shown)
     return _box("trak", tkhd, edts, _box("mdia", mdhd, hdlr, minf))
 
 
-def _edts(edits: Edits, movie_timescale: int, shown: int) -> bytes:
+def _edts(edits: Edits, timescale: int, movie_timescale: int, shown: int) -> bytes:
     rows = [(round(edits.delay_s * movie_timescale), -1, 1)] if edits.delay_s else []
-    if rows or edits.media_time is not None:
+    if edits.trim:
+        rows += _trim_rows(edits, edits.trim, Fraction(movie_timescale, timescale))
+    elif rows or edits.media_time is not None:
         rows.append((shown, edits.media_time or 0, 1))
     return _box("edts", _table("elst", "QqH2x", rows, version=1)) if rows else b""
+
+
+def _trim_rows(edits: Edits, trim: Trim, tick: Fraction) -> list[tuple[int, int, int]]:
+    """The first starts at `media_time`, as time counts from there."""
+    first = edits.media_time or 0
+    spans = [(max(start, first), end) for start, end in trim.spans if end > first]
+    lengths = ((min(end - start, trim.media_duration) * tick, start) for start, end in spans)
+    return [(min(max(1, round(length)), 1 << 63), start, 1) for length, start in lengths]
 
 
 def _run_lengths(values: Iterable[int]) -> list[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """Boxes around faces, and the few keyframes that stand for a long row of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,17 @@ def distinct(faces: Sequence[Face]) -> list[Face]:
         if not any(map(face.is_same_as, kept)):
             kept.append(face)
     return kept
+
+
+def one_at_a_time(sightings: Iterable[Sighting]) -> list[Sighting]:
+    """Those of one millisecond become a box around them all."""
+    merged = []
+    for time_ms, alike in groupby(sightings, lambda sighting: sighting[0]):
+        lefts, tops, rights, bottoms, scores = zip(*(face for _, face in alike), strict=True)
+        merged.append(
+            (time_ms, Face(min(lefts), min(tops), max(rights), max(bottoms), max(scores)))
+        )
+    return merged
 
 
 def keyframes(sightings: Sequence[Sighting], slack: float) -> list[dict[str, float]]:

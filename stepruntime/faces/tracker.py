@@ -9,24 +9,26 @@ from dataclasses import dataclass
 
 from stepruntime.faces.boxes import Face, Sighting
 from stepruntime.faces.search import Scene
-
-HOLD_MS = 250  # a face that turns away or blurs is looked for, and kept covered, for this long
+from stepruntime.steps import FACE_HOLD_MS
 
 _SCORE_TO_GO_ON = 0.4  # a known face needs less proof than a new one
 _MOST_HELD_BYTES = 256 << 20
+_EVERY_PICTURE_MS = 20  # the least that can be asked for, whatever the frame rate
 
 
 @dataclass(eq=False)
 class Trail:
     sightings: list[Sighting]
-    lead_ms: int = HOLD_MS  # for how long before its first sighting the face may have been there
+    lead_ms: int = (
+        FACE_HOLD_MS  # for how long before its first sighting the face may have been there
+    )
 
     @property
     def last(self) -> Face:
         return self.sightings[-1][1]
 
     def is_lost_by(self, time_ms: int) -> bool:
-        return abs(time_ms - self.sightings[-1][0]) > HOLD_MS
+        return abs(time_ms - self.sightings[-1][0]) > FACE_HOLD_MS
 
 
 class Tracker:
@@ -41,21 +43,21 @@ class Tracker:
         self._has_forgotten = False
         self._next_search_ms = 0
 
-    def see(self, scene: Scene) -> None:
-        """Pictures come in order, at distinct times."""
-        is_due = scene.time_ms >= self._next_search_ms
+    def see(self, scene: Scene, follows_seam: bool = False) -> None:
+        """Pictures come in order. A face at a seam may be one that the neighbour knows."""
+        is_due = scene.time_ms >= self._next_search_ms or self._every_ms <= _EVERY_PICTURE_MS
         if is_due:
             self._next_search_ms = (scene.time_ms // self._every_ms + 1) * self._every_ms
-        self._start_trails(scene, self._follow(self._alive, scene, is_due))
+        self._start_trails(scene, self._follow(self._alive, scene, is_due), follows_seam)
         self._alive = [trail for trail in self._alive if not trail.is_lost_by(scene.time_ms)]
         self._remember(scene)
 
-    def finish(self) -> None:
+    def finish(self, is_at_seam: bool) -> None:
         """Searches the last picture too, for a face that came after the last search."""
         if self._recent:
             scene = self._recent.pop()
-            seen = [t.last for t in self._alive if t.sightings[-1][0] == scene.time_ms]
-            self._start_trails(scene, _others(scene.everywhere(self._known_score), seen))
+            faces = _others(scene.everywhere(self._known_score), scene.known)
+            self._start_trails(scene, faces, is_at_seam)
 
     def _follow(self, trails: list[Trail], scene: Scene, is_due: bool) -> list[Face]:
         """Returns the faces that are of no trail, if it came to a search of the whole picture."""
@@ -77,9 +79,11 @@ class Tracker:
             go_on(trail, (face for face in faces if trail.last.distance(face) < 3))
         return _others(faces, taken)
 
-    def _start_trails(self, scene: Scene, faces: list[Face]) -> None:
+    def _start_trails(self, scene: Scene, faces: list[Face], is_at_seam: bool) -> None:
         """Each is first followed back, through the pictures that were not searched."""
-        new = [Trail([(scene.time_ms, f)]) for f in faces if f.score >= self._new_score]
+        new = [
+            Trail([(scene.time_ms, f)]) for f in faces if is_at_seam or f.score >= self._new_score
+        ]
         self.trails += new
         self._alive += new
         started, going_back = list(new), new
@@ -92,7 +96,7 @@ class Tracker:
             if not going_back:
                 break
         for trail in going_back if self._has_forgotten else ():
-            trail.lead_ms = max(HOLD_MS, self._every_ms)
+            trail.lead_ms = max(FACE_HOLD_MS, self._every_ms)
         for trail in started:
             trail.sightings.reverse()
 
@@ -110,7 +114,7 @@ class Tracker:
         self._recent.append(scene)
         self._recent_bytes += scene.byte_count
         while len(self._recent) > 1 and (
-            self._recent[0].time_ms < scene.time_ms - 2 * self._every_ms - HOLD_MS
+            self._recent[0].time_ms < scene.time_ms - 2 * self._every_ms - FACE_HOLD_MS
             or self._recent_bytes > _MOST_HELD_BYTES
         ):
             self._recent_bytes -= self._recent.popleft().byte_count

@@ -1,10 +1,10 @@
 """The YuNet face detector, on onnxruntime."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
@@ -12,7 +12,6 @@ from stepruntime.models import loading, model_files
 from stepruntime.source import Worker
 
 Pixels = NDArray[np.uint8]  # rows of blue, green and red
-Found = tuple[float, float, float, float, float]  # left, top, right and bottom in pixels, and score
 
 SETTING = "FRAGLINE_FACE_MODEL"
 
@@ -30,30 +29,20 @@ class YuNet:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         on_gpu = {"CUDAExecutionProvider"}.intersection(onnxruntime.get_available_providers())
         providers = [*on_gpu, "CPUExecutionProvider"]
-        self._session = onnxruntime.InferenceSession(str(path), options, providers)
+        self._session = onnxruntime.InferenceSession(_of_any_size(path), options, providers)
         if not set(_OUTPUTS) <= {each.name for each in self._session.get_outputs()}:
             raise ValueError("It is no YuNet model.")
-        self._input = self._session.get_inputs()[0]
+        self._input_name = self._session.get_inputs()[0].name
 
-    def find(self, pixels: Pixels, least_score: float) -> list[Found]:
-        """A face comes several times. A model of a fixed size takes a larger picture in tiles."""
-        sides = [
-            fixed if isinstance(fixed, int) else -(-given // 32) * 32
-            for fixed, given in zip(self._input.shape[2:], pixels.shape[:2], strict=True)
-        ]
-        found: list[Found] = []
-        for top, left in product(*map(_tile_starts, pixels.shape, sides)):
-            tile = pixels[top : top + sides[0], left : left + sides[1]]
-            padded = np.zeros((1, 3, *sides), np.float32)
-            padded[0, :, : len(tile), : tile.shape[1]] = tile.transpose(2, 0, 1)
-            found += (
-                (x0 + left, y0 + top, x1 + left, y1 + top, score)
-                for x0, y0, x1, y1, score in self._run(padded, least_score)
-            )
-        return found
+    def find(self, pixels: Pixels, least_score: float) -> list[list[float]]:
+        """Left, top, right and bottom in pixels, and the score. A face comes several times."""
+        height, width = pixels.shape[:2]
+        padded = np.zeros((1, 3, height + -height % 32, width + -width % 32), np.float32)
+        padded[0, :, :height, :width] = pixels.transpose(2, 0, 1)
+        return list(self._run(padded, least_score))
 
     def _run(self, padded: NDArray[np.float32], least_score: float) -> Iterator[list[float]]:
-        outputs = iter(self._session.run(_OUTPUTS, {self._input.name: padded}))
+        outputs = iter(self._session.run(_OUTPUTS, {self._input_name: padded}))
         for stride, classes, objects, boxes in zip(
             _STRIDES, outputs, outputs, outputs, strict=True
         ):
@@ -66,9 +55,15 @@ class YuNet:
             yield from np.column_stack([middles - halves, middles + halves, scores[cells]]).tolist()
 
 
-def _tile_starts(length: int, side: int) -> list[int]:
-    """Tiles overlap by a quarter. A face too large for that is found in a smaller picture."""
-    return [*range(0, length - side, side * 3 // 4), max(0, length - side)]
+def _of_any_size(path: Path) -> bytes:
+    """OpenCV's export declares 640 by 640, which no layer needs. Most searches are smaller."""
+    model = onnx.load(path)
+    for side, name in zip(model.graph.input[0].type.tensor_type.shape.dim[2:], "hw", strict=True):
+        side.dim_param = name
+    for output in model.graph.output:
+        output.type.tensor_type.ClearField("shape")
+    model.graph.ClearField("value_info")
+    return bytes(model.SerializeToString())
 
 
 def load_yunet(name: str, thread_count: int, worker: Worker) -> YuNet:
@@ -80,5 +75,5 @@ def load_yunet(name: str, thread_count: int, worker: Worker) -> YuNet:
 
 
 def _choose(names: Sequence[str]) -> list[str]:
-    """Quantised variants have longer names."""
-    return sorted((name for name in names if name.endswith(".onnx")), key=len)[:1]
+    """Quantised variants have longer names, and later ones a later year."""
+    return sorted((name for name in names[::-1] if name.endswith(".onnx")), key=len)[:1]

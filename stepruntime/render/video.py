@@ -12,23 +12,24 @@ from typing import Any, NamedTuple
 import av
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from fragline.mp4.codecs import SampleEntry, visual_boxes
 from fragline.mp4.movie import Edits
 from fragline.mp4.write import with_visual_boxes
 from stepruntime.errors import StepError
-from stepruntime.render import h264
 from stepruntime.render.encoders import output_format, video_encoder
 from stepruntime.render.fragments import Packet
 from stepruntime.render.obscure import as_stored, obscure
 from stepruntime.render.plan import BoxSweep, Edges, Plan
 from stepruntime.source import Picture, Source
+from stepruntime.video import h264
 from stepruntime.video.decoder import Decoder
 from stepruntime.video.stretches import Stretch, stretches
 
 _BOXES_OF_LOOK = ("colr", "pasp", "clap", "mdcv", "clli")
 _LEAST_GOP_S = 0.4
+_BT709 = 1
 
 
 class _Slot(NamedTuple):
@@ -58,6 +59,7 @@ class VideoRender:
         self._size = [max(16, side + side % 2) for side in (frame.width, frame.height)]
         self._format = output_format(frame)
         self._original = self._parameters_to_splice_with(first, frame)
+        self._first_sequences = self._original and self._original.sequences()
         self._like = self._converted(frame)
         ticks = median_low(max(1, each.end - each.pts) for each in first.feed)
         self._frame_rate = Fraction(self._stored.timescale, ticks).limit_denominator(1001)
@@ -93,7 +95,7 @@ class VideoRender:
 
     def _first_picture(self) -> tuple[Stretch, av.VideoFrame]:
         for stretch in self._stretches:
-            for _, frame in self._decoder.decode(stretch.feed, {p.number for p in stretch.feed}):
+            for _, frame in self._decoder.decode(stretch, {p.number for p in stretch.feed}):
                 return stretch, frame
             self.damaged_count += len(stretch.shown)
         raise StepError("decode_failed", "No picture of the video can be decoded.")
@@ -130,11 +132,13 @@ class VideoRender:
         yield from self._drain()
 
     def _slots(self, stretch: Stretch) -> Iterator[_Slot]:
+        trim = self._stored.edits.trim
         next_starts = [each.start for each in stretch.shown[1:]]
         for picture, next_start in zip(stretch.shown, [*next_starts, None], strict=False):
             start_ms = self._clock.to_ms(picture.start)
             is_checked = self._plan.was_checked("video", start_ms, picture.fragment_number)
-            if is_checked and picture.start > self._last_start:
+            is_kept = not trim or trim.keeps(picture.pts, picture.end)
+            if is_checked and is_kept and picture.start > self._last_start:
                 self._last_start = picture.start
                 end_ms = self._clock.to_ms(picture.end if next_start is None else next_start)
                 yield _Slot(picture, self._sweep.on_picture((start_ms, max(end_ms, start_ms + 1))))
@@ -147,6 +151,7 @@ class VideoRender:
         self._original.learn(units)
         return (
             h264.starts_afresh(units)
+            and self._original.sequences() == self._first_sequences  # or the size may differ
             and len(slots) == len(stretch.feed)
             and all(not boxes and each.start == each.pts and each.size for each, boxes in slots)
             and _delay_of(stretch.feed) <= self._delay
@@ -167,7 +172,7 @@ class VideoRender:
 
     def _encode(self, stretch: Stretch, slots: list[_Slot]) -> Iterator[_Coded]:
         boxes, last_start = {slot.picture.number: slot.boxes for slot in slots}, None
-        for picture, decoded in self._decoder.decode(stretch.feed, boxes.keys()):
+        for picture, decoded in self._decoder.decode(stretch, boxes.keys()):
             if last_start is not None and picture.start <= last_start:
                 continue
             frame = self._converted(decoded)
@@ -193,6 +198,17 @@ class VideoRender:
 
     def _converted(self, frame: av.VideoFrame) -> av.VideoFrame:
         width, height = self._size
+        if frame.format.is_rgb or frame.format.has_palette:
+            converted = self._scaler.reformat(
+                frame,
+                width,
+                height,
+                self._format,
+                dst_colorspace=Colorspace.ITU709,
+                dst_color_range=ColorRange.MPEG,
+            )
+            converted.colorspace, converted.color_range = _BT709, ColorRange.MPEG
+            return converted
         return self._scaler.reformat(frame, width, height, self._format)
 
     def _open_encoder(self) -> tuple[VideoCodecContext, SampleEntry]:

@@ -22,6 +22,7 @@ _CUT_WITHIN = 5 * RATE
 _QUIET_STEP = RATE // 10
 # More eager than the default: missed speech cannot be muted.
 _VOICE = VadOptions(threshold=0.35, min_silence_duration_ms=800, speech_pad_ms=300)
+_PAD = _VOICE.speech_pad_ms * RATE // 1000
 
 
 class Heard(NamedTuple):
@@ -52,16 +53,22 @@ class Piece:
         return np.concatenate([each.samples for each in self.utterances])
 
     def on_timeline(self, word: Heard) -> Heard:
-        """A word lies in one utterance, whatever silence Whisper has stretched it over."""
+        """A word lies in one utterance, whatever silence Whisper has stretched it over.
+
+        But digits that are dictated with pauses come as one word, which has all that it reaches.
+        """
         offsets = list(accumulate((len(each.samples) for each in self.utterances), initial=0))
         start, end = word.start_ms * RATE / 1000, word.end_ms * RATE / 1000
-        number = bisect_right(offsets[:-1], (start + end) / 2) - 1
-        own = self.utterances[number]
-        start_ms, end_ms = (
-            (own.start + min(max(at - offsets[number], 0), len(own.samples))) * 1000 / RATE
-            for at in (start, end)
-        )
-        return word._replace(start_ms=start_ms, end_ms=end_ms)
+        middle = first = last = (start + end) / 2
+        if sum(map(str.isdigit, word.text)) > 1:
+            first, last = min(start + _PAD, middle), max(end - _PAD, middle)
+
+        def placed_ms(at: float, beside: float) -> float:
+            number = bisect_right(offsets[:-1], beside) - 1
+            own = self.utterances[number]
+            return (own.start + min(max(at - offsets[number], 0), len(own.samples))) * 1000 / RATE
+
+        return word._replace(start_ms=placed_ms(start, first), end_ms=placed_ms(end, last))
 
 
 def pieces_of(sounds: Iterable[Sound]) -> Iterator[Piece]:

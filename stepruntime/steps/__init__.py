@@ -4,9 +4,13 @@ from typing import Any
 
 from fragline.outputs import Output
 
-# How many keyframes before a window each step that looks at pictures must start from. Scenes
-# compare with the two pictures before, and each of those may be a keyframe.
-KEYFRAMES_BACK = {"sample_frames": 1, "detect_scenes": 3, "detect_faces": 1}
+# How many keyframes before a window each step that looks at pictures must start from. A stream
+# that is refreshed gradually needs a second. Scenes compare with the two pictures before, and each
+# of those may be a keyframe.
+KEYFRAMES_BACK = {"sample_frames": 2, "detect_scenes": 3, "detect_faces": 2}
+
+# A face that turns away or blurs is looked for, and kept covered, for this long.
+FACE_HOLD_MS = 250
 
 
 def frames_output(every_ms: int, frame_count: int) -> Output:

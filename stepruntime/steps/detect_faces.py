@@ -1,5 +1,6 @@
 """`detect_faces`: a moving box for each face, over every picture that shows it."""
 
+from bisect import bisect_right
 from typing import Any
 
 import av
@@ -7,12 +8,12 @@ import orjson
 
 from fragline.outputs import MAX_ANNOTATIONS, MAX_OUTPUT_BYTES, Output
 from stepruntime.errors import StepError
-from stepruntime.faces.boxes import Face, keyframes
+from stepruntime.faces.boxes import Face, keyframes, one_at_a_time
 from stepruntime.faces.search import Scene, Searcher
-from stepruntime.faces.tracker import HOLD_MS, Tracker, Trail
+from stepruntime.faces.tracker import Tracker, Trail
 from stepruntime.faces.yunet import load_yunet
 from stepruntime.source import Picture
-from stepruntime.steps import faces_output
+from stepruntime.steps import FACE_HOLD_MS, faces_output
 from stepruntime.video.stretches import Stretch
 from stepruntime.video.viewer import Setting, Viewer
 
@@ -28,21 +29,26 @@ class FaceFinder(Viewer):
         model = load_yunet(models.face, models.thread_count, worker)
         self._searcher = Searcher(model, setting.job.video.track, worker.note_progress)
         self._tracker = Tracker(setting.options["every_ms"], setting.options["min_confidence"])
-        self._last_ms = -1
+        self._last_start: int | None = None
 
     def choose(self, stretch: Stretch) -> set[int]:
-        return {picture.number for picture in stretch.shown if self.owns(picture)}
+        """Also those just before the core, as a face that is lost there is still held in it."""
+        from_ms, until_ms = self._core[0] - FACE_HOLD_MS, self._core[1]
+        return {p.number for p in stretch.shown if from_ms <= self._clock.to_ms(p.start) < until_ms}
 
     def see(self, picture: Picture, frame: av.VideoFrame, shown: Picture) -> None:
-        time_ms = self._clock.to_ms(picture.start)
-        if time_ms > self._last_ms and len(self._tracker.trails) <= MAX_ANNOTATIONS:
-            self._last_ms = time_ms
-            self._tracker.see(Scene(self._searcher, frame, time_ms))
+        is_next = self._last_start is None or picture.start > self._last_start
+        if is_next and len(self._tracker.trails) <= MAX_ANNOTATIONS:
+            scene = Scene(self._searcher, frame, self._clock.to_ms(picture.start))
+            self._tracker.see(scene, follows_seam=self._last_start is None and self._core[0] > 0)
+            self._last_start = picture.start
 
     def finish(self) -> Output:
-        self._tracker.finish()
-        trails = sorted(self._tracker.trails, key=lambda trail: trail.sightings[0][0])
-        for slack in _SLACKS if len(trails) <= MAX_ANNOTATIONS else ():
+        self._tracker.finish(is_at_seam=self._setting.job.is_window)
+        found = self._tracker.trails
+        in_core = (each for each in found if each.sightings[-1][0] + FACE_HOLD_MS > self._core[0])
+        trails = sorted(in_core, key=lambda trail: trail.sightings[0][0])
+        for slack in _SLACKS if len(found) <= MAX_ANNOTATIONS else ():
             output = faces_output([self._annotation(*each, slack) for each in enumerate(trails)])
             if len(orjson.dumps(output)) <= MAX_OUTPUT_BYTES - _ROOM_FOR_METADATA_BYTES:
                 return output
@@ -52,11 +58,15 @@ class FaceFinder(Viewer):
         raise StepError("output_too_large", message)
 
     def _annotation(self, number: int, trail: Trail, slack: float) -> dict[str, Any]:
-        heads = [(time_ms, _with_forehead(face)) for time_ms, face in trail.sightings]
+        first = max(0, bisect_right(trail.sightings, self._core[0] - 1, key=lambda s: s[0]) - 1)
+        heads = one_at_a_time(
+            (max(time_ms, self._core[0]), _with_forehead(face))
+            for time_ms, face in trail.sightings[first:]
+        )
         return {
             "kind": "face",
             "start_ms": max(self._core[0], heads[0][0] - trail.lead_ms),
-            "end_ms": min(self._core[1], heads[-1][0] + HOLD_MS),
+            "end_ms": min(self._core[1], trail.sightings[-1][0] + FACE_HOLD_MS),
             "confidence": round(max(face.score for _, face in heads), 3),
             "track_id": f"{self._core[0]}.{number}",
             "keyframes": keyframes(heads, slack),

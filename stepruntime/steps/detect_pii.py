@@ -10,7 +10,6 @@ from stepruntime.messages import PiiJob, Spoken
 from stepruntime.pii import Word, find_pii
 from stepruntime.source import Worker
 
-_LONGEST_WORD_MS = 2000
 _LONGEST_TEXT = 1000
 
 
@@ -34,13 +33,11 @@ def _matches(job: PiiJob, spoken: Spoken) -> Iterator[dict[str, Any]]:
     for category, first, last in find_pii(words, job.categories, job.terms, spoken.language):
         matched = words[first : last + 1]
         start_ms, end_ms = matched[0].start_ms, max(word.end_ms for word in matched)
-        # A word that was clipped to its window goes on in the next, as far as its neighbour.
+        # A word clipped to its window has its middle there, so it lost no more than is left.
         if start_ms in spoken.seams_ms:
-            before_ms = words[first - 1].end_ms if first else 0
-            start_ms = min(start_ms, max(before_ms, start_ms - _LONGEST_WORD_MS // 2))
+            start_ms = max(0, start_ms - (matched[0].end_ms - start_ms))
         if end_ms in spoken.seams_ms:
-            after_ms = [word.start_ms for word in words[last + 1 : last + 2]]
-            end_ms = max(end_ms, min([*after_ms, end_ms + _LONGEST_WORD_MS // 2]))
+            end_ms = min(job.end_ms, end_ms + (end_ms - matched[-1].start_ms))
         text = " ".join(word.text for word in matched)[:_LONGEST_TEXT]
         span = {"start_ms": start_ms, "end_ms": end_ms}
         yield {"kind": "pii.spoken", **span, "label": category, "text": text}

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
+import numpy as np
 import orjson
 
 from fragline.outputs import MAX_ANNOTATIONS, MAX_OUTPUT_BYTES, Output, Span
-from stepruntime.audio import AudioReader
+from stepruntime.audio import AudioReader, Sound
 from stepruntime.messages import SpeechJob
 from stepruntime.source import Source, Worker
 from stepruntime.speech.pieces import RATE, Heard, pieces_of
@@ -30,8 +31,9 @@ def transcribe(job: SpeechJob, worker: Worker) -> Output:
         reader = AudioReader(source)
         coded = source.samples(job.audio.clock.last_tick_by(job.heard[1]))
         start, end = (at_ms * RATE // 1000 for at_ms in job.heard)
-        sounds = (sound.within(start, end) for sound in reader.sounds(coded, RATE, "mono"))
-        for piece in pieces_of(sound for sound in sounds if sound.samples.size):
+        layout = "mono" if job.audio.track.entries[0].channels == 1 else "stereo"
+        sounds = (sound.within(start, end) for sound in reader.sounds(coded, RATE, layout))
+        for piece in pieces_of(_mixed(sound) for sound in sounds if sound.samples.size):
             speech = piece.samples()
             with worker.busy(_PIECE_LIMIT_S):
                 language = job.language or model.language_of(speech, language)
@@ -41,6 +43,12 @@ def transcribe(job: SpeechJob, worker: Worker) -> Output:
     if reader.damaged_count:
         output["metadata"]["damaged_frames"] = reader.damaged_count
     return output
+
+
+def _mixed(sound: Sound) -> Sound:
+    """The channels of a miswired microphone cancel each other, and one alone is then heard."""
+    mix, first = sound.samples.mean(axis=0, keepdims=True), sound.samples[:1]
+    return Sound(sound.start, first if np.square(mix).sum() < np.square(first).sum() / 10 else mix)
 
 
 class Transcript:

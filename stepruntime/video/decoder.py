@@ -5,8 +5,11 @@ from collections.abc import Collection, Iterator
 import av
 from av.video.codeccontext import VideoCodecContext
 
+from fragline.mp4.codecs import visual_boxes
 from stepruntime.decoders import open_decoder
 from stepruntime.source import Picture, Source
+from stepruntime.video import h264
+from stepruntime.video.stretches import Stretch
 
 _MAX_REORDER_DEPTH = 16
 
@@ -20,13 +23,16 @@ class Decoder:
         self._may_skip = False
 
     def decode(
-        self, feed: list[Picture], wanted: Collection[int]
+        self, stretch: Stretch, wanted: Collection[int]
     ) -> Iterator[tuple[Picture, av.VideoFrame]]:
         """In presentation order. A picture that is too damaged just does not come."""
+        feed = stretch.feed
         context = self._context_for(feed[0].description)
         context.flush_buffers()
         by_number = {picture.number: picture for picture in feed if picture.number in wanted}
         needed = feed[: max(by_number) - feed[0].number + 1]
+        if stretch.preceding and self._is_refreshed_gradually(feed[0]):
+            needed = stretch.preceding + needed
         context.reorder_depth = max(context.reorder_depth, _reorder_depth(needed))
         for picture in [*needed, None]:
             packet = None
@@ -44,6 +50,14 @@ class Decoder:
             for frame in frames:
                 if frame.pts in by_number:
                     yield by_number.pop(frame.pts), frame
+
+    def _is_refreshed_gradually(self, keyframe: Picture) -> bool:
+        """Low-latency encoders mark where a refresh begins. The picture is whole a GOP later."""
+        entry = self._track.entries[keyframe.description - 1]
+        if entry.codec != "h264":
+            return False
+        length_bytes = h264.Parameters.read(visual_boxes(entry).get("avcC", b"")).length_bytes
+        return h264.is_predicted(h264.units_of(self._source.data(keyframe), length_bytes))
 
     def _context_for(self, description: int) -> VideoCodecContext:
         if self._context is None or description != self._description:

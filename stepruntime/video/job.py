@@ -93,7 +93,7 @@ class _Pass:
         wanted = set().union(*wants.values())
         if not wanted:
             return
-        for picture, frame in self._decoder.decode(stretch.feed, wanted):
+        for picture, frame in self._decoder.decode(stretch, wanted):
             for viewer, numbers in wants.items():
                 if picture.number in numbers:
                     numbers.remove(picture.number)
@@ -109,7 +109,7 @@ class _Pass:
         for picture in missing:
             viewer.note_damage(picture)
         previous = None
-        for current in self._decoder.decode(stretch.feed, {p.number for p in stretch.shown}):
+        for current in self._decoder.decode(stretch, {p.number for p in stretch.shown}):
             if not viewer.takes_stand_ins:
                 return
             while missing and missing[0].start < current[0].start:

@@ -16,6 +16,7 @@ class Stretch(NamedTuple):
     feed: list[Picture]  # in decode order; empty before the first keyframe
     shown: list[Picture]  # in presentation order
     following: list[Picture]  # the next GOP, in decode order
+    preceding: list[Picture]  # the GOP before, if it is of the same stream and was read
 
 
 def _gops(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
@@ -41,15 +42,17 @@ def _leading(gop: list[Picture]) -> list[Picture]:
 
 def stretches(pictures: Iterable[Picture]) -> Iterator[Stretch]:
     taken_count = 0  # of this GOP's leading pictures, by the stretch before
+    preceding: list[Picture] = []
     for gop, following in pairwise(chain(_gops(pictures), [[]])):
         if not gop[0].is_keyframe:
-            yield Stretch([], _in_order(gop), following)
+            yield Stretch([], _in_order(gop), following, [])
             continue
         is_same_stream = following and following[0].description == gop[0].description
         borrowed = _leading(following) if is_same_stream else []
         feed = [*gop, following[0], *borrowed] if borrowed else gop
-        yield Stretch(feed, _in_order([gop[0], *gop[1 + taken_count :], *borrowed]), following)
-        taken_count = len(borrowed)
+        shown = _in_order([gop[0], *gop[1 + taken_count :], *borrowed])
+        yield Stretch(feed, shown, following, preceding)
+        taken_count, preceding = len(borrowed), gop if is_same_stream else []
 
 
 def _in_order(pictures: list[Picture]) -> list[Picture]:

@@ -32,6 +32,10 @@ VERSIONS = {
     "fast": on_grey(200, "140+190*sin(t*14):90+80*cos(t*9)"),  # up to twice its width a frame
     "jumping": on_grey(200, "mod(n*n*37\\,280):mod(n*71\\,170)"),
     "entering between searches": on_grey(200, "100:50:enable='between(n,20,33)+gte(n,58)'"),
+    "in bursts": (  # three pictures to a millisecond, each with the face at another place
+        *on_grey(200, "140*mod(n\\,3):50,settb=1/90000,setpts=floor(N/3)*9000+mod(N\\,3)"),
+        *("-fps_mode", "passthrough", "-enc_time_base", "1/90000", "-bf", 0),
+    ),
 }
 
 
@@ -95,6 +99,33 @@ async def test_a_face_in_a_rotated_video_is_blurred_in_place(with_face_model, ap
     assert before.shape == after.shape == (30, 270, 480, 3)
 
 
+async def covered_ms(api, source, **options):
+    """Each 10 ms that has a box, in windows of a second."""
+    steps = {"faces": segment("detect_faces", 1000, **{"with": options})}
+    run_id = await api.start(steps, await send(api, source))
+    await api.succeeded(run_id)
+    faces = await api.cuts(run_id, "faces")
+    assert all(f["start_ms"] <= k["t_ms"] <= f["end_ms"] for f in faces for k in f["keyframes"])
+    return sorted({at // 10 * 10 for f in faces for at in range(f["start_ms"], f["end_ms"])})
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("place", "options", "span_ms"),
+    [
+        ("100:50:enable='lt(n,28)'", {}, (0, 1150)),  # lost at 900 ms, and still held
+        ("100:50,drawbox=c=black@0.9:t=fill:enable='gt(n,9)'", {"min_confidence": 0.9}, (0, 2000)),
+    ],
+)
+async def test_a_known_face_is_kept_past_a_seam(
+    with_face_model, api, tmp_path, place, options, span_ms
+):
+    ffmpeg(
+        "-i", real(CLIP), *on_grey(200, place), *H264, *EACH_SECOND, source := tmp_path / "in.mp4"
+    )
+    assert await covered_ms(api, source, **options) == [*range(*span_ms, 10)]
+
+
 _PLAY = """async (url) => {
   const video = Object.assign(document.createElement("video"), {src: url, muted: true});
   document.body.append(video);
@@ -128,23 +159,26 @@ async def test_a_spliced_file_plays_through_its_seams(with_face_model, api, tmp_
     assert (round(ended_s), frame_count, audio_bytes > 0) == (7, 168, True)
 
 
-async def test_a_model_of_a_fixed_size_takes_a_large_picture_in_tiles(tmp_path):
+def test_a_model_that_declares_one_size_takes_any(tmp_path):
+    import onnx
+
     from stepruntime.faces.yunet import YuNet
 
-    model = face_model().read_bytes()
-    for name in (b"height", b"width"):  # each named size becomes a number of the same length
-        as_320 = b"\x08\xc0\x82" + b"\x80" * (len(name) - 2) + b"\0"
-        model = model.replace(b"\x12" + bytes([len(name)]) + name, as_320)
-    (tmp_path / "fixed.onnx").write_bytes(model)
+    model = onnx.load(face_model())
+    for side, length in zip(
+        model.graph.input[0].type.tensor_type.shape.dim, (1, 3, 640, 640), strict=True
+    ):
+        side.dim_value = length
+    onnx.save(onnx.shape_inference.infer_shapes(model, data_prop=True), tmp_path / "fixed.onnx")
     raw = ffmpeg(
         "-i", real(CLIP), "-vframes", 1, "-s", "320x180", "-pix_fmt", "bgr24", "-f", "rawvideo", "-"
     )
     picture = np.zeros((700, 900, 3), np.uint8)
     picture[400:580, 500:820] = np.frombuffer(raw, np.uint8).reshape(180, 320, 3)
     fixed, free = (YuNet(path, 1) for path in (tmp_path / "fixed.onnx", face_model()))
-    assert fixed._input.shape[2:] == [320, 320]
     best = [max(each.find(picture, 0.6), key=lambda found: found[4]) for each in (fixed, free)]
-    assert np.allclose(*best, atol=6)
+    assert np.allclose(*best, atol=0.01)
+    assert 500 < best[0][0] < best[0][2] < 820
 
 
 @pytest.mark.parametrize("content", [None, b"no model"])

@@ -68,6 +68,7 @@ async def test_with_nothing_to_hide_publish_still_serves_a_file_of_its_own(api, 
     await api.succeeded(run_id)
     metadata = await metadata_of(api, run_id, "render")
     assert (metadata["status"], metadata["output_url"]) == ("skipped", None)
+    assert metadata["unchecked_ms"] == (await api.file(file_id))["duration_ms"]
     (copy,) = await renders_of(api, file_id)
     assert copy["source"]["step_key"] == "share"
     assert f"/files/{copy['id']}/" in (await metadata_of(api, run_id, "share"))["hls_url"]
@@ -144,6 +145,30 @@ async def test_a_truncated_output_stops_what_depends_on_it(api, endpoint, kinds,
     steps = {"model": calling(model.id), "last": last_step}
     run = await api.ended(await api.start(steps, await api.synthetic(2)))
     assert (run["error"] or {}).get("code") == code
+
+
+async def test_a_misspelt_kind_fails_the_render(api):
+    steps = {
+        "text": {"type": "transcribe"},
+        "pii": {"type": "detect_pii", "needs": ["text"]},
+        "render": redact("pii", kinds=["pii"]),
+    }
+    error = (await api.ended(await api.start(steps, await api.upload(clip(1, audio=False)))))[
+        "error"
+    ]
+    assert (error["code"], "Add 'pii.spoken'" in error["message"]) == ("input_missing", True)
+
+
+async def test_a_number_that_was_clipped_at_a_seam_reaches_past_it(api, endpoint):
+    said = [
+        [note("speech.word", 200, 1000, text="4155550132")],
+        [note("speech.word", 1100, 1900, text="bye")],
+    ]
+    model = await endpoint(lambda heard: {"annotations": said[heard.index]})
+    steps = {"model": calling(model.id, 1000), "pii": {"type": "detect_pii", "needs": ["model"]}}
+    run_id = await api.start(steps, await api.synthetic(2))
+    await api.succeeded(run_id)
+    assert [(f["start_ms"], f["end_ms"]) for f in await api.cuts(run_id, "pii")] == [(200, 1800)]
 
 
 async def test_a_number_that_a_service_transcribed_is_found_across_windows(api, endpoint):

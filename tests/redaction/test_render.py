@@ -1,5 +1,7 @@
 """What a render looks and sounds like, as the ffmpeg program reads it."""
 
+import struct
+
 import numpy as np
 import pytest
 
@@ -45,6 +47,15 @@ def blurred_cells(before, after, side=16):
     }
 
 
+def colour_shift(*paths):
+    """Between the means of squares along the top."""
+    old, new = (
+        pictures(path, "bgr24")[1][:, :32].reshape(-1, 32, 6, 32, 3).mean(axis=(1, 3))
+        for path in paths
+    )
+    return np.abs(old - new).max()
+
+
 def cells(rows, columns):
     return {(row, column) for row in rows for column in columns}
 
@@ -73,6 +84,7 @@ async def test_only_the_gops_that_change_are_encoded(api, tmp_path, x264):
         ("422.mp4", (*H264, *GOPS, "-pix_fmt", "yuv422p")),
         ("full-range.mp4", (*H264, *GOPS, "-pix_fmt", "yuvj420p")),
         ("interlaced.mp4", (*H264, *GOPS, "-flags", "+ildct")),
+        ("refresh.mp4", (*H264, *GOPS, "-tune", "zerolatency", "-intra-refresh", 1)),
         ("mjpeg.mov", ("-c:v", "mjpeg", "-q:v", 2)),
         ("mpeg4.avi", ("-c:v", "mpeg4", "-q:v", 2, "-bf", 2)),
     ],
@@ -85,6 +97,27 @@ async def test_other_streams_keep_their_times_and_their_look(api, tmp_path, name
     assert times_ms == [*range(0, 3000, 100)]
     assert [n for n in range(30) if blurred_cells(before[n], after[n])] == [9, 10]
     assert psnr_db(before[:, :30], after[:, :30]) > 33
+    assert colour_shift(source, render.path) < 6
+
+
+async def test_rgb_keeps_its_colours_under_a_matrix_that_players_know(api, tmp_path):
+    source = made(tmp_path, "-c:v", "libx264rgb", *GOPS, seconds=1)
+    render = await rendered(
+        api, await send(api, source), tmp_path, [box(0, 100, (0, *MIDDLE))], box_pad=0
+    )
+    assert streams(render.path)[0]["color_space"] == "bt709"
+    assert colour_shift(source, render.path) < 6
+
+
+async def test_a_picture_that_changes_size_is_at_its_first_size_throughout(api, tmp_path):
+    first = made(tmp_path, *H264, *GOPS, "-bf", 0, name="first.ts", seconds=1)
+    later = ("-s", "384x256", "-output_ts_offset", 1)
+    second = made(tmp_path, *H264, *GOPS, "-bf", 0, *later, name="second.ts", seconds=2)
+    (source := tmp_path / "in.ts").write_bytes(first.read_bytes() + second.read_bytes())
+    render = await rendered(
+        api, await send(api, source), tmp_path, [box(1100, 1200, (1100, *MIDDLE))]
+    )
+    assert [each["width"] for each in probe(render.path, "-show_frames")["frames"]] == [192] * 30
 
 
 async def test_a_box_moves_between_keyframes_holds_outside_them_and_is_padded(api, tmp_path):
@@ -209,6 +242,45 @@ async def test_what_an_edit_list_hides_is_not_in_the_file(api, tmp_path):
     assert render.metadata["copied_frames"] == 20
 
 
+def with_edits(data, *spans_ms):
+    """Each track shows only these spans. Its `moov` comes last, so no offset moves."""
+    at = data.rindex(b"moov") - 4
+
+    def rebuilt(content, timescale=None):
+        found = b""
+        while content:
+            size, kind = struct.unpack_from(">I4s", content)
+            payload, content = content[8:size], content[size:]
+            if kind == b"trak":
+                timescale = int.from_bytes(payload[payload.index(b"mdhd") + 16 :][:4])
+            if kind in (b"moov", b"trak", b"edts"):
+                payload = rebuilt(payload, timescale)
+            if kind == b"elst":
+                lead = int.from_bytes(payload[12:16])
+                rows = [(end - start, lead + start * timescale // 1000) for start, end in spans_ms]
+                payload = len(rows).to_bytes(8) + b"".join(
+                    struct.pack(">IIi", *row, 1 << 16) for row in rows
+                )
+            found += struct.pack(">I4s", 8 + len(payload), kind) + payload
+        return found
+
+    return data[:at] + rebuilt(data[at:])
+
+
+@pytest.mark.parametrize("spans_ms", [[(0, 1500)], [(500, 1000), (2500, 4000)], [(0, 4000)]])
+async def test_what_was_trimmed_from_the_middle_or_the_end_stays_out(api, tmp_path, spans_ms):
+    whole = made(tmp_path, "-f", "lavfi", "-i", "sine", *H264, *GOPS)
+    (source := tmp_path / "cut.mp4").write_bytes(with_edits(whole.read_bytes(), *spans_ms))
+    render = await rendered(api, await send(api, source), tmp_path, [span(0, 1)], mute_pad_ms=0)
+    zero_ms = spans_ms[0][0]
+    kept_ms = [at - zero_ms for start, end in spans_ms for at in range(start, end, 100)]
+    assert pictures(render.path)[0] == kept_ms
+    loudness = np.abs(sound(render.path))
+    assert [
+        at for at in range(0, 4000, 100) if loudness[at * 16 + 640 :][:320].sum() > 1
+    ] == kept_ms
+
+
 async def test_only_the_video_and_the_first_audio_track_are_left(api, tmp_path):
     source = real("gopro-gps-timecode-tracks.mp4")
     render = await rendered(api, await send(api, source), tmp_path, [span(0, 100)])
@@ -223,7 +295,7 @@ async def test_only_the_video_and_the_first_audio_track_are_left(api, tmp_path):
 @pytest.mark.parametrize(
     "name", [n for n in real_names("*.*") if not n.startswith(("refuse", "manifest"))]
 )
-async def test_real_media_keeps_its_pictures_and_its_length(api, tmp_path, name):
+async def test_real_media_renders_at_its_size_and_length(api, tmp_path, name):
     file_id = await send(api, real(name))
     marks = [box(0, 50, (0, *MIDDLE)), span(0, 50)]
     render = await rendered(api, file_id, tmp_path, marks)
@@ -233,7 +305,8 @@ async def test_real_media_keeps_its_pictures_and_its_length(api, tmp_path, name)
     assert {track["type"] for track in result["tracks"]} == firsts.keys() & {"video", "audio"}
     for track in result["tracks"]:
         given = firsts[track["type"]]
-        assert abs(track["duration_ms"] - given["duration_ms"]) <= 45
+        ends_ms = [each["start_ms"] + each["duration_ms"] for each in (track, given)]
+        assert abs(ends_ms[0] - ends_ms[1]) <= 45
         assert [track.get(n) for n in ("width", "height", "rotation")] == [
             given.get(n) for n in ("width", "height", "rotation")
         ]

@@ -96,7 +96,10 @@ async def test_no_word_comes_before_late_audio_or_out_of_silence(api, tmp_path):
     late = ffmpeg(
         *video, *codecs, "-movflags", "frag_keyframe+delay_moov+default_base_moof", "-f", "mp4", "-"
     )
-    quiet = ffmpeg("-i", real(JFK), "-af", "apad=whole_dur=70", "-c:a", "aac", *IN_SECONDS, "-")
+    miswired = "pan=stereo|c0=c0|c1=-1*c0"  # the channels cancel each other
+    quiet = ffmpeg(
+        "-i", real(JFK), "-af", f"apad=whole_dur=70,{miswired}", "-c:a", "aac", *IN_SECONDS, "-"
+    )
     for data, (from_ms, until_ms) in ((late, (3950, 15_100)), (quiet, (0, 11_100))):
         run_id = await api.start({"text": {"type": "transcribe"}}, await api.upload(data))
         await api.succeeded(run_id, 110)
@@ -182,3 +185,11 @@ def test_an_output_keeps_segments_in_order_and_words_only_if_all_fit(word_count,
     starts_ms = [each["start_ms"] for each in output["annotations"] if "segment" in each["kind"]]
     assert starts_ms == [*range(0, 1200 * len(starts_ms), 1200)]
     assert len(starts_ms) >= min(word_count // 4, 9000)
+
+
+def test_digits_with_pauses_keep_every_utterance_and_another_word_only_one():
+    from stepruntime.speech.pieces import RATE, Heard, Piece, Utterance
+
+    piece = Piece([Utterance(at_s * RATE, np.zeros(2 * RATE)) for at_s in (10, 20, 30)])
+    for text, span_ms in ((" 62910", (20_000, 30_700)), (" hello", (20_000, 22_000))):
+        assert piece.on_timeline(Heard(text, 1800, 4700, 1))[1:3] == span_ms

@@ -1,4 +1,4 @@
-"""As much of H.264's framing as it takes to put copied and new pictures in one stream."""
+"""As much of H.264's framing as it takes to start decoding, and to splice two streams."""
 
 from collections.abc import Iterable, Iterator
 from itertools import count
@@ -37,6 +37,12 @@ def starts_afresh(units: Iterable[bytes]) -> bool:
     return any(unit[0] & 31 == _IDR for unit in units)
 
 
+def is_predicted(units: Iterable[bytes]) -> bool:
+    """Whether the picture's first slice is a P slice: of type 0 or 5, from macroblock 0."""
+    first = next((unit for unit in units if 1 <= unit[0] & 31 <= _IDR), b"")
+    return len(first) > 1 and (first[1] >> 6 == 0b11 or first[1] >> 2 == 0b100110)
+
+
 def _id_of(unit: bytes) -> int:
     """The first Exp-Golomb number, which in an SPS follows the profile and the level."""
     at = 4 if unit[0] & 31 == _SPS else 1
@@ -70,6 +76,9 @@ class Parameters(NamedTuple):
     def leading(self, units: Iterable[bytes]) -> list[bytes]:
         """A keyframe with every set before it, for decoders that keep only the latest."""
         return [*self._of(_SPS), *self._of(_PPS), *(u for u in units if u[0] & 31 <= _IDR)]
+
+    def sequences(self) -> list[bytes]:
+        return self._of(_SPS)
 
     def free_id(self) -> int:
         used = {id_ for _, id_ in self.sets}
