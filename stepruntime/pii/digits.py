@@ -12,7 +12,8 @@ _LANGUAGES = vocabulary("da de en es fr it nl pt")  # those that text2num knows
 _MAX_NUMBER_TOKENS = 12
 _LINKS = vocabulary("- and et y e und")  # "twenty-three", "treinta y cuatro"
 _REPEATS = {"double": 2, "doble": 2, "doppel": 2, "triple": 3, "treble": 3, "quadruple": 4}
-_DIGIT_WORDS = {"oh": "0", "o": "0", "naught": "0", "niner": "9", "meia": "6", "uno": "1"} | {
+_DIGIT_WORDS = dict.fromkeys(("oh", "o", "naught", "nil", "nilo"), "0")
+_DIGIT_WORDS |= {"niner": "9", "meia": "6", "uno": "1"} | {
     word: str(digit)
     for words in (
         "零 一 二 三 四 五 六 七 八 九",

@@ -171,7 +171,7 @@ def _misheard_start(tokens: Sequence[Token], first: int, floor: int) -> int:
         text = tokens[index].text
         if sounds_like(text) or text.isdecimal() or is_number_word(text):
             start = index
-        elif text not in ("-", ","):
+        elif text not in ("-", ",", "or"):  # "zero" comes out as "nil or"
             break
     return start
 

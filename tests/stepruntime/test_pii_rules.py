@@ -54,6 +54,8 @@ def check(text, category=None, *, categories=ALL, terms=(), language="en"):
         "call me on [zero to zero, double to zero nine, zero three, zero seven.] Thanks",
         "right this time, [nearo 2, nearo, um, 5 6 1 1, um, 5 9 7 1.] Thanks",
         "write list out [486 for 348 to 0981 2336] thank you",
+        "Try [nilo 2 nilo, double 6, 1 nilo, time 7 nilo 7.] Thank you",
+        "Try [nil or two nil or double six one nil or nine seven nil or seven.] Thank you",
         "try [٠٥٠١٢٣٤٥٦٧] later",
     ],
 )
@@ -145,6 +147,7 @@ def test_email_addresses(text):
         "the forecast is on weather|.com today",
         "from 1500 to 3000 of them",
         "it has 294|,765|,401 rows",
+        "they won two nil, then three nil",
         "we are at the point in time",
     ],
 )
