@@ -1,7 +1,17 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.dashboard.support import button, confirm, is_at, link, shows, upload, visit
+from tests.dashboard.support import (
+    button,
+    confirm,
+    held_upload,
+    is_at,
+    link,
+    noisy_clip,
+    shows,
+    upload,
+    visit,
+)
 from tests.redaction.support import send
 from tests.support.api import until
 from tests.support.media import clip, packets, real
@@ -108,6 +118,27 @@ async def test_dropped_files_are_found_by_stream_and_label_and_run_as_a_batch(ap
     await button(page, "Run on 2 files").click()
     await confirm(page, "Start batch")
     await shows(page, "2 succeeded")
+
+
+async def test_the_same_file_resumes_after_its_page_was_left(api, page, tmp_path):
+    async def choose():
+        await page.get_by_label("Video files").set_input_files(path)
+        await page.get_by_label("Pipeline", exact=True).select_option("")
+        async with page.expect_request(lambda request: request.method == "PATCH") as first:
+            await page.get_by_label("Labels").press("Enter")
+        return int((await first.value).headers["upload-offset"])
+
+    (path := tmp_path / "drive.mp4").write_bytes(noisy_clip())
+    released = await held_upload(page, 150_000)
+    assert await choose() == 0
+    await expect(page.get_by_role("timer")).to_be_visible()
+    page.on("dialog", lambda asking: asking.accept())
+    await page.goto(api.url)
+    released.set()
+    assert await choose() > 0
+    await until(lambda: has_files(api, 1))
+    (file,) = await api.every("/files")
+    assert packets(await api.content(file["id"]), "video") == packets(noisy_clip(), "video")
 
 
 async def has_files(api, count):

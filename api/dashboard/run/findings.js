@@ -81,7 +81,7 @@ export function useFindings(run) {
 function emptyText(step) {
   if (!step) return "No step of this pipeline looks for cuts, speech or faces.";
   if (step.status === "succeeded") return "This step found nothing.";
-  return step.completed_at ? `This step ended as ${step.status}.` : "Nothing yet.";
+  return step.completed_at ? "This step stopped before it found anything." : "Nothing yet.";
 }
 
 export function Findings({ run, playback, byStep, error }) {
@@ -96,7 +96,7 @@ export function Findings({ run, playback, byStep, error }) {
       chosen=${step?.step_key} onChoose=${setKey} />`;
   const list = () => html`
     <${Moments} key=${step.id} label="Found by ${step.step_key}" items=${items} playback=${playback}
-      rowPx=${step.type === "transcribe" ? 72 : 36} />`;
+      rowPx=${step.type === "transcribe" ? 66 : 36} />`;
   return html`
     <${Card} title="Found" tools=${step && tabs}>
       <${Problem} error=${error} />

@@ -1,10 +1,14 @@
 // Places a definition's steps in columns by depth. Pure.
 
-export const NODE_PX = { width: 164, height: 62 };
+export const NODE_PX = { width: 164, height: 68 };
 const [COLUMN_GAP_PX, ROW_GAP_PX] = [36, 12];
+const UNCONNECTED_PER_ROW = 4;
 
 /** It also takes a draft, whose `needs` may name no step, or form a cycle. */
 function depthsOf(needs) {
+  if ([...needs.values()].every((each) => !each.length)) {
+    return new Map([...needs.keys()].map((key, index) => [key, index % UNCONNECTED_PER_ROW]));
+  }
   const depths = new Map();
   function depthOf(key) {
     if (!depths.has(key)) {
