@@ -29,7 +29,6 @@ from stepruntime.video.stretches import Stretch, stretches
 
 _BOXES_OF_LOOK = ("colr", "pasp", "clap", "mdcv", "clli")
 _LEAST_GOP_S = 0.4
-_BT709 = 1
 
 
 class _Slot(NamedTuple):
@@ -197,19 +196,17 @@ class VideoRender:
         return is_due
 
     def _converted(self, frame: av.VideoFrame) -> av.VideoFrame:
+        is_rgb = frame.format.is_rgb or frame.format.has_palette
         width, height = self._size
-        if frame.format.is_rgb or frame.format.has_palette:
-            converted = self._scaler.reformat(
-                frame,
-                width,
-                height,
-                self._format,
-                dst_colorspace=Colorspace.ITU709,
-                dst_color_range=ColorRange.MPEG,
-            )
-            converted.colorspace, converted.color_range = _BT709, ColorRange.MPEG
-            return converted
-        return self._scaler.reformat(frame, width, height, self._format)
+        return self._scaler.reformat(
+            frame,
+            width,
+            height,
+            self._format,
+            interpolation="BICUBIC",
+            dst_colorspace=Colorspace.ITU709 if is_rgb else None,
+            dst_color_range=ColorRange.MPEG if is_rgb else None,
+        )
 
     def _open_encoder(self) -> tuple[VideoCodecContext, SampleEntry]:
         return video_encoder(self._like, self._stored, self._frame_rate, self._sps_id)

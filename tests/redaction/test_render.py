@@ -101,12 +101,14 @@ async def test_other_streams_keep_their_times_and_their_look(api, tmp_path, name
 
 
 async def test_rgb_keeps_its_colours_under_a_matrix_that_players_know(api, tmp_path):
-    source = made(tmp_path, "-c:v", "libx264rgb", *GOPS, seconds=1)
+    # Flat, as lines of one pixel lose colour to 4:2:0 under any matrix.
+    green = "color=0x20c040:s=192x128:r=10"
+    source = made(tmp_path, "-c:v", "libx264rgb", *GOPS, source=green, seconds=1)
     render = await rendered(
         api, await send(api, source), tmp_path, [box(0, 100, (0, *MIDDLE))], box_pad=0
     )
     assert streams(render.path)[0]["color_space"] == "bt709"
-    assert colour_shift(source, render.path) < 6
+    assert colour_shift(source, render.path) < 4
 
 
 async def test_a_picture_that_changes_size_is_at_its_first_size_throughout(api, tmp_path):
