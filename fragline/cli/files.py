@@ -1,8 +1,6 @@
 """`fragline files`."""
 
-import sys
 from collections.abc import AsyncIterator
-from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -30,9 +28,8 @@ from fragline.cli.output import (
     print_json,
     print_page,
     say,
-    writing,
 )
-from fragline.cli.results import print_outputs
+from fragline.cli.results import print_outputs, save_media
 from fragline.client.async_client import AsyncClient, FileFilter
 from fragline.resources import File, FileNamespace, StoredFragment, StreamStatus
 
@@ -212,12 +209,7 @@ async def save_clip(
 
 async def _save(chunks: AsyncIterator[bytes], out: Path, as_json: bool) -> None:
     is_stdout = str(out) == "-"
-    first = await anext(chunks, b"")  # a refusal must leave what is at `out` alone
-    with writing(out), nullcontext(sys.stdout.buffer) if is_stdout else out.open("wb") as file:
-        byte_count = file.write(first)
-        async for chunk in chunks:
-            byte_count += file.write(chunk)
-        file.flush()
+    byte_count = await save_media(chunks, out)
     if as_json and not is_stdout:
         print_json({"path": str(out), "byte_size": byte_count})
     else:
