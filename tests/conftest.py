@@ -2,6 +2,7 @@ import asyncio
 import gc
 import os
 import shutil
+import signal
 from contextlib import nullcontext
 from functools import cache
 
@@ -37,6 +38,9 @@ hypothesis_settings.load_profile("seeded")
 
 # Or each test's S3 client would parse megabytes of service descriptions anew.
 botocore.session.create_loader = cache(botocore.session.create_loader)
+
+# A shell's background job ignores Ctrl+C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -75,6 +75,7 @@ async def test_a_reconnect_continues_the_file_and_drops_what_it_has(api, again_f
 async def test_another_init_seals_the_file_and_starts_the_next(api):
     other = boxes.init(["vide"]) + boxes.fragment(boxes.run(boxes.VIDEO, 0))
     await (await camera(api, "cam", INIT, BODIES[0], BODIES[1][:50])).hang_up()
+    await stream_is(api, "cam", watermark_ms=1000)
     await by_live(api, other + INIT + BODIES[0], size=101, stream="cam")
     files = await files_of(api, "cam")
     whole = INIT + BODIES[0]
@@ -286,7 +287,10 @@ async def test_another_container_is_kept_and_converted_when_it_breaks_off(api, t
     (tmp_path / "a.mp4").write_bytes(clip())
     data = ffmpeg("-i", tmp_path / "a.mp4", "-c", "copy", "-f", "mpegts", "-")
     (await push(api, "cam", INIT + BODIES[0], more="1")).ok()
-    await (await camera(api, "cam", INIT)).hang_up()
+    brief = await camera(api, "cam", INIT)
+    await stream_is(api, "cam", connected=True)  # two that connect at once have no order
+    await brief.hang_up()
+    await stream_is(api, "cam", connected=False)
     await (await camera(api, "cam", data)).hang_up()
 
     async def has_two():
