@@ -76,7 +76,8 @@ def _ffmpeg_s(video: Path, saved: Path) -> float:
         f"split[a][b];[b]crop=374:420:1108:276,boxblur=40:{when}[c];[a][c]overlay=1108:276:{when}"
     )
     encoder = ("-c:v", "libx264", "-crf", CRF, "-preset", PRESET, "-c:a", "copy")
-    return ffmpeg_cpu_s("-i", video, "-filter_complex", graph, *encoder, saved)
+    each_once = ("-fps_mode", "passthrough")
+    return ffmpeg_cpu_s("-i", video, "-filter_complex", graph, *encoder, *each_once, saved)
 
 
 def _psnr_db(source: Path, result: Path) -> float:

@@ -37,7 +37,12 @@ async def test_every_topic_is_sent_signed_and_a_runs_events_are_numbered(
     move_clock(minutes=0.2)
     for heard in waiting:
         await api.post(heard["callback"]["url"], {"status": "succeeded"})
-    await api.some_outputs(run_id, "a", 2)
+    await hook.has_heard(1, lambda heard: heard["topic"] == "pipeline_step.completed")
+
+    async def is_all_delivered():
+        return not await api.every(f"/webhooks/{hook.id}/deliveries", status="pending")
+
+    await until(is_all_delivered)  # or the jump would end a lease, and its event be sent again
     move_clock(minutes=2)
     await api.ended(run_id)
     await api.post(f"/pipeline-runs/{run_id}/retry")

@@ -307,8 +307,7 @@ async def test_real_media_renders_at_its_size_and_length(api, tmp_path, name):
     assert {track["type"] for track in result["tracks"]} == firsts.keys() & {"video", "audio"}
     for track in result["tracks"]:
         given = firsts[track["type"]]
-        ends_ms = [each["start_ms"] + each["duration_ms"] for each in (track, given)]
-        assert abs(ends_ms[0] - ends_ms[1]) <= 45
+        assert abs(track["duration_ms"] - given["duration_ms"]) <= 45
         assert [track.get(n) for n in ("width", "height", "rotation")] == [
             given.get(n) for n in ("width", "height", "rotation")
         ]
