@@ -10,7 +10,7 @@ from fragline import AsyncClient, MediaError, PipelineApiError
 from fragline.client.pace import Pace
 from tests.support import boxes
 from tests.support.api import running, until
-from tests.support.chaos import SILENCE_S, Chaos
+from tests.support.chaos import Chaos
 from tests.support.judge import ffmpeg
 from tests.support.media import clip, packets, split
 from tests.support.ways import tus_file, tus_patch
@@ -48,9 +48,8 @@ async def proxy(api, aiohttp_server):
 async def test_100_uploads_get_through_chaos_whole_and_resend_only_what_was_in_flight(
     api, small_requests, monkeypatch, original
 ):
-    monkeypatch.setattr("fragline.client.link.FIRST_SILENCE_S", SILENCE_S)
-    monkeypatch.setattr("fragline.client.transport.SILENCE_LIMIT_S", SILENCE_S)
     chaos, room = Chaos(seed=4, mean_bytes=60_000), asyncio.Semaphore(34)
+    chaos.watch_senders(monkeypatch)
     recordings = [boxes.weighty(seed, 10, 7000) for seed in range(100)]
 
     async def upload(url, data):

@@ -8,8 +8,12 @@ import struct
 import time
 from collections import Counter, defaultdict
 from contextlib import asynccontextmanager, suppress
+from itertools import count
 
 from yarl import URL
+
+from fragline.client.link import Link
+from fragline.errors import ServerUnreachableError
 
 SILENCE_S = 3.0  # how long senders are to wait
 _UPLOAD = re.compile(rb"(?:PUT|PATCH) /api/v1/\w+/([\w-]+)\S* HTTP/1.1\r\n(.*?)\r\n\r\n", re.S)
@@ -18,12 +22,41 @@ _UPLOAD = re.compile(rb"(?:PUT|PATCH) /api/v1/\w+/([\w-]+)\S* HTTP/1.1\r\n(.*?)\
 class Chaos:
     def __init__(self, seed, mean_bytes, faults=("pause", "stall", "cut", "reset")):
         self.faults = Counter()
-        self.needless = []  # spans that were sent again after their success had been passed on
         self.body_bytes = self.confirmed_bytes = 0
         self._seeds = random.Random(seed)
         self._mean_bytes = mean_bytes
         self._kinds = faults
         self._confirmed = defaultdict(list)
+        self._resent = []
+        self._waited_out = set()
+
+    @property
+    def needless(self):
+        """Spans that were sent again after their success had been passed on.
+
+        On a busy machine, an answer can cross with its sender giving up after the full silence.
+        """
+        return [span for span, attempt in self._resent if attempt not in self._waited_out]
+
+    def watch_senders(self, monkeypatch):
+        """Shortens their patience, numbers their attempts, and notes those that they wait out."""
+        send, numbers = Link.send, count()
+
+        @asynccontextmanager
+        async def numbered(link, request, method, path, headers, body):
+            attempt, began_s = str(next(numbers)), time.monotonic()
+            headers = {**headers, "Attempt": attempt}
+            try:
+                async with send(link, request, method, path, headers, body) as response:
+                    yield response
+            except ServerUnreachableError:
+                if time.monotonic() - began_s >= SILENCE_S:
+                    self._waited_out.add(attempt.encode())
+                raise
+
+        monkeypatch.setattr(Link, "send", numbered)
+        monkeypatch.setattr("fragline.client.link.FIRST_SILENCE_S", SILENCE_S)
+        monkeypatch.setattr("fragline.client.transport.SILENCE_LIMIT_S", SILENCE_S)
 
     @asynccontextmanager
     async def before(self, url):
@@ -53,22 +86,20 @@ class Chaos:
             if found := _UPLOAD.match(chunk):
                 fields = dict(re.findall(rb"([\w-]+): (\S+)", found[2].lower()))
                 start, size = int(fields[b"upload-offset"]), int(fields.get(b"content-length", 0))
-                in_flight[:] = [(found[1], range(start, start + size), time.monotonic())]
+                in_flight[:] = [(found[1], range(start, start + size), fields.get(b"attempt"))]
                 self.body_bytes += size
-                self.needless += [
-                    span
-                    for span in self._confirmed[found[1]]
+                self._resent += [
+                    (span, attempt)
+                    for span, attempt in self._confirmed[found[1]]
                     if max(span.start, start) < min(span.stop, start + size)
                 ]
 
         def note_answer(chunk):
             is_whole = chunk.endswith(b"}") or chunk.startswith(b"HTTP/1.1 204")
             if is_whole and in_flight and (sent := in_flight.pop()) and b'"error"' not in chunk:
-                file_id, span, sent_s = sent
-                # On a busy machine, a later answer can cross with its sender giving up on it.
-                if time.monotonic() - sent_s < SILENCE_S - 1:
-                    self._confirmed[file_id].append(span)
-                    self.confirmed_bytes += len(span)
+                file_id, span, attempt = sent
+                self._confirmed[file_id].append((span, attempt))
+                self.confirmed_bytes += len(span)
 
         async def pump(source, sink, mean_bytes, before, after):
             left = int(dice.expovariate(1 / mean_bytes))
