@@ -13,7 +13,7 @@ programs:
 distributions: $(TOOLS)
 	bash .ci/check-wheel
 
-# Each of these suites fills two cores. Only the outages, which mostly wait, run beside another.
+# Each suite fills two cores. Side by side on a slow machine, they starve each other into timeouts.
 test-on-services: programs lint distributions
-test: test-on-services
+test: test-cluster
 test-heavy: test

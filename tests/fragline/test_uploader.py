@@ -44,6 +44,7 @@ async def proxy(api, aiohttp_server):
             yield proxy
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("original", [False, True], ids=["fragments", "tus"])
 async def test_100_uploads_get_through_chaos_whole_and_resend_only_what_was_in_flight(
     api, small_requests, monkeypatch, original

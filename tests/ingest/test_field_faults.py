@@ -145,6 +145,7 @@ async def test_a_full_disk_is_a_503_and_acknowledges_nothing(api, site, monkeypa
     assert await api.content(whole) == BASE
 
 
+@pytest.mark.heavy
 @pytest.mark.embedded_only
 @pytest.mark.parametrize("name", real_names("[!m]*", "mpeg*"))
 async def test_each_real_file_ends_as_its_manifest_expects(api, client, name):

@@ -77,6 +77,7 @@ async def test_only_the_gops_that_change_are_encoded(api, tmp_path, x264):
     assert (6 in unit_types(source), unit_types(render.path)) == (True, {1, 5, 7, 8})
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("name", "options"),
     [

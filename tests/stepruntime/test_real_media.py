@@ -33,6 +33,7 @@ def distances(frames, pictures):
     return [judge.distance(*pair) for pair in zip(ours, pictures, strict=True)]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "name",
     [
