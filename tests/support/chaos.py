@@ -22,7 +22,7 @@ _UPLOAD = re.compile(rb"(?:PUT|PATCH) /api/v1/\w+/([\w-]+)\S* HTTP/1.1\r\n(.*?)\
 class Chaos:
     def __init__(self, seed, mean_bytes, faults=("pause", "stall", "cut", "reset")):
         self.faults = Counter()
-        self.body_bytes = self.confirmed_bytes = 0
+        self.body_bytes = 0
         self._seeds = random.Random(seed)
         self._mean_bytes = mean_bytes
         self._kinds = faults
@@ -32,11 +32,16 @@ class Chaos:
 
     @property
     def needless(self):
-        """Spans that were sent again after their success had been passed on.
+        """Spans that were sent again after their success had been passed on."""
+        return self._heard(self._resent)
 
-        On a busy machine, an answer can cross with its sender giving up after the full silence.
-        """
-        return [span for span, attempt in self._resent if attempt not in self._waited_out]
+    @property
+    def confirmed_bytes(self):
+        return sum(len(span) for each in self._confirmed.values() for span in self._heard(each))
+
+    def _heard(self, answers):
+        """On a busy machine, an answer can cross with its sender giving up after the silence."""
+        return [span for span, attempt in answers if attempt not in self._waited_out]
 
     def watch_senders(self, monkeypatch):
         """Shortens their patience, numbers their attempts, and notes those that they wait out."""
@@ -99,7 +104,6 @@ class Chaos:
             if is_whole and in_flight and (sent := in_flight.pop()) and b'"error"' not in chunk:
                 file_id, span, attempt = sent
                 self._confirmed[file_id].append((span, attempt))
-                self.confirmed_bytes += len(span)
 
         async def pump(source, sink, mean_bytes, before, after):
             left = int(dice.expovariate(1 / mean_bytes))
