@@ -19,6 +19,7 @@ REQUEST_LIMIT_S = 10
 
 _GREETING_LIMIT_MS = 5000
 _STOP_LIMIT_S = 2
+_TOPIC_POLL_S = 0.02
 _USUAL_REPLICATION = 3
 _stopping: set[asyncio.Future[Any]] = set()
 
@@ -111,6 +112,17 @@ async def ensure_topics(options: KafkaOptions) -> None:
         if kind.retriable:
             raise StoreUnavailableError(message)
         raise KafkaRefusedError(f"{message} Create it, or check FRAGLINE_KAFKA_PREFIX.")
+    await _until_brokers_know_topics(options)
+
+
+async def _until_brokers_know_topics(options: KafkaOptions) -> None:
+    """The controller answers that a topic is made before the brokers have heard of it."""
+    try:
+        async with asyncio.timeout(REQUEST_LIMIT_S):
+            while (await missing_topics(options))[0]:  # noqa: ASYNC110
+                await asyncio.sleep(_TOPIC_POLL_S)
+    except TimeoutError:
+        raise StoreUnavailableError("Kafka made the topics, and does not show them yet.") from None
 
 
 async def missing_topics(options: KafkaOptions) -> tuple[list[str], int]:
