@@ -15,6 +15,7 @@ from api.services import Services
 from fragline.errors import Refusal
 from fragline.validation import UUID_PATTERN, ModelT, issue
 from ingest.intake import TICK_S
+from store.audit import Actor
 from store.database import Database, Reader, Record
 from store.errors import StoreUnavailableError
 from store.keys import active_key, key_of_session
@@ -55,6 +56,10 @@ class Call(Visit):
     @property
     def org_id(self) -> str:
         return str(self.key.org_id)
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.key.name, self.key.id, self.request.remote)
 
     @property
     def api_url(self) -> str:

@@ -147,6 +147,11 @@ files = Table(
     _optional("source_file_id", Text),
     _optional("source_run_id", Text),
     _optional("source_step_key", Text),
+    # Of its custody.
+    _optional("hold", Json),  # its reason, who placed it, and when
+    _optional("purge_due_ms"),  # it is deleted, and some of its bytes may still be stored
+    _partial("files_by_purge", "purge_due_ms", where="purge_due_ms IS NOT NULL"),
+    _partial("kept_files", "id", where="status <> 'deleted'"),
     _partial("files_by_source", "source_file_id", "id", where="source_file_id IS NOT NULL"),
     Index("files_by_org", "org_id", "id"),
     Index("files_by_status", "status", "org_id", "id"),
@@ -406,6 +411,7 @@ frames = Table(
     _required("blob_key", Text),
     _required("blob_offset"),
     _required("byte_size"),
+    _optional("sha256", Text),  # null where an earlier release stored it
 )
 
 endpoints = Table(
@@ -543,6 +549,22 @@ set_aside_events = Table(
     _required("reason", Text),
     _required("payload", LargeBinary),
     _required("at_ms"),
+)
+
+audit_entries = Table(
+    "audit_entries",
+    metadata,
+    _key("id", Text),
+    _parent("org_id", "orgs.id"),
+    _required("at_ms"),
+    _required("action", Text),
+    _required("actor", Text),
+    _optional("key_id", Text),
+    _optional("address", Text),
+    _optional("file_id", Text),
+    _required("details", Json),
+    Index("audit_by_org", "org_id", "id"),
+    _partial("audit_by_file", "file_id", "id", where="file_id IS NOT NULL"),
 )
 
 facts = Table("facts", metadata, _key("name", Text), _required("value", Text))
