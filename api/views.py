@@ -95,7 +95,13 @@ def file(row: Record) -> resources.File:
         "previous_file_id": row.previous_file_id,
         "clock": [{"media_ms": media_ms, "at": iso_time(at_ms)} for media_ms, at_ms in anchors],
         "source": None,
+        "hold": None,
     }
+    if hold := row.hold:
+        placed_at = iso_time(hold["placed_at_ms"])
+        shown["hold"] = resources.FileHold(
+            reason=hold["reason"], placed_by=hold["placed_by"], placed_at=placed_at
+        )
     if row.source_file_id:
         shown["source"] = resources.FileSource(
             file_id=row.source_file_id, run_id=row.source_run_id, step_key=row.source_step_key

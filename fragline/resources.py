@@ -191,6 +191,14 @@ class FileSource(TypedDict):
     step_key: str
 
 
+class FileHold(TypedDict):
+    """Why a file may not be deleted."""
+
+    reason: str
+    placed_by: str
+    placed_at: str
+
+
 class File(TypedDict):
     id: str
     filename: str
@@ -211,6 +219,7 @@ class File(TypedDict):
     previous_file_id: str | None
     clock: list[ClockAnchor]
     source: FileSource | None
+    hold: FileHold | None
     next_byte: NotRequired[int]
     md5: NotRequired[str | None]
 

@@ -77,7 +77,7 @@ class Stock:
     async def _spare(self, operation):
         api, van = self.api, self.van
         match operation:
-            case "put_file_init" | "delete_file":
+            case "put_file_init" | "delete_file" | "hold_file":
                 return {"file_id": await van.new_file()}
             case "put_file_fragment" | "forget_held_fragments":
                 return {"file_id": await van.new_file(INIT)}
@@ -138,6 +138,7 @@ class Stock:
             "create_pipeline_endpoint": {"url": self.service.url},
             "create_webhook": self._hook(),
             "create_key": {},
+            "hold_file": {"reason": "A claim"},
             "create_session": {"key": self.api.key},
             "post_callback": {"status": "heartbeat"},
         }

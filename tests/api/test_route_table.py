@@ -19,6 +19,7 @@ FULL_KEY_ONLY = """
     GET /files                                      POST /files/{file_id}/delete
     GET /files/{file_id}/pipeline-metadata          POST /url-token
     GET /files/{file_id}/pipeline-metadata/{namespace}
+    POST /files/{file_id}/hold                      DELETE /files/{file_id}/hold
     POST /pipelines                                 GET /pipelines/{pipeline_id}
     POST /pipelines/{pipeline_id}/archive           POST /pipelines/{pipeline_id}/versions
     GET /pipelines/{pipeline_id}/versions           GET /pipelines/{pipeline_id}/versions/{version}

@@ -355,6 +355,32 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/files/{file_id}/hold": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Hold file
+         * @description Neither it nor the file that it was made from can be deleted, by hand or by retention.
+         *
+         *     A file has one hold: another reason replaces the first.
+         */
+        post: operations["holdFile"];
+        /**
+         * Release file
+         * @description Ends its hold, if it has one.
+         */
+        delete: operations["releaseFile"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/files/{file_id}/content": {
         parameters: {
             query?: never;
@@ -1699,7 +1725,7 @@ export interface components {
         };
         ErrorReply: {
             /** @enum {string} */
-            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "file_deleted" | "file_failed" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "not_fragmented" | "unsupported_codec" | "unsupported_tracks" | "upload_locked" | "checksum_mismatch" | "internal_error" | "unavailable";
+            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "file_deleted" | "file_failed" | "file_held" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "not_fragmented" | "unsupported_codec" | "unsupported_tracks" | "upload_locked" | "checksum_mismatch" | "internal_error" | "unavailable";
             message: string;
             issues?: components["schemas"]["Issue"][];
             file_ids?: string[];
@@ -1731,6 +1757,7 @@ export interface components {
             previous_file_id: string | null;
             clock: components["schemas"]["ClockAnchor"][];
             source: components["schemas"]["FileSource"] | null;
+            hold: components["schemas"]["FileHold"] | null;
             next_byte?: number;
             md5?: string | null;
         };
@@ -1741,6 +1768,13 @@ export interface components {
                 [key: string]: string;
             } | null;
             recorded_at?: string | null;
+        };
+        /** @description Why a file may not be deleted. */
+        FileHold: {
+            reason: string;
+            placed_by: string;
+            /** Format: date-time */
+            placed_at: string;
         };
         FileMode: {
             /** @constant */
@@ -1939,6 +1973,9 @@ export interface components {
             byte_size: number;
             md5?: string | null;
             mime_type?: string | null;
+        };
+        NewHold: {
+            reason: string;
         };
         NewOutput: {
             metadata?: {
@@ -3482,6 +3519,67 @@ export interface operations {
         };
     };
     deleteFile: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["File"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    holdFile: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewHold"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["File"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    releaseFile: {
         parameters: {
             query?: never;
             header?: never;
