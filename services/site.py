@@ -28,7 +28,7 @@ class Site:
         # Outside the checkout, which the user that PostgreSQL runs as may not be able to enter.
         root = Path(tempfile.mkdtemp(prefix="fragline-services-", dir="/var/tmp"))
         root.chmod(0o711)
-        ports = dict(zip(_LISTENERS, _free_ports(len(_LISTENERS)), strict=True))
+        ports = dict(zip(_LISTENERS, free_ports(len(_LISTENERS)), strict=True))
         return cls(str(root), ports, secrets.token_hex(12))
 
     @classmethod
@@ -67,7 +67,7 @@ class Site:
         }
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     """Below those of outgoing connections, so that a stopped service gets its own back."""
     ports: list[int] = []
     for port in random.sample(range(20_000, 32_000), 1000):

@@ -2,12 +2,51 @@
 
 import json
 import os
+from contextlib import asynccontextmanager, contextmanager, suppress
 
+import psutil
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from services.daemons import kafka_admin
+from services.daemons import daemons_of, kafka_admin
 from store.events import CONSUMERS
 from tests.support.api import until
+
+SERVICES = {"kafka": "events", "postgres": "database", "minio": "media"}  # as /readyz calls them
+
+
+@asynccontextmanager
+async def stopped(site, name, as_crash=True):
+    daemon = daemons_of(site)[name]
+    try:
+        await daemon.stop(as_crash)
+        yield
+    finally:
+        await daemon.start()
+
+
+@contextmanager
+def suspended(processes):
+    for each in processes:
+        with suppress(psutil.NoSuchProcess):
+            each.suspend()
+    try:
+        yield
+    finally:
+        for each in processes:
+            with suppress(psutil.NoSuchProcess):
+                each.resume()
+
+
+@asynccontextmanager
+async def frozen(site, name):
+    """As a network that drops packets: connections stay open, and nothing answers."""
+    with suspended(daemons_of(site)[name].family()):
+        yield
+
+
+async def readiness(session, server):
+    async with session.get(f"{server.url}/readyz") as response:
+        return response.status, (await response.json())["missing"]
 
 
 def topic_named(name):

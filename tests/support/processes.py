@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import sys
+import time
 from dataclasses import dataclass
 
 import aiohttp
@@ -62,11 +63,12 @@ async def fragline(*arguments, stdin=b"", cwd=None, env=None):
 class Server:
     """One `fragline serve`, which keeps its port over restarts."""
 
-    def __init__(self, log_path, roles):
+    def __init__(self, log_path, roles, variables=None, port=0):
         self.roles = roles
-        self.port = 0
+        self.port = port
         self.process = None
         self._log_path = log_path
+        self._variables = variables or {}
 
     @property
     def url(self):
@@ -76,23 +78,31 @@ class Server:
     def log(self):
         return self._log_path.read_text()
 
-    async def start(self):
-        self._log_path.touch()
-        self._earlier_length = len(self.log)
-        with self._log_path.open("a") as log:
+    async def launch(self):
+        """Without waiting for it to listen."""
+        with self._log_path.open("ab") as log:
+            self._earlier_bytes = log.tell()
             arguments = ("serve", "--port", str(self.port), "--role", self.roles)
             self.process = await asyncio.create_subprocess_exec(
-                *COMMAND, *arguments, stdout=log, stderr=log
+                *COMMAND, *arguments, stdout=log, stderr=log, env=os.environ | self._variables
             )
+
+    async def start(self):
+        await self.launch()
+        launched_s = time.monotonic()
         self.port = int((await self.has_logged(r"Listening on http://127.0.0.1:(\d+)"))[1])
+        self.start_s = time.monotonic() - launched_s
 
     async def has_logged(self, pattern):
         """Since it was last started."""
 
         async def look():
             has_ended = self.process.returncode is not None
-            found = re.search(pattern, self.log[self._earlier_length :])
-            assert found or not has_ended, self.log
+            with self._log_path.open("rb") as log:
+                log.seek(self._earlier_bytes)
+                said = log.read().decode(errors="replace")
+            found = re.search(pattern, said)
+            assert found or not has_ended, said
             return found
 
         return await until(look, 120)
