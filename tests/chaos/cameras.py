@@ -50,8 +50,8 @@ class Recording:
         self.note_watermarks({"file": file["watermark_ms"]}, known_ms)
         stored = b""
         if file["tracks"]:
-            reply = await api.get(f"/files/{self.file_id}/content")
-            assert self.data.startswith(stored := reply.body), f"{lost}: {reply.body[:200]}"
+            stored = (await api.get(f"/files/{self.file_id}/content")).body
+            assert self.data.startswith(stored), f"{lost}: {stored[:200]}"
         if len(stored) < byte_count:
             assert file["status"] != "ready", f"{lost}: it is ready with {len(stored)}"
             end = 0

@@ -66,12 +66,12 @@ async def hang(_):
 
 
 @asynccontextmanager
-async def serving(answer):
+async def serving(answer, port=0):
     service, app = Service(answer), web.Application(client_max_size=32 << 20)
     app.router.add_route("*", "/{path:.*}", service.handle)
     runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    await web.TCPSite(runner, "127.0.0.1", port).start()
     service.url = f"http://127.0.0.1:{runner.addresses[0][1]}/model"
     try:
         yield service
