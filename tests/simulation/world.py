@@ -1,0 +1,185 @@
+"""Simulated processes that run the real roles, and the blows that they take."""
+
+import asyncio
+import contextvars
+import math
+from collections import Counter
+from functools import partial
+
+from ingest.body import Spool
+from ingest.receiver import Receiver
+from scheduler.service import Scheduler
+from stepruntime.caller import Caller
+from stepruntime.deliverer import Deliverer
+from stepruntime.messages import Models
+from stepruntime.worker import Worker
+from store.errors import StoreUnavailableError
+from store.loops import run_all
+from store.store import Store
+from store.vault import Vault
+from tests.simulation.seams import SimulatedBlobs, SimulatedDatabase, SimulatedEvents
+from windower import service as windower
+
+LEASE_MS = 15_000
+RETRY_BASE_MS = 1000
+SECRET_KEY = b"of the simulation"
+_CLIENT_PATIENCE_S = 8
+
+PROCESS = contextvars.ContextVar("process", default=None)
+
+
+class World:
+    def __init__(self, plan, rng, loop, disk, folder):
+        self.plan, self.faults, self.rng = plan, plan.faults, rng
+        self.loop, self.disk, self.folder = loop, disk, folder
+        self.trace, self.violations, self.counts = [], [], Counter()
+        self.processes, self.tasks = [], []
+        self.outgoing = self.check_commit = None
+        self._blows_left = plan.faults.blow_count
+        self._is_over = False
+        loop.set_task_factory(self._make_task)
+        loop.run_in_executor = self._in_place_of_thread
+
+    def note(self, text):
+        self.trace.append(f"{self.loop.time():9.3f} {text}")
+
+    def expect(self, holds, promise):
+        if not holds:
+            self.note(f"BROKEN: {promise}")
+            self.violations.append(promise)
+
+    def happens(self, chance):
+        return chance and self.loop.time() < self.faults.calm_at_s and self.rng.random() < chance
+
+    def lag_s(self):
+        return self.rng.uniform(0, 0.4 if self.rng.random() < 0.03 else 0.01)
+
+    def start_process(self):
+        if not self._is_over:
+            self.processes.append(Process(self, f"p{self.counts['processes']}"))
+            self.counts["processes"] += 1
+
+    def after_commit(self, process, wakes):
+        self.counts["commits"] += 1
+        self.check_commit()
+        if not self.happens(self.faults.lost_event):
+            for each in self.processes:
+                each.store.database.signals.wake(wakes)
+        if not (self._blows_left and process in self.processes):
+            return
+        for blow in ("crash", "pause", "restart"):
+            if self.happens(getattr(self.faults, blow)):
+                self._blows_left -= 1
+                self.counts[blow] += 1
+                self.note(f"{process.name} takes a {blow}")
+                # At once, or a little further on the way to its next commit.
+                delay_s = self.rng.choice((0, self.rng.uniform(0, 0.05), self.rng.uniform(0, 1)))
+                self.loop.call_later(delay_s, getattr(process, blow), context=contextvars.Context())
+                return
+
+    async def ask(self, request):
+        """As a client does: again and again until it hears an answer. `request` takes a process."""
+        while True:
+            await asyncio.sleep(self.lag_s())
+            if self.processes:
+                process = self.rng.choice(self.processes)
+                handler = process.spawn(request(process))
+                await asyncio.wait([handler], timeout=_CLIENT_PATIENCE_S)
+                is_answered = handler.done() and not handler.cancelled() and not process.is_dead
+                is_put_off = is_answered and isinstance(handler.exception(), StoreUnavailableError)
+                if is_answered and not is_put_off and not self.happens(self.faults.lost_answer):
+                    return handler.result()
+            await asyncio.sleep(self.rng.uniform(0.1, 1))
+
+    async def write(self, function, *args):
+        return await self.ask(lambda process: process.store.database.write(function, *args))
+
+    async def end(self):
+        self._is_over = True
+        for process in list(self.processes):
+            process.crash()
+        while others := [t for t in self.tasks if not t.done() and t is not asyncio.current_task()]:
+            for task in others:
+                task.cancel()
+            await asyncio.wait(others, timeout=1)
+
+    def _make_task(self, loop, coroutine, context=None):
+        task = asyncio.Task(coroutine, loop=loop, context=context)
+        process = context.get(PROCESS) if context else PROCESS.get()
+        self.tasks.append(task)
+        if process:
+            process.tasks.append(task)
+        return task
+
+    def _in_place_of_thread(self, _, function, *args):
+        async def run():
+            await PROCESS.get().lag()
+            return function(*args)
+
+        return self.loop.create_task(run())
+
+
+class Process:
+    """Once dead, it can reach nothing, so whatever it does while it unwinds has no effect."""
+
+    def __init__(self, world, name):
+        self.world, self.name, self.tasks = world, name, []
+        self.is_dead, self.paused_until_s = False, -math.inf
+        self.failure_count = 0
+        database = SimulatedDatabase(self)
+        self.store = Store(database, SimulatedEvents(self, database), SimulatedBlobs(self))
+        self.receiver = Receiver(self.store, Spool(world.folder))
+        self._roles = self.spawn(self._run_roles())
+
+    def spawn(self, coroutine):
+        context = contextvars.Context()
+        context.run(PROCESS.set, self)
+        return self.world.loop.create_task(coroutine, context=context)
+
+    async def lag(self):
+        await asyncio.sleep(self.world.lag_s())
+        while (left_s := self.paused_until_s - self.world.loop.time()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(left_s + self.world.lag_s())
+        if self.is_dead:
+            raise asyncio.CancelledError
+
+    async def reach_store(self):
+        await self.lag()
+        if self.world.happens(self.world.faults.store_failure):
+            raise StoreUnavailableError("The database cannot be reached.")
+
+    def crash(self):
+        self._leave()
+        self.is_dead = True
+        for task in self.tasks:
+            task.cancel()
+
+    def pause(self):
+        self.paused_until_s = self.world.loop.time() + self.world.rng.uniform(1, LEASE_MS / 400)
+
+    def restart(self):
+        """On SIGTERM, it has a while to finish or hand back its work."""
+        if self._leave():
+            self._roles.cancel()
+            self._roles.add_done_callback(lambda _: self.crash())
+
+    def _leave(self):
+        world = self.world
+        if is_listening := self in world.processes:
+            world.processes.remove(self)
+            world.loop.call_later(world.rng.uniform(0, 3), world.start_process)
+        return is_listening
+
+    async def _run_roles(self):
+        store, world, api_url = self.store, self.world, partial(asyncio.sleep, 0, "http://api")
+        roles = [
+            windower.consume(store),
+            windower.catch_up(store),
+            Scheduler(store, RETRY_BASE_MS).run(),
+            Worker(store, world.plan.decoder_slots, LEASE_MS, Models("", "", 1), api_url).run(),
+            Caller(store.database, world.outgoing, SECRET_KEY, api_url, 8, LEASE_MS).run(),
+        ]
+        if world.plan.has_webhook:
+            to_send = (store.database, world.outgoing, Vault(SECRET_KEY), RETRY_BASE_MS, LEASE_MS)
+            roles.append(Deliverer(*to_send).run())
+        await run_all(roles)
