@@ -1,6 +1,6 @@
 """Moves one run as far as the database allows. Doing so twice is the same as doing so once."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from store.endpoints import archived_error, which_are_active
 from store.files import lock_file
 from store.results import states_in
 from store.runs import load_run, register_shapes
-from store.tables import boundaries, runs, tasks, window_shapes, windows
+from store.tables import runs, tasks, window_shapes, windows
 
 WINDOWS_PER_TRANSACTION = 500
 MAX_OPEN_WINDOWS = 2000  # of one step
@@ -55,9 +55,6 @@ _UNDER_WAY = (
 )
 _UNSTARTED_IN_BATCH = select(runs.c.id).where(
     runs.c.id == bindparam("run_id"), runs.c.status == "pending", runs.c.batch_id.is_not(None)
-)
-_LAST_BOUNDARY_MS = select(func.max(boundaries.c.time_ms)).where(
-    boundaries.c.file_id == bindparam("file_id"), boundaries.c.time_ms <= bindparam("by_ms")
 )
 _STATUSES = select(tasks.c.status).where(_OF_STEP).distinct()
 _FIRST_ERROR = (
@@ -151,10 +148,17 @@ class _Progress:
         }
         if rules.is_cut_off(step.spec, wholly_skipped):
             self._state.end_step(step, "skipped")
+        elif self._has_open_step_before(wholly_skipped):
+            return  # a join, after which that step's output is read
         elif step.spec.shape:
             self._advance_windows(step, step.spec.shape, needs)
         else:
             self._advance_whole(step, needs)
+
+    def _has_open_step_before(self, keys: Collection[str]) -> bool:
+        """A step is skipped without waiting for all that it needs."""
+        upstream = self._state.definition.upstream
+        return any(self._state.steps[each].is_open for key in keys for each in upstream[key])
 
     @cached_property
     def _timeline(self) -> Timeline:
@@ -202,7 +206,7 @@ class _Progress:
         ):
             open_count, first_open_ms = self._still_open(step)
             done_ms = first_open_ms if open_count else step.now.opened_ms
-            self._state.raise_watermark(step, self._final_ms(step, done_ms))
+            self._state.raise_watermark(step, self._state.final_ms(step, done_ms))
             if is_all_opened and not open_count and not any(need.is_open for need in needs):
                 self._end(step, self._statuses(step))
 
@@ -212,13 +216,6 @@ class _Progress:
         # The file was read first. If it was sealed since, late media may have come unchecked.
         is_sealed = self._state.file.duration_ms is not None
         return bool(is_sealed and cut.is_complete and step.now.opened_count == cut.window_count)
-
-    def _final_ms(self, step: StepState, done_ms: int) -> int:
-        """The next window may still report in its overlap."""
-        if step.spec.reach_ms == step.spec.lag_ms:
-            return max(0, done_ms - step.spec.lag_ms)
-        by_ms = done_ms - step.spec.reach_ms
-        return int(self._tx.value(_LAST_BOUNDARY_MS, file_id=self._state.file.id, by_ms=by_ms) or 0)
 
     def _covered_ms(self, need: StepState) -> int:
         """It has opened every window that can report before this time."""

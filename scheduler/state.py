@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass, field, fields
 from functools import partial
 from typing import Any
 
+from sqlalchemy import bindparam, func, select
+
 from fragline.definitions import Step
 from fragline.outputs import Span
 from scheduler.rules import OPEN
@@ -15,13 +17,16 @@ from store.monitoring.notes import note_run
 from store.pipelines import load_definition
 from store.results import output_of, window_of, window_on_clock
 from store.runs import lock_run, steps_of
-from store.tables import reviews, runs, steps, tasks
+from store.tables import boundaries, reviews, runs, steps, tasks
 from store.tasks import CANCELLATIONS_SIGNAL
 
 Error = dict[str, Any]
 
 PROGRESS_EVERY_MS = 10_000
 
+_LAST_BOUNDARY_MS = select(func.max(boundaries.c.time_ms)).where(
+    boundaries.c.file_id == bindparam("file_id"), boundaries.c.time_ms <= bindparam("by_ms")
+)
 _RUN_TOPICS = {"running": "started", "succeeded": "completed"}
 
 
@@ -88,6 +93,13 @@ class RunState:
     def needs_of(self, step: StepState) -> list[StepState]:
         return [self.steps[key] for key in step.spec.needs]
 
+    def final_ms(self, step: StepState, done_ms: int) -> int:
+        """Its watermark when its windows are done that far. The next may report in its overlap."""
+        if step.spec.reach_ms == step.spec.lag_ms:
+            return max(0, done_ms - step.spec.lag_ms)
+        by_ms = done_ms - step.spec.reach_ms
+        return int(self.tx.value(_LAST_BOUNDARY_MS, file_id=self.file.id, by_ms=by_ms) or 0)
+
     def save(self) -> None:
         if self._changes:
             self.tx.update(runs, self.run.id, **self._changes)
@@ -104,6 +116,10 @@ class RunState:
         self._become("running")
 
     def restart(self) -> None:
+        """Once its steps are rewound."""
+        for step in self.steps.values():
+            if step.is_open:
+                step.now.watermark_ms = self.final_ms(step, step.now.opened_ms)
         self.change(error=None, cancel_requested_at_ms=None, completed_at_ms=None)
         if self.run.batch_id:  # it waits for room again
             self.change(is_held=True)

@@ -148,3 +148,36 @@ async def test_a_backlog_does_not_starve_a_later_run(api, hand, file_id):
 
     await until(is_queued)
     assert late_run in [(await hand.claim()).tasks[0].run_id for _ in range(3)]
+
+
+async def test_a_retry_leaves_a_steps_watermark_below_what_may_yet_be_reported(api, hand, file_id):
+    run_id = await api.start({"a": segment("transcribe", 2000, 1000)}, file_id)
+    first, second, _ = [await hand.claim() for _ in range(3)]
+    await hand.succeed(first)
+    await hand.fail(second)
+    await api.ended(run_id)
+    retried = (await api.post(f"/pipeline-runs/{run_id}/retry")).ok()
+    assert retried["steps"][0]["watermark_ms"] == 1500  # the second window has the words from here
+
+
+@pytest.mark.parametrize("join", [{"type": "join"}, segment("join")])
+async def test_a_join_waits_for_what_came_before_a_skipped_branch(api, hand, file_id, join):
+    """Or what follows it would be given that step's output only if it happened to be quick."""
+    never = {"path": "a.metadata.no_such_field", "op": "exists"}
+    steps = PROBE | {
+        "gate": {"type": "filter", "needs": ["a"], "when": never},
+        "slow": {"type": "probe"},
+        "branch": {"type": "probe", "needs": ["gate", "slow"]},
+        "either": join | {"needs": ["a", "branch"]},
+    }
+    run_id = await api.start(steps, file_id)
+    claims = {claim.tasks[0].step.key: claim for claim in [await hand.claim() for _ in range(2)]}
+    await hand.succeed(claims["a"])
+
+    async def once_skipped():
+        found = statuses(await api.run(run_id))
+        return found["branch"] == "skipped" and found
+
+    assert (await until(once_skipped))["either"] == "pending"
+    await hand.succeed(claims["slow"])
+    await api.succeeded(run_id)
