@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +22,7 @@ from store.inputs import MAX_REQUEST_BYTES
 from store.loops import keep_running
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import STEP_SECONDS
-from store.tasks import CALLS_SIGNAL, CANCELLATIONS_SIGNAL, Outcome, Report
+from store.tasks import CALLS_SIGNAL, Outcome, Report
 from store.vault import SecretUnreadableError, Vault
 
 log = logging.getLogger(__name__)
@@ -49,7 +48,9 @@ class Caller:
 
     async def run(self) -> None:
         """Until cancelled. It then finishes or hands back the requests in hand."""
-        keeper = asyncio.create_task(keep_running("The renewal of slots", self._keep_slots))
+        signals = self.database.signals
+        keep = partial(self._in_hand.keep_leases, signals, self.lease_ms, self._stop_lost)
+        keeper = asyncio.create_task(keep_running("The renewal of slots", keep))
         try:
             await keep_running("The caller of endpoints", self._claim_for_ever)
         finally:
@@ -121,22 +122,14 @@ class Caller:
         with STEP_SECONDS.labels("endpoint").time():
             return await self.outgoing.post(service.url, *signing, body, *limits)
 
-    async def _keep_slots(self) -> None:
-        renew_every_s, renewed_s = self.lease_ms / 3000, time.monotonic()
-        with self.database.signals.watch(CANCELLATIONS_SIGNAL) as watch:
-            while True:
-                await watch.wait(renew_every_s / 2)
-                held = list(self._in_hand.running.values())
-                if not held:
-                    renewed_s = time.monotonic()
-                    continue
-                if time.monotonic() - renewed_s < renew_every_s:
-                    wanted = await self.database.read(calls.still_wanted, held)
-                else:
-                    renewed_s = time.monotonic()
-                    wanted = await self.database.write(calls.renew, held, self.lease_ms)
-                for slot_id in ({call.slot_id for call in held} - wanted) & self._requests.keys():
-                    self._requests[slot_id].cancel()
+    async def _stop_lost(self, renews: bool) -> None:
+        held = list(self._in_hand.running.values())
+        if renews:
+            wanted = await self.database.write(calls.renew, held, self.lease_ms)
+        else:
+            wanted = await self.database.read(calls.still_wanted, held)
+        for slot_id in ({call.slot_id for call in held} - wanted) & self._requests.keys():
+            self._requests[slot_id].cancel()
 
 
 async def _report_of(answer: Answer, call: Call) -> Report | None:

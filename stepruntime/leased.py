@@ -2,12 +2,15 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from store.errors import StoreUnavailableError
 from store.loops import run_all
+from store.signals import Signals
+from store.tasks import CANCELLATIONS_SIGNAL
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +23,30 @@ class InHand(Generic[T]):
     def __init__(self, on_done: Callable[[], None]) -> None:
         self.running: dict[asyncio.Task[None], T] = {}
         self._on_done = on_done
+        self._renewed_s = time.monotonic()
 
     def start(self, claimed: T, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self.running[task] = claimed
         task.add_done_callback(self._end)
+
+    async def keep_leases(
+        self, signals: Signals, lease_ms: int, stop_lost: Callable[[bool], Awaitable[None]]
+    ) -> None:
+        """For ever. `stop_lost` is told whether to renew, or only to look for cancelled work.
+
+        A renewal that fails stays due, so it is the first thing tried when this is called again.
+        """
+        renew_every_s = lease_ms / 3000
+        with signals.watch(CANCELLATIONS_SIGNAL) as watch:
+            while True:
+                now_s = time.monotonic()
+                is_due = now_s - self._renewed_s >= renew_every_s or not self.running
+                if self.running:
+                    await stop_lost(is_due)
+                if is_due:
+                    self._renewed_s = now_s
+                await watch.wait(renew_every_s / 2)
 
     async def wind_down(self, grace_s: float, hand_back: Callable[[T], Awaitable[object]]) -> None:
         """What cannot be handed back is left to its lease."""

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 from stepruntime.attempt import Attempt, Workshop
 from stepruntime.leased import LAST_WRITE_S, InHand
@@ -18,7 +19,7 @@ from store.loops import keep_running
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import STEP_SECONDS
 from store.store import Store
-from store.tasks import Claim, Lease, Outcome, Report
+from store.tasks import Claim, Outcome, Report
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,9 @@ class Worker:
 
     async def run(self) -> None:
         """Until cancelled. It then finishes or hands back the tasks in hand."""
-        keeper = asyncio.create_task(keep_running("The renewal of leases", self._keep_leases))
+        signals = self._database.signals
+        keep = partial(self._in_hand.keep_leases, signals, self._lease_ms, self._stop_lost)
+        keeper = asyncio.create_task(keep_running("The renewal of leases", keep))
         try:
             await self._pool.warm_up()
             await keep_running("The worker", self._claim_for_ever)
@@ -93,22 +96,16 @@ class Worker:
             reports = _handed_back(claim)
         await keep_running("A report", lambda: self._database.write(tasks.report, claim, reports))
 
-    async def _keep_leases(self) -> None:
-        renew_every_s, renewed_s = self._lease_ms / 3000, time.monotonic()
-        with self._database.signals.watch(tasks.CANCELLATIONS_SIGNAL) as watch:
-            while True:
-                await watch.wait(renew_every_s / 2)
-                running = dict(self._in_hand.running)
-                leases = [task.lease for claim in running.values() for task in claim.tasks]
-                if not leases:
-                    renewed_s = time.monotonic()
-                elif time.monotonic() - renewed_s < renew_every_s:
-                    _stop_lost(running, await self._database.read(tasks.still_held, leases))
-                else:
-                    renewed_s = time.monotonic()
-                    _stop_lost(
-                        running, await self._database.write(tasks.renew, leases, self._lease_ms)
-                    )
+    async def _stop_lost(self, renews: bool) -> None:
+        running = dict(self._in_hand.running)
+        leases = [task.lease for claim in running.values() for task in claim.tasks]
+        if renews:
+            held = await self._database.write(tasks.renew, leases, self._lease_ms)
+        else:
+            held = await self._database.read(tasks.still_held, leases)
+        for work, claim in running.items():
+            if not any(task.lease in held for task in claim.tasks):
+                work.cancel()
 
     async def _wind_down(self) -> None:
         if self._claiming:
@@ -122,9 +119,3 @@ class Worker:
 
 def _handed_back(claim: Claim) -> list[Report]:
     return [Report(Outcome.HANDED_BACK)] * len(claim.tasks)
-
-
-def _stop_lost(running: dict[asyncio.Task[None], Claim], held: Collection[Lease]) -> None:
-    for work, claim in running.items():
-        if not any(task.lease in held for task in claim.tasks):
-            work.cancel()
