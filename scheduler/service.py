@@ -106,10 +106,11 @@ def _open_runs_of(reader: Reader, file_id: str) -> Sequence[Record]:
     return reader.all(_OF_FILE, file_id=file_id)
 
 
-def _due_runs(reader: Reader, now_ms: int) -> set[Record]:
+def _due_runs(reader: Reader, now_ms: int) -> Collection[Record]:
     found = reader.all(_DUE_RUNS, now_ms=now_ms)
     is_crowded = len(found) == _DUE_AT_ONCE
-    return {*found, *(reader.all(_DUE_LIVE_RUNS, now_ms=now_ms) if is_crowded else ())}
+    live = reader.all(_DUE_LIVE_RUNS, now_ms=now_ms) if is_crowded else ()
+    return dict.fromkeys([*found, *live])
 
 
 def _all_open_runs(reader: Reader) -> list[str]:

@@ -21,17 +21,17 @@ class Watch:
 class Signals:
     def __init__(self, poll_s: float) -> None:
         self._poll_s = poll_s
-        self._watches: dict[str, set[Watch]] = {}
+        self._watches: dict[str, list[Watch]] = {}
 
     @contextmanager
     def watch(self, name: str) -> Iterator[Watch]:
         """Start watching before reading, so that no change falls between the two."""
         watch = Watch(self._poll_s)
-        self._watches.setdefault(name, set()).add(watch)
+        self._watches.setdefault(name, []).append(watch)
         try:
             yield watch
         finally:
-            self._watches[name].discard(watch)
+            self._watches[name].remove(watch)
             if not self._watches[name]:
                 del self._watches[name]
 

@@ -103,12 +103,15 @@ class Checks:
         (run,) = self._rows("SELECT * FROM runs WHERE id = ?", run_id)
         if run["status"] != "failed":
             return False
+        # One that failed before late media came has results that only a retry makes again.
+        is_current = run["late_count"] == self._file(run["file_id"])["late_count"]
         error, file = json.loads(run["error"]), self._planned_file(run["file_id"])
         if error["code"] == "late_media":
             self._expect(file.has_late_audio, "Only late media fails a run as late.")
             self._world.counts["late media"] += 1
             return False
-        return error["code"] in ("doomed", "review_expired") or "answered 400" in error["message"]
+        is_planned = error["code"] in ("doomed", "review_expired")
+        return is_current and (is_planned or "answered 400" in error["message"])
 
     def at_end(self, heard):
         made = self._rows("SELECT * FROM runs")
