@@ -131,9 +131,10 @@ class Receiver:
 
     async def _verify_again(self, held: Record, movie: Movie) -> Fragment:
         scanner = BoxScanner()
+        self._store.media.verified.expect(held)
         for offset in range(0, held.byte_size, READ_BYTES):
             size = min(READ_BYTES, held.byte_size - offset)
-            chunk = await self._store.blobs.read(held.blob_key, offset, size)
+            chunk = await self._store.media.verified.read(held.blob_key, offset, size)
             await asyncio.to_thread(scanner.feed, chunk)
         return await asyncio.to_thread(lambda: verify_fragment(scanner.finish(), movie))
 

@@ -1,5 +1,6 @@
 """One claim in hand: its tracks, and what its decoder process asks of the store."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from stepruntime.messages import Job, KeepBody, KeepFrames, Models, TrackJob, Wa
 from stepruntime.pool import DecoderPool
 from stepruntime.upstream import Upstream
 from store.blobs import new_key
+from store.database import Transaction
+from store.integrity import sha256_of
+from store.results import note_frame_hashes
 from store.segments import read_segments, seek
 from store.store import Store
 from store.tasks import Claim, StoredFrames, Task, add_frames
@@ -76,9 +80,12 @@ class Attempt:
                 await lent.aclose()
                 match question:
                     case WantSegments():
-                        return await store.database.read(read_segments, file_id, *question)
+                        page = await store.database.read(read_segments, file_id, *question)
+                        numbers.update((each.blob_key, each.fragment_number) for each in page)
+                        return page
                     case WantBlob(key):
-                        return str(await lent.enter_async_context(store.blobs.local(key)))
+                        blob = store.media.verified.local(key, numbers.pop(key, None))
+                        return str(await lent.enter_async_context(blob))
                     case KeepFrames():
                         await self._keep_frames(question)
                     case KeepBody(data) if keep_body:
@@ -86,6 +93,7 @@ class Attempt:
                 return None
 
             store, file_id = self.shop.store, self.claim.file.id
+            numbers: dict[str, int] = {}  # of the fragments that the job is yet to open, by blob
             return (await self.shop.pool.run(job, answer)).results
 
     async def result(self, job: Job, keep_body: KeepsBodies | None = None) -> Any:
@@ -105,5 +113,17 @@ class Attempt:
         stored = StoredFrames(new_key(self.claim.file.id), store.database.clock(), places)
         await store.blobs.put(stored.blob_key, [jpeg.data for jpeg in batch.jpegs])
         lease = self.claim.tasks[batch.step_number].lease
-        if not await store.database.write(add_frames, lease, stored):
+        hashes = await asyncio.to_thread(_hashes_by_time, batch)
+
+        def commit(tx: Transaction) -> bool:
+            if is_held := add_frames(tx, lease, stored):
+                note_frame_hashes(tx, lease.step_id, stored.blob_key, hashes)
+            return is_held
+
+        if not await store.database.write(commit):
             await store.blobs.delete([stored.blob_key])
+
+
+def _hashes_by_time(batch: KeepFrames) -> dict[int, str]:
+    hashed = ((jpeg.times_ms, sha256_of(jpeg.data)) for jpeg in batch.jpegs)
+    return {t_ms: sha256 for times_ms, sha256 in hashed for t_ms in times_ms}

@@ -153,7 +153,9 @@ class _Conversion:
                 file = self._file
                 lead = file.received_bytes - file.part_bytes  # a live push may have begun before it
                 (part,) = await self._store.database.read(parts_from, file.id, offset + lead, 1)
-                path = await self._lent.enter_async_context(self._store.blobs.local(part.blob_key))
+                verified = self._store.media.verified
+                verified.expect(part)
+                path = await self._lent.enter_async_context(verified.local(part.blob_key))
                 span = range(part.start - lead, part.start - lead + part.byte_size)
                 if span.start == self.read_bytes:  # a look at the end is no progress
                     self.read_bytes = span.stop

@@ -12,6 +12,7 @@ from stepruntime.steps.publish import publish
 from stepruntime.steps.redact_render import redact_render
 from stepruntime.upstream import Upstream
 from store.errors import BlobMissingError, StoreUnavailableError
+from store.integrity import MediaDamagedError
 from store.renders import RenderLostError
 from store.tasks import Outcome, Report
 
@@ -41,6 +42,8 @@ def _as_step_error(error: Exception) -> StepError:
             return error
         case BlobMissingError():
             return StepError("media_missing", str(error))
+        case MediaDamagedError():
+            return StepError(error.code, error.message)
         case RenderLostError():
             return StepError("file_deleted", "The render was deleted while it was being made.")
     log.error("A step failed", exc_info=error)

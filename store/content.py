@@ -83,5 +83,6 @@ async def _fragments(media: Media, file: Record, first: int) -> AsyncIterator[Pi
     while first < file.fragment_count:
         rows = await media.database.read(read_fragments, file.id, first, file.fragment_count)
         for row in rows:
+            media.verified.expect(row)
             yield Extent(row.blob_key, 0, row.byte_size)
         first += len(rows)

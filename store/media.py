@@ -1,4 +1,4 @@
-"""Reads stored media back: a file's tracks, its segments, and their bytes."""
+"""Reads stored media back: a file's tracks, its segments, and their bytes, verified."""
 
 import asyncio
 from collections import OrderedDict
@@ -10,8 +10,10 @@ from fragline.mp4.movie import Movie, read_movie
 from fragline.mp4.samples import TrackRun
 from store.blobs import Blobs
 from store.database import Database, Record
+from store.integrity import VerifiedBlobs
 from store.samples import Segment, canonical_run
 from store.segments import read_segments
+from store.tables import INIT_INDEX
 
 READ_BYTES = 2 << 20
 _CACHED_MOVIES = 2048
@@ -31,14 +33,15 @@ Piece = bytes | Extent
 class Media:
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self.database = database
-        self._blobs = blobs
+        self.verified = VerifiedBlobs(database, blobs)
         self._movies: OrderedDict[str, Movie] = OrderedDict()
 
     async def movie(self, file: Record) -> Movie:
         """Of a file that has its init, which never changes."""
         movie = self._movies.pop(file.init_key, None)
         if movie is None:
-            moov = await self._blobs.read(file.init_key, file.moov_offset, file.moov_size)
+            place = (file.init_key, file.moov_offset, file.moov_size)
+            moov = await self.verified.read(*place, INIT_INDEX)
             movie = await asyncio.to_thread(read_movie, box_at(moov, file.moov_offset))
         self._movies[file.init_key] = movie
         if len(self._movies) > _CACHED_MOVIES:
@@ -54,7 +57,8 @@ class Media:
             first += len(page)
 
     async def run_of(self, segment: Segment, movie: Movie) -> TrackRun:
-        box = await self._blobs.read(segment.blob_key, segment.box_offset, segment.box_size)
+        place = (segment.blob_key, segment.box_offset, segment.box_size)
+        box = await self.verified.read(*place, segment.fragment_number)
         return await asyncio.to_thread(canonical_run, box, segment, movie)
 
     async def read(
@@ -69,7 +73,7 @@ class Media:
                 if isinstance(piece, bytes):
                     yield piece[at : at + count]
                 else:
-                    yield await self._blobs.read(piece.blob_key, piece.offset + at, count)
+                    yield await self.verified.read(piece.blob_key, piece.offset + at, count)
             skip, size = skip - start, size - (end - start)
             if size == 0:
                 return

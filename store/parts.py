@@ -44,6 +44,7 @@ def read_parts(media: Media, file_id: str, span: range) -> AsyncIterator[bytes]:
         while offset < span.stop:
             for part in await media.database.read(parts_from, file_id, offset):
                 skipped = offset - part.start
+                media.verified.expect(part)
                 yield Extent(part.blob_key, skipped, part.byte_size - skipped)
                 offset = part.start + part.byte_size
 

@@ -1,6 +1,6 @@
 """Reading what steps made: outputs, the state of each window, and frames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Text, bindparam, exists, func, select, typ
 from fragline.errors import Refusal
 from fragline.outputs import Span
 from fragline.resources import Window
-from store.database import Reader, Record
+from store.database import Reader, Record, Transaction
 from store.paging import Page, PageRequest, read_page
 from store.tables import frames, runs, steps, tasks
 from store.times import iso_time
@@ -31,6 +31,11 @@ _FRAMES_IN = (
     .where(frames.c.t_ms >= bindparam("from_ms"), frames.c.t_ms < bindparam("until_ms"))
     .order_by(frames.c.t_ms)
     .limit(bindparam("count"))
+)
+_UPDATE_FRAME = frames.update().where(
+    frames.c.step_id == bindparam("of_step"),
+    frames.c.t_ms == bindparam("at_ms"),
+    frames.c.blob_key == bindparam("in_blob"),
 )
 
 
@@ -85,6 +90,15 @@ def window_on_clock(task: Any, file: Record) -> dict[str, Any] | None:
 
 def frames_in(reader: Reader, step_id: str, span: Span, limit: int) -> Sequence[Record]:
     return reader.all(_FRAMES_IN, step_id=step_id, from_ms=span[0], until_ms=span[1], count=limit)
+
+
+def note_frame_hashes(
+    tx: Transaction, step_id: str, blob_key: str, by_time: Mapping[int, str]
+) -> None:
+    """Of the frames that lie in that blob. An earlier attempt's keep theirs."""
+    place = {"of_step": step_id, "in_blob": blob_key}
+    if rows := [place | {"at_ms": t_ms, "sha256": sha256} for t_ms, sha256 in by_time.items()]:
+        tx.connection.execute(_UPDATE_FRAME, rows)
 
 
 def output_of(reader: Reader, step_id: str, core_start_ms: int) -> Any:

@@ -1,5 +1,5 @@
 """The media seam: bytes that are written once, under a key that is never used again."""
 
-from store.blobs.base import Blobs, BlobSource, ListedBlob, new_key
+from store.blobs.base import Blobs, BlobSource, ListedBlob, file_id_of, new_key
 
-__all__ = ["BlobSource", "Blobs", "ListedBlob", "new_key"]
+__all__ = ["BlobSource", "Blobs", "ListedBlob", "file_id_of", "new_key"]

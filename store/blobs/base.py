@@ -1,7 +1,7 @@
 """What every blob back end offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -18,6 +18,10 @@ class ListedBlob(NamedTuple):
 
 def new_key(file_id: str) -> str:
     return f"{file_id}/{new_id()}"
+
+
+def file_id_of(key: str) -> str:
+    return key.partition("/")[0]
 
 
 class Blobs(ABC):
@@ -52,8 +56,15 @@ class Blobs(ABC):
 
     @abstractmethod
     async def delete_file(self, file_id: str) -> None:
-        """Every blob of one file."""
+        """Every blob of one file, and any older versions of them."""
 
     @abstractmethod
     def by_file(self) -> AsyncIterator[tuple[str, list[ListedBlob]]]:
         """Every blob, one file's at a time."""
+
+    def copied_keys(self) -> set[str]:
+        """Of the blobs that this process keeps a copy of."""
+        return set()
+
+    def forget(self, keys: Collection[str]) -> None:  # noqa: B027
+        """Drop this process's copies, so that the next read asks the store itself."""

@@ -69,18 +69,28 @@ class BlobCache:
         finally:
             copy.borrower_count -= 1
             copy.used_s = time.monotonic()
-            self._copies.move_to_end(key)
-            if copy.byte_size is None:
+            if self._copies.get(key) is not copy:
+                self._remove_unless_lent(copy)
+            elif copy.byte_size is None and not copy.borrower_count:
                 self.forget([key])
+            else:
+                self._copies.move_to_end(key)
             self._trim()
 
+    def copied_keys(self) -> set[str]:
+        return set(self._copies)
+
     def forget(self, keys: Iterable[str]) -> None:
+        """A copy that is lent out goes when it comes back, and is lent to nobody else."""
         for key in keys:
-            if (copy := self._copies.get(key)) and not copy.borrower_count:
-                del self._copies[key]
-                self._byte_count -= copy.byte_size or 0
-                with suppress(OSError):  # such as when it was never written
-                    copy.path.unlink()
+            if copy := self._copies.pop(key, None):
+                self._remove_unless_lent(copy)
+
+    def _remove_unless_lent(self, copy: _Copy) -> None:
+        if not copy.borrower_count:
+            self._byte_count -= copy.byte_size or 0
+            with suppress(OSError):  # such as when it was never written
+                copy.path.unlink()
 
     def _trim(self) -> None:
         excess_bytes, cutoff_s = (
@@ -101,6 +111,15 @@ class BlobCache:
         while True:
             await asyncio.sleep(self._keep_s / 10)
             self._trim()
+            with suppress(OSError):
+                await asyncio.to_thread(self._clear_abandoned)
+
+    def _clear_abandoned(self) -> None:
+        """The folders of killed processes, which no new one may ever take."""
+        for path in self._root.glob("*.lock"):
+            if path.stem != self._folder.name and (lock := try_lock(path)):
+                with lock:
+                    shutil.rmtree(path.with_suffix(""), ignore_errors=True)
 
     def _take_folder(self) -> None:
         """The first that no process holds, which clears away what a killed one left."""
@@ -111,3 +130,4 @@ class BlobCache:
                 break
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir()
+        self._clear_abandoned()

@@ -58,11 +58,7 @@ class FolderBlobs(Blobs):
         await _on_disk(unlink_all)
 
     async def delete_file(self, file_id: str) -> None:
-        def remove_folder() -> None:
-            with suppress(FileNotFoundError):
-                shutil.rmtree(self._root / file_id)
-
-        await _on_disk(remove_folder)
+        await _on_disk(lambda: _remove_folder(self._root / file_id))
 
     async def by_file(self) -> AsyncIterator[tuple[str, list[ListedBlob]]]:
         for folder in await _on_disk(lambda: [p for p in self._root.iterdir() if p.is_dir()]):
@@ -87,6 +83,19 @@ def sync_folder(folder: Path) -> None:
 def _make_folder(folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     sync_folder(folder.parent)
+
+
+def _remove_folder(folder: Path) -> None:
+    """A writer or another remover may be at work in it, which `rmtree` would give up at."""
+    while folder.exists():
+        try:
+            for name in os.listdir(folder):  # noqa: PTH208
+                (folder / name).unlink(missing_ok=True)
+            folder.rmdir()
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                raise
+    sync_folder(folder.parent)  # or a power cut could bring back what counts as purged
 
 
 def _write(path: Path, source: BlobSource) -> None:

@@ -4,8 +4,9 @@ import asyncio
 import base64
 import hashlib
 import io
+import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 from pathlib import Path
@@ -17,10 +18,12 @@ from aiobotocore.session import get_session
 from botocore import exceptions as boto
 from botocore.handlers import add_expect_header
 
-from store.blobs.base import Blobs, BlobSource, ListedBlob
+from store.blobs.base import Blobs, BlobSource, ListedBlob, file_id_of
 from store.blobs.cache import BlobCache
 from store.errors import BlobMissingError, SetupError, StoreUnavailableError, one_line
 from store.loops import run_all
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -32,6 +35,7 @@ _CHUNK_BYTES = 1 << 20
 _READ_AHEAD_BYTES = 512 << 10
 _READ_AHEADS_KEPT = 32
 _MISSING = ("NoSuchKey", "InvalidRange")
+_WITHOUT_VERSIONS = ("AccessDenied", "NotImplemented", "MethodNotAllowed", "InvalidArgument")
 _FAILURES = (boto.BotoCoreError, boto.ClientError, aiohttp.ClientError, OSError)
 _SETTING_AT_FAULT = {
     "NoSuchBucket": "FRAGLINE_S3_URL",
@@ -59,6 +63,7 @@ class S3Blobs(Blobs):
         self._room = asyncio.Semaphore(MAX_REQUESTS)
         self._closing = AsyncExitStack()
         self._client: Any = None
+        self._has_warned_of_versions = False
 
     async def open(self) -> None:
         self._closing.push_async_callback(self._cache.close)
@@ -108,19 +113,28 @@ class S3Blobs(Blobs):
         return self._cache.lend(key)
 
     async def delete(self, keys: Sequence[str]) -> None:
-        # One by one, as compatible stores disagree on the checksum of a batch, or have no batches.
-        async def delete_some() -> None:
-            for key in remaining:
-                await self._request(partial(self._client.delete_object, **self._object(key)))
-
-        self._cache.forget(keys)
-        self._read_ahead = [each for each in self._read_ahead if each[0] not in keys]
-        remaining = iter(keys)
-        await run_all(delete_some() for _ in range(min(len(keys), _DELETES_AT_ONCE)))
+        self.forget(keys)
+        await self._delete_objects([self._object(key) for key in keys])
 
     async def delete_file(self, file_id: str) -> None:
-        async for page in self._pages(f"{file_id}/"):
-            await self.delete([blob.key for blob in page])
+        self.forget({key for key in self.copied_keys() if file_id_of(key) == file_id})
+        try:
+            await self._delete_versions(f"{self._prefix}{file_id}/")
+        except StoreUnavailableError as error:
+            if _code(error.__cause__) not in _WITHOUT_VERSIONS:
+                raise
+            if not self._has_warned_of_versions:
+                self._has_warned_of_versions = True
+                log.warning("If the bucket has versioning, deleted footage stays in it. %s", error)
+            async for page in self._pages(f"{file_id}/"):
+                await self.delete([blob.key for blob in page])
+
+    def copied_keys(self) -> set[str]:
+        return self._cache.copied_keys() | {key for key, _, _ in self._read_ahead}
+
+    def forget(self, keys: Collection[str]) -> None:
+        self._cache.forget(keys)
+        self._read_ahead = [each for each in self._read_ahead if each[0] not in keys]
 
     async def by_file(self) -> AsyncIterator[tuple[str, list[ListedBlob]]]:
         file_id, blobs = "", list[ListedBlob]()
@@ -136,6 +150,30 @@ class S3Blobs(Blobs):
 
     def _object(self, key: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + key}
+
+    async def _delete_versions(self, prefix: str) -> None:
+        """Where a bucket has versioning, a plain delete only hides an object."""
+        listing = partial(self._client.list_object_versions, Bucket=self._bucket, Prefix=prefix)
+        while True:
+            page = await self._request(listing)
+            found = [*page.get("Versions", ()), *page.get("DeleteMarkers", ())]
+            await self._delete_objects(
+                [
+                    {"Bucket": self._bucket, "Key": each["Key"], "VersionId": each["VersionId"]}
+                    for each in found
+                ]
+            )
+            if not (found and page.get("IsTruncated")):
+                return
+
+    async def _delete_objects(self, objects: Sequence[dict[str, str]]) -> None:
+        # One by one, as compatible stores disagree on the checksum of a batch, or have no batches.
+        async def delete_some() -> None:
+            for each in remaining:
+                await self._request(partial(self._client.delete_object, **each))
+
+        remaining = iter(objects)
+        await run_all(delete_some() for _ in range(min(len(objects), _DELETES_AT_ONCE)))
 
     async def _list(self, prefix: str, **options: object) -> Any:
         return await self._client.list_objects_v2(Bucket=self._bucket, Prefix=prefix, **options)
@@ -236,7 +274,7 @@ def _with_md5(source: BlobSource) -> tuple[IO[bytes], str]:
     return body, base64.b64encode(md5.digest()).decode()
 
 
-def _code(error: Exception) -> str:
+def _code(error: BaseException | None) -> str:
     if isinstance(error, boto.ClientError):
         return str(error.response["Error"].get("Code"))
     return type(error).__name__

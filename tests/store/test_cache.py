@@ -72,3 +72,19 @@ async def test_a_start_clears_what_a_killed_process_left_and_spares_a_live_one(t
         await borrow(first, "a")
         async with cache_of(tmp_path, room_for=1):
             assert on_disk(tmp_path) == ["a"]
+
+
+async def test_a_start_clears_the_folders_that_no_process_will_take_again(tmp_path):
+    (tmp_path / "3").mkdir()
+    (tmp_path / "3" / "left").write_text("x")
+    (tmp_path / "3.lock").touch()
+    async with cache_of(tmp_path, room_for=1):
+        assert on_disk(tmp_path) == []
+
+
+async def test_a_copy_that_is_forgotten_while_lent_goes_when_it_comes_back(tmp_path):
+    async with cache_of(tmp_path, room_for=9) as (cache, _):
+        async with cache.lend("a"):
+            cache.forget(["a"])
+            assert on_disk(tmp_path) == ["a"]
+        assert on_disk(tmp_path) == []
