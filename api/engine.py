@@ -19,6 +19,7 @@ from api.settings import Role, Settings, core_count
 from ingest.body import Spool
 from ingest.idle import seal_for_ever
 from ingest.receiver import Receiver
+from scheduler.retention import expire_for_ever
 from scheduler.service import Scheduler
 from stepruntime.caller import Caller
 from stepruntime.converter import Converter
@@ -29,8 +30,9 @@ from stepruntime.worker import GRACE_S, Worker
 from store.errors import SetupError, StoreUnavailableError
 from store.installation import API_ADDRESS, note_api_address, recall
 from store.loops import keep_running, run_until_one_ends
+from store.purge import drop_copies_for_ever, purge_for_ever
 from store.store import Store
-from store.sweep import sweep_daily
+from store.sweep import DAY_MS, sweep_daily
 from windower import service as windower
 
 
@@ -53,8 +55,9 @@ def _loops(services: Services) -> list[Coroutine[Any, Any, None]]:
         loops += [windower.consume(store), windower.catch_up(store)]
     if Role.SCHEDULER in services.roles:
         loops.append(Scheduler(store, settings.retry_base_ms).run())
-        sweep = partial(sweep_daily, store.database, store.blobs)
-        loops.append(keep_running("The sweep", partial(store.database.exclusively, "sweep", sweep)))
+        loops.append(keep_running("The upkeep", partial(_upkeep, store, settings)))
+    if settings.s3_url:
+        loops.append(keep_running("The dropping of copies", partial(drop_copies_for_ever, store)))
     if Role.WORKER in services.roles:
         thread_count = max(1, core_count() // settings.workers)
         models = Models(settings.whisper_model, settings.face_model, thread_count)
@@ -63,6 +66,20 @@ def _loops(services: Services) -> list[Coroutine[Any, Any, None]]:
         loops.append(Converter(store, settings.data, settings.workers, settings.lease_ms).run())
         loops.append(_call_out(services))
     return loops
+
+
+async def _upkeep(store: Store, settings: Settings) -> None:
+    """By one process at a time. The jobs share a lock, which on PostgreSQL takes a connection."""
+    jobs = {
+        "The sweep": partial(sweep_daily, store.database, store.blobs),
+        "The purge": partial(purge_for_ever, store),
+    }
+    if settings.retention_days:
+        retention_ms = round(settings.retention_days * DAY_MS)
+        jobs["Retention"] = partial(expire_for_ever, store.database, retention_ms)
+    await store.database.exclusively(
+        "sweep", lambda: run_until_one_ends(*(keep_running(*job) for job in jobs.items()))
+    )
 
 
 async def _call_out(services: Services) -> None:

@@ -6,6 +6,7 @@ from fragline.errors import Refusal
 from scheduler.late import first_stale_ms
 from scheduler.rules import OPEN
 from scheduler.state import RunState, StepState
+from store.audit import Actor, record
 from store.batches import BATCHES_SIGNAL, lock_batch
 from store.database import Record, Transaction
 from store.files import check_usable, empty_file, get_file, load_file, lock_file, made_from
@@ -13,6 +14,8 @@ from store.history import History
 from store.runs import RunRecord, get_run, lock_run, open_run_ids
 from store.tables import batches, frames, reviews, runs, steps, tasks
 from store.tasks import CANCELLATIONS_SIGNAL
+
+_UPLOADER = Actor("uploader")  # who gives up an upload, where the caller names nobody
 
 
 def cancel_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
@@ -30,18 +33,30 @@ def cancel_if_open(tx: Transaction, run_id: str) -> str:
     return state.status
 
 
-def delete_file(tx: Transaction, org_id: str, file_id: str) -> list[Record]:
-    """It, and then all that was made from it. The caller goes on to remove their blobs."""
-    file_ids = [get_file(tx, org_id, file_id).id]
-    for each in file_ids:  # which grows. No file can be made from one that is locked.
-        lock_file(tx, each)
-        file_ids += [made.id for made in made_from(tx, each)]
-    for each in file_ids:
-        if (file := load_file(tx, each)).status != "deleted":
-            for run_id in open_run_ids(tx, each):
-                cancel_if_open(tx, run_id)
-            empty_file(tx, file)
-    return [load_file(tx, each) for each in file_ids]
+def lock_family(tx: Transaction, file_id: str) -> list[Record]:
+    """The file, and then all that was made from it."""
+    family = [lock_file(tx, file_id)]
+    for each in family:  # which grows. No file can be made from one that is locked.
+        family += [lock_file(tx, made.id) for made in made_from(tx, each.id)]
+    return family
+
+
+def delete_file(
+    tx: Transaction, org_id: str, file_id: str, actor: Actor = _UPLOADER
+) -> list[Record]:
+    """It, and then all that was made from it. A purge goes on to remove their bytes."""
+    family = lock_family(tx, get_file(tx, org_id, file_id).id)
+    kept = [file for file in family if file.status != "deleted"]
+    if held := [file.id for file in kept if file.hold is not None]:
+        which = "The file" if held[0] == file_id else f"File {held[0]}, which was made from it,"
+        raise Refusal("file_held", f"{which} is held. Release the hold first.")
+    for file in kept:
+        for run_id in open_run_ids(tx, file.id):
+            cancel_if_open(tx, run_id)
+        empty_file(tx, file)
+        cause = {} if file.id == file_id else {"with_file_id": file_id}
+        record(tx, org_id, actor, "file.deleted", file.id, **cause)
+    return [load_file(tx, file.id) for file in family]
 
 
 def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:

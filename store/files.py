@@ -8,11 +8,11 @@ from sqlalchemy import bindparam, func, select
 
 from fragline.errors import Refusal
 from fragline.timeline import Timeline
-from store import tables
 from store.database import Reader, Record, Transaction
+from store.erasure import erase_rows
 from store.monitoring.notes import note_file
 from store.paging import Page, PageRequest, read_page
-from store.tables import deliveries, file_labels, files, fragments, frames, runs, steps, tasks
+from store.tables import file_labels, files, fragments
 from store.times import iso_time
 from store.webhooks import Notice, notify, where_and_when
 
@@ -194,26 +194,10 @@ def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
 
 
 def empty_file(tx: Transaction, file: Record) -> None:
-    """Remove every row that holds media or was made from it. The record stays."""
-    its_steps = select(steps.c.id).join(runs).where(runs.c.file_id == file.id)
-    tx.execute(frames.delete().where(frames.c.step_id.in_(its_steps)))
-    tx.execute(tasks.delete().where(tasks.c.step_id.in_(its_steps)))
-    with_outputs = (deliveries.c.topic == "pipeline_window.completed") & deliveries.c.body.is_not(
-        None
-    )
-    tx.execute(deliveries.delete().where(deliveries.c.file_id == file.id, with_outputs))
-    for table in (
-        tables.fragments,
-        tables.parts,
-        tables.pushed_hashes,
-        tables.segments,
-        tables.boundaries,
-        tables.late_spans,
-        tables.windows,
-        tables.window_shapes,
-    ):
-        tx.execute(table.delete().where(table.c.file_id == file.id))
-    emptied = dict.fromkeys(("timeline", "init_key", "init_sha256", "conversion_due_ms"))
-    tx.update(files, file.id, status="deleted", held_count=0, updated_at_ms=tx.now_ms, **emptied)
+    """Of a file that the caller has locked. The record stays, and a purge removes the bytes."""
+    if file.hold is not None:
+        raise Refusal("file_held")
+    erase_rows(tx, file)
+    tx.update(files, file.id, status="deleted", updated_at_ms=tx.now_ms, purge_due_ms=tx.now_ms)
     announce(tx, file, status="deleted")
     tx.afterwards.append(partial(note_file, file.id, "deleted"))

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from fragline.errors import FraglineError
 from store import tasks, uploads
 from store.database import Record, Transaction
-from store.files import empty_file, load_file, lock_file, made_from, mark_ready
+from store.files import empty_file, fail_file, load_file, lock_file, made_from, mark_ready
 from store.ids import new_id
 from store.new_files import NewFile, insert_file
 from store.tasks import Task
@@ -28,14 +28,13 @@ def begin(tx: Transaction, source: Record, task: Task) -> tuple[Record, list[str
     ]
     if not tasks.hold(tx, task.lease):
         raise RenderLostError
-    for each in left:
-        empty_file(tx, each)
+    deleted_ids = [each.id for each in left if discard(tx, each.id)]
     filename = f"{PurePosixPath(source.filename).stem[:_LONGEST_STEM]}-redacted.mp4"
     made_by = {"source_file_id": source.id, "source_run_id": maker[0], "source_step_key": maker[1]}
     file = insert_file(
         tx, source.org_id, new_id(), NewFile(filename, upload_method="step"), **made_by
     )
-    return file, [each.id for each in left]
+    return file, deleted_ids
 
 
 def hold(tx: Transaction, file_id: str, task: Task) -> None:
@@ -53,8 +52,12 @@ def finish(tx: Transaction, file_id: str, task: Task) -> Record:
 
 
 def discard(tx: Transaction, file_id: str) -> bool:
-    """Half a render must never pass for a whole one. The caller then removes its blobs."""
+    """Half a render must never pass for a whole one. Says whether its blobs are to go."""
     file = lock_file(tx, file_id)
+    if file.hold is not None:
+        if file.status == "receiving":
+            fail_file(tx, file_id, "render_incomplete", "It is half made, and kept for its hold.")
+        return False
     if file.status in ("receiving", "failed"):
         empty_file(tx, file)
     return file.status in ("receiving", "failed", "deleted")

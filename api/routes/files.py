@@ -16,6 +16,7 @@ from fragline.resources import FileStatus
 from fragline.validation import Label, Uuid, without_nul
 from scheduler import control
 from store import files
+from store.purge import purge_for_request
 
 routes = Routes()
 
@@ -52,8 +53,8 @@ async def get_file(call: Call) -> Json[r.File]:
 @routes.on("POST", "/files/{file_id}/delete")
 async def delete_file(call: Call) -> Json[r.File]:
     """Cancels its open runs, and removes its media, its outputs and the files made from it."""
-    # Should the blobs outlast the rows, asking again removes them, as does the sweep.
-    deleted = await call.database.write(control.delete_file, call.org_id, call.id("file"))
-    for file in deleted:
-        await call.services.store.blobs.delete_file(file.id)
+    asked = (call.org_id, call.id("file"), call.actor)
+    deleted = await call.database.write(control.delete_file, *asked)
+    # Should this fail, the answer is a 503, and the scheduler goes on trying.
+    await purge_for_request(call.services.store, deleted)
     return json_reply(views.file(deleted[0]))

@@ -1,6 +1,8 @@
 """SQLite: one writer thread with group commit, and a few reader threads."""
 
 import asyncio
+import logging
+import os
 import queue
 import sqlite3
 import threading
@@ -8,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, cast
 
@@ -15,15 +18,23 @@ from sqlalchemy import URL, Connection, NullPool, create_engine
 from sqlalchemy.exc import DatabaseError, OperationalError
 
 from store.database.base import Database, EventRoutes, P, Reader, T, Transaction, now_ms
+from store.database.sqlite_slack import MAX_PAGES, pages_with_slack, zero_slack
 from store.errors import SetupError, StoreUnavailableError
 from store.file_lock import try_lock
 from store.migrations import migrate
+
+log = logging.getLogger(__name__)
 
 _READER_THREADS = 4
 _MAX_GROUP = 256
 _MAX_WAITING_WRITES = 4096
 _BUSY_TIMEOUT_S = 30
 _LOCK_POLL_S = 1.0
+_CHECKPOINT_WAIT_MS = 100  # for readers, while writes wait in turn
+_CHECKPOINT_PAUSE_S = 0.2
+_CHECKPOINT_TRIES = 50
+_PAGES_PER_SCRUB = 2048  # while writes wait
+_SECURELY_DELETED = 1  # as `user_version`: no free page holds what an earlier release deleted
 
 
 @dataclass
@@ -55,6 +66,16 @@ class SqliteDatabase(Database):
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._room = asyncio.Semaphore(_MAX_WAITING_WRITES)
         self._writer: threading.Thread | None = None
+        self._writing = threading.Lock()  # held by whichever thread uses the writer's connection
+        self._write_connection: Connection | None = None
+        self._scrubbing = asyncio.Lock()
+        self._scrub_count = self._scrubbed_count = 0  # those begun, and the last that ended well
+        # Closing any descriptor of the file drops all this process's locks on it, SQLite's too.
+        self._descriptor: int | None = None
+
+    @property
+    def byte_size(self) -> int:
+        return self._path.stat().st_size
 
     async def open(self) -> None:
         try:
@@ -62,6 +83,7 @@ class SqliteDatabase(Database):
         except (sqlite3.DatabaseError, DatabaseError) as error:
             cause = getattr(error, "orig", error)
             raise SetupError(f"Cannot open {self._path}: {cause}. Check FRAGLINE_DATA.") from error
+        self._write_connection = connection
         arguments = (connection, asyncio.get_running_loop())
         self._writer = threading.Thread(None, self._serve, "sqlite-writer", arguments, daemon=True)
         self._writer.start()
@@ -74,6 +96,9 @@ class SqliteDatabase(Database):
         if writer:
             self._writes.put(None)
             await asyncio.to_thread(writer.join)
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
 
     async def read(
         self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
@@ -110,13 +135,76 @@ class SqliteDatabase(Database):
         with lock:
             await work()
 
+    async def copy_to(self, path: Path) -> None:
+        """As it is at one moment, with nothing in the copy but its rows."""
+
+        def copy() -> None:
+            with self._reading() as connection:
+                _driver(connection).execute("VACUUM INTO ?", (str(path),))
+
+        await asyncio.get_running_loop().run_in_executor(self._readers, copy)
+
+    async def scrub(self) -> None:
+        """Leave nothing of the rows deleted so far in the database's files. Callers share one."""
+        begun_before = self._scrub_count
+        async with self._scrubbing:
+            if self._scrubbed_count > begun_before:
+                return
+            self._scrub_count += 1
+            page_bytes = await self._with_empty_log(_page_bytes)
+            offsets = await asyncio.get_running_loop().run_in_executor(
+                self._readers, self._find_slack, page_bytes
+            )
+            for first in range(0, len(offsets), _PAGES_PER_SCRUB):
+                some = offsets[first : first + _PAGES_PER_SCRUB]
+                await self._with_empty_log(partial(self._zero_slack, page_bytes, some))
+            self._scrubbed_count = self._scrub_count
+
+    async def _with_empty_log(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Between two groups of writes, once all of the log is in the file and the log is cut."""
+
+        def attempt() -> list[T]:
+            with self._writing, _as_unavailable():
+                if (connection := self._write_connection) is None:
+                    raise StoreUnavailableError("The database is closed.")
+                if not _cut_log(_driver(connection)):
+                    return []
+                with _transaction(connection, "BEGIN IMMEDIATE"):
+                    # Another process may have written in between.
+                    is_empty = not self._path.with_name(f"{self._path.name}-wal").stat().st_size
+                    return [work(_driver(connection))] if is_empty else []
+
+        for _ in range(_CHECKPOINT_TRIES):
+            for result in await asyncio.to_thread(attempt):
+                return result
+            await asyncio.sleep(_CHECKPOINT_PAUSE_S)
+        raise StoreUnavailableError("A long read, such as a backup's, keeps SQLite's log in use.")
+
+    def _find_slack(self, page_bytes: int) -> list[int]:
+        with _as_unavailable():
+            if self._descriptor is None:
+                self._descriptor = os.open(self._path, os.O_RDWR)
+            return pages_with_slack(self._descriptor, page_bytes)
+
+    def _zero_slack(self, page_bytes: int, offsets: list[int], driver: sqlite3.Connection) -> None:
+        assert self._descriptor is not None
+        if _pragma(driver, "page_count") >= MAX_PAGES:
+            log.warning("The database is too large to scrub. Only VACUUM clears it now.")
+            return
+        zero_slack(self._descriptor, page_bytes, offsets)
+        # A cached page would bring its slack back. Any commit empties other connections' caches.
+        driver.execute("PRAGMA shrink_memory")
+        driver.execute(f"PRAGMA user_version={_pragma(driver, 'user_version')}")
+
     def _connect_writer(self) -> Connection:
         connection = self._engine.connect()
         try:
             _enter_wal_mode(_driver(connection))
             _driver(connection).executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+            _pragma(_driver(connection), "secure_delete=ON")  # the default varies by build
             with _transaction(connection, "BEGIN IMMEDIATE"):
                 migrate(connection)
+            _clear_free_pages_once(_driver(connection))
         except BaseException:
             connection.close()
             raise
@@ -143,7 +231,11 @@ class SqliteDatabase(Database):
             while first := self._writes.get():
                 group = [first]
                 try:
-                    with _as_unavailable(), _transaction(connection, "BEGIN IMMEDIATE"):
+                    with (
+                        self._writing,
+                        _as_unavailable(),
+                        _transaction(connection, "BEGIN IMMEDIATE"),
+                    ):
                         # Writes that arrive while the group is being run join it, and its one sync.
                         for write in group:
                             self._run(connection, write)
@@ -153,6 +245,8 @@ class SqliteDatabase(Database):
                     for write in group:
                         write.error = error
                 loop.call_soon_threadsafe(self._answer, group)
+            with self._writing:
+                self._write_connection = None
 
     def _next_waiting(self) -> _Write | None:
         if self._writes.empty():
@@ -192,6 +286,31 @@ def _driver(connection: Connection) -> sqlite3.Connection:
     return cast(sqlite3.Connection, connection.connection.driver_connection)
 
 
+def _pragma(driver: sqlite3.Connection, pragma: str) -> int:
+    return int(driver.execute(f"PRAGMA {pragma}").fetchall()[0][0])
+
+
+def _page_bytes(driver: sqlite3.Connection) -> int:
+    return _pragma(driver, "page_size")
+
+
+def _cut_log(driver: sqlite3.Connection) -> bool:
+    """Unless a reader still needs it."""
+    _pragma(driver, f"busy_timeout={_CHECKPOINT_WAIT_MS}")
+    try:
+        return not _pragma(driver, "wal_checkpoint(TRUNCATE)")
+    finally:
+        _pragma(driver, f"busy_timeout={_BUSY_TIMEOUT_S * 1000}")
+
+
+def _clear_free_pages_once(driver: sqlite3.Connection) -> None:
+    if _pragma(driver, "user_version") < _SECURELY_DELETED:
+        try:
+            driver.executescript(f"VACUUM; PRAGMA user_version={_SECURELY_DELETED}")
+        except sqlite3.OperationalError as error:  # such as no room, which must not stop a start
+            log.warning("Rows deleted by an earlier release stay until the next start: %s", error)
+
+
 def _enter_wal_mode(driver: sqlite3.Connection) -> None:
     """Of processes that create a database at once, SQLite fails all but one without waiting."""
     while True:
@@ -220,6 +339,6 @@ def _transaction(connection: Connection, begin: str) -> Iterator[None]:
 def _as_unavailable() -> Iterator[None]:
     try:
         yield
-    except (sqlite3.OperationalError, OperationalError) as error:
+    except (sqlite3.OperationalError, OperationalError, OSError) as error:
         cause = getattr(error, "orig", error)
         raise StoreUnavailableError(f"The database failed: {cause}.") from error

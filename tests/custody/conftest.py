@@ -1,0 +1,1 @@
+from tests.control.conftest import endpoint, serve, webhook  # noqa: F401
