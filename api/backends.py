@@ -8,11 +8,13 @@ import secrets
 import ssl
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 
 from api.settings import ALL_ROLES, Role, Settings
 from store.blobs import Blobs
 from store.blobs.folder import FolderBlobs, sync_folder
+from store.custody import backup_folder
+from store.custody.backup_folder import DATABASE, MEDIA, SECRET_KEY
 from store.database import Database
 from store.database.sqlite import SqliteDatabase
 from store.errors import SetupError, one_line
@@ -33,13 +35,29 @@ def make_database(settings: Settings, roles: Collection[Role] = ()) -> Database:
     _make_data_folder(settings)
     # SQLite cannot wake another process, so roles that run apart look more often.
     poll_s = 1.0 if set(roles) == ALL_ROLES else 0.05
-    return SqliteDatabase(settings.data / "fragline.db", routes, poll_s)
+    return SqliteDatabase(settings.data / DATABASE, routes, poll_s)
 
 
 def make_store(settings: Settings, roles: Collection[Role] = ALL_ROLES) -> Store:
     _make_data_folder(settings)
+    with _in_data_folder(settings):
+        backup_folder.adopt(settings.data)
     database = make_database(settings, roles)
     return Store(database, _make_events(settings, database), _make_blobs(settings))
+
+
+def visited_store(settings: Settings) -> AbstractAsyncContextManager[Store]:
+    """For a command that reads and writes no events, so that it works while Kafka does not."""
+    _make_data_folder(settings)
+    database = make_database(settings)
+    return Store(database, TableEventLog(database), _make_blobs(settings)).opened()
+
+
+def check_installed(settings: Settings) -> None:
+    with _in_data_folder(settings):
+        backup_folder.check_not_half_made(settings.data)
+        if not (settings.database_url or (settings.data / DATABASE).exists()):
+            raise SetupError(f"{settings.data} has no {DATABASE}. Check FRAGLINE_DATA or --data.")
 
 
 def _shared_settings(settings: Settings) -> dict[str, str]:
@@ -53,7 +71,7 @@ def _shared_settings(settings: Settings) -> dict[str, str]:
 
 def _make_blobs(settings: Settings) -> Blobs:
     if not settings.s3_url:
-        return FolderBlobs(settings.data / "media")
+        return FolderBlobs(settings.data / MEDIA)
     from store.blobs.s3 import S3Blobs
 
     return S3Blobs(settings.s3_url, settings.data / "cache", settings.cache_mb << 20)
@@ -93,12 +111,13 @@ def _kafka_tls(settings: Settings) -> ssl.SSLContext:
 def _make_data_folder(settings: Settings) -> None:
     with _in_data_folder(settings):
         settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        backup_folder.check_not_half_made(settings.data)
 
 
 def secret_key(settings: Settings) -> bytes:
     if settings.secret_key:
         return os.fsencode(settings.secret_key.get_secret_value())
-    path = settings.data / "secret.key"
+    path = settings.data / SECRET_KEY
     with _in_data_folder(settings):
         if not path.exists():
             # A link appears whole or not at all, and of processes that race, one makes it.

@@ -9,6 +9,7 @@ from store.tables import facts
 
 API_ADDRESS = "api_address"  # of the latest process to start with that role
 _MEDIA_MARK = "media_mark"
+_MARK_TEXT = b"Fragline checks at start that this is here. Keep it.\n"
 
 
 def recall(reader: Reader, name: str) -> str | None:
@@ -29,7 +30,7 @@ async def check_media_belongs(database: Database, blobs: Blobs) -> None:
         key = await database.read(recall, _MEDIA_MARK)
         if key is None:
             own = new_key("installation")
-            await blobs.put(own, [b"Fragline checks at start that this is here. Keep it.\n"])
+            await blobs.put(own, [_MARK_TEXT])
             if (key := await database.write(remember, _MEDIA_MARK, own)) != own:
                 await blobs.delete([own])
         await blobs.read(str(key), 0, 1)
@@ -38,6 +39,20 @@ async def check_media_belongs(database: Database, blobs: Blobs) -> None:
         raise SetupError(message) from None
     except StoreUnavailableError as error:
         raise SetupError(f"{error} {advice}") from error
+
+
+def media_mark(reader: Reader) -> str:
+    """The key of the blob that tells this installation's media from any other's."""
+    return str(reader.one(select(facts.c.value).filter_by(name=_MEDIA_MARK)).value)
+
+
+async def put_media_mark(blobs: Blobs, key: str) -> None:
+    """For a copy of the media."""
+    try:
+        await blobs.read(key, 0, 1)
+    except BlobMissingError:
+        await blobs.delete([key])
+        await blobs.put(key, [_MARK_TEXT])
 
 
 def note_api_address(tx: Transaction, url: str) -> None:
