@@ -1,5 +1,6 @@
 """Responses: JSON, refusals, and bodies that are streamed."""
 
+import re
 from collections.abc import AsyncIterator, Mapping
 from typing import Generic, TypeVar
 
@@ -17,6 +18,7 @@ T = TypeVar("T")
 EVENT_STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
 HEARTBEAT_S = 15.0
 
+_RANGE = re.compile(r"bytes=([0-9]{0,2000})-([0-9]{0,2000})")  # `int` refuses over 4300 digits
 _HAS_STARTED = web.RequestKey("has_started", bool)
 _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -77,7 +79,7 @@ async def stream_reply(
 async def ranged_reply(
     request: web.Request, rendition: Rendition, content_type: str
 ) -> web.StreamResponse:
-    size, asked = rendition.size, _asked_range(request)
+    size, asked = rendition.size, asked_range(request.headers)
     start, end, _ = (asked or slice(None)).indices(size)
     if asked and start >= end:
         response = refusal_reply(Refusal("range_not_satisfiable"))
@@ -94,13 +96,14 @@ async def ranged_reply(
     return await stream_reply(request, chunks, headers, 206 if asked else 200)
 
 
-def _asked_range(request: web.Request) -> slice | None:
+def asked_range(headers: Mapping[str, str]) -> slice | None:
     """HTTP lets a server answer with the whole, which is done for all but one plain range."""
-    if "Range" not in request.headers or "If-Range" in request.headers:
+    parts = _RANGE.fullmatch(headers.get("Range", ""))
+    if parts is None or "If-Range" in headers:
         return None
-    if request.headers["Range"] == "bytes=-0":  # aiohttp reads the last none as all
-        return slice(0)
-    try:
-        return request.http_range
-    except ValueError:
-        return None
+    first, last = (int(each) if each else None for each in parts.groups())
+    if last is None:
+        return None if first is None else slice(first, None)
+    if first is None:
+        return slice(-last, None) if last else slice(0)
+    return slice(first, last + 1) if first <= last else None

@@ -40,5 +40,7 @@ def canonical_run(box_bytes: bytes, segment: Segment, movie: Movie) -> TrackRun:
     run = runs[segment.run_number]
     if run.is_absolute:
         run.offsets = [offset - segment.file_offset for offset in run.offsets]
+    if 0 in run.sizes:  # an empty sample may say that it lies where no read could start
+        run.offsets = [at if size else 0 for at, size in zip(run.offsets, run.sizes, strict=True)]
     run.decode_time, run.is_absolute = segment.decode_time, False
     return run

@@ -1,7 +1,5 @@
 """tus 1.0.0, for the uploaders that phones and browsers have. docs/whole-files.md describes it."""
 
-import base64
-import binascii
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
 from email.utils import formatdate
@@ -12,7 +10,7 @@ from pydantic import Field
 
 from api.call import Call, Visit
 from api.inputs import valid
-from api.new_files import FileFacts, TimeMs, labels_of_text
+from api.new_files import TimeMs
 from api.origins import preflight_headers
 from api.routing import (
     API_PREFIX,
@@ -26,6 +24,7 @@ from api.routing import (
 )
 from api.services import SERVICES
 from api.settings import Role
+from api.tus_headers import ALGORITHMS, checksum_of, facts_of, metadata_of
 from fragline.errors import Refusal
 from fragline.validation import Label, StrictModel
 from ingest.body import Spooled
@@ -44,12 +43,11 @@ open_routes = web.RouteTableDef()
 PREFIX = f"{API_PREFIX}/tus"
 VERSION = "1.0.0"
 
-_ALGORITHMS = ("sha1", "sha256", "sha512", "md5")
 _MEDIA_TYPE = "application/offset+octet-stream"
 _OFFERS = {
     "Tus-Version": VERSION,
     "Tus-Extension": "creation,creation-defer-length,checksum,termination,expiration",
-    "Tus-Checksum-Algorithm": ",".join(_ALGORITHMS),
+    "Tus-Checksum-Algorithm": ",".join(ALGORITHMS),
     "Tus-Max-Size": str(byte_streams.MAX_FILE_BYTES),
 }
 _EXPOSED = (
@@ -125,21 +123,6 @@ def _check_version(request: web.Request) -> None:
         raise Refusal("tus_version_unsupported")
 
 
-def _base64(text: str, header: str) -> bytes:
-    try:
-        return base64.b64decode(text, validate=True)
-    except (binascii.Error, ValueError):
-        raise Refusal("bad_request", f"A value in {header} is not Base64.") from None
-
-
-def _metadata_of(header: str) -> dict[str, str]:
-    pairs = [pair.strip().partition(" ") for pair in header.split(",") if pair.strip()]
-    found = {name: _base64(value, "Upload-Metadata") for name, _, value in pairs}
-    if len(found) < len(pairs) or not (header.isascii() and header.isprintable()):
-        raise Refusal("bad_request", "The keys in Upload-Metadata must be ASCII, and differ.")
-    return {name: value.decode(errors="replace") for name, value in found.items() if value}
-
-
 def _reply(call: Call, file: Record, status: int, **headers: str) -> web.Response:
     headers["Upload-Offset"] = str(file.received_bytes)
     if byte_streams.is_open(file):
@@ -170,11 +153,8 @@ async def create_tus_upload(call: Call) -> web.Response:
         raise Refusal("bad_request", f"Send either Upload-Length or '{deferral}: 1'.")
     byte_streams.check_file_size(total_bytes or 0)
     header = request.headers.get("Upload-Metadata", "")
-    metadata = _metadata_of(header)
-    told: dict[str, object] = {name: metadata.get(name) for name in FileFacts.model_fields}
-    told["filename"] = metadata.get("filename") or metadata.get("name") or "upload"
-    told["labels"] = labels_of_text(metadata.get("labels", "null"))
-    new = valid(FileFacts, told).new_file(
+    metadata = metadata_of(header)
+    new = facts_of(metadata).new_file(
         call, upload_method="tus", total_bytes=total_bytes, tus_metadata=header or None
     )
     pipeline = valid(_Run, {"pipeline": metadata.get("pipeline")}).pipeline
@@ -267,7 +247,7 @@ async def _patch(call: Call, file: Record) -> web.Response:
         )
     with ExitStack() as stack:
         if checksum := request.headers.get("Upload-Checksum"):
-            algorithm, expected = _checksum_of(checksum)
+            algorithm, expected = checksum_of(checksum)
             body = stack.enter_context(Spooled(services.spool, algorithm, check_room))
             chunks = await _checked(body, call.chunks(), expected)
         else:
@@ -284,13 +264,6 @@ def _length_after(call: Call, file: Record) -> int | None:
         raise Refusal("bad_request", "Upload-Length cannot change, or be less than the offset.")
     byte_streams.check_file_size(told)
     return told
-
-
-def _checksum_of(header: str) -> tuple[str, bytes]:
-    algorithm, _, digest = header.partition(" ")
-    if algorithm not in _ALGORITHMS:
-        raise Refusal("bad_request", f"Upload-Checksum must use one of: {', '.join(_ALGORITHMS)}.")
-    return algorithm, _base64(digest, "Upload-Checksum")
 
 
 async def _checked(

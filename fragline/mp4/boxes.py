@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from fragline.errors import Refusal
@@ -11,11 +12,13 @@ MAX_DEPTH = 16
 MAX_HEADER_BOX_BYTES = 4 << 20  # one `moov` or `moof`
 MAX_HEADER_BYTES = 16 << 20  # all of them in one body
 MAX_BOXES = 500_000  # side by side
+MAX_INNER_BOXES = 10_000  # in one `moov` or `moof`, which is searched many times over
 MAX_SAMPLES = 100_000  # in one body
 
 FIRST_BOXES = frozenset(("ftyp", "moov", "mdat", "free", "skip", "wide", "pnot", "styp", "uuid"))
 
 _PRFT_BYTES = 32
+_START_OF_MOOF = b"moof\0\0\0\x10mfhd"
 _CONTAINERS = frozenset(
     ("moov", "trak", "edts", "mdia", "minf", "dinf", "stbl", "mvex", "moof", "traf")
 )
@@ -90,8 +93,18 @@ class Box:
 
     def children(self, at: int = 0) -> Iterator["Box"]:
         """The boxes that fill the payload from `at` on."""
-        while at < len(self.payload):
-            offset, room = self.payload_offset + at, len(self.payload) - at
+        return starmap(self._child, self._places(at))
+
+    def _child(self, header: Header, start: int, end: int) -> "Box":
+        payload = self.payload[start + header.header_size : end]
+        offset = self.payload_offset + start
+        return Box(header.type, offset, end - start, header.header_size, payload)
+
+    def _places(self, at: int = 0) -> Iterator[tuple[Header, int, int]]:
+        """Where each child lies in the payload. A search need not copy those that it passes."""
+        payload_offset, length = self.payload_offset, len(self.payload)
+        while at < length:
+            offset, room = payload_offset + at, length - at
             header = read_header(self.payload, at, offset)
             if header is None:
                 if self.payload[at:] == b"\0\0\0\0":  # QuickTime may end a list this way
@@ -101,12 +114,14 @@ class Box:
             if size > room:
                 problem = f"has size {size}, but only {room} bytes remain in {self.type!a}"
                 raise invalid(header.type, offset, problem)
-            payload = self.payload[at + header.header_size : at + size]
-            yield Box(header.type, offset, size, header.header_size, payload)
+            yield header, at, at + size
             at += size
 
     def find(self, box_type: str) -> "Box | None":
-        return next((child for child in self.children() if child.type == box_type), None)
+        for header, start, end in self._places():
+            if header.type == box_type:
+                return self._child(header, start, end)
+        return None
 
     def require(self, *path: str) -> "Box":
         child = self.find(path[0])
@@ -114,12 +129,17 @@ class Box:
             raise self.invalid(f"has no {path[0]!a}")
         return child.require(*path[1:]) if path[1:] else child
 
-    def check_nesting(self, depth: int = 1) -> None:
-        if depth > MAX_DEPTH:
-            raise self.invalid(f"is nested more than {MAX_DEPTH} deep")
-        if self.type in _CONTAINERS:
-            for child in self.children():
-                child.check_nesting(depth + 1)
+    def check_nesting(self, depth: int = 1, room: int = MAX_INNER_BOXES) -> int:
+        """Of a `moov` or `moof`. Returns how many more boxes there is room for."""
+        for header, start, end in self._places():
+            room -= 1
+            if depth == MAX_DEPTH or room < 0:
+                too_deep = f"is nested more than {MAX_DEPTH} deep"
+                too_many = f"is past the limit of {MAX_INNER_BOXES} boxes in a 'moov' or 'moof'"
+                raise self._child(header, start, end).invalid(too_many if room < 0 else too_deep)
+            if header.type in _CONTAINERS:
+                room = self._child(header, start, end).check_nesting(depth + 1, room)
+        return room
 
 
 def box_at(data: bytes | memoryview, offset: int) -> Box:
@@ -141,6 +161,7 @@ class BoxScanner:
         self._payload = bytearray()
         self._payload_seen = 0
         self._kept_bytes = 0
+        self._open_tail = b""  # of a box that runs to the end
 
     def feed(self, chunk: bytes) -> None:
         data = memoryview(chunk)
@@ -193,10 +214,20 @@ class BoxScanner:
         taken = data[:missing] if header.size else data
         if header.type in _CONTAINERS or (header.type == "prft" and 0 < header.size <= _PRFT_BYTES):
             self._payload += taken
+        elif not header.size:
+            self._check_hides_nothing(header, taken)
         self._payload_seen += len(taken)
         if header.size and len(taken) == missing:
             self._close(header, header.size)
         return data[len(taken) :]
+
+    def _check_hides_nothing(self, header: Header, data: memoryview) -> None:
+        """Fragments that are joined into one body would be lost inside such a box."""
+        seen = self._open_tail + data
+        if _START_OF_MOOF in seen:
+            problem = "has size 0, which means 'to the end', but another 'moof' follows"
+            raise invalid(header.type, self._offset, problem)
+        self._open_tail = seen[-len(_START_OF_MOOF) :]
 
     def _close(self, header: Header, size: int) -> None:
         payload = bytes(self._payload)

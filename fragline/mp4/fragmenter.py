@@ -22,6 +22,9 @@ LONGEST_FRAGMENT_S = 5.0
 LARGEST_FRAGMENT_BYTES = 12 << 20
 MOST_FRAGMENT_SAMPLES = 10_000
 _MAX_USER_DATA_BYTES = 1 << 20
+# Samples may share bytes, but not so that a small file becomes a huge one.
+_MOST_GROWTH = 4
+_FREE_GROWTH_BYTES = 1 << 20
 
 
 class _Timed(NamedTuple):
@@ -29,6 +32,11 @@ class _Timed(NamedTuple):
     rank: int
     decode_time: int
     sample: Sample
+
+
+def most_sample_bytes(file_bytes: int) -> int:
+    """What the samples of a file of that size may add up to."""
+    return _MOST_GROWTH * file_bytes + _FREE_GROWTH_BYTES
 
 
 def tracks_to_copy(movie: Movie) -> list[Track]:
@@ -51,7 +59,8 @@ def plan_fragments(moov: Box, movie: Movie) -> Iterator[list[TrackRun]]:
     least_s = LEAST_FRAGMENT_S if tracks[0].kind == "video" else AUDIO_FRAGMENT_S
     gathered: list[_Timed] = []
     gathered_bytes, start_s = 0, None
-    for timed in heapq.merge(*(_timed(moov, track, rank) for rank, track in enumerate(tracks))):
+    in_order = heapq.merge(*(_timed(moov, track, rank) for rank, track in enumerate(tracks)))
+    for timed in _within_growth(moov, in_order):
         age_s = 0.0 if start_s is None else timed.time_s - start_s
         is_good_place = timed.rank == 0 and timed.sample.is_keyframe and age_s >= least_s
         is_full = (
@@ -68,6 +77,16 @@ def plan_fragments(moov: Box, movie: Movie) -> Iterator[list[TrackRun]]:
         gathered_bytes += timed.sample.size
     if gathered:
         yield _runs(gathered, tracks)
+
+
+def _within_growth(moov: Box, samples: Iterator[_Timed]) -> Iterator[_Timed]:
+    byte_count = furthest = 0
+    for timed in samples:
+        byte_count += timed.sample.size
+        furthest = max(furthest, timed.sample.offset + timed.sample.size)
+        if byte_count > most_sample_bytes(furthest):
+            raise moov.invalid("lists the same bytes as samples again and again")
+        yield timed
 
 
 def _timed(moov: Box, track: Track, rank: int) -> Iterator[_Timed]:

@@ -17,9 +17,8 @@ from fragline.mp4.boxes import (
     invalid,
     read_header,
 )
-from fragline.mp4.moof import read_moof
 from fragline.mp4.movie import Movie, read_movie
-from fragline.mp4.verify import MAX_BODY_BYTES, moov_runs
+from fragline.mp4.verify import MAX_BODY_BYTES, moov_runs, read_new_moof
 
 _MOST_BOXES = 10_000  # in one piece
 _HEADER_BYTES, _LONG_HEADER_BYTES = 8, 16
@@ -73,7 +72,7 @@ class Splitter:
             self._read_moov(data)
         elif header.type == "moof":
             assert movie
-            runs, _ = read_moof(box_at(data, self.offset), movie)
+            runs, _ = read_new_moof(box_at(data, self.offset), movie)
             self.missing_bytes = sum(sum(run.sizes) for run in runs)
             self.sample_count = sum(map(len, runs))
         elif header.type == "mdat" and self.missing_bytes is not None:
@@ -90,6 +89,8 @@ class Splitter:
         if self.has_init and kind in ("ftyp", "moov"):
             message = f"Box {kind!a} at offset {self.offset} begins another recording."
             raise AnotherInitError("invalid_mp4", message)
+        if kind == "moov" and self.init_until is not None:
+            raise invalid(kind, self.offset, "is the second in this init")
         if not self.has_init and kind == "moof":
             raise Refusal("init_required", "A 'moof' comes before the init. Send that first.")
         if not self.has_init and not self.box_count and kind not in FIRST_BOXES:
@@ -114,4 +115,5 @@ class Splitter:
         if not movie.is_fragmented:
             raise Refusal("not_fragmented")
         ends = (each.offset + each.size for r in moov_runs(moov, movie) for each in r.samples())
-        self.init_until = self.start + max(ends, default=0)
+        # No init gets further, and the state must fit in 64 bits.
+        self.init_until = self.start + min(max(ends, default=0), MAX_BODY_BYTES + 1)

@@ -16,6 +16,7 @@ from fragline.mp4.samples import Timing, TrackRun
 
 MAX_BODY_BYTES = 256 << 20
 MAX_SAMPLE_S = 3600
+MAX_RUNS = 1000  # in one `moov` or `moof`, all of which is read again for each
 
 _Span = tuple[int, int]
 
@@ -74,6 +75,10 @@ def verify_init(boxes: Sequence[Box]) -> Init:
         for offset, size in zip(run.offsets, run.sizes, strict=True):
             if size and not _is_inside(offset, offset + size, mdats):
                 raise moov.invalid(f"puts a sample of track {run.track_id} outside every 'mdat'")
+    claimed, held = sum(sum(run.sizes) for run in runs), _bytes_in(mdats)
+    if claimed > held:
+        raise moov.invalid(f"claims {claimed} bytes of an 'mdat' with {held}")
+    _check_cost(moov, runs)
     return Init(moov, movie, _timed_group(moov, runs, movie, boxes))
 
 
@@ -111,8 +116,7 @@ def verify_fragment(boxes: Sequence[Box], movie: Movie) -> Fragment:
     fragment = Fragment([], [])
     room = MAX_SAMPLES
     for number, (moof, mdat_boxes) in enumerate(pairs, 1):
-        moof.check_nesting()
-        runs, extents = read_moof(moof, movie, room)
+        runs, extents = read_new_moof(moof, movie, room)
         room -= sum(map(len, runs))
         if runs and not mdat_boxes:
             raise moof.invalid("has no 'mdat' after it")
@@ -127,6 +131,29 @@ def verify_fragment(boxes: Sequence[Box], movie: Movie) -> Fragment:
         beside = prfts.get(number - 1, []) + (prfts.get(number, []) if number == len(pairs) else [])
         fragment.groups.append(_timed_group(moof, runs, movie, beside))
     return fragment
+
+
+def read_new_moof(
+    moof: Box, movie: Movie, sample_limit: int = MAX_SAMPLES
+) -> tuple[list[TrackRun], list[Extent]]:
+    """With the limits that one which is already stored is not held to."""
+    moof.check_nesting()
+    runs, extents = read_moof(moof, movie, sample_limit)
+    _check_cost(moof, runs)
+    return runs, extents
+
+
+def _check_cost(box: Box, runs: list[TrackRun]) -> None:
+    """A few bytes must not be able to ask for much work."""
+    if len(runs) > MAX_RUNS:
+        raise box.invalid(f"has {len(runs)} runs of samples; the limit is {MAX_RUNS}")
+    empty_count = sum(run.sizes.count(0) for run in runs)
+    if empty_count > box.size:
+        raise box.invalid(f"lists {empty_count} empty samples in {box.size} bytes")
+
+
+def _bytes_in(spans: list[_Span]) -> int:
+    return sum(end - start for start, end in spans)
 
 
 def _mdat_spans(boxes: Sequence[Box]) -> list[_Span]:
@@ -148,7 +175,7 @@ def _check_extent(extent: Extent, mdats: list[_Span], file_offset: int) -> None:
 
 def _check_total(moof: Box, extents: list[Extent], mdats: list[_Span]) -> None:
     """Runs that claim the same bytes again and again would make a small body a huge track."""
-    claimed, held = sum(e.end - e.start for e in extents), sum(end - at for at, end in mdats)
+    claimed, held = sum(e.end - e.start for e in extents), _bytes_in(mdats)
     if claimed > held:
         problem = f"and its 'moof' at {moof.offset} claim {claimed} bytes of an 'mdat' with {held}"
         raise invalid("trun", extents[-1].trun_offset, problem)

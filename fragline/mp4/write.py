@@ -16,6 +16,7 @@ FRAGMENT_HEADER_BYTES = 100
 SAMPLE_HEADER_BYTES = 16
 
 _KEYFRAME, _NOT_A_KEYFRAME = 0x0200_0000, 0x0101_0000
+_LONGEST_EDIT = 1 << 63
 _UNIT_MATRIX = (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 
 
@@ -130,7 +131,8 @@ def _trak(plain: PlainTrack, movie_timescale: int, data_offset: int = 0) -> byte
 
 
 def _edts(edits: Edits, timescale: int, movie_timescale: int, shown: int) -> bytes:
-    rows = [(round(edits.delay_s * movie_timescale), -1, 1)] if edits.delay_s else []
+    delay = min(round(edits.delay_s * movie_timescale), _LONGEST_EDIT)
+    rows = [(delay, -1, 1)] if edits.delay_s else []
     if edits.trim:
         rows += _trim_rows(edits, edits.trim, Fraction(movie_timescale, timescale))
     elif rows or edits.media_time is not None:
@@ -143,7 +145,7 @@ def _trim_rows(edits: Edits, trim: Trim, tick: Fraction) -> list[tuple[int, int,
     first = edits.media_time or 0
     spans = [(max(start, first), end) for start, end in trim.spans if end > first]
     lengths = ((min(end - start, trim.media_duration) * tick, start) for start, end in spans)
-    return [(min(max(1, round(length)), 1 << 63), start, 1) for length, start in lengths]
+    return [(min(max(1, round(length)), _LONGEST_EDIT), start, 1) for length, start in lengths]
 
 
 def _run_lengths(values: Iterable[int]) -> list[tuple[int, int]]:

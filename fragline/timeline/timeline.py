@@ -93,7 +93,7 @@ class Timeline:
 
     # Units can pass 64 bits, which the standard library's JSON keeps and orjson does not.
     def dump(self) -> str:
-        names = [each.name for each in fields(TrackState)]
+        names = [each.name for each in fields(TrackState) if each.init]
         tracks = [{name: getattr(track, name) for name in names} for track in self.tracks.values()]
         return json.dumps(vars(self) | {"tracks": tracks}, separators=(",", ":"))
 
@@ -136,6 +136,8 @@ class Timeline:
 
     def add(self, group: SampleGroup, advance: Advance) -> None:
         """Take the next `moof`, or the `moov`. After a refusal this timeline must be dropped."""
+        if not group.runs:
+            return
         placed: dict[int, list[_Placed]] = {}
         # Video goes first, so that it is the track which continues seamlessly over a reset.
         order = sorted(enumerate(group.runs), key=lambda each: self._rank(each[1]))
@@ -151,7 +153,7 @@ class Timeline:
             if track.id in placed:
                 self._note_late_samples(track, placed[track.id], advance)
                 self._raise_mark(track, placed[track.id])
-        if self.end_ms > _MAX_TIME_MS:
+        if not self._fits_the_database():
             raise group.box.invalid("puts its samples unusably far from the start of the file")
         self._note_stalls(advance)
         self._publish(advance)
@@ -165,6 +167,13 @@ class Timeline:
     @property
     def _media(self) -> list[TrackState]:
         return [track for track in self.tracks.values() if track.is_media]
+
+    def _fits_the_database(self) -> bool:
+        """Any time in the file must be a number of ticks that it can look up, on every track."""
+        end_ms = self.end_ms
+        clocks = map(self.clock, self.tracks)
+        ticks = (clock.last_tick_by(time_ms) for clock in clocks for time_ms in (0, end_ms))
+        return end_ms <= _MAX_TIME_MS and max(map(abs, ticks)) <= _MAX_TICKS
 
     def _rank(self, run: TrackRun) -> int:
         return {"video": 0, "audio": 1}.get(self.tracks[run.track_id].kind, 2)

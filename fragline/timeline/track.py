@@ -4,7 +4,10 @@ Two units appear. *Ticks* are the track's own, after any clock reset has been un
 the timeline's, after edit lists: every track's tick is a whole number of them.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
+from itertools import accumulate
+from operator import itemgetter
 
 _MAX_SPANS = 4096
 
@@ -40,6 +43,13 @@ class TrackState:
     sample_count: int = 0
     byte_count: int = 0
 
+    # A running total of the spans' lengths at the start of each, so that none is ever summed.
+    _totals: list[int] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        lengths = (end - start for start, end in self.recent_spans)
+        self._totals = list(accumulate(lengths, initial=0))[:-1]
+
     @property
     def is_media(self) -> bool:
         return self.kind in ("video", "audio")
@@ -52,14 +62,22 @@ class TrackState:
         if spans and (start <= spans[-1][1] or len(spans) == _MAX_SPANS):
             spans[-1][1] = max(spans[-1][1], end)
         else:
+            self._totals.append(self._total_at(start))
             spans.append([start, end])
 
     def lead_over(self, mark: int | None) -> int:
         """How much it has of samples between another track's mark and its own latest `moof`."""
-        return sum(
-            max(0, min(end, self.latest_start) - (start if mark is None else max(start, mark)))
-            for start, end in self.recent_spans
-        )
+        if not self.recent_spans or (mark is not None and mark >= self.latest_start):
+            return 0
+        before = self._totals[0] if mark is None else self._total_at(mark)
+        return self._total_at(self.latest_start) - before
+
+    def _total_at(self, time: int) -> int:
+        index = bisect_left(self.recent_spans, time, key=itemgetter(0)) - 1
+        if index < 0:
+            return self._totals[0] if self._totals else 0
+        start, end = self.recent_spans[index]
+        return self._totals[index] + min(end, time) - start
 
     def forget_spans(self, least_other_mark: int | None, stall_length: int) -> None:
         """Keep only the spans that can still decide whether another track is stalled."""
@@ -68,4 +86,4 @@ class TrackState:
             (least_other_mark is not None and spans[0][1] <= least_other_mark)
             or self.lead_over(spans[1][0]) > stall_length
         ):
-            del spans[0]
+            del spans[0], self._totals[0]
