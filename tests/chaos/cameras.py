@@ -27,6 +27,7 @@ class Recording:
     acknowledged_bytes: int = 0
     acknowledgement_count: int = 0
     is_sent: bool = False
+    fault_count: int = 0
     watermarks_ms: dict = field(default_factory=dict)  # of the file, and of each step
     results: dict = field(default_factory=dict, repr=False)  # by step key and window
 

@@ -1,6 +1,7 @@
 """Each fault, from its start until all is mended, and the plan that a seed gives."""
 
 import asyncio
+import os
 import random
 import signal
 from contextlib import suppress
@@ -71,16 +72,20 @@ class Faults:
 
     async def kill_decoder(self, _):
         def kill_a_busy_one():
-            workers = [psutil.Process(server.process.pid) for server in self.fleet.of("worker")]
-            for decoder in (child for each in workers for child in each.children()):
-                with suppress(psutil.NoSuchProcess):
-                    if decoder.status() == psutil.STATUS_RUNNING:
-                        decoder.kill()
+            for fork in fork_server.children():
+                with suppress(psutil.NoSuchProcess, ProcessLookupError):
+                    is_decoder = os.getsid(fork.pid) == fork.pid  # only they lead a session
+                    if is_decoder and fork.status() == psutil.STATUS_RUNNING:
+                        fork.kill()
                         return True
             return False
 
+        fork_server = psutil.Process(self.fleet.servers[0].process.pid).parent()
+        assert fork_server.ppid() == os.getpid(), "The servers must be forks."
         await self.load.catches_up(self._maybe_hit)  # as a third death would rightly fail a run
-        await eventually(lambda: "a decoder at work", kill_a_busy_one)
+        async with asyncio.timeout(PATIENCE_S):
+            while not kill_a_busy_one():  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
         self._maybe_hit = self.load.unfinished()
         self.kill_count += 1
 

@@ -13,7 +13,10 @@ from tests.chaos.faults import LEASE_MS, Faults
 from tests.chaos.fleet import Fleet
 from tests.chaos.load import Load
 from tests.cluster.support import until_all_is_consumed
+from tests.support.forks import FORK_DECODERS
 from tests.support.processes import ALL_IN_ONE, EACH_ROLE_APART
+
+_MOST_FAULTS = 5  # for one recording
 
 
 class Chaos:
@@ -33,6 +36,7 @@ class Chaos:
             "FRAGLINE_RETRY_BASE_MS": "50",
             "FRAGLINE_WORKERS": "1" if self._site else "2",
             "FRAGLINE_ALLOW_PRIVATE_ENDPOINTS": "true",
+            FORK_DECODERS: "1",  # or their imports would take most of the time between two kills
         }
         self.fleet = Fleet(
             self._folder, EACH_ROLE_APART * 2 if self._site else ALL_IN_ONE, variables
@@ -61,6 +65,10 @@ class Chaos:
         if "disk" in fault.kind and not self._can_fill:
             self._left_out_count += 1
             return
+        # Work that is cut short nine times rightly fails, and a slow machine adds to the count.
+        await self.load.catches_up(
+            [r for r in self.load.recordings if r.fault_count >= _MOST_FAULTS]
+        )
         # Just after an answer, a fault has most to take away.
         draws = self._faults.draws
         await draws.choice((self.load.next_acknowledgement, self.load.next_result))()
@@ -68,6 +76,8 @@ class Chaos:
         at_risk = self.load.unfinished()
         await getattr(self._faults, fault.kind)(fault.target)
         self._done[fault.kind] += 1
+        for recording in at_risk:
+            recording.fault_count += 1
         await asyncio.gather(*(audit.check_so_far(self.fleet.api, each) for each in at_risk))
         self.fleet.check_alive()
 

@@ -14,20 +14,27 @@ from importlib import import_module
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 
+# A server with this variable gets its decoders from the fork server too, as its siblings.
+FORK_DECODERS = "TEST_FORK_DECODERS"
+
 _CONTEXT = multiprocessing.get_context("forkserver")
 _PRELOADED = "tests.support.preloaded"
 _PYTHON = (sys.executable, "-P", "-m")
 _MODULES = ("fragline", "stepruntime.child")
 # Variables that are set alike, or that no import reads.
-_HARMLESS = ("FRAGLINE_", "AWS_", "PYTEST_", "OPENBLAS_", "XDG_STATE_HOME")
+_HARMLESS = ("FRAGLINE_", "AWS_", "PYTEST_", "OPENBLAS_", "XDG_STATE_HOME", FORK_DECODERS)
 _OPTIONS = {"cwd", "stdin", "stdout", "stderr", "limit", "start_new_session"}
 
 
 def start_fork_server():
     """Gives a stand-in for `asyncio.create_subprocess_exec`, which forks where that is the same."""
-    execute, variables_at_import = asyncio.create_subprocess_exec, _of_imports(os.environ)
     _CONTEXT.set_forkserver_preload([_PRELOADED])
     forkserver.ensure_running()
+    return _forking_exec()
+
+
+def _forking_exec():
+    execute, variables_at_import = asyncio.create_subprocess_exec, _of_imports(os.environ)
 
     async def create_subprocess_exec(*command, env=None, **options):
         variables = dict(os.environ if env is None else env)
@@ -55,6 +62,8 @@ async def _fork(words, variables, stdin=None, stdout=None, stderr=None, limit=1 
             ours.append(own)
             # multiprocessing hands the descriptor of a connection to the child.
             theirs.append(closing.enter_context(Connection(other)))
+        if FORK_DECODERS in variables:
+            options["fork_server"] = _whereabouts()
         process = _CONTEXT.Process(
             target=_run_module, args=(words, variables, theirs), kwargs=options, daemon=True
         )
@@ -72,7 +81,20 @@ def _descriptor(stream, number):
     return os.dup(stream.fileno() if stream else number)
 
 
-def _run_module(words, variables, streams, cwd=None, start_new_session=False):
+def _whereabouts():
+    known = vars(forkserver._forkserver).items()
+    return {name: value for name, value in known if name.endswith(("_address", "_authkey"))}
+
+
+def _share(fork_server):
+    """multiprocessing has no public way for a fork to use the server that made it."""
+    vars(forkserver._forkserver).update(fork_server, ensure_running=lambda: None)
+    forkserver.ensure_running = lambda: None
+    multiprocessing.current_process()._config["daemon"] = False
+    asyncio.create_subprocess_exec = _forking_exec()
+
+
+def _run_module(words, variables, streams, cwd=None, start_new_session=False, fork_server=None):
     for number, stream in enumerate(streams):
         os.dup2(stream.fileno(), number)
         stream.close()
@@ -83,6 +105,8 @@ def _run_module(words, variables, streams, cwd=None, start_new_session=False):
     os.chdir(cwd or os.curdir)
     if start_new_session:
         os.setsid()
+    if fork_server:
+        _share(fork_server)
     sys.argv = words
     main()
 
