@@ -15,6 +15,7 @@ from api.replies import has_started, refusal_reply
 from api.request_body import put_off_continue, waits_to_continue
 from api.request_log import ids_in, note_answer, note_refusal, route_name
 from api.routes import (
+    audit,
     batches,
     callbacks,
     dashboard,
@@ -37,6 +38,7 @@ from api.routes import (
     session,
     tus,
     uploads,
+    usage,
     webhooks,
     whole_files,
 )
@@ -73,6 +75,8 @@ ROUTES = [
         overview,
         webhooks,
         keys,
+        audit,
+        usage,
     )
     for route in module.routes
 ]
@@ -139,6 +143,8 @@ async def _refusing(request: web.Request, handler: Handler) -> web.StreamRespons
         except Exception as error:
             note_refusal(request, refusal := _as_refusal(error, request))
             response = refusal_reply(refusal)
+            if refusal.retry_after_s is not None:
+                response.headers["Retry-After"] = str(refusal.retry_after_s)
             if isinstance(error, web.HTTPMethodNotAllowed):
                 response.headers["Allow"] = error.headers["Allow"]
             if response.status == 401:
@@ -154,8 +160,16 @@ async def _refusing(request: web.Request, handler: Handler) -> web.StreamRespons
     return response
 
 
+def _asks_for_tus_offset(request: web.Request) -> bool:
+    method = request.headers.get("X-HTTP-Method-Override", request.method)
+    return tus.is_tus(request) and method.upper() == "HEAD"
+
+
 def _as_refusal(error: Exception, request: web.Request) -> Refusal:
     match error:
+        case Refusal(status=429) if _asks_for_tus_offset(request):
+            # After a 429 to this, tus-js-client would start the whole upload again.
+            return Refusal("upload_locked", error.message, retry_after_s=error.retry_after_s)
         case Refusal():
             return error
         case web.HTTPNotFound():

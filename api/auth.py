@@ -22,6 +22,7 @@ SESSION_COOKIE = "fragline_session"
 
 async def authorized(request: web.Request, services: Services, route: Route) -> Call:
     call = await _identified(request, services, route)
+    call.count_toward_rate()
     if access.device_of(call.key) is None:
         return call
     if route.access not in (Access.DEVICE, Access.CAMERA):
@@ -45,7 +46,7 @@ async def _identified(request: web.Request, services: Services, route: Route) ->
         found = await services.store.database.glance(keys.authenticate, presented)
         return Call(request, services, _known(found))
     if token := presented or request.query.get("media_token"):
-        return Call(request, services, await _key_of_media_token(request, services, route, token))
+        return await _by_media_token(request, services, route, token)
     if SESSION_COOKIE not in request.cookies:
         raise Refusal("unauthorized")
     return await _signed_in(request, services)
@@ -75,17 +76,19 @@ async def _key_of_upload_token(
     return _known(await database.glance(keys.active_key, grant.key_id))
 
 
-async def _key_of_media_token(
+async def _by_media_token(
     request: web.Request, services: Services, route: Route, token: str
-) -> Record:
+) -> Call:
     database = services.store.database
     grant = services.tokens.check(token, database.clock())
     is_media = route.access is Access.MEDIA_TOKEN
     if not is_media or grant.file_id != request.match_info["file_id"].lower():
         raise Refusal("forbidden")
     if grant.key_id == NO_KEY:
-        return _known(await database.glance(access.stand_in_key, grant.file_id))
-    return _known(await database.glance(keys.active_key, grant.key_id))
+        key = await database.glance(access.stand_in_key, grant.file_id)
+    else:
+        key = await database.glance(keys.active_key, grant.key_id)
+    return Call(request, services, _known(key), media_grant=grant)
 
 
 def _known(key: Record | None) -> Record:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,11 +15,14 @@ from api.services import Services
 from fragline.errors import Refusal
 from fragline.validation import UUID_PATTERN, ModelT, issue
 from ingest.intake import TICK_S
+from store import audit
+from store.access import device_of
 from store.audit import Actor
 from store.database import Database, Reader, Record
 from store.errors import StoreUnavailableError
 from store.keys import active_key, key_of_session
-from store.tokens import LIFETIME_MS, Grant, Session
+from store.times import iso_time
+from store.tokens import LIFETIME_MS, NO_KEY, Grant, Session
 
 __all__ = [
     "API_ONLY",
@@ -33,6 +36,8 @@ __all__ = [
 ]
 
 KEY_CHECK_S = 2.0
+
+IsRepeat = Callable[[Reader], bool]  # whether a body is of bytes that are stored already
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class Call(Visit):
     key: Record
     session: Session | None = None
     is_by_upload_token: bool = False
+    media_grant: Grant | None = None
 
     @property
     def org_id(self) -> str:
@@ -59,7 +65,12 @@ class Call(Visit):
 
     @property
     def actor(self) -> Actor:
-        return Actor(self.key.name, self.key.id, self.request.remote)
+        key_id = None if self.key.id == NO_KEY else self.key.id
+        return Actor(self.key.name, key_id, self.request.remote)
+
+    @property
+    def is_only_uploader(self) -> bool:
+        return self.is_by_upload_token or device_of(self.key) is not None
 
     @property
     def api_url(self) -> str:
@@ -103,11 +114,38 @@ class Call(Visit):
         has_time = self.database.clock() < self.session.expires_at_ms
         return has_time and key_of_session(reader, self.session) is not None
 
-    def chunks(self) -> AsyncIterator[bytes]:
-        return chunks_of(self.request)
+    def count_toward_rate(self) -> None:
+        self.services.rates.count(self.key, self.database.clock())
 
-    async def long_body(self) -> AsyncIterator[bytes]:
+    def chunks(self, is_repeat: IsRepeat | None = None) -> AsyncIterator[bytes]:
+        """A body of media."""
+        return self._metered(chunks_of(self.request), is_repeat)
+
+    def long_body(self, is_repeat: IsRepeat | None = None) -> AsyncIterator[bytes]:
         """It may never end, so a revoked key ends it. Each short silence gives an empty chunk."""
+        return self._metered(self._while_allowed(), is_repeat)
+
+    async def _metered(
+        self, chunks: AsyncIterator[bytes], is_repeat: IsRepeat | None
+    ) -> AsyncIterator[bytes]:
+        """Refuses what would not fit: before any of it is read, if its length is known."""
+        meter, chunk = self.services.storage_meter, b""
+        try:
+            if self.request.content_length:
+                await meter.check(self.key, self.request.content_length)
+            async for chunk in chunks:
+                if chunk:
+                    await meter.take(self.key, len(chunk))
+                yield chunk
+        except Refusal as refusal:
+            is_full = refusal.code == "storage_limit_reached"
+            if not (is_full and is_repeat and await self.database.glance(is_repeat)):
+                raise
+            yield chunk
+            async for chunk in chunks:
+                yield chunk
+
+    async def _while_allowed(self) -> AsyncIterator[bytes]:
         checked_s = time.monotonic()
         async for chunk in chunks_of(self.request, TICK_S):
             if time.monotonic() - checked_s >= KEY_CHECK_S:
@@ -128,3 +166,20 @@ class Call(Visit):
     def media_token(self, file_id: str) -> tuple[str, Grant]:
         grant = Grant(file_id, self.key.id, self.database.clock() + LIFETIME_MS)
         return self.services.tokens.make(grant), grant
+
+    async def record_token(self, action: str, grant: Grant) -> None:
+        entry = (self.org_id, self.actor, action, grant.file_id)
+        await self.database.write(audit.record, *entry, expires_at=iso_time(grant.expires_at_ms))
+
+    async def record_fetch(self, file: Record, form: str, **span: int) -> None:
+        """Before any footage leaves."""
+        if self.request.method == "HEAD":
+            return
+        how: dict[str, object] = {"via": "key", **span}
+        if self.session:  # the dashboard asks for another clip at each seek
+            how = {"via": "session"}
+        elif self.key.id == NO_KEY:  # an endpoint has another token and span for each window
+            how = {"via": "media_token"}
+        elif grant := self.media_grant:  # its end tells it from the file's other tokens
+            how |= {"via": "media_token", "token_expires_at": iso_time(grant.expires_at_ms)}
+        await self.services.fetches.record(file, self.actor, form=form, **how)

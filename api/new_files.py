@@ -57,6 +57,7 @@ class FileFacts(StrictModel):
     def new_file(self, call: Call, **more: Any) -> NewFile:
         access.check_stream(call.key, self.stream)
         facts = (self.filename, self.stream, self.labels or None, self.recorded_at)
+        more |= {"uploader": call.key.name, "limits": call.services.settings.limits}
         return NewFile(*facts, access.device_of(call.key), **more)
 
 

@@ -54,6 +54,7 @@ _REFUSALS = {
     "403": ("Forbidden", "The key, token or session does not open this."),
     "404": ("NotFound", "Something that the request names does not exist."),
     "422": ("Invalid", "The request is not valid. `issues` says where, if it is JSON or a query."),
+    "429": ("OverLimit", "A limit on requests, open uploads or stored bytes. See `Retry-After`."),
     "4XX": ("Refused", "`error` says why."),
     "5XX": ("Failed", "After a 503, try again as `Retry-After` says."),
 }
@@ -190,6 +191,7 @@ def _refusals(route: Route) -> _Json:
     applies = {
         "401": route.access is not Access.OPEN,
         "403": route.access is not Access.OPEN,
+        "429": route.access is not Access.OPEN,
         "404": "{" in route.path,
         "422": bool(route.inputs or route.takes),
     }

@@ -8,6 +8,8 @@ from functools import cached_property
 
 from aiohttp import web
 
+from api.fetches import Fetches
+from api.limits import Rates, StorageMeter
 from api.settings import Role, Settings
 from fragline.errors import Refusal
 from ingest.body import Spool
@@ -73,6 +75,18 @@ class Services:
     @cached_property
     def vault(self) -> Vault:
         return Vault(self.secret_key)
+
+    @cached_property
+    def rates(self) -> Rates:
+        return Rates(self.settings.limits)
+
+    @cached_property
+    def storage_meter(self) -> StorageMeter:
+        return StorageMeter(self.store.database, self.settings.limits)
+
+    @cached_property
+    def fetches(self) -> Fetches:
+        return Fetches(self.store.database)
 
     def check_role(self, serving: Sequence[Role]) -> None:
         if self.roles.isdisjoint(serving):

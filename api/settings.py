@@ -11,6 +11,7 @@ from platformdirs import user_data_path
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ByteSize,
     Field,
     FilePath,
     SecretStr,
@@ -19,7 +20,9 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from fragline.validation import MAX_SAFE_INTEGER
 from store.errors import SetupError
+from store.usage import Limit, Limits
 
 _PREFIX = "FRAGLINE_"
 
@@ -79,6 +82,11 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+_Count = Annotated[int, Field(ge=1, le=MAX_SAFE_INTEGER)]
+_Size = Annotated[ByteSize, Field(ge=1, le=MAX_SAFE_INTEGER)]
+_Rate = Annotated[float, Field(ge=0.1, le=1e9)]
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
@@ -98,6 +106,14 @@ class Settings(BaseSettings):
     allowed_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_origins)] = ()
     log_level: Annotated[Literal["debug", "info", "warning"], BeforeValidator(str.lower)] = "info"
     log_format: Annotated[Literal["text", "json"], BeforeValidator(str.lower)] = "text"
+
+    # docs/access.md works out what 1000 cameras need. They may all share one key.
+    org_open_uploads: _Count = 20_000
+    key_open_uploads: _Count = 10_000
+    org_stored_bytes: _Size = ByteSize(9 * 10**15)
+    key_stored_bytes: _Size = ByteSize(8 * 10**15)
+    org_requests_per_s: _Rate = 20_000
+    key_requests_per_s: _Rate = 10_000
 
     whisper_model: str = "openai/whisper-base"
     face_model: str = "opencv/face_detection_yunet"
@@ -119,6 +135,13 @@ class Settings(BaseSettings):
     kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
     kafka_username: str | None = None
     kafka_password: SecretStr | None = None
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(
+            org=Limit(self.org_open_uploads, int(self.org_stored_bytes), self.org_requests_per_s),
+            key=Limit(self.key_open_uploads, int(self.key_stored_bytes), self.key_requests_per_s),
+        )
 
     @model_validator(mode="after")
     def _work_together(self) -> Self:

@@ -10,6 +10,7 @@ from store.reviews import decision_of
 from store.runs import RunRecord
 from store.times import iso_time, iso_time_or_none
 from store.tokens import Session
+from store.usage import Limit
 from store.wall_clock import WallClock
 
 
@@ -113,6 +114,14 @@ def file(row: Record) -> resources.File:
     return shown
 
 
+def file_for(row: Record, is_only_uploader: bool) -> resources.File:
+    """Whoever has the camera may be the one whom a hold is about."""
+    shown = file(row)
+    if is_only_uploader:
+        shown["hold"] = None
+    return shown
+
+
 def stream(state: State, key: Record, now_ms: int) -> resources.StreamStatus:
     row = state.stream
     file = state.file if state.file and owns(key, state.file) else None
@@ -197,6 +206,29 @@ def key(row: Record) -> resources.ApiKey:
         "pipelines": row.pipelines or [],
         "created_at": iso_time(row.created_at_ms),
         "revoked_at": iso_time_or_none(row.revoked_at_ms),
+    }
+
+
+def audit_entry(row: Record) -> resources.AuditEntry:
+    return {
+        "id": row.id,
+        "at": iso_time(row.at_ms),
+        "action": row.action,
+        "actor": row.actor,
+        "key_id": row.key_id,
+        "address": row.address,
+        "file_id": row.file_id,
+        "details": row.details,
+    }
+
+
+def allowance(open_uploads: int, stored_bytes: int, limit: Limit) -> resources.Allowance:
+    return {
+        "open_uploads": open_uploads,
+        "max_open_uploads": limit.open_uploads,
+        "stored_bytes": stored_bytes,
+        "max_stored_bytes": limit.stored_bytes,
+        "max_requests_per_s": limit.requests_per_s,
     }
 
 

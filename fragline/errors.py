@@ -94,6 +94,9 @@ ERRORS: dict[str, tuple[int, str]] = {
     "unsupported_codec": (422, "A track's codec is not supported."),
     "unsupported_tracks": (422, "A file needs 1-8 tracks, audio or video, and at most one video."),
     "upload_locked": (423, "The upload's state cannot be read now. Try again shortly."),
+    "rate_limited": (429, "Too many requests. Wait as 'Retry-After' says."),
+    "storage_limit_reached": (429, "No more bytes may be stored. Delete some files."),
+    "too_many_uploads": (429, "No more uploads may be open. Seal or delete one."),
     "checksum_mismatch": (460, "The body does not match its Upload-Checksum. Send it again."),
     "internal_error": (500, "The server failed; its log has the cause."),
     "unavailable": (503, "The server cannot reach its storage. Try again shortly."),
@@ -113,8 +116,10 @@ class Refusal(FraglineError):
         message: str = "",
         issues: Sequence[Issue] = (),
         file_ids: Sequence[str] = (),
+        retry_after_s: int | None = None,
     ) -> None:
         self.code = code
+        self.retry_after_s = retry_after_s
         self.file_ids = list(file_ids)
         self.status, default_message = ERRORS[code]
         self.message = message or default_message

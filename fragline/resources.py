@@ -16,6 +16,20 @@ ReviewStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"
 DeliveryStatus = Literal["pending", "delivered", "failed"]
 TrackType = Literal["video", "audio", "caption", "data"]
 KeyScope = Literal["full", "ingest"]
+AuditAction = Literal[
+    "key.created",
+    "key.revoked",
+    "session.created",
+    "media_token.created",
+    "upload_token.created",
+    "hold.placed",
+    "hold.released",
+    "review.approved",
+    "review.rejected",
+    "review.expired",
+    "file.fetched",
+    "file.deleted",
+]
 StepStatus = Literal[
     "pending",
     "ready",
@@ -320,6 +334,33 @@ class Session(TypedDict):
     name: str
     organization: str
     expires_at: str
+
+
+class AuditEntry(TypedDict):
+    """`actor` is a key's name. With no `key_id`, it is the part of Fragline that acted."""
+
+    id: str
+    at: str
+    action: AuditAction
+    actor: str
+    key_id: str | None
+    address: str | None
+    file_id: str | None
+    details: dict[str, Any]
+
+
+class Allowance(TypedDict):
+    open_uploads: int
+    max_open_uploads: int
+    stored_bytes: int
+    max_stored_bytes: int
+    max_requests_per_s: float
+
+
+class Usage(TypedDict):
+    organization: Allowance
+    key: Allowance
+    key_name: str
 
 
 class PipelineEndpoint(TypedDict):

@@ -16,7 +16,7 @@ from ingest.connection import Connection, patiently
 from ingest.formats import begins_a_recording, is_other_container
 from ingest.intake import GROUP_BYTES, Intake, is_flaw, until_broken, verify_piece
 from ingest.rewriting import Placed, init_without_samples
-from store import byte_streams, live, uploads
+from store import byte_streams, live, uploads, usage
 from store.database import Record
 from store.errors import StoreUnavailableError
 from store.ids import new_id
@@ -55,6 +55,7 @@ class LiveIntake(Intake):
         self, chunks: AsyncIterator[bytes], byte_count: int | None, has_more: bool
     ) -> State:
         try:
+            await self._check_may_open()
             is_one_of_many = has_more or self._stream.is_continuing
             if is_one_of_many and byte_count is not None and byte_count <= BODY_MEMORY_BYTES:
                 # All or nothing, so that its sender can simply send it again.
@@ -78,6 +79,13 @@ class LiveIntake(Intake):
     def _file(self) -> Record:
         assert self._connection.state.file
         return self._connection.state.file
+
+    async def _check_may_open(self) -> None:
+        """Before the body is asked for. Making the file decides it again."""
+        new, org_id = self._push.new_file, self._push.key.org_id
+        if new.limits and not self._connection.state.open_file:
+            opened = await self._store.database.read(usage.open_uploads, org_id, new.uploader)
+            usage.check_may_open(opened, new.limits)
 
     async def _receive(self, chunks: AsyncIterator[bytes], has_more: bool) -> None:
         breaks = list[Refusal]()
@@ -289,6 +297,7 @@ class LiveIntake(Intake):
         new = self._push.new_file._replace(
             labels=self._push.new_file.labels or old.labels,
             recorded_at_ms=clock.recorded_ms(keyframe_ms) if clock.source >= Source.TOLD else None,
+            limits=None,  # it only takes the place of the file before it
         )
 
         def change(live: Live) -> None:

@@ -10,7 +10,9 @@ from sqlalchemy import select
 from fragline.errors import Refusal
 from fragline.outputs import Output
 from scheduler.state import RunState, StepState
+from store import audit
 from store import tasks as task_rows
+from store.audit import Actor
 from store.database import Record, Transaction
 from store.ids import new_id
 from store.reviews import get_review
@@ -54,6 +56,7 @@ def expire_review(state: RunState, step: StepState) -> Report:
     review = state.tx.one(select(reviews).filter_by(**is_pending))
     state.tx.update(reviews, review.id, status="expired", decided_at_ms=state.tx.now_ms)
     on_expiry = step.spec.options["on_expiry"]
+    _record(state.tx, Actor("scheduler"), review, "expired", on_expiry=on_expiry)
     state.tell_of_review("expired", step, review.id, "expired", None, on_expiry=on_expiry)
     return {
         "approve": Report(Outcome.SUCCEEDED, _output("expired", ())),
@@ -62,7 +65,9 @@ def expire_review(state: RunState, step: StepState) -> Report:
     }[on_expiry]
 
 
-def decide(tx: Transaction, org_id: str, review_id: str, decision: Decision) -> Record:
+def decide(
+    tx: Transaction, org_id: str, review_id: str, decision: Decision, actor: Actor | None = None
+) -> Record:
     """The run's lock picks one of two people who decide at once. The caller then advances it."""
     state = RunState(tx, get_review(tx, org_id, review_id).run_id)
     review = get_review(tx, org_id, review_id)
@@ -78,6 +83,7 @@ def decide(tx: Transaction, org_id: str, review_id: str, decision: Decision) -> 
     }
     patch = {"kinds": kinds, "patch_sha256": patch_sha256, "decided_at_ms": tx.now_ms}
     tx.update(reviews, review_id, **decided, **patch)
+    _record(tx, actor or Actor(decision.decided_by), review, decision.status, corrected_kinds=kinds)
     approval = Report(Outcome.SUCCEEDED, _output("approved", decision.annotations))
     report = approval if decision.status == "approved" else Report(Outcome.SKIPPED)
     tx.update(tasks, review.step_id, 0, **task_rows.reported(tx, report))
@@ -87,6 +93,12 @@ def decide(tx: Transaction, org_id: str, review_id: str, decision: Decision) -> 
     state.save()
     tx.emit("runs", review.file_id, org_id=org_id, run_id=review.run_id, reason="review_decided")
     return get_review(tx, org_id, review_id)
+
+
+def _record(tx: Transaction, actor: Actor, review: Record, status: str, **details: Any) -> None:
+    """Not the reason or the corrections: they may quote the footage, and an entry outlives it."""
+    about = {"review_id": review.id, "run_id": review.run_id, "step_key": review.step_key}
+    audit.record(tx, review.org_id, actor, f"review.{status}", review.file_id, **about, **details)
 
 
 def _check_pending(review: Record, now_ms: int) -> None:

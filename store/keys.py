@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, exists, select, tuple_
 
 from fragline.errors import Refusal
+from store import audit
+from store.audit import OPERATOR, Actor
 from store.database import Reader, Record, Transaction
 from store.ids import new_id
 from store.paging import Page, PageRequest
@@ -39,6 +41,7 @@ def create_key(
     scope: str = "full",
     stream_globs: Sequence[str] = (),
     pipelines: Sequence[str] = (),
+    actor: Actor = OPERATOR,
 ) -> tuple[Record, str]:
     """The key's record, and the key itself, which cannot be had again."""
     tx.insert_missing(orgs, [{"id": new_id(), "name": org_name}])
@@ -55,7 +58,15 @@ def create_key(
         "created_at_ms": tx.now_ms,
     }
     tx.insert(keys, [row])
-    return get_key(tx, key_id), f"ef_{key_id}_{secret}"
+    key = get_key(tx, key_id)
+    _record(tx, actor, "key.created", key)
+    return key, f"ef_{key_id}_{secret}"
+
+
+def _record(tx: Transaction, actor: Actor, action: str, key: Record) -> None:
+    about = {"id": key.id, "name": key.name, "scope": key.scope}
+    limited = {"streams": key.stream_globs, "pipelines": key.pipelines}
+    audit.record(tx, key.org_id, actor, action, **about, **{n: v for n, v in limited.items() if v})
 
 
 def create_first_key(tx: Transaction) -> str | None:
@@ -64,7 +75,7 @@ def create_first_key(tx: Transaction) -> str | None:
         return None
     if not tx.insert_missing(orgs, [{"id": new_id(), "name": DEFAULT_ORG}]):
         return None
-    return create_key(tx, DEFAULT_ORG, "admin")[1]
+    return create_key(tx, DEFAULT_ORG, "admin", actor=Actor("first start"))[1]
 
 
 def list_keys(reader: Reader, org_name: str | None) -> Sequence[Record]:
@@ -89,20 +100,23 @@ def page_of_keys(reader: Reader, org_id: str, page: PageRequest) -> Page:
     return Page(rows[: page.limit], rows[-2].id if len(rows) > page.limit else None)
 
 
-def revoke_own_key(tx: Transaction, org_id: str, key_id: str) -> Record:
+def revoke_own_key(tx: Transaction, org_id: str, key_id: str, actor: Actor) -> Record:
     is_id = re.fullmatch(KEY_ID_PATTERN, key_id)
     if not (is_id and tx.first(select(keys.c.id).filter_by(id=key_id, org_id=org_id))):
         raise Refusal("key_not_found")
-    return revoke_key(tx, key_id)
+    return revoke_key(tx, key_id, actor)
 
 
-def revoke_key(tx: Transaction, id_or_key: str) -> Record:
+def revoke_key(tx: Transaction, id_or_key: str, actor: Actor = OPERATOR) -> Record:
     whole_key = _KEY_FORM.fullmatch(id_or_key)
     is_it = keys.c.id == (whole_key[1] if whole_key else id_or_key)
-    tx.execute(keys.update().where(is_it, keys.c.revoked_at_ms.is_(None)), revoked_at_ms=tx.now_ms)
+    if_active = keys.update().where(is_it, keys.c.revoked_at_ms.is_(None))
+    was_active = tx.execute(if_active, revoked_at_ms=tx.now_ms)
     revoked = tx.first(_WITH_ORG.where(is_it))
     if revoked is None:
         raise Refusal("key_not_found", "No key has this id. 'fragline keys list' shows them.")
+    if was_active:
+        _record(tx, actor, "key.revoked", revoked)
     return revoked
 
 

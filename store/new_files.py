@@ -11,6 +11,7 @@ from store.files import load_file, tell_of_file
 from store.idempotency import earlier_resource
 from store.ids import new_id
 from store.tables import file_labels, files, streams
+from store.usage import Limits, admit_upload
 from store.wall_clock import WallClock
 
 STREAM = select(streams).where(
@@ -30,13 +31,16 @@ class NewFile(NamedTuple):
     total_bytes: int | None = None
     md5: str | None = None
     tus_metadata: str | None = None
+    uploader: str = ""  # the name of its key
+    limits: Limits | None = None  # unless it is made whatever the usage
 
 
 def create_file(
     tx: Transaction, org_id: str, new: NewFile, idempotency_key: str | None
 ) -> tuple[Record, bool]:
     """The file, and whether it is new."""
-    file_id, request = new_id(), new._asdict()
+    # A repeat is the same request from another key, or under other limits.
+    file_id, request = new_id(), new._asdict() | {"uploader": None, "limits": None}
     earlier = earlier_resource(tx, org_id, "file", idempotency_key, request, file_id, new.device)
     if earlier:
         return load_file(tx, earlier), False
@@ -61,6 +65,8 @@ def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **sour
     if new.stream is not None:
         row["previous_file_id"] = lock_stream(tx, org_id, new.stream).last_file_id
         tx.update(streams, org_id, new.stream, last_file_id=file_id)
+    if limits := row.pop("limits"):
+        admit_upload(tx, org_id, new.uploader, new.total_bytes, limits)
     tx.insert(files, [row])
     owner, labels = {"org_id": org_id, "file_id": file_id}, new.labels or {}
     tx.insert(file_labels, [owner | {"name": name, "value": labels[name]} for name in labels])

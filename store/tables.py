@@ -21,6 +21,9 @@ from sqlalchemy import (
 )
 
 INIT_INDEX = -1  # the init is stored as the fragment before the first
+# A query must have these very words for SQLite to use the index that has them.
+IS_OPEN_UPLOAD = "status = 'receiving' AND (stage IS NULL OR stage <> 'processing')"
+IS_UNTALLIED = "tallied_status <> status"
 
 
 class Json(TypeDecorator[Any]):
@@ -150,6 +153,12 @@ files = Table(
     # Of its custody.
     _optional("hold", Json),  # its reason, who placed it, and when
     _optional("purge_due_ms"),  # it is deleted, and some of its bytes may still be stored
+    # Whose limits it counts toward, and what `tallies` holds of it.
+    Column("uploader", Text, nullable=False, server_default=""),  # a key's name, if one is known
+    _count("tallied_bytes"),
+    Column("tallied_status", Text, nullable=False, server_default=""),
+    _partial("open_uploads", "org_id", "uploader", where=IS_OPEN_UPLOAD),
+    _partial("untallied_files", "org_id", "uploader", where=IS_UNTALLIED),
     _partial("files_by_purge", "purge_due_ms", where="purge_due_ms IS NOT NULL"),
     _partial("kept_files", "id", where="status <> 'deleted'"),
     _partial("files_by_source", "source_file_id", "id", where="source_file_id IS NOT NULL"),
@@ -161,6 +170,14 @@ files = Table(
         "files_by_recorded_at", "org_id", "recorded_at_ms", where="recorded_at_ms IS NOT NULL"
     ),
     _partial("files_by_conversion", "conversion_due_ms", where="conversion_due_ms IS NOT NULL"),
+)
+
+tallies = Table(
+    "tallies",
+    metadata,
+    _parent("org_id", "orgs.id", is_key=True),
+    _key("uploader", Text),
+    _required("stored_bytes"),
 )
 
 file_labels = Table(
@@ -564,6 +581,9 @@ audit_entries = Table(
     _optional("file_id", Text),
     _required("details", Json),
     Index("audit_by_org", "org_id", "id"),
+    Index("audit_by_action", "org_id", "action", "id"),
+    Index("audit_by_actor", "org_id", "actor", "id"),
+    Index("audit_by_time", "org_id", "at_ms"),
     _partial("audit_by_file", "file_id", "id", where="file_id IS NOT NULL"),
 )
 

@@ -48,7 +48,7 @@ async def create_key(call: Call, body: Body[_NewApiKey]) -> Json[r.ApiKey]:
     new = await body.read()
     org_name = (await call.database.read(keys.get_key, call.key.id)).org_name
     row, key = await call.database.write(
-        keys.create_key, org_name, new.name, new.scope, new.streams, new.pipelines
+        keys.create_key, org_name, new.name, new.scope, new.streams, new.pipelines, call.actor
     )
     return created_reply({**views.key(row), "key": key})
 
@@ -64,6 +64,5 @@ async def list_keys(call: Call, query: Query[Paged]) -> Json[r.Page[r.ApiKey]]:
 async def revoke_key(call: Call) -> Json[r.ApiKey]:
     """Its sessions and tokens end with it."""
     key_id = call.request.match_info["key_id"]
-    return json_reply(
-        views.key(await call.database.write(keys.revoke_own_key, call.org_id, key_id))
-    )
+    revoked = await call.database.write(keys.revoke_own_key, call.org_id, key_id, call.actor)
+    return json_reply(views.key(revoked))

@@ -49,6 +49,13 @@ class _NewUrlToken(StrictModel):
 
 
 async def file_with_media(call: Call) -> Record:
+    """For HLS and DASH."""
+    file = await _file_with_media(call)
+    await call.record_fetch(file, "playback")
+    return file
+
+
+async def _file_with_media(call: Call) -> Record:
     file = await call.database.read(get_file, call.org_id, call.id("file"))
     if file.init_key is None:
         raise _no_media(file)
@@ -73,15 +80,17 @@ async def get_file_content(call: Call) -> web.StreamResponse:
     if file.status == "deleted" or not uploaded.size:
         raise _no_media(file)
     media_type = "application/octet-stream" if file.is_foreign else _mp4_type(file)
+    await call.record_fetch(file, "content")
     return await ranged_reply(call.request, uploaded, media_type)
 
 
 @_get("/files/{file_id}/tracks/{track}", gives=_MP4)
 async def get_file_track(call: Call) -> web.StreamResponse:
     """One track as a fragmented MP4, on the file's timeline."""
-    file, media = await file_with_media(call), call.services.store.media
+    file, media = await _file_with_media(call), call.services.store.media
     track_id = call.number("track", Refusal("track_not_found"))
     stream = TrackStream(media, file, await media.movie(file), track_id)
+    await call.record_fetch(file, "track")
     return await ranged_reply(call.request, stream.rendition(), _mp4_type(file, track_id))
 
 
@@ -93,7 +102,7 @@ async def get_file_track(call: Call) -> web.StreamResponse:
 )
 async def get_file_index(call: Call) -> web.StreamResponse:
     """By track id."""
-    file, media = await file_with_media(call), call.services.store.media
+    file, media = await _file_with_media(call), call.services.store.media
     movie = await media.movie(file)
     streams = {track_id: TrackStream(media, file, movie, track_id) for track_id in movie.tracks}
     return await stream_reply(call.request, _index(streams), {"Content-Type": "application/json"})
@@ -119,20 +128,22 @@ async def _index(streams: dict[int, TrackStream]) -> AsyncIterator[bytes]:
 @_get("/files/{file_id}/clip", gives=_MP4)
 async def get_file_clip(call: Call, query: Query[_Span]) -> web.StreamResponse:
     """An ordinary MP4 that covers the span, made without re-encoding."""
-    file, span = await file_with_media(call), query.read()
+    file, span = await _file_with_media(call), query.read()
     cut = await clip(call.services.store.media, file, (span.start_ms, span.end_ms))
+    await call.record_fetch(file, "clip", **span.model_dump(exclude_unset=True))
     return await ranged_reply(call.request, cut, _mp4_type(file))
 
 
 @_get("/files/{file_id}/pipeline-frames/{frame_id}/{t_ms}", gives={"image/jpeg": bytes})
 async def get_frame(call: Call) -> web.StreamResponse:
     """`frame_id` is the id of the step that took it."""
-    file, t_ms = await file_with_media(call), call.number("t_ms", Refusal("frame_not_found"))
+    file, t_ms = await _file_with_media(call), call.number("t_ms", Refusal("frame_not_found"))
     frame = await call.database.read(results.get_frame, file.id, call.id("frame"), t_ms)
 
     async def read(offset: int, size: int) -> AsyncIterator[bytes]:
         yield await call.services.store.blobs.read(frame.blob_key, frame.blob_offset + offset, size)
 
+    await call.record_fetch(file, "frames")
     return await ranged_reply(call.request, Rendition(frame.byte_size, read), "image/jpeg")
 
 
@@ -147,4 +158,5 @@ async def create_url_token(call: Call, body: Body[_NewUrlToken]) -> Json[r.UrlTo
     if file.status == "deleted":
         raise Refusal("file_deleted")
     token, grant = call.media_token(file.id)
+    await call.record_token("media_token.created", grant)
     return json_reply({"token": token, "expires_at": iso_time(grant.expires_at_ms)})

@@ -89,7 +89,7 @@ def _approval(given: _Approval, decided_by: str) -> Decision:
 
 async def _decided(call: Call, decision: Decision) -> Json[r.PipelineReview]:
     def transact(tx: Transaction) -> Record:
-        review = decide(tx, call.org_id, call.id("review"), decision)
+        review = decide(tx, call.org_id, call.id("review"), decision, call.actor)
         # At once, so that nothing which ends the run can come between a decision and its effect.
         advance_run(tx, review.run_id, call.services.settings.retry_base_ms)
         return review

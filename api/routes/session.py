@@ -14,7 +14,7 @@ from api.routing import Access, Header, Routes
 from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import StrictModel
-from store import access, keys
+from store import access, audit, keys
 from store.tokens import Session
 
 routes = Routes()
@@ -54,7 +54,12 @@ async def create_session(visit: Visit, body: Body[_SignIn]) -> Json[r.Session]:
     if access.device_of(key):
         raise Refusal("forbidden", "An 'ingest' key cannot sign in. Use one of the scope 'full'.")
     session, tokens = Session.new(key.id, visit.database.clock()), visit.services.session_tokens
-    response = json_reply(views.session(await visit.database.read(keys.get_key, key.id), session))
+    call = Call(visit.request, visit.services, key, session)
+    call.count_toward_rate()
+    shown = views.session(await visit.database.read(keys.get_key, key.id), session)
+    entry = (call.org_id, call.actor, "session.created")
+    await visit.database.write(audit.record, *entry, expires_at=shown["expires_at"])
+    response = json_reply(shown)
     _set_cookie(visit, response, tokens.make(session), tokens.lifetime_ms // 1000)
     return response
 

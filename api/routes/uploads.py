@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import Field
 
 from api import views
-from api.call import Call
+from api.call import Call, IsRepeat
 from api.inputs import Body, Query
 from api.new_files import FileFacts
 from api.paging import Paged, list_reply, next_cursor
@@ -29,6 +29,7 @@ from ingest.body import check_size
 from store import content, files, new_files, uploads
 from store.database import Reader
 from store.paging import Page
+from store.tables import INIT_INDEX
 from store.times import iso_time
 from store.tokens import Grant
 from store.uploads import Receipt
@@ -59,6 +60,14 @@ def _declared_sha256(request: web.Request) -> str:
     return base64.b64decode(member[1] + "=").hex()
 
 
+def _is_stored(call: Call, number: int) -> IsRepeat:
+    def look(reader: Reader) -> bool:
+        file = files.load_file(reader, call.id("file"))
+        return uploads.stored_fragment(reader, file, number) is not None
+
+    return look
+
+
 def _receipt_reply(receipt: Receipt, status: int = 200) -> Json[r.FragmentReceipt]:
     return json_reply(
         {"next_fragment": receipt.next_fragment, "watermark_ms": receipt.watermark_ms}, status
@@ -77,7 +86,7 @@ async def create_fragmented_file(call: Call, body: Body[FileFacts]) -> Json[r.Fi
     """A run can be created on it at once."""
     new, key = (await body.read()).new_file(call), call.idempotency_key()
     file, is_new = await call.database.write(new_files.create_file, call.org_id, new, key)
-    return created_reply(views.file(file), is_new)
+    return created_reply(views.file_for(file, call.is_only_uploader), is_new)
 
 
 @routes.on(
@@ -91,8 +100,9 @@ async def create_fragmented_file(call: Call, body: Body[FileFacts]) -> Json[r.Fi
 )
 async def put_file_init(call: Call) -> Json[r.FragmentReceipt]:
     """The body is all that comes before the first fragment."""
+    chunks = call.chunks(_is_stored(call, INIT_INDEX))
     receipt = await call.services.receiver.put_init(
-        call.org_id, call.id("file"), _declared_sha256(call.request), call.chunks()
+        call.org_id, call.id("file"), _declared_sha256(call.request), chunks
     )
     return _receipt_reply(receipt)
 
@@ -113,7 +123,7 @@ async def put_file_fragment(call: Call) -> Json[r.FragmentReceipt]:
     number = call.number("index", Refusal("invalid_request", issues=[no_index]))
     declared = (_declared_sha256(call.request), call.byte_count(_OFFSET.name))
     receipt = await call.services.receiver.put_fragment(
-        call.org_id, call.id("file"), number, *declared, call.chunks()
+        call.org_id, call.id("file"), number, *declared, call.chunks(_is_stored(call, number))
     )
     return _receipt_reply(receipt, 200 if number < receipt.next_fragment else 202)
 
@@ -171,7 +181,7 @@ async def seal_file(call: Call, body: Body[_Seal]) -> Json[r.File]:
     file_id, given = call.id("file"), await body.read()
     warnings = [(each.code, each.message, 1) for each in given.warnings]
     file = await call.services.receiver.seal(call.org_id, file_id, given.fragment_count, warnings)
-    return json_reply(views.file(file))
+    return json_reply(views.file_for(file, call.is_only_uploader))
 
 
 @routes.on("POST", "/files/{file_id}/upload-token", FOR_UPLOADERS, Access.DEVICE)
@@ -182,4 +192,5 @@ async def create_upload_token(call: Call) -> Json[r.UploadToken]:
     )
     tokens = call.services.upload_tokens
     grant = Grant(file.id, call.key.id, call.database.clock() + tokens.lifetime_ms)
+    await call.record_token("upload_token.created", grant)
     return json_reply({"token": tokens.make(grant), "expires_at": iso_time(grant.expires_at_ms)})

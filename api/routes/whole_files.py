@@ -61,7 +61,7 @@ async def create_file(call: Call, body: Body[_NewFile]) -> Json[r.File]:
     file, is_new = await call.database.write(
         new_files.create_file, call.org_id, new, call.idempotency_key()
     )
-    return created_reply(views.file(file), is_new)
+    return created_reply(views.file_for(file, call.is_only_uploader), is_new)
 
 
 @routes.on("GET", "/files/md5/{md5}", FOR_UPLOADERS, Access.DEVICE)
@@ -70,7 +70,8 @@ async def find_file_by_md5(call: Call) -> Json[r.File]:
     if not re.fullmatch(_MD5_PATTERN, md5):
         raise Refusal("file_not_found", "No file has this MD5.")
     file = await call.database.read(files.find_by_md5, call.org_id, _plain_md5(md5), device)
-    return json_reply(views.file(file))
+    access.check_stream(call.key, file.stream)
+    return json_reply(views.file_for(file, call.is_only_uploader))
 
 
 async def _whole_file(call: Call) -> Record:
@@ -98,7 +99,7 @@ async def get_file_upload(call: Call) -> Json[r.File]:
     has_all = byte_streams.is_complete(file) or (
         file.total_bytes is None and not byte_streams.is_open(file)
     )
-    return json_reply(views.file(file), 200 if has_all else 202)
+    return json_reply(views.file_for(file, call.is_only_uploader), 200 if has_all else 202)
 
 
 @routes.on(
@@ -117,9 +118,12 @@ async def upload_file_chunk(call: Call) -> Json[r.File]:
     span = _span_of(call.request, file.total_bytes)
     if span.start > file.received_bytes:
         byte_streams.check_offset(file, span.start)
-    chunks = _exactly(len(span), call.long_body())
+    is_repeat = span.stop <= file.received_bytes
+    chunks = _exactly(len(span), call.long_body(lambda _: is_repeat))
     file = await receive_repeatable(services.store, services.spool, file, span.start, chunks)
-    return json_reply(views.file(file), 201 if byte_streams.is_complete(file) else 202)
+    return json_reply(
+        views.file_for(file, call.is_only_uploader), 201 if byte_streams.is_complete(file) else 202
+    )
 
 
 def _bad_range(message: str) -> Refusal:

@@ -33,7 +33,7 @@ from fragline.cli.results import print_outputs, save_media
 from fragline.client.async_client import AsyncClient, FileFilter
 from fragline.resources import File, FileNamespace, StoredFragment, StreamStatus
 
-app = group("List, read, download and delete files.")
+app = group("List, read, download, hold and delete files.")
 
 _FILE: Columns[File] = {
     "id": lambda each: each["id"],
@@ -49,6 +49,7 @@ _FILE_IN_FULL: Columns[File] = {
     **_FILE,
     "labels": lambda each: " ".join(f"{n}={v}" for n, v in each["labels"].items()) or None,
     "previous": lambda each: each["previous_file_id"],
+    "hold": lambda each: each["hold"] and "{reason} ({placed_by})".format_map(each["hold"]),
     "tracks": lambda each: ", ".join(f"{t['track_id']}: {t['codec']}" for t in each["tracks"]),
     "warnings": lambda each: " ".join(warning["message"] for warning in each["warnings"]) or None,
     "error": lambda each: each["error"] and each["error"]["message"],
@@ -121,6 +122,26 @@ async def delete_file(file_id: str, as_json: AsJson = False) -> None:
     """Remove a file's media, frames and outputs for good, and cancel its open runs."""
     async with AsyncClient() as client:
         print_item(await client.delete_file(file_id), _FILE, as_json)
+
+
+@app.command("hold")
+@in_loop
+async def hold_file(
+    file_id: str,
+    reason: Annotated[str, typer.Option(help="Such as the number of a claim.")],
+    as_json: AsJson = False,
+) -> None:
+    """Keep a file from being deleted, by hand or by retention."""
+    async with AsyncClient() as client:
+        print_item(await client.hold_file(file_id, reason), _FILE_IN_FULL, as_json)
+
+
+@app.command("release")
+@in_loop
+async def release_file(file_id: str, as_json: AsJson = False) -> None:
+    """End a file's hold. If it is past its retention, it is then deleted."""
+    async with AsyncClient() as client:
+        print_item(await client.release_file(file_id), _FILE_IN_FULL, as_json)
 
 
 @app.command("seal")

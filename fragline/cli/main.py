@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from fragline import __version__
-from fragline.cli import batches, endpoints, files, pipelines, reviews, runs, sync, upload, webhooks
+from fragline.cli import (
+    access,
+    batches,
+    endpoints,
+    files,
+    pipelines,
+    reviews,
+    runs,
+    sync,
+    upload,
+    webhooks,
+)
 from fragline.cli.output import say
 from fragline.errors import FraglineError, PipelineApiError, Refusal
 
@@ -42,6 +53,8 @@ def create_app() -> typer.Typer:
         app.add_typer(extension.load())
     app.command()(upload.upload)
     app.command()(sync.sync)
+    app.command()(access.audit)
+    app.command()(access.usage)
     app.add_typer(pipelines.pipelines, name="pipelines")
     app.add_typer(pipelines.versions, name="versions")
     app.add_typer(runs.app, name="runs")

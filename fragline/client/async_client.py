@@ -255,10 +255,7 @@ class AsyncClient(ControlRoutes):
 
     async def forget_held_fragments(self, file_id: str) -> r.FragmentReceipt:
         path = path_of("files", file_id, "fragments", "held")
-        receipt = Patience(self._retry_for_s).until_done(
-            lambda: self.transport.call("DELETE", path)
-        )
-        return cast(r.FragmentReceipt, await receipt)
+        return cast(r.FragmentReceipt, await self._delete(path))
 
     def iterate_file_pieces(self, file_id: str) -> AsyncIterator[r.ContentPiece]:
         """The size and hash of each stored piece of the uploaded bytes, in order."""
@@ -289,6 +286,13 @@ class AsyncClient(ControlRoutes):
 
     async def delete_file(self, file_id: str) -> r.File:
         return cast(r.File, await self._post(path_of("files", file_id, "delete")))
+
+    async def hold_file(self, file_id: str, reason: str) -> r.File:
+        """Keep it from being deleted, by hand or by retention, until it is released."""
+        return cast(r.File, await self._post(path_of("files", file_id, "hold"), {"reason": reason}))
+
+    async def release_file(self, file_id: str) -> r.File:
+        return cast(r.File, await self._delete(path_of("files", file_id, "hold")))
 
     async def get_file_index(self, file_id: str) -> dict[str, Any]:
         return cast(dict[str, Any], await self._get(path_of("files", file_id, "index")))

@@ -1,13 +1,16 @@
-"""The client's methods for endpoints, reviews, batches, webhooks and keys."""
+"""The client's methods for endpoints, reviews, batches, webhooks, keys and the audit log."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, cast
 
 from fragline import resources as r
 from fragline.client.routes import Routes
 from fragline.client.transport import Patience, path_of
 from fragline.client.upload import GIVE_UP_AFTER_S
+
+_AuditFilter = str | datetime | None
 
 _LONGEST_POLL_S = 2.0
 
@@ -146,7 +149,7 @@ class ControlRoutes(Routes):
         return self._iterate("/webhooks")
 
     async def delete_webhook(self, webhook_id: str) -> r.Webhook:
-        return cast(r.Webhook, await self.transport.call("DELETE", path_of("webhooks", webhook_id)))
+        return cast(r.Webhook, await self._delete(path_of("webhooks", webhook_id), False))
 
     async def list_webhook_deliveries(
         self,
@@ -191,3 +194,19 @@ class ControlRoutes(Routes):
 
     async def revoke_key(self, key_id: str) -> r.ApiKey:
         return cast(r.ApiKey, await self._post(path_of("keys", key_id, "revoke")))
+
+    async def get_usage(self, *, key_name: str | None = None) -> r.Usage:
+        """Of the organization, and of the keys with that name: by default, this one's."""
+        return cast(r.Usage, await self._get("/usage", key_name=key_name))
+
+    # The audit log
+
+    async def list_audit_entries(
+        self, /, *, limit: int | None = None, cursor: str | None = None, **filters: _AuditFilter
+    ) -> r.Page[r.AuditEntry]:
+        """Filters: `action`, `file_id`, `actor`, `since` and `until`."""
+        page = await self._get("/audit", limit=limit, cursor=cursor, **filters)
+        return cast(r.Page[r.AuditEntry], page)
+
+    def iterate_audit_entries(self, /, **filters: _AuditFilter) -> AsyncIterator[r.AuditEntry]:
+        return self._iterate("/audit", **filters)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import aiohttp
 
 from fragline.client.pace import Pace
-from fragline.client.transport import Patience, Transport, Trouble
+from fragline.client.transport import Patience, Transport, Trouble, is_over_limit
 
 T = TypeVar("T")
 Listener = Callable[[T], object]  # what it returns is awaited, if it can be
@@ -128,7 +128,9 @@ class Link:
             yield chunk
             request.sent_bytes = start + len(chunk)
 
-    def _note_trouble(self, trouble: Trouble) -> None:
+    async def _note_trouble(self, trouble: Trouble) -> None:
         if not self.transport.has_connected:
             raise trouble  # the address may well be wrong
         self.progress = replace(self.progress, trouble=str(trouble))
+        if is_over_limit(trouble):  # the wait may be long, and the file not even be made yet
+            await self.report()

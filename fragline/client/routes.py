@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack
 from datetime import datetime
 from typing import Any
 
@@ -42,10 +43,14 @@ class Routes:
         except orjson.JSONEncodeError as error:
             raise Refusal("invalid_request", f"The request is not JSON: {error}.") from None
         headers = {"Content-Type": "application/json", **(headers or {})}
-        patience = Patience(self._retry_for_s if may_repeat else 0)
+        patience = Patience(self._retry_for_s, may_repeat=may_repeat)
         return await patience.until_done(
             lambda: self.transport.call("POST", path, headers=headers, body=data)
         )
+
+    async def _delete(self, path: str, may_repeat: bool = True) -> Any:
+        patience = Patience(self._retry_for_s, may_repeat=may_repeat)
+        return await patience.until_done(lambda: self.transport.call("DELETE", path))
 
     async def _create(self, path: str, body: Mapping[str, object], key: str | None) -> Any:
         if key is not None and not key.isprintable():
@@ -62,6 +67,9 @@ class Routes:
                 return
 
     async def _download(self, path: str, **query: object) -> AsyncIterator[bytes]:
-        async with self.transport.open("GET", path, query) as response:
+        async with AsyncExitStack() as stack:
+            response = await Patience(self._retry_for_s).until_done(
+                lambda: stack.enter_async_context(self.transport.open("GET", path, query))
+            )
             async for chunk in response.content.iter_any():
                 yield chunk

@@ -29,10 +29,21 @@ _FIRST_PAUSE_S = 0.1
 _LONGEST_PAUSE_S = 5.0
 
 
+def is_over_limit(error: Exception) -> bool:
+    return isinstance(error, PipelineApiError) and error.status == 429
+
+
 class Patience:
     """Decides whether, and when, to try again. The pause doubles, with jitter."""
 
-    def __init__(self, limit_s: float, on_retry: Callable[[Trouble], None] | None = None) -> None:
+    def __init__(
+        self,
+        limit_s: float,
+        on_retry: Callable[[Trouble], Awaitable[None]] | None = None,
+        may_repeat: bool = True,
+    ) -> None:
+        """What may not be repeated is tried again only after a 429, which did nothing."""
+        self._may_repeat = may_repeat
         self._limit_s = limit_s
         self._on_retry = on_retry
         self.renew()
@@ -43,6 +54,8 @@ class Patience:
 
     async def wait_or_raise(self, trouble: Trouble) -> None:
         pause_s = self._pause_s * random.uniform(0.5, 1)
+        if not (self._may_repeat or is_over_limit(trouble)):
+            raise trouble
         if isinstance(trouble, PipelineApiError):
             if trouble.status not in _PASSING_STATUSES and trouble.code not in _PASSING_CODES:
                 raise trouble
@@ -51,7 +64,7 @@ class Patience:
         if time.monotonic() + pause_s - self._failing_since_s > self._limit_s:
             raise trouble
         if self._on_retry:
-            self._on_retry(trouble)
+            await self._on_retry(trouble)
         self._pause_s = min(self._pause_s * 2, _LONGEST_PAUSE_S)
         await asyncio.sleep(pause_s)
 

@@ -1,3 +1,4 @@
+import hashlib
 import io
 
 import pytest
@@ -6,7 +7,17 @@ from fragline import AsyncClient
 from store.keys import create_key, revoke_key
 from tests.support import boxes
 from tests.support.processes import fragline
-from tests.support.ways import TUS, WAYS, by_tus, camera, push, stream_is, tus_create, tus_file
+from tests.support.ways import (
+    TUS,
+    WAYS,
+    by_tus,
+    by_whole,
+    camera,
+    push,
+    stream_is,
+    tus_create,
+    tus_file,
+)
 
 DATA = boxes.init() + b"".join(boxes.seconds(2))
 PROBE = {"steps": {"a": {"type": "probe"}}}
@@ -74,6 +85,15 @@ async def test_a_replacement_key_takes_over_the_files_of_its_name(api, store, de
     assert (await other.post(*creation)).ok(201)["id"] != file_id
     unnamed_id = await nameless.new_file()
     assert (await (await device(None)).get(f"/files/{unnamed_id}")).status == 404
+
+
+@pytest.mark.embedded_only
+async def test_a_narrower_key_of_the_same_name_finds_no_other_streams_file_by_md5(device):
+    md5, wide = hashlib.md5(DATA).hexdigest(), await device("van")
+    file_id = await by_whole(wide, DATA, md5=md5, stream="cabin")
+    assert (await wide.read(f"/files/md5/{md5}"))["id"] == file_id
+    narrow = await device("van", ["road"])
+    assert (await narrow.get(f"/files/md5/{md5}")).refusal == (403, "forbidden")
 
 
 async def test_a_device_never_continues_ends_or_sees_anothers_push(api, device):

@@ -11,7 +11,9 @@ from api.app import KEYLESS_ROUTES, ROUTES, create_app
 from api.routing import API_PREFIX
 from store.database import now_ms
 from store.tokens import Grant, Session
-from tests.api.stock import FROM_OUR_PAGE, cookie_of
+from tests.api.stock import FROM_OUR_PAGE, PROBE, RECORDING, cookie_of
+from tests.support.service import calling
+from tests.support.ways import push, tus_create
 
 # Who may call what. It repeats the routes' own declarations on purpose: to add a route, or to open
 # one wider, takes a line here too.
@@ -35,7 +37,7 @@ FULL_KEY_ONLY = """
     GET /webhooks/{webhook_id}                      DELETE /webhooks/{webhook_id}
     GET /webhooks/{webhook_id}/deliveries
     POST /keys                  GET /keys           POST /keys/{key_id}/revoke
-    POST /definitions/check
+    POST /definitions/check     GET /audit          GET /usage
     GET /files/{file_id}/filmstrip                  GET /files/{file_id}/frame-times
     GET /pipeline-runs/{run_id}/timeline            GET /pipeline-reviews/{review_id}/inputs
     GET /pipeline-runs/{run_id}/annotations/{namespace}             GET /streams
@@ -183,11 +185,19 @@ def services(store, settings, roles):
     return engine.make_services(store, settings, roles)
 
 
-def test_each_route_has_an_access_rule(services):
-    served = create_app(services).router.routes()
+def unmatched(app):
+    """The routes that have no rule, and the rules that have no route."""
+    served = app.router.routes()
     found = {(each.method, each.resource.canonical.removeprefix(API_PREFIX)) for each in served}
     ruled = {*LET_IN, *listed(BESIDE_THE_TABLE)}
-    assert found == ruled | {("HEAD", path) for method, path in ruled if method == "GET"}
+    return found ^ (ruled | {("HEAD", path) for method, path in ruled if method == "GET"})
+
+
+def test_each_route_has_an_access_rule(services):
+    app = create_app(services)
+    assert unmatched(app) == set()
+    app.router.add_post("/new", ROUTES[0].handler)
+    assert unmatched(app) == {("POST", "/new")}
 
 
 def is_refused_as(reply, refusal):
@@ -204,7 +214,12 @@ def thing_named(request):
 async def check_that_others_see_nothing(request, owner, stranger, other_device):
     thing = thing_named(request)
     ours = {text for name, text in request.names.items() if name.endswith("_id")}
-    if request.method == "GET" and not thing:
+    if request.path == "/usage":  # which has counts, and no ids
+        assert (await request.send(owner, key_name="van")).ok()["key"]["stored_bytes"]
+        assert not (await request.send(stranger, key_name="van")).ok()["key"]["stored_bytes"]
+        theirs = (await request.send(stranger)).ok()
+        assert theirs["organization"]["stored_bytes"] == theirs["key"]["stored_bytes"]
+    elif request.method == "GET" and not thing:
         shown = re.findall(ID_PATTERN, (await request.send(owner)).body.decode())
         assert shown, f"The stock has nothing for {request.path} to show."
         ours |= set(shown)
@@ -240,6 +255,57 @@ async def test_each_route_lets_in_whom_its_rule_names_and_nobody_else(stock, str
             reply = await holders.send(request, holders.valid(request.names["file_id"])[name])
             assert reply.status in route.statuses, (route.name, name, reply.body)
             request = await stock.request_for(route)
+
+
+async def test_an_id_in_a_body_or_a_query_reaches_nothing_of_another_organization(stock, stranger):
+    """Each request is the stranger's own but for one id, so no other check can refuse it."""
+    ours, file_id = stock.names, await stranger.synthetic(1)
+    own = {"file_id": file_id, "pipeline_id": await stranger.new_pipeline(PROBE["steps"])}
+    for thing in ("file", "pipeline"):
+        run = own | {f"{thing}_id": ours[f"{thing}_id"]}
+        batch = {"pipeline_id": run["pipeline_id"], "runs": [{"file_id": run["file_id"]}]}
+        for path, body in (("/pipeline-runs", run), ("/pipeline-batches", batch)):
+            assert (await stranger.post(path, body)).refusal == (404, f"{thing}_not_found")
+    for reply in (
+        await tus_create(stranger, 1, pipeline=ours["pipeline_id"]),
+        await push(stranger, "cam", RECORDING, pipeline=ours["pipeline_id"]),
+    ):
+        assert reply.refusal == (404, "pipeline_not_found")
+    definition = {"definition": {"steps": {"a": calling(ours["endpoint_id"])}}}
+    for path, body in (
+        ("/pipelines", definition | {"name": "a"}),
+        (f"/pipelines/{own['pipeline_id']}/versions", definition),
+        ("/definitions/check", definition),
+    ):
+        assert [code for _, code in (await stranger.post(path, body)).issues] == [
+            "endpoint_not_found"
+        ]
+    for path, name in (
+        *(("/pipeline-runs", name) for name in ("file_id", "pipeline_id", "batch_id")),
+        ("/audit", "file_id"),
+    ):
+        assert await stock.api.every(path, **{name: ours[name]})
+        assert await stranger.every(path, **{name: ours[name]}) == []
+    strip = await stranger.read(f"/files/{file_id}/filmstrip", run_id=ours["run_id"])
+    assert strip == {"frames": []}
+    frame = await stranger.get(f"/files/{file_id}/pipeline-frames/{ours['frame_id']}/0")
+    assert frame.refusal == (404, "frame_not_found")
+
+    creation = ("/files/fragmented", {"filename": "a"}, {"Idempotency-Key": "1"})
+    for each in (stock.api, stranger):
+        (await each.post(*creation)).ok(201)
+    pushed_id = (await push(stranger, "cam", RECORDING)).ok()["file_id"]
+    assert (await stranger.file(pushed_id))["previous_file_id"] is None
+
+
+@pytest.mark.embedded_only
+async def test_each_route_that_hands_out_footage_is_in_the_audit_log(stock):
+    for route in ROUTES:
+        if "media token" in holders_of(route) and route.name != "get_file_index":
+            viewer = (await stock.api.post("/keys", {"name": route.name})).ok(201)["key"]
+            await (await stock.request_for(route)).send(stock.api.using(viewer))
+            entries = await stock.api.every("/audit", actor=route.name, action="file.fetched")
+            assert [each["file_id"] for each in entries] == [stock.names["file_id"]], route.name
 
 
 async def test_the_routes_beside_the_table_show_nobodys_things(stock):

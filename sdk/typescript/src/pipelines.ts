@@ -11,6 +11,7 @@ export {
   ServerUnreachableError,
 } from "./errors.js";
 export type { IdempotentOptions } from "./http/calls.js";
+export * from "./routes/audit.js";
 export * from "./routes/batches.js";
 export * from "./routes/endpoints.js";
 export * from "./routes/files.js";

@@ -61,9 +61,18 @@ export type WebhookEvent = Schemas["RunWebhook" | "BatchWebhook" | "FileWebhook"
 
 export type ApiKey = Schemas["ApiKey"];
 export type NewApiKey = Schemas["NewApiKey"];
+export type Usage = Schemas["Usage"];
+export type UsageQuery = QueryOf<"getUsage">;
+
+export type AuditEntry = Schemas["AuditEntry"];
+export type AuditQuery = Omit<QueryOf<"listAuditEntries">, "since" | "until"> & {
+  since?: Date | string;
+  until?: Date | string;
+};
 
 /** Not `File`, which is the web's. */
 export type FraglineFile = Schemas["File"];
+export type NewHold = Schemas["NewHold"];
 export type FileFacts = Schemas["FileFacts"];
 export type FileQuery = Omit<QueryOf<"listFiles">, TimeFilter> & {
   [name in TimeFilter]?: Date | string;

@@ -1,4 +1,4 @@
-"""Holds, deletions that are under way, the hashes of frames, and the audit log."""
+"""Holds, deletions that are under way, the hashes of frames, the audit log, and usage."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -34,3 +34,36 @@ def upgrade() -> None:
     )
     op.create_index("audit_by_org", "audit_entries", ["org_id", "id"])
     _partial("audit_by_file", "audit_entries", "file_id", "id", where="file_id IS NOT NULL")
+    op.create_index("audit_by_action", "audit_entries", ["org_id", "action", "id"])
+    op.create_index("audit_by_actor", "audit_entries", ["org_id", "actor", "id"])
+    op.create_index("audit_by_time", "audit_entries", ["org_id", "at_ms"])
+    _count_usage()
+
+
+def _count_usage() -> None:
+    for name, kind, default in (
+        ("uploader", sa.Text(), ""),
+        ("tallied_bytes", sa.BigInteger(), "0"),
+        ("tallied_status", sa.Text(), ""),
+    ):
+        op.add_column("files", sa.Column(name, kind, nullable=False, server_default=default))
+    op.create_table(
+        "tallies",
+        sa.Column("org_id", sa.Text, sa.ForeignKey("orgs.id"), primary_key=True),
+        sa.Column("uploader", sa.Text, primary_key=True),
+        sa.Column("stored_bytes", sa.BigInteger, nullable=False),
+    )
+    op.execute("UPDATE files SET uploader = device WHERE device IS NOT NULL")
+    # The few files in other states are counted as untallied ones always are.
+    op.execute(
+        "UPDATE files SET tallied_status = status, tallied_bytes ="
+        " CASE status WHEN 'ready' THEN byte_size + part_bytes ELSE 0 END"
+        " WHERE status IN ('ready', 'deleted')"
+    )
+    op.execute(
+        "INSERT INTO tallies (org_id, uploader, stored_bytes)"
+        " SELECT org_id, uploader, sum(tallied_bytes) FROM files GROUP BY org_id, uploader"
+    )
+    is_open = "status = 'receiving' AND (stage IS NULL OR stage <> 'processing')"
+    _partial("open_uploads", "files", "org_id", "uploader", where=is_open)
+    _partial("untallied_files", "files", "org_id", "uploader", where="tallied_status <> status")

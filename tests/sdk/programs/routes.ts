@@ -122,6 +122,12 @@ const track = await buffer(api.downloadTrack(reader, file.id, 1));
 assert.equal(track.length, segments[5].offset + segments[5].size);
 const clip = await buffer(api.downloadClip(reader, file.id, { start_ms: 1000, end_ms: 2000 }));
 assert(clip.includes("ftyp") && clip.length < file.byte_size / 2);
+assert.equal((await api.holdFile(client, file.id, { reason: "Claim" })).hold?.reason, "Claim");
+assert.equal((await api.releaseFile(client, file.id)).hold, null);
+const placed = { action: "hold.placed", since: new Date(1e12) } as const;
+const [entry] = (await api.listAuditEntries(client, placed)).data;
+assert.deepEqual([entry.file_id, await all(api.iterateAuditEntries(client, placed))], [file.id, [entry]]);
+assert.equal((await api.getUsage(client, { key_name: "van" })).key.stored_bytes, file.byte_size);
 assert.equal((await api.deleteFile(client, file.id)).status, "deleted");
 
 const endpoint = await api.createPipelineEndpoint(client, { url });

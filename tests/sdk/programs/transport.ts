@@ -57,6 +57,12 @@ await when("no second key", [cut, refusal(503), refusal(429), ok], async () => {
   await api.createKey(client, key);
 });
 
+await when("an upload at a limit", [refusal(429), refusal(429), refusal(403)], () => {
+  const hasty = new api.Client("k", { host, retryForMs: 0 });
+  const recording = new Blob([new Uint8Array([0x1a, 0x45, 0xdf, 0xa3]), new Uint8Array(2000)]);
+  return assert.rejects(api.uploadFragmented(hasty, recording), { status: 403 });
+});
+
 await when("a redirect", [refusal(302, { Location: host })], () =>
   assert.rejects(api.getFile(client, "a"), /redirect/),
 );

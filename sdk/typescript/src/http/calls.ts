@@ -72,6 +72,15 @@ export async function post<T>(
   return (await call<T>(client, posting(path, body), options)).body;
 }
 
+/** Likewise. */
+export async function remove<T>(
+  client: Client,
+  path: string,
+  options?: RequestOptions,
+): Promise<T> {
+  return (await call<T>(client, { method: "DELETE", path }, options)).body;
+}
+
 /** For a route on which a repeat would do the work again, or be refused. */
 export async function once<T>(
   client: Client,

@@ -16,6 +16,8 @@ export type Trouble = PipelineApiError | ServerUnreachableError;
 export interface Terms {
   /** Counted from the first failure in a row. */
   limitMs: number;
+  /** In its place after a 429, which shows that the host is the right one. */
+  overLimitMs?: number;
   signal?: AbortSignal | undefined;
   /** False if the request would do its work twice. Then only a 429, which did none, is retried. */
   isRepeatable?: boolean | undefined;
@@ -41,7 +43,10 @@ export class Patience {
     const askedMs = error instanceof PipelineApiError ? (error.retryAfterMs ?? 0) : 0;
     const pauseMs = Math.max(askedMs, this.#pauseMs * (0.5 + Math.random() / 2));
     this.#failingSinceMs ??= performance.now();
-    if (performance.now() + pauseMs - this.#failingSinceMs > this.#terms.limitMs) throw error;
+    const { limitMs, overLimitMs = limitMs } = this.#terms;
+    const isOverLimit = error instanceof PipelineApiError && error.status === 429;
+    const waitedMs = performance.now() + pauseMs - this.#failingSinceMs;
+    if (waitedMs > (isOverLimit ? overLimitMs : limitMs)) throw error;
     this.#pauseMs = Math.min(2 * this.#pauseMs, LONGEST_PAUSE_MS);
     await this.#terms.onRetry?.(error);
     await pause(pauseMs, this.#terms.signal);

@@ -6,11 +6,13 @@ import {
   iterate,
   path,
   post,
+  remove,
 } from "../http/calls.js";
 import type {
   FileFacts,
   FileQuery,
   FraglineFile,
+  NewHold,
   Page,
   StreamStatus,
   UploadToken,
@@ -66,6 +68,24 @@ export async function deleteFile(
   options?: RequestOptions,
 ): Promise<FraglineFile> {
   return post(client, path`/files/${fileId}/delete`, {}, options);
+}
+
+/** Keeps it from being deleted, by hand or by retention, until it is released. */
+export async function holdFile(
+  client: Client,
+  fileId: string,
+  body: NewHold,
+  options?: RequestOptions,
+): Promise<FraglineFile> {
+  return post(client, path`/files/${fileId}/hold`, body, options);
+}
+
+export async function releaseFile(
+  client: Client,
+  fileId: string,
+  options?: RequestOptions,
+): Promise<FraglineFile> {
+  return remove(client, path`/files/${fileId}/hold`, options);
 }
 
 /** The state of a live push. */

@@ -1,6 +1,6 @@
 import type { Client, RequestOptions } from "../client.js";
 import { get, iterate, once, path, post, posting } from "../http/calls.js";
-import type { ApiKey, NewApiKey, Page, PageQuery } from "../types.js";
+import type { ApiKey, NewApiKey, Page, PageQuery, Usage, UsageQuery } from "../types.js";
 
 /** Only this answer has the key itself. */
 export async function createKey(
@@ -33,4 +33,13 @@ export async function revokeKey(
   options?: RequestOptions,
 ): Promise<ApiKey> {
   return post(client, path`/keys/${keyId}/revoke`, {}, options);
+}
+
+/** How near the organization and a key are to their limits. */
+export async function getUsage(
+  client: Client,
+  query?: UsageQuery,
+  options?: RequestOptions,
+): Promise<Usage> {
+  return get(client, "/usage", query, options);
 }

@@ -100,7 +100,8 @@ export class Link {
     const firstLimitMs = Math.min(this.#client.retryForMs, this.#giveUpAfterMs);
     const limitMs = this.#hasAnswered ? this.#giveUpAfterMs : firstLimitMs;
     const onRetry = (trouble: Trouble) => this.report({ trouble: trouble.message });
-    const result = await patiently({ limitMs, signal: this.signal, onRetry }, attempt);
+    const terms = { limitMs, overLimitMs: this.#giveUpAfterMs, signal: this.signal, onRetry };
+    const result = await patiently(terms, attempt);
     this.#hasAnswered = true;
     return result;
   }

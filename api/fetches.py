@@ -1,0 +1,35 @@
+"""Puts who fetched footage in the audit log, without an entry for each request of a player."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Any
+from weakref import WeakValueDictionary
+
+from store import audit
+from store.audit import Actor
+from store.database import Database, Record
+
+QUIET_MS = 600_000  # for which the same fetch is not recorded again
+_REMEMBERED = 50_000
+
+
+class Fetches:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._recorded_ms = OrderedDict[Hashable, int]()
+        self._recording = WeakValueDictionary[Hashable, asyncio.Lock]()
+
+    async def record(self, file: Record, actor: Actor, **details: Any) -> None:
+        """Returns once an entry is durable, be it that of a request which came just before."""
+        fetch = (file.id, actor, *details.items())
+        async with self._recording.setdefault(fetch, asyncio.Lock()):
+            now_ms, last_ms = self._database.clock(), self._recorded_ms.get(fetch)
+            if last_ms is not None and abs(now_ms - last_ms) < QUIET_MS:
+                return
+            entry = (file.org_id, actor, "file.fetched", file.id)
+            await self._database.write(audit.record, *entry, **details)
+            self._recorded_ms[fetch] = now_ms
+            self._recorded_ms.move_to_end(fetch)
+            if len(self._recorded_ms) > _REMEMBERED:
+                self._recorded_ms.popitem(last=False)

@@ -1,0 +1,34 @@
+"""Reading the audit log."""
+
+from pydantic import Field
+
+from api import views
+from api.call import Call
+from api.inputs import Query
+from api.new_files import TimeMs
+from api.paging import Paged, list_reply
+from api.replies import Json
+from api.routing import Routes
+from fragline import resources as r
+from fragline.resources import AuditAction
+from fragline.validation import Label, Uuid
+from store import audit
+
+routes = Routes()
+
+
+class _Listing(Paged):
+    action: AuditAction | None = None
+    file_id: Uuid | None = None
+    actor: Label | None = Field(default=None, description="The name of a key.")
+    since: TimeMs | None = Field(default=None, description="Entries at or after this time.")
+    until: TimeMs | None = Field(default=None, description="Entries before this time.")
+
+
+@routes.on("GET", "/audit")
+async def list_audit_entries(call: Call, query: Query[_Listing]) -> Json[r.Page[r.AuditEntry]]:
+    """Who made keys, tokens, holds, deletions and decisions, and who fetched footage."""
+    asked = query.read()
+    wanted = audit.EntryFilter(asked.action, asked.file_id, asked.actor, asked.since, asked.until)
+    page = await call.database.read(audit.list_entries, call.org_id, asked.by_text(), wanted)
+    return list_reply(map(views.audit_entry, page.rows), page)
