@@ -6,6 +6,7 @@ import { useAction } from "./core/loading.js";
 import { match, place } from "./core/router.js";
 import { recall, remember } from "./core/saved.js";
 import { resumeSession, signOut } from "./core/session.js";
+import { AuditPage } from "./pages/audit.js";
 import { BatchesPage, BatchPage } from "./pages/batches.js";
 import { EndpointsPage } from "./pages/endpoints.js";
 import { FilePage } from "./pages/file.js";
@@ -44,6 +45,7 @@ const PAGES = {
   "/webhooks": WebhooksPage,
   "/webhooks/:id": WebhookPage,
   "/keys": KeysPage,
+  "/audit": AuditPage,
 };
 const SECTIONS = new Set(Object.keys(PAGES).map((path) => path.split("/")[1]));
 

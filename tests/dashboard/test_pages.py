@@ -87,6 +87,26 @@ async def test_a_key_that_is_made_here_works_until_it_is_revoked_here(api, page,
     complaints[:] = [each for each in complaints if "status of 401" not in each]
 
 
+async def test_a_file_is_held_and_released_here_and_the_audit_page_says_so(api, page):
+    await visit(page, f"/files/{await api.new_file()}")
+    await button(page, "Hold").click()
+    await page.get_by_label("Reason").fill("Claim 4411")
+    await confirm(page, "Hold")
+    await shows(page, "On hold: Claim 4411")
+    await expect(button(page, "Delete")).to_have_count(0)
+    await button(page, "Release").click()
+    await confirm(page, "Release")
+    await expect(button(page, "Delete")).to_be_visible()
+    await link(page, "Who has fetched or changed it").click()
+    what = page.locator("td[data-label=What]")
+    await expect(what).to_have_text(["Released a hold", "Placed a hold"])
+    await link(page, "Clear").click()
+    await expect(what).to_have_count(4)
+    await page.get_by_role("combobox").select_option("session.created")
+    await button(page, "Search").click()
+    await expect(what).to_have_text(["Signed in"])
+
+
 async def test_dropped_files_are_found_by_stream_and_label_and_run_as_a_batch(api, page):
     await api.upload(clip(1))
     await page.evaluate(

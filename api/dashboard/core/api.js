@@ -74,18 +74,24 @@ export async function request(method, url, { headers, body, timeoutMs } = {}) {
   }
   if (AWAY.includes(response.status)) throw unreachable();
   if (response.status === 401) session.value = null;
-  if (!response.ok) throw new Refusal(response.status, json);
+  if (!response.ok) {
+    const retryAfterMs = Number(response.headers.get("Retry-After")) * 1000;
+    throw Object.assign(new Refusal(response.status, json), { retryAfterMs });
+  }
   return { headers: response.headers, json };
 }
 
-/** For what is safe to repeat: it waits out a lost connection. */
+/** For what is safe to repeat: it waits out a lost connection, and the limit on the rate. */
 export async function persistently(attempt) {
   for (;;) {
     try {
       return await attempt();
     } catch (error) {
-      if (!(error instanceof Unreachable)) throw error;
-      await whenConnected();
+      if (error instanceof Unreachable) await whenConnected();
+      // The answer to a HEAD has no code.
+      else if (error.code === "rate_limited" || (error.status === 423 && error.retryAfterMs)) {
+        await pause(error.retryAfterMs);
+      } else throw error;
     }
   }
 }

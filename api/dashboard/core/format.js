@@ -40,9 +40,14 @@ export function fromNow(isoTime) {
 export const dateTime = (isoTime) =>
   new Date(isoTime).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
+/** From the local time that a field gives. What is no time is left for the server to refuse. */
+export const utc = (local) => (Date.parse(local) ? new Date(local).toISOString() : local);
+
+const BYTE_UNITS = ["B", "kB", "MB", "GB", "TB", "PB"];
+
 export function bytes(count) {
-  const power = clamp(Math.floor(Math.log10(count || 1) / 3), 0, 4);
-  return `${(count / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+  const power = clamp(Math.floor(Math.log10(count || 1) / 3), 0, BYTE_UNITS.length - 1);
+  return `${(count / 1000 ** power).toFixed(power ? 1 : 0)} ${BYTE_UNITS[power]}`;
 }
 
 export const counted = (count, one, many = `${one}s`) =>

@@ -1,6 +1,6 @@
 // One file: its picture, what is known of it, and its runs.
 
-import { apiUrl, get, post } from "../core/api.js";
+import { apiUrl, get, post, remove } from "../core/api.js";
 import { bytes, dateTime } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
 import { go, href } from "../core/router.js";
@@ -8,7 +8,7 @@ import { offerPipelines } from "../pipelines/choice.js";
 import { usePlayback } from "../player/playback.js";
 import { Player } from "../player/player.js";
 import { Card, Chips, Empty, Facts, Notice, Page, Pending, Problem } from "../ui/basics.js";
-import { Confirmed } from "../ui/dialogs.js";
+import { Confirmed, FormDialog, show } from "../ui/dialogs.js";
 import { FileLink } from "../ui/names.js";
 import { html } from "../vendor/preact.js";
 import { labelsOf, lengthOf } from "./files.js";
@@ -40,6 +40,7 @@ function facts(file) {
     Added: dateTime(file.created_at),
     "Made from": source && html`<${FileLink} id=${source.file_id} />`,
     "Made by": source && html`<a href="#/runs/${source.run_id}">${source.step_key}</a>`,
+    Audit: html`<a href=${href("/audit", { file_id: file.id })}>Who has fetched or changed it</a>`,
     Id: html`<code>${file.id}</code>`,
   };
 }
@@ -51,19 +52,53 @@ function offerRun(file) {
   offerPipelines({ title: `Run a pipeline on ${file.filename}`, verb: "Run", act: start });
 }
 
+const REASON = {
+  name: "reason",
+  label: "Reason",
+  required: true,
+  hint: "Such as a claim's number.",
+};
+
+function offerHold(file, reload) {
+  async function hold({ reason }) {
+    await post(`/files/${file.id}/hold`, { reason });
+    reload();
+  }
+  show(html`
+    <${FormDialog} title="Hold ${file.filename}" verb="Hold" fields=${[REASON]} act=${hold}>
+      <p>Until the hold is released, neither a person nor retention can delete it.</p>
+    <//>`);
+}
+
+function Hold({ file: { id, filename, hold }, reload }) {
+  const release = html`
+    <${Confirmed} verb="Release" question="Release the hold on ${filename}?" after=${reload}
+      act=${() => remove(`/files/${id}/hold`)}>
+      It can then be deleted, and soon will be if it is past its retention.
+    <//>`;
+  return html`
+    <${Notice} tone="waiting" title="On hold: ${hold.reason}" action=${release}>
+      Placed by ${hold.placed_by} on ${dateTime(hold.placed_at)}. It cannot be deleted.
+    <//>`;
+}
+
 function File({ file, error, reload }) {
   const isUsable = !["failed", "deleted"].includes(file.status);
-  const actions = html`
-    ${file.byte_size > 0 && html`<a class="button" href=${apiUrl(`/files/${file.id}/content`)} download=${file.filename}>Download</a>`}
+  const unlessHeld = html`
+    <button onClick=${() => offerHold(file, reload)}>Hold</button>
     <${Confirmed} verb="Delete" question="Delete ${file.filename}?" after=${reload}
       act=${() => post(`/files/${file.id}/delete`)}>
       Its media, results and redacted copies are removed for good, and its open runs are cancelled.
-    <//>
+    <//>`;
+  const actions = html`
+    ${file.byte_size > 0 && html`<a class="button" href=${apiUrl(`/files/${file.id}/content`)} download=${file.filename}>Download</a>`}
+    ${!file.hold && unlessHeld}
     ${isUsable && html`<button class="primary" onClick=${() => offerRun(file)}>Run a pipeline</button>`}`;
   return html`
     <${Page} title=${file.filename} parent="files" status=${file.status}
       actions=${file.status !== "deleted" && actions}>
       <${Problem} error=${error ?? file.error} />
+      ${file.hold && html`<${Hold} file=${file} reload=${reload} />`}
       <${Warnings} of=${file} />
       <div class="split">
         <${Player} playback=${usePlayback(file)} file=${file} />

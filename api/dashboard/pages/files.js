@@ -1,6 +1,6 @@
 // Finding files.
 
-import { bytes, counted, dateTime, listOf, mediaTime, words } from "../core/format.js";
+import { bytes, counted, dateTime, listOf, mediaTime, utc, words } from "../core/format.js";
 import { useList } from "../core/loading.js";
 import { go, place } from "../core/router.js";
 import { Chips, Empty, Page, Status, When } from "../ui/basics.js";
@@ -15,9 +15,6 @@ const STATUSES = ["receiving", "uploading", "processing", "ready", "failed", "de
 export const labelsOf = (file) => Object.entries(file.labels).map((pair) => pair.join("="));
 
 export const lengthOf = (file) => mediaTime(file.duration_ms ?? file.watermark_ms, 0);
-
-/** From the local time that a field gives. What is no time is left for the server to refuse. */
-const utc = (local) => (Date.parse(local) ? new Date(local).toISOString() : local);
 
 function Search({ query }) {
   const field = (name, label, rest) =>
@@ -39,8 +36,9 @@ function Search({ query }) {
 }
 
 const COLUMNS = {
-  Status: ({ status, warnings }) => html`
+  Status: ({ status, warnings, hold }) => html`
     <${Status} of=${status} />
+    ${hold && html`<small>On hold</small>`}
     ${warnings.length > 0 && html`<small class="warned">${counted(warnings.length, "warning")}</small>`}`,
   Stream: (file) => html`${file.stream ?? "–"}<${Chips} of=${labelsOf(file)} />`,
   Length: (file) => html`${lengthOf(file)}<small>${bytes(file.byte_size)}</small>`,

@@ -1,7 +1,7 @@
-import { post, session } from "../core/api.js";
-import { listOf } from "../core/format.js";
-import { useList } from "../core/loading.js";
-import { Chips, Page, Status, When } from "../ui/basics.js";
+import { get, post, session } from "../core/api.js";
+import { bytes, listOf } from "../core/format.js";
+import { useList, useLoad } from "../core/loading.js";
+import { Card, Chips, Facts, Page, Status, When } from "../ui/basics.js";
 import { Confirmed, FormDialog, NewButton, SecretDialog } from "../ui/dialogs.js";
 import { PagedTable } from "../ui/table.js";
 import { html } from "../vendor/preact.js";
@@ -20,6 +20,18 @@ const FIELDS = [
   },
   { name: "pipelines", label: "Pipelines", hint: "Optional, for a device. Names, with commas." },
 ];
+
+function Usage() {
+  const used = useLoad(() => get("/usage"), []).data?.organization;
+  if (!used) return null;
+  const count = (number) => number.toLocaleString("en");
+  const facts = {
+    Stored: `${bytes(used.stored_bytes)} of ${bytes(used.max_stored_bytes)}`,
+    "Open uploads": `${count(used.open_uploads)} of ${count(used.max_open_uploads)}`,
+    Requests: `Up to ${count(used.max_requests_per_s)} a second`,
+  };
+  return html`<${Card} title="The organization's usage"><${Facts} of=${facts} /><//>`;
+}
 
 export function KeysPage() {
   const list = useList("/keys");
@@ -52,5 +64,6 @@ export function KeysPage() {
     <${Page} title="Keys" about="Give each person and device its own: reviews record the name."
       actions=${add}>
       <${PagedTable} list=${list} columns=${columns} />
+      <${Usage} />
     <//>`;
 }

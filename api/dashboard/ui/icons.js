@@ -12,6 +12,7 @@ const PATHS = {
   endpoints: "M7 2v4m6-4v4M5 6h10v3a5 5 0 0 1-10 0zM10 14v4",
   webhooks: "M17 3L3 9l6 2 2 6zM9 11l8-8",
   keys: "M9 11a3.5 3.5 0 1 0 0 .01zM9 9l7-6m-2 2 3 3",
+  audit: "M5 2h10v16H5zM8 6h4m-4 4h4m-4 4h2",
   play: "M6 4l10 6-10 6z",
   pause: "M7 4v12m6-12v12",
   back: "M5 5v10m10-10-7 5 7 5z",

@@ -43,7 +43,9 @@ async function sendChunk(fileId, offset, body) {
 }
 
 const mayPass = (error) =>
-  error instanceof Unreachable || [408, 409, 423, 500].includes(error.status);
+  error instanceof Unreachable ||
+  error.code === "rate_limited" ||
+  [408, 409, 423, 500].includes(error.status);
 
 /** Yields how many bytes the server has, after each chunk. */
 export async function* send(fileId, source) {
@@ -62,7 +64,7 @@ export async function* send(fileId, source) {
     } catch (error) {
       if (!mayPass(error) || ++failures > MOST_FAILURES) throw error;
       [offset, chunkBytes] = [null, LEAST_CHUNK_BYTES];
-      await Promise.all([whenConnected(), pause(failures * 500)]);
+      await Promise.all([whenConnected(), pause(error.retryAfterMs || failures * 500)]);
     }
   }
 }
