@@ -31,7 +31,10 @@ _NEVER = [
     ),
     (
         "tasks",
-        "new.output ->> '$.metadata.attempt' <> new.attempt",
+        "new.output ->> '$.metadata.attempt' <> new.attempt"
+        " OR old.outcome IS NULL AND new.outcome IS NOT NULL"
+        " AND new.error ->> 'code' = 'decoder_killed'"
+        " AND new.error ->> 'message' <> 'In attempt ' || new.attempt",
         "A result comes from the attempt that is under way.",
     ),
     (

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import math
 
 import orjson
 
@@ -70,7 +69,7 @@ class Decoders:
         if task.step.type == "sample_frames":
             await answer(KeepFrames(number, [Jpeg([core_start_ms], core_start_ms, b"jpeg")]))
         if attempt <= conduct.bad_attempts:
-            return StepError("decoder_killed", "As planned.", may_retry=True)
+            return StepError("decoder_killed", f"In attempt {attempt}", may_retry=True)
         if conduct.is_doomed:
             return StepError("doomed", "As planned.")
         return _with_attempt(result_of_work(task.step.key, *task.core, media_ms, {}), attempt)
@@ -114,7 +113,7 @@ class Services:
 
     def _check_limits(self, step, step_id):
         # A process that was paused past its lease cannot know that its slots were given away.
-        counted = [each for each in self._in_flight if each[0].paused_until_s == -math.inf]
+        counted = [each for each in self._in_flight if not each[0].was_paused]
         of_endpoint = sum(endpoint == step.endpoint for _, endpoint, _ in counted)
         of_step = sum(each == step_id for *_, each in counted)
         world = self._world

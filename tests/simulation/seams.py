@@ -89,7 +89,7 @@ class SimulatedDatabase(Database):
         is_unconfirmed = has_changed and world.happens(world.faults.false_failure)
         if has_changed:
             world.note(f"{self._process.name} commits {name}{', unconfirmed' * is_unconfirmed}")
-            world.after_commit(self._process, sorted(tx.wakes))
+            world.after_commit(self._process, sorted(tx.wakes), is_claim=name == "claim")
         if not done.cancelled() and is_unconfirmed:
             done.set_exception(StoreUnavailableError("No answer came to the commit."))
         elif not done.cancelled():

@@ -130,7 +130,7 @@ class Users:
             await world.write(runs.create_run, self._org_id, request, str(number))
         made = world.disk.rows("SELECT id, file_id FROM runs ORDER BY id")
         for interruption in plan.interruptions:
-            await asyncio.sleep(world.rng.uniform(0, 6))
+            await self._until_a_bad_moment()
             run_id, file_id = world.rng.choice(made)
             world.counts[interruption] += 1
             if interruption == "delete":
@@ -140,9 +140,21 @@ class Users:
             if interruption == "cancel":
                 with _may_be_refused("run_not_cancellable"):
                     await world.write(control.cancel_run, self._org_id, run_id)
-                await asyncio.sleep(world.rng.choice((0, 2)))
+                await asyncio.sleep(world.rng.choice((0, 0, 2)))
             with self._unless_deleted(file_id):
                 await self._retry(run_id)
+
+    async def _until_a_bad_moment(self):
+        """Mostly, one at which some work is in hand."""
+        world, query = (
+            self._world,
+            "SELECT 1 FROM tasks WHERE status = 'running' AND outcome IS NULL",
+        )
+        await asyncio.sleep(world.rng.uniform(0, 3))
+        for _ in range(world.rng.choice((0, 60, 60))):
+            if world.disk.rows(query):
+                return
+            await asyncio.sleep(0.1)
 
     async def _retry(self, run_id):
         with _may_be_refused("run_not_retryable"):  # as it is to a repeat

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import math
 from collections import Counter
 from functools import partial
 
@@ -59,16 +58,20 @@ class World:
             self.processes.append(Process(self, f"p{self.counts['processes']}"))
             self.counts["processes"] += 1
 
-    def after_commit(self, process, wakes):
+    def after_commit(self, process, wakes, is_claim):
+        """Blows favour claims. The worst time for a paused process to go on is another's claim."""
         self.counts["commits"] += 1
         self.check_commit()
         if not self.happens(self.faults.lost_event):
             for each in self.processes:
                 each.store.database.signals.wake(wakes)
+        for each in self.processes if is_claim else ():
+            if each is not process and self.happens(0.3):
+                each.is_awake.set()
         if not (self._blows_left and process in self.processes):
             return
         for blow in ("crash", "pause", "restart"):
-            if self.happens(getattr(self.faults, blow)):
+            if self.happens(getattr(self.faults, blow) * (4 if is_claim else 0.6)):
                 self._blows_left -= 1
                 self.counts[blow] += 1
                 self.note(f"{process.name} takes a {blow}")
@@ -124,8 +127,9 @@ class Process:
 
     def __init__(self, world, name):
         self.world, self.name, self.tasks = world, name, []
-        self.is_dead, self.paused_until_s = False, -math.inf
-        self.failure_count = 0
+        self.is_dead = self.was_paused = False
+        self.is_awake = asyncio.Event()
+        self.is_awake.set()
         database = SimulatedDatabase(self)
         self.store = Store(database, SimulatedEvents(self, database), SimulatedBlobs(self))
         self.receiver = Receiver(self.store, Spool(world.folder))
@@ -138,8 +142,7 @@ class Process:
 
     async def lag(self):
         await asyncio.sleep(self.world.lag_s())
-        while (left_s := self.paused_until_s - self.world.loop.time()) > 0:  # noqa: ASYNC110
-            await asyncio.sleep(left_s + self.world.lag_s())
+        await self.is_awake.wait()
         if self.is_dead:
             raise asyncio.CancelledError
 
@@ -155,7 +158,9 @@ class Process:
             task.cancel()
 
     def pause(self):
-        self.paused_until_s = self.world.loop.time() + self.world.rng.uniform(1, LEASE_MS / 400)
+        self.was_paused = True
+        self.is_awake.clear()
+        self.world.loop.call_later(self.world.rng.uniform(1, LEASE_MS / 400), self.is_awake.set)
 
     def restart(self):
         """On SIGTERM, it has a while to finish or hand back its work."""
