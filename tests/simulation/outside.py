@@ -29,7 +29,7 @@ def _with_attempt(output, attempt):
 
 async def _take_time(world):
     is_slow = world.happens(world.faults.slow_work)
-    await asyncio.sleep(world.rng.uniform(0, 25 if is_slow else 1))
+    await asyncio.sleep(world.rng.uniform(0, 25 if is_slow else 2))
 
 
 async def run_claim_in_view(attempt):

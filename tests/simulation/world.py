@@ -15,6 +15,7 @@ from stepruntime.worker import Worker
 from store.errors import StoreUnavailableError
 from store.loops import run_all
 from store.store import Store
+from store.tasks import CANCELLATIONS_SIGNAL
 from store.vault import Vault
 from tests.simulation.seams import SimulatedBlobs, SimulatedDatabase, SimulatedEvents
 from windower import service as windower
@@ -62,7 +63,8 @@ class World:
         """Blows favour claims. The worst time for a paused process to go on is another's claim."""
         self.counts["commits"] += 1
         self.check_commit()
-        if not self.happens(self.faults.lost_event):
+        # A worker that does not hear of a cancel goes on with an attempt that is over.
+        if not self.happens(0.6 if CANCELLATIONS_SIGNAL in wakes else self.faults.lost_event):
             for each in self.processes:
                 each.store.database.signals.wake(wakes)
         for each in self.processes if is_claim else ():
