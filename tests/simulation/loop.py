@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from store import ids
 
-_EPOCH_S = 1_800_000_000
+_EPOCH_S = 4_000_000_000  # after the real times of the files that it writes
 
 
 class FakeClockLoop(asyncio.BaseEventLoop):

@@ -73,6 +73,7 @@ class Faults:
     repeated_event: float
     lost_answer: float
     slow_work: float
+    stuck_result: float  # on its way to the database
 
 
 @dataclass
@@ -143,6 +144,7 @@ def draw_plan(seed):
             repeated_event=sometimes(0.3),
             lost_answer=sometimes(0.25),
             slow_work=sometimes(0.25),
+            stuck_result=sometimes(0.7),
         ),
         bad_share=sometimes(0.5),
         doomed_share=sometimes(0.1),

@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from functools import cache
+from functools import cache, partial
 
 from sqlalchemy import StaticPool, create_engine
 
@@ -71,9 +71,10 @@ class SimulatedDatabase(Database):
     async def write(self, function, /, *args, **kwargs):
         await self._process.reach_store()
         done = asyncio.get_running_loop().create_future()
-        work = (done, function.__name__, lambda tx: function(tx, *args, **kwargs))
+        name = function.__name__
+        commit = partial(self._commit, done, name, lambda tx: function(tx, *args, **kwargs))
         # As with a real one, it commits even if its caller has been cancelled or killed since.
-        done.get_loop().call_later(self._world.lag_s(), self._commit, *work)
+        self._world.send(commit, is_result=name in ("report", "finish", "call_back"))
         result = await done
         await self._process.lag()
         return result

@@ -135,7 +135,7 @@ class Users:
             world.counts[interruption] += 1
             if interruption == "delete":
                 self._checks.asked_to_delete.add(file_id)
-                await world.write(control.delete_file, self._org_id, file_id)
+                await world.write(control.delete_file, self._org_id, file_id, ACTOR)
                 continue
             if interruption == "cancel":
                 with _may_be_refused("run_not_cancellable"):
@@ -174,7 +174,9 @@ class Users:
         decision = Decision(status, "reviewer", None, [CORRECTION] * (planned == "correct"))
 
         def decide_and_advance(tx):
-            advance_run(tx, decide(tx, self._org_id, review_id, decision).run_id, RETRY_BASE_MS)
+            advance_run(
+                tx, decide(tx, self._org_id, review_id, decision, ACTOR).run_id, RETRY_BASE_MS
+            )
 
         await self._world.write(decide_and_advance)
         self._checks.decisions[review_id] = status

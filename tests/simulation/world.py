@@ -36,6 +36,7 @@ class World:
         self.processes, self.tasks = [], []
         self.outgoing = self.check_commit = None
         self._blows_left = plan.faults.blow_count
+        self._stuck = []
         self._is_over = False
         loop.set_task_factory(self._make_task)
         loop.run_in_executor = self._in_place_of_thread
@@ -54,19 +55,33 @@ class World:
     def lag_s(self):
         return self.rng.uniform(0, 0.4 if self.rng.random() < 0.03 else 0.01)
 
+    def send(self, commit, is_result):
+        if is_result and self.happens(self.faults.stuck_result):
+            self._stuck.append(commit)
+            self.loop.call_later(self.rng.uniform(0, 8), self._let_through, commit)
+        else:
+            self.loop.call_later(self.lag_s(), commit)
+
+    def _let_through(self, commit):
+        if commit in self._stuck:
+            self._stuck.remove(commit)
+            self.loop.call_later(self.lag_s(), commit)
+
     def start_process(self):
         if not self._is_over:
             self.processes.append(Process(self, f"p{self.counts['processes']}"))
             self.counts["processes"] += 1
 
     def after_commit(self, process, wakes, is_claim):
-        """Blows favour claims. The worst time for a paused process to go on is another's claim."""
+        """Blows favour claims. A claim is also the worst time for what was held up to go on."""
         self.counts["commits"] += 1
         self.check_commit()
         # A worker that does not hear of a cancel goes on with an attempt that is over.
         if not self.happens(0.6 if CANCELLATIONS_SIGNAL in wakes else self.faults.lost_event):
             for each in self.processes:
                 each.store.database.signals.wake(wakes)
+        if is_claim and self._stuck:
+            self._let_through(self.rng.choice(self._stuck))
         for each in self.processes if is_claim else ():
             if each is not process and self.happens(0.3):
                 each.is_awake.set()
