@@ -11,7 +11,7 @@ LINTED_BY_NPM := sdk/typescript tools/dashboard
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-heavy test-cluster test-on-services services-up services-down
-.PHONY: lint bench constraints
+.PHONY: simulate chaos chaos-cluster fuzz lint bench constraints
 
 demo: $(VENV)/.base $(if $(filter build/demo.mp4,$(VIDEO)),build/demo.mp4)
 	$(BIN)/fragline run --realtime -- "$$VIDEO"
@@ -32,6 +32,19 @@ test-on-services: services-up $(TEST_MODULES)
 test-cluster: test-on-services
 	$(BIN)/pytest -q --cluster -m outage
 
+simulate: $(TOOLS)
+	$(BIN)/python -m tests.simulation $(ARGS)
+
+chaos: $(TOOLS)
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+chaos-cluster: services-up
+	$(BIN)/python -m tests.chaos --cluster $(ARGS)
+
+fuzz: $(TOOLS)
+	$(PIP_INSTALL) -e '.[fuzz]'
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
 services-up services-down: services-%: $(TOOLS)
 	$(BIN)/python -m services $*
 
@@ -49,7 +62,7 @@ bench: $(TOOLS)
 constraints:
 	rm -rf build/pins
 	$(PYTHON) -m venv build/pins
-	build/pins/bin/pip install --quiet '.[test,lint]'
+	build/pins/bin/pip install --quiet '.[test,lint,fuzz]'
 	build/pins/bin/pip freeze --exclude fragline > constraints.txt
 
 # Without npm, the tests that need these are skipped.
