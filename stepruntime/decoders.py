@@ -9,22 +9,21 @@ from av.video.codeccontext import VideoCodecContext
 
 from fragline.mp4.movie import Edits, Track
 from fragline.mp4.write import init_segment
+from stepruntime.containers import MAX_PIXELS, open_container
 from stepruntime.errors import StepError
-
-_MAX_PIXELS = 8192 * 8192
 
 
 def open_decoder(track: Track, description: int) -> av.CodecContext:
-    """FFmpeg reads the codec's setup from an init of our making, so it can open nothing else."""
+    """FFmpeg reads the codec's setup from an init of our making, and never sees the sender's."""
     alone = replace(track, entries=(track.entries[description - 1],), edits=Edits())
     try:
-        with av.open(io.BytesIO(init_segment([alone])), "r", format="mp4") as container:
+        with open_container(io.BytesIO(init_segment([alone])), "mov", forced="mp4") as container:
             parsed = container.streams[0].codec_context
             context = av.CodecContext.create(parsed.codec, "r")
             context.extradata, context.codec_tag = parsed.extradata, parsed.codec_tag
             if isinstance(context, VideoCodecContext) and isinstance(parsed, VideoCodecContext):
                 context.width, context.height = parsed.width, parsed.height
-                context.options = {"max_pixels": str(_MAX_PIXELS)}
+                context.options = {"max_pixels": str(MAX_PIXELS)}
             elif isinstance(context, AudioCodecContext) and isinstance(parsed, AudioCodecContext):
                 context.sample_rate, context.layout = parsed.sample_rate, parsed.layout
                 context.options = {"flags2": "+skip_manual"}  # the timeline says what is hidden

@@ -10,12 +10,13 @@ import av
 from av.container import Flags, InputContainer
 from av.stream import Stream
 
+from fragline.mp4.fragmenter import most_sample_bytes
+from stepruntime.containers import MAX_PIXELS, open_container
 from stepruntime.errors import StepError
 from stepruntime.remux.clock import Stamp
 
 Packet: TypeAlias = "av.Packet[Any]"
 
-MAX_PIXELS = 8192 * 8192
 # Formats that hold their own media: no playlists, pictures, text or devices.
 _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,ogg,mxf,gxf,nut,dv,rm,ivf,wtv,nsv,nuv,swf,"
@@ -27,8 +28,6 @@ _FORMATS = (
 _PICTURE_BRANDS = ("avif", "heic", "heix", "mif1")
 _ADTS_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000)
 _OPTIONS = {
-    "format_whitelist": _FORMATS,
-    "protocol_whitelist": "none",
     "fflags": "-genpts",  # PyAV's default, which invents wrong times for reordered H.264
     "merge_pmt_versions": "1",  # joined transport streams may number their tracks differently
     "analyzeduration": "30000000",  # PyAV never shows a track that is found later
@@ -79,10 +78,15 @@ class Input:
     def packets(self, note_progress: Callable[[], None]) -> Iterator[Packet]:
         """Reads on after damage, for as long as that gets further into the file."""
         failed_at = -1
+        # FFmpeg reads a group of pictures again for each edit that starts inside it.
+        room_bytes = 4 * most_sample_bytes(self.byte_size)
         while True:
             try:
                 for packet in self.container.demux():
                     note_progress()
+                    if (room_bytes := room_bytes - packet.size) < 0:
+                        message = "The file lists the same bytes as samples again and again."
+                        raise StepError("unreadable_media", message)
                     if packet.size:
                         self.ended_in_error = False
                         yield packet
@@ -110,9 +114,7 @@ def open_input(file: IO[bytes]) -> Iterator[Input]:
 def _open(source: Any) -> InputContainer:
     limits = {"max_pixels": str(MAX_PIXELS)}
     try:
-        container: InputContainer = av.open(
-            source, "r", options=limits, container_options=_OPTIONS, metadata_errors="replace"
-        )
+        container = open_container(source, _FORMATS, _OPTIONS)
     except av.FFmpegError as error:
         message = "The file is no audio or video recording, or its header is damaged or missing."
         raise StepError("unreadable_media", message) from error

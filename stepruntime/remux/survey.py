@@ -10,10 +10,10 @@ import av
 from av.stream import Disposition, Stream
 
 from fragline.mp4.movie import MAX_TRACKS
+from stepruntime.containers import MAX_PIXELS
 from stepruntime.errors import StepError
 from stepruntime.remux.clock import Clock, Place
 from stepruntime.remux.demux import (
-    MAX_PIXELS,
     AdtsSetup,
     Input,
     Packet,

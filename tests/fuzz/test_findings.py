@@ -13,6 +13,8 @@ from fragline.client.recording import open_recording
 from fragline.mp4.splitter import Splitter
 from fragline.mp4.verify import verify_fragment, verify_init
 from fragline.timeline import TrackState
+from stepruntime.errors import StepError
+from stepruntime.remux.demux import open_input
 from tests.fuzz import mp4, splitter
 from tests.fuzz.recordings import with_boxes
 from tests.support import boxes
@@ -116,6 +118,16 @@ def test_an_ordinary_file_cannot_become_far_larger_as_fragments():
     assert fragmented_bytes(3) > 300_000
     with pytest.raises(MediaError, match="same bytes"):
         fragmented_bytes(100)
+
+
+def test_nor_can_it_by_way_of_ffmpeg():
+    def packet_count(count):
+        with open_input(io.BytesIO(reusing(count, 100_000).replace(b"mvex", b"free"))) as source:
+            return sum(1 for _ in source.packets(lambda: None))
+
+    assert packet_count(3) == 3
+    with pytest.raises(StepError, match="same bytes"):
+        packet_count(100)
 
 
 @pytest.mark.parametrize("zeros", ["0", "00"])

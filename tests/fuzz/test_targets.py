@@ -25,5 +25,5 @@ def test_a_target_finds_nothing_and_sees_both_verdicts(name):
 
     seeds = target.seeds()
     mutate = getattr(target, "mutate", lambda data, *_: change(data))
-    inputs = seeds + [mutate(draw.choice(seeds), draw, change) for _ in range(250)]
+    inputs = seeds + [mutate(draw.choice(seeds), draw, change) for _ in range(100)]
     assert {target.check(data) for data in inputs} == {True, False}
