@@ -82,5 +82,7 @@ async def read_json(
     try:
         return orjson.loads(body.removeprefix(codecs.BOM_UTF8) or if_empty)
     except orjson.JSONDecodeError as error:
+        if error.msg.startswith("Not enough memory"):  # it reserves 12 times the body's size
+            raise Refusal("unavailable", "The server is short of memory. Try again.") from None
         place = f"line {error.lineno}, column {error.colno}"
         raise Refusal("invalid_json", f"The body is not JSON: {error.msg} at {place}.") from None
