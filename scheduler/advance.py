@@ -1,6 +1,6 @@
 """Moves one run as far as the database allows. Doing so twice is the same as doing so once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -148,17 +148,19 @@ class _Progress:
         }
         if rules.is_cut_off(step.spec, wholly_skipped):
             self._state.end_step(step, "skipped")
-        elif self._has_open_step_before(wholly_skipped):
-            return  # a join, after which that step's output is read
+        elif step.spec.type != "join" and self._is_behind_open_branch(step):
+            return
         elif step.spec.shape:
             self._advance_windows(step, step.spec.shape, needs)
         else:
             self._advance_whole(step, needs)
 
-    def _has_open_step_before(self, keys: Collection[str]) -> bool:
-        """A step is skipped without waiting for all that it needs."""
-        upstream = self._state.definition.upstream
-        return any(self._state.steps[each].is_open for key in keys for each in upstream[key])
+    def _is_behind_open_branch(self, step: StepState) -> bool:
+        """A step is skipped before all that it needs has ended, and a join leads past it."""
+        state = self._state
+        upstream = (state.steps[key] for key in state.definition.upstream[step.spec.key])
+        skipped = (each for each in upstream if each.now.status == "skipped")
+        return any(need.is_open for each in skipped for need in state.needs_of(each))
 
     @cached_property
     def _timeline(self) -> Timeline:
@@ -178,10 +180,8 @@ class _Progress:
                 self._state.steps[k] for k in self._state.definition.upstream[step.spec.key]
             )
             seen = [Earlier(s.spec.type, s.now.status, s.now.attempt > 0) for s in upstream]
-            verdict = rules.guard(step.spec, seen)
-            if verdict is Verdict.SKIP:
+            if rules.is_barred(step.spec, seen):
                 self._state.end_step(step, "skipped")
-            if verdict is not Verdict.START:
                 return
             self._open(step, [Place(None, 0, 0, file.duration_ms)], needs)
         elif not step.finished_spans:

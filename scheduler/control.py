@@ -140,5 +140,5 @@ def _reopen(tx: Transaction, step: StepState) -> None:
         now.opened_count, now.opened_ms = first.window_index or 0, first.core_start_ms
     if not step.spec.shape:
         now.opened_count = now.opened_ms = 0
-    now.status, now.error, now.watermark_ms = "pending", None, now.opened_ms
+    now.status, now.error = "pending", None
     now.ready_at_ms = now.started_at_ms = now.progress_at_ms = now.completed_at_ms = None

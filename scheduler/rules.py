@@ -42,18 +42,13 @@ class Earlier(NamedTuple):
     has_run: bool
 
 
-def guard(step: Step, upstream: Collection[Earlier]) -> Verdict:
-    """What redacts or shares waits for all before it, and no `join` takes it past a refusal."""
-    is_redacted = step.options.get("source") == "redacted"
-    if step.type not in ("detect_pii", "redact_render") and not is_redacted:
-        return Verdict.START
-    if any(each.status not in FINISHED for each in upstream):
-        return Verdict.WAIT
+def is_barred(step: Step, upstream: Collection[Earlier]) -> bool:
+    """No `join` takes what redacts or shares past a refusal. All of `upstream` has finished."""
     skipped = [each for each in upstream if each.status == "skipped"]
+    if step.options.get("source") == "redacted":
+        return any(each.type == "redact_render" for each in skipped)
     is_rejected = any(each.type == "review" and each.has_run for each in skipped)
-    has_no_render = any(each.type == "redact_render" for each in skipped)
-    is_refused = has_no_render if is_redacted else is_rejected and step.type == "redact_render"
-    return Verdict.SKIP if is_refused else Verdict.START
+    return is_rejected and step.type == "redact_render"
 
 
 def judge(step: Step, span: Span, core_start_ms: int, needs: Iterable[Need]) -> Verdict:

@@ -160,24 +160,28 @@ async def test_a_retry_leaves_a_steps_watermark_below_what_may_yet_be_reported(a
     assert retried["steps"][0]["watermark_ms"] == 1500  # the second window has the words from here
 
 
-@pytest.mark.parametrize("join", [{"type": "join"}, segment("join")])
-async def test_a_join_waits_for_what_came_before_a_skipped_branch(api, hand, file_id, join):
-    """Or what follows it would be given that step's output only if it happened to be quick."""
-    never = {"path": "a.metadata.no_such_field", "op": "exists"}
+@pytest.mark.parametrize("last", [{"type": "filter"}, segment("filter")])
+async def test_a_step_after_a_join_waits_for_what_a_skipped_branch_needed(api, hand, file_id, last):
+    """Or it would be given that output only if it happened to be quick."""
+
+    def has_field(key):
+        return {"when": {"path": f"{key}.metadata.found", "op": "exists"}}
+
     steps = PROBE | {
-        "gate": {"type": "filter", "needs": ["a"], "when": never},
+        "gate": {"type": "filter", "needs": ["a"], **has_field("a")},
         "slow": {"type": "probe"},
         "branch": {"type": "probe", "needs": ["gate", "slow"]},
-        "either": join | {"needs": ["a", "branch"]},
+        "either": {"type": "join", "needs": ["a", "branch"]},
+        "last": last | {"needs": ["either"], **has_field("slow")},
     }
     run_id = await api.start(steps, file_id)
     claims = {claim.tasks[0].step.key: claim for claim in [await hand.claim() for _ in range(2)]}
     await hand.succeed(claims["a"])
 
-    async def once_skipped():
+    async def once_joined():
         found = statuses(await api.run(run_id))
-        return found["branch"] == "skipped" and found
+        return found["either"] == "succeeded" and found
 
-    assert (await until(once_skipped))["either"] == "pending"
-    await hand.succeed(claims["slow"])
+    assert (await until(once_joined))["last"] == "pending"
+    await hand.succeed(claims["slow"], found=True)
     await api.succeeded(run_id)
