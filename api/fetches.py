@@ -28,7 +28,7 @@ class Fetches:
             if last_ms is not None and abs(now_ms - last_ms) < QUIET_MS:
                 return
             entry = (file.org_id, actor, "file.fetched", file.id)
-            await self._database.write(audit.record, *entry, **details)
+            await self._database.write(lambda tx: audit.record(tx, *entry, **details))
             self._recorded_ms[fetch] = now_ms
             self._recorded_ms.move_to_end(fetch)
             if len(self._recorded_ms) > _REMEMBERED:

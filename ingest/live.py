@@ -127,7 +127,9 @@ class LiveIntake(Intake):
         cut = await self._cut(self._pending.end) if self._has_begun else None
 
         def release(live: Live) -> None:
-            if self._has_begun and live.file:
+            if refusal.code == "media_damaged":  # or each reconnect would go on with that file
+                live.end_file()
+            elif self._has_begun and live.file:
                 _start_again(live, 0, cut)
             live.change(connection=None, error=None if refusal.code in _NO_FAULT else error)
 
@@ -314,7 +316,7 @@ class LiveIntake(Intake):
 
     async def _init_of(self, file: Record) -> bytes:
         assert self._movie
-        read = partial(self._store.blobs.read, file.init_key)
+        read = partial(self._store.media.verified.read, file.init_key)
         moov = await patiently(partial(read, file.moov_offset, file.moov_size))
         bare = await asyncio.to_thread(init_without_samples, box_at(moov, 0), self._movie)
         return bare or await patiently(partial(read, 0, file.moov_offset)) + moov

@@ -141,7 +141,7 @@ async def get_frame(call: Call) -> web.StreamResponse:
     frame = await call.database.read(results.get_frame, file.id, call.id("frame"), t_ms)
 
     async def read(offset: int, size: int) -> AsyncIterator[bytes]:
-        yield await call.services.store.blobs.read(frame.blob_key, frame.blob_offset + offset, size)
+        yield (await call.services.store.media.verified.frame(frame))[offset : offset + size]
 
     await call.record_fetch(file, "frames")
     return await ranged_reply(call.request, Rendition(frame.byte_size, read), "image/jpeg")
