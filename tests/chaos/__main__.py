@@ -44,6 +44,8 @@ def main():
     print(f"Seed {given.seed}. The servers log to {folder}")
     try:
         asyncio.run(run(folder, given.seed, given.faults, site))
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        sys.exit(f"Interrupted. The logs are kept in {folder}")
     except Exception:
         traceback.print_exc()
         sys.exit(f"FAILED with --seed {given.seed}. The logs are kept in {folder}")

@@ -5,6 +5,7 @@ from collections import Counter
 from tests.chaos.cameras import LENGTH_S
 from tests.chaos.customer import WINDOW_MS, is_rejected
 from tests.chaos.load import eventually
+from tests.support.api import warnings_of
 from tests.support.media import grays, number_shown
 
 _SEGMENT_STEPS = ("frames", "scenes", "direct", "later")
@@ -54,9 +55,9 @@ async def check_at_end(api, customer, recordings):
 async def _check_results(api, recording):
     """They follow from how the clip was drawn."""
     file, run = await api.file(recording.file_id), await api.run(recording.run_id)
-    assert (file["status"], file["duration_ms"], file["warnings"]) == ("ready", _LENGTH_MS, []), (
-        file
-    )
+    assert (file["status"], file["duration_ms"]) == ("ready", _LENGTH_MS), file
+    # A push may break off in a fragment that it only replays, and the server cannot know that.
+    assert {*warnings_of(file)} <= ({"tail_dropped"} if file["stream"] else set()), file
     assert recording.acknowledged_bytes == len(recording.data)
     ending = run["status"], run["error"] and (run["error"]["step_key"], run["error"]["code"])
     rejection = "failed", ("verdict", "endpoint_error")
