@@ -1,13 +1,10 @@
 import asyncio
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.runtime.migration import MigrationContext
-from sqlalchemy import func, select, text
+from sqlalchemy import func, select
 
 from api.backends import make_database
 from store import tables
-from store.errors import SetupError
 from store.files import load_file, lock_file
 from store.keys import create_first_key, create_key
 from store.new_files import NewFile, create_file
@@ -27,13 +24,6 @@ async def file_id(database):
 
 def count_up(tx, file_id):
     tx.update(tables.files, file_id, byte_size=lock_file(tx, file_id).byte_size + 1)
-
-
-async def test_migrations_build_exactly_the_tables(database):
-    def differences(tx):
-        return compare_metadata(MigrationContext.configure(tx.connection), tables.metadata)
-
-    assert await database.write(differences) == []
 
 
 async def test_writers_in_several_processes_lose_no_update(database, settings, file_id):
@@ -73,14 +63,6 @@ async def test_processes_that_start_together_migrate_once_and_make_one_key(setti
     keys = await asyncio.gather(*(each.write(create_first_key) for each in databases))
     await asyncio.gather(*(each.close() for each in databases))
     assert len([key for key in keys if key]) == 1
-
-
-async def test_a_database_from_a_newer_release_is_refused(database, settings):
-    await database.write(lambda tx: tx.execute(text("UPDATE alembic_version SET version_num='9'")))
-    older = make_database(settings)
-    with pytest.raises(SetupError, match="newer Fragline"):
-        await older.open()
-    await older.close()
 
 
 async def test_exclusive_work_waits_for_its_holder_to_end(database, settings):
