@@ -6,6 +6,7 @@ A refusal is quick if it comes while the body is unsent, or has no end.
 import asyncio
 import base64
 import hashlib
+import io
 import json
 import struct
 
@@ -112,10 +113,10 @@ async def test_json_and_headers_at_their_limits_are_taken_and_past_them_refused(
         assert (await unfinished(api, "POST", path, limit_bytes + 1)).refusal == TOO_LARGE
         assert (await unfinished(api, "POST", path)).refusal == TOO_LARGE
         filled = json.dumps(body).encode().ljust(limit_bytes)
-        reply = await api.send("POST", path, data=filled)
+        reply = await api.send("POST", path, data=io.BytesIO(filled))
         if limit_bytes == 16 * MIB and reply.status == 503:  # the parser reserves 12 times that
             leave_room(deployment, 2 * ROOM_BYTES)
-            reply = await api.send("POST", path, data=filled)
+            reply = await api.send("POST", path, data=io.BytesIO(filled))
         reply.ok(200, 201)
 
     # aiohttp's two parsers differ in whether a header's name counts.
