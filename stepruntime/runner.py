@@ -2,6 +2,7 @@
 
 import logging
 
+from fragline.errors import Refusal
 from fragline.outputs import Output
 from stepruntime.attempt import Attempt
 from stepruntime.errors import StepError
@@ -43,6 +44,8 @@ def _as_step_error(error: Exception) -> StepError:
         case BlobMissingError():
             return StepError("media_missing", str(error))
         case MediaDamagedError():
+            return StepError(error.code, error.message)
+        case Refusal(code="file_deleted"):
             return StepError(error.code, error.message)
         case RenderLostError():
             return StepError("file_deleted", "The render was deleted while it was being made.")

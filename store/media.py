@@ -5,11 +5,14 @@ from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import NamedTuple
 
+from fragline.errors import Refusal
 from fragline.mp4.boxes import box_at
 from fragline.mp4.movie import Movie, read_movie
 from fragline.mp4.samples import TrackRun
 from store.blobs import Blobs
 from store.database import Database, Record
+from store.errors import BlobMissingError
+from store.files import load_file
 from store.integrity import VerifiedBlobs
 from store.samples import Segment, canonical_run
 from store.segments import read_segments
@@ -41,7 +44,12 @@ class Media:
         movie = self._movies.pop(file.init_key, None)
         if movie is None:
             place = (file.init_key, file.moov_offset, file.moov_size)
-            moov = await self.verified.read(*place, INIT_INDEX)
+            try:
+                moov = await self.verified.read(*place, INIT_INDEX)
+            except BlobMissingError:
+                if (await self.database.glance(load_file, file.id)).status == "deleted":
+                    raise Refusal("file_deleted") from None
+                raise
             movie = await asyncio.to_thread(read_movie, box_at(moov, file.moov_offset))
         self._movies[file.init_key] = movie
         if len(self._movies) > _CACHED_MOVIES:
