@@ -23,10 +23,15 @@ def owns(key: Record, file: Record) -> bool:
     return device_of(key) in (None, file.device)
 
 
-def check_stream(key: Record, stream: str | None) -> None:
+def opens_stream(key: Record, stream: str | None) -> bool:
     globs = key.stream_globs
-    if globs and not (stream and any(fnmatchcase(stream, glob) for glob in globs)):
-        raise Refusal("forbidden", f"This key needs a 'stream' that matches: {', '.join(globs)}.")
+    return not globs or bool(stream and any(fnmatchcase(stream, glob) for glob in globs))
+
+
+def check_stream(key: Record, stream: str | None) -> None:
+    if not opens_stream(key, stream):
+        globs = ", ".join(key.stream_globs)
+        raise Refusal("forbidden", f"This key needs a 'stream' that matches: {globs}.")
 
 
 def permitted_pipeline(reader: Reader, key: Record, id_or_name: str) -> Record:

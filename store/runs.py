@@ -135,7 +135,7 @@ def list_runs(
 ) -> tuple[list[RunRecord], Page]:
     wanted = select(runs).filter_by(org_id=org_id, **filters)
     if device is not None:
-        wanted = wanted.join(files).where(files.c.device == device)
+        wanted = wanted.join(files).where(files.c.device == device).add_columns(files.c.stream)
     found = read_page(reader, wanted, runs.c.id, page)
     query = select(steps).where(steps.c.run_id.in_([run.id for run in found.rows]))
     rows = reader.all(query.order_by(steps.c.run_id, steps.c.position))

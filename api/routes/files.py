@@ -47,7 +47,7 @@ async def list_files(call: Call, query: Query[_Listing]) -> Json[r.Page[r.File]]
 @routes.on("GET", "/files/{file_id}", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
 async def get_file(call: Call) -> Json[r.File]:
     file = await call.database.read(files.get_file, call.org_id, call.id("file"))
-    return json_reply(views.file(file))
+    return json_reply(views.file_for(file, call.is_only_uploader))
 
 
 @routes.on("POST", "/files/{file_id}/delete")

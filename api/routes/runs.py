@@ -58,9 +58,12 @@ async def create_pipeline_run(call: Call, body: Body[_NewPipelineRun]) -> Json[r
 async def list_pipeline_runs(call: Call, query: Query[_Listing]) -> Json[r.Page[r.PipelineRun]]:
     asked = query.read()
     filters = asked.model_dump(exclude=set(Paged.model_fields), exclude_none=True)
+    device = access.device_of(call.key)
     found, page = await call.database.read(
-        runs.list_runs, call.org_id, asked.by_text(), filters, access.device_of(call.key)
+        runs.list_runs, call.org_id, asked.by_text(), filters, device
     )
+    if device:  # an earlier key of its name may have had more streams
+        found = [each for each in found if access.opens_stream(call.key, each.run.stream)]
     return list_reply(map(views.run, found), page)
 
 

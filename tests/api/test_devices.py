@@ -96,6 +96,16 @@ async def test_a_narrower_key_of_the_same_name_finds_no_other_streams_file_by_md
     assert (await narrow.get(f"/files/md5/{md5}")).refusal == (403, "forbidden")
 
 
+async def test_a_narrower_key_of_the_same_name_lists_no_other_streams_run(api, device):
+    wide, narrow = await device("van"), await device("van", ["road"])
+    cabin, road = [
+        await api.start(PROBE["steps"], await by_whole(wide, DATA, stream=stream))
+        for stream in ("cabin", "road")
+    ]
+    assert [run["id"] for run in await wide.every("/pipeline-runs")] == [road, cabin]
+    assert [run["id"] for run in await narrow.every("/pipeline-runs")] == [road]
+
+
 async def test_a_device_never_continues_ends_or_sees_anothers_push(api, device):
     first, second = await device("one"), await device("two")
     sending = await camera(first, "cam", DATA)

@@ -41,6 +41,7 @@ async def test_who_only_uploads_is_not_told_of_a_hold(api):
     (await api.post(f"{path}/hold", {"reason": "The driver is suspected"})).ok()
     for each in (van, browser):
         assert (await each.get(f"{path}/upload")).ok(202)["hold"] is None
+        assert (await each.read(path))["hold"] is None
 
 
 @pytest.mark.embedded_only
