@@ -15,8 +15,6 @@ from store.runs import RunRecord, get_run, lock_run, open_run_ids
 from store.tables import batches, frames, reviews, runs, steps, tasks
 from store.tasks import CANCELLATIONS_SIGNAL
 
-_UPLOADER = Actor("uploader")  # who gives up an upload, where the caller names nobody
-
 
 def cancel_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
     get_run(tx, org_id, run_id)
@@ -41,9 +39,7 @@ def lock_family(tx: Transaction, file_id: str) -> list[Record]:
     return family
 
 
-def delete_file(
-    tx: Transaction, org_id: str, file_id: str, actor: Actor = _UPLOADER
-) -> list[Record]:
+def delete_file(tx: Transaction, org_id: str, file_id: str, actor: Actor) -> list[Record]:
     """It, and then all that was made from it. A purge goes on to remove their bytes."""
     family = lock_family(tx, get_file(tx, org_id, file_id).id)
     kept = [file for file in family if file.status != "deleted"]

@@ -19,7 +19,8 @@ from store.segments import read_segments
 from store.tables import INIT_INDEX
 
 READ_BYTES = 2 << 20
-_CACHED_MOVIES = 2048
+_CACHED_MOOV_BYTES = 16 << 20
+_LEAST_MOOV_BYTES = 8 << 10  # what a small one is taken to weigh once it is parsed
 
 
 class Extent(NamedTuple):
@@ -37,24 +38,31 @@ class Media:
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self.database = database
         self.verified = VerifiedBlobs(database, blobs)
-        self._movies: OrderedDict[str, Movie] = OrderedDict()
+        self._movies: OrderedDict[str, tuple[Movie, int]] = OrderedDict()  # with their weights
+        self._movie_bytes = 0
 
     async def movie(self, file: Record) -> Movie:
         """Of a file that has its init, which never changes."""
-        movie = self._movies.pop(file.init_key, None)
-        if movie is None:
-            place = (file.init_key, file.moov_offset, file.moov_size)
-            try:
-                moov = await self.verified.read(*place, INIT_INDEX)
-            except BlobMissingError:
-                if (await self.database.glance(load_file, file.id)).status == "deleted":
-                    raise Refusal("file_deleted") from None
-                raise
-            movie = await asyncio.to_thread(read_movie, box_at(moov, file.moov_offset))
-        self._movies[file.init_key] = movie
-        if len(self._movies) > _CACHED_MOVIES:
-            self._movies.popitem(last=False)
+        if cached := self._movies.get(file.init_key):
+            self._movies.move_to_end(file.init_key)
+            return cached[0]
+        movie, weight = await self._read_movie(file), max(file.moov_size, _LEAST_MOOV_BYTES)
+        if file.init_key not in self._movies:  # as another request may have put it meanwhile
+            self._movies[file.init_key] = (movie, weight)
+            self._movie_bytes += weight
+        while self._movie_bytes > _CACHED_MOOV_BYTES:
+            self._movie_bytes -= self._movies.popitem(last=False)[1][1]
         return movie
+
+    async def _read_movie(self, file: Record) -> Movie:
+        place = (file.init_key, file.moov_offset, file.moov_size)
+        try:
+            moov = await self.verified.read(*place, INIT_INDEX)
+        except BlobMissingError:
+            if (await self.database.glance(load_file, file.id)).status == "deleted":
+                raise Refusal("file_deleted") from None
+            raise
+        return await asyncio.to_thread(read_movie, box_at(moov, file.moov_offset))
 
     async def segments(self, file_id: str, track_id: int, numbers: range) -> AsyncIterator[Segment]:
         first = numbers.start

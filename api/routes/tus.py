@@ -34,6 +34,7 @@ from store import access, byte_streams
 from store.database import Record, Transaction
 from store.files import get_file, lock_file
 from store.new_files import NewFile, create_file
+from store.purge import purge_for_request
 from store.runs import RunRequest, create_run
 
 routes = Routes()
@@ -278,13 +279,12 @@ async def _checked(
 
 
 async def _delete(call: Call, file: Record) -> web.Response:
-    def delete(tx: Transaction) -> None:
+    def delete(tx: Transaction) -> list[Record]:
         is_limited = call.is_by_upload_token or access.device_of(call.key)
         if is_limited and not byte_streams.is_open(lock_file(tx, file.id)):
             who = "An upload token" if call.is_by_upload_token else "A device's key"
             raise Refusal("forbidden", f"{who} cannot delete a file that is sealed.")
-        control.delete_file(tx, call.org_id, file.id)
+        return control.delete_file(tx, call.org_id, file.id, call.actor)
 
-    await call.database.write(delete)
-    await call.services.store.blobs.delete_file(file.id)
+    await purge_for_request(call.services.store, await call.database.write(delete))
     return web.Response(status=204)

@@ -35,8 +35,8 @@ async def test_a_step_fails_once_on_an_altered_fragment_and_is_retried_after_a_r
     frame = await row_of(store, frames, step_id=run["steps"][0]["id"], t_ms=1000)
     assert hashlib.sha256(await store.media.verified.frame(frame)).hexdigest() == frame.sha256
     await flip_a_bit(store, frame.blob_key, frame.blob_offset + 100)
-    with pytest.raises(MediaDamagedError, match="the frame at 1000 ms"):
-        await store.media.verified.frame(frame)
+    reply = await api.get(f"/files/{file_id}/pipeline-frames/{frame.step_id}/1000")
+    assert reply.refusal == DAMAGED
 
 
 @ONLY_MEDIA

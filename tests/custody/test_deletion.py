@@ -11,6 +11,7 @@ from api.backends import make_store
 from api.settings import Role
 from scheduler.control import delete_file
 from store import purge
+from store.audit import Actor
 from store.blobs import new_key
 from store.database.sqlite import SqliteDatabase
 from store.erasure import ERASED
@@ -166,7 +167,9 @@ async def test_another_machine_drops_its_copies(api, store, settings, site, tmp_
         for each in (file_id, kept_id):
             async with other.blobs.local(await fragment_key(store, each, 0)) as kept:
                 pass
-        await store.database.write(delete_file, await org_of(store, file_id), file_id)
+        await store.database.write(
+            delete_file, await org_of(store, file_id), file_id, Actor("tests")
+        )
         async with running(purge.drop_copies_for_ever(other)):
             await until(has_one_copy)
         assert kept.exists()
