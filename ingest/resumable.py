@@ -30,6 +30,17 @@ class ResumableIntake(Intake):
 
     async def receive(self, offset: int, chunks: AsyncIterator[bytes]) -> Record:
         """From that offset, which is at most what the file has. What it has already is compared."""
+        try:
+            return await self._receive(offset, chunks)
+        except BlobMissingError as error:
+            file = await self._store.database.glance(load_file, self._file.id)
+            if file.byte_size <= self._file.byte_size:
+                raise
+            # A request that its sender gave up has made fragments of the parts that this one read.
+            byte_streams.check_offset(file, self._file.received_bytes)
+            raise StoreUnavailableError(str(error)) from error
+
+    async def _receive(self, offset: int, chunks: AsyncIterator[bytes]) -> Record:
         await self._go_on_with(self._file)
         stored, silent_ticks, breaks = self._file, 0, list[Refusal]()
         async for chunk in until_broken(chunks, breaks):

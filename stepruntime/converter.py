@@ -92,7 +92,7 @@ class Converter:
                 if failure.code == "unavailable":
                     log.warning("A conversion is put off: %s", failure)
                     await write(conversions.hand_back, file, PAUSE_AFTER_OUTAGE_MS, False)
-                elif failure.may_retry and file.conversion_attempt < conversions.MAX_ATTEMPTS:
+                elif failure.may_retry and conversions.has_attempts_left(file):
                     await write(conversions.hand_back, file, 0, True)
                 else:
                     await write(conversions.fail, file, failure.code, failure.message)

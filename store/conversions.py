@@ -14,7 +14,10 @@ from store.files import fail_file, load_file, lock_file, with_warnings
 from store.tables import files
 from store.uploads import FileWarning
 
-MAX_ATTEMPTS = 3
+# `conversion_attempt` counts claims. As for a task, a lease that runs out costs a third of an
+# attempt: a server that is restarted says little about the file, and a failed file stays failed.
+_CLAIMS_PER_ATTEMPT = 3
+MAX_CLAIMS = 3 * _CLAIMS_PER_ATTEMPT
 
 _DUE = (
     select(files.c.id)
@@ -36,11 +39,11 @@ def is_any_due(reader: Reader, now_ms: int) -> bool:
 def claim(tx: Transaction, lease_ms: int) -> Record | None:
     while file_id := tx.value(_LOCKED_DUE, now_ms=tx.now_ms):
         attempt = load_file(tx, file_id).conversion_attempt + 1
-        if attempt <= MAX_ATTEMPTS:
+        if attempt <= MAX_CLAIMS:
             leased = {"conversion_attempt": attempt, "conversion_due_ms": tx.now_ms + lease_ms}
             tx.update(files, file_id, **leased)
             return load_file(tx, file_id)
-        message = f"The process that was converting it died or hung, {MAX_ATTEMPTS} times."
+        message = "The process that was converting it died or hung too often."
         fail_file(tx, file_id, "decoder_killed", message)
     return None
 
@@ -57,8 +60,12 @@ def renew(tx: Transaction, claimed: Record, lease_ms: int, converted_bytes: int)
     tx.update(files, claimed.id, conversion_due_ms=tx.now_ms + lease_ms, converted_bytes=read_bytes)
 
 
+def has_attempts_left(claimed: Record) -> bool:
+    return bool(claimed.conversion_attempt - 1 + _CLAIMS_PER_ATTEMPT < MAX_CLAIMS)
+
+
 def hand_back(tx: Transaction, claimed: Record, pause_ms: int, costs_attempt: bool) -> None:
-    attempt = hold(tx, claimed).conversion_attempt - (not costs_attempt)
+    attempt = hold(tx, claimed).conversion_attempt - 1 + costs_attempt * _CLAIMS_PER_ATTEMPT
     tx.update(files, claimed.id, conversion_due_ms=tx.now_ms + pause_ms, conversion_attempt=attempt)
 
 

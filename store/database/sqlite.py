@@ -21,7 +21,7 @@ from store.database.base import Database, EventRoutes, P, Reader, T, Transaction
 from store.database.sqlite_slack import MAX_PAGES, pages_with_slack, zero_slack
 from store.errors import SetupError, StoreUnavailableError
 from store.file_lock import try_lock
-from store.migrations import migrate
+from store.migrations import check_not_newer, migrate
 
 log = logging.getLogger(__name__)
 
@@ -199,6 +199,7 @@ class SqliteDatabase(Database):
     def _connect_writer(self) -> Connection:
         connection = self._engine.connect()
         try:
+            check_not_newer(connection)  # before the next line writes to a backup's header
             _enter_wal_mode(_driver(connection))
             _driver(connection).executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
             _pragma(_driver(connection), "secure_delete=ON")  # the default varies by build

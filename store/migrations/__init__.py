@@ -13,22 +13,23 @@ def newest_revision() -> str:
     return max(name.partition("_")[0] for name in names if name[0].isdigit())
 
 
+def check_not_newer(connection: Connection) -> None:
+    if (found := _revision_of(connection)) and found > newest_revision():
+        message = f"The database is from a newer Fragline (schema {found}). Upgrade this one."
+        raise SetupError(message)
+
+
 def migrate(connection: Connection, revision: str = "head") -> None:
-    found = _revision_of(connection)
-    if found == newest_revision():
+    check_not_newer(connection)
+    if _revision_of(connection) == newest_revision():
         return
     # Only now, since nearly every start has nothing to migrate, and Alembic is slow to load.
     from alembic import command
     from alembic.config import Config
-    from alembic.script import ScriptDirectory
 
     with as_file(files(__name__)) as folder:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(folder).replace("%", "%%"))
-        scripts = ScriptDirectory.from_config(config)
-        if found is not None and found not in {each.revision for each in scripts.walk_revisions()}:
-            message = f"The database is from a newer Fragline (schema {found}). Upgrade this one."
-            raise SetupError(message)
         command.upgrade(config, revision)
 
 

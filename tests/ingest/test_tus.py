@@ -148,6 +148,18 @@ async def test_passing_trouble_does_not_make_a_client_start_again(api, store, mo
         assert (await api.send("HEAD", f"/tus/{file_id}", TUS)).status == 423
 
 
+async def test_a_request_that_another_overtakes_is_told_the_offset(api):
+    file_id, at = await tus_file(api, len(DATA)), len(INIT) + 20
+    await tus_patch(api, file_id, 0, DATA[:at])
+    headers = TUS_BODY | {"Upload-Offset": str(at), "Expect": "100-continue"}
+    slow = await Sending.open(api, "PATCH", f"/tus/{file_id}", headers)
+    assert await slow.answer() == (100, None)
+    assert (await tus_patch(api, file_id, at, DATA[at:-1])).status == 204
+    status, body = await slow.send(DATA[at:]).end().answer()
+    assert (status, body["error"]) == (409, "offset_mismatch")
+    await slow.hang_up()
+
+
 async def test_damage_in_the_middle_keeps_the_fragments_before_it_and_every_byte(api):
     moof = dict(top_boxes(BODIES[2]))[b"moof"]
     outside = moof[: (at := moof.index(b"trun") + 12)] + b"\0\1\0\0" + BODIES[2][at + 4 :]

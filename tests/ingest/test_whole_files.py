@@ -134,11 +134,12 @@ class TestWithNoWorkerAtFirst:
             ORDINARY, "video"
         )
 
-    async def test_a_file_that_kills_three_workers_fails(self, api, store):
-        file_id = await by_whole(api, ORDINARY)
+    async def test_a_file_fails_only_once_nine_workers_have_died_on_it(self, api, store):
+        file_id, claims = await by_whole(api, ORDINARY), []
 
         async def kill_another():
-            await store.database.write(conversions.claim, 1)
+            claims.append(await store.database.write(conversions.claim, 1))
             return (await api.file(file_id))["error"]
 
         assert (await until(kill_another))["code"] == "decoder_killed"
+        assert len(list(filter(None, claims))) == 9

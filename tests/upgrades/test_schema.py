@@ -1,6 +1,7 @@
 """Migrations end in exactly the tables that the code declares, and never go back."""
 
-from contextlib import asynccontextmanager
+import sqlite3
+from contextlib import asynccontextmanager, closing
 
 import pytest
 from sqlalchemy import MetaData, inspect, text
@@ -116,13 +117,16 @@ async def test_a_newer_database_is_refused_untouched(settings, site):
     async def everything():
         if site:
             return await database.write(tables_and_rows)
-        await database.close()
         return {path: path.is_dir() or path.read_bytes() for path in settings.data.rglob("*")}
 
     async with opened(settings) as database:
         await database.write(
             lambda tx: tx.execute(text("UPDATE alembic_version SET version_num = '9999'"))
         )
+        if not site:
+            await database.close()
+            with closing(sqlite3.connect(settings.data / "fragline.db")) as as_in_a_backup:
+                as_in_a_backup.execute("PRAGMA journal_mode=DELETE")
         before = await everything()
         for words in (("serve", "--port", 0), ("keys", "create")):
             assert "from a newer Fragline (schema 9999)" in (await fragline(*words)).only_error
