@@ -19,9 +19,10 @@ def simulation(*arguments):
     return finished.stdout
 
 
+@pytest.mark.heavy
 @pytest.mark.timeout(300)
 def test_the_first_seeds_keep_every_promise():
-    assert "40 of 40 seeds passed" in simulation("--count", 40, "--jobs", 1)
+    assert "40 of 40 seeds passed" in simulation("--count", 40, "--jobs", 2)
 
 
 @pytest.mark.heavy
