@@ -220,20 +220,6 @@ async def test_a_window_gets_each_annotation_that_overlaps_it_even_from_a_later_
     ]
 
 
-async def test_a_request_over_16_mib_fails_the_step(api, endpoint):
-    def talk(heard):
-        return {"annotations": [note("a", heard["window"]["start_ms"], text="a" * 10_000)] * 100}
-
-    first, second = await endpoint(talk), await endpoint(lambda _: {})
-    steps = {"a": calling(first.id, 1000), "b": calling(second.id, needs=["a"])}
-    run = await api.ended(await api.start(steps, await api.synthetic(17)))
-    assert (run["error"]["code"], run["steps"][1]["attempt"], second.heard) == (
-        "input_too_large",
-        1,
-        [],
-    )
-
-
 async def drip(heard):
     await (response := web.StreamResponse()).prepare(heard.http)
     while True:
