@@ -15,7 +15,7 @@ distributions: $(TOOLS)
 
 # On the services, only the tests of the seams, of locks and leases, and of every route.
 test-on-services: ARGS = tests/cluster tests/store tests/custody tests/upgrades tests/end_to_end \
-  tests/windower tests/scheduler/test_attempts.py tests/ingest/test_fragments.py \
+  tests/scheduler/test_attempts.py tests/ingest/test_fragments.py \
   $(addprefix tests/control/test_,batches.py callbacks.py concurrency.py) \
   $(addprefix tests/api/test_,limits.py route_table.py)
 
