@@ -73,7 +73,8 @@ def decide(
     review = get_review(tx, org_id, review_id)
     kinds = sorted({*decision.reviewed_kinds, *(each["kind"] for each in decision.annotations)})
     patch_sha256 = hashlib.sha256(orjson.dumps([kinds, decision.annotations])).hexdigest()
-    if (review.status, review.patch_sha256) == (decision.status, patch_sha256):
+    is_erased = state.file.status == "deleted"  # and its patch with it
+    if review.status == decision.status and (is_erased or review.patch_sha256 == patch_sha256):
         return review
     _check_pending(review, tx.now_ms)
     decided = {

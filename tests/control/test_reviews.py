@@ -53,6 +53,14 @@ async def test_a_review_pauses_its_branch_until_it_is_approved(api, file_id):
         assert (await decide(api, found, verb, body)).refusal == (409, "review_conflict")
 
 
+async def test_a_decision_can_be_repeated_after_its_file_is_deleted(api, file_id):
+    found = await pending_review(api, await api.start({"check": review()}, file_id))
+    (await decide(api, found, "approve")).ok()
+    (await api.post(f"/files/{file_id}/delete")).ok()
+    assert (await decide(api, found, "approve")).ok()["status"] == "approved"
+    assert (await decide(api, found, "reject")).refusal == (409, "review_conflict")
+
+
 async def test_a_rejection_skips_what_follows(api, file_id):
     run_id = await api.start({"a": review(), "b": {"type": "probe", "needs": ["a"]}}, file_id)
     found = await pending_review(api, run_id)
