@@ -24,6 +24,8 @@ ADDRESS_SPACE_BYTES = 4 << 30  # stops one huge allocation before the resident s
 GROWN_BLOCKS = 5000
 _WARM_UP_SHARE = 0.2
 _INSTRUMENTED = ["api", "fragline", "ingest", "store"]
+# atheris never frees what a comparison returns, and in a query that is a whole expression.
+_OF_QUERIES = ["store.paging"]
 
 
 class Run:
@@ -95,7 +97,7 @@ def _options(seeds, words, folder):
 def main(name, cpu_s, folder):
     resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE_BYTES, ADDRESS_SPACE_BYTES))
     signal.signal(signal.SIGPROF, _on_slow_input)
-    with atheris.instrument_imports(include=_INSTRUMENTED):
+    with atheris.instrument_imports(include=_INSTRUMENTED, exclude=_OF_QUERIES):
         target = importlib.import_module(f"tests.fuzz.{name}")
     seeds = target.seeds()
     options = _options(seeds, target.WORDS, Path(folder))
