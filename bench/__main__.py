@@ -20,6 +20,7 @@ from bench import (
     uploader,
     workers,
 )
+from bench.rows import Row, table
 
 BENCHMARKS = {
     "frames": frames,
@@ -44,9 +45,12 @@ def main() -> None:
     if unknown := set(names) - BENCHMARKS.keys():
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    rows: list[Row] = []
     for name in names:
         print(f"\n== {name}\n{cleandoc(BENCHMARKS[name].__doc__ or '')}\n", flush=True)
-        asyncio.run(BENCHMARKS[name].measure())
+        rows += asyncio.run(BENCHMARKS[name].measure()) or ()
+    if rows:
+        print(f"\n{table(rows)}")
 
 
 main()
