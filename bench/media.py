@@ -1,16 +1,27 @@
-"""The video that benchmarks use, made once by the ffmpeg program."""
+"""The video that benchmarks use, made once by the ffmpeg program.
 
+Footage is the video that $BENCH_VIDEO names, or else the road footage among the tests' real media
+($TEST_MEDIA), or else a made clip.
+"""
+
+import fcntl
+import hashlib
+import os
 import resource
 import shutil
 import subprocess
 import sys
+from functools import cache
 from itertools import product
 from pathlib import Path
 from random import Random
 
 from fragline.client.recording import open_recording
 
-FOLDER = Path(__file__).resolve().parents[1] / "build" / "bench"
+_ROOT = Path(__file__).resolve().parents[1]
+_ROAD_FOOTAGE = "dashcam-highway.mp4"
+
+FOLDER = _ROOT / "build" / "bench"
 LENGTH_S = 60
 FRAGMENTED = ("-movflags", "frag_keyframe+empty_moov+default_base_moof+skip_trailer", "-f", "mp4")
 
@@ -44,23 +55,62 @@ def ffmpeg_cpu_s(*arguments: object) -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before_s
 
 
+def footage() -> str:
+    """What `full_hd` and `road` show."""
+    source = _footage_path()
+    return f"{source.name}, scaled and looped" if source else "a made clip (ffmpeg's testsrc2)"
+
+
 def full_hd(keyframe_every_s: int) -> Path:
     """1080p30 H.264 at 8 Mb/s with B-frames, and AAC. Each fragment is one GOP."""
+    inputs, shape = _footage_arguments(1920, 1080)
     return _encoded(
-        f"1080p-keyframe-{keyframe_every_s}s.mp4",
+        f"{_footage_name()}-1080p-keyframe-{keyframe_every_s}s.mp4",
         30 * keyframe_every_s,
-        *("-f", "lavfi", "-i", "testsrc2=1920x1080:rate=30", "-f", "lavfi", "-i", "sine"),
+        *(*inputs, "-f", "lavfi", "-i", "sine", *shape, "-map", "1:a"),
         *("-t", LENGTH_S, "-b:v", "8M"),
     )
 
 
-def full_hd_without_audio() -> Path:
+def full_hd_without_audio(keyframe_every_s: int = 1) -> Path:
     """With audio, which ends a little before the video, a window needs the next fragment too."""
-    path = FOLDER / "1080p-video-only.mp4"
-    if not path.exists():
-        command = ffmpeg_command("-i", full_hd(1), "-an", "-c", "copy", *FRAGMENTED, path)
-        subprocess.run(command, check=True)
-    return path
+    muxed = full_hd(keyframe_every_s)
+    return made(f"{muxed.stem}-video-only.mp4", "-i", muxed, "-an", "-c", "copy", *FRAGMENTED)
+
+
+def road(width: int, height: int, bits_per_s: int, keyframe_every_s: int, length_s: int) -> Path:
+    """H.264 at 30 frames a second with B-frames, and no audio. Each fragment is one GOP."""
+    inputs, shape = _footage_arguments(width, height)
+    name = f"{_footage_name()}-{width}x{height}-{bits_per_s}-{keyframe_every_s}s-{length_s}s.mp4"
+    rate = ("-b:v", bits_per_s, "-maxrate", bits_per_s, "-bufsize", bits_per_s)
+    return _encoded(name, 30 * keyframe_every_s, *inputs, *shape, "-t", length_s, *rate)
+
+
+def _footage_path() -> Path | None:
+    if named := os.environ.get("BENCH_VIDEO"):
+        if not Path(named).is_file():
+            sys.exit(f"BENCH_VIDEO names {named}, which is no file.")
+        return Path(named)
+    path = Path(os.environ.get("TEST_MEDIA") or _ROOT.parent / "shared" / "media", _ROAD_FOOTAGE)
+    return path if path.exists() else None
+
+
+@cache
+def _footage_name() -> str:
+    if (source := _footage_path()) is None:
+        return "made"
+    with source.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:8]
+
+
+def _footage_arguments(width: int, height: int) -> tuple[tuple[object, ...], tuple[object, ...]]:
+    """ffmpeg's input, and its output options."""
+    if (source := _footage_path()) is None:
+        return ("-f", "lavfi", "-i", f"testsrc2={width}x{height}:rate=30"), ("-map", "0:v")
+    # Pictures are timed anew and not repeated, as a repeat would cost next to nothing to decode.
+    size = f"scale={width}:{height}:force_original_aspect_ratio=increase,crop={width}:{height}"
+    shape = ("-map", "0:v:0", "-vf", f"settb=1/30,setpts=N,{size},setsar=1", "-r", 30)
+    return ("-stream_loop", -1, "-i", source), (*shape, "-map_metadata", -1)
 
 
 def small(length_s: int, frames_per_s: int = 30) -> Path:
@@ -97,17 +147,24 @@ def flickering(length_s: int) -> Path:
 
 
 def _encoded(name: str, gop_frames: int, *arguments: object) -> Path:
+    return made(
+        name,
+        *(*arguments, "-c:v", "libx264", "-preset", "veryfast", "-pix_fmt", "yuv420p"),
+        *("-g", gop_frames, "-keyint_min", gop_frames, "-sc_threshold", 0),
+        *("-movflags", "frag_keyframe+delay_moov+default_base_moof", "-f", "mp4"),
+    )
+
+
+def made(name: str, *arguments: object) -> Path:
+    """What ffmpeg writes with these arguments. Benchmarks that run at once make it only once."""
     path = FOLDER / name
-    if not path.exists():
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(".part")
-        command = ffmpeg_command(
-            *(*arguments, "-c:v", "libx264", "-preset", "veryfast", "-pix_fmt", "yuv420p"),
-            *("-g", gop_frames, "-keyint_min", gop_frames, "-sc_threshold", 0),
-            *("-movflags", "frag_keyframe+delay_moov+default_base_moof", "-f", "mp4", draft),
-        )
-        subprocess.run(command, check=True)
-        draft.rename(path)
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            draft = path.with_suffix(".part")
+            subprocess.run(ffmpeg_command(*arguments, draft), check=True)
+            draft.rename(path)
     return path
 
 
