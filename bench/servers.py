@@ -8,13 +8,15 @@ import re
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from bench.media import FOLDER
+
+DATA = "<data>"
 
 
 @dataclass
@@ -23,6 +25,7 @@ class Server:
     key: str
     process: psutil.Process
     log: Path
+    data: Path
 
     def with_children(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
@@ -41,11 +44,21 @@ def put_headers(key: str, body: bytes) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}", "Content-Digest": f"sha-256=:{digest}:"}
 
 
-@asynccontextmanager
-async def serving(
+def serving(
     *arguments: str, variables: Mapping[str, str] | None = None
+) -> AbstractAsyncContextManager[Server]:
+    """Runs `python -m ARGUMENTS`."""
+    return running(sys.executable, "-m", *arguments, variables=variables)
+
+
+@asynccontextmanager
+async def running(
+    *command: str | Path, variables: Mapping[str, str] | None = None
 ) -> AsyncIterator[Server]:
-    """Runs `python -m ARGUMENTS` with a new data folder, which is on disk: /tmp may be memory."""
+    """Gives it a new data folder, as FRAGLINE_DATA and in place of the argument DATA.
+
+    The folder is on disk: /tmp may be memory.
+    """
     FOLDER.mkdir(parents=True, exist_ok=True)
     inherited = {
         name: text
@@ -54,23 +67,24 @@ async def serving(
     }
     with tempfile.TemporaryDirectory(dir=FOLDER) as data, tempfile.NamedTemporaryFile() as log:
         environment = {**inherited, "FRAGLINE_DATA": data, **(variables or {})}
+        words = (data if word == DATA else word for word in command)
         process = await asyncio.create_subprocess_exec(
-            sys.executable, "-m", *arguments, env=environment, stdout=log, stderr=log
+            *words, env=environment, stdout=log, stderr=log
         )
         try:
-            yield await _once_listening(process, Path(log.name))
+            yield await _once_listening(process, Path(log.name), Path(data))
         finally:
             if process.returncode is None:
                 process.terminate()
             await process.wait()
 
 
-async def _once_listening(process: asyncio.subprocess.Process, log: Path) -> Server:
+async def _once_listening(process: asyncio.subprocess.Process, log: Path, data: Path) -> Server:
     while True:
         said = await asyncio.to_thread(log.read_text)
-        if url := re.search(r"Listening on (\S+)\s", said):
+        if url := re.search(r"(?:Listening on|upload files to:) (\S+)\s", said):
             key = re.search(r"^ef_\w+$", said, re.M)
-            return Server(url[1], key[0] if key else "", psutil.Process(process.pid), log)
+            return Server(url[1], key[0] if key else "", psutil.Process(process.pid), log, data)
         if process.returncode is not None:
             raise RuntimeError(f"The server did not start:\n{said}")
         await asyncio.sleep(0.05)
