@@ -15,12 +15,14 @@ from fragline.mp4.verify import Fragment, verify_fragment, verify_init
 from ingest.body import Body, Spool
 from store import byte_streams, uploads
 from store.blobs import new_key
-from store.database import Reader, Record, Transaction
+from store.database import Reader, Record, Transaction, brief
 from store.errors import BlobMissingError, StoreUnavailableError
 from store.files import check_usable, get_file, lock_file
 from store.media import READ_BYTES
 from store.store import Store
 from store.uploads import FileWarning, Receipt, StoredBody
+
+_BRIEF_GROUPS = 8
 
 
 class Receiver:
@@ -71,11 +73,13 @@ class Receiver:
                 return uploads.receipt_of(
                     await self.append_held(org_id, file_id) if file.held_count else file
                 )
+
+            def commit(tx: Transaction, blob: StoredBody) -> Receipt:
+                return uploads.store_fragment(tx, file_id, number, blob, fragment)
+
+            is_brief = len(fragment.groups) <= _BRIEF_GROUPS
             receipt = await self._keep(
-                file,
-                body,
-                declared_offset,
-                lambda tx, blob: uploads.store_fragment(tx, file_id, number, blob, fragment),
+                file, body, declared_offset, brief(commit) if is_brief else commit
             )
         if receipt.held_count:
             return uploads.receipt_of(await self.append_held(org_id, file_id))

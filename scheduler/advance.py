@@ -16,7 +16,7 @@ from scheduler.reviews import open_review
 from scheduler.rules import Earlier, Need, TaskState, Verdict
 from scheduler.settle import settle
 from scheduler.state import RunState, StepState
-from store.database import Record, Transaction
+from store.database import Record, Transaction, brief
 from store.endpoints import archived_error, which_are_active
 from store.files import lock_file
 from store.results import states_in
@@ -74,6 +74,7 @@ class Place(NamedTuple):
     end_ms: int
 
 
+@brief
 def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
     """Says whether there is more to do at once, in another transaction."""
     if tx.first(_UNSTARTED_IN_BATCH, run_id=run_id):

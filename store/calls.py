@@ -15,7 +15,7 @@ from sqlalchemy import bindparam, exists, func, select
 from fragline.definitions import Definition
 from fragline.errors import Refusal
 from store import tasks as task_rows
-from store.database import Reader, Record, Transaction
+from store.database import Reader, Record, Transaction, brief
 from store.files import load_file
 from store.ids import new_id
 from store.pipelines import load_definition
@@ -90,6 +90,7 @@ def backlog_limit(slot_count: int) -> int:
     return max(1, slot_count * 7 // 8)
 
 
+@brief
 def claim(tx: Transaction, room: int, backlog_room: int, lease_ms: int) -> list[Call]:
     wanted, claimed = tx.all(_WANTED, now_ms=tx.now_ms), list[Call]()
     slots = {endpoint.id: _slots_of(tx, endpoint) for endpoint in wanted}
@@ -174,6 +175,7 @@ def still_wanted(reader: Reader, held: Sequence[Call]) -> set[str]:
     return {call.slot_id for call in held if reader.first(_IS_WANTED, **fence(call.lease))}
 
 
+@brief
 def finish(tx: Transaction, call: Call, report: Report | None) -> None:
     """With no report, the service has accepted the work and will call back."""
     tx.execute(_DELETE, ids=[call.slot_id])
@@ -194,6 +196,7 @@ def task_of(reader: Reader, lease: Lease) -> Record:
     return task
 
 
+@brief
 def call_back(tx: Transaction, lease: Lease, report: Report | None) -> int | None:
     """With no report it is a heartbeat, and this returns the new deadline."""
     task = tx.first(_LOCKED_TASK, **fence(lease))

@@ -30,4 +30,4 @@ def read_page(
     rows = reader.all(query.order_by(column if ascending else column.desc()).limit(page.limit + 1))
     if len(rows) <= page.limit:
         return Page(rows, None)
-    return Page(rows[:-1], rows[-2]._mapping[column])
+    return Page(rows[:-1], getattr(rows[-2], column.name))

@@ -97,8 +97,8 @@ def note_frame_hashes(
 ) -> None:
     """Of the frames that lie in that blob. An earlier attempt's keep theirs."""
     place = {"of_step": step_id, "in_blob": blob_key}
-    if rows := [place | {"at_ms": t_ms, "sha256": sha256} for t_ms, sha256 in by_time.items()]:
-        tx.connection.execute(_UPDATE_FRAME, rows)
+    rows = [place | {"at_ms": t_ms, "sha256": sha256} for t_ms, sha256 in by_time.items()]
+    tx.execute_each(_UPDATE_FRAME, rows)
 
 
 def output_of(reader: Reader, step_id: str, core_start_ms: int) -> Any:

@@ -13,7 +13,7 @@ from sqlalchemy import bindparam, select
 
 from fragline.definitions import Step
 from fragline.outputs import Output, Span
-from store.database import Reader, Record, Transaction
+from store.database import Reader, Record, Transaction, brief
 from store.files import load_file
 from store.pipelines import load_definition
 from store.sweep import check_fresh
@@ -116,6 +116,7 @@ _UPDATE_HELD = tasks.update().where(_IS_HELD)
 _HELD = select(tasks.c.attempt).where(_IS_HELD)
 
 
+@brief
 def claim(tx: Transaction, lease_ms: int, sharing_types: Sequence[str]) -> Claim | None:
     rows = _lock_next(tx, sharing_types)
     if not rows:
@@ -214,6 +215,7 @@ def reported(tx: Transaction, report: Report) -> dict[str, Any]:
     }
 
 
+@brief
 def report(tx: Transaction, claimed: Claim, reports: Sequence[Report]) -> None:
     for task, each in zip(claimed.tasks, reports, strict=True):
         tx.execute(_UPDATE_HELD, **fence(task.lease), **reported(tx, each))

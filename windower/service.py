@@ -8,7 +8,7 @@ from itertools import islice
 from sqlalchemy import bindparam, func, select, text
 
 from fragline.definitions import WindowShape
-from store.database import Database, Reader, Record, Transaction
+from store.database import Database, Reader, Record, Transaction, brief
 from store.errors import StoreUnavailableError
 from store.files import fail_file, lock_file, mark_ready
 from store.loops import keep_running, reconcile
@@ -85,6 +85,7 @@ def _has_work(reader: Reader, file_id: str) -> bool:
     return bool(reader.value(_HAS_WORK, file_id=file_id))
 
 
+@brief
 def advance_file(tx: Transaction, file_id: str) -> bool:
     """Cut some of the windows that are due, and say whether there may be more."""
     file, room = lock_file(tx, file_id), WINDOWS_PER_TRANSACTION

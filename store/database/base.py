@@ -3,7 +3,7 @@
 import hashlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -13,25 +13,28 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
-    Row,
     Table,
     bindparam,
     func,
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import NoResultFound
 
+from store.database.links import Link
+from store.database.prepared import Values
+from store.database.records import Record
 from store.signals import Signals
 from store.tables import events
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Record = Row[*tuple[Any, ...]]
-Values = Mapping[str, Any]
+F = TypeVar("F", bound=Callable[..., Any])
 EventRoutes = Mapping[str, Sequence[str]]  # topic: who gets a row in the events table
 
 EVENT_VERSION = 1
 
+_KEY_NAMES = [f"key_{n}" for n in range(4)]
 _TRY_LOCK = select(func.pg_try_advisory_xact_lock(bindparam("number", type_=BigInteger)))
 
 
@@ -44,23 +47,37 @@ def lock_number(name: str) -> int:
     return int.from_bytes(hashlib.sha256(f"fragline {name}".encode()).digest()[:8], signed=True)
 
 
+def brief(function: F) -> F:
+    """Marks a write of a bounded number of busy rows, which the event loop can afford to run."""
+    vars(function)["is_brief"] = True
+    return function
+
+
 class Reader:
     """Hot paths pass statements built once, with named parameters."""
 
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    @property
+    def connection(self) -> Connection:
+        return self._link.connection
 
     def all(self, statement: Executable, /, **parameters: Any) -> Sequence[Record]:
-        return self.connection.execute(statement, parameters).all()
+        return self._link.rows(statement, parameters, False)
 
     def first(self, statement: Executable, /, **parameters: Any) -> Record | None:
-        return self.connection.execute(statement, parameters).first()
+        rows = self._link.rows(statement, parameters, True)
+        return rows[0] if rows else None
 
     def one(self, statement: Executable, /, **parameters: Any) -> Record:
-        return self.connection.execute(statement, parameters).one()
+        if rows := self._link.rows(statement, parameters, True):
+            return rows[0]
+        raise NoResultFound
 
     def value(self, statement: Executable, /, **parameters: Any) -> Any:
-        return self.connection.execute(statement, parameters).scalar()
+        rows = self._link.rows(statement, parameters, True)
+        return rows[0][0] if rows else None
 
 
 class Transaction(Reader):
@@ -69,8 +86,8 @@ class Transaction(Reader):
     Rows are locked in one order: stream, file, batch, run, endpoint, step, task.
     """
 
-    def __init__(self, connection: Connection, now_ms: int, routes: EventRoutes) -> None:
-        super().__init__(connection)
+    def __init__(self, link: Link, now_ms: int, routes: EventRoutes) -> None:
+        super().__init__(link)
         self.now_ms = now_ms
         self.wakes: set[str] = set()  # signals to send after the commit
         self.afterwards: list[Callable[[], object]] = []  # counting and logging, if it commits
@@ -78,20 +95,36 @@ class Transaction(Reader):
 
     def execute(self, statement: Executable, /, **parameters: Any) -> int:
         """Returns how many rows it changed."""
-        return self.connection.execute(statement, parameters).rowcount
+        return self._link.change(statement, parameters)
+
+    def execute_each(self, statement: Executable, rows: Sequence[Values]) -> None:
+        """In order, and in one round trip. The rows all have the same names."""
+        self._link.change_each(statement, rows)
 
     def insert(self, table: Table, rows: Sequence[Values]) -> None:
-        if rows:
-            self.connection.execute(_insert(table), rows)
+        self._link.change_each(_insert(table), rows)
 
     def insert_missing(self, table: Table, rows: Sequence[Values]) -> bool:
         """Insert the rows that break no unique constraint. Of one row, says whether it went in."""
         statement = _insert_missing(table, self.connection.dialect.name)
-        return bool(rows) and self.connection.execute(statement, rows).rowcount > 0
+        if len(rows) == 1:
+            return self._link.change(statement, rows[0]) > 0
+        self._link.change_each(statement, rows)
+        return False
 
     def update(self, table: Table, *key: object, **values: Any) -> None:
         """Change the row with this primary key."""
-        self.execute(_update(table), **values, **{f"key_{n}": part for n, part in enumerate(key)})
+        values.update(zip(_KEY_NAMES, key, strict=False))
+        self._link.change(_update(table), values)
+
+    def update_each(self, table: Table, changes: Iterable[tuple[Sequence[object], Values]]) -> None:
+        """Of different rows, each given by its primary key. The caller has locked them."""
+        alike: dict[tuple[str, ...], list[Values]] = {}
+        for key, values in changes:
+            row = dict(zip(_KEY_NAMES, key, strict=False), **values)
+            alike.setdefault(tuple(values), []).append(row)
+        for rows in alike.values():
+            self._link.change_each(_update(table), rows)
 
     def try_lock(self, name: str) -> bool:
         """Hold a name until the end, unless another transaction does. SQLite runs one at a time."""
@@ -120,7 +153,7 @@ def _insert_missing(table: Table, dialect: str) -> Executable:
 @cache
 def _update(table: Table) -> Executable:
     is_row: list[ColumnElement[bool]] = [
-        column == bindparam(f"key_{n}") for n, column in enumerate(table.primary_key)
+        column == bindparam(_KEY_NAMES[n]) for n, column in enumerate(table.primary_key)
     ]
     return table.update().where(*is_row)
 
@@ -136,6 +169,9 @@ class Database(ABC):
         self.signals = Signals(poll_s)
         self.clock = clock
         self._routes = routes
+
+    def _begin(self, link: Link) -> Transaction:
+        return Transaction(link, self.clock(), self._routes)
 
     @abstractmethod
     async def open(self) -> None:

@@ -1,4 +1,4 @@
-"""PostgreSQL: a pool of asyncpg connections, on which transaction functions run by `run_sync`.
+"""PostgreSQL: a pool of asyncpg connections, on which transaction functions run in greenlets.
 
 Writes are READ COMMITTED and lock the rows that they decide on.
 """
@@ -13,9 +13,12 @@ from typing import Any, Concatenate
 from sqlalchemy import Connection, NullPool, event, func, select
 from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy.util import greenlet_spawn
 
 from store.database.base import Database, EventRoutes, P, Reader, T, Transaction, lock_number
+from store.database.links import Link
 from store.database.postgres_errors import ConflictError, as_setup_error, as_unavailable
+from store.database.postgres_link import PostgresLink
 from store.database.postgres_peers import check_peers, label_of
 from store.database.postgres_session import Messenger, Session, connect
 from store.errors import SetupError
@@ -40,14 +43,16 @@ class PostgresDatabase(Database):
         self._shared_settings = shared_settings
         self._messenger = Messenger(url, self.signals, label_of(shared_settings))
         self._listening: asyncio.Task[None] | None = None
-        self._writes = _engine(partial(connect, url), pool_size=connection_count, max_overflow=0)
-        self._reads = self._writes.execution_options(isolation_level="REPEATABLE READ")
-        self._glances = self._writes.execution_options(isolation_level="AUTOCOMMIT")
-        event.listen(self._writes.sync_engine, "checkout", _refuse_if_closed)
+        self._pool = _engine(
+            partial(connect, url), "AUTOCOMMIT", pool_size=connection_count, max_overflow=0
+        )
+        event.listen(self._pool.sync_engine, "checkout", _refuse_if_closed)
 
     async def open(self) -> None:
         with as_setup_error():
-            unhurried = _engine(partial(connect, self._url, None), poolclass=NullPool)
+            unhurried = _engine(
+                partial(connect, self._url, None), "READ COMMITTED", poolclass=NullPool
+            )
             async with unhurried.begin() as connection:
                 await connection.run_sync(_migrate_alone)
         self._listening = asyncio.create_task(keep_running("Listening", self._messenger.run))
@@ -58,17 +63,19 @@ class PostgresDatabase(Database):
         if self._listening:
             self._listening.cancel()
             await asyncio.wait([self._listening])
-        await self._writes.dispose()
+        await self._pool.dispose()
 
     async def read(
         self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await _run(self._reads, lambda each: function(Reader(each), *args, **kwargs))
+        return await self._run(
+            "repeatable_read", lambda link: function(Reader(link), *args, **kwargs)
+        )
 
     async def glance(
         self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await _run(self._glances, lambda each: function(Reader(each), *args, **kwargs))
+        return await self._run(None, lambda link: function(Reader(link), *args, **kwargs))
 
     async def write(
         self,
@@ -77,13 +84,11 @@ class PostgresDatabase(Database):
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        def transact(connection: Connection) -> tuple[T, Transaction]:
-            tx = Transaction(connection, self.clock(), self._routes)
-            result = function(tx, *args, **kwargs)
-            connection.commit()
-            return result, tx
+        def transact(link: Link) -> tuple[T, Transaction]:
+            tx = self._begin(link)
+            return function(tx, *args, **kwargs), tx
 
-        result, tx = await _run(self._writes, transact)
+        result, tx = await self._run("read_committed", transact)
         self.signals.wake(tx.wakes)
         self._messenger.send(tx.wakes)
         for note in tx.afterwards:
@@ -95,31 +100,30 @@ class PostgresDatabase(Database):
             await session.lock(lock_number(name))
             await run_until_one_ends(work(), session.keep_alive())
 
+    async def _run(self, isolation: str | None, function: Callable[[Link], T]) -> T:
+        def on_a_connection() -> T:
+            with self._pool.sync_engine.connect() as connection:
+                return PostgresLink(connection).run(function, isolation)
 
-def _engine(creator: Callable[[], Awaitable[Any]], **pooling: Any) -> AsyncEngine:
+        tries_left = _TRIES
+        while True:
+            try:
+                with as_unavailable():
+                    return await greenlet_spawn(on_a_connection)
+            except ConflictError:
+                if not (tries_left := tries_left - 1):
+                    raise
+            await asyncio.sleep(random.uniform(0, 0.05))
+
+
+def _engine(creator: Callable[[], Awaitable[Any]], isolation: str, **pooling: Any) -> AsyncEngine:
     return create_async_engine(
         "postgresql+asyncpg://",
         async_creator=creator,
-        isolation_level="READ COMMITTED",
+        isolation_level=isolation,
         hide_parameters=True,
         **pooling,
     )
-
-
-async def _run(engine: AsyncEngine, function: Callable[[Connection], T]) -> T:
-    tries_left = _TRIES
-    while True:
-        try:
-            with as_unavailable():
-                connection = await engine.connect()
-                try:
-                    return await connection.run_sync(function)
-                finally:
-                    await connection.close()
-        except ConflictError:
-            if not (tries_left := tries_left - 1):
-                raise
-        await asyncio.sleep(random.uniform(0, 0.05))
 
 
 def _refuse_if_closed(connection: Any, *_: object) -> None:

@@ -1,24 +1,23 @@
-"""SQLite: one writer thread with group commit, and a few reader threads."""
+"""SQLite: one writer with group commit, and a few reader threads."""
 
 import asyncio
 import logging
 import os
-import queue
 import sqlite3
-import threading
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Concatenate, cast
+from typing import Concatenate
 
-from sqlalchemy import URL, Connection, NullPool, create_engine
-from sqlalchemy.exc import DatabaseError, OperationalError
+from sqlalchemy import URL, NullPool, create_engine
+from sqlalchemy.exc import DatabaseError
 
 from store.database.base import Database, EventRoutes, P, Reader, T, Transaction, now_ms
+from store.database.links import SqliteLink
 from store.database.sqlite_slack import MAX_PAGES, pages_with_slack, zero_slack
+from store.database.sqlite_writer import BUSY_TIMEOUT_MS, Writer, as_unavailable
 from store.errors import SetupError, StoreUnavailableError
 from store.file_lock import try_lock
 from store.migrations import check_not_newer, migrate
@@ -26,25 +25,13 @@ from store.migrations import check_not_newer, migrate
 log = logging.getLogger(__name__)
 
 _READER_THREADS = 4
-_MAX_GROUP = 256
-_MAX_WAITING_WRITES = 4096
-_BUSY_TIMEOUT_S = 30
+_CACHED_STATEMENTS = 512
 _LOCK_POLL_S = 1.0
 _CHECKPOINT_WAIT_MS = 100  # for readers, while writes wait in turn
 _CHECKPOINT_PAUSE_S = 0.2
 _CHECKPOINT_TRIES = 50
 _PAGES_PER_SCRUB = 2048  # while writes wait
 _SECURELY_DELETED = 1  # as `user_version`: no free page holds what an earlier release deleted
-
-
-@dataclass
-class _Write:
-    function: Callable[[Transaction], Any]
-    future: asyncio.Future[Any]
-    result: Any = None
-    error: Exception | None = None
-    wakes: set[str] = field(default_factory=set)
-    afterwards: Sequence[Callable[[], object]] = ()
 
 
 class SqliteDatabase(Database):
@@ -59,15 +46,15 @@ class SqliteDatabase(Database):
             poolclass=NullPool,
             hide_parameters=True,  # or an error would put transcripts in the log
             isolation_level="AUTOCOMMIT",
-            connect_args={"timeout": _BUSY_TIMEOUT_S, "check_same_thread": False},
+            connect_args={
+                "timeout": BUSY_TIMEOUT_MS / 1000,
+                "check_same_thread": False,
+                "cached_statements": _CACHED_STATEMENTS,
+            },
         )
         self._readers = ThreadPoolExecutor(_READER_THREADS, "sqlite-reader")
-        self._idle_connections: list[Connection] = []
-        self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
-        self._room = asyncio.Semaphore(_MAX_WAITING_WRITES)
-        self._writer: threading.Thread | None = None
-        self._writing = threading.Lock()  # held by whichever thread uses the writer's connection
-        self._write_connection: Connection | None = None
+        self._idle_links: list[SqliteLink] = []
+        self._writer: Writer | None = None
         self._scrubbing = asyncio.Lock()
         self._scrub_count = self._scrubbed_count = 0  # those begun, and the last that ended well
         # Closing any descriptor of the file drops all this process's locks on it, SQLite's too.
@@ -79,23 +66,19 @@ class SqliteDatabase(Database):
 
     async def open(self) -> None:
         try:
-            connection = await asyncio.to_thread(self._connect_writer)
+            link = await asyncio.to_thread(self._connect_writer)
         except (sqlite3.DatabaseError, DatabaseError) as error:
             cause = getattr(error, "orig", error)
             raise SetupError(f"Cannot open {self._path}: {cause}. Check FRAGLINE_DATA.") from error
-        self._write_connection = connection
-        arguments = (connection, asyncio.get_running_loop())
-        self._writer = threading.Thread(None, self._serve, "sqlite-writer", arguments, daemon=True)
-        self._writer.start()
+        self._writer = Writer(link, self._begin, self.signals)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._readers.shutdown)
-        while self._idle_connections:
-            self._idle_connections.pop().close()
+        while self._idle_links:
+            self._idle_links.pop().connection.close()
         writer, self._writer = self._writer, None
         if writer:
-            self._writes.put(None)
-            await asyncio.to_thread(writer.join)
+            await writer.close()
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
             os.close(descriptor)
@@ -112,8 +95,8 @@ class SqliteDatabase(Database):
     ) -> T:
         # On the event loop: such rows are in memory, a reader never waits for the writer, and a
         # hop to a thread costs more than the read.
-        with self._reading() as connection:
-            return function(Reader(connection), *args, **kwargs)
+        with self._reading() as link:
+            return function(Reader(link), *args, **kwargs)
 
     async def write(
         self,
@@ -122,12 +105,8 @@ class SqliteDatabase(Database):
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        async with self._room:
-            if self._writer is None:
-                raise StoreUnavailableError("The database is closed.")
-            future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-            self._writes.put(_Write(lambda tx: function(tx, *args, **kwargs), future))
-            return await future
+        is_brief = hasattr(function, "is_brief")
+        return await self._open_writer().write(lambda tx: function(tx, *args, **kwargs), is_brief)
 
     async def exclusively(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
         while not (lock := try_lock(self._path.with_name(f"{name}.lock"))):  # noqa: ASYNC110
@@ -139,8 +118,8 @@ class SqliteDatabase(Database):
         """As it is at one moment, with nothing in the copy but its rows."""
 
         def copy() -> None:
-            with self._reading() as connection:
-                _driver(connection).execute("VACUUM INTO ?", (str(path),))
+            with self._reading() as link:
+                link.driver.execute("VACUUM INTO ?", (str(path),))
 
         await asyncio.get_running_loop().run_in_executor(self._readers, copy)
 
@@ -163,25 +142,22 @@ class SqliteDatabase(Database):
     async def _with_empty_log(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Between two groups of writes, once all of the log is in the file and the log is cut."""
 
-        def attempt() -> list[T]:
-            with self._writing, _as_unavailable():
-                if (connection := self._write_connection) is None:
-                    raise StoreUnavailableError("The database is closed.")
-                if not _cut_log(_driver(connection)):
-                    return []
-                with _transaction(connection, "BEGIN IMMEDIATE"):
-                    # Another process may have written in between.
-                    is_empty = not self._path.with_name(f"{self._path.name}-wal").stat().st_size
-                    return [work(_driver(connection))] if is_empty else []
+        def attempt(driver: sqlite3.Connection) -> list[T]:
+            if not _cut_log(driver):
+                return []
+            with _transaction(driver, "BEGIN IMMEDIATE"):
+                # Another process may have written in between.
+                is_empty = not self._path.with_name(f"{self._path.name}-wal").stat().st_size
+                return [work(driver)] if is_empty else []
 
         for _ in range(_CHECKPOINT_TRIES):
-            for result in await asyncio.to_thread(attempt):
+            for result in await self._open_writer().between_groups(attempt):
                 return result
             await asyncio.sleep(_CHECKPOINT_PAUSE_S)
         raise StoreUnavailableError("A long read, such as a backup's, keeps SQLite's log in use.")
 
     def _find_slack(self, page_bytes: int) -> list[int]:
-        with _as_unavailable():
+        with as_unavailable():
             if self._descriptor is None:
                 self._descriptor = os.open(self._path, os.O_RDWR)
             return pages_with_slack(self._descriptor, page_bytes)
@@ -196,95 +172,41 @@ class SqliteDatabase(Database):
         driver.execute("PRAGMA shrink_memory")
         driver.execute(f"PRAGMA user_version={_pragma(driver, 'user_version')}")
 
-    def _connect_writer(self) -> Connection:
-        connection = self._engine.connect()
+    def _open_writer(self) -> Writer:
+        if self._writer is None:
+            raise StoreUnavailableError("The database is closed.")
+        return self._writer
+
+    def _connect_writer(self) -> SqliteLink:
+        link = SqliteLink(connection := self._engine.connect())
         try:
             check_not_newer(connection)  # before the next line writes to a backup's header
-            _enter_wal_mode(_driver(connection))
-            _driver(connection).executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
-            _pragma(_driver(connection), "secure_delete=ON")  # the default varies by build
-            with _transaction(connection, "BEGIN IMMEDIATE"):
+            _enter_wal_mode(link.driver)
+            link.driver.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+            _pragma(link.driver, "secure_delete=ON")  # the default varies by build
+            with _transaction(link.driver, "BEGIN IMMEDIATE"):
                 migrate(connection)
-            _clear_free_pages_once(_driver(connection))
+            _clear_free_pages_once(link.driver)
         except BaseException:
             connection.close()
             raise
-        return connection
+        return link
 
     def _read(self, function: Callable[[Reader], T]) -> T:
-        with self._reading() as connection, _transaction(connection, "BEGIN"):
-            return function(Reader(connection))
+        with self._reading() as link, _transaction(link.driver, "BEGIN"):
+            return function(Reader(link))
 
     @contextmanager
-    def _reading(self) -> Iterator[Connection]:
-        with _as_unavailable():
+    def _reading(self) -> Iterator[SqliteLink]:
+        with as_unavailable():
             try:
-                connection = self._idle_connections.pop()
+                link = self._idle_links.pop()
             except IndexError:
-                connection = self._engine.connect()
+                link = SqliteLink(self._engine.connect())
             try:
-                yield connection
+                yield link
             finally:
-                self._idle_connections.append(connection)
-
-    def _serve(self, connection: Connection, loop: asyncio.AbstractEventLoop) -> None:
-        with connection:
-            while first := self._writes.get():
-                group = [first]
-                try:
-                    with (
-                        self._writing,
-                        _as_unavailable(),
-                        _transaction(connection, "BEGIN IMMEDIATE"),
-                    ):
-                        # Writes that arrive while the group is being run join it, and its one sync.
-                        for write in group:
-                            self._run(connection, write)
-                            if len(group) < _MAX_GROUP and (joining := self._next_waiting()):
-                                group.append(joining)
-                except Exception as error:
-                    for write in group:
-                        write.error = error
-                loop.call_soon_threadsafe(self._answer, group)
-            with self._writing:
-                self._write_connection = None
-
-    def _next_waiting(self) -> _Write | None:
-        if self._writes.empty():
-            return None
-        write = self._writes.get()
-        if write is None:
-            self._writes.put(None)
-        return write
-
-    def _run(self, connection: Connection, write: _Write) -> None:
-        driver, tx = _driver(connection), Transaction(connection, self.clock(), self._routes)
-        driver.execute("SAVEPOINT write")
-        try:
-            write.result = write.function(tx)
-            write.wakes, write.afterwards = tx.wakes, tx.afterwards
-        except OperationalError:
-            raise  # a full or failing disk may have undone the whole group
-        except Exception as error:
-            write.error = error
-            driver.execute("ROLLBACK TO write")
-        driver.execute("RELEASE write")
-
-    def _answer(self, group: list[_Write]) -> None:
-        for write in group:
-            self.signals.wake(write.wakes)
-            if write.future.cancelled():
-                continue
-            if write.error:
-                write.future.set_exception(write.error)
-            else:
-                write.future.set_result(write.result)
-        for note in (note for write in group if not write.error for note in write.afterwards):
-            note()
-
-
-def _driver(connection: Connection) -> sqlite3.Connection:
-    return cast(sqlite3.Connection, connection.connection.driver_connection)
+                self._idle_links.append(link)
 
 
 def _pragma(driver: sqlite3.Connection, pragma: str) -> int:
@@ -301,7 +223,7 @@ def _cut_log(driver: sqlite3.Connection) -> bool:
     try:
         return not _pragma(driver, "wal_checkpoint(TRUNCATE)")
     finally:
-        _pragma(driver, f"busy_timeout={_BUSY_TIMEOUT_S * 1000}")
+        _pragma(driver, f"busy_timeout={BUSY_TIMEOUT_MS}")
 
 
 def _clear_free_pages_once(driver: sqlite3.Connection) -> None:
@@ -326,20 +248,10 @@ def _enter_wal_mode(driver: sqlite3.Connection) -> None:
 
 
 @contextmanager
-def _transaction(connection: Connection, begin: str) -> Iterator[None]:
-    driver = _driver(connection)
+def _transaction(driver: sqlite3.Connection, begin: str) -> Iterator[None]:
     driver.execute(begin)
     try:
         yield
         driver.commit()
     finally:
         driver.rollback()
-
-
-@contextmanager
-def _as_unavailable() -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.OperationalError, OperationalError, OSError) as error:
-        cause = getattr(error, "orig", error)
-        raise StoreUnavailableError(f"The database failed: {cause}.") from error

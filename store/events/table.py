@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from sqlalchemy import Executable, bindparam, func, select
 
-from store.database import Database, Reader, Record, Transaction
+from store.database import Database, Reader, Record, Transaction, brief
 from store.events.base import CONSUMERS, TOPICS, EventLog, Handler
 from store.loops import run_all
 from store.tables import events
@@ -76,6 +76,7 @@ def unread_rows(reader: Reader) -> dict[str, int]:
     return dict.fromkeys([*CONSUMERS, "relay"], 0) | found
 
 
+@brief
 def _delete_events(tx: Transaction, ids: list[int]) -> None:
     # By id, never "up to": on PostgreSQL a lower id can commit after a higher one.
     tx.execute(_DELETE, ids=ids)

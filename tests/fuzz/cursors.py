@@ -10,6 +10,7 @@ from api.inputs import valid
 from api.paging import Paged, next_cursor
 from fragline.errors import Refusal
 from store.database import Reader
+from store.database.links import SqliteLink
 from store.paging import Page, read_page
 
 WORDS = [
@@ -33,7 +34,7 @@ def _reader():
     _ROWS.create(connection)
     rows = [{"number": n, "text": text} for n, text in zip(_NUMBERS, _TEXTS, strict=True)]
     connection.execute(_ROWS.insert(), rows)
-    return Reader(connection)
+    return Reader(SqliteLink(connection))
 
 
 def seeds():

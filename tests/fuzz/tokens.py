@@ -10,6 +10,7 @@ from sqlalchemy import create_engine
 from fragline.errors import Refusal
 from store import keys
 from store.database import Transaction
+from store.database.links import SqliteLink
 from store.migrations import migrate
 from store.tasks import Lease
 from store.tokens import (
@@ -61,7 +62,7 @@ def _callback_tokens():
 def _keys():
     connection = create_engine("sqlite://").connect()
     migrate(connection)
-    tx, noise = Transaction(connection, _NOW_MS, {}), random.Random(0).randbytes
+    tx, noise = Transaction(SqliteLink(connection), _NOW_MS, {}), random.Random(0).randbytes
     # The same keys in every run, so that a finding can be replayed.
     with mock.patch.object(secrets, "token_hex", lambda count: noise(count).hex()):
         made = [keys.create_key(tx, org, None) for org in ("one", "two", "two")]

@@ -8,6 +8,7 @@ from sqlalchemy import StaticPool, create_engine
 
 from store.blobs.folder import FolderBlobs
 from store.database import Database, Reader, Transaction, now_ms
+from store.database.links import SqliteLink
 from store.errors import StoreUnavailableError
 from store.events.table import ROUTES, TableEventLog
 from store.migrations import migrate
@@ -20,9 +21,9 @@ class Disk:
 
     def __init__(self):
         engine = create_engine("sqlite://", poolclass=StaticPool, isolation_level="AUTOCOMMIT")
-        self.connection = engine.connect()
-        self.driver = self.connection.connection.driver_connection
-        migrate(self.connection)
+        self.link = SqliteLink(engine.connect())
+        self.driver = self.link.driver
+        migrate(self.link.connection)
         self.driver.execute("PRAGMA foreign_keys=ON")
         self._empty = sqlite3.connect(":memory:")
         self.driver.backup(self._empty)
@@ -37,7 +38,7 @@ class Disk:
 
     def commit(self, function):
         """Gives the transaction, its result, and whether it changed anything."""
-        tx, changes = Transaction(self.connection, now_ms(), ROUTES), self.driver.total_changes
+        tx, changes = Transaction(self.link, now_ms(), ROUTES), self.driver.total_changes
         self.driver.execute("BEGIN")
         try:
             result = function(tx)
@@ -62,7 +63,7 @@ class SimulatedDatabase(Database):
 
     async def read(self, function, /, *args, **kwargs):
         await self._process.reach_store()
-        result = function(Reader(self._world.disk.connection), *args, **kwargs)
+        result = function(Reader(self._world.disk.link), *args, **kwargs)
         await self._process.lag()
         return result
 

@@ -22,7 +22,7 @@ def through_schema(tx, revision):
     older.reflect(tx.connection)
     assert len(older.tables["files"].c) < len(tables.files.c)
     for table in older.sorted_tables:
-        kept = [{c.name: row._mapping[c.name] for c in table.c} for row in rows.get(table.name, ())]
+        kept = [{c.name: getattr(row, c.name) for c in table.c} for row in rows.get(table.name, ())]
         tx.insert(table, kept)
     migrate(tx.connection)
 

@@ -1,0 +1,177 @@
+"""The one writer: writes that wait together commit together, and share one sync.
+
+A thread must queue for the interpreter's lock after every statement, which on a busy server costs
+more than the statement. So `brief` writes run on the event loop, and a thread takes only what may
+be slow: other writes, waiting for another process, and the sync.
+"""
+
+import asyncio
+import sqlite3
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy.exc import OperationalError
+
+from store.database.base import T, Transaction
+from store.database.links import Link, SqliteLink
+from store.errors import StoreUnavailableError
+from store.signals import Signals
+
+BUSY_TIMEOUT_MS = 30_000
+
+_MAX_GROUP = 256
+_MAX_WAITING_WRITES = 4096
+
+
+@dataclass(slots=True)
+class _Write:
+    function: Callable[[Transaction], Any]
+    is_brief: bool
+    future: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+    tx: Transaction | None = None  # once it has run to its end
+
+
+class Writer:
+    def __init__(
+        self, link: SqliteLink, begin: Callable[[Link], Transaction], signals: Signals
+    ) -> None:
+        self._link = link
+        self._driver = link.driver
+        self._begin = begin
+        self._signals = signals
+        self._thread = ThreadPoolExecutor(1, "sqlite-writer")
+        self._waiting = deque[_Write]()
+        self._room = asyncio.Semaphore(_MAX_WAITING_WRITES)
+        self._turn = asyncio.Lock()  # to use the connection
+        self._has_work = asyncio.Event()
+        self._is_closed = False
+        self._driver.execute("PRAGMA busy_timeout=0")
+        self._serving = asyncio.create_task(self._serve())
+
+    async def close(self) -> None:
+        """Once the writes that wait are done."""
+        self._is_closed = True
+        self._has_work.set()
+        await asyncio.wait([self._serving])
+        async with self._turn:
+            await self._in_thread(self._link.connection.close)
+        self._thread.shutdown()
+
+    async def write(self, function: Callable[[Transaction], T], is_brief: bool) -> T:
+        async with self._room:
+            self._check_open()
+            future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+            self._waiting.append(_Write(function, is_brief, future))
+            self._has_work.set()
+            return await future
+
+    async def between_groups(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """In the thread. It goes on to its end even if its caller is cancelled."""
+
+        async def in_turn() -> T:
+            async with self._turn:
+                self._check_open()
+                return await self._in_thread(self._patiently, work)
+
+        with as_unavailable():
+            return await asyncio.shield(in_turn())
+
+    def _check_open(self) -> None:
+        if self._is_closed or self._serving.done():
+            raise StoreUnavailableError("The database is closed.")
+
+    def _in_thread(self, work: Callable[..., T], *args: object) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._thread, work, *args)
+
+    def _patiently(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        self._driver.execute(f"PRAGMA busy_timeout={BUSY_TIMEOUT_MS}")
+        try:
+            return work(self._driver)
+        finally:
+            self._driver.execute("PRAGMA busy_timeout=0")
+
+    async def _serve(self) -> None:
+        while self._waiting or not self._is_closed:
+            if not self._waiting:
+                self._has_work.clear()
+                await self._has_work.wait()
+                continue
+            group = [self._waiting.popleft()]
+            try:
+                async with self._turn:
+                    with as_unavailable():
+                        await self._commit(group)
+            except Exception as error:
+                for write in group:
+                    write.error = error
+            self._answer(group)
+            await asyncio.sleep(0)  # so that the writes which these lead to can share a group
+
+    async def _commit(self, group: list[_Write]) -> None:
+        driver = self._driver
+        try:
+            driver.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError:  # another process is writing
+            await self._in_thread(self._patiently, lambda _: driver.execute("BEGIN IMMEDIATE"))
+        changes_before, is_brief = driver.total_changes, True
+        try:
+            for write in group:  # those that arrive meanwhile join it
+                if write.is_brief:
+                    self._run(write)
+                else:
+                    is_brief = False
+                    await self._in_thread(self._run, write)
+                if self._waiting and len(group) < _MAX_GROUP:
+                    group.append(self._waiting.popleft())
+            if is_brief and driver.total_changes == changes_before:
+                driver.commit()  # which has nothing to sync
+            else:
+                await self._in_thread(driver.commit)
+        except Exception:
+            await self._in_thread(driver.rollback)
+            raise
+
+    def _run(self, write: _Write) -> None:
+        driver, tx = self._driver, self._begin(self._link)
+        driver.execute("SAVEPOINT write")
+        try:
+            write.result, write.tx = write.function(tx), tx
+        except (sqlite3.OperationalError, OperationalError):
+            raise  # a full or failing disk may have undone the whole group
+        except Exception as error:
+            write.error = error
+            driver.execute("ROLLBACK TO write")
+        driver.execute("RELEASE write")
+
+    def _answer(self, group: list[_Write]) -> None:
+        loop = asyncio.get_running_loop()
+        for write in group:
+            if write.tx:
+                self._signals.wake(write.tx.wakes)
+            if write.future.cancelled():
+                continue
+            if write.error:
+                write.future.set_exception(write.error)
+            else:
+                write.future.set_result(write.result)
+        for write in group:
+            for note in write.tx.afterwards if write.tx and not write.error else ():
+                try:
+                    note()
+                except Exception as error:
+                    loop.call_exception_handler({"message": "A note failed", "exception": error})
+
+
+@contextmanager
+def as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.OperationalError, OperationalError, OSError) as error:
+        cause = getattr(error, "orig", error)
+        raise StoreUnavailableError(f"The database failed: {cause}.") from error
