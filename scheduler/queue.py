@@ -38,7 +38,10 @@ class TaskQueue:
         for lane, added in self._added.items() if self._state.is_open else ():
             turns = tx.one(_TURNS, lane=lane, run_id=run.id, first=first, end=first + BACKLOG_TURNS)
             last_turn = max(turn or first for turn in turns)
-            for turn, (core_start_ms, step_id) in enumerate(sorted(added), last_turn + 1):
-                queued = {"status": "ready", "lane": lane, "turn": turn, "due_ms": None}
-                tx.update(tasks, step_id, core_start_ms, **queued)
+            queued = {"status": "ready", "lane": lane, "due_ms": None}
+            numbered = enumerate(sorted(added), last_turn + 1)
+            tx.update_each(
+                tasks,
+                (((step_id, at_ms), queued | {"turn": n}) for n, (at_ms, step_id) in numbered),
+            )
             tx.wakes.add(TASKS_SIGNAL if lane == DECODERS_LANE else CALLS_SIGNAL)

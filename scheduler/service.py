@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, select
 from scheduler.advance import advance_run
 from scheduler.batches import advance_for_ever
 from scheduler.control import abandon_run
-from store.database import Reader, Record
+from store.database import Reader, Record, Transaction
 from store.errors import StoreUnavailableError
 from store.loops import keep_running, reconcile, run_all
 from store.monitoring.log_fields import about
@@ -23,6 +23,7 @@ _TIMER_S = 0.25
 _LIVE_S = 30  # for which batches hold back after a run that is in none had work
 _PAUSE_RATIO = 2
 _DUE_AT_ONCE = 500
+_FOLLOWED_RUNS = 4  # of one file
 _ADMITTED = select(runs.c.id, runs.c.batch_id).where(
     runs.c.completed_at_ms.is_(None), ~runs.c.is_held
 )
@@ -94,7 +95,17 @@ class Scheduler:
             self._has_backlog.clear()
 
     async def _consume(self) -> None:
-        await self._store.events.consume("scheduler", self.handle_file)
+        with self._database.following("scheduler", self._follow):
+            await self._store.events.consume("scheduler", self.handle_file)
+
+    def _follow(self, tx: Transaction, file_id: str) -> bool:
+        """Leaves a batch's runs to the backlog, and a crowd to transactions of their own."""
+        found = _open_runs_of(tx, file_id)
+        live_ids = [run.id for run in found if not run.batch_id][:_FOLLOWED_RUNS]
+        if live_ids:
+            self._live_until_s = time.monotonic() + _LIVE_S
+        has_more = [advance_run(tx, run_id, self._retry_base_ms) for run_id in live_ids]
+        return any(has_more) or len(live_ids) < len(found)
 
     async def _keep_time(self) -> None:
         while True:

@@ -22,6 +22,7 @@ _WATCHED = (
     .order_by(tasks.c.step_id, tasks.c.core_start_ms)  # as workers lock them
     .with_for_update()
 )
+_SETTLED = {"outcome": None, "due_ms": None, "is_redelivery": False, "expiry_count": 0}
 _OF_EVERY_WINDOW = ("endpoint_not_found", "endpoint_not_allowed", "secret_unreadable")
 _LEASE_EXPIRED = {
     "code": "lease_expired",
@@ -37,6 +38,9 @@ def settle(state: RunState, queue: TaskQueue, retry_base_ms: int) -> None:
     by_id = {step.id: step for step in state.steps.values()}
     watched = state.tx.all(_WATCHED, run_id=state.run.id, now_ms=state.tx.now_ms)
     # Successes go first, so that a failure which ends the run cancels no finished work.
+    successes = filter(_is_reported_success, watched)
+    done = _SETTLED | {"status": "succeeded"}
+    state.tx.update_each(tasks, (((t.step_id, t.core_start_ms), done) for t in successes))
     for task in sorted(watched, key=lambda t: (t.outcome != Outcome.SUCCEEDED, t.core_start_ms)):
         step = by_id[task.step_id]
         if not state.is_open:
@@ -45,6 +49,7 @@ def settle(state: RunState, queue: TaskQueue, retry_base_ms: int) -> None:
             queue.add(step, task.core_start_ms)
             continue
         state.start_step(step, task.attempt)
+        is_written = _is_reported_success(task)
         if task.status == "waiting_review":
             task = _with_report(state, task, expire_review(state, step))
         elif task.status == "waiting_external":
@@ -54,7 +59,11 @@ def settle(state: RunState, queue: TaskQueue, retry_base_ms: int) -> None:
             # Its claim may have committed only after those spans were checked.
             state.change(late_count=task.late_count)
         if task.outcome or task.due_ms <= state.tx.now_ms:
-            _settle_task(state, queue, step, task, retry_base_ms)
+            _settle_task(state, queue, step, task, retry_base_ms, is_written)
+
+
+def _is_reported_success(task: Record) -> bool:
+    return bool(task.status == "running" and task.outcome == Outcome.SUCCEEDED)
 
 
 def _with_report(state: RunState, task: Record, report: Report) -> Record:
@@ -64,11 +73,15 @@ def _with_report(state: RunState, task: Record, report: Report) -> Record:
 
 
 def _settle_task(
-    state: RunState, queue: TaskQueue, step: StepState, task: Record, retry_base_ms: int
+    state: RunState,
+    queue: TaskQueue,
+    step: StepState,
+    task: Record,
+    retry_base_ms: int,
+    is_written: bool,
 ) -> None:
     def change(**columns: Any) -> None:
-        settled = {"outcome": None, "due_ms": None, "is_redelivery": False, "expiry_count": 0}
-        state.tx.update(tasks, task.step_id, task.core_start_ms, **settled | columns)
+        state.tx.update(tasks, task.step_id, task.core_start_ms, **_SETTLED | columns)
 
     def note(outcome: str, code: str | None = None) -> None:
         place = {"step_key": step.spec.key, "window": task.window_index, "attempt": task.attempt}
@@ -80,7 +93,8 @@ def _settle_task(
     error: Error = dict(task.error or {}) if task.outcome else dict(_LEASE_EXPIRED)
     retry_after_ms = error.pop("retry_after_ms", 0)
     if task.outcome in (Outcome.SUCCEEDED, Outcome.SKIPPED):
-        change(status=task.outcome)
+        if not is_written:
+            change(status=task.outcome)
         note(task.outcome)
         state.end_task(step, task, task.outcome, task.attempt)
     elif task.outcome in (None, Outcome.HANDED_BACK) and expiry_count < EXPIRIES_PER_ATTEMPT:

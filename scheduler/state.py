@@ -1,7 +1,8 @@
 """One run as one transaction sees it. Every change of a run's or a step's status is made here."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import bindparam, func, select
@@ -46,7 +47,10 @@ class StepColumns:
 
     @classmethod
     def of(cls, row: Record) -> "StepColumns":
-        return cls(*(getattr(row, each.name) for each in fields(cls)))
+        return cls(*_step_columns_of(row))
+
+
+_step_columns_of = attrgetter(*(each.name for each in fields(StepColumns)))
 
 
 @dataclass
@@ -105,7 +109,7 @@ class RunState:
             self.tx.update(runs, self.run.id, **self._changes)
         for step in self.steps.values():
             if step.now != step.stored:
-                self.tx.update(steps, step.id, **asdict(step.now))
+                self.tx.update(steps, step.id, **vars(step.now))
         self._history.save()
 
     def change(self, **columns: Any) -> None:

@@ -14,6 +14,7 @@ from stepruntime.pool import DecoderPool
 from stepruntime.runner import run_claim
 from stepruntime.steps import KEYFRAMES_BACK
 from store import tasks
+from store.database.gathered import Gathered
 from store.errors import StoreUnavailableError
 from store.loops import keep_running
 from store.monitoring.log_fields import logging_about
@@ -40,10 +41,12 @@ class Worker:
         self._database = store.database
         self._lease_ms = lease_ms
         self._grace_s = grace_s
-        self._slots = asyncio.Semaphore(slot_count)
+        self._slot_count = slot_count
+        self._has_room = asyncio.Event()
+        self._reports = Gathered(store.database, tasks.report)
         self._pool = DecoderPool()
         self._shop = Workshop(store, self._pool, models, api_url)
-        self._in_hand = InHand[Claim](self._slots.release)
+        self._in_hand = InHand[Claim](self._has_room.set)
         self._claiming: asyncio.Task[bool] | None = None
 
     async def run(self) -> None:
@@ -63,24 +66,21 @@ class Worker:
     async def _claim_for_ever(self) -> None:
         with self._database.signals.watch(tasks.TASKS_SIGNAL) as watch:
             while True:
-                await self._slots.acquire()
+                while not (room := self._slot_count - len(self._in_hand.running)):
+                    self._has_room.clear()
+                    await self._has_room.wait()
                 # Shielded, so that a claim which commits as the worker stops is not forgotten.
-                self._claiming = asyncio.create_task(self._claim_into_slot())
+                self._claiming = asyncio.create_task(self._claim_into(room))
                 if not await asyncio.shield(self._claiming):
                     await watch.wait()
 
-    async def _claim_into_slot(self) -> bool:
-        claim = None
-        try:
-            claim = await self._database.write(tasks.claim, self._lease_ms, [*KEYFRAMES_BACK])
-        finally:
-            if claim is None:
-                self._slots.release()
-        if claim:
+    async def _claim_into(self, room: int) -> bool:
+        claims = await self._database.write(tasks.claim, self._lease_ms, [*KEYFRAMES_BACK], room)
+        for claim in claims:
             keys = ",".join(task.step.key for task in claim.tasks)
             with logging_about(file_id=claim.file.id, run_id=claim.tasks[0].run_id, step_key=keys):
                 self._in_hand.start(claim, self._work_on(claim))
-        return claim is not None
+        return bool(claims)
 
     async def _work_on(self, claim: Claim) -> None:
         for lease, run_id, step, *_ in claim.tasks:
@@ -94,7 +94,7 @@ class Worker:
             log.warning("A task is handed back: %s", error)
             await asyncio.sleep(_PAUSE_AFTER_OUTAGE_S)
             reports = _handed_back(claim)
-        await keep_running("A report", lambda: self._database.write(tasks.report, claim, reports))
+        await keep_running("A report", lambda: self._reports.write((claim, reports)))
 
     async def _stop_lost(self, renews: bool) -> None:
         running = dict(self._in_hand.running)
@@ -113,7 +113,7 @@ class Worker:
                 await asyncio.wait_for(self._claiming, LAST_WRITE_S)
         await self._in_hand.wind_down(
             self._grace_s,
-            lambda claim: self._database.write(tasks.report, claim, _handed_back(claim)),
+            lambda claim: self._database.write(tasks.report, [(claim, _handed_back(claim))]),
         )
 
 

@@ -131,14 +131,15 @@ def _claim_for(
             2 * BACKLOG_TURNS if backlog_room > 0 else BACKLOG_TURNS,
         )
         wanted = {"lane": endpoint.id, "below_turn": below_turn, "full_step_ids": sorted(full)}
-        rows = tx.all(_QUEUED, **wanted, count=count)
+        rows, first = tx.all(_QUEUED, **wanted, count=count), len(claimed)
         for row in rows:
             is_backlog = row.turn >= BACKLOG_TURNS
             if row.step_id not in full and (backlog_room > 0 or not is_backlog):
-                claimed.append(call := _start(tx, endpoint, row, lease_ms))
+                claimed.append(call := _call_of(tx, endpoint, row))
                 backlog_room -= is_backlog
                 counts[row.step_id] += 1
                 full |= {row.step_id} if counts[row.step_id] >= _step_limit(call) else set()
+        _start(tx, endpoint, claimed[first:], lease_ms)
         if len(rows) < count:
             break
     is_due = tx.now_ms - (endpoint.live_at_ms or 0) > _LIVE_MS // 3
@@ -151,16 +152,22 @@ def _step_limit(call: Call) -> int:
     return int(call.definition.steps[call.task.key].options["max_concurrency"])
 
 
-def _start(tx: Transaction, endpoint: Record, row: Record, lease_ms: int) -> Call:
+def _call_of(tx: Transaction, endpoint: Record, row: Record) -> Call:
     definition = load_definition(tx, row.pipeline_id, row.pipeline_version)
-    file, deadline_ms = load_file(tx, row.file_id), tx.now_ms + endpoint.callback_timeout_ms
-    lease = task_rows.start(tx, row, file, lease_ms, deadline_ms=deadline_ms)
-    call = Call(new_id(), lease, row, definition, file, endpoint, tx.now_ms)
-    slot = {"id": call.slot_id, "endpoint_id": endpoint.id, "step_id": row.step_id}
-    limits = {"step_limit": _step_limit(call), "is_backlog": call.is_backlog}
-    tx.insert(calls, [slot | limits | {"expires_at_ms": tx.now_ms + lease_ms}])
-    task_rows.tell_of_start(tx, file, [row])
-    return call
+    file = load_file(tx, row.file_id)
+    return Call(new_id(), task_rows.lease_of(row), row, definition, file, endpoint, tx.now_ms)
+
+
+def _start(tx: Transaction, endpoint: Record, claimed: Sequence[Call], lease_ms: int) -> None:
+    starting = [(call.task, call.file) for call in claimed]
+    task_rows.start(tx, starting, lease_ms, deadline_ms=tx.now_ms + endpoint.callback_timeout_ms)
+    slots = [
+        {"id": call.slot_id, "endpoint_id": endpoint.id, "step_id": call.task.step_id}
+        | {"step_limit": _step_limit(call), "is_backlog": call.is_backlog}
+        | {"expires_at_ms": tx.now_ms + lease_ms}
+        for call in claimed
+    ]
+    tx.insert(calls, slots)
 
 
 def renew(tx: Transaction, held: Sequence[Call], lease_ms: int) -> set[str]:

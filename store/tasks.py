@@ -4,8 +4,10 @@ A worker never finishes a task. It leaves an outcome, fenced by the attempt, and
 settles that. So a worker locks only task rows, and the first outcome of an attempt wins.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from functools import cache, partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
@@ -24,6 +26,8 @@ CALLS_SIGNAL = "calls"
 CANCELLATIONS_SIGNAL = "cancellations"
 DECODERS_LANE = ""  # each endpoint has a lane of its own
 BACKLOG_TURNS = 1 << 48  # a batch's tasks have turns from here on, so all others go first
+
+_SPARE_HEADS = 32  # the most that are tried in vain while other workers are taking them
 
 
 class Outcome(StrEnum):
@@ -77,7 +81,7 @@ _HEADS = (
     .join(steps)
     .where(tasks.c.turn.is_not(None), tasks.c.lane == DECODERS_LANE)
     .order_by(tasks.c.turn)
-    .limit(32)  # the most that are tried while other workers are taking them
+    .limit(bindparam("count"))
 )
 _QUEUED_ON_SPAN = (
     select(
@@ -117,55 +121,66 @@ _HELD = select(tasks.c.attempt).where(_IS_HELD)
 
 
 @brief
-def claim(tx: Transaction, lease_ms: int, sharing_types: Sequence[str]) -> Claim | None:
-    rows = _lock_next(tx, sharing_types)
-    if not rows:
-        return None
-    first = rows[0]
-    specs = load_definition(tx, first.pipeline_id, first.pipeline_version).steps
-    file = load_file(tx, first.file_id)
-    claimed = [
-        Task(start(tx, r, file, lease_ms), r.run_id, specs[r.key], r.start_ms, r.end_ms)
-        for r in rows
-    ]
-    tell_of_start(tx, file, rows)
-    return Claim(file, claimed)
+def claim(tx: Transaction, lease_ms: int, sharing_types: Sequence[str], count: int) -> list[Claim]:
+    """Up to that many."""
+    file_of, definition_of = cache(partial(load_file, tx)), cache(partial(load_definition, tx))
+    claims, starting = [], []
+    for rows in _lock_next(tx, sharing_types, count):
+        file = file_of(rows[0].file_id)
+        specs = definition_of(rows[0].pipeline_id, rows[0].pipeline_version).steps
+        held = [Task(lease_of(r), r.run_id, specs[r.key], r.start_ms, r.end_ms) for r in rows]
+        claims.append(Claim(file, held))
+        starting += [(row, file) for row in rows]
+    start(tx, starting, lease_ms)
+    return claims
 
 
-def start(tx: Transaction, row: Record, file: Record, lease_ms: int, **columns: Any) -> Lease:
-    """Of a queued task that the caller has locked."""
-    lease = Lease(row.step_id, row.core_start_ms, row.attempt + (not row.is_redelivery))
-    tx.update(
-        tasks,
-        row.step_id,
-        row.core_start_ms,
-        status="running",
-        attempt=lease.attempt,
-        turn=None,
-        due_ms=tx.now_ms + lease_ms,
-        late_count=file.late_count if row.late_count is None else row.late_count,
-        fragment_count=file.fragment_count if row.fragment_count is None else row.fragment_count,
-        **columns,
+def lease_of(queued: Record) -> Lease:
+    return Lease(queued.step_id, queued.core_start_ms, queued.attempt + (not queued.is_redelivery))
+
+
+def start(
+    tx: Transaction, starting: Sequence[tuple[Record, Record]], lease_ms: int, **columns: Any
+) -> None:
+    """Of queued tasks that the caller has locked, each with its file."""
+    running = {"status": "running", "turn": None, "due_ms": tx.now_ms + lease_ms, **columns}
+    changes, news = [], {}
+    for row, file in starting:
+        own = {
+            "attempt": lease_of(row).attempt,
+            "late_count": file.late_count if row.late_count is None else row.late_count,
+            "fragment_count": (
+                file.fragment_count if row.fragment_count is None else row.fragment_count
+            ),
+        }
+        changes.append(((row.step_id, row.core_start_ms), running | own))
+        if row.step_status != "running" or row.step_attempt <= row.attempt:  # what its step shows
+            news[row.run_id] = file
+    tx.update_each(tasks, changes)
+    _tell_of_runs(tx, news.items(), "task_started")
+
+
+def _tell_of_runs(tx: Transaction, with_files: Iterable[tuple[str, Record]], reason: str) -> None:
+    about = (
+        {"file_id": file.id, "org_id": file.org_id, "run_id": run_id, "reason": reason}
+        for run_id, file in with_files
     )
-    return lease
+    tx.emit_each("runs", about)
 
 
-def tell_of_start(tx: Transaction, file: Record, rows: Sequence[Record]) -> None:
-    """Only if it changes what a step shows."""
-    if any(row.step_status != "running" or row.step_attempt <= row.attempt for row in rows):
-        tx.emit("runs", file.id, org_id=file.org_id, run_id=rows[0].run_id, reason="task_started")
-
-
-def _lock_next(tx: Transaction, sharing_types: Sequence[str]) -> Sequence[Record]:
+def _lock_next(tx: Transaction, sharing_types: Sequence[str], count: int) -> list[Sequence[Record]]:
     """Workers that are woken together must not split the tasks that could share one pass."""
-    for run_id, core_start_ms, end_ms, key, step_type in tx.all(_HEADS):
-        types = list(sharing_types) if step_type in sharing_types else []
+    heads: dict[str, dict[str, Any]] = {}  # by the name of their lock
+    limit = count * max(1, len(sharing_types)) + _SPARE_HEADS
+    for run_id, core_start_ms, end_ms, key, step_type in tx.all(_HEADS, count=limit):
+        types = sharing_types if step_type in sharing_types else ()
         span = {"run_id": run_id, "core_start_ms": core_start_ms, "end_ms": end_ms}
-        if tx.try_lock(f"claim {run_id} {core_start_ms} {end_ms} {'' if types else key}") and (
-            rows := tx.all(_QUEUED_ON_SPAN, key=key, types=types, **span)
-        ):
-            return rows
-    return []
+        name = f"claim {run_id} {core_start_ms} {end_ms} {'' if types else key}"
+        heads.setdefault(name, span | {"key": key, "types": types})
+    found, untried = list[Sequence[Record]](), iter(heads)
+    while names := list(islice(untried, count - len(found))):
+        found += filter(None, (tx.all(_QUEUED_ON_SPAN, **heads[n]) for n in tx.try_locks(names)))
+    return found
 
 
 def fence(lease: Lease) -> dict[str, Any]:
@@ -216,8 +231,14 @@ def reported(tx: Transaction, report: Report) -> dict[str, Any]:
 
 
 @brief
-def report(tx: Transaction, claimed: Claim, reports: Sequence[Report]) -> None:
-    for task, each in zip(claimed.tasks, reports, strict=True):
-        tx.execute(_UPDATE_HELD, **fence(task.lease), **reported(tx, each))
-    file, run_id = claimed.file, claimed.tasks[0].run_id
-    tx.emit("runs", file.id, org_id=file.org_id, run_id=run_id, reason="task_reported")
+def report(tx: Transaction, ended: Sequence[tuple[Claim, Sequence[Report]]]) -> None:
+    """Each claim comes with a report for each of its tasks."""
+    by_lease = {
+        task.lease: each
+        for claimed, reports in ended
+        for task, each in zip(claimed.tasks, reports, strict=True)
+    }
+    in_order = sorted(by_lease)  # as the scheduler locks them
+    tx.execute_each(_UPDATE_HELD, [fence(n) | reported(tx, by_lease[n]) for n in in_order])
+    files = {claimed.tasks[0].run_id: claimed.file for claimed, _ in ended}
+    _tell_of_runs(tx, files.items(), "task_reported")

@@ -1,6 +1,6 @@
 """What time of day it was at each point of a file. No I/O and no clock of its own."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import pairwise
 from typing import Any, Self
@@ -54,7 +54,10 @@ class WallClock:
 
     def columns(self, end_ms: int) -> dict[str, Any]:
         """For the row of a file whose media reaches that far."""
-        stored = asdict(self) | {"waiting": [list(each) for each in self.waiting]}
+        stored = vars(self) | {
+            "anchors": [*self.anchors],
+            "waiting": [list(each) for each in self.waiting],
+        }
         if not self.anchors:
             return {"clock": stored if self.ended_ms or self.waiting else None}
         start_ms = self.recorded_ms(0)

@@ -59,7 +59,8 @@ _WINDOW = select(*(windows.c[name] for name in Window._fields)).where(
 
 async def consume(store: Store) -> None:
     handle = partial(handle_file, store.database)
-    await keep_running("The windower", lambda: store.events.consume("windower", handle))
+    with store.database.following("windower", _follow):
+        await keep_running("The windower", lambda: store.events.consume("windower", handle))
 
 
 async def catch_up(store: Store) -> None:
@@ -78,6 +79,10 @@ async def handle_file(database: Database, file_id: str) -> None:
         log.exception("Cannot cut the windows of a file", extra=about(file_id=file_id))
         message = "Its windows could not be cut. The server's log has the cause."
         await database.write(fail_file, file_id, "internal_error", message)
+
+
+def _follow(tx: Transaction, file_id: str) -> bool:
+    return _has_work(tx, file_id) and advance_file(tx, file_id)
 
 
 def _has_work(reader: Reader, file_id: str) -> bool:

@@ -3,9 +3,10 @@
 import hashlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import orjson
 from sqlalchemy import (
@@ -32,10 +33,13 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 EventRoutes = Mapping[str, Sequence[str]]  # topic: who gets a row in the events table
 
+Follower = Callable[["Transaction", str], bool]  # takes a file id, and says whether more is to do
+
 EVENT_VERSION = 1
 
 _KEY_NAMES = [f"key_{n}" for n in range(4)]
-_TRY_LOCK = select(func.pg_try_advisory_xact_lock(bindparam("number", type_=BigInteger)))
+_NUMBER = func.unnest(bindparam("numbers", type_=postgresql.ARRAY(BigInteger))).column_valued("n")
+_TRY_LOCKS = select(_NUMBER).where(func.pg_try_advisory_xact_lock(_NUMBER))
 
 
 def now_ms() -> int:
@@ -51,6 +55,13 @@ def brief(function: F) -> F:
     """Marks a write of a bounded number of busy rows, which the event loop can afford to run."""
     vars(function)["is_brief"] = True
     return function
+
+
+class Event(NamedTuple):
+    reader: str
+    topic: str
+    file_id: str
+    fields: Values
 
 
 class Reader:
@@ -86,12 +97,16 @@ class Transaction(Reader):
     Rows are locked in one order: stream, file, batch, run, endpoint, step, task.
     """
 
-    def __init__(self, link: Link, now_ms: int, routes: EventRoutes) -> None:
+    def __init__(
+        self, link: Link, now_ms: int, routes: EventRoutes, followed: Container[str] = ()
+    ) -> None:
         super().__init__(link)
         self.now_ms = now_ms
         self.wakes: set[str] = set()  # signals to send after the commit
         self.afterwards: list[Callable[[], object]] = []  # counting and logging, if it commits
+        self.unread: dict[tuple[str, str], Event] = {}  # by follower and file
         self._routes = routes
+        self._followed = followed
 
     def execute(self, statement: Executable, /, **parameters: Any) -> int:
         """Returns how many rows it changed."""
@@ -126,17 +141,39 @@ class Transaction(Reader):
         for rows in alike.values():
             self._link.change_each(_update(table), rows)
 
-    def try_lock(self, name: str) -> bool:
-        """Hold a name until the end, unless another transaction does. SQLite runs one at a time."""
-        is_alone = self.connection.dialect.name == "sqlite"
-        return is_alone or bool(self.value(_TRY_LOCK, number=lock_number(name)))
+    def try_locks(self, names: Sequence[str]) -> Sequence[str]:
+        """Hold, until the end, those that no other transaction does. SQLite runs one at a time."""
+        if self.connection.dialect.name == "sqlite":
+            return names
+        numbers = [lock_number(name) for name in names]
+        held = {row[0] for row in self.all(_TRY_LOCKS, numbers=numbers)}
+        return [name for name, number in zip(names, numbers, strict=True) if number in held]
 
     def emit(self, topic: str, file_id: str, **fields: Any) -> None:
         """Publish an event if, and only if, this transaction commits."""
-        event = {"version": EVENT_VERSION, "file_id": file_id, "at_ms": self.now_ms, **fields}
-        row = {"topic": topic, "file_id": file_id, "payload": orjson.dumps(event).decode()}
-        self.insert(events, [row | {"reader": reader} for reader in self._routes[topic]])
-        self.wakes.update(f"events:{reader}" for reader in self._routes[topic])
+        self.emit_each(topic, [{"file_id": file_id, **fields}])
+
+    def emit_each(self, topic: str, about: Iterable[Values]) -> None:
+        """Each has a `file_id`."""
+        unfollowed = []
+        for fields in about:
+            for reader in self._routes[topic]:
+                event = Event(reader, topic, fields["file_id"], fields)
+                if reader in self._followed:
+                    self.unread[reader, event.file_id] = event
+                else:
+                    unfollowed.append(event)
+        if unfollowed:
+            self.publish(unfollowed)
+
+    def publish(self, emitted: Sequence[Event]) -> None:
+        rows = []
+        for reader, topic, file_id, fields in emitted:
+            told = {"version": EVENT_VERSION, "file_id": file_id, "at_ms": self.now_ms, **fields}
+            payload = orjson.dumps(told).decode()
+            rows.append({"reader": reader, "topic": topic, "file_id": file_id, "payload": payload})
+            self.wakes.add(f"events:{reader}")
+        self.insert(events, rows)
 
 
 @cache
@@ -169,9 +206,16 @@ class Database(ABC):
         self.signals = Signals(poll_s)
         self.clock = clock
         self._routes = routes
+        self._followers: dict[str, Follower] = {}
 
-    def _begin(self, link: Link) -> Transaction:
-        return Transaction(link, self.clock(), self._routes)
+    @contextmanager
+    def following(self, consumer: str, follower: Follower) -> Iterator[None]:
+        """Offers to handle this process's events before their commit, which a back end may do."""
+        self._followers[consumer] = follower
+        try:
+            yield
+        finally:
+            self._followers.pop(consumer, None)
 
     @abstractmethod
     async def open(self) -> None:

@@ -85,7 +85,7 @@ class PostgresDatabase(Database):
         **kwargs: P.kwargs,
     ) -> T:
         def transact(link: Link) -> tuple[T, Transaction]:
-            tx = self._begin(link)
+            tx = Transaction(link, self.clock(), self._routes)
             return function(tx, *args, **kwargs), tx
 
         result, tx = await self._run("read_committed", transact)

@@ -70,7 +70,12 @@ class SqliteDatabase(Database):
         except (sqlite3.DatabaseError, DatabaseError) as error:
             cause = getattr(error, "orig", error)
             raise SetupError(f"Cannot open {self._path}: {cause}. Check FRAGLINE_DATA.") from error
-        self._writer = Writer(link, self._begin, self.signals)
+        self._writer = Writer(
+            link,
+            lambda: Transaction(link, self.clock(), self._routes, self._followers),
+            self._followers,
+            self.signals,
+        )
 
     async def close(self) -> None:
         await asyncio.to_thread(self._readers.shutdown)

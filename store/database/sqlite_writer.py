@@ -8,16 +8,15 @@ be slow: other writes, waiting for another process, and the sync.
 import asyncio
 import sqlite3
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy.exc import OperationalError
-
-from store.database.base import T, Transaction
-from store.database.links import Link, SqliteLink
+from store.database.base import Follower, T, Transaction
+from store.database.followers import DISK_ERRORS, follow, in_savepoint
+from store.database.links import SqliteLink
 from store.errors import StoreUnavailableError
 from store.signals import Signals
 
@@ -34,16 +33,20 @@ class _Write:
     future: asyncio.Future[Any]
     result: Any = None
     error: Exception | None = None
-    tx: Transaction | None = None  # once it has run to its end
 
 
 class Writer:
     def __init__(
-        self, link: SqliteLink, begin: Callable[[Link], Transaction], signals: Signals
+        self,
+        link: SqliteLink,
+        begin: Callable[[], Transaction],
+        followers: Mapping[str, Follower],
+        signals: Signals,
     ) -> None:
         self._link = link
         self._driver = link.driver
         self._begin = begin
+        self._followers = followers
         self._signals = signals
         self._thread = ThreadPoolExecutor(1, "sqlite-writer")
         self._waiting = deque[_Write]()
@@ -102,18 +105,20 @@ class Writer:
                 self._has_work.clear()
                 await self._has_work.wait()
                 continue
-            group = [self._waiting.popleft()]
+            group, done = [self._waiting.popleft()], list[Transaction]()
             try:
                 async with self._turn:
                     with as_unavailable():
-                        await self._commit(group)
+                        await self._commit(group, done)
             except Exception as error:
                 for write in group:
                     write.error = error
-            self._answer(group)
+                for tx in done:
+                    tx.afterwards.clear()
+            self._answer(group, done)
             await asyncio.sleep(0)  # so that the writes which these lead to can share a group
 
-    async def _commit(self, group: list[_Write]) -> None:
+    async def _commit(self, group: list[_Write], done: list[Transaction]) -> None:
         driver = self._driver
         try:
             driver.execute("BEGIN IMMEDIATE")
@@ -123,12 +128,13 @@ class Writer:
         try:
             for write in group:  # those that arrive meanwhile join it
                 if write.is_brief:
-                    self._run(write)
+                    self._run(write, done)
                 else:
                     is_brief = False
-                    await self._in_thread(self._run, write)
+                    await self._in_thread(self._run, write, done)
                 if self._waiting and len(group) < _MAX_GROUP:
                     group.append(self._waiting.popleft())
+            done += follow(driver, self._begin, self._followers, done)
             if is_brief and driver.total_changes == changes_before:
                 driver.commit()  # which has nothing to sync
             else:
@@ -137,41 +143,39 @@ class Writer:
             await self._in_thread(driver.rollback)
             raise
 
-    def _run(self, write: _Write) -> None:
-        driver, tx = self._driver, self._begin(self._link)
-        driver.execute("SAVEPOINT write")
+    def _run(self, write: _Write, done: list[Transaction]) -> None:
         try:
-            write.result, write.tx = write.function(tx), tx
-        except (sqlite3.OperationalError, OperationalError):
-            raise  # a full or failing disk may have undone the whole group
+            write.result = in_savepoint(self._driver, write.function, tx := self._begin())
+        except DISK_ERRORS:
+            raise
         except Exception as error:
             write.error = error
-            driver.execute("ROLLBACK TO write")
-        driver.execute("RELEASE write")
+        else:
+            done.append(tx)
 
-    def _answer(self, group: list[_Write]) -> None:
-        loop = asyncio.get_running_loop()
+    def _answer(self, group: list[_Write], done: list[Transaction]) -> None:
+        for tx in done:
+            self._signals.wake(tx.wakes)
+            if tx.afterwards:
+                asyncio.get_running_loop().call_soon(_call_each, tx.afterwards)
         for write in group:
-            if write.tx:
-                self._signals.wake(write.tx.wakes)
             if write.future.cancelled():
                 continue
             if write.error:
                 write.future.set_exception(write.error)
             else:
                 write.future.set_result(write.result)
-        for write in group:
-            for note in write.tx.afterwards if write.tx and not write.error else ():
-                try:
-                    note()
-                except Exception as error:
-                    loop.call_exception_handler({"message": "A note failed", "exception": error})
+
+
+def _call_each(notes: list[Callable[[], object]]) -> None:
+    for note in notes:
+        note()
 
 
 @contextmanager
 def as_unavailable() -> Iterator[None]:
     try:
         yield
-    except (sqlite3.OperationalError, OperationalError, OSError) as error:
+    except (*DISK_ERRORS, OSError) as error:
         cause = getattr(error, "orig", error)
         raise StoreUnavailableError(f"The database failed: {cause}.") from error

@@ -101,9 +101,9 @@ async def test_workers_that_claim_at_once_do_not_split_a_window(api, store):
     await until(is_queued)
     sharing = ["sample_frames", "detect_scenes"]
     claims = await asyncio.gather(
-        *(store.database.write(tasks.claim, 60_000, sharing) for _ in range(16))
+        *(store.database.write(tasks.claim, 60_000, sharing, 1 + n % 3) for n in range(16))
     )
-    claimed = [sorted(task.step.key for task in each.tasks) for each in claims if each]
+    claimed = [sorted(task.step.key for task in each.tasks) for some in claims for each in some]
     assert sorted(claimed) == [["frames", "scenes"]] * 10 + [["probe"]]
 
 
@@ -130,7 +130,7 @@ async def test_late_media_is_noticed_when_it_overtakes_a_claim(api, store, outsi
         return b"".join(boxes.fragment(boxes.run(track, n * 1000)) for n in numbers)
 
     def slow_claim(tx):
-        claims.append(tasks.claim(tx, 60_000, []))
+        claims.extend(tasks.claim(tx, 60_000, [], 1))
         tx.value(text("SELECT pg_advisory_xact_lock(7)"))
 
     async def is_claiming():
@@ -148,7 +148,7 @@ async def test_late_media_is_noticed_when_it_overtakes_a_claim(api, store, outsi
         await until(lambda: outsider.fetchval("SELECT late_count FROM runs"))
     await claiming
     done = tasks.Report(tasks.Outcome.SUCCEEDED, {"metadata": {}, "annotations": []})
-    await store.database.write(tasks.report, claims[0], [done])
+    await store.database.write(tasks.report, [(claims[0], [done])])
     assert (await api.ended(run_id, limit_s=20))["error"]["code"] == "late_media"
     (await api.post(f"/pipeline-runs/{run_id}/retry")).ok()
     assert await api.outputs(run_id, "a") == []

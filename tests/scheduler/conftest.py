@@ -12,15 +12,16 @@ class Hand:
         self.database = database
 
     async def claim(self, lease_ms=60_000):
-        return await until(lambda: self.database.write(tasks.claim, lease_ms, []))
+        (claim,) = await until(lambda: self.database.write(tasks.claim, lease_ms, [], 1))
+        return claim
 
     async def succeed(self, claim, **metadata):
         report = Report(Outcome.SUCCEEDED, {"metadata": metadata, "annotations": []})
-        await self.database.write(tasks.report, claim, [report])
+        await self.database.write(tasks.report, [(claim, [report])])
 
     async def fail(self, claim, outcome=Outcome.FAILED):
         report = Report(outcome, error={"code": "decode_failed", "message": "Broken."})
-        await self.database.write(tasks.report, claim, [report])
+        await self.database.write(tasks.report, [(claim, [report])])
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from sqlalchemy import StaticPool, create_engine
 
 from store.blobs.folder import FolderBlobs
 from store.database import Database, Reader, Transaction, now_ms
+from store.database.followers import follow
 from store.database.links import SqliteLink
 from store.errors import StoreUnavailableError
 from store.events.table import ROUTES, TableEventLog
@@ -36,16 +37,19 @@ class Disk:
         cursor.row_factory = sqlite3.Row
         return cursor.execute(query, parameters).fetchall()
 
-    def commit(self, function):
-        """Gives the transaction, its result, and whether it changed anything."""
-        tx, changes = Transaction(self.link, now_ms(), ROUTES), self.driver.total_changes
+    def commit(self, function, followers=()):
+        """Gives the signals to send, its result, and whether it changed anything."""
+        begin = partial(Transaction, self.link, now_ms(), ROUTES, followers)
+        tx, changes = begin(), self.driver.total_changes
         self.driver.execute("BEGIN")
         try:
             result = function(tx)
+            done = [tx, *follow(self.driver, begin, followers, [tx])]
             self.driver.commit()
         finally:
             self.driver.rollback()
-        return tx, result, self.driver.total_changes != changes
+        wakes = {name for each in done for name in each.wakes}
+        return sorted(wakes), result, self.driver.total_changes != changes
 
 
 shared_disk = cache(Disk)
@@ -83,7 +87,8 @@ class SimulatedDatabase(Database):
     def _commit(self, done, name, function):
         world = self._world
         try:
-            tx, result, has_changed = world.disk.commit(function)
+            followers = self._followers if world.follows else {}
+            wakes, result, has_changed = world.disk.commit(function, followers)
         except Exception as error:
             if not done.cancelled():
                 done.set_exception(error)
@@ -91,7 +96,7 @@ class SimulatedDatabase(Database):
         is_unconfirmed = has_changed and world.happens(world.faults.false_failure)
         if has_changed:
             world.note(f"{self._process.name} commits {name}{', unconfirmed' * is_unconfirmed}")
-            world.after_commit(self._process, sorted(tx.wakes), is_claim=name == "claim")
+            world.after_commit(self._process, wakes, is_claim=name == "claim")
         if not done.cancelled() and is_unconfirmed:
             done.set_exception(StoreUnavailableError("No answer came to the commit."))
         elif not done.cancelled():

@@ -32,6 +32,7 @@ class World:
     def __init__(self, plan, rng, loop, disk, folder):
         self.plan, self.faults, self.rng = plan, plan.faults, rng
         self.loop, self.disk, self.folder = loop, disk, folder
+        self.follows = rng.random() < 0.5  # as on SQLite, or else as on PostgreSQL
         self.trace, self.violations, self.counts = [], [], Counter()
         self.processes, self.tasks = [], []
         self.outgoing = self.check_commit = None

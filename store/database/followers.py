@@ -1,0 +1,72 @@
+"""Consumers that handle an event in the very commit that emits it.
+
+With one writer, a consumer in the same process need not wait for the event's row. A fragment, its
+windows and their tasks then share a sync. What a follower leaves undone gets the row after all, so
+following is only ever a short cut.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from sqlalchemy.exc import OperationalError
+
+from store.database.base import Event, Follower, Transaction
+
+T = TypeVar("T")
+
+DISK_ERRORS = (sqlite3.OperationalError, OperationalError)  # which may have undone the whole group
+_UPSTREAM_FIRST = ("windower", "scheduler")
+
+
+def in_savepoint(
+    driver: sqlite3.Connection, function: Callable[[Transaction], T], tx: Transaction
+) -> T:
+    driver.execute("SAVEPOINT write")
+    try:
+        result = function(tx)
+    except DISK_ERRORS:
+        raise
+    except Exception:
+        driver.execute("ROLLBACK TO write")
+        driver.execute("RELEASE write")
+        raise
+    driver.execute("RELEASE write")
+    return result
+
+
+def follow(
+    driver: sqlite3.Connection,
+    begin: Callable[[], Transaction],
+    followers: Mapping[str, Follower],
+    done: Iterable[Transaction],
+) -> list[Transaction]:
+    """Call before the commit of those that are done. Returns the transactions that this adds."""
+    unread = {place: event for tx in done for place, event in tx.unread.items()}
+    added = []
+    while unread:
+        # Each file is handled once by a consumer, after those that may give it more events.
+        consumer = min({consumer for consumer, _ in unread}, key=_UPSTREAM_FIRST.index)
+        for place in [place for place in unread if place[0] == consumer]:
+            added.append(tx := _handle(driver, begin, followers.get(consumer), unread.pop(place)))
+            unread |= tx.unread
+    return added
+
+
+def _handle(
+    driver: sqlite3.Connection,
+    begin: Callable[[], Transaction],
+    follower: Follower | None,
+    event: Event,
+) -> Transaction:
+    tx, has_more = begin(), True
+    try:
+        if follower:
+            has_more = in_savepoint(driver, lambda tx: follower(tx, event.file_id), tx)
+    except DISK_ERRORS:
+        raise
+    except Exception:
+        tx = begin()  # the consumer will meet the same fault, and knows what to do about it
+    if has_more:
+        tx.publish([event])
+    return tx
