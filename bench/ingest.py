@@ -1,57 +1,126 @@
-"""Megabytes a second taken in, as 8 uploads at once of 30 real fragments of 2 MB each.
+"""Megabytes a second taken in: 2 MB fragments on 8 connections, and 100 KB ones on 64.
 
-Fragline: every role in one process. It authenticates, hashes, verifies, syncs and commits.
-Peer: bench/bare_server.py, which hashes and syncs in one hop to a thread.
-The sender shares the machine. Medians of 7 rounds that alternate, after one to warm each up.
+Each connection sends one file's 30 fragments in turn. Files are created before the clock starts.
+Fragline authenticates, hashes, verifies, syncs and commits. The bare handler hashes and syncs in
+one hop to a thread. tusd and @tus/server do neither, and get one PATCH for each fragment. The
+sender shares the machine. 5 rounds go through the four in turn, after a short one to warm up, and
+after each the bytes that were stored are counted. CPU includes what follows the last answer.
 """
 
 import asyncio
 import os
 import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from statistics import median
+from urllib.parse import urlsplit
 
 import aiohttp
 
-from bench.media import full_hd, init_and_fragments
-from bench.servers import FRAGLINE, Server, put_headers, serving
+from bench.media import full_hd, road
+from bench.rows import Row
+from bench.sender import Clip, Connection, connected
+from bench.servers import FRAGLINE, Server, serving
+from bench.tus import create_upload, node_tus, patch_headers, stored_file, tusd
 from fragline import AsyncClient
 
-ROUNDS = 7
-UPLOADS = 8
+ROUNDS, FRAGMENTS = 5, 30
+_WARM_UP_FRAGMENTS = 3
+_OURS, _BARE, _NODE, _TUSD = "Fragline", "bare hash and sync", "@tus/server", "tusd"
+
+# A side sets up so many uploads, gives them, and afterwards checks what they stored.
+_Uploads = AsyncIterator[list[Callable[[Connection], Awaitable[None]]]]
 
 
-async def measure() -> None:
-    init, fragments = init_and_fragments(full_hd(keyframe_every_s=2))
-    bodies = {"init": init} | {f"fragments/{n}": body for n, body in enumerate(fragments)}
-    ours, theirs = [], []
+async def measure() -> list[Row]:
+    large = Clip.of(full_hd(keyframe_every_s=2)).first(FRAGMENTS)
+    small = Clip.of(road(640, 360, 800_000, keyframe_every_s=1, length_s=30)).first(FRAGMENTS)
+    return [
+        *await _compare("2 MB", large, connections=8, node_target=1),
+        *await _compare("100 KB", small, connections=64, node_target=None),
+    ]
+
+
+async def _compare(size: str, clip: Clip, connections: int, node_target: float | None) -> list[Row]:
+    rates, costs_ms = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
     async with (
-        serving(*FRAGLINE) as server,
-        serving("bench.bare_server") as peer,
-        AsyncClient(server.key, server.url) as client,
+        serving(*FRAGLINE) as ours,
+        serving("bench.bare_server") as bare,
+        node_tus() as node,
+        tusd() as go,
     ):
-        for _ in range(1 + ROUNDS):
-            files = [await client.create_fragmented_file("bench.mp4") for _ in range(UPLOADS)]
-            ours.append(await _megabytes_per_s(server, [file["id"] for file in files], bodies))
-            theirs.append(await _megabytes_per_s(peer, ["file"] * UPLOADS, bodies))
-    del ours[0], theirs[0]
-    ratios = ", ".join(f"{our / their:.2f}" for our, their in zip(ours, theirs, strict=True))
-    print(
-        f"Fragline {median(ours):.0f} MB/s, bare handler {median(theirs):.0f} MB/s: "
-        f"{median(ours) / median(theirs):.2f} of it (by round: {ratios})"
-    )
+        servers = {_OURS: ours, _BARE: bare, _NODE: node, _TUSD: go}
+        installed = {name: server for name, server in servers.items() if server}
+        for name, server in installed.items():
+            await _round(name, server, clip.first(_WARM_UP_FRAGMENTS), connections)
+        for _ in range(ROUNDS):
+            for name, server in installed.items():
+                elapsed_s, cpu_s = await _round(name, server, clip, connections)
+                rates[name].append(connections * clip.fragment_bytes / 1e6 / elapsed_s)
+                costs_ms[name].append(cpu_s * 1000 / connections / FRAGMENTS)
+    spent = ", ".join(f"{name} {median(each):.2f}" for name, each in costs_ms.items())
+    print(f"CPU ms for a fragment of {clip.fragment_bytes / FRAGMENTS / 1000:.0f} KB: {spent}")
+    what = f"Ingest of {size} fragments, {connections} connections"
+    row = partial(Row, what, "MB/s", rates[_OURS], sense="times as much")
+    return [
+        row(_BARE, rates[_BARE], target=0.8),
+        row(_NODE, rates[_NODE], target=node_target),
+        row(_TUSD, rates[_TUSD], goal=1),
+    ]
 
 
-async def _megabytes_per_s(server: Server, file_ids: list[str], bodies: dict[str, bytes]) -> float:
-    headers = {path: put_headers(server.key, body) for path, body in bodies.items()}
+async def _round(name: str, server: Server, clip: Clip, count: int) -> tuple[float, float]:
+    """Seconds on the clock, and of the server's CPU."""
+    side = {_OURS: _to_fragline, _BARE: _to_bare}.get(name, _to_tus)
+    async with side(server, clip, count) as uploads, AsyncExitStack() as stack:
+        links = [await stack.enter_async_context(connected(server)) for _ in uploads]
+        await server.settle()
+        os.sync()  # so that no round pays for the one before
+        before_s, started_s = server.cpu_s(), time.perf_counter()
+        await asyncio.gather(*(upload(link) for upload, link in zip(uploads, links, strict=True)))
+        elapsed_s = time.perf_counter() - started_s
+        await server.settle()
+        return elapsed_s, server.cpu_s() - before_s
 
-    async def upload(file_id: str) -> None:
-        async with aiohttp.ClientSession(server.url, raise_for_status=True) as session:
-            for path, body in bodies.items():
-                url, data = f"/api/v1/files/{file_id}/{path}", memoryview(body)
-                async with session.put(url, data=data, headers=headers[path]) as response:
-                    await response.read()
 
-    os.sync()  # so that no round pays for the one before
-    started_s = time.perf_counter()
-    await asyncio.gather(*map(upload, file_ids))
-    return len(file_ids) * sum(map(len, bodies.values())) / 1e6 / (time.perf_counter() - started_s)
+async def _put_fragments(clip: Clip, file_id: str, link: Connection) -> None:
+    for number, body in enumerate(clip.fragments):
+        await link.put(file_id, f"fragments/{number}", body)
+
+
+@asynccontextmanager
+async def _to_fragline(server: Server, clip: Clip, count: int) -> _Uploads:
+    async with AsyncClient(server.key, server.url) as client, connected(server) as link:
+        file_ids = [(await client.create_fragmented_file("bench.mp4"))["id"] for _ in range(count)]
+        for file_id in file_ids:
+            await link.put(file_id, "init", clip.init)
+        yield [partial(_put_fragments, clip, file_id) for file_id in file_ids]
+        for file_id in file_ids:
+            sizes = [each["byte_size"] async for each in client.iterate_file_fragments(file_id)]
+            assert sum(sizes) == clip.fragment_bytes
+        stored = b"".join([chunk async for chunk in client.download_content(file_ids[-1])])
+        assert stored == b"".join(each.data for each in (clip.init, *clip.fragments))
+
+
+@asynccontextmanager
+async def _to_bare(server: Server, clip: Clip, count: int) -> _Uploads:
+    before = set(server.data.iterdir())
+    yield [partial(_put_fragments, clip, "file")] * count
+    added = set(server.data.iterdir()) - before
+    assert sum(each.stat().st_size for each in added) == count * clip.fragment_bytes
+
+
+@asynccontextmanager
+async def _to_tus(server: Server, clip: Clip, count: int) -> _Uploads:
+    async def patch_fragments(path: str, link: Connection) -> None:
+        offset = 0
+        for body in clip.fragments:
+            await link.request("PATCH", path, patch_headers(offset), body.data)
+            offset += len(body.data)
+
+    async with aiohttp.ClientSession() as session:
+        urls = [await create_upload(session, server, clip.fragment_bytes) for _ in range(count)]
+    yield [partial(patch_fragments, urlsplit(url).path) for url in urls]
+    assert all(stored_file(server, url).stat().st_size == clip.fragment_bytes for url in urls)

@@ -45,3 +45,9 @@ async def upload_copies(client: AsyncClient, video: Path, count: int) -> list[st
             return result.file["id"]
 
     return await asyncio.gather(*(upload() for _ in range(count)))
+
+
+async def open_with_run(client: AsyncClient, pipeline_id: str) -> tuple[str, str]:
+    """The ids of a new file, and of a run that waits for its fragments."""
+    file_id = (await client.create_fragmented_file("bench.mp4"))["id"]
+    return file_id, (await client.create_pipeline_run(pipeline_id, file_id))["id"]

@@ -33,15 +33,31 @@ class Server:
     def cpu_s(self) -> float:
         return cpu_s_of(self.with_children())
 
+    def resident_mb(self) -> list[float]:
+        """Of each of its processes."""
+        return [each.memory_info().rss / 1e6 for each in self.with_children()]
+
+    async def settle(self) -> None:
+        """Waits, for at most 10 s, until it has done the work that follows its answers."""
+        for _ in range(100):
+            before_s = self.cpu_s()
+            await asyncio.sleep(0.1)
+            if self.cpu_s() - before_s < 0.015:  # the clock ticks each 10 ms
+                return
+
 
 def cpu_s_of(processes: list[psutil.Process]) -> float:
     """With that of their children that have ended."""
     return sum(sum(each.cpu_times()[:4]) for each in processes)
 
 
-def put_headers(key: str, body: bytes) -> dict[str, str]:
+def digest_header(body: bytes) -> dict[str, str]:
     digest = base64.b64encode(hashlib.sha256(body).digest()).decode()
-    return {"Authorization": f"Bearer {key}", "Content-Digest": f"sha-256=:{digest}:"}
+    return {"Content-Digest": f"sha-256=:{digest}:"}
+
+
+def put_headers(key: str, body: bytes) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"} | digest_header(body)
 
 
 def serving(
