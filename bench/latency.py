@@ -46,9 +46,9 @@ async def measure() -> list[Row]:
                 rounds.append(await _round(server, bare, file_id, clip, heard))
             ours, theirs = zip(*rounds[1:], strict=True)
             row = partial(Row, unit="ms", peer=_PEER, sense="within")
-            medians = {"ours": [*map(median, ours)], "theirs": [*map(median, theirs)]}
+            middle = partial(row, ours=[*map(median, ours)], theirs=[*map(median, theirs)])
             rows += [
-                row(f"Fragment to endpoint, {kind}, median", **medians, target=6, goal=2),
+                middle(f"Fragment to endpoint, {kind}, median", target=6, goal=2),
                 row(f"Fragment to endpoint, {kind}, p99", ours=[_p99(ours)], theirs=[_p99(theirs)]),
             ]
     return rows

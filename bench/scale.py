@@ -96,7 +96,9 @@ async def _fill(server: Server, url: str, clip: Clip, divisor: int) -> _Filled:
     return filled
 
 
-async def _work_off(server: Server, jobs: Iterator[Callable[[Connection], Awaitable[None]]]) -> None:
+async def _work_off(
+    server: Server, jobs: Iterator[Callable[[Connection], Awaitable[None]]]
+) -> None:
     async with connected(server) as link:
         for job in jobs:
             await job(link)

@@ -112,7 +112,9 @@ async def _run(side: str, clip: Clip, count: int, length_s: int, gives_up: bool 
         before_s, start_s, peak_mb = server.cpu_s(), time.perf_counter() + 0.5, 0.0
         trial.first_due_s = {f: start_s + n * FRAGMENT_S / count for n, f in enumerate(file_ids)}
         async with asyncio.TaskGroup() as group, asyncio.timeout(length_s + _DRAIN_S):
-            senders = [group.create_task(stream(*each)) for each in zip(file_ids, links, strict=True)]
+            senders = [
+                group.create_task(stream(*each)) for each in zip(file_ids, links, strict=True)
+            ]
             while not trial.is_over.is_set():
                 peak_mb = max(peak_mb, server.process.memory_info().rss / 1e6)
                 await asyncio.sleep(0.1)
