@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 from collections.abc import AsyncIterator
+from contextlib import nullcontext
 from typing import Any
 
 import orjson
@@ -19,6 +20,7 @@ BODY_IDLE_S = 120.0
 LEAST_BYTES = 1024
 
 _CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
+_AT_ONCE = nullcontext()
 
 
 async def put_off_continue(_: web.Request) -> None:
@@ -36,12 +38,15 @@ async def chunks_of(request: web.Request, tick_s: float | None = None) -> AsyncI
     if request.transport and not content.at_eof() and waits_to_continue(request):
         request.transport.write(_CONTINUE)
     waited_s, byte_count, received = 0.0, 0, RECEIVED_BYTES.labels(route_name(request))
+    read_bytes = 0
     while not content.at_eof():
         if waited_s >= BODY_IDLE_S:
             raise Refusal("request_timeout")
         started_s, limit_s = loop.time(), BODY_IDLE_S - waited_s
         try:
-            async with asyncio.timeout(min(tick_s or limit_s, limit_s)):
+            # No timer is needed for what has come already.
+            has_come = content.total_bytes > read_bytes
+            async with _AT_ONCE if has_come else asyncio.timeout(min(tick_s or limit_s, limit_s)):
                 chunk: bytes | None = (await content.readchunk())[0] or None
         except TimeoutError:
             chunk = b"" if tick_s else None
@@ -56,6 +61,7 @@ async def chunks_of(request: web.Request, tick_s: float | None = None) -> AsyncI
         if byte_count >= LEAST_BYTES:
             waited_s, byte_count = 0.0, 0
         if chunk is not None:
+            read_bytes += len(chunk)
             received.inc(len(chunk))
             yield chunk
 

@@ -7,6 +7,7 @@ PostgreSQL is that of `make services-up`, with no Kafka. 3 rounds alternate, aft
 """
 
 import asyncio
+import secrets
 import sys
 import tempfile
 import time
@@ -48,6 +49,7 @@ def _row(database: str, ours: list[float], theirs: list[float]) -> Row:
 
 async def _compare(our_url: str, their_url: str) -> tuple[list[float], list[float]]:
     variables = {"FRAGLINE_WORKERS": str(RUNS), "FRAGLINE_DATABASE_URL": our_url}
+    variables["FRAGLINE_SECRET_KEY"] = secrets.token_urlsafe(32)
     ours, theirs = [], []
     async with (
         serving(*FRAGLINE, variables=variables) as server,

@@ -1,6 +1,7 @@
 """`fragline serve`."""
 
 import asyncio
+import gc
 import logging
 import signal
 from typing import Annotated
@@ -12,6 +13,8 @@ from fragline.cli.common import in_loop
 from fragline.cli.output import say
 
 log = logging.getLogger(__name__)
+
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 @in_loop
@@ -58,6 +61,9 @@ async def serve(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with engine.listening(services, host, port) as url, engine.running_roles(services):
+            # Looking again and again through all that was imported would stall every request.
+            gc.freeze()
+            gc.set_threshold(_OBJECTS_PER_COLLECTION)
             as_roles = ", ".join(each for each in Role if each in roles)
             log.info("Listening on %s as %s, with data in %s", url, as_roles, settings.data)
             await stop.wait()

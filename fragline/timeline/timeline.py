@@ -25,6 +25,8 @@ _MAX_PRIMING_MS = 10_000
 _MAX_EARLY_MARKS = 4096
 _MAX_TICKS = 1 << 62  # leaves room in the database's 64-bit integers
 _MAX_TIME_MS = 1 << 48
+_TRACK_FIELDS = [each.name for each in fields(TrackState) if each.init]
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Placement(NamedTuple):
@@ -93,9 +95,8 @@ class Timeline:
 
     # Units can pass 64 bits, which the standard library's JSON keeps and orjson does not.
     def dump(self) -> str:
-        names = [each.name for each in fields(TrackState) if each.init]
-        tracks = [{name: getattr(track, name) for name in names} for track in self.tracks.values()]
-        return json.dumps(vars(self) | {"tracks": tracks}, separators=(",", ":"))
+        tracks = [{n: getattr(track, n) for n in _TRACK_FIELDS} for track in self.tracks.values()]
+        return _to_json(vars(self) | {"tracks": tracks})
 
     @classmethod
     def load(cls, dumped: str) -> Self:
@@ -263,7 +264,7 @@ class Timeline:
         if self.zero is None or self.watermark == 0:
             return
         watermark = self.zero + self.watermark
-        if all(track.units(each.decode_time + each.timing.start) > watermark for each in runs):
+        if all(track.units(each.decode_time + each.timing.start) >= watermark for each in runs):
             track.late_from, track.late_length = None, 0
             return
         count, too_late = 0, []

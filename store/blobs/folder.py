@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import os
-import shutil
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -15,6 +14,8 @@ from store.errors import BlobMissingError, SetupError, StoreUnavailableError
 T = TypeVar("T")
 
 _PIECES_PER_WRITE = 1024  # IOV_MAX
+_COPY_BYTES = 1 << 20
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 class FolderBlobs(Blobs):
@@ -35,7 +36,7 @@ class FolderBlobs(Blobs):
         await _on_disk(self._root.stat)
 
     async def put(self, key: str, source: BlobSource) -> None:
-        await _on_disk(lambda: _write(self._root / key, source))
+        await _on_disk(lambda: _write(f"{self._root}/{key}", source))
 
     async def read(self, key: str, offset: int, size: int) -> bytes:
         data = await _on_disk(lambda: _read(self._root / key, offset, size))
@@ -72,7 +73,7 @@ async def _on_disk(work: Callable[[], T]) -> T:
         raise StoreUnavailableError(f"The media folder failed: {error.strerror}.") from error
 
 
-def sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path | str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -98,27 +99,34 @@ def _remove_folder(folder: Path) -> None:
     sync_folder(folder.parent)  # or a power cut could bring back what counts as purged
 
 
-def _write(path: Path, source: BlobSource) -> None:
-    """In place, with no rename: until a row names it, a half-written blob is only litter."""
-    if not path.parent.exists():
-        _make_folder(path.parent)
+def _write(path: str, source: BlobSource) -> None:
+    """In place, with no rename: until a row names it, a half-written blob is only litter.
+
+    With the fewest system calls, as after each the thread must queue for the interpreter's lock.
+    """
+    folder = path.rpartition("/")[0]
     try:
-        with path.open("xb") as blob:
-            if isinstance(source, list):
-                _write_pieces(blob.fileno(), source)
-            else:
-                source.seek(0)
-                shutil.copyfileobj(source, blob, 1 << 20)
-            blob.flush()
-            os.fsync(blob.fileno())
-        sync_folder(path.parent)
+        descriptor = os.open(path, _NEW_FILE, 0o666)
+    except FileNotFoundError:
+        _make_folder(Path(folder))
+        descriptor = os.open(path, _NEW_FILE, 0o666)
+    try:
+        if isinstance(source, list):
+            _write_pieces(descriptor, source)
+        else:
+            source.seek(0)
+            while piece := source.read(_COPY_BYTES):
+                _write_pieces(descriptor, [piece])
+        os.fsync(descriptor)
+        sync_folder(folder)
     except OSError:
-        path.unlink(missing_ok=True)  # a full disk must not stay full of it
+        Path(path).unlink(missing_ok=True)  # a full disk must not stay full of it
         raise
+    finally:
+        os.close(descriptor)
 
 
 def _write_pieces(descriptor: int, pieces: list[bytes]) -> None:
-    """Many in one call, since after each call the thread must queue for the interpreter's lock."""
     for first in range(0, len(pieces), _PIECES_PER_WRITE):
         batch = pieces[first : first + _PIECES_PER_WRITE]
         if os.writev(descriptor, batch) < sum(map(len, batch)):

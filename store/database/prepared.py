@@ -5,12 +5,14 @@ statement that is seen again is compiled to its text and the order of its values
 goes straight to the driver. One that is built for a single use is left to SQLAlchemy.
 """
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import ClauseElement, Dialect, Executable
+from sqlalchemy import BindParameter, ClauseElement, Dialect, Executable, String
 from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.visitors import replacement_traverse
 from sqlalchemy.types import TypeEngine
 
 from store.database.records import Record, record_type
@@ -19,11 +21,12 @@ Values = Mapping[str, Any]
 Convert = Callable[[Any], Any]
 
 _LONGEST_LIST = 32  # each length of an IN list has a text of its own
+_WORD = re.compile("[a-z_]+")
 
 
 class Prepared:
     def __init__(self, statement: Executable, dialect: Dialect, sample: Values) -> None:
-        compiled = _compile(statement, dialect, sample)
+        compiled = _compile(_with_words_spelt_out(statement, sample), dialect, sample)
         expanded = compiled.construct_expanded_state(dict(sample))
         self.text = expanded.statement
         self._names = list(expanded.positiontup or ())
@@ -93,6 +96,20 @@ class Statements:
             names = [name for name in values if name in binds and binds[name].expanding]
             self._list_names[statement] = names
         return names
+
+
+def _with_words_spelt_out(statement: Executable, given: Values) -> Executable:
+    """A status, say. Were it bound, SQLite would plan anew each time, for its partial indexes."""
+
+    def spelt_out(element: Any, **_: Any) -> Any:
+        if not isinstance(element, BindParameter) or element.key in given or element.required:
+            return None
+        constants: Any = element.value if element.expanding else [element.value]
+        is_words = all(type(each) is str and _WORD.fullmatch(each) for each in constants)
+        is_text = isinstance(element.type, String)
+        return element.render_literal_execute() if is_text and is_words else None
+
+    return cast(Executable, replacement_traverse(cast(ClauseElement, statement), {}, spelt_out))
 
 
 def _compile(statement: Executable, dialect: Dialect, values: Values) -> SQLCompiler:
