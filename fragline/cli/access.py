@@ -1,13 +1,15 @@
 """`fragline audit` and `fragline usage`."""
 
 from datetime import datetime
+from functools import partial
 from typing import Annotated
 
 import typer
 from rich.filesize import decimal
 
-from fragline.cli.common import AsJson, Cursor, Everything, Limit, in_loop, time_option
-from fragline.cli.output import Columns, pages_from, print_json, print_page, print_table
+from fragline.cli.common import AsJson, in_loop, time_option
+from fragline.cli.listing import Pages, listing
+from fragline.cli.output import Columns, print_json, print_table
 from fragline.client.async_client import AsyncClient
 from fragline.resources import Allowance, AuditEntry
 
@@ -29,23 +31,24 @@ _ALLOWANCE: Columns[tuple[str, Allowance]] = {
 }
 
 
-@in_loop
+@listing(_ENTRY)
 async def audit(
+    client: AsyncClient,
     action: Annotated[str | None, typer.Option(help="Such as file.fetched.")] = None,
     file_id: Annotated[str | None, typer.Option("--file", metavar="ID")] = None,
     actor: Annotated[str | None, typer.Option(metavar="NAME", help="A key's name.")] = None,
     since: Annotated[datetime | None, time_option("Entries at or after it.")] = None,
     until: Annotated[datetime | None, time_option("Entries before it.")] = None,
-    limit: Limit = None,
-    cursor: Cursor = None,
-    everything: Everything = False,
-    as_json: AsJson = False,
-) -> None:
+) -> Pages[AuditEntry]:
     """List who made keys, tokens, holds, deletions and decisions, and who fetched footage."""
-    filters = {"action": action, "file_id": file_id, "actor": actor, "since": since, "until": until}
-    async with AsyncClient() as client:
-        page = await pages_from(client.list_audit_entries, limit, cursor, everything, **filters)
-    print_page(page, _ENTRY, as_json)
+    return partial(
+        client.list_audit_entries,
+        action=action,
+        file_id=file_id,
+        actor=actor,
+        since=since,
+        until=until,
+    )
 
 
 @in_loop

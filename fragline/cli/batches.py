@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from fragline.cli.common import AsJson, Cursor, Everything, Limit, PipelineName, group, in_loop
-from fragline.cli.output import Columns, pages_from, print_item, print_page, say
+from fragline.cli.common import AsJson, PipelineName, group, in_loop
+from fragline.cli.listing import Pages, listing
+from fragline.cli.output import Columns, print_item, say
 from fragline.client.async_client import AsyncClient
 from fragline.errors import FraglineError, PipelineApiError
 from fragline.resources import PipelineBatch
@@ -111,17 +112,10 @@ async def create_batch(
 
 
 @app.command("list")
-@in_loop
-async def list_batches(
-    limit: Limit = None,
-    cursor: Cursor = None,
-    everything: Everything = False,
-    as_json: AsJson = False,
-) -> None:
+@listing(_BATCH)
+async def list_batches(client: AsyncClient) -> Pages[PipelineBatch]:
     """List batches, newest first."""
-    async with AsyncClient() as client:
-        page = await pages_from(client.list_pipeline_batches, limit, cursor, everything)
-    print_page(page, _BATCH, as_json)
+    return client.list_pipeline_batches
 
 
 @app.command("get")

@@ -46,9 +46,6 @@ def labels_of(pairs: list[str] | None) -> dict[str, str]:
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Limit = Annotated[int | None, typer.Option(min=1, max=200, help="Page size (50).")]
-Cursor = Annotated[str | None, typer.Option(help="Where the page before ended.")]
-Everything = Annotated[bool, typer.Option("--all", help="List every page.")]
 Watch = Annotated[
     bool,
     typer.Option("--watch", help="Follow the run, and exit with 1 if it fails or is cancelled."),

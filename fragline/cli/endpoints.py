@@ -1,11 +1,13 @@
 """`fragline endpoints`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from fragline.cli.common import AsJson, Cursor, Everything, Limit, group, in_loop
-from fragline.cli.output import Columns, pages_from, print_item, print_page, print_with_secret
+from fragline.cli.common import AsJson, group, in_loop
+from fragline.cli.listing import Pages, listing
+from fragline.cli.output import Columns, print_item, print_with_secret
 from fragline.client.async_client import AsyncClient
 from fragline.resources import PipelineEndpoint
 
@@ -56,24 +58,13 @@ async def create_endpoint(
 
 
 @app.command("list")
-@in_loop
+@listing(_ENDPOINT)
 async def list_endpoints(
+    client: AsyncClient,
     include_archived: Annotated[bool, typer.Option("--include-archived")] = False,
-    limit: Limit = None,
-    cursor: Cursor = None,
-    everything: Everything = False,
-    as_json: AsJson = False,
-) -> None:
+) -> Pages[PipelineEndpoint]:
     """List endpoints, newest first."""
-    async with AsyncClient() as client:
-        page = await pages_from(
-            client.list_pipeline_endpoints,
-            limit,
-            cursor,
-            everything,
-            include_archived=include_archived,
-        )
-    print_page(page, _ENDPOINT, as_json)
+    return partial(client.list_pipeline_endpoints, include_archived=include_archived)
 
 
 @app.command("get")

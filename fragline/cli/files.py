@@ -2,35 +2,18 @@
 
 from collections.abc import AsyncIterator
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.filesize import decimal
 
-from fragline.cli.common import (
-    AsJson,
-    Cursor,
-    Everything,
-    Limit,
-    OutFile,
-    Stream,
-    group,
-    in_loop,
-    time_option,
-)
-from fragline.cli.output import (
-    Columns,
-    as_page,
-    clock,
-    pages_from,
-    print_item,
-    print_json,
-    print_page,
-    say,
-)
+from fragline.cli.common import AsJson, OutFile, Stream, group, in_loop, time_option
+from fragline.cli.listing import Pages, listing
+from fragline.cli.output import Columns, as_page, clock, print_item, print_json, print_page, say
 from fragline.cli.results import print_outputs, save_media
-from fragline.client.async_client import AsyncClient, FileFilter
+from fragline.client.async_client import AsyncClient
 from fragline.resources import File, FileNamespace, StoredFragment, StreamStatus
 
 app = group("List, read, download, hold and delete files.")
@@ -75,8 +58,9 @@ _NAMESPACE: Columns[FileNamespace] = {
 
 
 @app.command("list")
-@in_loop
+@listing(_FILE)
 async def list_files(
+    client: AsyncClient,
     status: str | None = None,
     stream: Stream = None,
     label: Annotated[
@@ -85,19 +69,18 @@ async def list_files(
     at: Annotated[datetime | None, time_option("Those that were being recorded then.")] = None,
     recorded_from: Annotated[datetime | None, time_option("Those that reach past it.")] = None,
     recorded_to: Annotated[datetime | None, time_option("Those that start before it.")] = None,
-    limit: Limit = None,
-    cursor: Cursor = None,
-    everything: Everything = False,
-    as_json: AsJson = False,
-) -> None:
+) -> Pages[File]:
     """List files, newest first."""
     if at and (recorded_from or recorded_to):
         raise typer.BadParameter("Give --at, or --recorded-from and --recorded-to.")
-    filters: dict[str, FileFilter] = {"status": status, "stream": stream, "label": label}
-    filters |= {"recorded_from": recorded_from or at, "recorded_to": recorded_to or at}
-    async with AsyncClient() as client:
-        page = await pages_from(client.list_files, limit, cursor, everything, **filters)
-    print_page(page, _FILE, as_json)
+    return partial(
+        client.list_files,
+        status=status,
+        stream=stream,
+        label=label,
+        recorded_from=recorded_from or at,
+        recorded_to=recorded_to or at,
+    )
 
 
 @app.command("get")
@@ -164,9 +147,7 @@ async def list_fragments(file_id: str, as_json: AsJson = False) -> None:
 @app.command("metadata")
 @in_loop
 async def get_metadata(
-    file_id: str,
-    namespace: Annotated[str | None, typer.Argument()] = None,
-    as_json: AsJson = False,
+    file_id: str, namespace: Annotated[str | None, typer.Argument()] = None, as_json: AsJson = False
 ) -> None:
     """List the namespaces written on a file, or show the latest outputs in one."""
     async with AsyncClient() as client:

@@ -1,15 +1,7 @@
 """Printing. Results go to standard output, all else to standard error, and text stays text."""
 
 import sys
-from collections.abc import (
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Iterable,
-    Iterator,
-    Mapping,
-    Sequence,
-)
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -87,22 +79,6 @@ def print_page(page: Page[T], columns: Columns[T], as_json: bool) -> None:
     print_table(page["data"], columns)
     if page["next_cursor"]:
         say(f"There are more: pass --all, or --cursor {page['next_cursor']}")
-
-
-async def pages_from(
-    read: Callable[..., Awaitable[Page[T]]],
-    limit: int | None,
-    cursor: str | None,
-    everything: bool,
-    **filters: object,
-) -> Page[T]:
-    """`read` is one of the client's `list_` methods."""
-    page = await read(limit=limit, cursor=cursor, **filters)
-    while everything and page["next_cursor"]:
-        following = await read(limit=limit, cursor=page["next_cursor"], **filters)
-        page["data"] += following["data"]
-        page["next_cursor"] = following["next_cursor"]
-    return page
 
 
 async def as_page(items: AsyncIterator[T]) -> Page[T]:

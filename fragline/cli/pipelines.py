@@ -6,17 +6,9 @@ from typing import Annotated
 
 import typer
 
-from fragline.cli.common import (
-    AsJson,
-    Cursor,
-    DefinitionFile,
-    Everything,
-    Limit,
-    PipelineName,
-    group,
-    in_loop,
-)
-from fragline.cli.output import Columns, pages_from, print_item, print_json, print_page
+from fragline.cli.common import AsJson, DefinitionFile, PipelineName, group, in_loop
+from fragline.cli.listing import Pages, listing
+from fragline.cli.output import Columns, print_item, print_json
 from fragline.client.async_client import AsyncClient
 from fragline.definitions import Definition
 from fragline.definitions.file import read_definition
@@ -65,20 +57,13 @@ async def create_pipeline(
 
 
 @pipelines.command("list")
-@in_loop
+@listing(_PIPELINE)
 async def list_pipelines(
+    client: AsyncClient,
     include_archived: Annotated[bool, typer.Option("--include-archived")] = False,
-    limit: Limit = None,
-    cursor: Cursor = None,
-    everything: Everything = False,
-    as_json: AsJson = False,
-) -> None:
+) -> Pages[Pipeline]:
     """List pipelines, newest first."""
-    async with AsyncClient() as client:
-        page = await pages_from(
-            client.list_pipelines, limit, cursor, everything, include_archived=include_archived
-        )
-    print_page(page, _PIPELINE, as_json)
+    return partial(client.list_pipelines, include_archived=include_archived)
 
 
 @pipelines.command("get")
@@ -112,20 +97,10 @@ async def create_version(
 
 
 @versions.command("list")
-@in_loop
-async def list_versions(
-    pipeline: PipelineName,
-    limit: Limit = None,
-    cursor: Cursor = None,
-    everything: Everything = False,
-    as_json: AsJson = False,
-) -> None:
+@listing(_VERSION)
+async def list_versions(client: AsyncClient, pipeline: PipelineName) -> Pages[PipelineVersion]:
     """List a pipeline's versions, newest first."""
-    async with AsyncClient() as client:
-        found = await client.find_pipeline(pipeline)
-        read = partial(client.list_pipeline_versions, found["id"])
-        page = await pages_from(read, limit, cursor, everything)
-    print_page(page, _VERSION, as_json)
+    return partial(client.list_pipeline_versions, (await client.find_pipeline(pipeline))["id"])
 
 
 @versions.command("get")

@@ -1,12 +1,14 @@
 """`fragline reviews`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from fragline.cli.common import AsJson, Cursor, Everything, Limit, group, in_loop
-from fragline.cli.output import Columns, pages_from, print_item, print_page
+from fragline.cli.common import AsJson, group, in_loop
+from fragline.cli.listing import Pages, listing
+from fragline.cli.output import Columns, print_item
 from fragline.client.async_client import AsyncClient
 from fragline.errors import Refusal
 from fragline.json_file import read_json_file
@@ -33,21 +35,14 @@ _IN_FULL: Columns[PipelineReview] = {
 
 
 @app.command("list")
-@in_loop
+@listing(_REVIEW)
 async def list_reviews(
+    client: AsyncClient,
     status: str | None = None,
     run_id: Annotated[str | None, typer.Option("--run", "--run-id")] = None,
-    limit: Limit = None,
-    cursor: Cursor = None,
-    everything: Everything = False,
-    as_json: AsJson = False,
-) -> None:
+) -> Pages[PipelineReview]:
     """List reviews, newest first."""
-    async with AsyncClient() as client:
-        page = await pages_from(
-            client.list_pipeline_reviews, limit, cursor, everything, status=status, run_id=run_id
-        )
-    print_page(page, _REVIEW, as_json)
+    return partial(client.list_pipeline_reviews, status=status, run_id=run_id)
 
 
 @app.command("get")

@@ -1,26 +1,18 @@
 """`fragline runs`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fragline.cli.common import (
-    AsJson,
-    Cursor,
-    Everything,
-    Limit,
-    PipelineName,
-    Watch,
-    group,
-    in_loop,
-)
+from fragline.cli.common import AsJson, PipelineName, Watch, group, in_loop
 from fragline.cli.display import Display
+from fragline.cli.listing import Pages, listing
 from fragline.cli.output import (
     Columns,
     as_page,
     clock,
-    pages_from,
     print_item,
     print_json,
     print_page,
@@ -116,25 +108,24 @@ async def create_run(
 
 
 @app.command("list")
-@in_loop
+@listing(_RUN)
 async def list_runs(
+    client: AsyncClient,
     status: str | None = None,
     pipeline: Annotated[str | None, typer.Option("--pipeline", "--pipeline-id")] = None,
     file_id: Annotated[str | None, typer.Option("--file", "--file-id")] = None,
     batch_id: Annotated[str | None, typer.Option("--batch", "--batch-id")] = None,
     external_id: str | None = None,
-    limit: Limit = None,
-    cursor: Cursor = None,
-    everything: Everything = False,
-    as_json: AsJson = False,
-) -> None:
+) -> Pages[PipelineRun]:
     """List runs, newest first."""
-    async with AsyncClient() as client:
-        filters = {"status": status, "file_id": file_id, "external_id": external_id}
-        filters["batch_id"] = batch_id
-        filters["pipeline_id"] = pipeline and (await client.find_pipeline(pipeline))["id"]
-        page = await pages_from(client.list_pipeline_runs, limit, cursor, everything, **filters)
-    print_page(page, _RUN, as_json)
+    return partial(
+        client.list_pipeline_runs,
+        status=status,
+        pipeline_id=pipeline and (await client.find_pipeline(pipeline))["id"],
+        file_id=file_id,
+        batch_id=batch_id,
+        external_id=external_id,
+    )
 
 
 @app.command("get")

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from fragline.cli.common import AsJson, Cursor, Everything, Limit, group, in_loop
-from fragline.cli.output import Columns, pages_from, print_item, print_page, print_with_secret
+from fragline.cli.common import AsJson, group, in_loop
+from fragline.cli.listing import Pages, listing
+from fragline.cli.output import Columns, print_item, print_with_secret
 from fragline.client.async_client import AsyncClient
 from fragline.resources import Webhook, WebhookDelivery
 
@@ -48,17 +49,10 @@ async def create_webhook(
 
 
 @app.command("list")
-@in_loop
-async def list_webhooks(
-    limit: Limit = None,
-    cursor: Cursor = None,
-    everything: Everything = False,
-    as_json: AsJson = False,
-) -> None:
+@listing(_WEBHOOK)
+async def list_webhooks(client: AsyncClient) -> Pages[Webhook]:
     """List webhooks, newest first."""
-    async with AsyncClient() as client:
-        page = await pages_from(client.list_webhooks, limit, cursor, everything)
-    print_page(page, _WEBHOOK, as_json)
+    return client.list_webhooks
 
 
 @app.command("get")
@@ -78,17 +72,11 @@ async def delete_webhook(webhook_id: str, as_json: AsJson = False) -> None:
 
 
 @app.command("deliveries")
-@in_loop
+@listing(_DELIVERY)
 async def list_deliveries(
+    client: AsyncClient,
     webhook_id: str,
     status: Annotated[str | None, typer.Option(help="pending, delivered or failed.")] = None,
-    limit: Limit = None,
-    cursor: Cursor = None,
-    everything: Everything = False,
-    as_json: AsJson = False,
-) -> None:
+) -> Pages[WebhookDelivery]:
     """Show the last week's deliveries, newest first."""
-    async with AsyncClient() as client:
-        read = partial(client.list_webhook_deliveries, webhook_id)
-        page = await pages_from(read, limit, cursor, everything, status=status)
-    print_page(page, _DELIVERY, as_json)
+    return partial(client.list_webhook_deliveries, webhook_id, status=status)
