@@ -9,7 +9,7 @@ from pathlib import Path
 from fragline.errors import Refusal
 from stepruntime.bodies import BodyKeeper
 from stepruntime.errors import StepError
-from stepruntime.leased import LAST_WRITE_S
+from stepruntime.leased import InHand
 from stepruntime.messages import ConversionJob, KeepBody, WantPart
 from stepruntime.pool import DecoderPool
 from store import content, conversions
@@ -17,7 +17,7 @@ from store.byte_streams import CONVERSIONS_SIGNAL, is_complete
 from store.conversions import LeaseLostError
 from store.database import Record
 from store.errors import BlobMissingError, StoreUnavailableError
-from store.loops import keep_running, run_all, run_until_one_ends
+from store.loops import keep_running, run_until_one_ends
 from store.monitoring.log_fields import logging_about
 from store.parts import parts_from
 from store.store import Store
@@ -36,17 +36,14 @@ class Converter:
         self._slots = asyncio.Semaphore(slot_count)
         self._lease_ms = lease_ms
         self._pool = DecoderPool()
-        self._running: set[asyncio.Task[None]] = set()
+        self._in_hand = InHand[Record](self._slots.release)
 
     async def run(self) -> None:
         """Until cancelled. It then hands back the files in hand."""
         try:
             await keep_running("The converter", self._claim_for_ever)
         finally:
-            for work in self._running:
-                work.cancel()
-            with suppress(asyncio.CancelledError):
-                await run_all(list(self._running))
+            await self._in_hand.wind_down(0, self._hand_back)
             await self._pool.close()
 
     async def _claim_for_ever(self) -> None:
@@ -61,15 +58,13 @@ class Converter:
                 ):
                     await self._slots.acquire()
                     with logging_about(file_id=file.id):
-                        work = asyncio.create_task(self._work_on(file))
-                    self._running.add(work)
-                    work.add_done_callback(self._free_slot)
+                        self._in_hand.start(file, self._work_on(file))
                 else:
                     await watch.wait()
 
-    def _free_slot(self, work: asyncio.Task[None]) -> None:
-        self._running.remove(work)
-        self._slots.release()
+    async def _hand_back(self, file: Record) -> None:
+        with suppress(LeaseLostError):
+            await self._database.write(conversions.hand_back, file, 0, False)
 
     async def _work_on(self, file: Record) -> None:
         """If not even the outcome can be written, the lease runs out instead."""
@@ -79,12 +74,6 @@ class Converter:
                 await run_until_one_ends(
                     job.run(self._pool, self._scratch_folder), self._keep_lease(file, job)
                 )
-            except asyncio.CancelledError:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(
-                        write(conversions.hand_back, file, 0, False), LAST_WRITE_S
-                    )
-                raise
             except LeaseLostError:
                 raise
             except Exception as error:

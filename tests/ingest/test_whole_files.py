@@ -134,6 +134,21 @@ class TestWithNoWorkerAtFirst:
             ORDINARY, "video"
         )
 
+    async def test_a_converter_that_stops_hands_its_file_back_at_no_cost(
+        self, api, store, settings, monkeypatch
+    ):
+        file_id, has_begun = await by_whole(api, ORDINARY), asyncio.Event()
+
+        async def endless_put(*_):
+            has_begun.set()
+            await asyncio.Future()
+
+        monkeypatch.setattr(store.blobs, "put", endless_put)
+        async with running(Converter(store, settings.data, 1, 3_600_000).run()):
+            await has_begun.wait()
+        claimed = await store.database.write(conversions.claim, 100)
+        assert (claimed.id, claimed.conversion_attempt) == (file_id, 1)
+
     async def test_a_file_fails_only_once_nine_workers_have_died_on_it(self, api, store):
         file_id, claims = await by_whole(api, ORDINARY), []
 
