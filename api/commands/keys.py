@@ -35,11 +35,14 @@ def _name(text: str) -> str:
 
 
 @asynccontextmanager
-async def _database(data: Path | None) -> AsyncIterator["Database"]:
-    from api.backends import make_database
+async def _database(data: Path | None, may_be_new: bool = False) -> AsyncIterator["Database"]:
+    from api.backends import check_installed, make_database
     from api.settings import load_settings
 
-    database = make_database(load_settings(data=data))
+    settings = load_settings(data=data)
+    if not may_be_new:  # a mistyped folder must not pass for an installation with no keys
+        check_installed(settings)
+    database = make_database(settings)
     try:
         await database.open()
         yield database
@@ -93,7 +96,7 @@ async def create_key(
     if scope == "full" and (stream or pipeline):
         raise typer.BadParameter("--stream and --pipeline need --scope ingest.")
     limits = (stream or (), pipeline or ())
-    async with _database(data) as database:
+    async with _database(data, may_be_new=True) as database:
         record, key = await database.write(keys.create_key, org, name, scope, *limits)
     if as_json:
         print_json(_view(record) | {"key": key})
@@ -124,7 +127,7 @@ async def revoke_key(
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Stop a key, and the media tokens that it made, from working."""
+    """Stop a key, and the sessions and tokens that it made, from working."""
     from store import keys
 
     async with _database(data) as database:

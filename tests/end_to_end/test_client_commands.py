@@ -63,6 +63,14 @@ async def test_keys_are_made_and_revoked_beside_a_running_server(deployment):
     assert (await deployment.api.using(key).get("/files")).refusal == (401, "unauthorized")
 
 
+async def test_a_mistyped_folder_does_not_pass_for_one_with_no_keys(tmp_path):
+    folder, embedded = tmp_path / "typo", {"FRAGLINE_DATABASE_URL": ""}
+    for verb in (["list"], ["revoke", "8ab68636c19a67fe"]):
+        refused = await fragline("keys", *verb, "--data", folder, env=embedded)
+        assert "has no fragline.db" in refused.only_error
+    assert not folder.exists()
+
+
 async def test_a_taken_port_or_a_bad_setting_is_one_line(deployment):
     port = deployment.servers[0].port
     assert "--port" in (await fragline("serve", "--port", port)).only_error
