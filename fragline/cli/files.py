@@ -32,6 +32,7 @@ _FILE_IN_FULL: Columns[File] = {
     **_FILE,
     "labels": lambda each: " ".join(f"{n}={v}" for n, v in each["labels"].items()) or None,
     "previous": lambda each: each["previous_file_id"],
+    "source": lambda each: each["source"] and each["source"]["file_id"],
     "hold": lambda each: each["hold"] and "{reason} ({placed_by})".format_map(each["hold"]),
     "tracks": lambda each: ", ".join(f"{t['track_id']}: {t['codec']}" for t in each["tracks"]),
     "warnings": lambda each: " ".join(warning["message"] for warning in each["warnings"]) or None,
@@ -69,6 +70,9 @@ async def list_files(
     at: Annotated[datetime | None, time_option("Those that were being recorded then.")] = None,
     recorded_from: Annotated[datetime | None, time_option("Those that reach past it.")] = None,
     recorded_to: Annotated[datetime | None, time_option("Those that start before it.")] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="FILE_ID", help="Those that a step made from this file.")
+    ] = None,
 ) -> Pages[File]:
     """List files, newest first."""
     if at and (recorded_from or recorded_to):
@@ -80,6 +84,7 @@ async def list_files(
         label=label,
         recorded_from=recorded_from or at,
         recorded_to=recorded_to or at,
+        source_file_id=source,
     )
 
 

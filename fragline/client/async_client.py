@@ -277,7 +277,10 @@ class AsyncClient(ControlRoutes):
     async def list_files(
         self, /, *, limit: int | None = None, cursor: str | None = None, **filters: FileFilter
     ) -> r.Page[r.File]:
-        """Filters: `status`, `stream`, `label` (one or a list), `recorded_from`, `recorded_to`."""
+        """Filters: `status`, `stream`, `label`, `recorded_from`, `recorded_to`, `source_file_id`.
+
+        `label` is one, or a list.
+        """
         page = await self._get("/files", limit=limit, cursor=cursor, **filters)
         return cast(r.Page[r.File], page)
 
