@@ -1,10 +1,12 @@
 """A model as a service. This one finds a lens that is covered; put your own in its place.
 
+fragline serve --allow-private-endpoints
 fragline endpoints create http://127.0.0.1:8500
 FRAGLINE_ENDPOINT_SECRET=whsec_... python examples/dark_frames.py [PORT]
 """
 
 import io
+import os
 import sys
 from typing import Any
 
@@ -24,4 +26,6 @@ def find_dark_frames(work: Work) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    if "FRAGLINE_ENDPOINT_SECRET" not in os.environ:
+        sys.exit(__doc__)
     serve_endpoint(find_dark_frames, port=int(sys.argv[1]) if sys.argv[1:] else 8500)

@@ -6,6 +6,7 @@ FRAGLINE_KAFKA=127.0.0.1:9092 python examples/follow_windows.py
 import asyncio
 import json
 import os
+import sys
 from contextlib import suppress
 
 from aiokafka import AIOKafkaConsumer
@@ -34,5 +35,7 @@ async def follow() -> None:
 
 
 if __name__ == "__main__":
+    if "FRAGLINE_KAFKA" not in os.environ:
+        sys.exit(__doc__)
     with suppress(KeyboardInterrupt):
         asyncio.run(follow())

@@ -57,14 +57,9 @@ async def serving(app: web.Application, listener: socket.socket) -> AsyncIterato
 
 async def print_alerts(client: AsyncClient, alerts: asyncio.Queue[dict[str, Any]]) -> None:
     while alert := await alerts.get():
-        at_ms, file = (
-            alert["output"]["annotations"][0]["start_ms"],
-            await client.get_file(alert["file_id"]),
-        )
-        print(
-            f"{alert['stream']} went dark at {at_ms} ms, and the file is {file['status']}",
-            flush=True,
-        )
+        at_ms = alert["output"]["annotations"][0]["start_ms"]
+        status = (await client.get_file(alert["file_id"]))["status"]
+        print(f"{alert['stream']} went dark at {at_ms} ms, and the file is {status}", flush=True)
 
 
 async def main(video: str) -> None:
@@ -91,9 +86,8 @@ async def main(video: str) -> None:
                 await client.upload_fragmented(
                     video, stream="cab-1", realtime=True, on_created=start_run
                 )
-                print(
-                    "The run ended", (await client.wait_for_pipeline_run(runs[0]["id"]))["status"]
-                )
+                run = await client.wait_for_pipeline_run(runs[0]["id"])
+                print("The run ended", run["status"])
         finally:
             printing.cancel()
             await client.delete_webhook(webhook["id"])
@@ -102,4 +96,6 @@ async def main(video: str) -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
     asyncio.run(main(sys.argv[1]))

@@ -35,5 +35,7 @@ def main(pipeline_name: str, day: date) -> int:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) not in (2, 3):
+        sys.exit(__doc__)
     yesterday = datetime.now(UTC).date() - timedelta(days=1)
     sys.exit(main(sys.argv[1], date.fromisoformat(sys.argv[2]) if sys.argv[2:] else yesterday))

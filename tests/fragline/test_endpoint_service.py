@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -151,6 +152,15 @@ async def example(api, name, *arguments, **variables):
     environment = os.environ | {"FRAGLINE_HOST": api.url, "FRAGLINE_TOKEN": api.key} | variables
     command = (sys.executable, "-u", EXAMPLES / name, *map(str, arguments))
     return await asyncio.create_subprocess_exec(*command, env=environment, stdout=PIPE)
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
+def test_an_example_that_is_given_nothing_says_how_to_run_it(path):
+    plain = {name: text for name, text in os.environ.items() if not name.startswith("FRAGLINE_")}
+    done = subprocess.run([sys.executable, path], env=plain, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert f"python examples/{path.name}" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 async def test_the_example_service(api, client, unused_tcp_port):
