@@ -15,6 +15,8 @@ from stepruntime.source import Source, TimedSample
 
 Samples = NDArray[np.float32]
 
+# Those at which sound is encoded anew, for a conversion or a render.
+AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 # Timestamps that stray less than this from the count of samples are jitter, not a gap.
 _JITTER_S = 0.04
 

@@ -14,6 +14,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from fragline.mp4.verify import MAX_SAMPLE_S
+from stepruntime.audio import AAC_RATES
 from stepruntime.remux.demux import Packet
 from stepruntime.remux.mux import video_time_base
 from stepruntime.remux.survey import Track
@@ -23,7 +24,6 @@ Samples = Iterator[tuple[Packet, float, float]]  # each with its time and durati
 _KEYFRAME_INTERVAL_S = 2
 _FILLER_INTERVAL_S = MAX_SAMPLE_S // 2  # in a gap that is too long for one sample
 _RGB_MATRIX, _BT601_MATRIX = 0, 6
-_AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 _AAC_LAYOUTS = {1: "mono", 6: "5.1", 8: "7.1"}  # others are mixed down to stereo
 _AAC_FRAME_SAMPLES = 1024
 _MAX_MIXED_CHANNELS = 8  # FFmpeg knows no mix for most larger counts
@@ -146,7 +146,7 @@ class ToAac:
         assert isinstance(first, av.AudioFrame)
         self.dropped_count = 0
         self._source = source
-        self._rate = next((rate for rate in _AAC_RATES if rate >= first.sample_rate), 48000)
+        self._rate = next((rate for rate in AAC_RATES if rate >= first.sample_rate), 48000)
         self._layout = av.AudioLayout(_AAC_LAYOUTS.get(first.layout.nb_channels, "stereo"))
         self._resampler = av.AudioResampler()
         self._resampled_from: tuple[str, str, int] | None = None

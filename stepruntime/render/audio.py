@@ -12,13 +12,12 @@ from av.audio.codeccontext import AudioCodecContext
 
 from fragline.mp4.movie import Edits
 from fragline.outputs import Span
-from stepruntime.audio import AudioReader, Sound
+from stepruntime.audio import AAC_RATES, AudioReader, Sound
 from stepruntime.render.encoders import audio_encoder
 from stepruntime.render.fragments import Packet
 from stepruntime.render.plan import Plan
 from stepruntime.source import Source
 
-_AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 _LAYOUTS = {1: "mono", 6: "5.1"}
 _PRIMING = 1024  # samples that the encoder puts before the first
 _BITS_A_SAMPLE = 2  # 96 kb/s for a channel at 48 kHz
@@ -33,7 +32,7 @@ class AudioRender:
         self._source, self._plan = source, plan
         stored = source.track_job.track
         given = stored.entries[0]
-        self._rate = given.sample_rate if given.sample_rate in _AAC_RATES else 48_000
+        self._rate = given.sample_rate if given.sample_rate in AAC_RATES else 48_000
         self._layout = _LAYOUTS.get(given.channels, "stereo")
         bit_rate = self._rate * _BITS_A_SAMPLE * av.AudioLayout(self._layout).nb_channels
         self._setup = (self._rate, self._layout, bit_rate)
