@@ -1,4 +1,7 @@
-"""The JSON that the API returns. The server is checked against these types, as clients can be."""
+"""The JSON that Fragline sends: the API's replies, and its requests to webhooks and endpoints.
+
+The server is checked against these types, as clients can be.
+"""
 
 from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
 
@@ -62,6 +65,9 @@ class Failure(TypedDict):
 
 class RunFailure(Failure):
     step_key: str | None
+
+
+# Pipelines, runs and their results
 
 
 class PipelineVersion(TypedDict):
@@ -165,6 +171,9 @@ class _RunNews(TypedDict):
 class RunEvent(_RunNews):
     topic: str
     window: NotRequired[Window | None]
+
+
+# Files and their media
 
 
 class FileTrack(TypedDict):
@@ -308,6 +317,9 @@ class FragmentReceipt(TypedDict):
     watermark_ms: int
 
 
+# Access
+
+
 class UrlToken(TypedDict):
     token: str
     expires_at: str
@@ -361,6 +373,9 @@ class Usage(TypedDict):
     organization: Allowance
     key: Allowance
     key_name: str
+
+
+# Endpoints, reviews, batches and webhooks
 
 
 class PipelineEndpoint(TypedDict):
@@ -431,6 +446,9 @@ class WebhookDelivery(TypedDict):
     next_attempt_at: str | None
 
 
+# What a webhook is sent
+
+
 class WebhookEvent(TypedDict):
     topic: str
     data: dict[str, Any]
@@ -482,6 +500,9 @@ class FileWebhookData(_WhereAndWhen):
 class FileWebhook(TypedDict):
     topic: str
     data: FileWebhookData
+
+
+# What an endpoint is sent
 
 
 class CallbackReceipt(TypedDict):

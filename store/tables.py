@@ -67,6 +67,8 @@ def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Inde
     return Index(name, *columns, unique=unique, sqlite_where=condition, postgresql_where=condition)
 
 
+# Organizations and their keys
+
 orgs = Table(
     "orgs",
     metadata,
@@ -98,6 +100,8 @@ idempotency_keys = Table(
     _required("request_sha256", Text),
     _required("resource_id", Text),
 )
+
+# Files, their stored bytes, and their windows
 
 files = Table(
     "files",
@@ -305,6 +309,8 @@ windows = Table(
     _required("end_ms"),
 )
 
+# Pipelines, runs and their work
+
 pipelines = Table(
     "pipelines",
     metadata,
@@ -431,6 +437,8 @@ frames = Table(
     _optional("sha256", Text),  # null where an earlier release stored it
 )
 
+# Endpoints, reviews, batches and webhooks
+
 endpoints = Table(
     "endpoints",
     metadata,
@@ -533,6 +541,8 @@ deliveries = Table(
     _partial("deliveries_by_file", "file_id", where="body IS NOT NULL"),
     Index("deliveries_by_age", "created_at_ms"),
 )
+
+# Events, the audit log, and facts about the installation
 
 run_events = Table(
     "run_events",
