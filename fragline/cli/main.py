@@ -36,8 +36,9 @@ def _options(
 ) -> None:
     """Run a pipeline on video while it is still uploading.
 
-    Start with: fragline run VIDEO. Commands that talk to a server read FRAGLINE_HOST and
-    FRAGLINE_TOKEN.
+    Start with: fragline run VIDEO
+
+    Commands that talk to a server read FRAGLINE_HOST and FRAGLINE_TOKEN.
     """
 
 
