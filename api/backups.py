@@ -18,7 +18,7 @@ from store.blobs.folder import FolderBlobs
 from store.custody import backup_folder
 from store.custody.backup_folder import DATABASE, MEDIA, NOTE, SECRET_KEY
 from store.custody.copying import copy_blob, copy_rows
-from store.custody.inventory import NamedBlob, blobs_of, is_named, kept_file_ids
+from store.custody.inventory import NamedBlob, blobs_of, is_named, kept_file_ids, named_keys
 from store.custody.verify import Tally, for_each
 from store.database import Database, Reader, Record, Transaction
 from store.database.sqlite import SqliteDatabase
@@ -137,7 +137,7 @@ async def _prune(snapshot: Database, blobs: Blobs, mark: str) -> None:
     async for file_id, listed in blobs.by_file():
         if file_id == file_id_of(mark):
             continue
-        if named := {blob.key for blob in await snapshot.read(blobs_of, file_id)}:
+        if named := await snapshot.read(named_keys, file_id):
             await blobs.delete([blob.key for blob in listed if blob.key not in named])
         else:
             await blobs.delete_file(file_id)

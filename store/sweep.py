@@ -6,13 +6,11 @@ Only blobs over a day old go, and a blob over an hour old may not gain a row, so
 import asyncio
 import logging
 
-from sqlalchemy import select
-
 from store.blobs import Blobs
+from store.custody.inventory import named_keys
 from store.database import Database, Reader, Transaction
 from store.errors import StoreUnavailableError
 from store.files import find_file
-from store.tables import fragments, frames, parts, runs, steps
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +47,4 @@ def _unnamed(reader: Reader, file_id: str, keys: set[str]) -> list[str]:
     # one newer than this backup, and are not ours to remove.
     if find_file(reader, file_id) is None:
         return []
-    of_fragments = select(fragments.c.blob_key).filter_by(file_id=file_id)
-    of_frames = select(frames.c.blob_key).select_from(frames.join(steps).join(runs))
-    of_frames = of_frames.where(runs.c.file_id == file_id)
-    of_parts = select(parts.c.blob_key).filter_by(file_id=file_id)
-    named = reader.all(of_fragments.union(of_parts, of_frames))
-    return sorted(keys - {row.blob_key for row in named})
+    return sorted(keys - named_keys(reader, file_id))

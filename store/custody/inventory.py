@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, Select, select, union
 
 from store.blobs import file_id_of
 from store.database import Database, Reader
@@ -52,21 +52,31 @@ def blobs_of(reader: Reader, file_id: str) -> list[NamedBlob]:
     named = [
         NamedBlob(r.blob_key, [Item(name_of(r), 0, r.byte_size, r.sha256)], True) for r in rows
     ]
-    its_steps = select(steps.c.id).join(runs).where(runs.c.file_id == file_id)
     by_key = defaultdict(list)
-    for row in reader.all(select(frames).where(frames.c.step_id.in_(its_steps))):
+    for row in reader.all(select(frames).where(_is_frame_of(file_id))):
         by_key[row.blob_key].append(
             Item(frame_name(row), row.blob_offset, row.byte_size, row.sha256)
         )
     return named + [NamedBlob(key, items, False) for key, items in by_key.items()]
 
 
+def named_keys(reader: Reader, file_id: str) -> set[str]:
+    return {row.blob_key for row in reader.all(union(*_naming(file_id)))}
+
+
 def is_named(reader: Reader, key: str) -> bool:
-    file_id = file_id_of(key)
-    its_steps = select(steps.c.id).join(runs).where(runs.c.file_id == file_id)
-    naming = (
-        select(parts.c.blob_key).filter_by(file_id=file_id, blob_key=key),
-        select(fragments.c.blob_key).filter_by(file_id=file_id, blob_key=key),
-        select(frames.c.blob_key).filter_by(blob_key=key).where(frames.c.step_id.in_(its_steps)),
-    )
-    return any(reader.first(query.limit(1)) for query in naming)
+    queries = _naming(file_id_of(key))
+    return any(reader.first(query.filter_by(blob_key=key).limit(1)) for query in queries)
+
+
+def _naming(file_id: str) -> list[Select[str]]:
+    """A query for each table that names blobs. The sweep removes what none of them finds."""
+    return [
+        select(parts.c.blob_key).filter_by(file_id=file_id),
+        select(fragments.c.blob_key).filter_by(file_id=file_id),
+        select(frames.c.blob_key).where(_is_frame_of(file_id)),
+    ]
+
+
+def _is_frame_of(file_id: str) -> ColumnElement[bool]:
+    return frames.c.step_id.in_(select(steps.c.id).join(runs).where(runs.c.file_id == file_id))
