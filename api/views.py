@@ -6,6 +6,7 @@ from store.content import content_bytes
 from store.database import Record
 from store.files import shown_status
 from store.live import State, is_connected
+from store.results import window_of
 from store.reviews import decision_of
 from store.runs import RunRecord
 from store.times import iso_time, iso_time_or_none
@@ -71,6 +72,15 @@ def _step(row: Record) -> resources.RunStep:
         "started_at": iso_time_or_none(row.started_at_ms),
         "completed_at": iso_time_or_none(row.completed_at_ms),
         "deadline_at": iso_time_or_none(row.deadline_at_ms),
+    }
+
+
+def window_state(task: Record) -> resources.WindowState:
+    return {
+        "window": window_of(task),
+        "status": task.status,
+        "attempt": task.attempt,
+        "error": task.error,
     }
 
 

@@ -51,18 +51,9 @@ async def _database(data: Path | None, may_be_new: bool = False) -> AsyncIterato
 
 
 def _view(key: "Record") -> dict[str, Any]:
-    from store.times import iso_time
+    from api import views
 
-    return {
-        "id": key.id,
-        "org": key.org_name,
-        "name": key.name,
-        "scope": key.scope,
-        "streams": key.stream_globs or [],
-        "pipelines": key.pipelines or [],
-        "created_at": iso_time(key.created_at_ms),
-        "revoked_at": key.revoked_at_ms and iso_time(key.revoked_at_ms),
-    }
+    return {**views.key(key), "org": key.org_name}
 
 
 @app.command("create")

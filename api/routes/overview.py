@@ -114,15 +114,7 @@ async def get_pipeline_run_timeline(call: Call, query: Query[_Slots]) -> Json[Ru
 
 
 def _progress(found: overview.Progress) -> StepProgress:
-    failures: list[r.WindowState] = [
-        {
-            "window": results.window_of(row),
-            "status": row.status,
-            "attempt": row.attempt,
-            "error": row.error,
-        }
-        for row in found.failures
-    ]
+    failures = [views.window_state(task) for task in found.failures]
     return {"stretches": found.stretches, "counts": found.counts, "failures": failures}
 
 

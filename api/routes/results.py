@@ -53,16 +53,7 @@ async def list_pipeline_run_windows(call: Call, query: Query[Paged]) -> Json[r.P
     if step is None:
         raise Refusal("step_not_found", f"The run has no such step. It has: {', '.join(steps)}.")
     page = await call.database.read(results.page_of_windows, step.id, query.read().by_number())
-    states: Iterable[r.WindowState] = (
-        {
-            "window": results.window_of(row),
-            "status": row.status,
-            "attempt": row.attempt,
-            "error": row.error,
-        }
-        for row in page.rows
-    )
-    return list_reply(states, page)
+    return list_reply(map(views.window_state, page.rows), page)
 
 
 @routes.on("GET", "/pipeline-runs/{run_id}/frames/{namespace}")
