@@ -37,7 +37,7 @@ from windower import service as windower
 
 
 def make_services(store: Store, settings: Settings, roles: Collection[Role]) -> Services:
-    spool = Spool(settings.data)
+    spool = Spool(settings.data, core_count())
     return Services(
         store, spool, Receiver(store, spool), secret_key(settings), settings, frozenset(roles)
     )

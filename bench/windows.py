@@ -69,15 +69,13 @@ async def _compare(our_url: str, their_url: str) -> tuple[list[float], list[floa
 
 
 async def _fragline_s(client: AsyncClient, pipeline_id: str, file_ids: list[str]) -> float:
-    async def run(file_id: str) -> str:
-        run_id = (await client.create_pipeline_run(pipeline_id, file_id))["id"]
+    started_s = time.perf_counter()
+    runs = await asyncio.gather(*(client.create_pipeline_run(pipeline_id, f) for f in file_ids))
+    run_ids = [run["id"] for run in runs]
+    for run_id in run_ids:
         # Following the run's events would cost both sides more than its windows do.
         while not (await client.get_pipeline_run(run_id))["completed_at"]:  # noqa: ASYNC110
-            await asyncio.sleep(0.25)
-        return run_id
-
-    started_s = time.perf_counter()
-    run_ids = await asyncio.gather(*map(run, file_ids))
+            await asyncio.sleep(0.05)
     elapsed_s = time.perf_counter() - started_s
     for run_id in run_ids:
         windows = client.iterate_pipeline_run_windows(run_id, "nothing")

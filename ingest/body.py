@@ -4,13 +4,15 @@ import asyncio
 import hashlib
 import tempfile
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Self, TypeVar
 
 from fragline.errors import Refusal
-from fragline.mp4.boxes import Box, BoxScanner
+from fragline.mp4.boxes import Box, BoxScanner, read_header
 from fragline.mp4.verify import MAX_BODY_BYTES
 from store.blobs import BlobSource
 from store.errors import StoreUnavailableError
@@ -21,6 +23,9 @@ BODY_MEMORY_BYTES = 8 << 20
 SHARED_MEMORY_BYTES = 64 << 20
 _LEAST_SPILL_BYTES = 128 << 10
 _READ_BYTES = 1 << 20
+_HASH_ON_LOOP_BYTES = 384 << 10
+_PLAIN_BOXES = 8
+_PLAIN_HEADER_BYTES = 16 << 10
 
 
 @dataclass
@@ -28,7 +33,13 @@ class Spool:
     """Where bodies go that are large, or that arrive while many others are in memory."""
 
     folder: Path
+    core_count: int = 2
     bytes_in_memory: int = 0
+
+    @cached_property
+    def hashers(self) -> ThreadPoolExecutor:
+        """With more than the spare cores, all would end late together, and leave the disk idle."""
+        return ThreadPoolExecutor(max(1, self.core_count - 1), "hasher")
 
     @property
     def allowance_bytes(self) -> int:
@@ -105,6 +116,9 @@ class Spooled:
             self._take_in(self._chunks)
 
     def _take_in(self, chunks: list[bytes]) -> None:
+        self._digest(chunks)
+
+    def _digest(self, chunks: list[bytes]) -> None:
         for chunk in chunks:
             self._hash.update(chunk)
 
@@ -143,20 +157,46 @@ class Body(Spooled):
     async def check(self, sha256: str | None, verify: Callable[[list[Box]], T]) -> T:
         """The digest comes first: bytes damaged on the way call for a resend, not a new camera."""
 
-        def finish() -> T:
-            self._finish()
+        def judge() -> T:
             if sha256 not in (None, self.hex_digest):
                 raise Refusal("digest_mismatch")
             if self._flaw:
                 raise self._flaw
             return verify(self._scanner.finish())
 
-        return await asyncio.to_thread(finish)
+        if self._file or not _is_plain(self._chunks[0] if self._chunks else b"", self.size):
+            await self.finish()
+            return await asyncio.to_thread(judge)
+        # A thread would only take turns with the loop for the interpreter's lock, but for hashing.
+        if self.size <= _HASH_ON_LOOP_BYTES:
+            self._digest(self._chunks)
+        else:
+            loop = asyncio.get_running_loop()
+            await loop.run_in_executor(self._spool.hashers, self._digest, self._chunks)
+        self._scan(self._chunks)
+        return judge()
 
     def _take_in(self, chunks: list[bytes]) -> None:
-        super()._take_in(chunks)
+        self._digest(chunks)
+        self._scan(chunks)
+
+    def _scan(self, chunks: list[bytes]) -> None:
         try:
             for chunk in chunks if self._flaw is None else ():
                 self._scanner.feed(chunk)
         except Refusal as flaw:
             self._flaw = flaw
+
+
+def _is_plain(start: bytes, size: int) -> bool:
+    """Whether a body is a few small boxes and then one `mdat`, and so quick to verify."""
+    at = 0
+    with suppress(Refusal):
+        for _ in range(_PLAIN_BOXES):
+            header = read_header(start, at, at)
+            if header is None or at > _PLAIN_HEADER_BYTES:
+                break
+            if header.type == "mdat":
+                return at + header.size == size
+            at += header.size
+    return False

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 GRACE_S = 5.0  # at shutdown, for tasks in hand to finish
 _PAUSE_AFTER_OUTAGE_S = 1.0
+_MOST_UNREPORTED = 1024
 
 
 class Worker:
@@ -42,6 +43,7 @@ class Worker:
         self._lease_ms = lease_ms
         self._grace_s = grace_s
         self._slot_count = slot_count
+        self._reporting_count = 0
         self._has_room = asyncio.Event()
         self._reports = Gathered(store.database, tasks.report)
         self._pool = DecoderPool()
@@ -63,10 +65,16 @@ class Worker:
             await asyncio.wait([keeper])
             await self._pool.close()
 
+    @property
+    def _room(self) -> int:
+        """A slot is free as soon as its task is done, while the report waits for its commit."""
+        freed_count = min(self._reporting_count, _MOST_UNREPORTED)
+        return self._slot_count + freed_count - len(self._in_hand.running)
+
     async def _claim_for_ever(self) -> None:
         with self._database.signals.watch(tasks.TASKS_SIGNAL) as watch:
             while True:
-                while not (room := self._slot_count - len(self._in_hand.running)):
+                while (room := self._room) <= 0:
                     self._has_room.clear()
                     await self._has_room.wait()
                 # Shielded, so that a claim which commits as the worker stops is not forgotten.
@@ -94,7 +102,12 @@ class Worker:
             log.warning("A task is handed back: %s", error)
             await asyncio.sleep(_PAUSE_AFTER_OUTAGE_S)
             reports = _handed_back(claim)
-        await keep_running("A report", lambda: self._reports.write((claim, reports)))
+        self._reporting_count += 1
+        self._has_room.set()
+        try:
+            await keep_running("A report", lambda: self._reports.write((claim, reports)))
+        finally:
+            self._reporting_count -= 1
 
     async def _stop_lost(self, renews: bool) -> None:
         running = dict(self._in_hand.running)

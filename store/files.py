@@ -1,6 +1,6 @@
 """File records: finding, failing and emptying them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from store.webhooks import Notice, notify, where_and_when
 
 _LONGEST_WARNING = 4000
 _FILE = select(files).where(files.c.id == bindparam("id"))
+_FILES = select(files).where(files.c.id.in_(bindparam("ids", expanding=True)))
 _LOCKED_FILE = _FILE.with_for_update(key_share=True)
 
 
@@ -36,6 +37,10 @@ def find_file(reader: Reader, file_id: str) -> Record | None:
 
 def load_file(reader: Reader, file_id: str) -> Record:
     return reader.one(_FILE, id=file_id)
+
+
+def load_files(reader: Reader, file_ids: Collection[str]) -> dict[str, Record]:
+    return {file.id: file for file in reader.all(_FILES, ids=[*file_ids])} if file_ids else {}
 
 
 def lock_file(tx: Transaction, file_id: str) -> Record:

@@ -4,19 +4,19 @@ A worker never finishes a task. It leaves an outcome, fenced by the attempt, and
 settles that. So a worker locks only task rows, and the first outcome of an attempt wins.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import bindparam, select
+from sqlalchemy import Executable, bindparam, or_, select
 
 from fragline.definitions import Step
 from fragline.outputs import Output, Span
 from store.database import Reader, Record, Transaction, brief
-from store.files import load_file
+from store.files import load_files
 from store.pipelines import load_definition
 from store.sweep import check_fresh
 from store.tables import frames, runs, steps, tasks
@@ -27,6 +27,7 @@ CANCELLATIONS_SIGNAL = "cancellations"
 DECODERS_LANE = ""  # each endpoint has a lane of its own
 BACKLOG_TURNS = 1 << 48  # a batch's tasks have turns from here on, so all others go first
 
+_MOST_CLAIMED = 32  # in one transaction
 _SPARE_HEADS = 32  # the most that are tried in vain while other workers are taking them
 
 
@@ -77,34 +78,34 @@ class StoredFrames(NamedTuple):
 
 
 _HEADS = (
-    select(tasks.c.run_id, tasks.c.core_start_ms, tasks.c.end_ms, steps.c.key, steps.c.type)
-    .join(steps)
+    select(tasks.c.run_id, tasks.c.core_start_ms, tasks.c.end_ms, tasks.c.step_id, steps.c.type)
+    .add_columns(runs.c.pipeline_id, runs.c.pipeline_version)
+    .join(steps, steps.c.id == tasks.c.step_id)
+    .join(runs, runs.c.id == steps.c.run_id)
     .where(tasks.c.turn.is_not(None), tasks.c.lane == DECODERS_LANE)
     .order_by(tasks.c.turn)
     .limit(bindparam("count"))
 )
-_QUEUED_ON_SPAN = (
+_QUEUED = (
     select(
-        *(column for column in tasks.c if column.name not in ("output", "error")),
+        *tasks.c["step_id", "core_start_ms", "run_id", "start_ms", "end_ms", "attempt"],
+        *tasks.c["is_redelivery", "late_count", "fragment_count"],
         steps.c.key,
         steps.c.status.label("step_status"),
         steps.c.attempt.label("step_attempt"),
-        runs.c.pipeline_id,
-        runs.c.pipeline_version,
-        runs.c.file_id,
+        *runs.c["pipeline_id", "pipeline_version", "file_id"],
     )
     .join(steps, steps.c.id == tasks.c.step_id)
     .join(runs, runs.c.id == steps.c.run_id)
-    .where(
-        tasks.c.turn.is_not(None),
-        steps.c.run_id == bindparam("run_id"),
-        (steps.c.key == bindparam("key")) | steps.c.type.in_(bindparam("types", expanding=True)),
-        tasks.c.core_start_ms == bindparam("core_start_ms"),
-        tasks.c.end_ms == bindparam("end_ms"),
-    )
-    .order_by(tasks.c.step_id)
     .with_for_update(of=tasks, skip_locked=True)
 )
+_QUEUED_ON_SPAN = _QUEUED.where(
+    tasks.c.turn.is_not(None),
+    steps.c.run_id == bindparam("run_id"),
+    steps.c.type.in_(bindparam("types", expanding=True)),
+    tasks.c.core_start_ms == bindparam("core_start_ms"),
+    tasks.c.end_ms == bindparam("end_ms"),
+).order_by(tasks.c.step_id)
 IS_ATTEMPT = (
     (tasks.c.step_id == bindparam("of_step"))
     & (tasks.c.core_start_ms == bindparam("at_ms"))
@@ -123,10 +124,18 @@ _HELD = select(tasks.c.attempt).where(_IS_HELD)
 @brief
 def claim(tx: Transaction, lease_ms: int, sharing_types: Sequence[str], count: int) -> list[Claim]:
     """Up to that many."""
-    file_of, definition_of = cache(partial(load_file, tx)), cache(partial(load_definition, tx))
+    definition_of = cache(partial(load_definition, tx))
+
+    @cache
+    def has_sharers(pipeline_id: str, version: int) -> bool:
+        specs = definition_of(pipeline_id, version).steps.values()
+        return sum(spec.type in sharing_types for spec in specs) > 1
+
+    groups = _lock_next(tx, sharing_types, has_sharers, min(count, _MOST_CLAIMED))
+    files = load_files(tx, {rows[0].file_id for rows in groups})
     claims, starting = [], []
-    for rows in _lock_next(tx, sharing_types, count):
-        file = file_of(rows[0].file_id)
+    for rows in groups:
+        file = files[rows[0].file_id]
         specs = definition_of(rows[0].pipeline_id, rows[0].pipeline_version).steps
         held = [Task(lease_of(r), r.run_id, specs[r.key], r.start_ms, r.end_ms) for r in rows]
         claims.append(Claim(file, held))
@@ -168,19 +177,53 @@ def _tell_of_runs(tx: Transaction, with_files: Iterable[tuple[str, Record]], rea
     tx.emit_each("runs", about)
 
 
-def _lock_next(tx: Transaction, sharing_types: Sequence[str], count: int) -> list[Sequence[Record]]:
+def _lock_next(
+    tx: Transaction,
+    sharing_types: Sequence[str],
+    has_sharers: Callable[[str, int], bool],
+    count: int,
+) -> list[Sequence[Record]]:
     """Workers that are woken together must not split the tasks that could share one pass."""
-    heads: dict[str, dict[str, Any]] = {}  # by the name of their lock
-    limit = count * max(1, len(sharing_types)) + _SPARE_HEADS
-    for run_id, core_start_ms, end_ms, key, step_type in tx.all(_HEADS, count=limit):
-        types = sharing_types if step_type in sharing_types else ()
-        span = {"run_id": run_id, "core_start_ms": core_start_ms, "end_ms": end_ms}
-        name = f"claim {run_id} {core_start_ms} {end_ms} {'' if types else key}"
-        heads.setdefault(name, span | {"key": key, "types": types})
+    heads: dict[str, Record] = {}  # by the name of their lock
+    shared = set[str]()
+    for head in tx.all(_HEADS, count=count * max(1, len(sharing_types)) + _SPARE_HEADS):
+        name = f"claim {head.run_id} {head.core_start_ms} {head.end_ms} "
+        if head.type in sharing_types and has_sharers(head.pipeline_id, head.pipeline_version):
+            shared.add(name)
+        else:
+            name += head.step_id
+        heads.setdefault(name, head)
     found, untried = list[Sequence[Record]](), iter(heads)
     while names := list(islice(untried, count - len(found))):
-        found += filter(None, (tx.all(_QUEUED_ON_SPAN, **heads[n]) for n in tx.try_locks(names)))
+        locked = tx.try_locks(names)
+        alone = _lock_alone(tx, [heads[name] for name in locked if name not in shared])
+        for name in locked:
+            run_id, core_start_ms, end_ms, step_id, *_ = heads[name]
+            span = {"run_id": run_id, "core_start_ms": core_start_ms, "end_ms": end_ms}
+            if name not in shared:
+                found += [[row]] if (row := alone.get((step_id, core_start_ms))) else []
+            elif rows := tx.all(_QUEUED_ON_SPAN, **span, types=sharing_types):
+                found.append(rows)
     return found
+
+
+def _lock_alone(tx: Transaction, heads: Sequence[Record]) -> dict[tuple[str, int], Record]:
+    """Those that are still queued, by their keys, in one round trip."""
+    keys = {f"step_{n}": head.step_id for n, head in enumerate(heads)}
+    keys |= {f"at_{n}": head.core_start_ms for n, head in enumerate(heads)}
+    rows = tx.all(_with_keys(len(heads)), **keys) if heads else ()
+    return {(row.step_id, row.core_start_ms): row for row in rows if row.turn is not None}
+
+
+@cache
+def _with_keys(count: int) -> Executable:
+    """It has no other condition, which could tempt a planner away from the primary key."""
+    each = (
+        (tasks.c.step_id == bindparam(f"step_{n}"))
+        & (tasks.c.core_start_ms == bindparam(f"at_{n}"))
+        for n in range(count)
+    )
+    return _QUEUED.add_columns(tasks.c.turn).where(or_(*each))
 
 
 def fence(lease: Lease) -> dict[str, Any]:
