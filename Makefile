@@ -5,13 +5,14 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 VIDEO ?= build/demo.mp4
 TOOLS := $(VENV)/.tools
 TEST_MODULES := tests/clients/node_modules sdk/typescript/node_modules
+PEERS := build/bench/peers
 LINTED_BY_NPM := sdk/typescript tools/dashboard
 
 # Tests start many processes, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-heavy test-cluster test-on-services services-up services-down
-.PHONY: simulate chaos chaos-cluster fuzz lint bench constraints
+.PHONY: simulate chaos chaos-cluster fuzz lint bench bench-peers constraints
 
 demo: $(VENV)/.base $(if $(filter build/demo.mp4,$(VIDEO)),build/demo.mp4)
 	$(BIN)/fragline run --realtime -- "$$VIDEO"
@@ -57,6 +58,16 @@ lint: $(TOOLS) $(LINTED_BY_NPM:=/node_modules)
 
 bench: $(TOOLS)
 	$(BIN)/python -m bench $(ARGS)
+
+# A peer whose installer is missing is left out, and shows as not measured.
+bench-peers:
+	mkdir -p $(PEERS)
+	-GOBIN=$(CURDIR)/$(PEERS) go install github.com/tus/tusd/v2/cmd/tusd@v2.9.1
+	-npm install --silent --no-package-lock --prefix $(PEERS) @tus/server@2.4.7 @tus/file-store@2.1.2
+	$(PYTHON) -m venv $(PEERS)/dbos
+	$(PEERS)/dbos/bin/pip install --quiet dbos==3.9.0
+	$(PYTHON) -m venv $(PEERS)/scenedetect
+	$(PEERS)/scenedetect/bin/pip install --quiet scenedetect==0.7.3 opencv-python-headless
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

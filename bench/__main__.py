@@ -4,53 +4,72 @@ import argparse
 import asyncio
 import os
 import platform
+from dataclasses import asdict
+from importlib import import_module
 from inspect import cleandoc
 
-from bench import (
-    backlog,
-    callbacks,
-    dashboard,
-    frames,
-    import_time,
-    ingest,
-    latency,
-    memory,
-    redaction,
-    transcription,
-    uploader,
-    workers,
-)
+import orjson
+
+from bench.chart import chart
+from bench.media import FOLDER, footage
 from bench.rows import Row, table
 
-BENCHMARKS = {
-    "frames": frames,
-    "ingest": ingest,
-    "memory": memory,
-    "latency": latency,
-    "uploader": uploader,
-    "backlog": backlog,
-    "callbacks": callbacks,
-    "workers": workers,
-    "import_time": import_time,
-    "redaction": redaction,
-    "transcription": transcription,
-    "dashboard": dashboard,
-}
+IN_THE_TABLE = (
+    "ingest",
+    "latency",
+    "windows",
+    "last_result",
+    "frames",
+    "scenes",
+    "streams",
+    "scale",
+)
+OTHERS = (
+    "memory",
+    "uploader",
+    "cluster_latency",
+    "backlog",
+    "callbacks",
+    "workers",
+    "redaction",
+    "transcription",
+    "dashboard",
+    "import_time",
+)
+_SAVED = FOLDER / "rows"
+
+
+def _measure(name: str) -> list[Row]:
+    module = import_module(f"bench.{name}")
+    print(f"\n== {name}\n{cleandoc(module.__doc__ or '')}\n", flush=True)
+    rows: list[Row] = asyncio.run(module.measure()) or []
+    if rows:
+        _SAVED.mkdir(parents=True, exist_ok=True)
+        (_SAVED / f"{name}.json").write_bytes(orjson.dumps([*map(asdict, rows)]))
+    return rows
+
+
+def _last_measured(name: str) -> list[Row]:
+    path = _SAVED / f"{name}.json"
+    return [Row(**each) for each in orjson.loads(path.read_bytes())] if path.exists() else []
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(BENCHMARKS)}")
-    names = parser.parse_args().names or BENCHMARKS
-    if unknown := set(names) - BENCHMARKS.keys():
+    known = f"by default {', '.join(IN_THE_TABLE)}; or any of {', '.join(OTHERS)}"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=known)
+    parser.add_argument("--last", action="store_true", help="show the last figures of each")
+    asked = parser.parse_args()
+    names = asked.names or IN_THE_TABLE
+    if unknown := set(names) - {*IN_THE_TABLE, *OTHERS}:
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-    rows: list[Row] = []
-    for name in names:
-        print(f"\n== {name}\n{cleandoc(BENCHMARKS[name].__doc__ or '')}\n", flush=True)
-        rows += asyncio.run(BENCHMARKS[name].measure()) or ()
-    if rows:
-        print(f"\n{table(rows)}")
+    print(f"Footage: {footage()}")
+    if rows := [
+        row for name in names for row in (_last_measured if asked.last else _measure)(name)
+    ]:
+        (drawn := FOLDER / "performance.svg").write_text(chart(rows))
+        print(f"\n{table(rows)}\n\nThe chart is {drawn}")
 
 
 main()

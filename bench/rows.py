@@ -27,6 +27,18 @@ class Row:
         ours, theirs = median(self.ours), median(self.theirs)
         return theirs / ours if self.sense == "times less" else ours / theirs
 
+    @property
+    def told_ratio(self) -> str:
+        words = "times" if self.sense == "within" else self.sense
+        return "" if self.ratio is None else f"{_short(self.ratio)} {words}"
+
+    @property
+    def margin(self) -> float | None:
+        """How many times better than its target it is."""
+        if not (self.ratio and self.target):
+            return None
+        return self.target / self.ratio if self.sense == "within" else self.ratio / self.target
+
     def reaches(self, mark: float | None) -> bool:
         if self.ratio is None or mark is None:
             return False
@@ -51,11 +63,9 @@ def table(rows: Sequence[Row]) -> str:
 
 
 def _cells(row: Row) -> tuple[str, ...]:
-    ratio = "" if row.ratio is None else f"{_short(row.ratio)} {row.sense}"
     marks = ("" if mark is None else f"{mark:g}" for mark in (row.target, row.goal))
     figures = (_spread(row.ours), row.peer, _spread(row.theirs))
-    shown = ratio.replace("within", "times")
-    return (f"{row.what}, {row.unit}", *figures, shown, *marks, row.verdict)
+    return (f"{row.what}, {row.unit}", *figures, row.told_ratio, *marks, row.verdict)
 
 
 def _spread(rounds: Sequence[float]) -> str:

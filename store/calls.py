@@ -22,7 +22,7 @@ from store.pipelines import load_definition
 from store.tables import calls, endpoints, runs, steps, tasks
 from store.tasks import BACKLOG_TURNS, CALLS_SIGNAL, IS_ATTEMPT, Lease, Outcome, Report, fence
 
-MOST_CLAIMED = 32  # in one transaction
+MOST_CLAIMED = 128  # in one transaction
 _LIVE_MS = 30_000  # for which a backlog leaves room after a run that is in no batch has called
 
 _IS_QUEUED = tasks.c.turn.is_not(None)

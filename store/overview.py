@@ -13,7 +13,7 @@ from store.database import Reader, Record
 from store.inputs import Inputs
 from store.paging import Page, PageRequest, read_page
 from store.pipelines import load_definition
-from store.results import frames_in, within_page_bytes
+from store.results import WINDOW_COLUMNS, frames_in, within_page_bytes
 from store.runs import load_run, steps_of
 from store.tables import files, frames, runs, steps, streams, tasks
 
@@ -32,7 +32,6 @@ _BY_URGENCY: Sequence[StepStatus] = (
     "skipped",
 )
 _IS_WINDOW = (tasks.c.step_id == bindparam("step_id")) & tasks.c.window_index.is_not(None)
-_WINDOW = (tasks.c.window_index, tasks.c.start_ms, tasks.c.core_start_ms, tasks.c.end_ms)
 _SLOTS = (
     select(
         (tasks.c.core_start_ms // bindparam("slot_ms", type_=tasks.c.end_ms.type)).label("slot"),
@@ -48,7 +47,7 @@ _SLOTS = (
     .order_by(literal_column("slot"))
 )
 _FAILURES = (
-    select(*_WINDOW, tasks.c.status, tasks.c.attempt, tasks.c.error)
+    select(*WINDOW_COLUMNS, tasks.c.status, tasks.c.attempt, tasks.c.error)
     .where(tasks.c.step_id == bindparam("step_id"), tasks.c.status == bindparam("status"))
     .where(tasks.c.error.is_not(None))
     .order_by(tasks.c.core_start_ms)
@@ -109,7 +108,7 @@ def page_of_annotated(reader: Reader, step_id: str, from_ms: int, page: PageRequ
     sizes = sizes.where(own, tasks.c.core_start_ms >= from_ms)
     planned = within_page_bytes(read_page(reader, sizes, tasks.c.core_start_ms, page, True))
     is_planned = tasks.c.core_start_ms.in_([row.core_start_ms for row in planned.rows])
-    query = select(*_WINDOW, tasks.c.output).where(own, is_planned)
+    query = select(*WINDOW_COLUMNS, tasks.c.output).where(own, is_planned)
     return Page(reader.all(query.order_by(tasks.c.core_start_ms)), planned.last)
 
 

@@ -18,7 +18,7 @@ from store.wall_clock import WallClock
 MAX_PAGE_BYTES = 8 << 20
 
 _OUTPUTS_PER_READ = 16
-_WINDOW = (tasks.c.window_index, tasks.c.start_ms, tasks.c.core_start_ms, tasks.c.end_ms)
+WINDOW_COLUMNS = (tasks.c.window_index, tasks.c.start_ms, tasks.c.core_start_ms, tasks.c.end_ms)
 _HAS_OUTPUT = (tasks.c.status == "succeeded") & (tasks.c.output_bytes > 0)
 _VISIBLE_FRAMES = select(frames).join(
     tasks,
@@ -112,7 +112,9 @@ def states_in(reader: Reader, step_id: str, span: Span) -> Sequence[Record]:
 
 
 def tasks_of(reader: Reader, step_id: str) -> Sequence[Record]:
-    query = select(*_WINDOW, tasks.c.status, tasks.c.fragment_count).filter_by(step_id=step_id)
+    query = select(*WINDOW_COLUMNS, tasks.c.status, tasks.c.fragment_count).filter_by(
+        step_id=step_id
+    )
     return reader.all(query.order_by(tasks.c.core_start_ms))
 
 
@@ -150,13 +152,13 @@ def page_of_outputs(reader: Reader, step_id: str, page: PageRequest) -> Page:
     if not planned.rows:
         return planned
     first_ms, last_ms = planned.rows[0].core_start_ms, planned.rows[-1].core_start_ms
-    query = select(*_WINDOW, type_coerce(tasks.c.output, Text).label("output_json"))
+    query = select(*WINDOW_COLUMNS, type_coerce(tasks.c.output, Text).label("output_json"))
     query = query.where(own, tasks.c.core_start_ms.between(first_ms, last_ms))
     return Page(reader.all(query.order_by(tasks.c.core_start_ms)), planned.last)
 
 
 def page_of_windows(reader: Reader, step_id: str, page: PageRequest) -> Page:
-    query = select(*_WINDOW, tasks.c.status, tasks.c.attempt, tasks.c.error)
+    query = select(*WINDOW_COLUMNS, tasks.c.status, tasks.c.attempt, tasks.c.error)
     return read_page(
         reader, query.filter_by(step_id=step_id), tasks.c.core_start_ms, page, ascending=True
     )

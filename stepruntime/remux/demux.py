@@ -11,6 +11,7 @@ from av.container import Flags, InputContainer
 from av.stream import Stream
 
 from fragline.mp4.fragmenter import most_sample_bytes
+from fragline.mp4.silence import AAC_RATES
 from stepruntime.containers import MAX_PIXELS, open_container
 from stepruntime.errors import StepError
 from stepruntime.remux.clock import Stamp
@@ -26,7 +27,6 @@ _FORMATS = (
     "amr,qcp,ape,wv,tta,tak,mpc,mpc8,oma,dsf,dss"
 )
 _PICTURE_BRANDS = ("avif", "heic", "heix", "mif1")
-_ADTS_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000)
 _OPTIONS = {
     "fflags": "-genpts",  # PyAV's default, which invents wrong times for reordered H.264
     "merge_pmt_versions": "1",  # joined transport streams may number their tracks differently
@@ -149,10 +149,10 @@ def adts_setup(packet: Packet) -> AdtsSetup | None:
     """What the header says, if this is AAC with one in each packet."""
     head = memoryview(packet)[:7]
     is_adts = len(head) == 7 and head[0] == 0xFF and head[1] & 0xF6 == 0xF0
-    if not is_adts or head[2] >> 2 & 15 >= len(_ADTS_RATES) or codec_name(packet.stream) != "aac":
+    if not is_adts or head[2] >> 2 & 15 >= len(AAC_RATES) or codec_name(packet.stream) != "aac":
         return None
     layout = (head[2] & 1) << 2 | head[3] >> 6
-    return AdtsSetup(head[2] >> 6, _ADTS_RATES[head[2] >> 2 & 15], layout, (head[6] % 4 + 1) << 10)
+    return AdtsSetup(head[2] >> 6, AAC_RATES[head[2] >> 2 & 15], layout, (head[6] % 4 + 1) << 10)
 
 
 def stamp_of(packet: Packet) -> Stamp:

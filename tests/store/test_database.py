@@ -1,25 +1,12 @@
 import asyncio
 
-import pytest
 from sqlalchemy import func, select
 
 from api.backends import make_database
 from store import tables
 from store.files import load_file, lock_file
-from store.keys import create_first_key, create_key
-from store.new_files import NewFile, create_file
+from store.keys import create_first_key
 from tests.support.api import running
-
-
-@pytest.fixture
-def database(store):
-    return store.database
-
-
-@pytest.fixture
-async def file_id(database):
-    key, _ = await database.write(create_key, "default", "tests")
-    return (await database.write(create_file, key.org_id, NewFile("a.mp4"), None))[0].id
 
 
 def count_up(tx, file_id):
