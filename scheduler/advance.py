@@ -26,6 +26,7 @@ from store.tables import runs, tasks, window_shapes, windows
 WINDOWS_PER_TRANSACTION = 500
 MAX_OPEN_WINDOWS = 2000  # of one step
 
+_DECIDED_HERE = ("filter", "join", "review")
 _OF_STEP = tasks.c.step_id == bindparam("step_id")
 _SHAPES = select(window_shapes).where(window_shapes.c.file_id == bindparam("file_id"))
 _WINDOWS = (
@@ -36,7 +37,10 @@ _WINDOWS = (
 )
 _OPENED = _OF_STEP & (tasks.c.core_start_ms < bindparam("opened_ms"))
 _STILL_OPEN = select(func.count(), func.min(tasks.c.core_start_ms)).where(
-    _OPENED, tasks.c.status.in_(rules.OPEN)
+    _OF_STEP,
+    tasks.c.status.in_(rules.OPEN),
+    # The sum keeps PostgreSQL off the primary key, by which it would read every finished window.
+    tasks.c.core_start_ms + 0 < bindparam("opened_ms"),
 )
 _PENDING_IN = (
     select(tasks.c.window_index, tasks.c.start_ms, tasks.c.core_start_ms, tasks.c.end_ms)
@@ -256,12 +260,15 @@ class _Progress:
         span = (places[0].core_start_ms, places[-1].core_start_ms + 1)
         known = {row.core_start_ms: row.status for row in states_in(self._tx, step.id, span)}
         fresh = self._fresh_task(step)
-        self._tx.insert(
-            tasks, [fresh | p._asdict() for p in places if p.core_start_ms not in known]
-        )
+        rows = [fresh | p._asdict() for p in places if p.core_start_ms not in known]
         step.now.opened_count += len(places)
         step.now.opened_ms = places[-1].end_ms
         self.room = max(0, self.room - len(places))
+        is_unconditional = not (needs or known or step.spec.type in _DECIDED_HERE)
+        if is_unconditional and self.queue.has_lane_alone(step):
+            self.queue.insert(step, rows)
+            return
+        self._tx.insert(tasks, rows)
         self._judge(step, [p for p in places if known.get(p.core_start_ms) != "succeeded"], needs)
 
     def _fresh_task(self, step: StepState) -> dict[str, Any]:

@@ -4,6 +4,10 @@ Workers take the lowest turn. A run's tasks get turns one apart, counted from th
 so runs alternate: none waits for another's whole backlog. A batch's runs come after all others.
 """
 
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
 from sqlalchemy import bindparam, func, select
 
 from scheduler.state import RunState, StepState
@@ -28,20 +32,34 @@ class TaskQueue:
 
     def add(self, step: StepState, core_start_ms: int) -> None:
         self._state.ready_step(step)
-        lane = step.spec.options.get("endpoint_id", DECODERS_LANE)
-        self._added.setdefault(lane, []).append((core_start_ms, step.id))
+        self._added.setdefault(_lane_of(step), []).append((core_start_ms, step.id))
+
+    def has_lane_alone(self, step: StepState) -> bool:
+        """Whether its new tasks have no others of the run to be put in order with."""
+        lanes = [_lane_of(each) for each in self._state.steps.values()]
+        return lanes.count(_lane_of(step)) == 1 and _lane_of(step) not in self._added
+
+    def insert(self, step: StepState, rows: Sequence[dict[str, Any]]) -> None:
+        """New tasks that are ready from the start, so that each is written once."""
+        self._state.ready_step(step)
+        turns = self._turns(_lane_of(step))
+        self._state.tx.insert(tasks, [row | next(turns) for row in rows])
 
     def save(self) -> None:
         """Earlier media goes first, whichever step it is for."""
+        for lane, added in self._added.items() if self._state.is_open else ():
+            keys = ((step_id, at_ms) for at_ms, step_id in sorted(added))
+            self._state.tx.update_each(tasks, zip(keys, self._turns(lane), strict=False))
+
+    def _turns(self, lane: str) -> Iterator[dict[str, Any]]:
+        """The columns of each next task of the run in that lane."""
         tx, run = self._state.tx, self._state.run
         first = BACKLOG_TURNS if run.batch_id else 0
-        for lane, added in self._added.items() if self._state.is_open else ():
-            turns = tx.one(_TURNS, lane=lane, run_id=run.id, first=first, end=first + BACKLOG_TURNS)
-            last_turn = max(turn or first for turn in turns)
-            queued = {"status": "ready", "lane": lane, "due_ms": None}
-            numbered = enumerate(sorted(added), last_turn + 1)
-            tx.update_each(
-                tasks,
-                (((step_id, at_ms), queued | {"turn": n}) for n, (at_ms, step_id) in numbered),
-            )
-            tx.wakes.add(TASKS_SIGNAL if lane == DECODERS_LANE else CALLS_SIGNAL)
+        turns = tx.one(_TURNS, lane=lane, run_id=run.id, first=first, end=first + BACKLOG_TURNS)
+        tx.wakes.add(TASKS_SIGNAL if lane == DECODERS_LANE else CALLS_SIGNAL)
+        queued = {"status": "ready", "lane": lane, "due_ms": None}
+        return (queued | {"turn": n} for n in count(max(turn or first for turn in turns) + 1))
+
+
+def _lane_of(step: StepState) -> str:
+    return str(step.spec.options.get("endpoint_id", DECODERS_LANE))

@@ -15,7 +15,7 @@ from store.database import Record, Transaction
 from store.files import load_file
 from store.history import History
 from store.monitoring.notes import note_run
-from store.pipelines import load_definition
+from store.pipelines import definition_of_run
 from store.results import output_of, window_of, window_on_clock
 from store.runs import lock_run, steps_of
 from store.tables import boundaries, reviews, runs, steps, tasks
@@ -72,7 +72,9 @@ class RunState:
         self.run = lock_run(tx, run_id)
         self.status: str = self.run.status
         self.file = load_file(tx, self.run.file_id)
-        self.definition = load_definition(tx, self.run.pipeline_id, self.run.pipeline_version)
+        self.definition = definition_of_run(
+            tx, run_id, self.run.pipeline_id, self.run.pipeline_version
+        )
         specs = self.definition.steps
         self.steps: dict[str, StepState] = {
             row.key: StepState(row.id, specs[row.key], StepColumns.of(row), StepColumns.of(row))

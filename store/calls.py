@@ -18,7 +18,7 @@ from store import tasks as task_rows
 from store.database import Reader, Record, Transaction, brief
 from store.files import load_file
 from store.ids import new_id
-from store.pipelines import load_definition
+from store.pipelines import definition_of_run
 from store.tables import calls, endpoints, runs, steps, tasks
 from store.tasks import BACKLOG_TURNS, CALLS_SIGNAL, IS_ATTEMPT, Lease, Outcome, Report, fence
 
@@ -153,7 +153,7 @@ def _step_limit(call: Call) -> int:
 
 
 def _call_of(tx: Transaction, endpoint: Record, row: Record) -> Call:
-    definition = load_definition(tx, row.pipeline_id, row.pipeline_version)
+    definition = definition_of_run(tx, row.run_id, row.pipeline_id, row.pipeline_version)
     file = load_file(tx, row.file_id)
     return Call(new_id(), task_rows.lease_of(row), row, definition, file, endpoint, tx.now_ms)
 

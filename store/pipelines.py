@@ -21,6 +21,8 @@ _WITH_LATEST = select(
     versions,
     (versions.c.pipeline_id == pipelines.c.id) & (versions.c.version == pipelines.c.latest_version),
 )
+_REMEMBERED_RUNS = 4096
+_of_runs: dict[str, Definition] = {}
 _DEFINITION_TEXT = select(type_coerce(versions.c.definition, Text)).where(
     versions.c.pipeline_id == bindparam("pipeline_id"), versions.c.version == bindparam("version")
 )
@@ -117,6 +119,15 @@ def load_definition(reader: Reader, pipeline_id: str, version: int) -> Definitio
     if text is None:
         raise Refusal("pipeline_version_not_found")
     return _definition_of(text)
+
+
+def definition_of_run(reader: Reader, run_id: str, pipeline_id: str, version: int) -> Definition:
+    """Kept by the run's id, as a version's number is used again if its transaction fails."""
+    if (definition := _of_runs.get(run_id)) is None:
+        if len(_of_runs) >= _REMEMBERED_RUNS:
+            _of_runs.clear()
+        definition = _of_runs[run_id] = load_definition(reader, pipeline_id, version)
+    return definition
 
 
 @lru_cache(maxsize=256)

@@ -4,9 +4,9 @@ A worker never finishes a task. It leaves an outcome, fenced by the attempt, and
 settles that. So a worker locks only task rows, and the first outcome of an attempt wins.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from fragline.definitions import Step
 from fragline.outputs import Output, Span
 from store.database import Reader, Record, Transaction, brief
 from store.files import load_files
-from store.pipelines import load_definition
+from store.pipelines import definition_of_run
 from store.sweep import check_fresh
 from store.tables import frames, runs, steps, tasks
 
@@ -77,14 +77,19 @@ class StoredFrames(NamedTuple):
     places: Sequence[tuple[int, int, int, int]]  # t_ms, pts_ms, blob_offset, byte_size
 
 
-_HEADS = (
-    select(tasks.c.run_id, tasks.c.core_start_ms, tasks.c.end_ms, tasks.c.step_id, steps.c.type)
-    .add_columns(runs.c.pipeline_id, runs.c.pipeline_version)
-    .join(steps, steps.c.id == tasks.c.step_id)
-    .join(runs, runs.c.id == steps.c.run_id)
+# Cut off before any join. A planner that last saw the queue empty would otherwise sort all of it.
+_FRONT = (
+    select(*tasks.c["run_id", "core_start_ms", "end_ms", "step_id", "turn"])
     .where(tasks.c.turn.is_not(None), tasks.c.lane == DECODERS_LANE)
     .order_by(tasks.c.turn)
     .limit(bindparam("count"))
+    .subquery()
+)
+_HEADS = (
+    select(_FRONT, steps.c.type, runs.c.pipeline_id, runs.c.pipeline_version)
+    .join(steps, steps.c.id == _FRONT.c.step_id)
+    .join(runs, runs.c.id == steps.c.run_id)
+    .order_by(_FRONT.c.turn)
 )
 _QUEUED = (
     select(
@@ -124,19 +129,12 @@ _HELD = select(tasks.c.attempt).where(_IS_HELD)
 @brief
 def claim(tx: Transaction, lease_ms: int, sharing_types: Sequence[str], count: int) -> list[Claim]:
     """Up to that many."""
-    definition_of = cache(partial(load_definition, tx))
-
-    @cache
-    def has_sharers(pipeline_id: str, version: int) -> bool:
-        specs = definition_of(pipeline_id, version).steps.values()
-        return sum(spec.type in sharing_types for spec in specs) > 1
-
-    groups = _lock_next(tx, sharing_types, has_sharers, min(count, _MOST_CLAIMED))
+    groups = _lock_next(tx, sharing_types, min(count, _MOST_CLAIMED))
     files = load_files(tx, {rows[0].file_id for rows in groups})
     claims, starting = [], []
     for rows in groups:
         file = files[rows[0].file_id]
-        specs = definition_of(rows[0].pipeline_id, rows[0].pipeline_version).steps
+        specs = _specs_of(tx, rows[0])
         held = [Task(lease_of(r), r.run_id, specs[r.key], r.start_ms, r.end_ms) for r in rows]
         claims.append(Claim(file, held))
         starting += [(row, file) for row in rows]
@@ -177,33 +175,30 @@ def _tell_of_runs(tx: Transaction, with_files: Iterable[tuple[str, Record]], rea
     tx.emit_each("runs", about)
 
 
-def _lock_next(
-    tx: Transaction,
-    sharing_types: Sequence[str],
-    has_sharers: Callable[[str, int], bool],
-    count: int,
-) -> list[Sequence[Record]]:
+def _specs_of(reader: Reader, task: Record) -> Mapping[str, Step]:
+    return definition_of_run(reader, task.run_id, task.pipeline_id, task.pipeline_version).steps
+
+
+def _lock_next(tx: Transaction, sharing_types: Sequence[str], count: int) -> list[Sequence[Record]]:
     """Workers that are woken together must not split the tasks that could share one pass."""
-    heads: dict[str, Record] = {}  # by the name of their lock
-    shared = set[str]()
-    for head in tx.all(_HEADS, count=count * max(1, len(sharing_types)) + _SPARE_HEADS):
-        name = f"claim {head.run_id} {head.core_start_ms} {head.end_ms} "
-        if head.type in sharing_types and has_sharers(head.pipeline_id, head.pipeline_version):
-            shared.add(name)
-        else:
-            name += head.step_id
-        heads.setdefault(name, head)
+
+    def may_share(head: Record) -> bool:
+        types = [spec.type for spec in _specs_of(tx, head).values() if spec.type in sharing_types]
+        return head.type in types and len(types) > 1
+
+    heads: dict[tuple[str, int, int, str], Record] = {}  # a shared span is one, with no step's id
+    for head in tx.all(_HEADS, count=count + _SPARE_HEADS):
+        step_id = "" if may_share(head) else head.step_id
+        heads[head.run_id, head.core_start_ms, head.end_ms, step_id] = head
     found, untried = list[Sequence[Record]](), iter(heads)
-    while names := list(islice(untried, count - len(found))):
-        locked = tx.try_locks(names)
-        alone = _lock_alone(tx, [heads[name] for name in locked if name not in shared])
-        for name in locked:
-            run_id, core_start_ms, end_ms, step_id, *_ = heads[name]
+    while places := list(islice(untried, count - len(found))):
+        alone = _lock_alone(tx, [heads[place] for place in places if place[-1]])
+        for run_id, core_start_ms, end_ms, step_id in places:
             span = {"run_id": run_id, "core_start_ms": core_start_ms, "end_ms": end_ms}
-            if name not in shared:
-                found += [[row]] if (row := alone.get((step_id, core_start_ms))) else []
-            elif rows := tx.all(_QUEUED_ON_SPAN, **span, types=sharing_types):
-                found.append(rows)
+            if row := alone.get((step_id, core_start_ms)):
+                found.append([row])
+            elif not step_id and tx.try_lock(f"claim {run_id} {core_start_ms} {end_ms} "):
+                found += filter(None, [tx.all(_QUEUED_ON_SPAN, **span, types=sharing_types)])
     return found
 
 

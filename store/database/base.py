@@ -38,8 +38,7 @@ Follower = Callable[["Transaction", str], bool]  # takes a file id, and says whe
 EVENT_VERSION = 1
 
 _KEY_NAMES = [f"key_{n}" for n in range(4)]
-_NUMBER = func.unnest(bindparam("numbers", type_=postgresql.ARRAY(BigInteger))).column_valued("n")
-_TRY_LOCKS = select(_NUMBER).where(func.pg_try_advisory_xact_lock(_NUMBER))
+_TRY_LOCK = select(func.pg_try_advisory_xact_lock(bindparam("number", type_=BigInteger)))
 
 
 def now_ms() -> int:
@@ -141,13 +140,10 @@ class Transaction(Reader):
         for rows in alike.values():
             self._link.change_each(_update(table), rows)
 
-    def try_locks(self, names: Sequence[str]) -> Sequence[str]:
-        """Hold, until the end, those that no other transaction does. SQLite runs one at a time."""
-        if self.connection.dialect.name == "sqlite":
-            return names
-        numbers = [lock_number(name) for name in names]
-        held = {row[0] for row in self.all(_TRY_LOCKS, numbers=numbers)}
-        return [name for name, number in zip(names, numbers, strict=True) if number in held]
+    def try_lock(self, name: str) -> bool:
+        """Hold it until the end, unless another transaction does. SQLite runs one at a time."""
+        is_alone = self.connection.dialect.name == "sqlite"
+        return is_alone or bool(self.value(_TRY_LOCK, number=lock_number(name)))
 
     def emit(self, topic: str, file_id: str, **fields: Any) -> None:
         """Publish an event if, and only if, this transaction commits."""
