@@ -43,6 +43,7 @@ class Worker:
         self._lease_ms = lease_ms
         self._grace_s = grace_s
         self._slot_count = slot_count
+        self._slots = asyncio.Semaphore(slot_count)
         self._reporting_count = 0
         self._has_room = asyncio.Event()
         self._reports = Gathered(store.database, tasks.report)
@@ -67,9 +68,13 @@ class Worker:
 
     @property
     def _room(self) -> int:
-        """A slot is free as soon as its task is done, while the report waits for its commit."""
+        """A slot is free as soon as its task is done, while the report waits for its commit.
+
+        Where tasks take less time than claiming them, each slot may have its next one waiting.
+        """
+        wanted_count = self._slot_count * (2 if self._reports.is_flooded else 1)
         freed_count = min(self._reporting_count, _MOST_UNREPORTED)
-        return self._slot_count + freed_count - len(self._in_hand.running)
+        return wanted_count + freed_count - len(self._in_hand.running)
 
     async def _claim_for_ever(self) -> None:
         with self._database.signals.watch(tasks.TASKS_SIGNAL) as watch:
@@ -93,9 +98,10 @@ class Worker:
     async def _work_on(self, claim: Claim) -> None:
         for lease, run_id, step, *_ in claim.tasks:
             log.debug("Starting %s of run %s at %d ms", step.key, run_id, lease.core_start_ms)
-        started_s = time.monotonic()
         try:
-            reports = await run_claim(Attempt(self._shop, claim))
+            async with self._slots:
+                started_s = time.monotonic()
+                reports = await run_claim(Attempt(self._shop, claim))
             for task in claim.tasks:
                 STEP_SECONDS.labels(task.step.type).observe(time.monotonic() - started_s)
         except StoreUnavailableError as error:

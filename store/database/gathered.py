@@ -44,13 +44,13 @@ class Gathered(Generic[T]):
         await future
 
     @property
-    def _is_flooded(self) -> bool:
-        times_s = self._arrivals_s
-        return len(times_s) > _FLOOD_COUNT and times_s[-1] - times_s[0] < _FLOOD_S
+    def is_flooded(self) -> bool:
+        times_s, now_s = self._arrivals_s, asyncio.get_running_loop().time()
+        return len(times_s) > _FLOOD_COUNT and now_s - times_s[0] < _FLOOD_S
 
     async def _write_all(self) -> None:
         while self._waiting:
-            if self._is_flooded and len(self._waiting) < _MOST_AT_ONCE:
+            if self.is_flooded and len(self._waiting) < _MOST_AT_ONCE:
                 self._is_full.clear()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._is_full.wait(), _PAUSE_S)
