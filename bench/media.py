@@ -11,6 +11,7 @@ import resource
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -24,6 +25,7 @@ _ROAD_FOOTAGE = "dashcam-highway.mp4"
 FOLDER = _ROOT / "build" / "bench"
 LENGTH_S = 60
 FRAGMENTED = ("-movflags", "frag_keyframe+empty_moov+default_base_moof+skip_trailer", "-f", "mp4")
+_WITH_EDITS = ("-movflags", "frag_keyframe+delay_moov+default_base_moof", "-f", "mp4")
 
 _WHO = ("The driver", "A police officer", "My manager", "The customer", "An old man", "Our team")
 _DID = (
@@ -50,9 +52,13 @@ def ffmpeg_command(*arguments: object) -> list[str]:
 
 
 def ffmpeg_cpu_s(*arguments: object) -> float:
+    return cpu_s_and_output(ffmpeg_command(*arguments))[0]
+
+
+def cpu_s_and_output(command: Sequence[str | Path]) -> tuple[float, str]:
     before_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run(ffmpeg_command(*arguments), check=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before_s
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before_s, output
 
 
 def footage() -> str:
@@ -76,6 +82,25 @@ def full_hd_without_audio(keyframe_every_s: int = 1) -> Path:
     """With audio, which ends a little before the video, a window needs the next fragment too."""
     muxed = full_hd(keyframe_every_s)
     return made(f"{muxed.stem}-video-only.mp4", "-i", muxed, "-an", "-c", "copy", *FRAGMENTED)
+
+
+def full_hd_live() -> Path:
+    """With no edit list, as in a live stream, B-frames make the video start after the audio."""
+    muxed = full_hd(keyframe_every_s=1)
+    return made(f"{muxed.stem}-live.mp4", "-i", muxed, "-c", "copy", *FRAGMENTED)
+
+
+def full_hd_between_keyframes() -> Path:
+    """An edit list hides the first half second, so each whole second is in the middle of a GOP."""
+    muxed = full_hd(keyframe_every_s=1)
+    return made(f"{muxed.stem}-from-500ms.mp4", "-ss", 0.5, "-i", muxed, "-c", "copy", *_WITH_EDITS)
+
+
+def full_hd_looped(length_s: int) -> Path:
+    """Without audio, whose padding would add to the length with each turn."""
+    once = full_hd_without_audio()
+    source = ("-stream_loop", -1, "-i", once, "-frames:v", 30 * length_s)
+    return made(f"{once.stem}-{length_s}s.mp4", *source, "-c", "copy", *FRAGMENTED)
 
 
 def road(width: int, height: int, bits_per_s: int, keyframe_every_s: int, length_s: int) -> Path:
@@ -151,7 +176,7 @@ def _encoded(name: str, gop_frames: int, *arguments: object) -> Path:
         name,
         *(*arguments, "-c:v", "libx264", "-preset", "veryfast", "-pix_fmt", "yuv420p"),
         *("-g", gop_frames, "-keyint_min", gop_frames, "-sc_threshold", 0),
-        *("-movflags", "frag_keyframe+delay_moov+default_base_moof", "-f", "mp4"),
+        *_WITH_EDITS,
     )
 
 
