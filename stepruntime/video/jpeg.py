@@ -7,6 +7,7 @@ from av.filter import Graph
 from av.video.codeccontext import VideoCodecContext
 
 from fragline.mp4.movie import Track
+from stepruntime.video.filters import chain_for, kind_of
 
 _TURNS = {90: [("transpose", "clock")], 180: [("hflip", ""), ("vflip", "")]} | {
     270: [("transpose", "cclock")]
@@ -23,7 +24,7 @@ class JpegWriter:
         self._count = 0
 
     def encode(self, frame: av.VideoFrame) -> bytes:
-        kind = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range)
+        kind = kind_of(frame)
         if kind != self._made_for:
             width, height = self._size_of(frame)
             self._graph = self._graph_for(frame, width, height)
@@ -44,24 +45,14 @@ class JpegWriter:
     def _graph_for(self, frame: av.VideoFrame, width: int, height: int) -> Graph:
         if self._track.rotation in (90, 270):
             width, height = height, width
-        graph = Graph()
-        graph.threads = 1
-        source = (
-            f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1000"
-            f":colorspace={frame.colorspace}:range={frame.color_range}:pixel_aspect=1/1"
-        )
         # JPEG is always BT.601 at full range, and turning is cheaper once the picture is small.
         filters = [
-            ("buffer", source),
             ("scale", f"{width}:{height}:flags=bilinear:out_color_matrix=bt601:out_range=full"),
             ("format", "yuv420p"),
             *([("hflip", "")] if self._track.is_mirrored else []),
             *_TURNS.get(self._track.rotation, []),
-            ("buffersink", ""),
         ]
-        graph.link_nodes(*(graph.add(name, arguments or None) for name, arguments in filters))
-        graph.configure()
-        return graph
+        return chain_for(frame, filters)
 
 
 def _encoder(width: int, height: int) -> VideoCodecContext:
