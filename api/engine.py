@@ -15,7 +15,7 @@ from api.app import create_app
 from api.backends import secret_key
 from api.call import API_PREFIX
 from api.services import Services
-from api.settings import Role, Settings, core_count
+from api.settings import Role, Settings
 from ingest.body import Spool
 from ingest.idle import seal_for_ever
 from ingest.receiver import Receiver
@@ -23,6 +23,7 @@ from scheduler.retention import expire_for_ever
 from scheduler.service import Scheduler
 from stepruntime.caller import Caller
 from stepruntime.converter import Converter
+from stepruntime.cores import core_count
 from stepruntime.deliverer import Deliverer
 from stepruntime.messages import Models
 from stepruntime.outgoing import outgoing

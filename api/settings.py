@@ -1,6 +1,5 @@
 """The server's settings, from `FRAGLINE_*` variables and flags."""
 
-import os
 import re
 from collections.abc import Sequence
 from enum import StrEnum
@@ -21,6 +20,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fragline.validation import MAX_SAFE_INTEGER
+from stepruntime.cores import core_count
 from store.errors import SetupError
 from store.usage import Limit, Limits
 
@@ -76,10 +76,6 @@ def _origin(text: str) -> str:
     if not re.fullmatch(form, origin):
         raise ValueError(f"{text!r} must look like https://app.example.com, with no path, or be *")
     return re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin)
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 _Count = Annotated[int, Field(ge=1, le=MAX_SAFE_INTEGER)]

@@ -34,7 +34,7 @@ class _Pipe:
         self._out = os.dup(1)
         os.dup2(2, 1)
         self._last_sent_s = time.monotonic()
-        self._one_at_a_time = threading.Lock()
+        self._one_at_a_time = threading.RLock()
 
     def receive(self) -> Any:
         length = sys.stdin.buffer.read(LENGTH_BYTES)
@@ -52,6 +52,10 @@ class _Pipe:
         with self._one_at_a_time:
             self.send(question)
             return self.receive()
+
+    def open_blob(self, key: str) -> int:
+        with self._one_at_a_time:  # any thread's next question ends the loan of the path
+            return os.open(self.ask(messages.WantBlob(key)), os.O_RDONLY)
 
     def note_progress(self) -> None:
         if time.monotonic() - self._last_sent_s > _SIGN_OF_LIFE_S:

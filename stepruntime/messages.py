@@ -87,6 +87,10 @@ class WantBlob(NamedTuple):
     key: str
 
 
+class WantCores(NamedTuple):
+    """Answered with how many the job may keep busy for now."""
+
+
 class Jpeg(NamedTuple):
     times_ms: list[int]  # each `t_ms` that it stands for
     pts_ms: int

@@ -11,8 +11,9 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
+from stepruntime.cores import core_count
 from stepruntime.errors import StepError
-from stepruntime.messages import LENGTH_BYTES, Done, Job, SpeechJob, StillWorking, encode
+from stepruntime.messages import LENGTH_BYTES, Done, Job, SpeechJob, StillWorking, WantCores, encode
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ class DecoderPool:
         self._idle: list[Process] = []
         self._with_whisper = WeakSet[Process]()
         self._silence_limit_s = silence_limit_s
+        self._job_count = 0
 
     async def warm_up(self) -> None:
         self._idle.append(await _spawn())
@@ -35,13 +37,22 @@ class DecoderPool:
             await _kill(self._idle.pop())
 
     async def run(self, job: Job, answer: Callable[[Any], Awaitable[object]]) -> Done:
+        self._job_count += 1
+        try:
+            return await self._run(job, answer)
+        finally:
+            self._job_count -= 1
+
+    async def _run(self, job: Job, answer: Callable[[Any], Awaitable[object]]) -> Done:
         process = await self._take(needs_whisper=isinstance(job, SpeechJob))
         try:
             message = await self._exchange(process, job)
             while not isinstance(message, Done):
                 if isinstance(message, StillWorking) and message.notice:
                     log.warning("%s", message.notice)
-                message = await self._exchange(process, await answer(message))
+                is_ours = isinstance(message, WantCores)
+                reply = _share_of_cores(self._job_count) if is_ours else await answer(message)
+                message = await self._exchange(process, reply)
         except BaseException:
             await _kill(process)
             raise
@@ -71,6 +82,10 @@ class DecoderPool:
         except (ConnectionError, asyncio.IncompleteReadError):
             cause = f"ended with status {await process.wait()}"
         raise StepError("decoder_killed", f"The decoder process {cause}.", may_retry=True)
+
+
+def _share_of_cores(job_count: int) -> int:
+    return max(1, core_count() // job_count)
 
 
 async def _spawn() -> Process:

@@ -1,6 +1,7 @@
 """A track's stored samples, pulled from the worker as they are needed."""
 
 import os
+import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -8,7 +9,7 @@ from math import inf
 from typing import Any, NamedTuple, Protocol
 
 from stepruntime.errors import StepError
-from stepruntime.messages import TrackJob, WantBlob, WantSegments
+from stepruntime.messages import TrackJob, WantSegments
 from store.samples import Segment, canonical_run
 
 _OPEN_BLOBS = 32
@@ -17,6 +18,9 @@ _FIRST_PAGE_SEGMENTS = 16
 
 class Worker(Protocol):
     def ask(self, question: object) -> Any: ...
+
+    def open_blob(self, key: str) -> int:
+        """Gives a file descriptor."""
 
     def note_progress(self) -> None: ...
 
@@ -53,6 +57,7 @@ class Source:
         self.next_start: int | None = None  # of what follows, once `samples` has stopped short
         self._worker = worker
         self._descriptors: OrderedDict[str, int] = OrderedDict()
+        self._one_reader = threading.Lock()  # or one could close what another reads
 
     def close(self) -> None:
         while self._descriptors:
@@ -78,13 +83,14 @@ class Source:
 
     def _read(self, blob_key: str, offset: int, size: int) -> bytes:
         self._worker.note_progress()
-        descriptor = self._descriptors.pop(blob_key, None)
-        if descriptor is None:
-            descriptor = os.open(self._worker.ask(WantBlob(blob_key)), os.O_RDONLY)
-        self._descriptors[blob_key] = descriptor
-        if len(self._descriptors) > _OPEN_BLOBS:
-            os.close(self._descriptors.popitem(last=False)[1])
-        data = os.pread(descriptor, size, offset)
+        with self._one_reader:
+            descriptor = self._descriptors.pop(blob_key, None)
+            if descriptor is None:
+                descriptor = self._worker.open_blob(blob_key)
+            self._descriptors[blob_key] = descriptor
+            if len(self._descriptors) > _OPEN_BLOBS:
+                os.close(self._descriptors.popitem(last=False)[1])
+            data = os.pread(descriptor, size, offset)
         if len(data) < size:
             raise StepError("media_missing", f"The stored blob {blob_key} is cut short.")
         return data

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from typing import Self
 
 import av
 
@@ -11,13 +12,13 @@ from stepruntime.source import Picture
 from stepruntime.steps import frames_output
 from stepruntime.video.jpeg import JpegWriter
 from stepruntime.video.stretches import Stretch
-from stepruntime.video.viewer import Setting, Viewer
+from stepruntime.video.viewer import BranchingViewer, Setting
 
 _BATCH_BYTES = 4 << 20
 _BATCH_JPEGS = 2000
 
 
-class FrameSampler(Viewer):
+class FrameSampler(BranchingViewer):
     takes_stand_ins = True
 
     def __init__(self, setting: Setting) -> None:
@@ -41,16 +42,23 @@ class FrameSampler(Viewer):
             if not self._is_in_gap(tick):
                 self._times_by_picture[self._best(stretch, tick).number].append(self._next_ms)
             self._next_ms += self._every_ms
-        return {each.number for each in stretch.shown} & self._times_by_picture.keys()
+        return {each.number for each in stretch.shown if each.number in self._times_by_picture}
 
     def see(self, picture: Picture, frame: av.VideoFrame, shown: Picture) -> None:
         times_ms = self._times_by_picture.pop(picture.number)
         jpeg = Jpeg(times_ms, self._clock.to_ms(shown.start), self._writer.encode(frame))
-        self._batch.append(jpeg)
-        self._batch_bytes += len(jpeg.data)
         self._frame_count += len(times_ms)
-        if self._batch_bytes >= _BATCH_BYTES or len(self._batch) >= _BATCH_JPEGS:
-            self._send_batch()
+        self._keep(jpeg)
+
+    def branch(self) -> Self:
+        branch = type(self)(self._setting)
+        branch._times_by_picture = self._times_by_picture
+        return branch
+
+    def join(self, branch: Self) -> None:
+        self._frame_count += branch._frame_count
+        for jpeg in branch._batch:
+            self._keep(jpeg)
 
     def finish(self) -> Output:
         self._send_batch()
@@ -81,6 +89,12 @@ class FrameSampler(Viewer):
             and (distance := self._clock.distance(keyframe.start, self._next_ms)) <= reach
         ]
         return min(near)[1] if near and reach else stretch.shown[max(0, position - 1)]
+
+    def _keep(self, jpeg: Jpeg) -> None:
+        self._batch.append(jpeg)
+        self._batch_bytes += len(jpeg.data)
+        if self._batch_bytes >= _BATCH_BYTES or len(self._batch) >= _BATCH_JPEGS:
+            self._send_batch()
 
     def _send_batch(self) -> None:
         if self._batch:

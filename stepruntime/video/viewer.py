@@ -1,7 +1,7 @@
 """What a step that looks at pictures provides. Several share one decode."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import av
 
@@ -46,3 +46,15 @@ class Viewer(ABC):
 
     @abstractmethod
     def finish(self) -> Output: ...
+
+
+class BranchingViewer(Viewer):
+    """One that can see several stretches at once, each through a branch on a thread of its own."""
+
+    @abstractmethod
+    def branch(self) -> Self:
+        """To see the pictures that were just chosen, and nothing else."""
+
+    @abstractmethod
+    def join(self, branch: Self) -> None:
+        """Goes on as if it had seen what the branch saw. Branches come in order."""
