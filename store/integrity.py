@@ -13,7 +13,7 @@ from array import array
 from collections import OrderedDict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sqlalchemy import bindparam, select
@@ -71,6 +71,7 @@ class _Known:
     crcs: "array[int] | None" = None  # of each block, once the whole has matched
     stamp: tuple[int, ...] = ()  # of the file on this machine that last matched
     stamped_s: float = 0
+    hashing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def memory_bytes(self) -> int:
@@ -110,7 +111,7 @@ class VerifiedBlobs:
         known = await self._look_up(key, number)
         for _ in range(2):
             async with self._blobs.local(key) as path:
-                if await asyncio.to_thread(_file_matches, path, known):
+                if await _file_matches(path, known):
                     yield path
                     return
                 self._blobs.forget([key])
@@ -189,19 +190,30 @@ def _crcs_of(data: bytes) -> "array[int]":
     return array("I", (zlib.crc32(view[start : start + BLOCK_BYTES]) for start in starts))
 
 
-def _file_matches(path: Path, known: _Known) -> bool:
+async def _file_matches(path: Path, known: _Known) -> bool:
     """Many windows may read one large blob, so a file that has not changed is not read again."""
     try:
-        began_ns, status = time.time_ns(), path.stat()
-        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        if stamp == known.stamp and time.monotonic() - known.stamped_s < TRUSTED_S:
-            return True
-        with path.open("rb") as file:
-            matches = hashlib.file_digest(file, "sha256").hexdigest() == known.sha256
+        async with known.hashing:  # neighbouring windows come to a blob together
+            is_recent = time.monotonic() - known.stamped_s < TRUSTED_S
+            # On the loop: the file was read lately, and a hop to a thread costs far more.
+            if known.stamp and is_recent and _stamp_of(path) == known.stamp:
+                return True
+            return await asyncio.to_thread(_hash_matches, path, known)
     except FileNotFoundError:
         raise BlobMissingError(f"The stored blob of {known.name} is missing.") from None
     except OSError as error:
         raise StoreUnavailableError(f"Reading {path} failed: {error.strerror}.") from error
-    has_settled = began_ns - status.st_ctime_ns > _FILE_TIME_TICK_NS
+
+
+def _stamp_of(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _hash_matches(path: Path, known: _Known) -> bool:
+    began_ns, stamp = time.time_ns(), _stamp_of(path)
+    with path.open("rb") as file:
+        matches = hashlib.file_digest(file, "sha256").hexdigest() == known.sha256
+    has_settled = began_ns - stamp[-1] > _FILE_TIME_TICK_NS
     known.stamp, known.stamped_s = stamp if matches and has_settled else (), time.monotonic()
     return matches
