@@ -3,11 +3,10 @@
 from fractions import Fraction
 
 import av
-from av.filter import Graph
 from av.video.codeccontext import VideoCodecContext
 
 from fragline.mp4.movie import Track
-from stepruntime.video.filters import chain_for, kind_of
+from stepruntime.video.filters import FilterChain, kind_of
 
 _TURNS = {90: [("transpose", "clock")], 180: [("hflip", ""), ("vflip", "")]} | {
     270: [("transpose", "cclock")]
@@ -27,11 +26,10 @@ class JpegWriter:
         kind = kind_of(frame)
         if kind != self._made_for:
             width, height = self._size_of(frame)
-            self._graph = self._graph_for(frame, width, height)
+            self._chain = self._chain_for(frame, width, height)
             self._encoder = _encoder(width, height)
             self._made_for = kind
-        self._graph.vpush(frame)
-        scaled = self._graph.vpull()
+        scaled = self._chain.apply(frame)
         self._count += 1
         scaled.pts, scaled.time_base = self._count, _TIME_BASE
         return b"".join(map(bytes, self._encoder.encode(scaled)))
@@ -42,7 +40,7 @@ class JpegWriter:
             return width, height
         return self._max_width, max(1, round(height * self._max_width / width))
 
-    def _graph_for(self, frame: av.VideoFrame, width: int, height: int) -> Graph:
+    def _chain_for(self, frame: av.VideoFrame, width: int, height: int) -> FilterChain:
         if self._track.rotation in (90, 270):
             width, height = height, width
         # JPEG is always BT.601 at full range, and turning is cheaper once the picture is small.
@@ -52,7 +50,7 @@ class JpegWriter:
             *([("hflip", "")] if self._track.is_mirrored else []),
             *_TURNS.get(self._track.rotation, []),
         ]
-        return chain_for(frame, filters)
+        return FilterChain(frame, filters)
 
 
 def _encoder(width: int, height: int) -> VideoCodecContext:

@@ -13,7 +13,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from stepruntime.video.filters import chain_for, kind_of
+from stepruntime.video.filters import FilterChain, kind_of
 
 Luma = NDArray[np.unsignedinteger[Any]]
 
@@ -53,9 +53,8 @@ class CutScorer:
         if frame.format.name not in _ESTIMATED_FORMATS:
             return None
         if kind != made_for:
-            self._graph = chain_for(frame, [("scdet", "threshold=100")])
-        self._graph.vpush(frame)
-        percent = float(self._graph.vpull().metadata["lavfi.scd.mafd"])
+            self._chain = FilterChain(frame, [("scdet", "threshold=100")])
+        percent = float(self._chain.apply(frame).metadata["lavfi.scd.mafd"])
         return percent * _LEVELS_PER_PERCENT if kind == made_for else None
 
 

@@ -1,8 +1,10 @@
+import gc
 from itertools import pairwise
 
 import av
 import numpy as np
 import pytest
+from av.filter import Graph
 
 from stepruntime.video.scores import CutScorer
 
@@ -51,3 +53,16 @@ def test_pictures_are_compared_across_a_change_of_format():
     frames = [pair[number // 3 % 2] for number, pair in enumerate(pairs)]
     expected = [each if each >= 0.2 else None for each in plain_scores(frames)]
     assert cut_scores(frames, 0.2) == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_scorer_leaves_no_filters_with_their_pictures_to_the_collector():
+    def graph_count():
+        return sum(type(each) is Graph for each in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = graph_count()
+        cut_scores(noisy_frames("yuv420p", 3), 0.3)
+        assert graph_count() == before
+    finally:
+        gc.enable()
