@@ -6,7 +6,7 @@ writes a live stream, so each second falls just before a keyframe: the worst cas
 Fragline: all that a running server and its decoders spend on the upload and a run in 2 s windows.
 Peer: ffmpeg -threads 1 -i VIDEO -an -vf fps=1,scale=640:-2 -q:v 4 %d.jpg, and the same with
 -skip_frame nokey, which gives the right pictures only where they are keyframes.
-3 rounds that alternate, after a run to warm up. Each side must give 60 JPEGs.
+3 rounds that alternate, after a run to warm up. Each side must give a JPEG for each second.
 """
 
 import asyncio
@@ -29,7 +29,6 @@ _ALL, _KEYFRAMES = "ffmpeg -vf fps=1", "ffmpeg -skip_frame nokey"
 
 async def measure() -> list[Row]:
     alone, muxed, between = full_hd_without_audio(), full_hd_live(), full_hd_between_keyframes()
-    ffmpeg_s = partial(asyncio.to_thread, ffmpeg_frames_cpu_s)
     spent_s = defaultdict[tuple[Path, str], list[float]](list)
     async with serving(*FRAGLINE) as server, AsyncClient(server.key, server.url) as client:
         exact = (await client.create_pipeline("exact", DEFINITION))["id"]
@@ -39,11 +38,13 @@ async def measure() -> list[Row]:
         for _ in range(ROUNDS):
             for video in (alone, muxed, between):
                 spent_s[video, exact].append(await fragline_s(exact, video))
-                spent_s[video, _ALL].append(await ffmpeg_s(video))
+                spent_s[video, _ALL].append(await _ffmpeg_s(video))
                 if video == muxed:
                     spent_s[video, snapping].append(await fragline_s(snapping, video))
                 if video != between:
-                    spent_s[video, _KEYFRAMES].append(await ffmpeg_s(video, "-skip_frame", "nokey"))
+                    spent_s[video, _KEYFRAMES].append(
+                        await _ffmpeg_s(video, is_keyframes_only=True)
+                    )
 
     def row(case: str, video: Path, pipeline_id: str, peer: str, *marks: float) -> Row:
         ours, theirs = spent_s[video, pipeline_id], spent_s[video, peer]
@@ -63,3 +64,7 @@ async def _fragline_s(server: Server, client: AsyncClient, pipeline_id: str, vid
     spent_s, run_id = await run_cpu_s(server, client, pipeline_id, video)
     await check_run(client, run_id, LENGTH_S, "frames")
     return spent_s
+
+
+async def _ffmpeg_s(video: Path, is_keyframes_only: bool = False) -> float:
+    return await asyncio.to_thread(ffmpeg_frames_cpu_s, video, is_keyframes_only)

@@ -6,7 +6,7 @@ Fragline works in 10 s windows, and is sent the next window once it has finished
 So all of the last window is still to do. The clock stops when the client hears that the sealed
 file's run has ended.
 The peer is an upload to tusd, and then one ffmpeg on all cores that decodes once for both jobs,
-with `scdet`, its fastest detector. Each side must give 600 JPEGs. 3 rounds that alternate.
+with `scdet` for the cuts. Each side must give 600 JPEGs. 3 rounds that alternate.
 """
 
 import asyncio
@@ -14,7 +14,6 @@ import re
 import tempfile
 import time
 from collections.abc import AsyncIterator
-from contextlib import aclosing
 from pathlib import Path
 
 import orjson
@@ -25,7 +24,7 @@ from bench.rows import Row
 from bench.sender import Clip, connected
 from bench.servers import FRAGLINE, Server, serving
 from bench.tus import tus_upload, tusd
-from bench.video_runs import JPEGS, check_run, frames_and_scenes
+from bench.video_runs import EACH_SECOND, SCALED, check_run, frames_and_scenes
 from fragline import AsyncClient
 
 ROUNDS, LENGTH_S = 3, 600
@@ -53,7 +52,8 @@ async def _fragline_ms(server: Server, client: AsyncClient, pipeline_id: str, cl
     file_id, run_id = await open_with_run(client, pipeline_id)
     *earlier, last = clip.fragments
     step_count, done_count = len(_DEFINITION["steps"]), 0
-    async with connected(server) as link, aclosing(client.watch_pipeline_run(run_id)) as events:
+    events = client.watch_pipeline_run(run_id)
+    async with connected(server) as link:
         await link.put(file_id, "init", clip.init)
         for number, body in enumerate(earlier):
             receipt = orjson.loads(await link.put(file_id, f"fragments/{number}", body))
@@ -88,7 +88,7 @@ async def _upload_then_ffmpeg_ms(server: Server, clip: Clip) -> float:
 
 
 def _ffmpeg_ended_s(video: Path) -> float:
-    graph = f"scdet,metadata=print:key=lavfi.scd.score:file=-,{JPEGS}"
+    graph = f"scdet,metadata=print:key=lavfi.scd.score:file=-,{EACH_SECOND},{SCALED}"
     with tempfile.TemporaryDirectory() as folder:
         command = ffmpeg_command("-i", video, "-vf", graph, "-q:v", 4, Path(folder, "%d.jpg"))
         _, scores = cpu_s_and_output(command)
