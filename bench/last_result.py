@@ -6,7 +6,7 @@ Fragline works in 10 s windows, and is sent the next window once it has finished
 So all of the last window is still to do. The clock stops when the client hears that the sealed
 file's run has ended.
 The peer is an upload to tusd, and then one ffmpeg on all cores that decodes once for both jobs,
-with `scdet` for the cuts. Each side must give 600 JPEGs. 3 rounds that alternate.
+with `scdet` for the cuts. Each side must give 600 JPEGs. 2 rounds that alternate.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ from bench.tus import tus_upload, tusd
 from bench.video_runs import EACH_SECOND, SCALED, check_run, frames_and_scenes
 from fragline import AsyncClient
 
-ROUNDS, LENGTH_S = 3, 600
+ROUNDS, LENGTH_S = 2, 600
 _WINDOW_MS = 10_000
 _DEFINITION = frames_and_scenes(_WINDOW_MS)
 
