@@ -4,8 +4,8 @@ The order never varies: verify, write the blob, commit its row and event, answer
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from weakref import WeakValueDictionary
 
 from fragline.errors import Refusal
@@ -31,6 +31,7 @@ class Receiver:
         self._database = store.database
         self._spool = spool
         self._appending = WeakValueDictionary[str, asyncio.Lock]()
+        self._arrived: dict[tuple[str, int], asyncio.Event] = {}  # whole, and not yet committed
 
     async def put_init(
         self, org_id: str, file_id: str, sha256: str, chunks: AsyncIterator[bytes]
@@ -47,7 +48,7 @@ class Receiver:
                 uploads.check_takes_fragments(lock_file(tx, file_id))
                 return uploads.store_init(tx, file_id, blob, init)
 
-            return await self._keep(file, body, None, commit)
+            return await self._commit(await self._put(file, body, None), commit)
 
     async def put_fragment(
         self,
@@ -64,8 +65,9 @@ class Receiver:
             file = await self.append_held(org_id, file_id)
         uploads.check_place(file, number)
         movie = await self._store.media.movie(file)
-        with Body(self._spool) as body:
+        with Body(self._spool) as body, ExitStack() as stack:
             await body.receive(chunks)
+            stack.enter_context(self._on_its_way(file_id, number))
             fragment = await body.check(sha256, lambda boxes: verify_fragment(boxes, movie))
             stored_sha256 = stored.sha256 if stored else None
             is_known = uploads.is_repeat(stored_sha256, sha256, f"fragment {number}")
@@ -78,9 +80,11 @@ class Receiver:
                 return uploads.store_fragment(tx, file_id, number, blob, fragment)
 
             is_brief = len(fragment.groups) <= _BRIEF_GROUPS
-            receipt = await self._keep(
-                file, body, declared_offset, brief(commit) if is_brief else commit
-            )
+            blob = await self._put(file, body, declared_offset)
+            # Were it held for overtaking that one, it would have to be read and verified again.
+            if before := self._arrived.get((file_id, number - 1)):
+                await before.wait()
+            receipt = await self._commit(blob, brief(commit) if is_brief else commit)
         if receipt.held_count:
             return uploads.receipt_of(await self.append_held(org_id, file_id))
         return receipt
@@ -109,16 +113,24 @@ class Receiver:
                     if await self._database.write(uploads.drop_held, held, str(flaw)):
                         await self._discard(held.blob_key)
 
-    async def _keep(
-        self,
-        file: Record,
-        body: Body,
-        declared_offset: int | None,
-        commit: Callable[[Transaction, StoredBody], Receipt],
-    ) -> Receipt:
+    @contextmanager
+    def _on_its_way(self, file_id: str, number: int) -> Iterator[None]:
+        is_settled = self._arrived[file_id, number] = asyncio.Event()
+        try:
+            yield
+        finally:
+            self._arrived.pop((file_id, number), None)
+            is_settled.set()
+
+    async def _put(self, file: Record, body: Body, declared_offset: int | None) -> StoredBody:
         now_ms = self._database.clock()
         blob = StoredBody(new_key(file.id), body.size, body.hex_digest, now_ms, declared_offset)
         await self._store.blobs.put(blob.blob_key, body.source)
+        return blob
+
+    async def _commit(
+        self, blob: StoredBody, commit: Callable[[Transaction, StoredBody], Receipt]
+    ) -> Receipt:
         # Any other failure may have committed after all, so its blob is left to the sweep.
         try:
             receipt = await self._database.write(commit, blob)

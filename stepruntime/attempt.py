@@ -15,12 +15,14 @@ from stepruntime.messages import Job, KeepBody, KeepFrames, Models, TrackJob, Wa
 from stepruntime.pool import DecoderPool
 from stepruntime.upstream import Upstream
 from store.blobs import new_key
-from store.database import Transaction
+from store.database import Transaction, brief
 from store.integrity import sha256_of
 from store.results import note_frame_hashes
 from store.segments import read_segments, seek
 from store.store import Store
 from store.tasks import Claim, StoredFrames, Task, add_frames
+
+_BRIEF_FRAMES = 100
 
 T = TypeVar("T")
 KeepsBodies = Callable[[bytes], Awaitable[None]]
@@ -63,7 +65,7 @@ class Attempt:
             return None
         if from_ms is not None:
             place = (file.id, track.id, clock.last_tick_by(from_ms), keyframes_back)
-            first = await store.database.read(seek, *place)
+            first = await store.database.glance(seek, *place)
         numbers = range(first, state.segment_count)
         return TrackJob(movie, track, clock, state.least_composition_offset, numbers)
 
@@ -80,7 +82,7 @@ class Attempt:
                 await lent.aclose()
                 match question:
                     case WantSegments():
-                        page = await store.database.read(read_segments, file_id, *question)
+                        page = await store.database.glance(read_segments, file_id, *question)
                         numbers.update((each.blob_key, each.fragment_number) for each in page)
                         return page
                     case WantBlob(key):
@@ -120,7 +122,9 @@ class Attempt:
                 note_frame_hashes(tx, lease.step_id, stored.blob_key, hashes)
             return is_held
 
-        if not await store.database.write(commit):
+        if not await store.database.write(
+            brief(commit) if len(places) <= _BRIEF_FRAMES else commit
+        ):
             await store.blobs.delete([stored.blob_key])
 
 

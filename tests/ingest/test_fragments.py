@@ -210,3 +210,21 @@ async def test_a_fragment_that_names_its_offset_is_stored_nowhere_else(api):
     (await put(1, len(INIT + BODIES[0]) + 1)).ok(202)
     assert (await put(0, len(INIT))).ok()["next_fragment"] == 1
     assert (await put(1, len(INIT + BODIES[0]))).ok()["next_fragment"] == 2
+
+
+async def test_a_fragment_that_overtakes_another_at_the_disk_is_not_held(api, store, monkeypatch):
+    file_id, bodies = await api.new_file(boxes.init()), boxes.seconds(2)
+    put, is_writing, is_overtaken = store.blobs.put, asyncio.Event(), asyncio.Event()
+
+    async def first_is_slow(key, source):
+        if not is_writing.is_set():
+            is_writing.set()
+            await is_overtaken.wait()
+        await put(key, source)
+        is_overtaken.set()
+
+    monkeypatch.setattr(store.blobs, "put", first_is_slow)
+    first = asyncio.create_task(api.put_fragment(file_id, 0, bodies[0]))
+    await is_writing.wait()
+    assert (await api.put_fragment(file_id, 1, bodies[1])).ok(200)["next_fragment"] == 2
+    (await first).ok(200)
