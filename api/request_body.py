@@ -20,6 +20,7 @@ BODY_IDLE_S = 120.0
 LEAST_BYTES = 1024
 
 _CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
+_LARGE_READ_BYTES = 1 << 20  # for a large body, in place of asyncio's 256 KiB
 _AT_ONCE = nullcontext()
 
 
@@ -37,6 +38,8 @@ async def chunks_of(request: web.Request, tick_s: float | None = None) -> AsyncI
     content, loop = request.content, asyncio.get_running_loop()
     if request.transport and not content.at_eof() and waits_to_continue(request):
         request.transport.write(_CONTINUE)
+    if request.transport and (request.content_length or 0) >= _LARGE_READ_BYTES:
+        request.transport.max_size = _LARGE_READ_BYTES  # type: ignore[attr-defined]
     waited_s, byte_count, received = 0.0, 0, RECEIVED_BYTES.labels(route_name(request))
     read_bytes = 0
     while not content.at_eof():

@@ -3,7 +3,7 @@
 Each connection sends one file's 30 fragments in turn. Files are created before the clock starts.
 Fragline authenticates, hashes, verifies, syncs and commits. The bare handler hashes and syncs in
 one hop to a thread. tusd and @tus/server do neither, and get one PATCH for each fragment. The
-sender shares the machine. 5 rounds go through the four in turn, after a short one to warm up, and
+sender shares the machine. 9 rounds go through the four in turn, after a short one to warm up, and
 after each the bytes that were stored are counted. CPU includes what follows the last answer.
 """
 
@@ -26,7 +26,7 @@ from bench.servers import FRAGLINE, Server, serving
 from bench.tus import create_upload, node_tus, patch_headers, stored_file, tusd
 from fragline import AsyncClient
 
-ROUNDS, FRAGMENTS = 5, 30
+ROUNDS, FRAGMENTS = 9, 30
 _WARM_UP_FRAGMENTS = 3
 _OURS, _BARE, _NODE, _TUSD = "Fragline", "bare hash and sync", "@tus/server", "tusd"
 

@@ -15,6 +15,7 @@ from fragline.cli.output import say
 log = logging.getLogger(__name__)
 
 _OBJECTS_PER_COLLECTION = 20_000
+_REUSED_BYTES = 32 << 20
 
 
 @in_loop
@@ -61,11 +62,18 @@ async def serve(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with engine.listening(services, host, port) as url, engine.running_roles(services):
-            # Looking again and again through all that was imported would stall every request.
-            gc.freeze()
-            gc.set_threshold(_OBJECTS_PER_COLLECTION)
+            _tune_memory()
             as_roles = ", ".join(each for each in Role if each in roles)
             log.info("Listening on %s as %s, with data in %s", url, as_roles, settings.data)
             await stop.wait()
             services.traffic.is_draining = True
             log.info("Stopping")
+
+
+def _tune_memory() -> None:
+    # Looking again and again through all that was imported would stall every request.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    # Once it has freed a block this large, glibc keeps twice as much for reuse. Until then, the
+    # pages of each body come from the kernel, and go back to it.
+    bytes(_REUSED_BYTES // 2)

@@ -4,7 +4,7 @@ import asyncio
 import errno
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,12 +15,15 @@ T = TypeVar("T")
 
 _PIECES_PER_WRITE = 1024  # IOV_MAX
 _COPY_BYTES = 1 << 20
+_LARGE_BYTES, _LARGE_WRITES = 1 << 20, 3
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 class FolderBlobs(Blobs):
     def __init__(self, root: Path) -> None:
         self._root = root
+        # More would add no speed, and the database's sync would wait behind them all.
+        self._large_writes = asyncio.Semaphore(_LARGE_WRITES)
 
     async def open(self) -> None:
         try:
@@ -36,7 +39,9 @@ class FolderBlobs(Blobs):
         await _on_disk(self._root.stat)
 
     async def put(self, key: str, source: BlobSource) -> None:
-        await _on_disk(lambda: _write(f"{self._root}/{key}", source))
+        is_large = isinstance(source, list) and sum(map(len, source)) >= _LARGE_BYTES
+        async with self._large_writes if is_large else nullcontext():
+            await _on_disk(lambda: _write(f"{self._root}/{key}", source))
 
     async def read(self, key: str, offset: int, size: int) -> bytes:
         data = await _on_disk(lambda: _read(self._root / key, offset, size))
