@@ -1,7 +1,6 @@
 """`fragline serve`."""
 
 import asyncio
-import gc
 import logging
 import signal
 from typing import Annotated
@@ -13,9 +12,6 @@ from fragline.cli.common import in_loop
 from fragline.cli.output import say
 
 log = logging.getLogger(__name__)
-
-_OBJECTS_PER_COLLECTION = 20_000
-_REUSED_BYTES = 32 << 20
 
 
 @in_loop
@@ -37,7 +33,7 @@ async def serve(
     ] = False,
 ) -> None:
     """Run the server. A first start prints a key."""
-    from api import engine
+    from api import engine, process
     from api.backends import make_store
     from api.logs import start_logging
     from api.settings import ALL_ROLES, Role, load_settings
@@ -52,6 +48,7 @@ async def serve(
     roles = frozenset(map(Role, names))
     settings = load_settings(data=data, allow_private_endpoints=allow_private_endpoints)
     start_logging(logging.getLevelNamesMapping()[settings.log_level.upper()], settings.log_format)
+    process.allow_many_connections()
     async with make_store(settings, roles).opened() as store:
         await check_media_belongs(store.database, store.blobs)
         services = engine.make_services(store, settings, roles)
@@ -62,18 +59,9 @@ async def serve(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with engine.listening(services, host, port) as url, engine.running_roles(services):
-            _tune_memory()
+            process.tune_memory()
             as_roles = ", ".join(each for each in Role if each in roles)
             log.info("Listening on %s as %s, with data in %s", url, as_roles, settings.data)
             await stop.wait()
             services.traffic.is_draining = True
             log.info("Stopping")
-
-
-def _tune_memory() -> None:
-    # Looking again and again through all that was imported would stall every request.
-    gc.freeze()
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    # Once it has freed a block this large, glibc keeps twice as much for reuse. Until then, the
-    # pages of each body come from the kernel, and go back to it.
-    bytes(_REUSED_BYTES // 2)
