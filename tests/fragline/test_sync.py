@@ -114,10 +114,11 @@ async def test_it_follows_the_one_being_written_over_a_kill_and_a_loop(api, card
     with path.open("ab") as file:
         file.write(b"".join(BODIES[2:]))
     first, _ = path.read_bytes(), await card.start("--idle-s", 1, "--json")
+    await events_until(card.processes[-1], "ready", 1)
     await card.has(1, status="ready")
 
     card.write("0001.mp4", second := clip(cuts=(15,)))
-    await events_until(card.processes[-1], "ready", 2)
+    await events_until(card.processes[-1], "ready", 1)
     assert await card.stored() == [first, second]
     assert "Another sync" in (await card.sync_once()).only_error
 
