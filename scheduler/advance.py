@@ -240,7 +240,9 @@ class _Progress:
         if opened_upstream_ms <= step.now.opened_ms:
             return []
         first = step.now.opened_count
-        end = first + min(self.room, MAX_OPEN_WINDOWS - self._still_open(step)[0])
+        may_fill = first + self.room > MAX_OPEN_WINDOWS
+        open_count = self._still_open(step)[0] if may_fill else 0
+        end = first + min(self.room, MAX_OPEN_WINDOWS - open_count)
         owner = {"file_id": self._state.file.id, **shape._asdict()}
         timeline = self._timeline
         reached_ms = timeline.reached_ms(step.spec.traits.reads)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import orjson
 
@@ -23,6 +23,7 @@ from store.loops import keep_running
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import STEP_SECONDS
 from store.tasks import CALLS_SIGNAL, Outcome, Report
+from store.tokens import CallbackTokens, MediaTokens
 from store.vault import SecretUnreadableError, Vault
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,8 @@ class Caller:
     lease_ms: int
 
     def __post_init__(self) -> None:
-        self._vault = Vault(self.secret_key)
+        self._credentials = lru_cache(maxsize=256)(Vault(self.secret_key).open)
+        self._tokens = (MediaTokens(self.secret_key), CallbackTokens(self.secret_key))
         self._in_hand = InHand[Call](lambda: self.database.signals.wake([CALLS_SIGNAL]))
         self._requests: dict[str, asyncio.Task[Report | None]] = {}  # by slot
 
@@ -112,12 +114,12 @@ class Caller:
         if call.definition.steps[call.task.key].needs:
             upstream = await self.database.read(endpoint.read_upstream, call)
         body = orjson.dumps(
-            endpoint.request_of(call, upstream, await self.api_url(), self.secret_key)
+            endpoint.request_of(call, upstream, await self.api_url(), *self._tokens)
         )
         del upstream
         if len(body) > MAX_REQUEST_BYTES:
             raise Refusal("too_large")
-        signing = (self._vault.open(service.id, service.sealed), endpoint.idempotency_key(call))
+        signing = (self._credentials(service.id, service.sealed), endpoint.idempotency_key(call))
         limits = (service.timeout_ms, endpoint_outputs.MAX_BODY_BYTES)
         with STEP_SECONDS.labels("endpoint").time():
             return await self.outgoing.post(service.url, *signing, body, *limits)

@@ -2,11 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import select
-
 from store.database import Reader, Transaction
 from store.ids import new_id
-from store.paging import Page, PageRequest, read_page
+from store.paging import Page, PageRequest, matching, read_page
 from store.tables import audit_entries
 
 
@@ -44,7 +42,7 @@ def record(
 def list_entries(reader: Reader, org_id: str, page: PageRequest, wanted: EntryFilter) -> Page:
     equal = {"action": wanted.action, "file_id": wanted.file_id, "actor": wanted.actor}
     given = {name: value for name, value in equal.items() if value is not None}
-    query = select(audit_entries).filter_by(org_id=org_id, **given)
+    query = matching(audit_entries, org_id, given)
     if wanted.since_ms is not None:
         query = query.where(audit_entries.c.at_ms >= wanted.since_ms)
     if wanted.until_ms is not None:

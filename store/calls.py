@@ -16,7 +16,7 @@ from fragline.definitions import Definition
 from fragline.errors import Refusal
 from store import tasks as task_rows
 from store.database import Reader, Record, Transaction, brief
-from store.files import load_file
+from store.files import load_files
 from store.ids import new_id
 from store.pipelines import definition_of_run
 from store.tables import calls, endpoints, runs, steps, tasks
@@ -132,10 +132,11 @@ def _claim_for(
         )
         wanted = {"lane": endpoint.id, "below_turn": below_turn, "full_step_ids": sorted(full)}
         rows, first = tx.all(_QUEUED, **wanted, count=count), len(claimed)
+        files = load_files(tx, {row.file_id for row in rows})
         for row in rows:
             is_backlog = row.turn >= BACKLOG_TURNS
             if row.step_id not in full and (backlog_room > 0 or not is_backlog):
-                claimed.append(call := _call_of(tx, endpoint, row))
+                claimed.append(call := _call_of(tx, endpoint, row, files[row.file_id]))
                 backlog_room -= is_backlog
                 counts[row.step_id] += 1
                 full |= {row.step_id} if counts[row.step_id] >= _step_limit(call) else set()
@@ -152,9 +153,8 @@ def _step_limit(call: Call) -> int:
     return int(call.definition.steps[call.task.key].options["max_concurrency"])
 
 
-def _call_of(tx: Transaction, endpoint: Record, row: Record) -> Call:
+def _call_of(tx: Transaction, endpoint: Record, row: Record, file: Record) -> Call:
     definition = definition_of_run(tx, row.run_id, row.pipeline_id, row.pipeline_version)
-    file = load_file(tx, row.file_id)
     return Call(new_id(), task_rows.lease_of(row), row, definition, file, endpoint, tx.now_ms)
 
 

@@ -9,9 +9,10 @@ from sqlalchemy import bindparam, func, select
 from fragline.errors import Refusal
 from fragline.timeline import Timeline
 from store.database import Reader, Record, Transaction
+from store.database.prepared import LONGEST_LIST
 from store.erasure import erase_rows
 from store.monitoring.notes import note_file
-from store.paging import Page, PageRequest, read_page
+from store.paging import Page, PageRequest, matching, read_page
 from store.tables import file_labels, files, fragments
 from store.times import iso_time
 from store.webhooks import Notice, notify, where_and_when
@@ -40,7 +41,9 @@ def load_file(reader: Reader, file_id: str) -> Record:
 
 
 def load_files(reader: Reader, file_ids: Collection[str]) -> dict[str, Record]:
-    return {file.id: file for file in reader.all(_FILES, ids=[*file_ids])} if file_ids else {}
+    ids = [*file_ids]
+    some = (ids[first : first + LONGEST_LIST] for first in range(0, len(ids), LONGEST_LIST))
+    return {file.id: file for each in some for file in reader.all(_FILES, ids=each)}
 
 
 def lock_file(tx: Transaction, file_id: str) -> Record:
@@ -70,16 +73,16 @@ def shown_status(file: Record) -> Any:
 
 
 def list_files(reader: Reader, org_id: str, page: PageRequest, wanted: FileFilter) -> Page:
-    query = select(files).filter_by(org_id=org_id)
-    if wanted.status in ("created", "uploading", "receiving", "processing"):
+    is_open = wanted.status in ("created", "uploading", "receiving", "processing")
+    equal = {"stream": wanted.stream, "source_file_id": wanted.source_file_id}
+    equal["status"] = None if is_open else wanted.status or None
+    query = matching(files, org_id, {n: value for n, value in equal.items() if value is not None})
+    if is_open:
+        # Found first and sorted after, as they are few among all that there have been.
+        unfinished = select(files.c.id).filter_by(org_id=org_id).correlate(None)
+        unfinished = unfinished.where(files.c.status.in_(("receiving", "processing")))
         is_shown_so = func.coalesce(files.c.stage, files.c.status) == wanted.status
-        query = query.where(files.c.status.in_(("receiving", "processing")), is_shown_so)
-    elif wanted.status:
-        query = query.filter_by(status=wanted.status)
-    if wanted.stream is not None:
-        query = query.filter_by(stream=wanted.stream)
-    if wanted.source_file_id is not None:
-        query = query.filter_by(source_file_id=wanted.source_file_id)
+        query = query.where(files.c.id.in_(unfinished), is_shown_so)
     for name, value in wanted.labels:
         having = select(file_labels.c.file_id).filter_by(org_id=org_id, name=name)
         query = query.where(

@@ -1,11 +1,13 @@
 """Keyset paging: a page costs the same however deep in a list it is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Select
+from sqlalchemy import Column, Select, Table, select
 
 from store.database import Reader, Record
+
+_PARENTS = frozenset(("file_id", "source_file_id", "run_id", "batch_id"))
 
 
 class PageRequest(NamedTuple):
@@ -16,6 +18,19 @@ class PageRequest(NamedTuple):
 class Page(NamedTuple):
     rows: Sequence[Record]
     last: str | int | None  # None on the last page
+
+
+def matching(table: Table, org_id: str, filters: Mapping[str, object]) -> Select[*tuple[Any, ...]]:
+    """An organization's rows. Those of one parent are found by its index, whatever else is asked.
+
+    SQLite has no statistics, and would as soon go through all of the organization's.
+    """
+    is_of_parent = not _PARENTS.isdisjoint(filters)
+    query = select(table)
+    for name, value in {"org_id": org_id, **filters}.items():
+        is_unindexed = is_of_parent and name not in _PARENTS
+        query = query.where((table.c[name] + "" if is_unindexed else table.c[name]) == value)
+    return query
 
 
 def read_page(

@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from fragline.errors import Refusal
 from store.database import Reader, Record
-from store.paging import Page, PageRequest, read_page
+from store.paging import Page, PageRequest, matching, read_page
 from store.tables import reviews
 
 
@@ -20,9 +20,7 @@ def get_review(reader: Reader, org_id: str, review_id: str) -> Record:
 def list_reviews(
     reader: Reader, org_id: str, page: PageRequest, filters: Mapping[str, str]
 ) -> Page:
-    return read_page(
-        reader, select(reviews).filter_by(org_id=org_id, **filters), reviews.c.id, page
-    )
+    return read_page(reader, matching(reviews, org_id, filters), reviews.c.id, page)
 
 
 def decision_of(review: Record) -> str | None:

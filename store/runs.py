@@ -13,7 +13,7 @@ from store.files import announce, check_usable, get_file, lock_file
 from store.history import event_data, notice_of
 from store.idempotency import earlier_resource
 from store.ids import new_id
-from store.paging import Page, PageRequest, read_page
+from store.paging import Page, PageRequest, matching, read_page
 from store.pipelines import get_active_pipeline, load_definition
 from store.tables import files, run_events, runs, steps, window_shapes
 from store.webhooks import notify
@@ -133,7 +133,7 @@ def get_run(reader: Reader, org_id: str, run_id: str) -> RunRecord:
 def list_runs(
     reader: Reader, org_id: str, page: PageRequest, filters: Mapping[str, str], device: str | None
 ) -> tuple[list[RunRecord], Page]:
-    wanted = select(runs).filter_by(org_id=org_id, **filters)
+    wanted = matching(runs, org_id, filters)
     if device is not None:
         wanted = wanted.join(files).where(files.c.device == device).add_columns(files.c.stream)
     found = read_page(reader, wanted, runs.c.id, page)

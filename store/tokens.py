@@ -43,10 +43,12 @@ class _Tokens:
     purpose: bytes
 
     def __init__(self, secret_key: bytes) -> None:
-        self._signing_key = hmac.digest(secret_key, self.purpose, "sha256")
+        self._keyed = hmac.new(hmac.digest(secret_key, self.purpose, "sha256"), digestmod="sha256")
 
     def _signature(self, claim: str) -> str:
-        return hmac.digest(self._signing_key, claim.encode(), "sha256")[:16].hex()
+        signing = self._keyed.copy()
+        signing.update(claim.encode())
+        return signing.hexdigest()[:32]
 
 
 class _KeyTokens(_Tokens):

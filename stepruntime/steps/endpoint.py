@@ -41,7 +41,9 @@ def idempotency_key(call: Call) -> str:
     return ":".join(str(part) for part in parts if part is not None)
 
 
-def request_of(call: Call, upstream: Upstream, api_url: str, secret_key: bytes) -> dict[str, Any]:
+def request_of(
+    call: Call, upstream: Upstream, api_url: str, media: MediaTokens, callbacks: CallbackTokens
+) -> dict[str, Any]:
     task, file, endpoint = call.task, call.file, call.endpoint
     deadline_at = iso_time(call.sent_at_ms + endpoint.callback_timeout_ms)
     return {
@@ -65,10 +67,10 @@ def request_of(call: Call, upstream: Upstream, api_url: str, secret_key: bytes) 
             **where_and_when(file),
         },
         "window": window_on_clock(task, file),
-        "media": _media(call, upstream.frames, api_url, MediaTokens(secret_key)),
+        "media": _media(call, upstream.frames, api_url, media),
         "metadata": upstream.outputs,
         "callback": {
-            "url": f"{api_url}/pipeline-callbacks/{CallbackTokens(secret_key).make(call.lease)}",
+            "url": f"{api_url}/pipeline-callbacks/{callbacks.make(call.lease)}",
             "expires_at": deadline_at,
             "timeout_ms": endpoint.callback_timeout_ms,
         },

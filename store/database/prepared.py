@@ -20,7 +20,7 @@ from store.database.records import Record, record_type
 Values = Mapping[str, Any]
 Convert = Callable[[Any], Any]
 
-_LONGEST_LIST = 32  # each length of an IN list has a text of its own
+LONGEST_LIST = 32  # each length of an IN list has a text of its own
 _WORD = re.compile("[a-z_]+")
 
 
@@ -84,7 +84,7 @@ class Statements:
         if found := forms.get(form):
             return found
         lengths = [len(values[name]) for name in self._lists_of(statement, values)]
-        if max(lengths, default=0) > _LONGEST_LIST:
+        if max(lengths, default=0) > LONGEST_LIST:
             return None
         if (form := (*form, *lengths)) not in forms:
             forms[form] = Prepared(statement, self._dialect, values)
