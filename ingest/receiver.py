@@ -23,6 +23,7 @@ from store.store import Store
 from store.uploads import FileWarning, Receipt, StoredBody
 
 _BRIEF_GROUPS = 8
+_UNUSED_MOVIES, _UNUSED_MOOV_BYTES = 2048, 8 << 10
 
 
 class Receiver:
@@ -32,6 +33,8 @@ class Receiver:
         self._spool = spool
         self._appending = WeakValueDictionary[str, asyncio.Lock]()
         self._arrived: dict[tuple[str, int], asyncio.Event] = {}  # whole, and not yet committed
+        # Until their first fragments, which come in a crowd when a fleet starts its files together.
+        self._unused_movies: dict[str, Movie] = {}
 
     async def put_init(
         self, org_id: str, file_id: str, sha256: str, chunks: AsyncIterator[bytes]
@@ -48,7 +51,12 @@ class Receiver:
                 uploads.check_takes_fragments(lock_file(tx, file_id))
                 return uploads.store_init(tx, file_id, blob, init)
 
-            return await self._commit(await self._put(file, body, None), commit)
+            receipt = await self._commit(blob := await self._put(file, body, None), commit)
+        if receipt.used_blob and init.moov.size <= _UNUSED_MOOV_BYTES:
+            self._unused_movies[blob.blob_key] = init.movie
+            if len(self._unused_movies) > _UNUSED_MOVIES:
+                del self._unused_movies[next(iter(self._unused_movies))]
+        return receipt
 
     async def put_fragment(
         self,
@@ -64,6 +72,8 @@ class Receiver:
         if file.held_count and number > file.fragment_count + uploads.MAX_FRAGMENTS_AHEAD:
             file = await self.append_held(org_id, file_id)
         uploads.check_place(file, number)
+        if parsed := self._unused_movies.pop(file.init_key, None):
+            self._store.media.remember(file.init_key, parsed, file.moov_size)
         movie = await self._store.media.movie(file)
         with Body(self._spool) as body, ExitStack() as stack:
             await body.receive(chunks)

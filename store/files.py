@@ -41,9 +41,13 @@ def load_file(reader: Reader, file_id: str) -> Record:
 
 
 def load_files(reader: Reader, file_ids: Collection[str]) -> dict[str, Record]:
-    ids = [*file_ids]
-    some = (ids[first : first + LONGEST_LIST] for first in range(0, len(ids), LONGEST_LIST))
-    return {file.id: file for each in some for file in reader.all(_FILES, ids=each)}
+    """Lists are padded to a few lengths, as each length is a statement to compile."""
+    ids, found = [*file_ids], dict[str, Record]()
+    for first in range(0, len(ids), LONGEST_LIST):
+        some = ids[first : first + LONGEST_LIST]
+        padding = some[:1] * ((1 << (len(some) - 1).bit_length()) - len(some))
+        found |= {file.id: file for file in reader.all(_FILES, ids=some + padding)}
+    return found
 
 
 def lock_file(tx: Transaction, file_id: str) -> Record:

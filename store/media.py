@@ -46,13 +46,15 @@ class Media:
         if cached := self._movies.get(file.init_key):
             self._movies.move_to_end(file.init_key)
             return cached[0]
-        movie, weight = await self._read_movie(file), max(file.moov_size, _LEAST_MOOV_BYTES)
-        if file.init_key not in self._movies:  # as another request may have put it meanwhile
-            self._movies[file.init_key] = (movie, weight)
+        self.remember(file.init_key, movie := await self._read_movie(file), file.moov_size)
+        return movie
+
+    def remember(self, init_key: str, movie: Movie, moov_bytes: int) -> None:
+        if init_key not in self._movies:  # as another request may have put it meanwhile
+            self._movies[init_key] = (movie, weight := max(moov_bytes, _LEAST_MOOV_BYTES))
             self._movie_bytes += weight
         while self._movie_bytes > _CACHED_MOOV_BYTES:
             self._movie_bytes -= self._movies.popitem(last=False)[1][1]
-        return movie
 
     async def _read_movie(self, file: Record) -> Movie:
         place = (file.init_key, file.moov_offset, file.moov_size)
