@@ -128,7 +128,7 @@ class TestFetches:
     async def test_steps_on_the_same_media_fetch_it_once(self, gets, api):
         data, then = clip(8, audio=False), segment("sample_frames", needs=["scenes"])
         await api.succeeded(await api.start(MAIN_STEPS | {"then": then}, await api.upload(data)))
-        assert len(gets) == len(set(gets)) == 1 + len(split(data)[1])
+        assert len(gets) == len(set(gets)) == len(split(data)[1])  # the init is parsed as it comes
 
     async def test_a_track_takes_a_request_for_each_fragment_at_most(self, gets, api):
         file_id = await api.upload(data := clip(8))
