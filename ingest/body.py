@@ -164,9 +164,12 @@ class Body(Spooled):
                 raise self._flaw
             return verify(self._scanner.finish())
 
+        def finish_and_judge() -> T:
+            self._finish()
+            return judge()
+
         if self._file or not _is_plain(self._chunks[0] if self._chunks else b"", self.size):
-            await self.finish()
-            return await asyncio.to_thread(judge)
+            return await asyncio.to_thread(finish_and_judge)
         # A thread would only take turns with the loop for the interpreter's lock, but for hashing.
         if self.size <= _HASH_ON_LOOP_BYTES:
             self._digest(self._chunks)
