@@ -3,7 +3,7 @@
 A server's `url` is where uploads are created.
 """
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from collections.abc import AsyncIterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
@@ -31,13 +31,11 @@ def node_tus() -> AbstractAsyncContextManager[Server | None]:
     return running(node, Path(__file__).with_name("tus_server.cjs"), DATA, variables=variables)
 
 
-async def tus_upload(
-    server: Server, size_bytes: int, bodies: Iterable[bytes] | AsyncIterable[bytes]
-) -> Path:
+async def tus_upload(server: Server, size_bytes: int, bodies: AsyncIterable[bytes]) -> Path:
     """Sends one PATCH for each body, as it comes. Gives the file that the server stored."""
     async with aiohttp.ClientSession(raise_for_status=True) as session:
         url, offset = await create_upload(session, server, size_bytes), 0
-        async for body in bodies if isinstance(bodies, AsyncIterable) else _in_turn(bodies):
+        async for body in bodies:
             async with session.patch(url, data=memoryview(body), headers=patch_headers(offset)):
                 offset += len(body)
     stored = stored_file(server, url)
@@ -58,8 +56,3 @@ def patch_headers(offset: int) -> dict[str, str]:
 
 def stored_file(server: Server, upload_url: str) -> Path:
     return server.data / upload_url.rpartition("/")[2]
-
-
-async def _in_turn(bodies: Iterable[bytes]) -> AsyncIterator[bytes]:
-    for body in bodies:
-        yield body

@@ -8,7 +8,20 @@ from fragline.errors import Refusal
 from fragline.mp4.codec_strings import codec_string
 from fragline.mp4.codecs import SampleEntry, audio_specific_config, configuration
 
-AAC_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000)
+AAC_RATES_BY_INDEX = (
+    96000,
+    88200,
+    64000,
+    48000,
+    44100,
+    32000,
+    24000,
+    22050,
+    16000,
+    12000,
+    11025,
+    8000,
+)
 # A channel with a gain, one long window and no bands, so no spectrum (ISO/IEC 14496-3, 4.4.2).
 _CHANNEL = "10000000" + "0" * 14
 _SINGLE, _PAIR, _LOW, _END = "000", "001", "011", "111"
@@ -29,7 +42,7 @@ def silent_frame(entry: SampleEntry) -> SilentFrame | None:
     with suppress(Refusal, LookupError):
         if codec_string(entry) == "mp4a.40.2":
             config = audio_specific_config(configuration(entry, "esds"))
-            duration_s = Fraction(960 if config & 4 else 1024, AAC_RATES[config >> 7 & 15])
+            duration_s = Fraction(960 if config & 4 else 1024, AAC_RATES_BY_INDEX[config >> 7 & 15])
             return SilentFrame(_aac_frame(_AAC_LAYOUTS[config >> 3 & 15]), duration_s)
         if entry.codec == "opus" and configuration(entry, "dOps").number("B", 10) == 0:
             return SilentFrame(_OPUS_SILENCE, Fraction(1, 50))  # one stream: mono or stereo

@@ -11,7 +11,7 @@ from av.container import Flags, InputContainer
 from av.stream import Stream
 
 from fragline.mp4.fragmenter import most_sample_bytes
-from fragline.mp4.silence import AAC_RATES
+from fragline.mp4.silence import AAC_RATES_BY_INDEX
 from stepruntime.containers import MAX_PIXELS, open_container
 from stepruntime.errors import StepError
 from stepruntime.remux.clock import Stamp
@@ -149,10 +149,16 @@ def adts_setup(packet: Packet) -> AdtsSetup | None:
     """What the header says, if this is AAC with one in each packet."""
     head = memoryview(packet)[:7]
     is_adts = len(head) == 7 and head[0] == 0xFF and head[1] & 0xF6 == 0xF0
-    if not is_adts or head[2] >> 2 & 15 >= len(AAC_RATES) or codec_name(packet.stream) != "aac":
+    if (
+        not is_adts
+        or head[2] >> 2 & 15 >= len(AAC_RATES_BY_INDEX)
+        or codec_name(packet.stream) != "aac"
+    ):
         return None
     layout = (head[2] & 1) << 2 | head[3] >> 6
-    return AdtsSetup(head[2] >> 6, AAC_RATES[head[2] >> 2 & 15], layout, (head[6] % 4 + 1) << 10)
+    return AdtsSetup(
+        head[2] >> 6, AAC_RATES_BY_INDEX[head[2] >> 2 & 15], layout, (head[6] % 4 + 1) << 10
+    )
 
 
 def stamp_of(packet: Packet) -> Stamp:
