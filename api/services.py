@@ -14,6 +14,7 @@ from api.settings import Role, Settings
 from fragline.errors import Refusal
 from ingest.body import Spool
 from ingest.receiver import Receiver
+from store.custody.content_hash import ContentHasher
 from store.store import Store
 from store.tokens import CallbackTokens, MediaTokens, SessionTokens, UploadTokens
 from store.vault import Vault
@@ -87,6 +88,10 @@ class Services:
     @cached_property
     def fetches(self) -> Fetches:
         return Fetches(self.store.database)
+
+    @cached_property
+    def content_hasher(self) -> ContentHasher:
+        return ContentHasher(self.store)
 
     def check_role(self, serving: Sequence[Role]) -> None:
         if self.roles.isdisjoint(serving):

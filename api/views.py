@@ -27,6 +27,12 @@ def pipeline(row: Record) -> resources.Pipeline:
             "definition": row.definition,
             "created_at": iso_time(row.version_created_at_ms),
         },
+        "promoted_version": {
+            "version": row.promoted_version,
+            "digest": row.promoted_digest,
+            "definition": row.promoted_definition,
+            "created_at": iso_time(row.promoted_created_at_ms),
+        },
     }
 
 
@@ -47,6 +53,7 @@ def run(record: RunRecord) -> resources.PipelineRun:
         "pipeline_id": row.pipeline_id,
         "pipeline_version": row.pipeline_version,
         "file_id": row.file_id,
+        "file_deleted": row.file_status == "deleted",
         "batch_id": row.batch_id,
         "external_id": row.external_id,
         "error": row.error,
@@ -67,6 +74,7 @@ def _step(row: Record) -> resources.RunStep:
         "status": row.status,
         "attempt": row.attempt,
         "watermark_ms": row.watermark_ms,
+        "failed_window_count": row.failed_window_count,
         "error": row.error,
         "ready_at": iso_time_or_none(row.ready_at_ms),
         "started_at": iso_time_or_none(row.started_at_ms),

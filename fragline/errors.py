@@ -100,6 +100,7 @@ ERRORS: dict[str, tuple[int, str]] = {
     "checksum_mismatch": (460, "The body does not match its Upload-Checksum. Send it again."),
     "internal_error": (500, "The server failed; its log has the cause."),
     "unavailable": (503, "The server cannot reach its storage. Try again shortly."),
+    "storage_full": (507, "The server's disk is full. Delete some files, and uploads go on."),
 }
 
 

@@ -83,6 +83,7 @@ class Pipeline(TypedDict):
     archived_at: str | None
     created_at: str
     latest_version: PipelineVersion
+    promoted_version: PipelineVersion  # which a run uses if it names none
 
 
 class RunStep(TypedDict):
@@ -93,6 +94,7 @@ class RunStep(TypedDict):
     status: StepStatus
     attempt: int
     watermark_ms: int
+    failed_window_count: int
     error: Failure | None
     ready_at: str | None
     started_at: str | None
@@ -106,6 +108,7 @@ class PipelineRun(TypedDict):
     pipeline_id: str
     pipeline_version: int
     file_id: str
+    file_deleted: bool
     batch_id: str | None
     external_id: str | None
     error: RunFailure | None
@@ -160,6 +163,7 @@ class _RunNews(TypedDict):
     namespace: NotRequired[str]
     attempt: NotRequired[int]
     watermark_ms: NotRequired[int]
+    failed_window_count: NotRequired[int]
     delay_ms: NotRequired[int]
     review_id: NotRequired[str]
     decision: NotRequired[str]
@@ -245,6 +249,15 @@ class File(TypedDict):
     hold: FileHold | None
     next_byte: NotRequired[int]
     md5: NotRequired[str | None]
+
+
+class FileVerification(TypedDict):
+    """The hash of a file's content, as it was read from the store at `verified_at`."""
+
+    file_id: str
+    sha256: str
+    byte_size: int
+    verified_at: str
 
 
 class StreamStatus(TypedDict):

@@ -71,6 +71,12 @@ def check_usable(file: Record) -> Record:
     return file
 
 
+def check_not_deleted(file: Record) -> Record:
+    if file.status == "deleted":
+        raise Refusal("file_deleted")
+    return file
+
+
 def shown_status(file: Record) -> Any:
     """To the other roles a file is `receiving` until it has all its fragments, however it comes."""
     return file.stage if file.status == "receiving" and file.stage else file.status

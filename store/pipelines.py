@@ -12,14 +12,28 @@ from store.ids import new_id
 from store.paging import Page, PageRequest, read_page
 from store.tables import pipelines, versions
 
-_WITH_LATEST = select(
-    pipelines,
-    versions.c.digest,
-    versions.c.definition,
-    versions.c.created_at_ms.label("version_created_at_ms"),
-).join(
-    versions,
-    (versions.c.pipeline_id == pipelines.c.id) & (versions.c.version == pipelines.c.latest_version),
+_promoted = versions.alias("promoted")
+_WITH_VERSIONS = (
+    select(
+        pipelines,
+        versions.c.digest,
+        versions.c.definition,
+        versions.c.created_at_ms.label("version_created_at_ms"),
+        *(
+            column.label(f"promoted_{column.name}")
+            for column in _promoted.c["digest", "definition", "created_at_ms"]
+        ),
+    )
+    .join(
+        versions,
+        (versions.c.pipeline_id == pipelines.c.id)
+        & (versions.c.version == pipelines.c.latest_version),
+    )
+    .join(
+        _promoted,
+        (_promoted.c.pipeline_id == pipelines.c.id)
+        & (_promoted.c.version == pipelines.c.promoted_version),
+    )
 )
 _REMEMBERED_RUNS = 4096
 _of_runs: dict[str, Definition] = {}
@@ -30,8 +44,8 @@ _DEFINITION_TEXT = select(type_coerce(versions.c.definition, Text)).where(
 
 def create_pipeline(tx: Transaction, org_id: str, name: str, definition: Definition) -> Record:
     pipeline_id = new_id()
-    row = {"id": pipeline_id, "org_id": org_id, "name": name, "latest_version": 1}
-    if not tx.insert_missing(pipelines, [row | {"created_at_ms": tx.now_ms}]):
+    row = {"id": pipeline_id, "org_id": org_id, "name": name, "created_at_ms": tx.now_ms}
+    if not tx.insert_missing(pipelines, [row | {"latest_version": 1, "promoted_version": 1}]):
         raise Refusal("pipeline_name_taken")
     _insert_version(tx, pipeline_id, 1, definition)
     return get_pipeline(tx, org_id, pipeline_id)
@@ -39,7 +53,7 @@ def create_pipeline(tx: Transaction, org_id: str, name: str, definition: Definit
 
 def get_pipeline(reader: Reader, org_id: str, pipeline_id: str) -> Record:
     found = reader.first(
-        _WITH_LATEST.where(pipelines.c.id == pipeline_id, pipelines.c.org_id == org_id)
+        _WITH_VERSIONS.where(pipelines.c.id == pipeline_id, pipelines.c.org_id == org_id)
     )
     if found is None:
         raise Refusal("pipeline_not_found")
@@ -48,7 +62,7 @@ def get_pipeline(reader: Reader, org_id: str, pipeline_id: str) -> Record:
 
 def find_pipeline(reader: Reader, org_id: str, id_or_name: str) -> Record:
     """By its id, or else by its name, which an archived one has given up."""
-    own = _WITH_LATEST.where(pipelines.c.org_id == org_id)
+    own = _WITH_VERSIONS.where(pipelines.c.org_id == org_id)
     found = reader.first(own.where(pipelines.c.id == id_or_name.lower())) or reader.first(
         own.where(pipelines.c.name == id_or_name, pipelines.c.archived_at_ms.is_(None))
     )
@@ -60,7 +74,7 @@ def find_pipeline(reader: Reader, org_id: str, id_or_name: str) -> Record:
 def list_pipelines(
     reader: Reader, org_id: str, page: PageRequest, include_archived: bool, name: str | None
 ) -> Page:
-    query = _WITH_LATEST.where(pipelines.c.org_id == org_id)
+    query = _WITH_VERSIONS.where(pipelines.c.org_id == org_id)
     if not include_archived:
         query = query.where(pipelines.c.archived_at_ms.is_(None))
     if name is not None:
@@ -84,15 +98,23 @@ def get_active_pipeline(reader: Reader, org_id: str, pipeline_id: str) -> Record
 def create_version(
     tx: Transaction, org_id: str, pipeline_id: str, definition: Definition
 ) -> tuple[Record, bool]:
-    """The version with this digest, and whether it is new."""
+    """Return the version with this digest, and whether it is new. A new one is promoted."""
     tx.first(select(pipelines.c.id).filter_by(id=pipeline_id).with_for_update(key_share=True))
     number = get_active_pipeline(tx, org_id, pipeline_id).latest_version + 1
     same_digest = select(versions).filter_by(pipeline_id=pipeline_id, digest=definition.digest)
     if known := tx.first(same_digest):
         return known, False
     _insert_version(tx, pipeline_id, number, definition)
-    tx.update(pipelines, pipeline_id, latest_version=number)
+    tx.update(pipelines, pipeline_id, latest_version=number, promoted_version=number)
     return tx.one(same_digest), True
+
+
+def promote_version(tx: Transaction, org_id: str, pipeline_id: str, number: int) -> Record:
+    """Make this the version that a run uses if it names none, and return the pipeline."""
+    get_active_pipeline(tx, org_id, pipeline_id)
+    get_version(tx, org_id, pipeline_id, number)
+    tx.update(pipelines, pipeline_id, promoted_version=number)
+    return get_pipeline(tx, org_id, pipeline_id)
 
 
 def _insert_version(tx: Transaction, pipeline_id: str, number: int, definition: Definition) -> None:

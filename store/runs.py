@@ -20,6 +20,8 @@ from store.webhooks import notify
 
 _RUN = select(runs).where(runs.c.id == bindparam("id"))
 _LOCKED_RUN = _RUN.with_for_update(key_share=True)
+_FILE_STATUS = files.c.status.label("file_status")
+_SHOWN_RUN = select(runs, _FILE_STATUS).join(files).where(runs.c.id == bindparam("id"))
 _STEPS = select(steps).where(steps.c.run_id == bindparam("run_id")).order_by(steps.c.position)
 _OPEN_RUNS = select(runs.c.id).where(
     runs.c.file_id == bindparam("file_id"), runs.c.completed_at_ms.is_(None)
@@ -56,7 +58,7 @@ def create_run(
     if earlier := earlier_resource(tx, org_id, "run", idempotency_key, asked, run_id, device):
         return get_run(tx, org_id, earlier), False
     pipeline = get_active_pipeline(tx, org_id, request.pipeline_id)
-    version = request.version or pipeline.latest_version
+    version = request.version or pipeline.promoted_version
     definition = load_definition(tx, pipeline.id, version)
     # Under the file's lock, no fragment can slip between the shapes and the event.
     file = check_usable(lock_file(tx, get_file(tx, org_id, request.file_id).id))
@@ -124,18 +126,26 @@ def open_run_ids(reader: Reader, file_id: str) -> list[str]:
 
 
 def get_run(reader: Reader, org_id: str, run_id: str) -> RunRecord:
-    run = reader.first(_RUN, id=run_id)
+    run = reader.first(_SHOWN_RUN, id=run_id)
     if run is None or run.org_id != org_id:
         raise Refusal("run_not_found")
     return RunRecord(run, steps_of(reader, run_id))
 
 
+def get_run_with_results(reader: Reader, org_id: str, run_id: str) -> RunRecord:
+    """Return the run, or raise `file_deleted`: results that are gone must not read as none."""
+    found = get_run(reader, org_id, run_id)
+    if found.run.file_status == "deleted":
+        raise Refusal("file_deleted", "The file was deleted, and this run's results with it.")
+    return found
+
+
 def list_runs(
     reader: Reader, org_id: str, page: PageRequest, filters: Mapping[str, str], device: str | None
 ) -> tuple[list[RunRecord], Page]:
-    wanted = matching(runs, org_id, filters)
+    wanted = matching(runs, org_id, filters).join(files).add_columns(_FILE_STATUS, files.c.stream)
     if device is not None:
-        wanted = wanted.join(files).where(files.c.device == device).add_columns(files.c.stream)
+        wanted = wanted.where(files.c.device == device)
     found = read_page(reader, wanted, runs.c.id, page)
     query = select(steps).where(steps.c.run_id.in_([run.id for run in found.rows]))
     rows = reader.all(query.order_by(steps.c.run_id, steps.c.position))

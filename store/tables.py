@@ -99,6 +99,8 @@ idempotency_keys = Table(
     _key("key_sha256", Text),
     _required("request_sha256", Text),
     _required("resource_id", Text),
+    _optional("created_at_ms"),
+    Index("idempotency_keys_by_age", "created_at_ms"),
 )
 
 # Files, their stored bytes, and their windows
@@ -320,6 +322,7 @@ pipelines = Table(
     _required("latest_version"),
     _required("created_at_ms"),
     _optional("archived_at_ms"),
+    _count("promoted_version"),  # which a run uses if it names none
     Index("pipelines_by_org", "org_id", "id"),
     _partial("pipelines_by_name", "org_id", "name", where="archived_at_ms IS NULL", unique=True),
 )
@@ -388,6 +391,7 @@ steps = Table(
     _optional("progress_at_ms"),
     _optional("completed_at_ms"),
     _optional("deadline_at_ms"),
+    _count("failed_window_count"),
     Index("steps_by_run", "run_id", "position", unique=True),
 )
 

@@ -17,6 +17,7 @@ from fragline.validation import Label, Uuid, without_nul
 from scheduler import control
 from store import files
 from store.purge import purge_for_request
+from store.times import iso_time
 
 routes = Routes()
 
@@ -48,6 +49,21 @@ async def list_files(call: Call, query: Query[_Listing]) -> Json[r.Page[r.File]]
 async def get_file(call: Call) -> Json[r.File]:
     file = await call.database.read(files.get_file, call.org_id, call.id("file"))
     return json_reply(views.file_for(file, call.is_only_uploader))
+
+
+@routes.on("POST", "/files/{file_id}/verify", FOR_UPLOADERS, Access.DEVICE)
+async def verify_file(call: Call) -> Json[r.FileVerification]:
+    """Rehashes the stored bytes, and gives the SHA-256 of the content, or 409 `media_damaged`."""
+    file = await call.database.read(files.get_file, call.org_id, call.id("file"))
+    sha256, byte_size, at_ms = await call.services.content_hasher.rehash(file)
+    return json_reply(
+        {
+            "file_id": file.id,
+            "sha256": sha256,
+            "byte_size": byte_size,
+            "verified_at": iso_time(at_ms),
+        }
+    )
 
 
 @routes.on("POST", "/files/{file_id}/delete")

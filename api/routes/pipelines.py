@@ -3,6 +3,8 @@
 import asyncio
 from typing import Annotated, Any, TypedDict
 
+from pydantic import Field
+
 from api import views
 from api.call import Call
 from api.inputs import Body, Query
@@ -14,7 +16,7 @@ from fragline.definitions import Definition, parse_definition
 from fragline.definitions.parse import endpoints_named
 from fragline.definitions.schema_book import described_as
 from fragline.errors import Issue, Refusal
-from fragline.validation import Label, StrictModel, issue
+from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, StrictModel, issue
 from store import access, pipelines
 from store.endpoints import which_are_active
 from store.paging import Page
@@ -28,6 +30,10 @@ class _NewPipelineVersion(StrictModel):
 
 class _NewPipeline(_NewPipelineVersion):
     name: Label
+
+
+class _Promotion(StrictModel):
+    version: Annotated[Integer, Field(ge=1, le=MAX_SAFE_INTEGER)]
 
 
 class DefinitionCheck(TypedDict):
@@ -111,7 +117,7 @@ async def archive_pipeline(call: Call) -> Json[r.Pipeline]:
 async def create_pipeline_version(
     call: Call, body: Body[_NewPipelineVersion]
 ) -> Json[r.PipelineVersion]:
-    """200 if a version has the same digest."""
+    """A new version is promoted. If one has the same digest, it is returned with 200."""
     pipeline_id = call.id("pipeline")
     await call.database.read(pipelines.get_active_pipeline, call.org_id, pipeline_id)
     definition = await _parsed(call, (await body.read()).definition)
@@ -119,6 +125,13 @@ async def create_pipeline_version(
         pipelines.create_version, call.org_id, pipeline_id, definition
     )
     return created_reply(views.version(row), is_new)
+
+
+@routes.on("POST", "/pipelines/{pipeline_id}/promote")
+async def promote_pipeline_version(call: Call, body: Body[_Promotion]) -> Json[r.Pipeline]:
+    """From now on, runs and batches that name no version use this one."""
+    asked = (call.org_id, call.id("pipeline"), (await body.read()).version)
+    return json_reply(views.pipeline(await call.database.write(pipelines.promote_version, *asked)))
 
 
 @routes.on("GET", "/pipelines/{pipeline_id}/versions")

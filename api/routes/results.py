@@ -16,15 +16,15 @@ from fragline.errors import Refusal
 from fragline.outputs import Output
 from store import results
 from store.database import Record
-from store.files import get_file
+from store.files import check_not_deleted, get_file
 from store.paging import Page
-from store.runs import RunRecord, get_run
+from store.runs import RunRecord, get_run_with_results
 
 routes = Routes()
 
 
 async def _run(call: Call) -> RunRecord:
-    return await call.database.read(get_run, call.org_id, call.id("run"))
+    return await call.database.read(get_run_with_results, call.org_id, call.id("run"))
 
 
 async def _outputs_reply(call: Call, query: Query[Paged], step: Record) -> Json[r.NamespaceOutputs]:
@@ -73,7 +73,7 @@ async def list_pipeline_run_frames(call: Call, query: Query[Paged]) -> Json[r.Pa
 
 async def _latest_writers(call: Call) -> dict[str, Record]:
     file = await call.database.read(get_file, call.org_id, call.id("file"))
-    return await call.database.read(results.latest_writers, file.id)
+    return await call.database.read(results.latest_writers, check_not_deleted(file).id)
 
 
 @routes.on("GET", "/files/{file_id}/pipeline-metadata")

@@ -17,8 +17,9 @@ from fragline.client.transport import Patience, path_of
 from fragline.client.upload import GIVE_UP_AFTER_S, MAX_IN_FLIGHT, Facts, Uploader, UploadResult
 from fragline.errors import PipelineApiError, ServerUnreachableError
 
-FileFilter = str | list[str] | datetime | None
+FileFilter = str | list[str] | datetime | bool | None
 
+_SLOWEST_STORE_BYTES_PER_S = 5_000_000
 _RUN_ENDINGS = {f"pipeline_run.{end}" for end in ("completed", "failed", "filtered", "cancelled")}
 
 
@@ -76,6 +77,11 @@ class AsyncClient(ControlRoutes):
         """Or the version that already has this definition's digest."""
         path = path_of("pipelines", pipeline_id, "versions")
         return cast(r.PipelineVersion, await self._post(path, {"definition": definition}))
+
+    async def promote_pipeline_version(self, pipeline_id: str, version: int) -> r.Pipeline:
+        """Make this the version that runs and batches use when they name none."""
+        path = path_of("pipelines", pipeline_id, "promote")
+        return cast(r.Pipeline, await self._post(path, {"version": version}))
 
     async def get_pipeline_version(self, pipeline_id: str, version: int) -> r.PipelineVersion:
         path = path_of("pipelines", pipeline_id, "versions", version)
@@ -279,13 +285,23 @@ class AsyncClient(ControlRoutes):
     ) -> r.Page[r.File]:
         """Filters: `status`, `stream`, `label`, `recorded_from`, `recorded_to`, `source_file_id`.
 
-        `label` is one, or a list.
+        `label` is one, or a list. `stream` may be a pattern such as `truck-*`. Deleted files are
+        listed unless `include_deleted` is false.
         """
         page = await self._get("/files", limit=limit, cursor=cursor, **filters)
         return cast(r.Page[r.File], page)
 
     def iterate_files(self, /, **filters: FileFilter) -> AsyncIterator[r.File]:
         return self._iterate("/files", **filters)
+
+    async def verify_file(self, file_id: str) -> r.FileVerification:
+        """Have the server rehash what it stores. Raises `media_damaged` if that was altered."""
+        # A large file takes longer than a request may be silent, and a repeat joins the same pass.
+        reading_s = (await self.get_file(file_id))["byte_size"] / _SLOWEST_STORE_BYTES_PER_S
+        patience = Patience(self._retry_for_s + reading_s)
+        path = path_of("files", file_id, "verify")
+        verified = await patience.until_done(lambda: self.transport.call("POST", path))
+        return cast(r.FileVerification, verified)
 
     async def delete_file(self, file_id: str) -> r.File:
         return cast(r.File, await self._post(path_of("files", file_id, "delete")))
@@ -311,8 +327,13 @@ class AsyncClient(ControlRoutes):
     ) -> AsyncIterator[bytes]:
         return self._download(path_of("files", file_id, "clip"), start_ms=start_ms, end_ms=end_ms)
 
-    async def create_url_token(self, file_id: str) -> r.UrlToken:
-        url = "/api/v1" + path_of("files", file_id)
+    async def create_url_token(self, file_id: str, path: str = "") -> r.UrlToken:
+        """Return a token that opens, for an hour, what `path` names under the file's URL.
+
+        `path` is such as `hls/master.m3u8` or `clip?start_ms=0&end_ms=5000`. With none, the token
+        opens all of the file's media, the original included.
+        """
+        url = f"/api/v1{path_of('files', file_id)}/{path.lstrip('/')}"
         return cast(r.UrlToken, await self._post("/url-token", {"url": url}))
 
     async def create_upload_token(self, file_id: str) -> r.UploadToken:

@@ -132,6 +132,7 @@ class Stock:
             "create_url_token": {"url": f"/api/v1/files/{run['file_id']}/content"},
             "create_pipeline": {"name": str(uuid.uuid4()), "definition": PROBE},
             "create_pipeline_version": {"definition": PROBE},
+            "promote_pipeline_version": {"version": 1},
             "check_definition": {"definition": PROBE},
             "create_pipeline_run": run,
             "create_pipeline_batch": batch,

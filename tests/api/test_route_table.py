@@ -25,6 +25,7 @@ FULL_KEY_ONLY = """
     POST /pipelines                                 GET /pipelines/{pipeline_id}
     POST /pipelines/{pipeline_id}/archive           POST /pipelines/{pipeline_id}/versions
     GET /pipelines/{pipeline_id}/versions           GET /pipelines/{pipeline_id}/versions/{version}
+    POST /pipelines/{pipeline_id}/promote
     POST /pipeline-runs/{run_id}/cancel             POST /pipeline-runs/{run_id}/retry
     GET /pipeline-runs/{run_id}/frames/{namespace}
     POST /pipeline-endpoints                        GET /pipeline-endpoints
@@ -53,6 +54,7 @@ MEDIA_TOKEN_TOO = """
 DEVICE_TOO = """
     POST /files                 POST /files/fragmented              POST /tus       POST /tus/
     GET /files/md5/{md5}        POST /files/{file_id}/upload-token  GET /pipelines
+    POST /files/{file_id}/verify
     POST /pipeline-runs         GET /pipeline-runs                  GET /pipeline-runs/{run_id}
     GET /pipeline-runs/{run_id}/outputs/{namespace}
     GET /pipeline-runs/{run_id}/windows/{step_key}  GET /pipeline-runs/{run_id}/events

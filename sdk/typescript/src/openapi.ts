@@ -335,6 +335,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/files/{file_id}/verify": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Verify file
+         * @description Rehashes the stored bytes, and gives the SHA-256 of the content, or 409 `media_damaged`.
+         */
+        post: operations["verifyFile"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/files/{file_id}/delete": {
         parameters: {
             query?: never;
@@ -694,9 +714,29 @@ export interface paths {
         put?: never;
         /**
          * Create pipeline version
-         * @description 200 if a version has the same digest.
+         * @description A new version is promoted. If one has the same digest, it is returned with 200.
          */
         post: operations["createPipelineVersion"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/pipelines/{pipeline_id}/promote": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Promote pipeline version
+         * @description From now on, runs and batches that name no version use this one.
+         */
+        post: operations["promotePipelineVersion"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1792,7 +1832,7 @@ export interface components {
         };
         ErrorReply: {
             /** @enum {string} */
-            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "file_deleted" | "file_failed" | "file_held" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "not_fragmented" | "unsupported_codec" | "unsupported_tracks" | "upload_locked" | "rate_limited" | "storage_limit_reached" | "too_many_uploads" | "checksum_mismatch" | "internal_error" | "unavailable";
+            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "file_deleted" | "file_failed" | "file_held" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "not_fragmented" | "unsupported_codec" | "unsupported_tracks" | "upload_locked" | "rate_limited" | "storage_limit_reached" | "too_many_uploads" | "checksum_mismatch" | "internal_error" | "unavailable" | "storage_full";
             message: string;
             issues?: components["schemas"]["Issue"][];
             file_ids?: string[];
@@ -1881,6 +1921,14 @@ export interface components {
             rotation?: number;
             sample_rate?: number;
             channels?: number;
+        };
+        /** @description The hash of a file's content, as it was read from the store at `verified_at`. */
+        FileVerification: {
+            file_id: string;
+            sha256: string;
+            byte_size: number;
+            /** Format: date-time */
+            verified_at: string;
         };
         FileWarning: {
             code: string;
@@ -2104,6 +2152,7 @@ export interface components {
             /** Format: date-time */
             created_at: string;
             latest_version: components["schemas"]["PipelineVersion"];
+            promoted_version: components["schemas"]["PipelineVersion"];
         };
         PipelineBatch: {
             id: string;
@@ -2176,6 +2225,7 @@ export interface components {
             pipeline_id: string;
             pipeline_version: number;
             file_id: string;
+            file_deleted: boolean;
             batch_id: string | null;
             external_id: string | null;
             error: components["schemas"]["RunFailure"] | null;
@@ -2235,6 +2285,9 @@ export interface components {
             namespace?: string | null;
             with?: components["schemas"]["NoOptions"];
             granularity?: components["schemas"]["FileMode"];
+        };
+        Promotion: {
+            version: number;
         };
         PublishOptions: {
             /**
@@ -2353,6 +2406,7 @@ export interface components {
             namespace?: string;
             attempt?: number;
             watermark_ms?: number;
+            failed_window_count?: number;
             delay_ms?: number;
             review_id?: string;
             decision?: string;
@@ -2377,6 +2431,7 @@ export interface components {
             status: components["schemas"]["StepStatus"];
             attempt: number;
             watermark_ms: number;
+            failed_window_count: number;
             error: components["schemas"]["Failure"] | null;
             ready_at: string | null;
             started_at: string | null;
@@ -2412,6 +2467,7 @@ export interface components {
             namespace?: string;
             attempt?: number;
             watermark_ms?: number;
+            failed_window_count?: number;
             delay_ms?: number;
             review_id?: string;
             decision?: string;
@@ -3628,6 +3684,35 @@ export interface operations {
             "5XX": components["responses"]["Failed"];
         };
     };
+    verifyFile: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FileVerification"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
     deleteFile: {
         parameters: {
             query?: never;
@@ -4336,6 +4421,40 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["PipelineVersion"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    promotePipelineVersion: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                pipeline_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Promotion"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pipeline"];
                 };
             };
             400: components["responses"]["Unreadable"];

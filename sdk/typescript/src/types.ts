@@ -72,6 +72,7 @@ export type AuditQuery = Omit<QueryOf<"listAuditEntries">, "since" | "until"> & 
 
 /** Not `File`, which is the web's. */
 export type FraglineFile = Schemas["File"];
+export type FileVerification = Schemas["FileVerification"];
 export type NewHold = Schemas["NewHold"];
 export type FileFacts = Schemas["FileFacts"];
 export type FileQuery = Omit<QueryOf<"listFiles">, TimeFilter> & {

@@ -6,17 +6,23 @@ import {
   iterate,
   path,
   post,
+  posting,
   remove,
 } from "../http/calls.js";
+import { jsonOf } from "../http/exchange.js";
+import { patiently } from "../http/patience.js";
 import type {
   FileFacts,
   FileQuery,
+  FileVerification,
   FraglineFile,
   NewHold,
   Page,
   StreamStatus,
   UploadToken,
 } from "../types.js";
+
+const SLOWEST_STORE_BYTES_PER_MS = 5000;
 
 /** An empty file, for `uploadFragmented` to fill. A run can be created on it at once. */
 export async function createFragmentedFile(
@@ -59,6 +65,19 @@ export function iterateFiles(
   options?: RequestOptions,
 ): AsyncGenerator<FraglineFile> {
   return iterate(client, "/files", query, options);
+}
+
+/** Has the server rehash what it stores. Throws `media_damaged` if that was altered. */
+export async function verifyFile(
+  client: Client,
+  fileId: string,
+  options: RequestOptions = {},
+): Promise<FileVerification> {
+  // A large file takes longer than a request may be silent, and a repeat joins the same pass.
+  const readingMs = (await getFile(client, fileId, options)).byte_size / SLOWEST_STORE_BYTES_PER_MS;
+  const request = { ...posting(path`/files/${fileId}/verify`, {}), signal: options.signal };
+  const patience = { limitMs: client.retryForMs + readingMs, signal: options.signal };
+  return patiently(patience, async () => jsonOf<FileVerification>(await client.send(request)));
 }
 
 /** Cancels its open runs, and removes its media and outputs. */

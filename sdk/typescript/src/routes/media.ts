@@ -55,11 +55,20 @@ export async function getFileIndex(
   return get(client, path`/files/${fileId}/index`, {}, options);
 }
 
+export interface UrlTokenOptions extends RequestOptions {
+  /**
+   * What the token is for, under the file's URL, such as `hls/master.m3u8` or
+   * `clip?start_ms=0&end_ms=5000`. With none, it opens all media, the original included.
+   */
+  path?: string | undefined;
+}
+
 /** Reads this file's media for an hour, as the Bearer or as `?media_token=`. */
 export async function createUrlToken(
   client: Client,
   fileId: string,
-  options?: RequestOptions,
+  options: UrlTokenOptions = {},
 ): Promise<UrlToken> {
-  return post(client, "/url-token", { url: path`/api/v1/files/${fileId}` }, options);
+  const url = path`/api/v1/files/${fileId}/` + (options.path ?? "").replace(/^\/+/, "");
+  return post(client, "/url-token", { url }, options);
 }

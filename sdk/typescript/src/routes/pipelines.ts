@@ -63,6 +63,16 @@ export async function createPipelineVersion(
   return { version, created };
 }
 
+/** Makes this the version that runs and batches use when they name none. */
+export async function promotePipelineVersion(
+  client: Client,
+  pipelineId: string,
+  version: number,
+  options?: RequestOptions,
+): Promise<Pipeline> {
+  return post(client, path`/pipelines/${pipelineId}/promote`, { version }, options);
+}
+
 export async function getPipelineVersion(
   client: Client,
   pipelineId: string,

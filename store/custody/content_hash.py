@@ -1,0 +1,85 @@
+"""Rehashes one file from the store, so that its sender knows whether its own copy may go."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fragline.errors import Refusal
+from store.blobs import Blobs
+from store.content import content_bytes, page_of_pieces
+from store.database import Record
+from store.errors import BlobMissingError
+from store.files import check_not_deleted, load_file
+from store.integrity import HASH_BYTES, MediaDamagedError, name_of
+from store.paging import PageRequest
+from store.segments import read_fragments
+from store.store import Store
+from store.tables import INIT_INDEX
+
+_PIECES_PER_READ = 200
+
+
+class ContentHash(NamedTuple):
+    sha256: str
+    byte_size: int
+    began_at_ms: int
+
+
+class ContentHasher:
+    """Hashes a file once at a time. A request that timed out and comes again joins that pass."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._passes: dict[tuple[str, int], asyncio.Task[ContentHash]] = {}
+
+    async def rehash(self, file: Record) -> ContentHash:
+        """Return the hash of the file's content, or raise `media_damaged`."""
+        key = (check_not_deleted(file).id, content_bytes(file))
+        if key not in self._passes:
+            self._passes[key] = asyncio.create_task(self._rehash_unless_deleted(file))
+            self._passes[key].add_done_callback(lambda _: self._passes.pop(key))
+        return await asyncio.shield(self._passes[key])
+
+    async def _rehash_unless_deleted(self, file: Record) -> ContentHash:
+        try:
+            return await _rehash(self._store, file)
+        except (BlobMissingError, MediaDamagedError) as error:
+            check_not_deleted(await self._store.database.read(load_file, file.id))
+            raise Refusal("media_damaged", str(error)) from None
+
+
+async def _rehash(store: Store, file: Record) -> ContentHash:
+    began_at_ms, size = store.database.clock(), content_bytes(file)
+    whole, offset = hashlib.sha256(), 0
+    while offset < size:
+        asked = PageRequest(_PIECES_PER_READ, offset)
+        _, page = await store.database.read(page_of_pieces, file, asked)
+        if not page.rows:
+            raise BlobMissingError(f"Nothing is stored of file {file.id} from byte {offset}.")
+        for row in page.rows:
+            await _check_blob(store.blobs, row, whole.update)
+            offset += row.byte_size
+    # The fragments that a conversion made are what plays, and nothing makes them again.
+    number = INIT_INDEX
+    while file.is_foreign and file.init_key and number < file.fragment_count:
+        for row in await store.database.read(read_fragments, file.id, number, file.fragment_count):
+            await _check_blob(store.blobs, row, lambda _: None)
+            number += 1
+    return ContentHash(whole.hexdigest(), size, began_at_ms)
+
+
+async def _check_blob(blobs: Blobs, row: Record, take: Callable[[bytes], None]) -> None:
+    """Pass a fragment's or a part's bytes to `take`, and hold them to their recorded hash."""
+    sha256 = hashlib.sha256()
+
+    def update(chunk: bytes) -> None:
+        sha256.update(chunk)
+        take(chunk)
+
+    blobs.forget([row.blob_key])  # a copy in this process says nothing of the store
+    for at in range(0, row.byte_size, HASH_BYTES):
+        chunk = await blobs.read(row.blob_key, at, min(HASH_BYTES, row.byte_size - at))
+        await asyncio.to_thread(update, chunk)
+    if sha256.hexdigest() != row.sha256:
+        raise MediaDamagedError(name_of(row), row.blob_key)
