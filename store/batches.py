@@ -45,7 +45,7 @@ def create_batch(
     ):
         return get_batch(tx, org_id, earlier), False
     pipeline = get_active_pipeline(tx, org_id, request.pipeline_id)
-    version = request.version or pipeline.latest_version
+    version = request.version or pipeline.promoted_version
     definition = load_definition(tx, pipeline.id, version)
     found = _usable_files(tx, org_id, [file_id for file_id, _ in request.runs])
     of = {"org_id": org_id, "pipeline_id": pipeline.id, "pipeline_version": version}
