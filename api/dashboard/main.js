@@ -4,7 +4,7 @@ import { isConnected, session } from "./core/api.js";
 import { words } from "./core/format.js";
 import { useAction } from "./core/loading.js";
 import { match, place } from "./core/router.js";
-import { recall, remember } from "./core/saved.js";
+import { recall, remember, unfinishedWork } from "./core/saved.js";
 import { resumeSession, signOut } from "./core/session.js";
 import { AuditPage } from "./pages/audit.js";
 import { BatchesPage, BatchPage } from "./pages/batches.js";
@@ -22,7 +22,7 @@ import { ReviewPage } from "./review/page.js";
 import { ReviewsPage } from "./review/queue.js";
 import { RunPage } from "./run/page.js";
 import { Empty, Notice, Problem } from "./ui/basics.js";
-import { Dialogs, show } from "./ui/dialogs.js";
+import { Dialogs, FormDialog, show } from "./ui/dialogs.js";
 import { Icon, IconButton } from "./ui/icons.js";
 import { DropTarget, UploadTray } from "./upload/controls.js";
 import { effect, html, render, useEffect, useErrorBoundary, useRef } from "./vendor/preact.js";
@@ -58,8 +58,18 @@ function switchTheme() {
   remember("theme", root.style.colorScheme || null);
 }
 
+function leave() {
+  const unfinished = unfinishedWork();
+  if (!unfinished.length) return signOut();
+  show(html`
+    <${FormDialog} title="Sign out ${session.peek().name}?" verb="Sign out" isDangerous act=${signOut}>
+      <p>This work is unfinished. Signing out stops it, and removes it from this browser:</p>
+      <ul class="bullets">${unfinished.map((phrase) => html`<li>${phrase}</li>`)}</ul>
+    <//>`);
+}
+
 function Sidebar() {
-  const leaving = useAction(signOut);
+  const leaving = useAction(leave);
   const current = place.value.path.split("/")[1];
   const link = (name) => html`
     <a href="#/${name}" aria-current=${name === current && "page"}>

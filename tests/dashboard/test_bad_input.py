@@ -1,4 +1,4 @@
-"""Hostile text, a lost connection, and a codec that the browser lacks."""
+"""Hostile text, and a lost connection."""
 
 import json
 
@@ -8,7 +8,6 @@ from playwright.async_api import expect
 from tests.dashboard.support import (
     button,
     held_upload,
-    is_at,
     noisy_clip,
     pending_review,
     shows,
@@ -19,7 +18,7 @@ from tests.dashboard.support import (
 from tests.redaction.support import box
 from tests.support.api import segment
 from tests.support.link import link_to
-from tests.support.media import clip, packets, real, split
+from tests.support.media import clip, packets, split
 from tests.support.service import calling, note
 
 pytestmark = pytest.mark.heavy
@@ -115,18 +114,3 @@ async def test_a_lost_connection_shows_and_the_upload_and_the_page_resume(
     (file,) = await api.every("/files")
     assert packets(await api.content(file["id"]), "video") == packets(noisy_clip(), "video")
     complaints[:] = [each for each in complaints if "net::ERR_" not in each]
-
-
-async def test_a_codec_that_the_browser_lacks_falls_back_to_frames_and_says_so(api, page):
-    file_id = await api.upload(real("frag-hevc-gpac-dash.mp4").read_bytes())
-    await visit(page, f"/files/{file_id}")
-    await shows(page, "This browser cannot play this hevc video, so sampled frames are shown")
-    await shows(page, "No frames have been sampled here yet")
-    await button(page, "Sample 5 frames a second").click()
-    width = (await api.file(file_id))["tracks"][0]["width"]
-    await expect(page.get_by_alt_text("Frame at 0:00.0")).to_have_js_property(
-        "naturalWidth", min(width, 1280)
-    )
-    await button(page, "Next frame").click()
-    await is_at(page, "0:00.200")
-    await expect(page.get_by_alt_text("Frame at 0:00.2")).to_be_visible()

@@ -56,9 +56,7 @@ async def test_the_editor_shows_an_issue_at_its_field_and_saves_versions(api, pa
     every = page.get_by_role("region", name="Step frames").get_by_label("Every (ms)")
     await every.fill("5")
     await expect(every).to_have_attribute("aria-invalid", "true")
-    await expect(every).to_have_accessible_description(
-        "Input should be greater than or equal to 100."
-    )
+    await expect(every).to_have_accessible_description("Enter 100 or more.")
     await every.fill("500")
     await expect(every).to_have_attribute("aria-invalid", "false")
     await button(page, "Create pipeline").click()

@@ -1,6 +1,7 @@
 // Requests to the server, and whether it can be reached.
 
 import { signal } from "../vendor/preact.js";
+import { rewordIssue, rewordRefusal } from "./wording.js";
 
 const RECONNECT_MS = 1000;
 const READ_TIMEOUT_MS = 30_000;
@@ -11,12 +12,24 @@ export const session = signal(undefined);
 export const isConnected = signal(true);
 export const reconnectionCount = signal(0);
 
+/** The id of the key that this page has signed in with. */
+export let actingKeyId = null;
+
+/** Tabs share one cookie. From now on, the server refuses this tab if that is another key's. */
+export function actAs(keyId) {
+  actingKeyId = keyId;
+}
+
 export class Refusal extends Error {
-  constructor(status, { error, message, issues } = {}) {
-    super(message ?? `The server answered ${status}.`);
-    Object.assign(this, { status, code: error, issues: issues ?? [] });
+  constructor(status, { error, message, issues: given = [], file_ids: fileIds = [] } = {}) {
+    const issues = given.map(rewordIssue);
+    super(rewordRefusal(status, { error, message, issues }));
+    Object.assign(this, { status, code: error, issues, fileIds });
   }
 }
+
+/** What the page itself finds wrong with a field, to be shown there as the server's issues are. */
+export const refusalAt = (path, message) => new Refusal(422, { issues: [{ path, message }] });
 
 export class Unreachable extends Error {
   message = "The server cannot be reached. Try again when the connection is back.";
@@ -63,7 +76,11 @@ export async function request(method, url, { headers, body, timeoutMs } = {}) {
     response = await fetch(url, {
       method,
       body,
-      headers: { "X-Requested-With": "Fragline", ...headers },
+      headers: {
+        "X-Requested-With": "Fragline",
+        ...(actingKeyId && { "Fragline-Key-Id": actingKeyId }),
+        ...headers,
+      },
       signal: timeoutMs && AbortSignal.timeout(timeoutMs),
     });
     const text = await response.text();

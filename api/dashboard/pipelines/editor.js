@@ -5,6 +5,7 @@ import { counted } from "../core/format.js";
 import { useAction, useLoad } from "../core/loading.js";
 import { go, place } from "../core/router.js";
 import { recall, remember } from "../core/saved.js";
+import { rewordIssue } from "../core/wording.js";
 import { Card, Notice, Page, Pending, Problem, Tabs } from "../ui/basics.js";
 import { Field, Issues, issuesAt } from "../ui/forms.js";
 import { Graph } from "../ui/graph.js";
@@ -35,7 +36,7 @@ function useIssues(definition) {
       const answer = await persistently(() => post("/definitions/check", { definition })).catch(
         ({ message }) => ({ issues: [{ path: "", message }] }),
       );
-      if (isWanted) setIssues(answer.issues);
+      if (isWanted) setIssues(answer.issues.map(rewordIssue));
     }, TYPING_PAUSE_MS);
     return () => {
       isWanted = false;
