@@ -136,8 +136,9 @@ def _handler(
 
 @web.middleware
 async def _refusing(request: web.Request, handler: Handler) -> web.StreamResponse:
-    traffic, started_s = request.app[SERVICES].traffic, time.monotonic()
-    with traffic.request(), logging_about(**ids_in(request)):
+    services, started_s = request.app[SERVICES], time.monotonic()
+    traffic, connections = services.traffic, services.connections
+    with traffic.request(), connections.serving(request.protocol), logging_about(**ids_in(request)):
         try:
             response = await handler(request)
         except Exception as error:

@@ -10,6 +10,7 @@ from aiohttp import web
 
 from api import origins
 from api.call import Call
+from api.media_urls import check_scope
 from api.routing import Access, Route
 from api.services import Services
 from fragline.errors import Refusal
@@ -58,6 +59,9 @@ async def _signed_in(request: web.Request, services: Services) -> Call:
         raise Refusal("unauthorized", "Sign in first.")
     _check_no_guest(request, services)
     session = services.session_tokens.check(cookie, database.clock())
+    # Tabs share one cookie, and a page that one person left open must not act as the next.
+    if request.headers.get("Fragline-Key-Id", session.key_id) != session.key_id:
+        raise Refusal("unauthorized", "Another key has signed in since. Sign in again.")
     if request.method not in ("GET", "HEAD") or "X-HTTP-Method-Override" in request.headers:
         origins.check_not_forged(request.headers, services.settings.public_url)
     key = await database.glance(keys.key_of_session, session)
@@ -84,6 +88,7 @@ async def _by_media_token(
     is_media = route.access is Access.MEDIA_TOKEN
     if not is_media or grant.file_id != request.match_info["file_id"].lower():
         raise Refusal("forbidden")
+    check_scope(grant.scope, request)
     if grant.key_id == NO_KEY:
         key = await database.glance(access.stand_in_key, grant.file_id)
     else:

@@ -163,13 +163,14 @@ class Call(Visit):
             raise Refusal("invalid_request", issues=[found])
         return key
 
-    def media_token(self, file_id: str) -> tuple[str, Grant]:
-        grant = Grant(file_id, self.key.id, self.database.clock() + LIFETIME_MS)
+    def media_token(self, file_id: str, scope: str) -> tuple[str, Grant]:
+        grant = Grant(file_id, self.key.id, self.database.clock() + LIFETIME_MS, scope)
         return self.services.tokens.make(grant), grant
 
-    async def record_token(self, action: str, grant: Grant) -> None:
+    async def record_token(self, action: str, grant: Grant, **details: str) -> None:
         entry = (self.org_id, self.actor, action, grant.file_id)
-        await self.database.write(audit.record, *entry, expires_at=iso_time(grant.expires_at_ms))
+        details["expires_at"] = iso_time(grant.expires_at_ms)
+        await self.database.write(audit.record, *entry, **details)
 
     async def record_fetch(self, file: Record, form: str, **span: int) -> None:
         """Before any footage leaves."""

@@ -3,10 +3,9 @@
 import asyncio
 import os
 import socket
-from collections.abc import AsyncIterator, Collection, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
 
 from aiohttp import web
 from yarl import URL
@@ -44,28 +43,31 @@ def make_services(store: Store, settings: Settings, roles: Collection[Role]) -> 
     )
 
 
-def _loops(services: Services) -> list[Coroutine[Any, Any, None]]:
-    store, settings, loops = services.store, services.settings, []
+def _loops(services: Services) -> dict[str, Callable[[], Awaitable[object]]]:
+    """Return the lasting work of the process's roles, by name. Each may be started again."""
+    store, settings = services.store, services.settings
+    loops: dict[str, Callable[[], Awaitable[object]]] = {}
     if services.roles & {Role.INGEST, Role.WINDOWER, Role.SCHEDULER}:
-        loops.append(keep_running("The relay", store.events.relay))
+        loops["The relay"] = store.events.relay
     if Role.INGEST in services.roles:
         limits_ms = (settings.idle_upload_ms, settings.reconnect_ms)
         seal_idle = partial(seal_for_ever, store.database, services.receiver, *limits_ms)
-        loops.append(keep_running("The sealing of idle uploads", seal_idle))
+        loops["The sealing of idle uploads"] = seal_idle
     if Role.WINDOWER in services.roles:
-        loops += [windower.consume(store), windower.catch_up(store)]
+        loops["The windower"] = partial(windower.consume, store)
+        loops["The windower's sweep"] = partial(windower.catch_up, store)
     if Role.SCHEDULER in services.roles:
-        loops.append(Scheduler(store, settings.retry_base_ms).run())
-        loops.append(keep_running("The upkeep", partial(_upkeep, store, settings)))
+        loops["The scheduler"] = lambda: Scheduler(store, settings.retry_base_ms).run()
+        loops["The upkeep"] = partial(_upkeep, store, settings)
     if settings.s3_url:
-        loops.append(keep_running("The dropping of copies", partial(drop_copies_for_ever, store)))
+        loops["The dropping of copies"] = partial(drop_copies_for_ever, store)
     if Role.WORKER in services.roles:
         thread_count = max(1, core_count() // settings.workers)
         models = Models(settings.whisper_model, settings.face_model, thread_count)
-        api_url = partial(_api_url, services)
-        loops.append(Worker(store, settings.workers, settings.lease_ms, models, api_url).run())
-        loops.append(Converter(store, settings.data, settings.workers, settings.lease_ms).run())
-        loops.append(_call_out(services))
+        api_url, slots = partial(_api_url, services), (settings.workers, settings.lease_ms)
+        loops["The worker"] = lambda: Worker(store, *slots, models, api_url).run()
+        loops["The converter"] = lambda: Converter(store, settings.data, *slots).run()
+        loops["The calling of endpoints and webhooks"] = partial(_call_out, services)
     return loops
 
 
@@ -105,7 +107,7 @@ async def _api_url(services: Services) -> str:
 @asynccontextmanager
 async def running_roles(services: Services) -> AsyncIterator[None]:
     """The roles that answer no requests. On the way out they finish or hand back their work."""
-    tasks = [asyncio.create_task(loop) for loop in _loops(services)]
+    tasks = [asyncio.create_task(keep_running(*loop)) for loop in _loops(services).items()]
     try:
         yield
     finally:
@@ -119,6 +121,9 @@ async def listening(services: Services, host: str, port: int) -> AsyncIterator[s
     """Serve HTTP, and give its address. On the way out, requests in hand get time to finish."""
     runner = web.AppRunner(create_app(services), access_log=None, shutdown_timeout=0.25)
     await runner.setup()
+    assert runner.server
+    close_silent = partial(services.connections.close_silent_for_ever, runner.server)
+    closing = asyncio.create_task(keep_running("The closing of silent connections", close_silent))
     try:
         site = web.TCPSite(runner, host, port, backlog=1024)
         try:
@@ -140,4 +145,5 @@ async def listening(services: Services, host: str, port: int) -> AsyncIterator[s
             await site.stop()
             await services.traffic.drain(GRACE_S)
     finally:
+        closing.cancel()
         await runner.cleanup()

@@ -9,7 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 from pydantic_core import PydanticCustomError
 
 from api.call import Call
-from fragline.validation import Label, StrictModel, without_nul
+from fragline.errors import Refusal
+from fragline.validation import Label, Name, StrictModel, issue, without_nul
 from store import access
 from store.new_files import NewFile
 
@@ -34,6 +35,13 @@ def _time_ms(text: object) -> int:
     return (moment - _EPOCH) // timedelta(milliseconds=1)
 
 
+def check_in_order(from_name: str, from_ms: int | None, to_name: str, to_ms: int | None) -> None:
+    """Refuse a span of time that ends before it starts, which would quietly find nothing."""
+    if from_ms is not None and to_ms is not None and to_ms < from_ms:
+        found = issue((to_name,), "out_of_range", f"It may not be before '{from_name}'.")
+        raise Refusal("invalid_request", issues=[found])
+
+
 def _label_name(name: str) -> str:
     if "=" in name:
         raise PydanticCustomError("invalid_value", "A label's name may not hold '='")
@@ -50,7 +58,7 @@ Labels = Annotated[dict[LabelName, LabelValue], Field(max_length=MAX_LABELS)]
 
 class FileFacts(StrictModel):
     filename: Label
-    stream: Label | None = None
+    stream: Name | None = None
     labels: Labels | None = None
     recorded_at: TimeMs | None = None
 

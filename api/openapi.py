@@ -37,7 +37,7 @@ _SECURITY_SCHEMES = {
         "description": "All but GET and HEAD also need `X-Requested-With: Fragline`.",
     },
     "uploadToken": _BEARER | {"description": "Uploads one file, for a day."},
-    "mediaToken": _BEARER | {"description": "Reads one file's media, for an hour."},
+    "mediaToken": _BEARER | {"description": "Reads some of one file's media, for an hour."},
     "mediaTokenInQuery": {"type": "apiKey", "in": "query", "name": "media_token"},
 }
 _SCHEMES_OF = {

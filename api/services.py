@@ -8,6 +8,7 @@ from functools import cached_property
 
 from aiohttp import web
 
+from api.connections import Connections
 from api.fetches import Fetches
 from api.limits import Rates, StorageMeter
 from api.settings import Role, Settings
@@ -55,6 +56,7 @@ class Services:
     settings: Settings
     roles: frozenset[Role]
     traffic: Traffic = field(default_factory=Traffic)
+    connections: Connections = field(default_factory=Connections)
     own_urls: list[str] = field(default_factory=list)  # where this process listens, once it does
 
     @cached_property

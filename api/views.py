@@ -140,12 +140,12 @@ def file_for(row: Record, is_only_uploader: bool) -> resources.File:
     return shown
 
 
-def stream(state: State, key: Record, now_ms: int) -> resources.StreamStatus:
+def stream(state: State, run_id: str | None, key: Record, now_ms: int) -> resources.StreamStatus:
     row = state.stream
     file = state.file if state.file and owns(key, state.file) else None
     return {
         "file_id": file.id if file else None,
-        "run_id": row.run_id if file else None,
+        "run_id": run_id if file else None,
         "connected": is_connected(row, now_ms),
         "watermark_ms": file.watermark_ms if file else 0,
         "error": row.error or (file.error if file else None),
@@ -195,9 +195,14 @@ def review(row: Record) -> resources.PipelineReview:
     }
 
 
-def webhook(row: Record) -> resources.Webhook:
-    created_at = iso_time(row.created_at_ms)
-    return {"id": row.id, "url": row.url, "topics": row.topics, "created_at": created_at}
+def webhook(row: Record, error: str | None = None) -> resources.Webhook:
+    return {
+        "id": row.id,
+        "url": row.url,
+        "topics": row.topics,
+        "error": error,
+        "created_at": iso_time(row.created_at_ms),
+    }
 
 
 def delivery(row: Record) -> resources.WebhookDelivery:
@@ -236,6 +241,8 @@ def audit_entry(row: Record) -> resources.AuditEntry:
         "key_id": row.key_id,
         "address": row.address,
         "file_id": row.file_id,
+        "filename": row.filename,
+        "source_file_id": row.source_file_id,
         "details": row.details,
     }
 

@@ -334,8 +334,11 @@ class FragmentReceipt(TypedDict):
 
 
 class UrlToken(TypedDict):
+    """`opens` is `everything`, `playback`, `content`, `tracks`, `frames`, or a clip's span."""
+
     token: str
     expires_at: str
+    opens: str
 
 
 class UploadToken(TypedDict):
@@ -371,6 +374,8 @@ class AuditEntry(TypedDict):
     key_id: str | None
     address: str | None
     file_id: str | None
+    filename: str | None
+    source_file_id: str | None  # of the file that this one was made from
     details: dict[str, Any]
 
 
@@ -442,6 +447,7 @@ class Webhook(TypedDict):
     id: str
     url: str
     topics: list[str]
+    error: str | None  # why its deliveries are failing, if they are
     created_at: str
     signing_secret: NotRequired[str]  # only when it is created
 

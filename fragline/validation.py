@@ -71,10 +71,17 @@ def without_nul(text: str) -> str:
     return text
 
 
+def not_blank(text: str) -> str:
+    if text.isspace():
+        raise PydanticCustomError("invalid_value", "Text may not be blank")
+    return text
+
+
 Integer = Annotated[int, BeforeValidator(_whole)]
 Share = Annotated[float, Field(ge=0, le=1)]
 # PostgreSQL cannot store NUL in text, and what one database takes the other must.
 Label = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(without_nul)]
+Name = Annotated[Label, AfterValidator(not_blank)]
 Uuid = Annotated[str, Field(pattern=f"^{UUID_PATTERN}$"), AfterValidator(str.lower)]
 
 

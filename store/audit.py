@@ -2,10 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from sqlalchemy import or_, select
+
 from store.database import Reader, Transaction
 from store.ids import new_id
 from store.paging import Page, PageRequest, matching, read_page
-from store.tables import audit_entries
+from store.tables import audit_entries, files
 
 
 class Actor(NamedTuple):
@@ -14,6 +16,8 @@ class Actor(NamedTuple):
     address: str | None = None
 
 
+# No key may have one of these names, or its acts would read as Fragline's own.
+SYSTEM_ACTORS = ("operator", "first start", "retention", "scheduler", "backup", "endpoint")
 OPERATOR = Actor("operator")  # whoever runs a command on the store itself
 
 
@@ -23,6 +27,7 @@ class EntryFilter(NamedTuple):
     actor: str | None = None
     since_ms: int | None = None
     until_ms: int | None = None
+    filename: str | None = None  # a part of it, in any case
 
 
 def record(
@@ -40,11 +45,29 @@ def record(
 
 
 def list_entries(reader: Reader, org_id: str, page: PageRequest, wanted: EntryFilter) -> Page:
-    equal = {"action": wanted.action, "file_id": wanted.file_id, "actor": wanted.actor}
+    """Return a page of entries. Those of a file include those of the files made from it."""
+    equal: dict[str, object] = {"action": wanted.action, "actor": wanted.actor}
+    if wanted.file_id:
+        equal["file_id"] = _with_copies(reader, wanted.file_id)
     given = {name: value for name, value in equal.items() if value is not None}
     query = matching(audit_entries, org_id, given)
+    query = query.add_columns(files.c.filename, files.c.source_file_id)
+    query = query.outerjoin(files, files.c.id == audit_entries.c.file_id)
+    if wanted.filename:
+        source = files.alias()
+        names = (
+            each.c.filename.icontains(wanted.filename, autoescape=True) for each in (files, source)
+        )
+        query = query.outerjoin(source, source.c.id == files.c.source_file_id).where(or_(*names))
     if wanted.since_ms is not None:
         query = query.where(audit_entries.c.at_ms >= wanted.since_ms)
     if wanted.until_ms is not None:
         query = query.where(audit_entries.c.at_ms < wanted.until_ms)
     return read_page(reader, query, audit_entries.c.id, page)
+
+
+def _with_copies(reader: Reader, file_id: str) -> list[str]:
+    ids = [file_id]
+    for each in ids:  # which grows
+        ids += [row.id for row in reader.all(select(files.c.id).filter_by(source_file_id=each))]
+    return ids

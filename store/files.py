@@ -1,6 +1,7 @@
 """File records: finding, failing and emptying them."""
 
 from collections.abc import Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,12 +13,13 @@ from store.database import Reader, Record, Transaction
 from store.database.prepared import LONGEST_LIST
 from store.erasure import erase_rows
 from store.monitoring.notes import note_file
-from store.paging import Page, PageRequest, matching, read_page
-from store.tables import file_labels, files, fragments
+from store.paging import Page, PageRequest, matching, merged_page, read_page
+from store.tables import file_labels, files, fragments, streams
 from store.times import iso_time
 from store.webhooks import Notice, notify, where_and_when
 
 _LONGEST_WARNING = 4000
+_STREAMS_PER_READ = 1000
 _FILE = select(files).where(files.c.id == bindparam("id"))
 _FILES = select(files).where(files.c.id.in_(bindparam("ids", expanding=True)))
 _LOCKED_FILE = _FILE.with_for_update(key_share=True)
@@ -25,11 +27,12 @@ _LOCKED_FILE = _FILE.with_for_update(key_share=True)
 
 class FileFilter(NamedTuple):
     status: str | None = None
-    stream: str | None = None
+    stream: str | None = None  # a name, or a pattern as keys take it
     labels: Sequence[tuple[str, str | None]] = ()  # a name, and its value unless any will do
     recorded_from_ms: int | None = None
     recorded_to_ms: int | None = None
     source_file_id: str | None = None
+    include_deleted: bool = True
 
 
 def find_file(reader: Reader, file_id: str) -> Record | None:
@@ -84,7 +87,7 @@ def shown_status(file: Record) -> Any:
 
 def list_files(reader: Reader, org_id: str, page: PageRequest, wanted: FileFilter) -> Page:
     is_open = wanted.status in ("created", "uploading", "receiving", "processing")
-    equal = {"stream": wanted.stream, "source_file_id": wanted.source_file_id}
+    equal = {"source_file_id": wanted.source_file_id}
     equal["status"] = None if is_open else wanted.status or None
     query = matching(files, org_id, {n: value for n, value in equal.items() if value is not None})
     if is_open:
@@ -93,6 +96,8 @@ def list_files(reader: Reader, org_id: str, page: PageRequest, wanted: FileFilte
         unfinished = unfinished.where(files.c.status.in_(("receiving", "processing")))
         is_shown_so = func.coalesce(files.c.stage, files.c.status) == wanted.status
         query = query.where(files.c.id.in_(unfinished), is_shown_so)
+    if not (wanted.include_deleted or wanted.status):
+        query = query.where(files.c.status != "deleted")
     for name, value in wanted.labels:
         having = select(file_labels.c.file_id).filter_by(org_id=org_id, name=name)
         query = query.where(
@@ -103,7 +108,20 @@ def list_files(reader: Reader, org_id: str, page: PageRequest, wanted: FileFilte
         query = query.where(files.c.recorded_until_ms > from_ms)
     if to_ms is not None:  # with both the same, they ask about that moment
         query = query.where(files.c.recorded_at_ms < to_ms + (to_ms == from_ms))
-    return read_page(reader, query, files.c.id, page)
+    if wanted.stream is None:
+        return read_page(reader, query, files.c.id, page)
+    names = _streams_matching(reader, org_id, wanted.stream)
+    groups = (names[n : n + _STREAMS_PER_READ] for n in range(0, len(names), _STREAMS_PER_READ))
+    of_groups = (query.where(files.c.stream.in_(group)) for group in groups)
+    return merged_page([read_page(reader, q, files.c.id, page) for q in of_groups], page.limit)
+
+
+def _streams_matching(reader: Reader, org_id: str, pattern: str) -> list[str]:
+    """Return the names that a pattern stands for. A stream's own name is always among them."""
+    if not any(sign in pattern for sign in "*?["):
+        return [pattern]
+    names = (row.name for row in reader.all(select(streams.c.name).filter_by(org_id=org_id)))
+    return [name for name in names if name == pattern or fnmatchcase(name, pattern)]
 
 
 def find_by_md5(reader: Reader, org_id: str, md5: str, device: str | None) -> Record:

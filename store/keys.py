@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, exists, select, tuple_
 
 from fragline.errors import Refusal
+from fragline.validation import issue
 from store import audit
 from store.audit import OPERATOR, Actor
 from store.database import Reader, Record, Transaction
@@ -44,6 +45,9 @@ def create_key(
     actor: Actor = OPERATOR,
 ) -> tuple[Record, str]:
     """The key's record, and the key itself, which cannot be had again."""
+    if name and " ".join(name.split()).casefold() in audit.SYSTEM_ACTORS:
+        message = f"The audit log gives the name {name!r} to Fragline itself. Choose another."
+        raise Refusal("invalid_request", message, [issue(("name",), "not_allowed", message)])
     tx.insert_missing(orgs, [{"id": new_id(), "name": org_name}])
     key_id, secret = secrets.token_hex(8), secrets.token_hex(24)
     row = {

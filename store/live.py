@@ -13,7 +13,7 @@ from store.database.base import lock_number
 from store.files import find_file, load_file, lock_file, with_warnings
 from store.new_files import STREAM, NewFile, insert_file, lock_stream
 from store.runs import RunRequest, create_run
-from store.tables import files, pushed_hashes, streams
+from store.tables import files, pushed_hashes, runs, streams
 from store.uploads import FileWarning, StoredBody
 
 HEARTBEAT_MS = 5000
@@ -68,6 +68,21 @@ def state_of(reader: Reader, org_id: str, name: str) -> State:
     if stream is None or stream.seen_at_ms is None:
         raise Refusal("stream_not_found")
     return State(stream, find_file(reader, stream.file_id) if stream.file_id else None)
+
+
+def latest_of(reader: Reader, org_id: str, name: str, now_ms: int) -> tuple[State, str | None]:
+    """Return a stream with its newest file by any way in, and the id of that file's run."""
+    stream = reader.first(STREAM, org_id=org_id, name=name)
+    if stream is None:
+        raise Refusal("stream_not_found")
+    if is_connected(stream, now_ms):
+        return state_of(reader, org_id, name), stream.run_id
+    kept = select(files).filter_by(org_id=org_id, stream=name).where(files.c.status != "deleted")
+    file = reader.first(kept.order_by(files.c.id.desc()).limit(1))
+    if file is None or (file.id == stream.file_id and stream.run_id):
+        return State(stream, file), stream.run_id
+    its_runs = select(runs.c.id).filter_by(file_id=file.id)
+    return State(stream, file), reader.value(its_runs.order_by(runs.c.id.desc()).limit(1))
 
 
 def is_connected(stream: Record, now_ms: int) -> bool:

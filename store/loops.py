@@ -12,27 +12,46 @@ log = logging.getLogger(__name__)
 
 _FIRST_PAUSE_S = 0.1
 _LONGEST_PAUSE_S = 5.0
+_RAN_WELL_S = 10.0
 _RECONCILE_S = 30.0
+_CRASHES_TO_FAIL = 3  # in a row, none of them after it had run well
+_crash_counts: dict[tuple[str, object], int] = {}
 
 
 async def keep_running(name: str, work: Callable[[], Awaitable[object]]) -> None:
     """Start `work` afresh whenever it fails, with a growing pause, until it returns."""
-    pause_s = _FIRST_PAUSE_S
-    while True:
-        started_s = time.monotonic()
-        try:
-            await work()
-        except StoreUnavailableError as error:
-            log.warning("%s is waiting: %s", name, error)
-        except Exception:
-            log.exception("%s failed, and starts again", name)
-        else:
-            return
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise asyncio.CancelledError  # a failure while it cleaned up took the cancel's place
-        ran_well = time.monotonic() - started_s > 2 * _LONGEST_PAUSE_S
-        pause_s = _FIRST_PAUSE_S if ran_well else min(pause_s * 2, _LONGEST_PAUSE_S)
-        await asyncio.sleep(pause_s)
+    pause_s, loop, task = _FIRST_PAUSE_S, asyncio.get_running_loop(), asyncio.current_task()
+    own = (name, object())
+    try:
+        while True:
+            started_s = time.monotonic()
+            has_recovered = loop.call_later(_RAN_WELL_S, _crash_counts.pop, own, None)
+            try:
+                await work()
+            except StoreUnavailableError as error:
+                log.warning("%s is waiting: %s", name, error)
+            except (Exception, asyncio.CancelledError) as error:
+                # A cancellation that nobody asked of this task leaked from another that it awaited.
+                if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+                    raise
+                log.exception("%s failed, and starts again", name)
+                _crash_counts[own] = _crash_counts.get(own, 0) + 1
+            else:
+                return
+            finally:
+                has_recovered.cancel()
+            if task and task.cancelling():
+                raise asyncio.CancelledError  # a failure as it cleaned up took the cancel's place
+            ran_well = time.monotonic() - started_s > _RAN_WELL_S
+            pause_s = _FIRST_PAUSE_S if ran_well else min(pause_s * 2, _LONGEST_PAUSE_S)
+            await asyncio.sleep(pause_s)
+    finally:
+        _crash_counts.pop(own, None)
+
+
+def failing_loops() -> list[str]:
+    """Return the names of this process's loops that fail again each time that they start."""
+    return sorted({name for (name, _), n in _crash_counts.items() if n >= _CRASHES_TO_FAIL})
 
 
 async def run_all(work: Iterable[Awaitable[object]]) -> None:

@@ -23,13 +23,15 @@ class Page(NamedTuple):
 def matching(table: Table, org_id: str, filters: Mapping[str, object]) -> Select[*tuple[Any, ...]]:
     """An organization's rows. Those of one parent are found by its index, whatever else is asked.
 
-    SQLite has no statistics, and would as soon go through all of the organization's.
+    SQLite has no statistics, and would as soon go through all of the organization's. A filter that
+    is a list matches any of its values.
     """
     is_of_parent = not _PARENTS.isdisjoint(filters)
     query = select(table)
     for name, value in {"org_id": org_id, **filters}.items():
         is_unindexed = is_of_parent and name not in _PARENTS
-        query = query.where((table.c[name] + "" if is_unindexed else table.c[name]) == value)
+        column = table.c[name] + "" if is_unindexed else table.c[name]
+        query = query.where(column.in_(value) if isinstance(value, list) else column == value)
     return query
 
 
@@ -46,3 +48,12 @@ def read_page(
     if len(rows) <= page.limit:
         return Page(rows, None)
     return Page(rows[:-1], getattr(rows[-2], column.name))
+
+
+def merged_page(pages: Sequence[Page], limit: int) -> Page:
+    """Return one page, newest id first, of several that were read from the same place."""
+    rows = sorted(
+        (row for page in pages for row in page.rows), key=lambda row: row.id, reverse=True
+    )
+    has_more = len(rows) > limit or any(page.last is not None for page in pages)
+    return Page(rows[:limit], rows[limit - 1].id if has_more else None)

@@ -1,7 +1,7 @@
 """Tokens that are signed, so that none is stored.
 
-A media token reads one file, an upload token writes one, and a session's stands for its key, each
-while that key is active. A callback's stands for one attempt.
+A media token reads some of one file, an upload token writes one, and a session's stands for its
+key, each while that key is active. A callback's stands for one attempt.
 """
 
 import hmac
@@ -10,23 +10,28 @@ import uuid
 from typing import ClassVar, NamedTuple, Self
 
 from fragline.errors import Refusal
+from store.media_scopes import EVERYTHING, SCOPE_PATTERN
 from store.tasks import Lease
 
 LIFETIME_MS = 3_600_000
 NO_KEY = "0" * 16  # made the tokens in an endpoint's request
 
 _CALLBACK_FORM = re.compile(r"(cb_([0-9a-f-]{36})_([0-9]{1,16})_([0-9]{1,9}))_([0-9a-f]{32})")
-_FORM = re.compile(r"([a-z]t_([0-9a-f-]{36})_([0-9a-f]{16})_([0-9]{1,15}))_([0-9a-f]{32})")
+_FORM = re.compile(
+    rf"([a-z]t_([0-9a-f-]{{36}})_([0-9a-f]{{16}})_([0-9]{{1,15}})(?:_({SCOPE_PATTERN}))?)"
+    r"_([0-9a-f]{32})"
+)
 
 
 class Grant(NamedTuple):
     file_id: str
     key_id: str
     expires_at_ms: int
+    scope: str = EVERYTHING  # of a media token
 
     @classmethod
-    def for_service(cls, file_id: str, expires_at_ms: int) -> Self:
-        return cls(file_id, NO_KEY, expires_at_ms)
+    def for_service(cls, file_id: str, expires_at_ms: int, scope: str) -> Self:
+        return cls(file_id, NO_KEY, expires_at_ms, scope)
 
 
 class Session(NamedTuple):
@@ -59,21 +64,21 @@ class _KeyTokens(_Tokens):
     refusal: ClassVar[str]
 
     def make(self, grant: Grant | Session) -> str:
-        claim = self.prefix + "_".join(map(str, grant))
+        claim = self.prefix + "_".join(str(part) for part in grant if part != EVERYTHING)
         return f"{claim}_{self._signature(claim)}"
 
-    def _claim(self, token: str, now_ms: int) -> tuple[str, str, int]:
+    def _claim(self, token: str, now_ms: int) -> Grant:
         parts = _FORM.fullmatch(token)
-        if not parts or not hmac.compare_digest(parts[5], self._signature(parts[1])):
+        if not parts or not hmac.compare_digest(parts[6], self._signature(parts[1])):
             raise Refusal("unauthorized", self.refusal.format("is not valid"))
         if now_ms >= int(parts[4]):
             raise Refusal("unauthorized", self.refusal.format("has expired"))
-        return parts[2], parts[3], int(parts[4])
+        return Grant(parts[2], parts[3], int(parts[4]), parts[5] or EVERYTHING)
 
 
 class _FileTokens(_KeyTokens):
     def check(self, token: str, now_ms: int) -> Grant:
-        return Grant(*self._claim(token, now_ms))
+        return self._claim(token, now_ms)
 
 
 class MediaTokens(_FileTokens):
@@ -97,7 +102,7 @@ class SessionTokens(_KeyTokens):
     refusal = "The session {}. Sign in again."
 
     def check(self, token: str, now_ms: int) -> Session:
-        return Session(*self._claim(token, now_ms))
+        return Session(*self._claim(token, now_ms)[:3])
 
 
 class CallbackTokens(_Tokens):

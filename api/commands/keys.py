@@ -29,8 +29,8 @@ _KEY: Columns[dict[str, Any]] = {
 
 
 def _name(text: str) -> str:
-    if not (1 <= len(text) <= 255 and text.isprintable()):
-        raise typer.BadParameter("A name is 1-255 printable characters.")
+    if not (1 <= len(text) <= 255 and text.isprintable() and text.strip()):
+        raise typer.BadParameter("A name is 1-255 printable characters, not all spaces.")
     return text
 
 

@@ -5,7 +5,7 @@ from pydantic import Field
 from api import views
 from api.call import Call
 from api.inputs import Query
-from api.new_files import TimeMs
+from api.new_files import TimeMs, check_in_order
 from api.paging import Paged, list_reply
 from api.replies import Json
 from api.routing import Routes
@@ -19,7 +19,8 @@ routes = Routes()
 
 class _Listing(Paged):
     action: AuditAction | None = None
-    file_id: Uuid | None = None
+    file_id: Uuid | None = Field(default=None, description="With the files made from it.")
+    filename: Label | None = Field(default=None, description="A part of a file's name.")
     actor: Label | None = Field(default=None, description="The name of a key.")
     since: TimeMs | None = Field(default=None, description="Entries at or after this time.")
     until: TimeMs | None = Field(default=None, description="Entries before this time.")
@@ -29,6 +30,9 @@ class _Listing(Paged):
 async def list_audit_entries(call: Call, query: Query[_Listing]) -> Json[r.Page[r.AuditEntry]]:
     """Who made keys, tokens, holds, deletions and decisions, and who fetched footage."""
     asked = query.read()
-    wanted = audit.EntryFilter(asked.action, asked.file_id, asked.actor, asked.since, asked.until)
+    check_in_order("since", asked.since, "until", asked.until)
+    wanted = audit.EntryFilter(
+        asked.action, asked.file_id, asked.actor, asked.since, asked.until, asked.filename
+    )
     page = await call.database.read(audit.list_entries, call.org_id, asked.by_text(), wanted)
     return list_reply(map(views.audit_entry, page.rows), page)

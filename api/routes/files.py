@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 from api import views
 from api.call import Call
 from api.inputs import Query
-from api.new_files import MAX_LABELS, TimeMs
+from api.new_files import MAX_LABELS, TimeMs, check_in_order
 from api.paging import Paged, list_reply
 from api.replies import Json, json_reply
 from api.routing import FOR_UPLOADERS, Access, Routes
@@ -26,11 +26,12 @@ _LabelFilter = Annotated[str, Field(max_length=1024), AfterValidator(without_nul
 
 class _Listing(Paged):
     status: FileStatus | None = None
-    stream: Label | None = None
+    stream: Label | None = Field(default=None, description="A name, or a pattern such as truck-*.")
     label: list[_LabelFilter] = Field(default=[], max_length=MAX_LABELS)
     recorded_from: TimeMs | None = None
     recorded_to: TimeMs | None = None
     source_file_id: Uuid | None = None
+    include_deleted: bool = True
 
 
 @routes.on("GET", "/files")
@@ -39,8 +40,11 @@ async def list_files(call: Call, query: Query[_Listing]) -> Json[r.Page[r.File]]
     asked = query.read()
     pairs = (each.partition("=") for each in asked.label if each)
     labels = [(name, value if has_value else None) for name, has_value, value in pairs]
+    check_in_order("recorded_from", asked.recorded_from, "recorded_to", asked.recorded_to)
     times_ms = (asked.recorded_from, asked.recorded_to)
-    wanted = files.FileFilter(asked.status, asked.stream, labels, *times_ms, asked.source_file_id)
+    wanted = files.FileFilter(
+        asked.status, asked.stream, labels, *times_ms, asked.source_file_id, asked.include_deleted
+    )
     page = await call.database.read(files.list_files, call.org_id, asked.by_text(), wanted)
     return list_reply(map(views.file, page.rows), page)
 

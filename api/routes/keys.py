@@ -12,9 +12,12 @@ from api.paging import Paged, list_reply
 from api.replies import Json, created_reply, json_reply
 from api.routing import Routes
 from fragline import resources as r
+from fragline.errors import Refusal
 from fragline.resources import KeyScope
-from fragline.validation import Label, StrictModel
+from fragline.validation import Name, StrictModel, issue
 from store import keys
+from store.database import Reader
+from store.pipelines import find_pipeline
 
 routes = Routes()
 
@@ -25,7 +28,7 @@ def _printable(text: str) -> str:
     return text
 
 
-_Name = Annotated[Label, AfterValidator(_printable)]
+_Name = Annotated[Name, AfterValidator(_printable)]
 
 
 class _NewApiKey(StrictModel):
@@ -42,10 +45,23 @@ class _NewApiKey(StrictModel):
         return limits
 
 
+def _check_pipelines_exist(reader: Reader, org_id: str, ids_or_names: list[str]) -> None:
+    """A key for a misspelt pipeline would only show its fault in the vehicle."""
+    issues = []
+    for position, each in enumerate(ids_or_names):
+        try:
+            find_pipeline(reader, org_id, each)
+        except Refusal as refusal:
+            issues.append(issue(("pipelines", position), "invalid_value", refusal.message))
+    if issues:
+        raise Refusal("invalid_request", issues=issues)
+
+
 @routes.on("POST", "/keys", statuses=(201,))
 async def create_key(call: Call, body: Body[_NewApiKey]) -> Json[r.ApiKey]:
     """Only this answer has the `key`."""
     new = await body.read()
+    await call.database.read(_check_pipelines_exist, call.org_id, new.pipelines)
     org_name = (await call.database.read(keys.get_key, call.key.id)).org_name
     row, key = await call.database.write(
         keys.create_key, org_name, new.name, new.scope, new.streams, new.pipelines, call.actor

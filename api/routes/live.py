@@ -71,7 +71,7 @@ async def push_stream(call: Call, query: Query[_Options]) -> Json[r.StreamStatus
         if (transport := call.request.transport) and not call.request.content.is_eof():
             asyncio.get_running_loop().call_later(_LINGER_S, transport.close)
         raise
-    return json_reply(views.stream(state, call.key, call.database.clock()))
+    return json_reply(views.stream(state, state.stream.run_id, call.key, call.database.clock()))
 
 
 async def _push(call: Call, query: Query[_Options]) -> live.State:
@@ -91,5 +91,7 @@ async def _push(call: Call, query: Query[_Options]) -> live.State:
 
 @routes.on("GET", _PATH, FOR_UPLOADERS, Access.CAMERA)
 async def get_stream(call: Call) -> Json[r.StreamStatus]:
-    state = await call.database.read(live.state_of, call.org_id, _stream_of(call))
-    return json_reply(views.stream(state, call.key, call.database.clock()))
+    """The stream's newest file by any way in, and whether a live push is connected."""
+    now_ms = call.database.clock()
+    latest = await call.database.read(live.latest_of, call.org_id, _stream_of(call), now_ms)
+    return json_reply(views.stream(*latest, call.key, now_ms))

@@ -3,45 +3,36 @@
 import re
 from collections.abc import AsyncIterator
 from functools import partial
+from urllib.parse import parse_qsl
 
 import orjson
 from aiohttp import web
-from pydantic import BaseModel, Field, ValidationInfo, field_validator
-from pydantic_core import PydanticCustomError
+from pydantic import Field
 
 from api.call import Call
 from api.inputs import Body, Query
+from api.media_urls import ClipSpan, scope_of_url
 from api.replies import Json, json_reply, ranged_reply, stream_reply
 from api.routing import RANGE, Access, Routes
 from fragline import resources as r
 from fragline.errors import Refusal
-from fragline.validation import MAX_SAFE_INTEGER, UUID_PATTERN, StrictModel, issue
-from store import results
+from fragline.validation import UUID_PATTERN, StrictModel, issue
+from store import media_scopes, results
 from store.clip import clip
 from store.content import content
 from store.database import Record
-from store.files import get_file
+from store.files import check_not_deleted, get_file
 from store.renditions import Rendition, TrackStream
 from store.times import iso_time
 
 routes = Routes()
 _get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN, statuses=(200, 206), headers=[RANGE])
 
-_FILE_IN_URL = re.compile(rf"[^?#]*/files/({UUID_PATTERN})(?:[/?#]|$)")
+_FILE_IN_URL = re.compile(
+    rf"[^?#]*/files/(?P<id>{UUID_PATTERN})(?:/(?P<path>[^?#]*))?(?:\?(?P<query>[^#]*))?(?:#|$)"
+)
 _MP4 = dict.fromkeys(("video/mp4", "audio/mp4", "application/mp4"), bytes)
 _INDEX_CHUNK_BYTES = 64 << 10
-
-
-class _Span(BaseModel):
-    start_ms: int = Field(default=0, ge=0, lt=MAX_SAFE_INTEGER)
-    end_ms: int = Field(default=MAX_SAFE_INTEGER, le=MAX_SAFE_INTEGER)
-
-    @field_validator("end_ms")
-    @classmethod
-    def _after_the_start(cls, end_ms: int, info: ValidationInfo) -> int:
-        if end_ms <= info.data.get("start_ms", 0):
-            raise PydanticCustomError("out_of_range", "end_ms must be after start_ms")
-        return end_ms
 
 
 class _NewUrlToken(StrictModel):
@@ -50,12 +41,12 @@ class _NewUrlToken(StrictModel):
 
 async def file_with_media(call: Call) -> Record:
     """For HLS and DASH."""
-    file = await _file_with_media(call)
+    file = await file_with_any_media(call)
     await call.record_fetch(file, "playback")
     return file
 
 
-async def _file_with_media(call: Call) -> Record:
+async def file_with_any_media(call: Call) -> Record:
     file = await call.database.read(get_file, call.org_id, call.id("file"))
     if file.init_key is None:
         raise _no_media(file)
@@ -67,7 +58,7 @@ def _no_media(file: Record) -> Refusal:
     return Refusal("media_not_found", message)
 
 
-def _mp4_type(file: Record, track_id: int | None = None) -> str:
+def mp4_type(file: Record, track_id: int | None = None) -> str:
     kinds = {track["type"] for track in file.tracks if track_id in (None, track["track_id"])}
     return next((f"{kind}/mp4" for kind in ("video", "audio") if kind in kinds), "application/mp4")
 
@@ -79,7 +70,7 @@ async def get_file_content(call: Call) -> web.StreamResponse:
     uploaded = content(call.services.store.media, file)
     if file.status == "deleted" or not uploaded.size:
         raise _no_media(file)
-    media_type = "application/octet-stream" if file.is_foreign else _mp4_type(file)
+    media_type = "application/octet-stream" if file.is_foreign else mp4_type(file)
     await call.record_fetch(file, "content")
     return await ranged_reply(call.request, uploaded, media_type)
 
@@ -87,11 +78,11 @@ async def get_file_content(call: Call) -> web.StreamResponse:
 @_get("/files/{file_id}/tracks/{track}", gives=_MP4)
 async def get_file_track(call: Call) -> web.StreamResponse:
     """One track as a fragmented MP4, on the file's timeline."""
-    file, media = await _file_with_media(call), call.services.store.media
+    file, media = await file_with_any_media(call), call.services.store.media
     track_id = call.number("track", Refusal("track_not_found"))
     stream = TrackStream(media, file, await media.movie(file), track_id)
     await call.record_fetch(file, "track")
-    return await ranged_reply(call.request, stream.rendition(), _mp4_type(file, track_id))
+    return await ranged_reply(call.request, stream.rendition(), mp4_type(file, track_id))
 
 
 @routes.on(
@@ -102,7 +93,7 @@ async def get_file_track(call: Call) -> web.StreamResponse:
 )
 async def get_file_index(call: Call) -> web.StreamResponse:
     """By track id."""
-    file, media = await _file_with_media(call), call.services.store.media
+    file, media = await file_with_any_media(call), call.services.store.media
     movie = await media.movie(file)
     streams = {track_id: TrackStream(media, file, movie, track_id) for track_id in movie.tracks}
     return await stream_reply(call.request, _index(streams), {"Content-Type": "application/json"})
@@ -126,18 +117,18 @@ async def _index(streams: dict[int, TrackStream]) -> AsyncIterator[bytes]:
 
 
 @_get("/files/{file_id}/clip", gives=_MP4)
-async def get_file_clip(call: Call, query: Query[_Span]) -> web.StreamResponse:
+async def get_file_clip(call: Call, query: Query[ClipSpan]) -> web.StreamResponse:
     """An ordinary MP4 that covers the span, made without re-encoding."""
-    file, span = await _file_with_media(call), query.read()
+    file, span = await file_with_any_media(call), query.read()
     cut = await clip(call.services.store.media, file, (span.start_ms, span.end_ms))
     await call.record_fetch(file, "clip", **span.model_dump(exclude_unset=True))
-    return await ranged_reply(call.request, cut, _mp4_type(file))
+    return await ranged_reply(call.request, cut, mp4_type(file))
 
 
 @_get("/files/{file_id}/pipeline-frames/{frame_id}/{t_ms}", gives={"image/jpeg": bytes})
 async def get_frame(call: Call) -> web.StreamResponse:
     """`frame_id` is the id of the step that took it."""
-    file, t_ms = await _file_with_media(call), call.number("t_ms", Refusal("frame_not_found"))
+    file, t_ms = await file_with_any_media(call), call.number("t_ms", Refusal("frame_not_found"))
     frame = await call.database.read(results.get_frame, file.id, call.id("frame"), t_ms)
 
     async def read(offset: int, size: int) -> AsyncIterator[bytes]:
@@ -149,14 +140,17 @@ async def get_frame(call: Call) -> web.StreamResponse:
 
 @routes.on("POST", "/url-token")
 async def create_url_token(call: Call, body: Body[_NewUrlToken]) -> Json[r.UrlToken]:
-    """A token that reads the media of the file that `url` is under, for an hour."""
+    """A token that opens, for an hour, what `url` names.
+
+    That is playback, a clip's span, frames, tracks or content. The file's own URL names them all.
+    """
     named = _FILE_IN_URL.match((await body.read()).url)
-    if named is None:
-        found = issue(("url",), "invalid_value", "It must be a URL under /api/v1/files/FILE_ID.")
-        raise Refusal("invalid_request", issues=[found])
-    file = await call.database.read(get_file, call.org_id, named[1].lower())
-    if file.status == "deleted":
-        raise Refusal("file_deleted")
-    token, grant = call.media_token(file.id)
-    await call.record_token("media_token.created", grant)
-    return json_reply({"token": token, "expires_at": iso_time(grant.expires_at_ms)})
+    scope = named and scope_of_url(named["path"] or "", dict(parse_qsl(named["query"] or "")))
+    if named is None or scope is None:
+        media = ", ".join(media_scopes.MEDIA_PATHS)
+        message = f"It must be /api/v1/files/FILE_ID, or a URL under that of one of: {media}."
+        raise Refusal("invalid_request", issues=[issue(("url",), "invalid_value", message)])
+    file = check_not_deleted(await call.database.read(get_file, call.org_id, named["id"].lower()))
+    (token, grant), opens = call.media_token(file.id, scope), media_scopes.described(scope)
+    await call.record_token("media_token.created", grant, opens=opens)
+    return json_reply({"token": token, "expires_at": iso_time(grant.expires_at_ms), "opens": opens})

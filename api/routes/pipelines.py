@@ -16,7 +16,7 @@ from fragline.definitions import Definition, parse_definition
 from fragline.definitions.parse import endpoints_named
 from fragline.definitions.schema_book import described_as
 from fragline.errors import Issue, Refusal
-from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, StrictModel, issue
+from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, Name, StrictModel, issue
 from store import access, pipelines
 from store.endpoints import which_are_active
 from store.paging import Page
@@ -29,7 +29,7 @@ class _NewPipelineVersion(StrictModel):
 
 
 class _NewPipeline(_NewPipelineVersion):
-    name: Label
+    name: Name
 
 
 class _Promotion(StrictModel):

@@ -86,7 +86,7 @@ async def create_batch(
         typer.Option(metavar="FILE", readable=False, help="A file's id a line, or - for a pipe."),
     ],
     max_in_flight: Annotated[int | None, typer.Option(help="Runs at once (100).")] = None,
-    version: Annotated[int | None, typer.Option(min=1, help="Default: the latest.")] = None,
+    version: Annotated[int | None, typer.Option(min=1, help="Default: the promoted one.")] = None,
     idempotency_key: Annotated[
         str | None, typer.Option(help="With the same key again, no second batch is made.")
     ] = None,

@@ -9,14 +9,14 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
-from fragline.cli.common import AsJson, OutFile, Stream, group, in_loop, time_option
+from fragline.cli.common import AsJson, OutFile, group, in_loop, time_option
 from fragline.cli.listing import Pages, listing
 from fragline.cli.output import Columns, as_page, clock, print_item, print_json, print_page, say
 from fragline.cli.results import print_outputs, save_media
 from fragline.client.async_client import AsyncClient
 from fragline.resources import File, FileNamespace, StoredFragment, StreamStatus
 
-app = group("List, read, download, hold and delete files.")
+app = group("List, read, download, verify, hold and delete files.")
 
 _FILE: Columns[File] = {
     "id": lambda each: each["id"],
@@ -63,7 +63,9 @@ _NAMESPACE: Columns[FileNamespace] = {
 async def list_files(
     client: AsyncClient,
     status: str | None = None,
-    stream: Stream = None,
+    stream: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Or a pattern, such as 'truck-*'.")
+    ] = None,
     label: Annotated[
         list[str] | None, typer.Option(metavar="NAME[=VALUE]", help="All must match.")
     ] = None,
@@ -99,9 +101,21 @@ async def get_file(file_id: str, as_json: AsJson = False) -> None:
 @app.command("stream")
 @in_loop
 async def get_stream(name: str, as_json: AsJson = False) -> None:
-    """Show whether a live push is connected, its latest file, and why it was refused."""
+    """Show a stream's newest file, whether a live push is connected, and why one was refused."""
     async with AsyncClient() as client:
         print_item(await client.get_stream(name), _STREAM, as_json)
+
+
+@app.command("verify")
+@in_loop
+async def verify_file(file_id: str, as_json: AsJson = False) -> None:
+    """Have the server rehash a file, and print its SHA-256. Exits with 1 if it is damaged."""
+    async with AsyncClient() as client:
+        verified = await client.verify_file(file_id)
+    if as_json:
+        print_json(verified)
+    else:
+        print(verified["sha256"])
 
 
 @app.command("delete")
@@ -174,10 +188,21 @@ async def get_index(file_id: str, _: AsJson = False) -> None:
 
 @app.command("token")
 @in_loop
-async def create_token(file_id: str, as_json: AsJson = False) -> None:
+async def create_token(
+    file_id: str,
+    path: Annotated[
+        str,
+        typer.Option(
+            "--for",
+            metavar="PATH",
+            help="Such as hls/master.m3u8 or 'clip?end_ms=5000'. Default: all, the original too.",
+        ),
+    ] = "",
+    as_json: AsJson = False,
+) -> None:
     """Print a token that reads this file's media for an hour."""
     async with AsyncClient() as client:
-        token = await client.create_url_token(file_id)
+        token = await client.create_url_token(file_id, path)
     if as_json:
         print_json(token)
     else:

@@ -19,6 +19,7 @@ from fragline.cli import (
     upload,
     webhooks,
 )
+from fragline.cli.common import group
 from fragline.cli.output import say
 from fragline.errors import FraglineError, PipelineApiError, Refusal
 
@@ -42,6 +43,22 @@ def _options(
     """
 
 
+def _pipelines_group() -> typer.Typer:
+    """Return `pipelines`, with all that is done with a pipeline under it as well as at the top."""
+    whole = group("Create, promote and archive pipelines, and work with their runs.")
+    whole.add_typer(pipelines.pipelines)
+    whole.command()(upload.upload)
+    for name, commands in {
+        "versions": pipelines.versions,
+        "runs": runs.app,
+        "batches": batches.app,
+        "reviews": reviews.app,
+        "endpoints": endpoints.app,
+    }.items():
+        whole.add_typer(commands, name=name)
+    return whole
+
+
 def create_app() -> typer.Typer:
     app = typer.Typer(
         no_args_is_help=True,
@@ -56,7 +73,7 @@ def create_app() -> typer.Typer:
     app.command()(sync.sync)
     app.command()(access.audit)
     app.command()(access.usage)
-    app.add_typer(pipelines.pipelines, name="pipelines")
+    app.add_typer(_pipelines_group(), name="pipelines")
     app.add_typer(pipelines.versions, name="versions")
     app.add_typer(runs.app, name="runs")
     app.add_typer(files.app, name="files")

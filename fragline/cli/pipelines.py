@@ -8,20 +8,20 @@ import typer
 
 from fragline.cli.common import AsJson, DefinitionFile, PipelineName, group, in_loop
 from fragline.cli.listing import Pages, listing
-from fragline.cli.output import Columns, print_item, print_json
+from fragline.cli.output import Columns, print_item, print_json, say
 from fragline.client.async_client import AsyncClient
 from fragline.definitions import Definition
 from fragline.definitions.file import read_definition
 from fragline.resources import Pipeline, PipelineVersion
 
-pipelines = group("Create, list and archive pipelines.")
+pipelines = group()
 versions = group("Add and read the versions of a pipeline.")
 
 _PIPELINE: Columns[Pipeline] = {
     "id": lambda each: each["id"],
     "name": lambda each: each["name"],
-    "version": lambda each: each["latest_version"]["version"],
-    "steps": lambda each: ", ".join(each["latest_version"]["definition"]["steps"]),
+    "version": lambda each: each["promoted_version"]["version"],
+    "steps": lambda each: ", ".join(each["promoted_version"]["definition"]["steps"]),
     "created": lambda each: each["created_at"],
     "archived": lambda each: each["archived_at"],
 }
@@ -69,7 +69,7 @@ async def list_pipelines(
 @pipelines.command("get")
 @in_loop
 async def get_pipeline(pipeline: PipelineName, as_json: AsJson = False) -> None:
-    """Show a pipeline. --json includes its latest definition."""
+    """Show a pipeline and its promoted version. --json includes the definition."""
     async with AsyncClient() as client:
         print_item(await client.find_pipeline(pipeline), _PIPELINE, as_json)
 
@@ -83,17 +83,36 @@ async def archive_pipeline(pipeline: PipelineName, as_json: AsJson = False) -> N
         print_item(await client.archive_pipeline(found["id"]), _PIPELINE, as_json)
 
 
+@pipelines.command("promote")
+@in_loop
+async def promote_version(
+    pipeline: PipelineName,
+    version: Annotated[int, typer.Argument(min=1, help="Its number.")],
+    as_json: AsJson = False,
+) -> None:
+    """Choose the version that runs and batches use when they name none."""
+    async with AsyncClient() as client:
+        found = await client.find_pipeline(pipeline)
+        promoted = await client.promote_pipeline_version(found["id"], version)
+    print_item(promoted, _PIPELINE, as_json)
+    say(f"Version {version} is promoted: new runs use it.")
+
+
 @versions.command("create")
 @in_loop
 async def create_version(
     pipeline: PipelineName, definition: Annotated[Path, DefinitionFile], as_json: AsJson = False
 ) -> None:
-    """Add a version, or show the one that already has this definition."""
+    """Save a definition, and promote it. If a version already has it, that one is promoted."""
     normal_form = read_definition(definition)
     async with AsyncClient() as client:
         found = await client.find_pipeline(pipeline)
         version = await client.create_pipeline_version(found["id"], normal_form)
+        if was_saved := version["version"] <= found["latest_version"]["version"]:
+            await client.promote_pipeline_version(found["id"], version["version"])
     print_item(version, _VERSION, as_json)
+    what = "already has this definition, and is" if was_saved else "is saved and"
+    say(f"Version {version['version']} {what} promoted: new runs use it.")
 
 
 @versions.command("list")

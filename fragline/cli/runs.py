@@ -87,7 +87,7 @@ async def _show(client: AsyncClient, run: PipelineRun, watch: bool, as_json: boo
 async def create_run(
     pipeline: PipelineName,
     file_id: str,
-    version: Annotated[int | None, typer.Option(min=1, help="Default: the latest.")] = None,
+    version: Annotated[int | None, typer.Option(min=1, help="Default: the promoted one.")] = None,
     external_id: Annotated[str | None, typer.Option(help="Your own name for the run.")] = None,
     idempotency_key: Annotated[
         str | None, typer.Option(help="With the same key again, no second run is made.")

@@ -18,6 +18,7 @@ _WEBHOOK: Columns[Webhook] = {
     "url": lambda each: each["url"],
     "topics": lambda each: ", ".join(each["topics"]),
     "created": lambda each: each["created_at"],
+    "error": lambda each: each["error"],
 }
 _DELIVERY: Columns[WebhookDelivery] = {
     "id": lambda each: each["id"],

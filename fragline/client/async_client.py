@@ -268,7 +268,7 @@ class AsyncClient(ControlRoutes):
         return self._iterate(path_of("files", file_id, "pieces"))
 
     async def get_stream(self, stream: str) -> r.StreamStatus:
-        """The state of a live push."""
+        """Return the stream's newest file, and whether a live push is connected."""
         return cast(r.StreamStatus, await self._get(path_of("ingest", stream)))
 
     async def seal_file(

@@ -204,7 +204,7 @@ class ControlRoutes(Routes):
     async def list_audit_entries(
         self, /, *, limit: int | None = None, cursor: str | None = None, **filters: _AuditFilter
     ) -> r.Page[r.AuditEntry]:
-        """Filters: `action`, `file_id`, `actor`, `since` and `until`."""
+        """Filters: `action`, `file_id`, `filename`, `actor`, `since` and `until`."""
         page = await self._get("/audit", limit=limit, cursor=cursor, **filters)
         return cast(r.Page[r.AuditEntry], page)
 

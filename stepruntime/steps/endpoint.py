@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fragline.outputs import Output
+from store import media_scopes as scopes
 from store.calls import Call
 from store.database import Reader, Record
 from store.inputs import Inputs
@@ -80,11 +81,18 @@ def request_of(
 def _media(
     call: Call, frames: Sequence[Record], api_url: str, tokens: MediaTokens
 ) -> dict[str, Any]:
-    grant = Grant.for_service(call.file.id, call.sent_at_ms + MEDIA_LIFETIME_MS)
+    """Return the request's URLs. Their token opens what they name, and no other track."""
+    track_ids = {each["type"]: each["track_id"] for each in call.file.tracks[::-1]}
+    listed = [
+        *(scopes.track_scope(track_ids[kind]) for kind in ("video", "audio") if kind in track_ids),
+        scopes.INDEX,
+        scopes.clip_scope((call.task.start_ms, call.task.end_ms)),
+        *[scopes.FRAMES] * bool(frames),
+    ]
+    expires_at_ms = call.sent_at_ms + MEDIA_LIFETIME_MS
+    grant = Grant.for_service(call.file.id, expires_at_ms, scopes.joined(listed))
     base, token = f"{api_url}/files/{call.file.id}", f"media_token={tokens.make(grant)}"
-    tracks = {
-        each["type"]: f"{base}/tracks/{each['track_id']}?{token}" for each in call.file.tracks[::-1]
-    }
+    tracks = {kind: f"{base}/tracks/{track_id}?{token}" for kind, track_id in track_ids.items()}
     return {
         "expires_at": iso_time(grant.expires_at_ms),
         "source_url": tracks.get("video") or tracks["audio"],

@@ -51,7 +51,7 @@ async def test_each_act_is_recorded_once_with_who_did_it_and_no_secret(api, stor
     assert found[2][:2] == ("session.created", "ana")
     assert found[1:2] + found[3:] == [
         ("key.created", "tests", None, key),
-        ("media_token.created", "ana", file_id, {"expires_at": media["expires_at"]}),
+        ("media_token.created", "ana", file_id, {n: media[n] for n in ("opens", "expires_at")}),
         ("upload_token.created", "ana", file_id, {"expires_at": upload["expires_at"]}),
         ("hold.placed", "tests", file_id, {"reason": "Claim"}),
         ("hold.released", "tests", file_id, {"reason": "Claim"}),
@@ -122,7 +122,7 @@ async def test_a_fetch_says_how_it_was_let_in_and_which_span_it_took(api, strang
     for start_ms in (0, 1000):
         await api.download(clip, start_ms=start_ms)
         assert (await anybody.get(clip, cookie, start_ms=start_ms)).status == 200
-        of_endpoint = tokens.make(Grant.for_service(file_id, 10**14 + start_ms))
+        of_endpoint = tokens.make(Grant.for_service(file_id, 10**14 + start_ms, ""))
         await anybody.download(clip, media_token=of_endpoint, start_ms=start_ms)
     await anybody.download(clip, media_token=token["token"])
     assert await fetches(api) == [

@@ -1,4 +1,5 @@
 async def test_a_key_is_shown_once_and_works_until_it_is_revoked(api, client):
+    await client.create_pipeline("triage", {"steps": {"a": {"type": "probe"}}})
     made = await client.create_key("van", scope="ingest", streams=["van-*"], pipelines=["triage"])
     van = api.using(made.pop("key"))
     assert (made["streams"], made["pipelines"], made["revoked_at"]) == (["van-*"], ["triage"], None)

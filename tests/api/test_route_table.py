@@ -43,14 +43,19 @@ FULL_KEY_ONLY = """
     GET /pipeline-runs/{run_id}/timeline            GET /pipeline-reviews/{review_id}/inputs
     GET /pipeline-runs/{run_id}/annotations/{namespace}             GET /streams
 """
-MEDIA_TOKEN_TOO = """
-    GET /files/{file_id}/content                    GET /files/{file_id}/tracks/{track}
-    GET /files/{file_id}/index                      GET /files/{file_id}/clip
-    GET /files/{file_id}/pipeline-frames/{frame_id}/{t_ms}
-    GET /files/{file_id}/hls/master.m3u8            GET /files/{file_id}/hls/{track}.m3u8
-    GET /files/{file_id}/dash/manifest.mpd          GET /files/{file_id}/segments/{track}/init.mp4
-    GET /files/{file_id}/segments/{track}/{time}.m4s
-"""
+# A token that is made for one of these opens the others in its group, and no other group's.
+MEDIA_TOKEN_SCOPES = {
+    "content": "GET /files/{file_id}/content",
+    "tracks": "GET /files/{file_id}/tracks/{track}  GET /files/{file_id}/index",
+    "clip": "GET /files/{file_id}/clip",
+    "frames": "GET /files/{file_id}/pipeline-frames/{frame_id}/{t_ms}",
+    "playback": """
+        GET /files/{file_id}/hls/master.m3u8    GET /files/{file_id}/hls/{track}.m3u8
+        GET /files/{file_id}/dash/manifest.mpd  GET /files/{file_id}/segments/{track}/init.mp4
+        GET /files/{file_id}/segments/{track}/{time}.m4s
+    """,
+}
+MEDIA_TOKEN_TOO = " ".join(MEDIA_TOKEN_SCOPES.values())
 DEVICE_TOO = """
     POST /files                 POST /files/fragmented              POST /tus       POST /tus/
     GET /files/md5/{md5}        POST /files/{file_id}/upload-token  GET /pipelines
@@ -257,6 +262,21 @@ async def test_each_route_lets_in_whom_its_rule_names_and_nobody_else(stock, str
             reply = await holders.send(request, holders.valid(request.names["file_id"])[name])
             assert reply.status in route.statuses, (route.name, name, reply.body)
             request = await stock.request_for(route)
+
+
+async def test_a_token_opens_the_routes_of_its_scope_and_no_others(stock):
+    api, scopes = stock.api, MEDIA_TOKEN_SCOPES.items()
+    scope_of = {path: scope for scope, text in scopes for _, path in listed(text)}
+    requests = [await stock.request_for(r) for r in ROUTES if "media token" in holders_of(r)]
+    for made_for in (*scope_of, "/files/{file_id}", "/files/{file_id}/"):
+        url = api.url + API_PREFIX + made_for.format_map(stock.names)
+        holder = api.using((await api.post("/url-token", {"url": url})).ok()["token"])
+        for request in requests:
+            reply = await request.send(holder)
+            if scope_of.get(made_for) in (None, scope_of[request.path]):
+                assert reply.status == 200, (made_for, request.path, reply.body)
+            else:
+                assert reply.refusal == FORBIDDEN, (made_for, request.path)
 
 
 async def test_an_id_in_a_body_or_a_query_reaches_nothing_of_another_organization(stock, stranger):

@@ -90,7 +90,7 @@ async def test_an_allowed_page_uploads_with_a_token_and_never_a_key_or_a_cookie(
     assert asked.headers["Access-Control-Allow-Headers"] == "authorization,content-digest"
     signed_in = await api.post("/session", {"key": api.key}, {"X-Requested-With": "Fragline"})
     cookie = {"Cookie": signed_in.headers["Set-Cookie"].partition(";")[0]}
-    media_token = (await api.post("/url-token", {"url": path})).ok()["token"]
+    media_token = (await api.post("/url-token", {"url": f"/files/{file_id}/content"})).ok()["token"]
     replies = [
         asked,
         await page.send("PUT", path, FROM_PAGE | digest_header(init), data=init),

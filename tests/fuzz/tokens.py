@@ -45,6 +45,8 @@ def _or_none(check, text):
 def _key_tokens(kind, claim_type):
     tokens = kind(_SECRET)
     claims = [claim_type(_ID, "0123456789abcdef", _NOW_MS + 1), claim_type(_ID, NO_KEY, 10**15 - 1)]
+    if kind is MediaTokens:
+        claims.append(claims[0]._replace(scope="track1-index-clip0to5000"))
     void = [
         tokens.make(claims[0]._replace(expires_at_ms=_NOW_MS)),
         kind(_OTHER_SECRET).make(claims[0]),

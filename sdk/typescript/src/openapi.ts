@@ -300,7 +300,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Get stream */
+        /**
+         * Get stream
+         * @description The stream's newest file by any way in, and whether a live push is connected.
+         */
         get: operations["getStream"];
         /**
          * Push stream
@@ -512,7 +515,9 @@ export interface paths {
         put?: never;
         /**
          * Create url token
-         * @description A token that reads the media of the file that `url` is under, for an hour.
+         * @description A token that opens, for an hour, what `url` names.
+         *
+         *     That is playback, a clip's span, frames, tracks or content. The file's own URL names them all.
          */
         post: operations["createUrlToken"];
         delete?: never;
@@ -1616,6 +1621,8 @@ export interface components {
             key_id: string | null;
             address: string | null;
             file_id: string | null;
+            filename: string | null;
+            source_file_id: string | null;
             details: {
                 [key: string]: unknown;
             };
@@ -1832,7 +1839,7 @@ export interface components {
         };
         ErrorReply: {
             /** @enum {string} */
-            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "file_deleted" | "file_failed" | "file_held" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "not_fragmented" | "unsupported_codec" | "unsupported_tracks" | "upload_locked" | "rate_limited" | "storage_limit_reached" | "too_many_uploads" | "checksum_mismatch" | "internal_error" | "unavailable" | "storage_full";
+            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "file_deleted" | "file_failed" | "file_held" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "not_fragmented" | "proxy_failed" | "unsupported_codec" | "unsupported_edits" | "unsupported_tracks" | "upload_locked" | "rate_limited" | "storage_limit_reached" | "too_many_uploads" | "checksum_mismatch" | "internal_error" | "unavailable" | "storage_full";
             message: string;
             issues?: components["schemas"]["Issue"][];
             file_ids?: string[];
@@ -2603,10 +2610,12 @@ export interface components {
             /** Format: date-time */
             expires_at: string;
         };
+        /** @description `opens` is `everything`, `playback`, `content`, `tracks`, `frames`, or a clip's span. */
         UrlToken: {
             token: string;
             /** Format: date-time */
             expires_at: string;
+            opens: string;
         };
         Usage: {
             organization: components["schemas"]["Allowance"];
@@ -2617,6 +2626,7 @@ export interface components {
             id: string;
             url: string;
             topics: string[];
+            error: string | null;
             /** Format: date-time */
             created_at: string;
             signing_secret?: string;
@@ -3065,11 +3075,13 @@ export interface operations {
                 /** @description The `next_cursor` of the page before. */
                 cursor?: string;
                 status?: "created" | "uploading" | "receiving" | "processing" | "ready" | "failed" | "deleted";
+                /** @description A name, or a pattern such as truck-*. */
                 stream?: string;
                 label?: string[];
                 recorded_from?: string;
                 recorded_to?: string;
                 source_file_id?: string;
+                include_deleted?: boolean;
             };
             header?: never;
             path?: never;
@@ -5715,7 +5727,10 @@ export interface operations {
                 /** @description The `next_cursor` of the page before. */
                 cursor?: string;
                 action?: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted";
+                /** @description With the files made from it. */
                 file_id?: string;
+                /** @description A part of a file's name. */
+                filename?: string;
                 /** @description The name of a key. */
                 actor?: string;
                 /** @description Entries at or after this time. */

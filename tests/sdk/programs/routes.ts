@@ -1,6 +1,7 @@
 /** The routes that Fragline adds. Prints the functions that it has not called. */
 
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
 import * as fragline from "@fragline/api";
@@ -44,6 +45,9 @@ assert.deepEqual(await api.getPipeline(client, pipeline.id), pipeline);
 const version = await api.getPipelineVersion(client, pipeline.id, 1);
 assert.deepEqual((await api.listPipelineVersions(client, pipeline.id)).data, [version]);
 assert.deepEqual(await all(api.iteratePipelineVersions(client, pipeline.id)), [version]);
+await api.createPipelineVersion(client, pipeline.id, { steps: { a: { type: "probe" } } });
+const promoted = await api.promotePipelineVersion(client, pipeline.id, 1);
+assert.deepEqual([promoted.latest_version.version, promoted.promoted_version], [2, version]);
 
 const device = await api.createKey(client, { name: "van", scope: "ingest" });
 const van = new api.Client(device.key, client.host);
@@ -58,7 +62,10 @@ await api.revokeKey(client, device.id);
 await assert.rejects(api.getFile(van, file.id), { status: 401, code: "unauthorized" });
 const wanted = { label: ["a=1", "b=2&3"], stream: facts.stream, recorded_from: facts.recordedAt };
 await holds(api.listFiles(client, wanted), api.iterateFiles(client, wanted), [file.id]);
-await assert.rejects(api.getStream(client, facts.stream), { code: "stream_not_found" });
+assert.equal((await api.getStream(client, facts.stream)).file_id, file.id);
+await assert.rejects(api.getStream(client, "no such van"), { code: "stream_not_found" });
+const sha256 = createHash("sha256").update(await readFile(path)).digest("hex");
+assert.equal((await api.verifyFile(client, file.id)).sha256, sha256);
 
 const body = { pipeline_id: pipeline.id, file_id: file.id };
 const { run } = await api.createPipelineRun(client, body);
@@ -117,6 +124,8 @@ await holds(api.listPipelineRuns(client, good), api.iteratePipelineRuns(client, 
 
 const reader = new api.Client((await api.createUrlToken(client, file.id)).token);
 assert.deepEqual(await buffer(api.downloadContent(reader, file.id)), await readFile(path));
+const forPlayer = await api.createUrlToken(client, file.id, { path: "hls/master.m3u8" });
+await assert.rejects(api.getFileIndex(new api.Client(forPlayer.token), file.id), { status: 403 });
 const { segments } = (await api.getFileIndex(reader, file.id))[1];
 const track = await buffer(api.downloadTrack(reader, file.id, 1));
 assert.equal(track.length, segments[5].offset + segments[5].size);

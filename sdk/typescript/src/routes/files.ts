@@ -107,7 +107,7 @@ export async function releaseFile(
   return remove(client, path`/files/${fileId}/hold`, options);
 }
 
-/** The state of a live push. */
+/** The stream's newest file, and whether a live push is connected. */
 export async function getStream(
   client: Client,
   stream: string,
