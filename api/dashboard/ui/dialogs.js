@@ -1,18 +1,48 @@
 // Modal dialogs. The browser's own element keeps the focus inside, and closes on Escape.
+// A dialog belongs to the page and the person that it was opened for, and goes with either.
 
+import { session } from "../core/api.js";
 import { useAction } from "../core/loading.js";
-import { html, signal, useId, useLayoutEffect, useRef, useState } from "../vendor/preact.js";
+import { place } from "../core/router.js";
+import {
+  computed,
+  html,
+  signal,
+  useId,
+  useLayoutEffect,
+  useRef,
+  useState,
+} from "../vendor/preact.js";
 import { Notice } from "./basics.js";
 import { Field, issuesAt, submitting } from "./forms.js";
 import { Icon } from "./icons.js";
 
 const shown = signal(null);
+let [shownCount, pageCount] = [0, 0];
 
+const Opened = ({ children }) => children;
+
+/** Opens a dialog in place of any other, with none of that one's state. Null closes it. */
 export function show(dialog) {
-  shown.value = dialog;
+  shown.value = dialog && html`<${Opened} key=${++shownCount}>${dialog}<//>`;
 }
 
 export const Dialogs = () => shown.value;
+
+const person = computed(() => JSON.stringify([session.value?.organization, session.value?.name]));
+for (const owner of [place, person]) {
+  owner.subscribe(() => {
+    pageCount++;
+    show(null);
+  });
+}
+
+/** Awaits `act`, and passes its result to `use` unless the page has been left meanwhile. */
+async function onThisPage(act, use) {
+  const page = pageCount;
+  const result = await act();
+  if (page === pageCount) use(result);
+}
 
 export function Dialog({ title, children }) {
   const [ref, id] = [useRef(), useId()];
@@ -42,21 +72,28 @@ export function FormDialog({
   isVerbFocused,
   fields = [],
   act,
+  onInput,
   children,
 }) {
-  const action = useAction(async (...values) => show((await act(...values)) ?? null));
+  const action = useAction((...values) => {
+    const own = shown.peek();
+    const goOn = (next) => (next || shown.peek() === own) && show(next ?? null);
+    return onThisPage(() => act(...values), goOn);
+  });
+  const form = useRef();
+  useLayoutEffect(() => form.current.querySelector("[aria-invalid=true]")?.focus(), [action.error]);
   const issues = action.error?.issues ?? [];
   const placed = fields.flatMap(({ name }) => issuesAt(issues, name));
   const isAllPlaced = issues.length > 0 && placed.length === issues.length;
   const rest = issues.filter((issue) => !placed.includes(issue)).slice(0, 5);
   const problem = () => html`
     <${Notice} tone="bad">
-      ${rest.map((issue) => html`<p>${issue.path}: ${issue.message}</p>`)}
+      ${rest.map((issue) => html`<p>${issue.path && `${issue.path}: `}${issue.message}</p>`)}
       ${rest.length ? null : action.error.message}
     <//>`;
   return html`
     <${Dialog} title=${title}>
-      <form class="stack" onSubmit=${submitting(action.run)}>
+      <form class="stack" ref=${form} onInput=${onInput} onSubmit=${submitting(action.run)}>
         ${fields.map((each) => html`<${Field} ...${each} issues=${issuesAt(issues, each.name)} />`)}
         ${children}
         ${action.error && !isAllPlaced && problem()}
@@ -73,10 +110,7 @@ export function FormDialog({
 
 /** A button for what cannot be taken back. The children say what that is. */
 export function Confirmed({ verb, question, act, after, children }) {
-  async function confirmed() {
-    await act();
-    after();
-  }
+  const confirmed = () => onThisPage(act, () => after());
   const dialog = html`
     <${FormDialog} title=${question} verb=${verb} isDangerous act=${confirmed}>
       <p>${children}</p>
