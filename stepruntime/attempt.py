@@ -2,23 +2,20 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeVar
 
 from fragline.mp4.movie import TrackKind
-from fragline.timeline import Timeline
 from stepruntime.errors import StepError
-from stepruntime.messages import Job, KeepBody, KeepFrames, Models, TrackJob, WantBlob, WantSegments
+from stepruntime.file_jobs import run_on_file, track_job
+from stepruntime.messages import Job, KeepBody, KeepFrames, Models, TrackJob
 from stepruntime.pool import DecoderPool
 from stepruntime.upstream import Upstream
 from store.blobs import new_key
 from store.database import Transaction, brief
 from store.integrity import sha256_of
 from store.results import note_frame_hashes
-from store.segments import read_segments, seek
 from store.store import Store
 from store.tasks import Claim, StoredFrames, Task, add_frames
 
@@ -47,27 +44,11 @@ class Attempt:
     def task(self) -> Task:
         return self.claim.tasks[0]
 
-    @cached_property
-    def _timeline(self) -> Timeline:
-        return Timeline.load(self.claim.file.timeline)
-
     async def track(
         self, kind: TrackKind, from_ms: int | None = None, keyframes_back: int = 1
     ) -> TrackJob | None:
         """The first of its kind, unless it has nothing to decode."""
-        store, file, timeline = self.shop.store, self.claim.file, self._timeline
-        movie = await store.media.movie(file)
-        if (track := movie.first(kind)) is None:
-            return None
-        state, clock, first = timeline.tracks[track.id], timeline.clock(track.id), 0
-        # A stalled track may have nothing to start from yet. What it brings later is late media.
-        if not (state.has_keyframe or (timeline.is_sealed and state.sample_count)):
-            return None
-        if from_ms is not None:
-            place = (file.id, track.id, clock.last_tick_by(from_ms), keyframes_back)
-            first = await store.database.glance(seek, *place)
-        numbers = range(first, state.segment_count)
-        return TrackJob(movie, track, clock, state.least_composition_offset, numbers)
+        return await track_job(self.shop.store, self.claim.file, kind, from_ms, keyframes_back)
 
     async def upstream(self, read: Callable[[Upstream], T]) -> T:
         return await self.shop.store.database.read(
@@ -76,27 +57,15 @@ class Attempt:
 
     async def results(self, job: Job, keep_body: KeepsBodies | None = None) -> list[Any]:
         """One for each task, which may be a `StepError`."""
-        async with AsyncExitStack() as lent:
 
-            async def answer(question: object) -> object:
-                await lent.aclose()
-                match question:
-                    case WantSegments():
-                        page = await store.database.glance(read_segments, file_id, *question)
-                        numbers.update((each.blob_key, each.fragment_number) for each in page)
-                        return page
-                    case WantBlob(key):
-                        blob = store.media.verified.local(key, numbers.pop(key, None))
-                        return str(await lent.enter_async_context(blob))
-                    case KeepFrames():
-                        await self._keep_frames(question)
-                    case KeepBody(data) if keep_body:
-                        await keep_body(data)
-                return None
+        async def keep(question: object) -> None:
+            match question:
+                case KeepFrames():
+                    await self._keep_frames(question)
+                case KeepBody(data) if keep_body:
+                    await keep_body(data)
 
-            store, file_id = self.shop.store, self.claim.file.id
-            numbers: dict[str, int] = {}  # of the fragments that the job is yet to open, by blob
-            return (await self.shop.pool.run(job, answer)).results
+        return await run_on_file(self.shop.pool, self.shop.store, self.claim.file.id, job, keep)
 
     async def result(self, job: Job, keep_body: KeepsBodies | None = None) -> Any:
         (result,) = await self.results(job, keep_body)
