@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fragline.errors import Issue, Refusal
+from fragline.json_text import non_finite_numbers
 from fragline.validation import issue
 
 
@@ -20,7 +21,10 @@ class _Object(dict[str, Any]):
 
 
 def read_json_file(path: str | os.PathLike[str], unreadable_code: str) -> tuple[Any, list[Issue]]:
-    """With an issue for each name that is given twice. A `Refusal` gives a syntax error's line."""
+    """Return the file's value, and an issue for each repeated name and each NaN or infinity.
+
+    A `Refusal` gives a syntax error's line.
+    """
     try:
         data = Path(path).read_bytes()
     except OSError as error:
@@ -29,6 +33,7 @@ def read_json_file(path: str | os.PathLike[str], unreadable_code: str) -> tuple[
     try:
         raw = json.loads(data, object_pairs_hook=_Object)
         issues += _repeats(raw, ())
+        issues += non_finite_numbers(raw)
     except json.JSONDecodeError as error:
         message = f"{path}, line {error.lineno}, column {error.colno}: {error.msg}."
         raise Refusal("invalid_json", message) from None

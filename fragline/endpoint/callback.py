@@ -6,21 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import aiohttp
-import orjson
 from yarl import URL
 
 from fragline.client.transport import SILENCE_LIMIT_S, Patience, error_of
-from fragline.errors import Refusal, ServerUnreachableError
+from fragline.errors import ServerUnreachableError
+from fragline.json_text import to_json
 
 RETRY_FOR_S = 60.0
-
-
-def to_json(value: object) -> bytes:
-    """Models give NumPy's numbers and arrays."""
-    try:
-        return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
-    except orjson.JSONEncodeError as error:
-        raise Refusal("invalid_output", f"The output is not JSON: {error}.") from None
 
 
 async def exchange(
@@ -55,7 +47,7 @@ async def post_callback_async(
 ) -> None:
     """`body` is a heartbeat, a success or a failure. A 409 means that the attempt is over."""
     async with aiohttp.ClientSession() as session:
-        await exchange(session, url, to_json(dict(body)), retry_for_s)
+        await exchange(session, url, to_json(dict(body), "invalid_output"), retry_for_s)
 
 
 def post_callback(url: str, body: Mapping[str, Any], *, retry_for_s: float = RETRY_FOR_S) -> None:

@@ -12,10 +12,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import aiohttp
+import orjson
 from aiohttp import web
 
-from fragline.endpoint.callback import exchange, to_json
+from fragline.endpoint.callback import exchange
 from fragline.errors import EndpointError, FraglineError, PipelineApiError, SignatureError
+from fragline.json_text import to_json
 from fragline.resources import EndpointRequest
 from fragline.signatures import key_of, verify_endpoint_request
 
@@ -25,7 +27,7 @@ _MAX_REQUEST_BYTES = 17 << 20
 _FETCHES_AT_ONCE = 8
 # While a request is open it holds a slot, which keeps work from piling up here.
 _SHARE_OF_TIMEOUT = 0.7
-_HEARTBEAT = to_json({"status": "heartbeat"})
+_HEARTBEAT = orjson.dumps({"status": "heartbeat"})
 
 
 class Picture(NamedTuple):
@@ -119,11 +121,11 @@ class _Service:
         if _is_over(failure):
             raise failure
         error, url = _error_of(failure, request), request["callback"]["url"]
-        report = to_json({"status": "failed", "error": error})
+        report = orjson.dumps({"status": "failed", "error": error})
         try:
             await exchange(self._session, url, report, retry_for_s=0)
         except FraglineError:
-            if not job.give_answer(500 if error["retryable"] else 422, to_json(error)):
+            if not job.give_answer(500 if error["retryable"] else 422, orjson.dumps(error)):
                 await exchange(self._session, url, report)
 
     async def _beat(self, url: str) -> None:
@@ -154,7 +156,7 @@ class _Service:
                 loop = asyncio.get_running_loop()
                 result = await loop.run_in_executor(self._threads, self._model, work)
             output = await result if inspect.isawaitable(result) else result
-        return to_json({} if output is None else output)
+        return to_json({} if output is None else output, "invalid_output")
 
 
 def _is_over(error: BaseException) -> bool:
