@@ -138,7 +138,7 @@ class Call(Visit):
                     await meter.take(self.key, len(chunk))
                 yield chunk
         except Refusal as refusal:
-            is_full = refusal.code == "storage_limit_reached"
+            is_full = refusal.code in ("storage_limit_reached", "storage_full")
             if not (is_full and is_repeat and await self.database.glance(is_repeat)):
                 raise
             yield chunk
@@ -170,7 +170,7 @@ class Call(Visit):
     async def record_token(self, action: str, grant: Grant, **details: str) -> None:
         entry = (self.org_id, self.actor, action, grant.file_id)
         details["expires_at"] = iso_time(grant.expires_at_ms)
-        await self.database.write(audit.record, *entry, **details)
+        await self.database.write(lambda tx: audit.record(tx, *entry, **details))
 
     async def record_fetch(self, file: Record, form: str, **span: int) -> None:
         """Before any footage leaves."""

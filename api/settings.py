@@ -96,6 +96,7 @@ class Settings(BaseSettings):
     idle_upload_ms: int = Field(default=7 * 86_400_000, ge=1000, le=3650 * 86_400_000)
     reconnect_ms: int = Field(default=600_000, ge=100, le=7 * 86_400_000)
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
+    reserve_bytes: _Size | None = None  # by default, a share of the disk
     workers: int = Field(default_factory=core_count, ge=1, le=1024)
     max_calls: int = Field(default=256, ge=1, le=65_536)
     allow_private_endpoints: bool = False

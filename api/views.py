@@ -116,10 +116,12 @@ def file(row: Record) -> resources.File:
         "source": None,
         "hold": None,
     }
-    if hold := row.hold:
-        placed_at = iso_time(hold["placed_at_ms"])
+    if hold := row.hold or row.inherited_hold:
         shown["hold"] = resources.FileHold(
-            reason=hold["reason"], placed_by=hold["placed_by"], placed_at=placed_at
+            file_id=hold.get("file_id", row.id),
+            reason=hold["reason"],
+            placed_by=hold["placed_by"],
+            placed_at=iso_time(hold["placed_at_ms"]),
         )
     if row.source_file_id:
         shown["source"] = resources.FileSource(

@@ -55,7 +55,7 @@ ERRORS: dict[str, tuple[int, str]] = {
     "request_timeout": (408, "The body stopped arriving. Send it again."),
     "file_deleted": (409, "The file was deleted."),
     "file_failed": (409, "The file failed; its 'error' says why. Upload it again."),
-    "file_held": (409, "The file, or one made from it, is held. Release the hold first."),
+    "file_held": (409, "The file, its source or a copy of it is held. Release the hold first."),
     "file_sealed": (409, "The file is sealed and takes no new fragments."),
     "fragment_conflict": (409, "Other bytes are already stored there. Start a new file."),
     "fragment_count_mismatch": (409, "More fragments are stored than 'fragment_count' says."),

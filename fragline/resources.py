@@ -219,8 +219,9 @@ class FileSource(TypedDict):
 
 
 class FileHold(TypedDict):
-    """Why a file may not be deleted."""
+    """Why a file may not be deleted. `file_id` is its own, or that of one it was made from."""
 
+    file_id: str
     reason: str
     placed_by: str
     placed_at: str

@@ -140,6 +140,8 @@ def list_fragments(
 ) -> tuple[Record, Page]:
     """Only those that are acknowledged: the sender must keep any that are just held."""
     file = get_file(reader, org_id, file_id)
+    if file.status == "deleted":  # whose rows may still wait for their purge
+        return file, Page([], None)
     query = select(fragments).where(
         fragments.c.file_id == file_id, fragments.c.number.between(0, file.fragment_count - 1)
     )

@@ -158,6 +158,7 @@ files = Table(
     _optional("source_step_key", Text),
     # Of its custody.
     _optional("hold", Json),  # its reason, who placed it, and when
+    _optional("inherited_hold", Json),  # the nearest on a file that it was made from, with its id
     _optional("purge_due_ms"),  # it is deleted, and some of its bytes may still be stored
     # Whose limits it counts toward, and what `tallies` holds of it.
     Column("uploader", Text, nullable=False, server_default=""),  # a key's name, if one is known

@@ -18,6 +18,14 @@ from fragline.resources import File, FileNamespace, StoredFragment, StreamStatus
 
 app = group("List, read, download, verify, hold and delete files.")
 
+
+def _hold_of(file: File) -> str | None:
+    if (hold := file["hold"]) is None:
+        return None
+    where = "" if hold["file_id"] == file["id"] else f", on its source {hold['file_id']}"
+    return f"{hold['reason']} ({hold['placed_by']}{where})"
+
+
 _FILE: Columns[File] = {
     "id": lambda each: each["id"],
     "status": lambda each: each["status"],
@@ -33,7 +41,7 @@ _FILE_IN_FULL: Columns[File] = {
     "labels": lambda each: " ".join(f"{n}={v}" for n, v in each["labels"].items()) or None,
     "previous": lambda each: each["previous_file_id"],
     "source": lambda each: each["source"] and each["source"]["file_id"],
-    "hold": lambda each: each["hold"] and "{reason} ({placed_by})".format_map(each["hold"]),
+    "hold": _hold_of,
     "tracks": lambda each: ", ".join(f"{t['track_id']}: {t['codec']}" for t in each["tracks"]),
     "warnings": lambda each: " ".join(warning["message"] for warning in each["warnings"]) or None,
     "error": lambda each: each["error"] and each["error"]["message"],

@@ -1883,8 +1883,9 @@ export interface components {
             } | null;
             recorded_at?: string | null;
         };
-        /** @description Why a file may not be deleted. */
+        /** @description Why a file may not be deleted. `file_id` is its own, or that of one it was made from. */
         FileHold: {
+            file_id: string;
             reason: string;
             placed_by: string;
             /** Format: date-time */
