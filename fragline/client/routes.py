@@ -6,10 +6,9 @@ from contextlib import AsyncExitStack
 from datetime import datetime
 from typing import Any
 
-import orjson
-
 from fragline.client.transport import Patience, Transport
 from fragline.errors import Refusal
+from fragline.json_text import to_json
 
 _LARGEST_PAGE = 200
 
@@ -38,10 +37,7 @@ class Routes:
         headers: Mapping[str, str] | None = None,
     ) -> Any:
         given = {name: value for name, value in (body or {}).items() if value is not None}
-        try:
-            data = orjson.dumps(given)
-        except orjson.JSONEncodeError as error:
-            raise Refusal("invalid_request", f"The request is not JSON: {error}.") from None
+        data = to_json(given, "invalid_request")
         headers = {"Content-Type": "application/json", **(headers or {})}
         patience = Patience(self._retry_for_s, may_repeat=may_repeat)
         return await patience.until_done(
