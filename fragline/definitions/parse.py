@@ -72,6 +72,7 @@ def parse_definition(raw: object, runnable: Collection[str] = STEP_TYPES.keys())
     )
     if issues:
         raise Refusal("invalid_definition", issues=issues)
+    _fill_in_sources(forms)
     return Definition({"steps": dict(sorted(forms.items()))})
 
 
@@ -198,11 +199,9 @@ def _graph_issues(steps: dict[str, _Json]) -> Iterator[Issue]:
         if step.get("type") == "filter" and "when" in step:
             readable = {namespaces[other] for other in upstream[key]}
             yield from predicate_issues(step["when"], (*path, "when"), readable)
-        if step.get("type") == "publish" and _publishes_redacted(step):
-            renders = [other for other in upstream[key] if _is_render(steps[other])]
-            if len(renders) != 1:
-                message = f"It needs exactly one redact_render upstream, not {len(renders)}."
-                yield issue((*path, "with", "source"), "not_upstream", message)
+        if step.get("type") == "publish" and isinstance(options := step.get("with", {}), dict):
+            render_count = _render_count(upstream[key], steps)
+            yield from _source_issues(options.get("source"), render_count, path)
 
 
 def _needs_issues(key: str, listed: list[Any], upstream: dict[str, set[str]]) -> Iterator[Issue]:
@@ -217,9 +216,27 @@ def _needs_issues(key: str, listed: list[Any], upstream: dict[str, set[str]]) ->
             yield issue((*path, index), "cycle", f"Step {key!r} would wait for itself.")
 
 
-def _publishes_redacted(step: _Json) -> bool:
-    return isinstance(step.get("with"), dict) and step["with"].get("source") == "redacted"
+def _source_issues(source: object, render_count: int, step_path: Path) -> Iterator[Issue]:
+    path = (*step_path, "with", "source")
+    if source == "redacted" and render_count != 1:
+        message = f"It needs exactly one redact_render upstream, not {render_count}."
+        yield issue(path, "not_upstream", message)
+    elif source is None and render_count > 1:
+        message = (
+            f"There are {render_count} redact_render steps upstream. To publish a copy, need "
+            "exactly one redact_render. To publish the original, set 'source' to 'input'."
+        )
+        yield issue(path, "required", message)
 
 
-def _is_render(step: _Json) -> bool:
-    return step.get("type") == "redact_render"
+def _fill_in_sources(forms: dict[str, _Json]) -> None:
+    """Give each `publish` without a `source` the copy if a render is upstream, else the input."""
+    needs = {key: form["needs"] for key, form in forms.items()}
+    for key, form in forms.items():
+        if form["type"] == "publish":
+            has_render = _render_count(upstream_of(key, needs), forms) > 0
+            form["with"].setdefault("source", "redacted" if has_render else "input")
+
+
+def _render_count(keys: set[str], steps: dict[str, _Json]) -> int:
+    return sum(steps[key].get("type") == "redact_render" for key in keys)

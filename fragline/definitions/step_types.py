@@ -70,11 +70,13 @@ class RedactRenderOptions(StrictModel):
     box_pad: Share = 0.15
     mute_pad_ms: Integer = Field(default=150, ge=0, le=2000)
     zones: list[Box] = Field(default=[], max_length=64)
+    unchecked: Literal["hide", "keep"] = Field(default="hide", exclude_if=lambda it: it == "hide")
 
 
 class PublishOptions(StrictModel):
     formats: list[PublishFormat] = Field(default=["hls"], min_length=1)
-    source: Literal["input", "redacted"] = "input"
+    # The parser fills this in, as the default depends on whether a render is upstream.
+    source: Literal["input", "redacted"] | None = None
 
 
 @dataclass(frozen=True)

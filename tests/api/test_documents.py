@@ -32,7 +32,8 @@ OPTIONS = {
     "detect_pii": {"categories": ["card"], "terms": ["a"]},
     "endpoint": {"endpoint_id": ENDPOINT, "max_concurrency": 8},
     "review": {"instructions": "a", "expires_after_ms": 60_000, "on_expiry": "fail"},
-    "redact_render": {"kinds": ["face"], "box_pad": 0.1, "mute_pad_ms": 0, "zones": [BOX]},
+    "redact_render": {"kinds": ["face"], "box_pad": 0.1, "mute_pad_ms": 0, "zones": [BOX]}
+    | {"unchecked": "keep"},
     "publish": {"formats": ["hls"], "source": "input"},
 }
 ODD_VALUES = [
