@@ -4,10 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fragline.definitions import Definition, Step
-from fragline.outputs import Span
 from stepruntime.errors import StepError
 from stepruntime.messages import Spoken
-from stepruntime.render.plan import Edges, Plan, Reading, merged, moving_box
+from stepruntime.render.plan import (
+    Edges,
+    Plan,
+    Reading,
+    length_ms,
+    merged,
+    moving_box,
+    whole_picture,
+)
+from stepruntime.unchecked import KINDS_FROM, REPORTED_BY, unchecked_spans
 from store.database import Reader, Record
 from store.inputs import Inputs
 from store.pipelines import load_definition
@@ -15,27 +23,16 @@ from store.results import output_of, tasks_of
 from store.runs import load_run, steps_of
 from store.tasks import Task
 
-# An endpoint or a review may report anything.
-_REPORTED_BY = {
-    "detect_faces": {"face"},
-    "detect_scenes": {"scene.cut"},
-    "transcribe": {"speech.word", "speech.segment"},
-    "detect_pii": {"pii.spoken"},
-}
-# What would be missed where a detector did not run.
-_KINDS_FROM = _REPORTED_BY | {"transcribe": _REPORTED_BY["transcribe"] | {"pii.spoken"}}
-
 
 class Redaction(NamedTuple):
     plan: Plan
-    blurred_count: int
-    muted_count: int
-    unchecked_ms: int
+    counts: dict[str, int]  # for the step's metadata
 
 
 class Upstream:
     def __init__(self, reader: Reader, file: Record, task: Task) -> None:
         self._reader, self._file, self._step = reader, file, task.step
+        self._run_id = task.run_id
         run = load_run(reader, task.run_id)
         definition: Definition = load_definition(reader, run.pipeline_id, run.pipeline_version)
         rows = steps_of(reader, run.id)
@@ -73,11 +70,9 @@ class Upstream:
         return metadata
 
     def redaction(self, track_kinds: Sequence[str]) -> Redaction:
+        """Return what the render hides in a file with these kinds of track."""
         options, end_ms = self._step.options, self._file.duration_ms
-        windows = {step.key: tasks_of(self._reader, self._ids[step.key]) for step in self._steps}
-        for key, rows in windows.items():
-            if failed := next((row for row in rows if row.status == "failed"), None):
-                raise _incomplete(f"The window of {key!r} at {failed.core_start_ms} ms failed")
+        self._refuse_failed_windows()
         is_reported = self._may_be_reported(set(options["kinds"]))
         boxes, mutes, pad_ms = [], [], options["mute_pad_ms"]
         for each in self._selected(set(options["kinds"])):
@@ -85,17 +80,32 @@ class Upstream:
                 boxes.append(moving_box(each, options["box_pad"], end_ms))
             elif not each.get("keyframes") and "audio" in track_kinds:
                 mutes.append((each["start_ms"] - pad_ms, each["end_ms"] + pad_ms))
-        zones = [Edges.of(zone) for zone in options["zones"] if "video" in track_kinds]
+        by_track = unchecked_spans(self._reader, self._run_id, self._step.key)
+        unseen, unheard = (by_track[k] if k in track_kinds else [] for k in ("video", "audio"))
+        obscured, silenced = ([], []) if options.get("unchecked") == "keep" else (unseen, unheard)
+        counts = {
+            "blurred_count": len(boxes),
+            "muted_count": len(mutes),
+            "unchecked_ms": length_ms(unseen + unheard) if is_reported else end_ms,
+            "obscured_ms": length_ms(obscured),
+            "silenced_ms": length_ms(silenced),
+        }
+        boxes += (whole_picture(span, end_ms) for span in obscured)
         boxes.sort(key=lambda box: box.start_ms)
-        plan = Plan(boxes, zones, merged(mutes), self.readings())
-        unchecked = merged(span for step in self._steps for span in self._unchecked(step, windows))
-        unchecked_ms = sum(end - start for start, end in unchecked) if is_reported else end_ms
-        return Redaction(plan, len(boxes), len(mutes), unchecked_ms)
+        zones = [Edges.of(zone) for zone in options["zones"] if "video" in track_kinds]
+        return Redaction(Plan(boxes, zones, merged(mutes + silenced), self.readings()), counts)
+
+    def _refuse_failed_windows(self) -> None:
+        for step in self._steps:
+            rows = tasks_of(self._reader, self._ids[step.key])
+            if failed := [(r.core_start_ms, r.end_ms) for r in rows if r.status == "failed"]:
+                cause = f"The window of {step.key!r} at {failed[0][0]} ms failed"
+                raise _incomplete(f"{cause} and {length_ms(failed)} ms went unchecked in all")
 
     def _may_be_reported(self, kinds: set[str]) -> bool:
         """With a detector upstream and none of its kinds listed, one is surely misspelt."""
         types = {step.type for step in self._steps}
-        found = {kind for name, its in _REPORTED_BY.items() if name in types for kind in its}
+        found = {kind for name, its in REPORTED_BY.items() if name in types for kind in its}
         if kinds & found or types & {"endpoint", "review"}:
             return True
         if private := found & {"face", "pii.spoken"}:
@@ -124,21 +134,9 @@ class Upstream:
                 kinds_seen |= {each["kind"] for each in row.output["annotations"]}
                 yield from (each for each in output["annotations"] if each["kind"] in kinds)
             # What was left out may be all that there was of its kind.
-            its_kinds = _KINDS_FROM.get(step.type) or kinds_seen or kinds
+            its_kinds = KINDS_FROM.get(step.type) or kinds_seen or kinds
             if is_truncated and its_kinds & kinds:
                 raise _incomplete(f"The output of {step.key!r} is truncated")
-
-    def _unchecked(self, step: Step, windows: dict[str, Sequence[Record]]) -> Iterator[Span]:
-        """What lies between the windows in which a detector ran."""
-        kinds, end_ms = set(self._step.options["kinds"]), self._file.duration_ms
-        if step.type != "endpoint" and not kinds & _KINDS_FROM.get(step.type, set()):
-            return
-        checked_ms = 0
-        for row in (row for row in windows[step.key] if row.status == "succeeded"):
-            start_ms, until_ms = step.owned_span((row.core_start_ms, row.end_ms), end_ms)
-            yield checked_ms, start_ms
-            checked_ms = until_ms
-        yield checked_ms, end_ms
 
 
 def _words(annotations: list[dict[str, Any]]) -> list[tuple[str, int, int]]:

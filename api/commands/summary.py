@@ -33,8 +33,18 @@ def summary(step: RunStep, outputs: Sequence[WindowOutput]) -> str:
         case "detect_pii":
             return _with_times(outputs, "private phrase")
         case "redact_render":
-            return f"{total('blurred_count')} blurred, {total('muted_count')} muted"
+            return _hidden(metadata[0])
     return ""
+
+
+def _hidden(render: dict[str, Any]) -> str:
+    """Say what a render hid, and what became of the time that no detector checked."""
+    found = f"{render['blurred_count']} blurred, {render['muted_count']} muted"
+    if not render["unchecked_ms"]:
+        return found
+    fates = {"wholly obscured": render["obscured_ms"], "silenced": render["silenced_ms"]}
+    done = ", ".join(f"{clock(length_ms)} {fate}" for fate, length_ms in fates.items() if length_ms)
+    return f"{found}; {clock(render['unchecked_ms'])} unchecked: {done or 'NOT hidden'}"
 
 
 def _with_times(outputs: Sequence[WindowOutput], noun: str) -> str:

@@ -75,6 +75,17 @@ def moving_box(annotation: Mapping[str, Any], pad: float, file_end_ms: int) -> M
     return MovingBox(annotation["start_ms"], end_ms + covers_end, times_ms, places)
 
 
+def whole_picture(span: Span, file_end_ms: int) -> MovingBox:
+    """Return a box over all of each picture that is on screen in the span."""
+    start_ms, end_ms = span
+    return MovingBox(start_ms, end_ms + (end_ms >= file_end_ms), [start_ms], [Edges(0, 0, 1, 1)])
+
+
+def length_ms(spans: Iterable[Span]) -> int:
+    """Return the time that the spans cover, counting overlaps once."""
+    return sum(end_ms - start_ms for start_ms, end_ms in merged(spans))
+
+
 def merged(spans: Iterable[Span]) -> list[Span]:
     apart: list[Span] = []
     for start_ms, end_ms in sorted(spans):

@@ -6,12 +6,13 @@ from typing import Any
 import av
 import orjson
 
-from fragline.outputs import MAX_ANNOTATIONS, MAX_OUTPUT_BYTES, Output
+from fragline.outputs import MAX_ANNOTATIONS, MAX_OUTPUT_BYTES, Output, Span
 from stepruntime.errors import StepError
 from stepruntime.faces.boxes import Face, keyframes, one_at_a_time
 from stepruntime.faces.search import Scene, Searcher
 from stepruntime.faces.tracker import Tracker, Trail
 from stepruntime.faces.yunet import load_yunet
+from stepruntime.render.plan import merged
 from stepruntime.source import Picture
 from stepruntime.steps import FACE_HOLD_MS, faces_output
 from stepruntime.video.stretches import Stretch
@@ -20,6 +21,7 @@ from stepruntime.video.viewer import Setting, Viewer
 _SLACKS = (0.05, 0.25)  # looser boxes need fewer keyframes, should the output be too large
 _FOREHEAD = 0.1  # the detector's box stops short of the hair
 _ROOM_FOR_METADATA_BYTES = 64
+_MOST_DAMAGED_SPANS = 1000
 
 
 class FaceFinder(Viewer):
@@ -30,6 +32,13 @@ class FaceFinder(Viewer):
         self._searcher = Searcher(model, setting.job.video.track, worker.note_progress)
         self._tracker = Tracker(setting.options["every_ms"], setting.options["min_confidence"])
         self._last_start: int | None = None
+        self._damaged: list[Span] = []
+
+    def note_damage(self, picture: Picture) -> None:
+        super().note_damage(picture)
+        if self.owns(picture):
+            start_ms, end_ms = self._clock.to_ms(picture.start), self._clock.to_ms(picture.end)
+            self._damaged.append((start_ms, max(end_ms, start_ms + 1)))
 
     def choose(self, stretch: Stretch) -> set[int]:
         """Also those just before the core, as a face that is lost there is still held in it."""
@@ -50,6 +59,10 @@ class FaceFinder(Viewer):
         trails = sorted(in_core, key=lambda trail: trail.sightings[0][0])
         for slack in _SLACKS if len(found) <= MAX_ANNOTATIONS else ():
             output = faces_output([self._annotation(*each, slack) for each in enumerate(trails)])
+            if damaged := merged(self._damaged):
+                is_few = len(damaged) <= _MOST_DAMAGED_SPANS
+                spans = damaged if is_few else [(damaged[0][0], damaged[-1][1])]
+                output["metadata"]["damaged_spans_ms"] = [list(span) for span in spans]
             if len(orjson.dumps(output)) <= MAX_OUTPUT_BYTES - _ROOM_FOR_METADATA_BYTES:
                 return output
         message = (

@@ -18,22 +18,19 @@ from store.store import Store
 
 async def redact_render(attempt: Attempt) -> Output:
     kinds = [kind for kind in ("video", "audio") if await attempt.track(kind)]
-    redaction = await attempt.upstream(lambda upstream: upstream.redaction(kinds))
+    plan, hidden = await attempt.upstream(lambda upstream: upstream.redaction(kinds))
     file_id, url, counts = None, None, dict[str, int]()
-    if redaction.blurred_count or redaction.muted_count or redaction.plan.zones:
+    if hidden["muted_count"] or plan.mutes or plan.boxes or plan.zones:
         api_url = await attempt.shop.api_url()
-        file_id, counts = await make_render(attempt, redaction.plan)
+        file_id, counts = await make_render(attempt, plan)
         url = f"{api_url}/files/{file_id}/content"
     metadata = {
         "render_id": file_id,
         "status": "complete" if file_id else "skipped",
         "output_url": url,
         "output_file_id": file_id,
-        "blurred_count": redaction.blurred_count,
-        "muted_count": redaction.muted_count,
-        "unchecked_ms": redaction.unchecked_ms,
     }
-    return {"metadata": metadata | counts, "annotations": []}
+    return {"metadata": metadata | hidden | counts, "annotations": []}
 
 
 async def make_render(attempt: Attempt, plan: Plan) -> tuple[str, dict[str, int]]:

@@ -7,8 +7,9 @@ import numpy as np
 from tests.support.media import SHARED_MEDIA, need
 
 
-def face_model():
-    path = SHARED_MEDIA.parent / "models" / "yunet_n_dynamic.onnx"
+def face_model(name="face_detection_yunet_2023mar.onnx"):
+    """Return the path of a YuNet model: by default, the file that users get."""
+    path = SHARED_MEDIA.parent / "models" / name
     need(path.exists(), "a YuNet model; see docs/contributing.md")
     return path
 
@@ -19,7 +20,7 @@ def _session():
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(str(face_model()), options)
+    return onnxruntime.InferenceSession(str(face_model("yunet_n_dynamic.onnx")), options)
 
 
 def face_score(bgr):

@@ -1,0 +1,146 @@
+"""Works out which spans of the picture and the sound a render's detectors did not check."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from fragline.definitions import Definition, Step
+from fragline.outputs import Span
+from stepruntime.render.plan import merged
+from store.database import Reader
+from store.files import load_file
+from store.pipelines import load_definition
+from store.results import outputs_in, tasks_of
+from store.runs import load_run, steps_of
+
+# An endpoint or a review may report anything.
+REPORTED_BY = {
+    "detect_faces": {"face"},
+    "detect_scenes": {"scene.cut"},
+    "transcribe": {"speech.word", "speech.segment"},
+    "detect_pii": {"pii.spoken"},
+}
+# What would be missed where a detector did not run.
+KINDS_FROM = REPORTED_BY | {"transcribe": REPORTED_BY["transcribe"] | {"pii.spoken"}}
+
+_ENDED = ("succeeded", "failed", "skipped", "cancelled")
+_TRACKS = ("video", "audio")
+_TRACK_OF_KIND = {kind: "audio" for kinds in REPORTED_BY.values() for kind in kinds}
+_TRACK_OF_KIND["face"] = "video"
+
+
+class Work(NamedTuple):
+    """What one step upstream of a render did."""
+
+    checked: list[Span]
+    reported: set[tuple[str, str]]  # each kind that it found, with the track that this hides
+
+
+def unchecked_spans(reader: Reader, run_id: str, render_key: str) -> dict[str, list[Span]]:
+    """Return the spans that a render's detectors did not check, by kind of track.
+
+    The file must be sealed. A step that is still open is expected to check all of it. No step
+    is open by the time the render starts.
+    """
+    run = load_run(reader, run_id)
+    definition = load_definition(reader, run.pipeline_id, run.pipeline_version)
+    end_ms = load_file(reader, run.file_id).duration_ms
+    work = {
+        row.key: _read_work(reader, definition.steps[row.key], row.id, end_ms)
+        if row.status in _ENDED
+        else Work([(0, end_ms)], set())
+        for row in steps_of(reader, run_id)
+        if row.key in definition.upstream[render_key]
+    }
+    return _unchecked_by_track(definition, definition.steps[render_key], work, end_ms)
+
+
+def _read_work(reader: Reader, step: Step, step_id: str, end_ms: int) -> Work:
+    checked = [
+        step.owned_span((row.core_start_ms, row.end_ms), end_ms)
+        for row in tasks_of(reader, step_id)
+        if row.status == "succeeded"
+    ]
+    unchecked, reported = _outside(checked, end_ms), set[tuple[str, str]]()
+    has_more_to_say = step.type in ("endpoint", "detect_faces")
+    for row in outputs_in(reader, step_id, (0, end_ms + 1)) if has_more_to_say else ():
+        metadata, found = row.output["metadata"], row.output["annotations"]
+        reported |= {
+            (each["kind"], "video" if each.get("keyframes") else "audio") for each in found
+        }
+        if step.type == "detect_faces" and metadata.get("damaged_frames"):
+            # An output from an earlier release does not say where in its window they are.
+            spans = metadata.get("damaged_spans_ms", [(row.core_start_ms, row.end_ms)])
+            unchecked += map(tuple, spans)
+    return Work(_outside(unchecked, end_ms), reported)
+
+
+def _unchecked_by_track(
+    definition: Definition, render: Step, work: Mapping[str, Work], end_ms: int
+) -> dict[str, list[Span]]:
+    """Each detector must cover the file. Steps that run the same one may share the work."""
+    checked: dict[tuple[str, object], list[Span]] = {}
+    for key, track in _duties(definition, render, work):
+        checked.setdefault((track, _detector_of(definition.steps[key])), []).extend(
+            work[key].checked
+        )
+    missed: dict[str, list[Span]] = {track: [] for track in _TRACKS}
+    for (track, _), spans in checked.items():
+        missed[track] = merged(missed[track] + _outside(spans, end_ms))
+    return missed
+
+
+def _duties(
+    definition: Definition, render: Step, work: Mapping[str, Work]
+) -> Iterator[tuple[str, str]]:
+    """Yield the key of each step that the render relies on, with a track that the step checks."""
+    kinds, steps = set(render.options["kinds"]), [definition.steps[key] for key in work]
+    built_in = {kind for step in steps for kind in REPORTED_BY.get(step.type, ())}
+    reported = {each for done in work.values() for each in done.reported}
+    transcribers = _transcribers(definition, work) if "pii.spoken" in kinds else set()
+    for step in steps:
+        if step.type != "endpoint":
+            yield from (
+                (step.key, _TRACK_OF_KIND[k]) for k in kinds & KINDS_FROM.get(step.type, set())
+            )
+            continue
+        # A service answers for what it reported, and for all that no built-in step looks for.
+        tracks = {track for kind, track in work[step.key].reported if kind in kinds}
+        tracks |= {track for kind in kinds - built_in for track in _tracks_of(kind, reported)}
+        tracks |= {"audio"} if step.key in transcribers else set()
+        yield from ((step.key, track) for track in tracks)
+        # It may have been shown nothing but sampled frames.
+        for key in definition.upstream[step.key] if "video" in tracks else ():
+            if definition.steps[key].type == "sample_frames":
+                yield key, "video"
+
+
+def _transcribers(definition: Definition, work: Mapping[str, Work]) -> set[str]:
+    """Return the keys of the steps from which a `detect_pii` may have had its words."""
+    found = set()
+    for searcher in (key for key in work if definition.steps[key].type == "detect_pii"):
+        before = definition.upstream[searcher]
+        has_built_in = any(definition.steps[key].type == "transcribe" for key in before)
+        for key in before:
+            gave_words = any(kind in REPORTED_BY["transcribe"] for kind, _ in work[key].reported)
+            if gave_words or not has_built_in:
+                found.add(key)
+    return found
+
+
+def _tracks_of(kind: str, reported: set[tuple[str, str]]) -> set[str]:
+    """Return the tracks in which a kind is hidden: both, if nothing tells which."""
+    if kind in _TRACK_OF_KIND:
+        return {_TRACK_OF_KIND[kind]}
+    return {track for its_kind, track in reported if its_kind == kind} or set(_TRACKS)
+
+
+def _detector_of(step: Step) -> object:
+    """Return a value that is equal for steps that look for the same things."""
+    looks_for = (step.options.get(name) for name in ("endpoint_id", "categories", "terms"))
+    return step.type, *map(str, looks_for)
+
+
+def _outside(spans: Iterable[Span], end_ms: int) -> list[Span]:
+    """Return the parts of the file, from 0 to `end_ms`, that no span covers."""
+    edges = [0, *(min(max(at, 0), end_ms) for span in merged(spans) for at in span), end_ms]
+    return merged(zip(edges[::2], edges[1::2], strict=True))
