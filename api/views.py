@@ -75,6 +75,7 @@ def _step(row: Record) -> resources.RunStep:
         "attempt": row.attempt,
         "watermark_ms": row.watermark_ms,
         "failed_window_count": row.failed_window_count,
+        "outage": row.outage,
         "error": row.error,
         "ready_at": iso_time_or_none(row.ready_at_ms),
         "started_at": iso_time_or_none(row.started_at_ms),
@@ -173,6 +174,7 @@ def endpoint(row: Record) -> resources.PipelineEndpoint:
         "timeout_ms": row.timeout_ms,
         "callback_timeout_ms": row.callback_timeout_ms,
         "max_concurrency": row.max_concurrency,
+        "outage": row.outage,
         "archived_at": iso_time_or_none(row.archived_at_ms),
         "created_at": iso_time(row.created_at_ms),
     }

@@ -70,7 +70,10 @@ ERRORS: dict[str, tuple[int, str]] = {
     "review_expired": (409, "The review has expired."),
     "review_not_pending": (409, "The review was cancelled with its run."),
     "run_not_cancellable": (409, "The run has already finished."),
-    "run_not_retryable": (409, "Only a failed or cancelled run can be retried."),
+    "run_not_retryable": (
+        409,
+        "Only a run that failed, was cancelled or has failed windows can be retried.",
+    ),
     "step_not_waiting": (409, "This attempt is over. Stop working on it."),
     "stream_taken_over": (409, "A newer connection has taken this stream over."),
     "too_far_ahead": (409, "Send the earlier fragments first."),

@@ -67,6 +67,12 @@ class RunFailure(Failure):
     step_key: str | None
 
 
+class Outage(Failure):
+    """Why an endpoint takes no work, and since when. Its work waits."""
+
+    since: str
+
+
 # Pipelines, runs and their results
 
 
@@ -95,6 +101,7 @@ class RunStep(TypedDict):
     attempt: int
     watermark_ms: int
     failed_window_count: int
+    outage: Outage | None
     error: Failure | None
     ready_at: str | None
     started_at: str | None
@@ -164,6 +171,7 @@ class _RunNews(TypedDict):
     attempt: NotRequired[int]
     watermark_ms: NotRequired[int]
     failed_window_count: NotRequired[int]
+    outage: NotRequired[Outage | None]
     delay_ms: NotRequired[int]
     review_id: NotRequired[str]
     decision: NotRequired[str]
@@ -404,6 +412,7 @@ class PipelineEndpoint(TypedDict):
     timeout_ms: int
     callback_timeout_ms: int
     max_concurrency: int
+    outage: Outage | None
     archived_at: str | None
     created_at: str
     signing_secret: NotRequired[str]  # only when it is created

@@ -358,6 +358,7 @@ runs = Table(
     _optional("completed_at_ms"),
     _optional("batch_id", Text),
     Column("is_held", Boolean, nullable=False, server_default=false()),  # until its batch has room
+    _count("retry_count"),
     _partial("runs_by_batch", "batch_id", "id", where="batch_id IS NOT NULL"),
     _partial(
         "open_runs_by_batch",
@@ -393,6 +394,9 @@ steps = Table(
     _optional("completed_at_ms"),
     _optional("deadline_at_ms"),
     _count("failed_window_count"),
+    _optional("outage", Json),  # while it waits for its endpoint, as the API gives it
+    _optional("stale_from_ms"),  # results that end after it missed late media, until a retry
+    _optional("unjudged_from_ms"),  # pending windows from here on may have been freed
     Index("steps_by_run", "run_id", "position", unique=True),
 )
 
@@ -422,6 +426,11 @@ tasks = Table(
     Column("lane", Text, nullable=False, server_default=""),  # its endpoint's id, if it has one
     _optional("deadline_ms"),  # for its callback
     _optional("receipt", Text),  # a hash of what its endpoint last reported, to know a repeat
+    _count("revision"),  # the run's `retry_count` when its inputs last changed
+    _optional("refused_since_ms"),  # when an outage first turned it away
+    _partial(
+        "revised_tasks", "step_id", "core_start_ms", "end_ms", "revision", where="revision > 0"
+    ),
     Index("tasks_by_status", "step_id", "status", "core_start_ms"),
     _partial("tasks_by_turn", "lane", "turn", where="turn IS NOT NULL"),
     _partial("tasks_by_run_turn", "run_id", "lane", "turn", where="turn IS NOT NULL"),
@@ -458,6 +467,12 @@ endpoints = Table(
     _required("created_at_ms"),
     _optional("archived_at_ms"),
     _optional("live_at_ms"),  # about when a run that is in no batch last called it
+    _optional("outage", Json),  # as the API gives it
+    _optional("outage_since_ms"),
+    _optional("probe_at_ms"),
+    _count("probe_count"),
+    # From the end of an outage until its queue is empty.
+    Column("is_catching_up", Boolean, nullable=False, server_default=false()),
     Index("endpoints_by_org", "org_id", "id"),
 )
 

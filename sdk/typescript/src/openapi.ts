@@ -2147,6 +2147,12 @@ export interface components {
             topics: ("*" | "file.*" | "file.failed" | "file.ready" | "file.receiving" | "file.sealed" | "pipeline_batch.*" | "pipeline_batch.completed" | "pipeline_batch.created" | "pipeline_review.*" | "pipeline_review.decided" | "pipeline_review.expired" | "pipeline_run.*" | "pipeline_run.cancelled" | "pipeline_run.completed" | "pipeline_run.created" | "pipeline_run.failed" | "pipeline_run.filtered" | "pipeline_run.retried" | "pipeline_run.started" | "pipeline_step.*" | "pipeline_step.cancelled" | "pipeline_step.completed" | "pipeline_step.failed" | "pipeline_step.progress" | "pipeline_step.retrying" | "pipeline_step.skipped" | "pipeline_step.started" | "pipeline_step.waiting_external" | "pipeline_step.waiting_review" | "pipeline_window.*" | "pipeline_window.completed")[];
         };
         NoOptions: Record<string, never>;
+        /** @description Why an endpoint takes no work, and since when. Its work waits. */
+        Outage: {
+            code: string;
+            message: string;
+            since: string;
+        };
         Output: {
             metadata: {
                 [key: string]: unknown;
@@ -2192,6 +2198,7 @@ export interface components {
             timeout_ms: number;
             callback_timeout_ms: number;
             max_concurrency: number;
+            outage: components["schemas"]["Outage"] | null;
             archived_at: string | null;
             /** Format: date-time */
             created_at: string;
@@ -2415,6 +2422,7 @@ export interface components {
             attempt?: number;
             watermark_ms?: number;
             failed_window_count?: number;
+            outage?: components["schemas"]["Outage"] | null;
             delay_ms?: number;
             review_id?: string;
             decision?: string;
@@ -2440,6 +2448,7 @@ export interface components {
             attempt: number;
             watermark_ms: number;
             failed_window_count: number;
+            outage: components["schemas"]["Outage"] | null;
             error: components["schemas"]["Failure"] | null;
             ready_at: string | null;
             started_at: string | null;
@@ -2476,6 +2485,7 @@ export interface components {
             attempt?: number;
             watermark_ms?: number;
             failed_window_count?: number;
+            outage?: components["schemas"]["Outage"] | null;
             delay_ms?: number;
             review_id?: string;
             decision?: string;

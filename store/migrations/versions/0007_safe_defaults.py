@@ -1,4 +1,4 @@
-"""Promoted versions, failed windows, the age of idempotency keys, and holds that cover copies."""
+"""Promoted versions, failed windows, outages, ages of idempotency keys, and holds on copies."""
 
 import json
 import time
@@ -31,6 +31,29 @@ def upgrade() -> None:
 
     op.add_column("files", sa.Column("inherited_hold", sa.Text))
     _extend_holds_to_copies()
+    _add_retries_and_outages()
+
+
+def _add_retries_and_outages() -> None:
+    _add_count("runs", "retry_count")
+    _add_count("tasks", "revision")
+    _add_count("endpoints", "probe_count")
+    for table in ("steps", "endpoints"):
+        op.add_column(table, sa.Column("outage", sa.Text))
+    for table, name in (
+        ("steps", "stale_from_ms"),
+        ("steps", "unjudged_from_ms"),
+        ("tasks", "refused_since_ms"),
+        ("endpoints", "outage_since_ms"),
+        ("endpoints", "probe_at_ms"),
+    ):
+        op.add_column(table, sa.Column(name, sa.BigInteger))
+    catching_up = sa.Column("is_catching_up", sa.Boolean, nullable=False, server_default=sa.false())
+    op.add_column("endpoints", catching_up)
+    columns, revised = ["step_id", "core_start_ms", "end_ms", "revision"], sa.text("revision > 0")
+    op.create_index(
+        "revised_tasks", "tasks", columns, sqlite_where=revised, postgresql_where=revised
+    )
 
 
 def _extend_holds_to_copies() -> None:
