@@ -68,6 +68,8 @@ bench-peers:
 	$(PEERS)/dbos/bin/pip install --quiet dbos==3.9.0
 	$(PYTHON) -m venv $(PEERS)/scenedetect
 	$(PEERS)/scenedetect/bin/pip install --quiet scenedetect==0.7.3 opencv-python-headless
+	$(PYTHON) -m venv $(PEERS)/deface
+	$(PEERS)/deface/bin/pip install --quiet deface==1.5.0 onnx onnxruntime
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

@@ -4,14 +4,18 @@ include Makefile
 # pip would take a minute over the same pins.
 PIP_INSTALL := $(PIP_INSTALL) uv && $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt
 
-.PHONY: everything programs distributions
-everything: lint distributions test-cluster test test-heavy
+.PHONY: everything programs distributions versions
+everything: lint distributions versions test-cluster test test-heavy
 
 programs:
-	bash .ci/install-programs ffmpeg chromium espeak-ng
+	bash .ci/install-programs ffmpeg chromium espeak-ng pgbouncer
 
 distributions: $(TOOLS)
 	bash .ci/check-wheel
+
+versions: $(TOOLS)
+	bash .ci/check-versions newest
+	bash .ci/check-versions lowest
 
 # On the services, only the tests of the seams, of locks and leases, and of every route.
 test-on-services: ARGS = tests/cluster tests/store tests/custody tests/upgrades tests/end_to_end \
@@ -20,6 +24,6 @@ test-on-services: ARGS = tests/cluster tests/store tests/custody tests/upgrades 
   $(addprefix tests/api/test_,limits.py route_table.py)
 
 # Each suite fills two cores. Side by side on a slow machine, they starve each other into timeouts.
-test-on-services: programs lint distributions
+test-on-services: programs lint distributions versions
 test: test-cluster
 test-heavy: test

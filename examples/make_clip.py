@@ -34,7 +34,8 @@ def main(path: str) -> None:
     with av.open(path, "w") as container:
         options = {"preset": "veryfast", "g": str(FRAMES_PER_S)}
         stream = container.add_stream("libx264", rate=FRAMES_PER_S, options=options)
-        stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, "yuv420p"
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = WIDTH, HEIGHT, "yuv420p"
         for number in range(LENGTH_S * FRAMES_PER_S):
             frame = av.VideoFrame.from_ndarray(draw(number / FRAMES_PER_S), "rgb24")
             frame.pts, frame.time_base = number, Fraction(1, FRAMES_PER_S)

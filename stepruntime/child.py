@@ -14,7 +14,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from stepruntime import messages
-from stepruntime.errors import StepError
+from stepruntime.errors import StepError, internal_error
 from stepruntime.messages import LENGTH_BYTES, Done, Job, StillWorking, VideoJob, encode
 from stepruntime.video.job import run_job
 
@@ -25,6 +25,7 @@ _HANDLERS = {
     messages.SpeechJob: "stepruntime.steps.transcribe:transcribe",
     messages.PiiJob: "stepruntime.steps.detect_pii:detect_pii",
     messages.RenderJob: "stepruntime.render.job:render",
+    messages.ProxyJob: "stepruntime.proxy.job:make_proxy",
 }
 
 
@@ -88,9 +89,8 @@ def _results(job: Job, pipe: _Pipe) -> list[Any]:
     except StepError as error:
         failure = error
     except Exception as error:
-        pipe.tell(f"A decoder failed: {traceback.format_exc()}")
-        message = f"The decoder failed with {type(error).__name__}. The server's log says where."
-        failure = StepError("internal_error", message, may_retry=True)
+        pipe.ask(messages.Crashed(traceback.format_exc()))
+        failure = internal_error(error)
     return [failure] * (len(job.steps) if isinstance(job, VideoJob) else 1)
 
 

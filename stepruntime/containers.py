@@ -1,5 +1,6 @@
 """The one place where FFmpeg is given media to read. It can then open no other file, and no URL."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,11 @@ MAX_PIXELS = 8192 * 8192
 
 # No protocol has this name, and whatever a demuxer opens needs one.
 _NO_PROTOCOL = {"protocol_whitelist": "none"}
+# Cameras write tags that are not UTF-8. PyAV 18 must be told to accept them, and 19 cannot be.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
+
+# The format is known only once the file is open, so each is given the options of all.
+warnings.filterwarnings("ignore", "The demuxer did not use these options")
 
 
 def open_container(
@@ -22,6 +28,6 @@ def open_container(
         format=forced,
         options={"max_pixels": str(MAX_PIXELS)},
         container_options={**(options or {}), "format_whitelist": formats, **_NO_PROTOCOL},
-        metadata_errors="replace",
+        **_ANY_TAGS,
     )
     return container

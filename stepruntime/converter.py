@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fragline.errors import Refusal
 from stepruntime.bodies import BodyKeeper
-from stepruntime.errors import StepError
+from stepruntime.errors import StepError, internal_error
 from stepruntime.leased import InHand
 from stepruntime.messages import ConversionJob, KeepBody, WantPart
 from stepruntime.pool import DecoderPool
@@ -103,7 +103,7 @@ def _as_step_error(error: Exception) -> StepError:
         case BlobMissingError():
             return StepError("media_missing", str(error))
     log.error("A conversion failed", exc_info=error)
-    return StepError("internal_error", "The server's log has the cause.", may_retry=True)
+    return internal_error(error)
 
 
 class _Conversion:

@@ -23,7 +23,8 @@ def open_decoder(track: Track, description: int) -> av.CodecContext:
             context.extradata, context.codec_tag = parsed.extradata, parsed.codec_tag
             if isinstance(context, VideoCodecContext) and isinstance(parsed, VideoCodecContext):
                 context.width, context.height = parsed.width, parsed.height
-                context.options = {"max_pixels": str(MAX_PIXELS)}
+                # Without `unaligned`, FFmpeg leaves in columns that the stream crops on the left.
+                context.options = {"max_pixels": str(MAX_PIXELS), "flags": "+unaligned"}
             elif isinstance(context, AudioCodecContext) and isinstance(parsed, AudioCodecContext):
                 context.sample_rate, context.layout = parsed.sample_rate, parsed.layout
                 context.options = {"flags2": "+skip_manual"}  # the timeline says what is hidden

@@ -12,3 +12,9 @@ class StepError(FraglineError):
 
     def __str__(self) -> str:
         return self.message
+
+
+def internal_error(error: Exception) -> StepError:
+    """The failure for an exception that nothing expected. The caller logs its traceback."""
+    message = f"Fragline failed with {type(error).__name__}, and has logged the cause."
+    return StepError("internal_error", message, may_retry=True)

@@ -73,6 +73,14 @@ class RenderJob(NamedTuple):
     plan: Plan
 
 
+class ProxyJob(NamedTuple):
+    """A span of a file, to be encoded as an MP4 that every browser plays."""
+
+    video: TrackJob | None
+    audio: TrackJob | None
+    span: Span
+
+
 class WantSegments(NamedTuple):
     """Answered with the first few of them."""
 
@@ -129,11 +137,17 @@ class StillWorking(NamedTuple):
     notice: str = ""  # for the log
 
 
+class Crashed(NamedTuple):
+    """An exception that nothing expected, for the log."""
+
+    traceback: str
+
+
 class Done(NamedTuple):
     results: list[Any]  # for each step an output, or for a file `Converted`; or a `StepError`
 
 
-Job = VideoJob | SpeechJob | PiiJob | RenderJob | ConversionJob
+Job = VideoJob | SpeechJob | PiiJob | RenderJob | ProxyJob | ConversionJob
 
 
 def encode(message: object) -> bytes:

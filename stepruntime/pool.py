@@ -13,11 +13,24 @@ from weakref import WeakSet
 
 from stepruntime.cores import core_count
 from stepruntime.errors import StepError
-from stepruntime.messages import LENGTH_BYTES, Done, Job, SpeechJob, StillWorking, WantCores, encode
+from stepruntime.messages import (
+    LENGTH_BYTES,
+    Crashed,
+    Done,
+    Job,
+    SpeechJob,
+    StillWorking,
+    WantCores,
+    encode,
+)
 
 log = logging.getLogger(__name__)
 
 SILENCE_LIMIT_S = 120.0
+
+
+class DecoderError(Exception):
+    """Carries the traceback of a decoder process into the log."""
 
 
 class DecoderPool:
@@ -50,6 +63,8 @@ class DecoderPool:
             while not isinstance(message, Done):
                 if isinstance(message, StillWorking) and message.notice:
                     log.warning("%s", message.notice)
+                elif isinstance(message, Crashed):
+                    log.error("A decoder failed", exc_info=DecoderError(message.traceback))
                 is_ours = isinstance(message, WantCores)
                 reply = _share_of_cores(self._job_count) if is_ours else await answer(message)
                 message = await self._exchange(process, reply)

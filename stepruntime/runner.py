@@ -5,7 +5,7 @@ import logging
 from fragline.errors import Refusal
 from fragline.outputs import Output
 from stepruntime.attempt import Attempt
-from stepruntime.errors import StepError
+from stepruntime.errors import StepError, internal_error
 from stepruntime.messages import PiiJob, SpeechJob, VideoJob
 from stepruntime.steps import FACE_HOLD_MS, KEYFRAMES_BACK, output_without_track
 from stepruntime.steps.probe import probe
@@ -50,7 +50,7 @@ def _as_step_error(error: Exception) -> StepError:
         case RenderLostError():
             return StepError("file_deleted", "The render was deleted while it was being made.")
     log.error("A step failed", exc_info=error)
-    return StepError("internal_error", "The server's log has the cause.", may_retry=True)
+    return internal_error(error)
 
 
 def _report(result: Output | StepError) -> Report:

@@ -23,8 +23,10 @@ from store.tables import frames, runs, steps, tasks
 
 TASKS_SIGNAL = "tasks"
 CALLS_SIGNAL = "calls"
+FILTERS_SIGNAL = "filters"
 CANCELLATIONS_SIGNAL = "cancellations"
 DECODERS_LANE = ""  # each endpoint has a lane of its own
+FILTERS_LANE = "filters"  # the scheduler's own, for filters with large inputs
 BACKLOG_TURNS = 1 << 48  # a batch's tasks have turns from here on, so all others go first
 
 _MOST_CLAIMED = 32  # in one transaction

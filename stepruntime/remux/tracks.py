@@ -153,8 +153,9 @@ class ToAac:
         self._queue = av.AudioFifo()
         self._pts = round(track.start_s * self._rate)  # of the head of the queue
         self.stream = output.add_stream("aac", self._rate, {"flags": "+bitexact"})
-        self.stream.layout = self._layout
-        self.stream.bit_rate = min(96_000, 3 * self._rate) * self._layout.nb_channels
+        context = self.stream.codec_context
+        context.layout = self._layout
+        context.bit_rate = min(96_000, 3 * self._rate) * self._layout.nb_channels
 
     def feed(self, packet: Packet, time_s: float, duration_s: float) -> Samples:
         if packet.pts is not None:  # the sound itself times the others better than a guess

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 from fragline.client.recording import open_recording
+from stepruntime.containers import _ANY_TAGS
 from stepruntime.errors import StepError
 from stepruntime.remux import remux
 from stepruntime.remux.clock import Clock, SampleOrder, Stamp
@@ -55,7 +56,7 @@ def convert(data):
 
 
 def frames(data, kind):
-    with av.open(io.BytesIO(data), metadata_errors="replace") as container:
+    with av.open(io.BytesIO(data), **_ANY_TAGS) as container:
         return list(container.decode(**{kind: 0}))
 
 
@@ -64,7 +65,7 @@ def numbers_shown(result):
 
 
 def source_packets(data, kind):
-    with av.open(io.BytesIO(data), metadata_errors="replace") as container:
+    with av.open(io.BytesIO(data), **_ANY_TAGS) as container:
         return [bytes(packet) for packet in container.demux(**{kind: 0}) if packet.size]
 
 
