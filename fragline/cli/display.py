@@ -10,7 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from fragline.cli.output import clock, console, printable, say
+from fragline.cli.output import clock, console, failed_windows_text, outage_text, printable, say
 from fragline.client.async_client import AsyncClient
 from fragline.client.link import UploadProgress
 from fragline.errors import FraglineError
@@ -112,6 +112,8 @@ def _bar(done: int, total: int | None, style: str) -> ProgressBar:
 
 def _line_of(event: RunEvent) -> str | None:
     kind, _, change = event["topic"].partition(".")
+    if change == "waiting_external" and (outage := outage_text(event.get("outage"))):
+        return f"{event['step_key']} waits for its endpoint, which is {outage}"
     if kind == "pipeline_run" or change in ("started", "progress", "waiting_external"):
         return None
     if change == "waiting_review":
@@ -121,5 +123,7 @@ def _line_of(event: RunEvent) -> str | None:
         span = f"{clock(window['start_ms'])}-{clock(window['end_ms'])}"
         parts.append(f"window {window['index']} ({span})")
     parts.append("will be tried again" if change == "retrying" else event["status"])
+    if not window and (count := event.get("failed_window_count")):
+        parts.append(f"({failed_windows_text(count)})")
     error = event.get("error")
     return " ".join(parts) + (f": {error['message']}" if error else "")

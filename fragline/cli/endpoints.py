@@ -7,7 +7,7 @@ import typer
 
 from fragline.cli.common import AsJson, group, in_loop
 from fragline.cli.listing import Pages, listing
-from fragline.cli.output import Columns, print_item, print_with_secret
+from fragline.cli.output import Columns, outage_text, print_item, print_with_secret
 from fragline.client.async_client import AsyncClient
 from fragline.resources import PipelineEndpoint
 
@@ -19,6 +19,7 @@ _ENDPOINT: Columns[PipelineEndpoint] = {
     "concurrency": lambda each: each["max_concurrency"],
     "created": lambda each: each["created_at"],
     "archived": lambda each: each["archived_at"],
+    "outage": lambda each: outage_text(each["outage"]),
 }
 _IN_FULL: Columns[PipelineEndpoint] = {
     **_ENDPOINT,

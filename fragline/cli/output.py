@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from fragline.errors import FraglineError
-from fragline.resources import Page
+from fragline.resources import Outage, Page
 
 T = TypeVar("T")
 Columns = Mapping[str, Callable[[T], object]]
@@ -91,3 +91,11 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise FraglineError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def outage_text(outage: Outage | None) -> str | None:
+    return f"unavailable since {outage['since']}: {outage['message']}" if outage else None
+
+
+def failed_windows_text(count: int) -> str:
+    return f"{count} window{'s' * (count != 1)} failed"

@@ -13,6 +13,8 @@ from fragline.cli.output import (
     Columns,
     as_page,
     clock,
+    failed_windows_text,
+    outage_text,
     print_item,
     print_json,
     print_page,
@@ -31,10 +33,18 @@ def _told(error: Failure | None) -> str | None:
     return f"{error['message']} ({error['code']})" if error else None
 
 
+def _trouble_of(step: RunStep) -> str | None:
+    if outage := outage_text(step["outage"]):
+        return f"It waits for its endpoint, which is {outage}"
+    if step["error"] and step["completed_at"] is None:
+        return f"{_told(step['error'])} The run fails when the file ends."
+    return _told(step["error"])
+
+
 _RUN: Columns[PipelineRun] = {
     "id": lambda each: each["id"],
     "status": lambda each: each["status"],
-    "file": lambda each: each["file_id"],
+    "file": lambda each: each["file_id"] + " (deleted)" * each["file_deleted"],
     "external id": lambda each: each["external_id"],
     "created": lambda each: each["created_at"],
 }
@@ -44,7 +54,8 @@ _STEP: Columns[RunStep] = {
     "status": lambda each: each["status"],
     "attempt": lambda each: each["attempt"],
     "watermark": lambda each: clock(each["watermark_ms"]),
-    "error": lambda each: _told(each["error"]),
+    "failed windows": lambda each: each["failed_window_count"] or None,
+    "error": _trouble_of,
 }
 _WINDOW: Columns[WindowState] = {
     "window": lambda each: span_of(each["window"]),
@@ -59,7 +70,16 @@ _FRAME: Columns[Frame] = {
 }
 
 
+def _warn_of_failed_windows(run: PipelineRun) -> None:
+    count = sum(step["failed_window_count"] for step in run["steps"])
+    if count and run["status"] in ("succeeded", "filtered"):
+        advice = f"To redo them: fragline runs retry {run['id']}"
+        say(f"warning: {failed_windows_text(count)}. {advice}", "yellow")
+
+
 def exit_for(run: PipelineRun) -> None:
+    """Say what went wrong in a run that has ended, and exit with 1 if it did not get through."""
+    _warn_of_failed_windows(run)
     if run["status"] in ("failed", "cancelled"):
         cause = _told(run["error"])
         say(f"error: The run failed: {cause}" if cause else "error: The run was cancelled.", "red")
@@ -80,6 +100,8 @@ async def _show(client: AsyncClient, run: PipelineRun, watch: bool, as_json: boo
         print_table(run["steps"], _STEP)
     if watch:
         exit_for(run)
+    else:
+        _warn_of_failed_windows(run)
 
 
 @app.command("create")
@@ -153,7 +175,7 @@ async def cancel_run(run_id: str, as_json: AsJson = False) -> None:
 @app.command("retry")
 @in_loop
 async def retry_run(run_id: str, watch: Watch = False, as_json: AsJson = False) -> None:
-    """Go on with a failed or cancelled run."""
+    """Go on with a failed or cancelled run, or redo a run's failed windows."""
     async with AsyncClient() as client:
         await _show(client, await client.retry_pipeline_run(run_id), watch, as_json)
 

@@ -7,8 +7,9 @@ from store import tables
 from store.migrations import migrate
 from tests.support.api import MAIN_STEPS
 from tests.support.media import clip
+from tests.support.service import calling, serving
 
-RELEASED_SCHEMAS = ["0002", "0004"]
+RELEASED_SCHEMAS = ["0002", "0004", "0006"]
 
 
 def through_schema(tx, revision):
@@ -43,3 +44,26 @@ async def test_files_and_runs_of_a_released_schema_open_and_finish(api, store, r
     await api.seal(file_id, len(fragments))
     await api.succeeded(run_id)
     await api.has_each_window_once(run_id, {"frames": 3, "scenes": 3})
+
+
+async def test_what_schema_0006_did_not_count_is_counted_by_the_migration(api, store):
+    held_id = await api.upload(clip(1, audio=False))
+    zone = {"x": 0, "y": 0, "w": 0.5, "h": 0.5}
+    render = {"copy": {"type": "redact_render", "with": {"kinds": ["face"], "zones": [zone]}}}
+    family = [held_id]
+    for _ in range(2):
+        await api.succeeded(await api.start(render, family[-1]))
+        family += [each["id"] for each in await api.every("/files", source_file_id=family[-1])]
+    hold = (await api.post(f"/files/{held_id}/hold", {"reason": "Claim"})).ok()["hold"]
+    async with serving(lambda heard: 422 if heard.index else {}) as service:
+        await api.register("/pipeline-endpoints", service)
+        step = calling(service.id, 1000, on_window_error="continue")
+        run = await api.succeeded(await api.start({"a": step}, await api.synthetic(3)))
+    path = f"/pipelines/{run['pipeline_id']}"
+    (await api.post(f"{path}/versions", {"definition": {"steps": MAIN_STEPS}})).ok(201)
+
+    await store.database.write(through_schema, "0006")
+
+    assert [(await api.file(file_id))["hold"] for file_id in family] == [hold] * 3
+    assert (await api.run(run["id"]))["steps"][0]["failed_window_count"] == 2
+    assert (await api.read(path))["promoted_version"]["version"] == 2
