@@ -168,9 +168,10 @@ class Call(Visit):
         return self.services.tokens.make(grant), grant
 
     async def record_token(self, action: str, grant: Grant, **details: str) -> None:
-        entry = (self.org_id, self.actor, action, grant.file_id)
         details["expires_at"] = iso_time(grant.expires_at_ms)
-        await self.database.write(lambda tx: audit.record(tx, *entry, **details))
+        await self.database.write(
+            lambda tx: audit.record(tx, self.org_id, self.actor, action, grant.file_id, **details)
+        )
 
     async def record_fetch(self, file: Record, form: str, **span: int) -> None:
         """Before any footage leaves."""
