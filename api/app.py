@@ -46,8 +46,9 @@ from api.routing import ALL_ROUTES, API_PREFIX, Access, Route
 from api.services import SERVICES, Services
 from api.settings import Settings
 from fragline.errors import Refusal
-from store.errors import BlobMissingError, StoreUnavailableError
+from store.errors import BlobMissingError, StorageFullError, StoreUnavailableError
 from store.monitoring.log_fields import logging_about
+from store.room import full_refusal
 
 log = logging.getLogger(__name__)
 
@@ -182,6 +183,8 @@ def _as_refusal(error: Exception, request: web.Request) -> Refusal:
         case BlobMissingError():
             log.warning("%s", error)
             return Refusal("media_not_found", str(error))
+        case StorageFullError():
+            return full_refusal()
         case StoreUnavailableError():
             log.warning("A request is put off: %s", error)
             return Refusal("unavailable")

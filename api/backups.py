@@ -10,7 +10,7 @@ from sqlalchemy import URL, Connection, NullPool, create_engine, select
 
 from api.backends import secret_key
 from api.settings import Settings
-from scheduler.control import delete_file, lock_family
+from scheduler.control import delete_file
 from store import byte_streams, uploads
 from store.audit import Actor
 from store.blobs import Blobs, file_id_of
@@ -22,9 +22,10 @@ from store.custody.inventory import NamedBlob, blobs_of, is_named, kept_file_ids
 from store.custody.verify import Tally, for_each
 from store.database import Database, Reader, Record, Transaction
 from store.database.sqlite import SqliteDatabase
+from store.database.timekeeper import CLOCK_FACTS
 from store.errors import SetupError
 from store.events.table import ROUTES
-from store.files import load_file, lock_file
+from store.files import load_file, lock_family, lock_file
 from store.installation import media_mark, put_media_mark
 from store.migrations import migrate
 from store.purge import erase_traces
@@ -42,7 +43,7 @@ async def back_up(store: Store, data: Path, secret: bytes, folder: Path, tally: 
         await blobs.open()
         draft, taken_at = backup_folder.new_draft(folder / DATABASE), store.database.clock()
         await _snapshot(store.database, draft)
-        async with _opened(draft) as snapshot:
+        async with _opened(draft, store) as snapshot:
             async for file_id in kept_file_ids(snapshot):
                 await _back_up_file(store, snapshot, blobs, file_id, folder, tally)
         await put_media_mark(blobs, mark)
@@ -50,7 +51,7 @@ async def back_up(store: Store, data: Path, secret: bytes, folder: Path, tally: 
         backup_folder.put_in_place(draft, folder / DATABASE)
         counts = {"file_count": tally.file_count, "problem_count": len(tally.problems)}
         backup_folder.write_note(folder, mark, taken_at=iso_time(taken_at), **counts)
-        async with _opened(folder / DATABASE) as snapshot:
+        async with _opened(folder / DATABASE, store) as snapshot:
             await _prune(snapshot, blobs, mark)
 
 
@@ -67,7 +68,7 @@ async def restore(store: Store, settings: Settings, folder: Path, tally: Tally) 
     path = backup_folder.new_draft(settings.data / "restored.db")
     try:
         await asyncio.to_thread(shutil.copyfile, folder / DATABASE, path)
-        async with _opened(path) as snapshot:
+        async with _opened(path, store) as snapshot:
             async for file_id in kept_file_ids(snapshot):
                 await for_each(await snapshot.read(blobs_of, file_id), copy)
                 tally.file_count += 1
@@ -117,7 +118,7 @@ async def _back_up_file(
 def _delete(tx: Transaction, file_id: str) -> list[Record]:
     family = lock_family(tx, file_id)
     for file in family:  # as it was deleted, any hold had been released
-        tx.update(files, file.id, hold=None)
+        tx.update(files, file.id, hold=None, inherited_hold=None)
     return delete_file(tx, family[0].org_id, file_id, _ACTOR)
 
 
@@ -144,7 +145,9 @@ async def _prune(snapshot: Database, blobs: Blobs, mark: str) -> None:
 
 
 def _check_empty(reader: Reader) -> None:
-    if reader.first(select(orgs).limit(1)) or reader.first(select(facts).limit(1)):
+    """A start that was refused has stored nothing but its clock."""
+    any_fact = select(facts).where(facts.c.name.not_in(CLOCK_FACTS)).limit(1)
+    if reader.first(select(orgs).limit(1)) or reader.first(any_fact):
         raise SetupError(
             "This database has been used. Restore into a new one, before any server starts on it."
         )
@@ -160,13 +163,14 @@ def _adopt_secret(settings: Settings, secret: bytes) -> None:
 
 def _take_rows(tx: Transaction, path: Path) -> None:
     _check_empty(tx)
+    tx.execute(facts.delete())
     with _connected(path) as source:
         copy_rows(source, tx.connection)
 
 
 @asynccontextmanager
-async def _opened(path: Path) -> AsyncIterator[SqliteDatabase]:
-    database = SqliteDatabase(path, ROUTES)
+async def _opened(path: Path, store: Store) -> AsyncIterator[SqliteDatabase]:
+    database = SqliteDatabase(path, ROUTES, clock=store.database.clock)
     try:
         await database.open()
         yield database

@@ -30,6 +30,7 @@ from stepruntime.worker import GRACE_S, Worker
 from store.errors import SetupError, StoreUnavailableError
 from store.installation import API_ADDRESS, note_api_address, recall
 from store.loops import keep_running, run_until_one_ends
+from store.pruning import prune_for_ever
 from store.purge import drop_copies_for_ever, purge_for_ever
 from store.store import Store
 from store.sweep import DAY_MS, sweep_daily
@@ -46,7 +47,7 @@ def make_services(store: Store, settings: Settings, roles: Collection[Role]) -> 
 def _loops(services: Services) -> dict[str, Callable[[], Awaitable[object]]]:
     """Return the lasting work of the process's roles, by name. Each may be started again."""
     store, settings = services.store, services.settings
-    loops: dict[str, Callable[[], Awaitable[object]]] = {}
+    loops: dict[str, Callable[[], Awaitable[object]]] = {"The reserve": store.database.room.watch}
     if services.roles & {Role.INGEST, Role.WINDOWER, Role.SCHEDULER}:
         loops["The relay"] = store.events.relay
     if Role.INGEST in services.roles:
@@ -76,6 +77,7 @@ async def _upkeep(store: Store, settings: Settings) -> None:
     jobs = {
         "The sweep": partial(sweep_daily, store.database, store.blobs),
         "The purge": partial(purge_for_ever, store),
+        "The pruning": partial(prune_for_ever, store.database),
     }
     if settings.retention_days:
         retention_ms = round(settings.retention_days * DAY_MS)

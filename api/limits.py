@@ -10,7 +10,8 @@ from typing import NamedTuple
 from fragline.errors import Refusal
 from store import usage
 from store.database import Database, Record
-from store.errors import StoreUnavailableError
+from store.errors import StorageFullError, StoreUnavailableError
+from store.room import full_refusal
 from store.tokens import NO_KEY
 from store.usage import Amount, Limits
 
@@ -26,7 +27,7 @@ class Bucket(NamedTuple):
     at_ms: int = 0
 
     def with_request(self, now_ms: int, per_s: float) -> "Bucket":
-        drained = max(0, now_ms - self.at_ms) * per_s / 1000  # a clock can be set back
+        drained = max(0, now_ms - self.at_ms) * per_s / 1000
         return Bucket(max(0, self.level - drained) + 1, now_ms)
 
     def wait_s(self, per_s: float) -> int:
@@ -72,6 +73,11 @@ class StorageMeter:
         self._readings = defaultdict[str, _Reading](_Reading)
 
     async def check(self, key: Record, byte_count: int) -> None:
+        """Refuse bytes that would pass the key's limits, or reach into the disk's reserve."""
+        try:
+            self._database.room.check(byte_count)
+        except StorageFullError:
+            raise full_refusal() from None
         reading = self._readings[key.org_id]
         if not reading.is_fresh(self._database.clock()):
             await self._renew(key.org_id, reading)

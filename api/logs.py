@@ -7,7 +7,7 @@ import re
 from aiohttp.http import HttpProcessingError
 
 from store.monitoring.log_fields import fields_of
-from store.times import iso_time
+from store.times import iso_time_of_day
 
 # Nothing logs these on purpose, but a library's error can quote whatever it was given.
 _SECRET = re.compile(
@@ -51,7 +51,7 @@ class TextLines(BareLines):
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
-            "at": iso_time(int(record.created * 1000)),
+            "at": iso_time_of_day(int(record.created * 1000)),
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": record.getMessage(),

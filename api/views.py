@@ -4,12 +4,12 @@ from fragline import resources
 from store.access import owns
 from store.content import content_bytes
 from store.database import Record
-from store.files import shown_status
+from store.files import hold_on, shown_status
 from store.live import State, is_connected
 from store.results import window_of
 from store.reviews import decision_of
 from store.runs import RunRecord
-from store.times import iso_time, iso_time_or_none
+from store.times import iso_time, iso_time_of_day, iso_time_of_day_or_none, iso_time_or_none
 from store.tokens import Session
 from store.usage import Limit
 from store.wall_clock import WallClock
@@ -111,15 +111,17 @@ def file(row: Record) -> resources.File:
         "upload_method": row.upload_method or "fragments",
         "stream": row.stream,
         "labels": row.labels or {},
-        "recorded_at": iso_time_or_none(row.recorded_at_ms),
+        "recorded_at": iso_time_of_day_or_none(row.recorded_at_ms),
         "previous_file_id": row.previous_file_id,
-        "clock": [{"media_ms": media_ms, "at": iso_time(at_ms)} for media_ms, at_ms in anchors],
+        "clock": [
+            {"media_ms": media_ms, "at": iso_time_of_day(at_ms)} for media_ms, at_ms in anchors
+        ],
         "source": None,
         "hold": None,
     }
-    if hold := row.hold or row.inherited_hold:
+    if hold := hold_on(row):
         shown["hold"] = resources.FileHold(
-            file_id=hold.get("file_id", row.id),
+            file_id=hold["file_id"],
             reason=hold["reason"],
             placed_by=hold["placed_by"],
             placed_at=iso_time(hold["placed_at_ms"]),

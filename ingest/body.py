@@ -15,7 +15,7 @@ from fragline.errors import Refusal
 from fragline.mp4.boxes import Box, BoxScanner, read_header
 from fragline.mp4.verify import MAX_BODY_BYTES
 from store.blobs import BlobSource
-from store.errors import StoreUnavailableError
+from store.disk import disk_error
 
 T = TypeVar("T")
 
@@ -132,7 +132,7 @@ class Spooled:
             self._file.flush()
         except OSError as error:
             self._abandon_file()
-            raise StoreUnavailableError(f"The data folder failed: {error.strerror}.") from error
+            raise disk_error("The data folder", error) from error
 
     def _abandon_file(self) -> None:
         """Closing it would try once more to write what did not fit."""

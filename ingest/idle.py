@@ -11,6 +11,7 @@ from store.files import lock_file
 from store.tables import files
 
 _LONGEST_PAUSE_MS = 30_000
+_LONGEST_GRACE_MS = 3_600_000
 
 _IDLE = select(files.c.id, files.c.org_id).where(
     files.c.status == "receiving",
@@ -22,8 +23,13 @@ _IDLE = select(files.c.id, files.c.org_id).where(
 async def seal_for_ever(
     database: Database, receiver: Receiver, idle_ms: int, reconnect_ms: int
 ) -> None:
+    """Seal idle uploads, but not while a full disk refuses their senders, or soon after."""
+    resume_at_ms = 0
     while True:
-        await seal_idle(database, receiver, idle_ms, reconnect_ms)
+        if database.room.is_full:
+            resume_at_ms = database.clock() + min(idle_ms, _LONGEST_GRACE_MS)
+        if database.clock() >= resume_at_ms:
+            await seal_idle(database, receiver, idle_ms, reconnect_ms)
         await asyncio.sleep(min(_LONGEST_PAUSE_MS, idle_ms / 4, reconnect_ms / 4) / 1000)
 
 

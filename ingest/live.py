@@ -18,9 +18,10 @@ from ingest.intake import GROUP_BYTES, Intake, is_flaw, until_broken, verify_pie
 from ingest.rewriting import Placed, init_without_samples
 from store import byte_streams, live, uploads, usage
 from store.database import Record
-from store.errors import StoreUnavailableError
+from store.errors import StorageFullError, StoreUnavailableError
 from store.ids import new_id
 from store.live import Live, State
+from store.room import full_refusal
 from store.store import Store
 from store.uploads import StoredBody
 from store.wall_clock import Source, WallClock
@@ -122,7 +123,8 @@ class LiveIntake(Intake):
             await self._commit(partial(_start_again, offset=0, cut=cut))
 
     async def _break_off(self, trouble: Refusal | StoreUnavailableError) -> None:
-        refusal = trouble if isinstance(trouble, Refusal) else Refusal("unavailable")
+        outage = full_refusal() if isinstance(trouble, StorageFullError) else Refusal("unavailable")
+        refusal = trouble if isinstance(trouble, Refusal) else outage
         error = {"code": refusal.code, "message": refusal.message}
         cut = await self._cut(self._pending.end) if self._has_begun else None
 

@@ -9,7 +9,15 @@ from scheduler.state import RunState, StepState
 from store.audit import Actor, record
 from store.batches import BATCHES_SIGNAL, lock_batch
 from store.database import Record, Transaction
-from store.files import check_usable, empty_file, get_file, load_file, lock_file, made_from
+from store.files import (
+    check_usable,
+    empty_file,
+    get_file,
+    hold_on,
+    load_file,
+    lock_family,
+    lock_file,
+)
 from store.history import History
 from store.runs import RunRecord, get_run, lock_run, open_run_ids
 from store.tables import batches, frames, reviews, runs, steps, tasks
@@ -31,21 +39,16 @@ def cancel_if_open(tx: Transaction, run_id: str) -> str:
     return state.status
 
 
-def lock_family(tx: Transaction, file_id: str) -> list[Record]:
-    """The file, and then all that was made from it."""
-    family = [lock_file(tx, file_id)]
-    for each in family:  # which grows. No file can be made from one that is locked.
-        family += [lock_file(tx, made.id) for made in made_from(tx, each.id)]
-    return family
-
-
 def delete_file(tx: Transaction, org_id: str, file_id: str, actor: Actor) -> list[Record]:
     """It, and then all that was made from it. A purge goes on to remove their bytes."""
     family = lock_family(tx, get_file(tx, org_id, file_id).id)
     kept = [file for file in family if file.status != "deleted"]
-    if held := [file.id for file in kept if file.hold is not None]:
-        which = "The file" if held[0] == file_id else f"File {held[0]}, which was made from it,"
-        raise Refusal("file_held", f"{which} is held. Release the hold first.")
+    for file in kept:
+        if hold := hold_on(file):
+            relation = "from which it was made" if file.id == file_id else "which was made from it"
+            held_id = hold["file_id"]
+            which = "The file" if held_id == file_id else f"File {held_id}, {relation},"
+            raise Refusal("file_held", f"{which} is held. Release the hold first.")
     for file in kept:
         for run_id in open_run_ids(tx, file.id):
             cancel_if_open(tx, run_id)

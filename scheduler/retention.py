@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from sqlalchemy import bindparam, select, text
 
-from scheduler.control import delete_file, lock_family
+from scheduler.control import delete_file
 from store.audit import Actor
 from store.database import Database, Reader, Record, Transaction
+from store.files import hold_on, lock_family
 from store.runs import open_run_ids
 from store.tables import files
 
@@ -19,7 +20,7 @@ FILES_PER_READ = 200
 _ACTOR = Actor("retention")
 _LONGEST_PAUSE_S = 60.0
 _KEPT = (
-    select(*files.c["id", "org_id", "status", "hold", "created_at_ms", "advanced_at_ms"])
+    select(*files.c["id", "status", "hold", "inherited_hold", "created_at_ms", "advanced_at_ms"])
     # Spelled out, or no database could tell that the index `kept_files` holds them all.
     .where(text("status <> 'deleted'"), files.c.id > bindparam("after"))
     .order_by(files.c.id)
@@ -45,7 +46,7 @@ async def expire_files(database: Database, retention_ms: int) -> int:
     cutoff_ms, after, count = database.clock() - retention_ms, "", 0
     while page := await database.read(_kept_after, after):
         for file in page:
-            if file.hold is None and has_expired(file, cutoff_ms):
+            if not hold_on(file) and has_expired(file, cutoff_ms):
                 count += await database.write(_expire, file.id, cutoff_ms)
         if page[-1].created_at_ms > cutoff_ms:
             break
@@ -60,7 +61,7 @@ def _kept_after(reader: Reader, after: str) -> Sequence[Record]:
 def _expire(tx: Transaction, file_id: str, cutoff_ms: int) -> bool:
     """What was made from it goes too, however young: it shows the same footage."""
     family = lock_family(tx, file_id)  # under which no hold is placed and no run begins
-    is_needed = any(each.hold is not None or open_run_ids(tx, each.id) for each in family)
+    is_needed = any(hold_on(each) or open_run_ids(tx, each.id) for each in family)
     if is_needed or not has_expired(family[0], cutoff_ms):
         return False
     delete_file(tx, family[0].org_id, file_id, _ACTOR)

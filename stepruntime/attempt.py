@@ -81,6 +81,7 @@ class Attempt:
             for jpeg, offset in zip(batch.jpegs, offsets, strict=False)
             for t_ms in jpeg.times_ms
         ]
+        await store.database.room.wait(sum(len(jpeg.data) for jpeg in batch.jpegs))
         stored = StoredFrames(new_key(self.claim.file.id), store.database.clock(), places)
         await store.blobs.put(stored.blob_key, [jpeg.data for jpeg in batch.jpegs])
         lease = self.claim.tasks[batch.step_number].lease

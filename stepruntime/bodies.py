@@ -29,6 +29,7 @@ class BodyKeeper:
     async def keep(self, data: bytes) -> None:
         """The init, and then each fragment."""
         file_id, number, database = self._file_id, self._number, self._store.database
+        await database.room.wait(len(data))  # or a render would be made and discarded for ever
         sha256, verified = await asyncio.to_thread(_verified, data, self._movie)
         blob = StoredBody(new_key(file_id), len(data), sha256, database.clock())
         await self._store.blobs.put(blob.blob_key, [data])

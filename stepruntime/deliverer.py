@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 TIMEOUT_MS = 15_000
 _IN_FLIGHT = 8  # for one webhook, in one process
 _GRACE_S = 2.0
-_PRUNE_EVERY_S = 3600
 
 
 @dataclass
@@ -43,7 +42,6 @@ class Deliverer:
                 [
                     keep_running("The sender of webhooks", self._claim_for_ever),
                     keep_running("The renewal of deliveries", self._keep_leases),
-                    keep_running("The pruning of deliveries", self._prune_for_ever),
                 ]
             )
         finally:
@@ -96,8 +94,3 @@ class Deliverer:
             await asyncio.sleep(self.lease_ms / 3000)
             if held := list(self._in_hand.running.values()):
                 await self.database.write(deliveries.put_off, held, self.lease_ms)
-
-    async def _prune_for_ever(self) -> None:
-        while True:
-            if not await self.database.write(deliveries.prune):
-                await asyncio.sleep(_PRUNE_EVERY_S)

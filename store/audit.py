@@ -2,12 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import or_, select
+from sqlalchemy import false, or_, select
 
+from fragline.validation import MAX_SAFE_INTEGER
 from store.database import Reader, Transaction
 from store.ids import new_id
 from store.paging import Page, PageRequest, matching, read_page
 from store.tables import audit_entries, files
+from store.times import stored_spans
 
 
 class Actor(NamedTuple):
@@ -59,10 +61,11 @@ def list_entries(reader: Reader, org_id: str, page: PageRequest, wanted: EntryFi
             each.c.filename.icontains(wanted.filename, autoescape=True) for each in (files, source)
         )
         query = query.outerjoin(source, source.c.id == files.c.source_file_id).where(or_(*names))
-    if wanted.since_ms is not None:
-        query = query.where(audit_entries.c.at_ms >= wanted.since_ms)
-    if wanted.until_ms is not None:
-        query = query.where(audit_entries.c.at_ms < wanted.until_ms)
+    if (wanted.since_ms, wanted.until_ms) != (None, None):
+        until_ms = MAX_SAFE_INTEGER if wanted.until_ms is None else wanted.until_ms
+        spans = stored_spans(range(wanted.since_ms or 0, until_ms))
+        within = (audit_entries.c.at_ms.between(span.start, span.stop - 1) for span in spans)
+        query = query.where(or_(false(), *within))
     return read_page(reader, query, audit_entries.c.id, page)
 
 

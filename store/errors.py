@@ -7,6 +7,10 @@ class StoreUnavailableError(FraglineError):
     """The database, the disk or a service does not answer. The same call may work later."""
 
 
+class StorageFullError(StoreUnavailableError):
+    """A disk or a service has no room for these bytes. The same call works once there is some."""
+
+
 class BlobMissingError(FraglineError):
     """A row names bytes that are not there, or not all there."""
 

@@ -11,7 +11,7 @@ from fragline.errors import Refusal
 from fragline.timeline import Timeline
 from store.database import Reader, Record, Transaction
 from store.database.prepared import LONGEST_LIST
-from store.erasure import erase_rows
+from store.erasure import erase_record
 from store.monitoring.notes import note_file
 from store.paging import Page, PageRequest, matching, merged_page, read_page
 from store.tables import file_labels, files, fragments, streams
@@ -66,6 +66,20 @@ def get_file(reader: Reader, org_id: str, file_id: str) -> Record:
 
 def made_from(reader: Reader, file_id: str) -> Sequence[Record]:
     return reader.all(select(files).filter_by(source_file_id=file_id).order_by(files.c.id))
+
+
+def lock_family(tx: Transaction, file_id: str) -> list[Record]:
+    """Lock and return the file, and then all that was made from it."""
+    family = [lock_file(tx, file_id)]
+    for each in family:  # which grows. No file can be made from one that is locked.
+        family += [lock_file(tx, made.id) for made in made_from(tx, each.id)]
+    return family
+
+
+def hold_on(file: Record) -> dict[str, Any] | None:
+    """Return the file's own hold, or else the nearest on a file that it was made from."""
+    hold: dict[str, Any] | None = file.hold and file.hold | {"file_id": file.id}
+    return hold or file.inherited_hold
 
 
 def check_usable(file: Record) -> Record:
@@ -232,10 +246,10 @@ def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
 
 
 def empty_file(tx: Transaction, file: Record) -> None:
-    """Of a file that the caller has locked. The record stays, and a purge removes the bytes."""
-    if file.hold is not None:
+    """Of a file that the caller has locked. The record stays, and a purge removes the rest."""
+    if hold_on(file):
         raise Refusal("file_held")
-    erase_rows(tx, file)
+    erase_record(tx, file)
     tx.update(files, file.id, status="deleted", updated_at_ms=tx.now_ms, purge_due_ms=tx.now_ms)
     announce(tx, file, status="deleted")
     tx.afterwards.append(partial(note_file, file.id, "deleted"))

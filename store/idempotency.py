@@ -30,7 +30,7 @@ def earlier_resource(
     given = {name: value for name, value in request.items() if value is not None}
     request_sha256 = hashlib.sha256(orjson.dumps(given, option=orjson.OPT_SORT_KEYS)).hexdigest()
     row = identity | {"request_sha256": request_sha256, "resource_id": resource_id}
-    if tx.insert_missing(idempotency_keys, [row]):
+    if tx.insert_missing(idempotency_keys, [row | {"created_at_ms": tx.now_ms}]):
         return None
     earlier = tx.one(select(idempotency_keys).filter_by(**identity))
     if earlier.request_sha256 != request_sha256:

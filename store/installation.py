@@ -1,11 +1,14 @@
 """What a database remembers of the services around it, to catch wrong settings."""
 
+import re
+
 from sqlalchemy import select
 
+from fragline.validation import UUID_PATTERN
 from store.blobs import Blobs, new_key
 from store.database import Database, Reader, Transaction
 from store.errors import BlobMissingError, SetupError, StoreUnavailableError
-from store.tables import facts
+from store.tables import facts, files
 
 API_ADDRESS = "api_address"  # of the latest process to start with that role
 _MEDIA_MARK = "media_mark"
@@ -29,6 +32,7 @@ async def check_media_belongs(database: Database, blobs: Blobs) -> None:
     try:
         key = await database.read(recall, _MEDIA_MARK)
         if key is None:
+            await _check_database_not_lost(database, blobs)
             own = new_key("installation")
             await blobs.put(own, [_MARK_TEXT])
             if (key := await database.write(remember, _MEDIA_MARK, own)) != own:
@@ -39,6 +43,21 @@ async def check_media_belongs(database: Database, blobs: Blobs) -> None:
         raise SetupError(message) from None
     except StoreUnavailableError as error:
         raise SetupError(f"{error} {advice}") from error
+
+
+async def _check_database_not_lost(database: Database, blobs: Blobs) -> None:
+    """Refuse a new database beside media, which would look like an installation with no files."""
+    async for file_id, _ in blobs.by_file():
+        if not re.fullmatch(UUID_PATTERN, file_id):
+            continue
+        # Read after the listing, as a peer that started first may have taken uploads since.
+        if await database.read(lambda reader: reader.first(select(files.c.id).limit(1))):
+            return
+        raise SetupError(
+            f"There is stored media, such as that of file {file_id}, and the database knows no "
+            "file: it was lost, or is another one. Put the right database back, or run "
+            "'fragline restore BACKUP'. To start afresh, move the media away or choose a new place."
+        )
 
 
 def media_mark(reader: Reader) -> str:

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, select
 
 from fragline.resources import UploadMethod
 from store.database import Record, Transaction
-from store.files import load_file, tell_of_file
+from store.files import hold_on, load_file, tell_of_file
 from store.idempotency import earlier_resource
 from store.ids import new_id
 from store.tables import file_labels, files, streams
@@ -65,6 +65,8 @@ def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **sour
     if new.stream is not None:
         row["previous_file_id"] = lock_stream(tx, org_id, new.stream).last_file_id
         tx.update(streams, org_id, new.stream, last_file_id=file_id)
+    if "source_file_id" in source:
+        row["inherited_hold"] = hold_on(load_file(tx, source["source_file_id"]))
     if limits := row.pop("limits"):
         admit_upload(tx, org_id, new.uploader, new.total_bytes, limits)
     tx.insert(files, [row])

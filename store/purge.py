@@ -1,4 +1,4 @@
-"""Removes the bytes of deleted files, however often that is interrupted.
+"""Removes the bytes and rows of deleted files, however often that is interrupted.
 
 A deletion commits with `purge_due_ms`, which moves on only once a purge has done everything. A
 write that was under way may land later, and its process may die before it takes the blob back. So a
@@ -14,7 +14,7 @@ from sqlalchemy import bindparam, select
 from store.blobs import file_id_of
 from store.database import Database, Reader, Record, Transaction
 from store.database.sqlite import SqliteDatabase
-from store.erasure import ERASED, erase_rows
+from store.erasure import ERASED, erase_record, erase_some
 from store.errors import StoreUnavailableError
 from store.files import lock_file
 from store.store import Store
@@ -57,6 +57,7 @@ async def purge_for_request(store: Store, deleted: Sequence[Record]) -> None:
     if is_large:
         for file in deleted:
             await store.blobs.delete_file(file.id)
+            await _erase_rows(database, file)
     else:
         await purge(store, deleted)
 
@@ -80,10 +81,10 @@ async def purge(store: Store, deleted: Sequence[Record]) -> None:
 
 async def erase_traces(database: Database, deleted: Sequence[Record]) -> None:
     """All that the database still holds of them, in rows and between rows."""
+    for file in deleted:
+        await _erase_rows(database, file)
     mentions = await database.read(_find_mentions, [file.id for file in deleted])
     await database.write(_erase_mentions, mentions)
-    for file in deleted:
-        await database.write(_erase_again, file)
     if isinstance(database, SqliteDatabase):
         await database.scrub()
 
@@ -142,12 +143,17 @@ def _erase_mentions(tx: Transaction, mentions: _Mentions) -> None:
         tx.execute(set_aside_events.delete().filter_by(id=event_id))
 
 
-def _erase_again(tx: Transaction, file: Record) -> None:
-    """An earlier release left rows. And a deletion cannot lock the stream, which comes first."""
-    if file.stream is not None:
+async def _erase_rows(database: Database, file: Record) -> None:
+    while await database.write(_erase_some, file):
+        pass
+
+
+def _erase_some(tx: Transaction, file: Record) -> bool:
+    if file.stream is not None:  # which a deletion cannot lock, as it comes before the file
         its_stream = {"org_id": file.org_id, "name": file.stream, "file_id": file.id}
         tx.execute(streams.update().filter_by(**its_stream).values(cut=None))
-    erase_rows(tx, lock_file(tx, file.id))
+    erase_record(tx, lock_file(tx, file.id))  # which an earlier release left as it was
+    return erase_some(tx, file.id)
 
 
 def _note_purged(tx: Transaction, purged: Sequence[Record], began_ms: int) -> None:

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from fragline.errors import FraglineError
 from store import tasks, uploads
 from store.database import Record, Transaction
-from store.files import empty_file, fail_file, load_file, lock_file, made_from, mark_ready
+from store.files import empty_file, fail_file, hold_on, load_file, lock_file, made_from, mark_ready
 from store.ids import new_id
 from store.new_files import NewFile, insert_file
 from store.tasks import Task
@@ -54,7 +54,7 @@ def finish(tx: Transaction, file_id: str, task: Task) -> Record:
 def discard(tx: Transaction, file_id: str) -> bool:
     """Half a render must never pass for a whole one. Says whether its blobs are to go."""
     file = lock_file(tx, file_id)
-    if file.hold is not None:
+    if hold_on(file):
         if file.status == "receiving":
             fail_file(tx, file_id, "render_incomplete", "It is half made, and kept for its hold.")
         return False

@@ -12,7 +12,7 @@ from fragline.resources import Window
 from store.database import Reader, Record, Transaction
 from store.paging import Page, PageRequest, read_page
 from store.tables import frames, runs, steps, tasks
-from store.times import iso_time
+from store.times import iso_time_of_day
 from store.wall_clock import WallClock
 
 MAX_PAGE_BYTES = 8 << 20
@@ -85,7 +85,10 @@ def window_on_clock(task: Any, file: Record) -> dict[str, Any] | None:
     if (window := window_of(task)) is None:
         return None
     clock = WallClock.load(file.clock)
-    return {**window, "started_at": iso_time(clock.at_ms(task.start_ms)) if clock.anchors else None}
+    return {
+        **window,
+        "started_at": iso_time_of_day(clock.at_ms(task.start_ms)) if clock.anchors else None,
+    }
 
 
 def frames_in(reader: Reader, step_id: str, span: Span, limit: int) -> Sequence[Record]:

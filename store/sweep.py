@@ -6,11 +6,12 @@ Only blobs over a day old go, and a blob over an hour old may not gain a row, so
 import asyncio
 import logging
 
-from store.blobs import Blobs
+from store.blobs import Blobs, ListedBlob
 from store.custody.inventory import named_keys
 from store.database import Database, Reader, Transaction
 from store.errors import StoreUnavailableError
 from store.files import find_file
+from store.ids import made_at_ms
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ async def sweep_blobs(database: Database, blobs: Blobs) -> int:
     """Returns how many it removed."""
     removed, cutoff_ms = 0, database.clock() - DAY_MS
     async for file_id, listed in blobs.by_file():
-        old = {blob.key for blob in listed if blob.written_at_ms < cutoff_ms}
+        old = {blob.key for blob in listed if _written_at_ms(blob) < cutoff_ms}
         unnamed = await database.read(_unnamed, file_id, old) if old else []
         await blobs.delete(unnamed)
         removed += len(unnamed)
@@ -40,6 +41,11 @@ async def sweep_daily(database: Database, blobs: Blobs) -> None:
         if removed := await sweep_blobs(database, blobs):
             log.info("Removed %d blobs that no row names", removed)
         await asyncio.sleep(DAY_MS / 1000)
+
+
+def _written_at_ms(blob: ListedBlob) -> int:
+    """Return the steady time in a blob's key. The listing's clock may have been wrong."""
+    return made_at_ms(blob.key.rpartition("/")[2]) or blob.written_at_ms
 
 
 def _unnamed(reader: Reader, file_id: str, keys: set[str]) -> list[str]:

@@ -18,6 +18,7 @@ from store.files import announce, check_usable, fail_file, lock_file, with_warni
 from store.monitoring.notes import note_fragment
 from store.sweep import check_fresh
 from store.tables import INIT_INDEX, boundaries, files, fragments, late_spans, segments
+from store.times import time_of_day_ms
 from store.wall_clock import Source, WallClock
 
 MAX_FRAGMENTS_AHEAD = 64
@@ -109,7 +110,7 @@ def store_init(tx: Transaction, file_id: str, body: StoredBody, init: Init) -> R
     clock = WallClock.load(file.clock)
     if file.upload_method != "live":  # where it may be that of a file that is being played
         clock.note_header(init.movie.created_s)
-    clock.note_references(init.samples.reference_times, timeline, tx.now_ms)
+    clock.note_references(init.samples.reference_times, timeline, time_of_day_ms(tx.now_ms))
     for track in init.movie.tracks.values():
         if track.edits.ignored_count:
             message = f"Only the first edit of track {track.id} is applied."
@@ -230,9 +231,11 @@ def _append(
     clock, start_ms = WallClock.load(file.clock), timeline.end_ms
     for group in fragment.groups:
         timeline.add(group, advance)
-        clock.note_references(group.reference_times, timeline, tx.now_ms)
+        clock.note_references(group.reference_times, timeline, time_of_day_ms(tx.now_ms))
     if file.upload_method == "live" and not file.is_foreign:
-        clock.note(Source.ARRIVAL, start_ms, tx.now_ms - (timeline.end_ms - start_ms))
+        clock.note(
+            Source.ARRIVAL, start_ms, time_of_day_ms(tx.now_ms) - (timeline.end_ms - start_ms)
+        )
     changes = _record(tx, file, file.fragment_count, timeline, advance, clock)
     changes |= {"byte_size": file.byte_size + byte_size, "fragment_count": file.fragment_count + 1}
     tx.update(files, file.id, held_count=held_count, **changes)

@@ -12,7 +12,7 @@ from store.database import Reader, Record, Transaction
 from store.ids import new_id
 from store.paging import Page, PageRequest, read_page
 from store.tables import deliveries, orgs, webhooks
-from store.times import iso_time_or_none
+from store.times import iso_time_of_day_or_none
 
 DELIVERIES_SIGNAL = "deliveries"
 MAX_WEBHOOKS = 100  # of one organization
@@ -58,7 +58,7 @@ def _matches(topic: str, patterns: Iterable[str]) -> bool:
 
 
 def where_and_when(file: Record) -> dict[str, Any]:
-    recorded_at = iso_time_or_none(file.recorded_at_ms)
+    recorded_at = iso_time_of_day_or_none(file.recorded_at_ms)
     return {"stream": file.stream, "labels": file.labels or {}, "recorded_at": recorded_at}
 
 

@@ -34,7 +34,7 @@ async def serve(
 ) -> None:
     """Run the server. A first start prints a key."""
     from api import engine, process
-    from api.backends import make_store
+    from api.backends import check_secret_not_lost, make_store
     from api.logs import start_logging
     from api.settings import ALL_ROLES, Role, load_settings
     from store.installation import check_media_belongs
@@ -49,6 +49,7 @@ async def serve(
     settings = load_settings(data=data, allow_private_endpoints=allow_private_endpoints)
     start_logging(logging.getLevelNamesMapping()[settings.log_level.upper()], settings.log_format)
     process.allow_many_connections()
+    await check_secret_not_lost(settings)
     async with make_store(settings, roles).opened() as store:
         await check_media_belongs(store.database, store.blobs)
         services = engine.make_services(store, settings, roles)

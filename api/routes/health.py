@@ -8,8 +8,11 @@ from aiohttp import web
 from api.replies import json_reply
 from api.services import SERVICES
 from api.settings import Role
-from store.errors import StoreUnavailableError
+from store.database import Database
+from store.errors import StorageFullError, StoreUnavailableError
 from store.events.set_aside import count_set_aside
+from store.loops import failing_loops
+from store.room import Room
 
 routes = web.RouteTableDef()
 
@@ -26,9 +29,11 @@ async def is_ready(request: web.Request) -> web.Response:
     services = request.app[SERVICES]
     store = services.store
     checks = {
-        "database": store.database.read(count_set_aside),
+        "database": _check_database(store.database),
         "media": store.blobs.check(),
         "events": store.events.check(),
+        "disk": _check_room(store.database.room),
+        "loops": _check_loops(),
     }
     found = dict(zip(checks, await asyncio.gather(*map(_result, checks.values())), strict=True))
     missing = [name for name, result in found.items() if isinstance(result, str)]
@@ -40,6 +45,8 @@ async def is_ready(request: web.Request) -> web.Response:
     }
     # Without events, a load balancer must go on sending uploads to a receiver.
     can_do_without = set() if services.roles & {Role.WINDOWER, Role.SCHEDULER} else {"events"}
+    if Role.API in services.roles:
+        can_do_without.add("disk")  # and deletes, which are what frees a full one
     if can_do_without.issuperset(missing) and not services.traffic.is_draining:
         return json_reply({"status": "degraded" if missing else "ready", **body})
     message = " ".join(str(found[name]) for name in missing) or "The process is stopping."
@@ -47,6 +54,22 @@ async def is_ready(request: web.Request) -> web.Response:
     response = json_reply(refusal | body, 503)
     response.headers["Retry-After"] = "1"
     return response
+
+
+async def _check_database(database: Database) -> int:
+    """Return the number of events that are set aside."""
+    database.check_writer()
+    return await database.read(count_set_aside)
+
+
+async def _check_room(room: Room) -> None:
+    if room.is_full:
+        raise StorageFullError("The disk is full, so uploads are refused. Delete some files.")
+
+
+async def _check_loops() -> None:
+    if names := failing_loops():
+        raise StoreUnavailableError(f"{', '.join(names)} keeps failing. The log has the cause.")
 
 
 async def _result(check: Awaitable[object]) -> object:

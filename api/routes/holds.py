@@ -10,14 +10,19 @@ from api.inputs import Body
 from api.replies import Json, json_reply
 from api.routing import Routes
 from fragline import resources as r
-from fragline.validation import StrictModel, without_nul
+from fragline.validation import StrictModel, not_blank, without_nul
 from store import holds
 
 routes = Routes()
 
 
 class _NewHold(StrictModel):
-    reason: Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(without_nul)]
+    reason: Annotated[
+        str,
+        Field(min_length=1, max_length=2000),
+        AfterValidator(without_nul),
+        AfterValidator(not_blank),
+    ]
 
 
 @routes.on("POST", "/files/{file_id}/hold")

@@ -35,6 +35,8 @@ async def metrics(request: web.Request) -> web.Response:
     services = request.app[SERVICES]
     free_bytes = shutil.disk_usage(services.settings.data).free
     found = _Collected([gauge("data_free_bytes", "Free in the data folder.", free_bytes)])
+    is_full = services.store.database.room.is_full
+    found.append(gauge("storage_full", "Whether new bytes are refused for lack of room.", is_full))
     found += REGISTRY.collect()
     if Role.SCHEDULER in services.roles:
         found += await _of_installation(services)

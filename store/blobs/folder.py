@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from store.blobs.base import Blobs, BlobSource, ListedBlob
-from store.errors import BlobMissingError, SetupError, StoreUnavailableError
+from store.disk import disk_error, sync_folder, sync_to_drive
+from store.errors import BlobMissingError, SetupError
+from store.room import Room
 
 T = TypeVar("T")
 
@@ -20,8 +22,9 @@ _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 class FolderBlobs(Blobs):
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, room: Room | None = None) -> None:
         self._root = root
+        self._room = room or Room()
         # More would add no speed, and the database's sync would wait behind them all.
         self._large_writes = asyncio.Semaphore(_LARGE_WRITES)
 
@@ -39,8 +42,10 @@ class FolderBlobs(Blobs):
         await _on_disk(self._root.stat)
 
     async def put(self, key: str, source: BlobSource) -> None:
-        is_large = isinstance(source, list) and sum(map(len, source)) >= _LARGE_BYTES
-        async with self._large_writes if is_large else nullcontext():
+        is_in_memory = isinstance(source, list)
+        size = sum(map(len, source)) if isinstance(source, list) else source.seek(0, os.SEEK_END)
+        async with self._large_writes if is_in_memory and size >= _LARGE_BYTES else nullcontext():
+            self._room.check_admitted(size)
             await _on_disk(lambda: _write(f"{self._root}/{key}", source))
 
     async def read(self, key: str, offset: int, size: int) -> bytes:
@@ -75,15 +80,7 @@ async def _on_disk(work: Callable[[], T]) -> T:
     try:
         return await asyncio.to_thread(work)
     except OSError as error:
-        raise StoreUnavailableError(f"The media folder failed: {error.strerror}.") from error
-
-
-def sync_folder(folder: Path | str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        raise disk_error("The media folder", error) from error
 
 
 def _make_folder(folder: Path) -> None:
@@ -122,7 +119,7 @@ def _write(path: str, source: BlobSource) -> None:
             source.seek(0)
             while piece := source.read(_COPY_BYTES):
                 _write_pieces(descriptor, [piece])
-        os.fsync(descriptor)
+        sync_to_drive(descriptor)
         sync_folder(folder)
     except OSError:
         Path(path).unlink(missing_ok=True)  # a full disk must not stay full of it

@@ -4,7 +4,6 @@ The database is put in place last, in one rename. So a backup that was interrupt
 or still has that of the one before, whose blobs are all there.
 """
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from store.blobs.folder import sync_folder
+from store.disk import sync_folder, sync_to_drive
 from store.errors import SetupError
 from store.file_lock import try_lock
 
@@ -91,7 +90,7 @@ def new_draft(path: Path) -> Path:
 
 def put_in_place(draft: Path, path: Path) -> None:
     with draft.open("rb") as file:
-        os.fsync(file.fileno())
+        sync_to_drive(file.fileno())
     _remove_logs(path)
     draft.replace(path)
     sync_folder(path.parent)

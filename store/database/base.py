@@ -25,8 +25,10 @@ from sqlalchemy.exc import NoResultFound
 from store.database.links import Link
 from store.database.prepared import Values
 from store.database.records import Record
+from store.room import Room
 from store.signals import Signals
 from store.tables import events
+from store.times import time_of_day_ms
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,6 +44,7 @@ _TRY_LOCK = select(func.pg_try_advisory_xact_lock(bindparam("number", type_=BigI
 
 
 def now_ms() -> int:
+    """Return this machine's time of day. Stored times come from `Database.clock` instead."""
     return time.time_ns() // 1_000_000
 
 
@@ -163,9 +166,9 @@ class Transaction(Reader):
             self.publish(unfollowed)
 
     def publish(self, emitted: Sequence[Event]) -> None:
-        rows = []
+        rows, at_ms = [], time_of_day_ms(self.now_ms)
         for reader, topic, file_id, fields in emitted:
-            told = {"version": EVENT_VERSION, "file_id": file_id, "at_ms": self.now_ms, **fields}
+            told = {"version": EVENT_VERSION, "file_id": file_id, "at_ms": at_ms, **fields}
             payload = orjson.dumps(told).decode()
             rows.append({"reader": reader, "topic": topic, "file_id": file_id, "payload": payload})
             self.wakes.add(f"events:{reader}")
@@ -198,9 +201,12 @@ class Database(ABC):
     raises `StoreUnavailableError` may still have committed.
     """
 
-    def __init__(self, routes: EventRoutes, poll_s: float, clock: Callable[[], int]) -> None:
+    def __init__(
+        self, routes: EventRoutes, poll_s: float, clock: Callable[[], int], room: Room | None = None
+    ) -> None:
         self.signals = Signals(poll_s)
-        self.clock = clock
+        self.clock = clock  # the steady time, which `store.times` turns into a time of day
+        self.room = room or Room()
         self._routes = routes
         self._followers: dict[str, Follower] = {}
 
@@ -212,6 +218,9 @@ class Database(ABC):
             yield
         finally:
             self._followers.pop(consumer, None)
+
+    def check_writer(self) -> None:  # noqa: B027
+        """Raise `StoreUnavailableError` if this process can no longer write at all."""
 
     @abstractmethod
     async def open(self) -> None:

@@ -9,13 +9,11 @@ import sqlite3
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from sqlalchemy.exc import OperationalError
-
 from store.database.base import Event, Follower, Transaction
+from store.database.sqlite_errors import is_of_storage
 
 T = TypeVar("T")
 
-DISK_ERRORS = (sqlite3.OperationalError, OperationalError)  # which may have undone the whole group
 _UPSTREAM_FIRST = ("windower", "scheduler")
 
 
@@ -25,11 +23,10 @@ def in_savepoint(
     driver.execute("SAVEPOINT write")
     try:
         result = function(tx)
-    except DISK_ERRORS:
-        raise
-    except Exception:
-        driver.execute("ROLLBACK TO write")
-        driver.execute("RELEASE write")
+    except Exception as error:
+        if not is_of_storage(error):  # which may have undone the whole group
+            driver.execute("ROLLBACK TO write")
+            driver.execute("RELEASE write")
         raise
     driver.execute("RELEASE write")
     return result
@@ -63,9 +60,9 @@ def _handle(
     try:
         if follower:
             has_more = in_savepoint(driver, lambda tx: follower(tx, event.file_id), tx)
-    except DISK_ERRORS:
-        raise
-    except Exception:
+    except Exception as error:
+        if is_of_storage(error):
+            raise
         tx = begin()  # the consumer will meet the same fault, and knows what to do about it
     if has_more:
         tx.publish([event])

@@ -10,7 +10,7 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any, Concatenate
 
-from sqlalchemy import Connection, NullPool, event, func, select
+from sqlalchemy import Connection, NullPool, event, func, select, text
 from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from sqlalchemy.util import greenlet_spawn
@@ -21,13 +21,16 @@ from store.database.postgres_errors import ConflictError, as_setup_error, as_una
 from store.database.postgres_link import PostgresLink
 from store.database.postgres_peers import check_peers, label_of
 from store.database.postgres_session import Messenger, Session, connect
+from store.database.timekeeper import Timekeeper
 from store.errors import SetupError
 from store.loops import keep_running, run_until_one_ends
 from store.migrations import migrate
+from store.room import Room
 
 _POLL_S = 1.0
 _TRIES = 5
 _OLDEST_VERSION = 14  # the first with `idle_session_timeout`
+_SERVER_TIME_S = text("SELECT date_part('epoch', clock_timestamp())")
 
 
 class PostgresDatabase(Database):
@@ -37,8 +40,11 @@ class PostgresDatabase(Database):
         routes: EventRoutes,
         connection_count: int,
         shared_settings: Mapping[str, str],
+        room: Room | None = None,
+        is_serving: bool = False,
     ) -> None:
-        super().__init__(routes, _POLL_S, lambda: self._messenger.server_now_ms())
+        self._timekeeper = Timekeeper(self, _server_time_ms, is_serving)
+        super().__init__(routes, _POLL_S, self._timekeeper.now_ms, room)
         self._url = url
         self._shared_settings = shared_settings
         self._messenger = Messenger(url, self.signals, label_of(shared_settings))
@@ -58,8 +64,10 @@ class PostgresDatabase(Database):
         self._listening = asyncio.create_task(keep_running("Listening", self._messenger.run))
         await self._messenger.has_tried.wait()
         await self.read(check_peers, self._shared_settings)
+        await self._timekeeper.start()
 
     async def close(self) -> None:
+        await self._timekeeper.stop()
         if self._listening:
             self._listening.cancel()
             await asyncio.wait([self._listening])
@@ -114,6 +122,11 @@ class PostgresDatabase(Database):
                 if not (tries_left := tries_left - 1):
                     raise
             await asyncio.sleep(random.uniform(0, 0.05))
+
+
+def _server_time_ms(reader: Reader) -> int:
+    """Return the database server's time of day, which every machine of a cluster goes by."""
+    return round(float(reader.value(_SERVER_TIME_S)) * 1000)
 
 
 def _engine(creator: Callable[[], Awaitable[Any]], isolation: str, **pooling: Any) -> AsyncEngine:

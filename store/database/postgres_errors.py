@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import asyncpg
 from sqlalchemy import exc
 
-from store.errors import SetupError, StoreUnavailableError, one_line
+from store.errors import SetupError, StorageFullError, StoreUnavailableError, one_line
 
 _FROM_THE_DRIVER = (
     exc.DBAPIError,
@@ -21,6 +21,7 @@ _FROM_THE_DRIVER = (
 # resources, locks, shutdown, system and internal errors.
 _PASSING = ("08", "25", "28", "3D", "53", "55", "57", "58", "XX")
 _ROLLED_BACK = "40"
+_DISK_FULL = "53100"
 
 
 class ConflictError(StoreUnavailableError):
@@ -35,6 +36,8 @@ def as_unavailable() -> Iterator[None]:
         state = getattr(getattr(error, "orig", error), "sqlstate", None)
         if state and not state.startswith((*_PASSING, _ROLLED_BACK)):
             raise
+        if state == _DISK_FULL:
+            raise StorageFullError("PostgreSQL's disk is full.") from error
         kind = ConflictError if state and state.startswith(_ROLLED_BACK) else StoreUnavailableError
         raise kind(f"PostgreSQL failed: {_cause(error)}.") from error
 

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import asyncpg
 
-from store.database.base import now_ms
 from store.database.postgres_errors import as_unavailable
 from store.loops import run_until_one_ends
 from store.signals import Signals
@@ -19,7 +18,6 @@ _HEARTBEAT_S = 1.0
 _SILENCE_LIMIT_S = 15  # after which the server frees the locks of a frozen or vanished process
 _CHANNEL = "fragline"
 _NAMES_PER_NOTICE = 100  # a notice holds 8000 bytes
-_TOLERATED_SKEW_MS = 100
 
 
 class _Connection(asyncpg.Connection):  # type: ignore[misc]
@@ -80,7 +78,7 @@ class Session:
 
 
 class Messenger:
-    """Passes signals on after their commit, and keeps the server's time for leases to go by.
+    """Passes signals on after their commit.
 
     A NOTIFY inside each transaction would take a lock that lets only one commit sync at a time.
     """
@@ -93,10 +91,6 @@ class Messenger:
         self._unsent: set[str] = set()
         self._has_news = asyncio.Event()
         self._is_connected = False
-        self._skew_ms = 0
-
-    def server_now_ms(self) -> int:
-        return now_ms() + self._skew_ms
 
     def send(self, names: Iterable[str]) -> None:
         if self._is_connected:
@@ -112,7 +106,7 @@ class Messenger:
                     await session.connection.add_listener(_CHANNEL, self._hear)
                 self._is_connected = True
                 self.has_tried.set()
-                await run_until_one_ends(self._notify(session), self._keep_time(session))
+                await run_until_one_ends(self._notify(session), session.keep_alive())
         finally:
             self._is_connected = False
             self.has_tried.set()
@@ -128,12 +122,3 @@ class Messenger:
             while names := set(islice(self._unsent, _NAMES_PER_NOTICE)):
                 self._unsent -= names
                 await session.value("SELECT pg_notify($1, $2)", _CHANNEL, " ".join(names))
-
-    async def _keep_time(self, session: Session) -> None:
-        while True:
-            before_ms = now_ms()
-            server_s = await session.value("SELECT date_part('epoch', clock_timestamp())")
-            least_ms, most_ms = server_s * 1000 - now_ms(), server_s * 1000 - before_ms
-            if not least_ms - _TOLERATED_SKEW_MS <= self._skew_ms <= most_ms + _TOLERATED_SKEW_MS:
-                self._skew_ms = round((least_ms + most_ms) / 2)
-            await asyncio.sleep(_HEARTBEAT_S)

@@ -16,11 +16,14 @@ from sqlalchemy.exc import DatabaseError
 
 from store.database.base import Database, EventRoutes, P, Reader, T, Transaction, now_ms
 from store.database.links import SqliteLink
+from store.database.sqlite_errors import as_unavailable, is_out_of_room
 from store.database.sqlite_slack import MAX_PAGES, pages_with_slack, zero_slack
-from store.database.sqlite_writer import BUSY_TIMEOUT_MS, Writer, as_unavailable
+from store.database.sqlite_writer import BUSY_TIMEOUT_MS, Writer
+from store.database.timekeeper import Timekeeper
 from store.errors import SetupError, StoreUnavailableError
 from store.file_lock import try_lock
 from store.migrations import check_not_newer, migrate
+from store.room import Room
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +35,24 @@ _CHECKPOINT_PAUSE_S = 0.2
 _CHECKPOINT_TRIES = 50
 _PAGES_PER_SCRUB = 2048  # while writes wait
 _SECURELY_DELETED = 1  # as `user_version`: no free page holds what an earlier release deleted
+# `fullfsync` matters on macOS, where a plain sync leaves the bytes in the drive's cache.
+_WRITER_PRAGMAS = "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON"
 
 
 class SqliteDatabase(Database):
     def __init__(
-        self, path: Path, routes: EventRoutes, poll_s: float = 1, clock: Callable[[], int] = now_ms
+        self,
+        path: Path,
+        routes: EventRoutes,
+        poll_s: float = 1,
+        clock: Callable[[], int] | None = None,
+        room: Room | None = None,
+        is_serving: bool = False,
     ) -> None:
-        super().__init__(routes, poll_s, clock)
+        """A copy of a database is given the original's `clock`, and keeps none of its own."""
+        self._timekeeper = Timekeeper(self, lambda _: now_ms(), is_serving)
+        self._has_own_clock = clock is None
+        super().__init__(routes, poll_s, clock or self._timekeeper.now_ms, room)
         self._path = path
         # The driver's own transactions start too late and lock too little, so ours are explicit.
         self._engine = create_engine(
@@ -65,19 +79,19 @@ class SqliteDatabase(Database):
         return self._path.stat().st_size
 
     async def open(self) -> None:
-        try:
-            link = await asyncio.to_thread(self._connect_writer)
-        except (sqlite3.DatabaseError, DatabaseError) as error:
-            cause = getattr(error, "orig", error)
-            raise SetupError(f"Cannot open {self._path}: {cause}. Check FRAGLINE_DATA.") from error
+        link = await asyncio.to_thread(self._connect_making_room)
         self._writer = Writer(
             link,
             lambda: Transaction(link, self.clock(), self._routes, self._followers),
             self._followers,
             self.signals,
+            self.room,
         )
+        if self._has_own_clock:
+            await self._timekeeper.start()
 
     async def close(self) -> None:
+        await self._timekeeper.stop()
         await asyncio.to_thread(self._readers.shutdown)
         while self._idle_links:
             self._idle_links.pop().connection.close()
@@ -87,6 +101,9 @@ class SqliteDatabase(Database):
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
             os.close(descriptor)
+
+    def check_writer(self) -> None:
+        self._open_writer().check_open()
 
     async def read(
         self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
@@ -182,12 +199,24 @@ class SqliteDatabase(Database):
             raise StoreUnavailableError("The database is closed.")
         return self._writer
 
+    def _connect_making_room(self) -> SqliteLink:
+        while True:
+            try:
+                return self._connect_writer()
+            except (sqlite3.DatabaseError, DatabaseError) as error:
+                is_full = is_out_of_room(error, self.room)
+                if is_full and self.room.release_ballast():
+                    continue
+                cause = "its disk is full" if is_full else getattr(error, "orig", error)
+                advice = "Free a few megabytes on it." if is_full else "Check FRAGLINE_DATA."
+                raise SetupError(f"Cannot open {self._path}: {cause}. {advice}") from error
+
     def _connect_writer(self) -> SqliteLink:
         link = SqliteLink(connection := self._engine.connect())
         try:
             check_not_newer(connection)  # before the next line writes to a backup's header
             _enter_wal_mode(link.driver)
-            link.driver.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+            link.driver.executescript(_WRITER_PRAGMAS)
             _pragma(link.driver, "secure_delete=ON")  # the default varies by build
             with _transaction(link.driver, "BEGIN IMMEDIATE"):
                 migrate(connection)

@@ -11,6 +11,8 @@ import os
 import struct
 from collections.abc import Iterable
 
+from store.disk import sync_to_drive
+
 _TABLE_LEAF = 0x0D
 _LEAF_HEADER = struct.Struct(">BxxHHx")  # its kind, its cell count, and where its cells start
 _SCAN_BYTES = 1 << 20
@@ -44,4 +46,4 @@ def zero_slack(descriptor: int, page_bytes: int, offsets: Iterable[int]) -> None
         page = os.pread(descriptor, page_bytes, offset)
         if len(page) == page_bytes and (slack := used_slack(page)):
             os.pwrite(descriptor, bytes(len(slack)), offset + slack.start)
-    os.fsync(descriptor)
+    sync_to_drive(descriptor)

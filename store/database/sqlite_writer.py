@@ -8,16 +8,18 @@ be slow: other writes, waiting for another process, and the sync.
 import asyncio
 import sqlite3
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from store.database.base import Follower, T, Transaction
-from store.database.followers import DISK_ERRORS, follow, in_savepoint
+from store.database.followers import follow, in_savepoint
 from store.database.links import SqliteLink
-from store.errors import StoreUnavailableError
+from store.database.sqlite_errors import as_unavailable, is_of_storage, is_out_of_room
+from store.errors import StorageFullError, StoreUnavailableError
+from store.room import Room
 from store.signals import Signals
 
 BUSY_TIMEOUT_MS = 30_000
@@ -42,12 +44,14 @@ class Writer:
         begin: Callable[[], Transaction],
         followers: Mapping[str, Follower],
         signals: Signals,
+        disk: Room,
     ) -> None:
         self._link = link
         self._driver = link.driver
         self._begin = begin
         self._followers = followers
         self._signals = signals
+        self._disk = disk
         self._thread = ThreadPoolExecutor(1, "sqlite-writer")
         self._waiting = deque[_Write]()
         self._room = asyncio.Semaphore(_MAX_WAITING_WRITES)
@@ -68,7 +72,7 @@ class Writer:
 
     async def write(self, function: Callable[[Transaction], T], is_brief: bool) -> T:
         async with self._room:
-            self._check_open()
+            self.check_open()
             future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
             self._waiting.append(_Write(function, is_brief, future))
             self._has_work.set()
@@ -79,15 +83,17 @@ class Writer:
 
         async def in_turn() -> T:
             async with self._turn:
-                self._check_open()
-                return await self._in_thread(self._patiently, work)
+                self.check_open()
+                return await self._making_room(lambda: self._in_thread(self._patiently, work))
 
         with as_unavailable():
             return await asyncio.shield(in_turn())
 
-    def _check_open(self) -> None:
-        if self._is_closed or self._serving.done():
+    def check_open(self) -> None:
+        if self._is_closed:
             raise StoreUnavailableError("The database is closed.")
+        if self._serving.done():
+            raise StoreUnavailableError("The database's writer has stopped. Restart the server.")
 
     def _in_thread(self, work: Callable[..., T], *args: object) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._thread, work, *args)
@@ -109,7 +115,7 @@ class Writer:
             try:
                 async with self._turn:
                     with as_unavailable():
-                        await self._commit(group, done)
+                        await self._making_room(partial(self._commit, group, done))
             except Exception as error:
                 for write in group:
                     write.error = error
@@ -118,8 +124,22 @@ class Writer:
             self._answer(group, done)
             await asyncio.sleep(0)  # so that the writes which these lead to can share a group
 
+    async def _making_room(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """While the disk has no room for it, free some ballast and try again."""
+        while True:
+            try:
+                return await attempt()
+            except Exception as error:
+                if not is_out_of_room(error, self._disk):
+                    raise
+                if not await self._in_thread(self._disk.release_ballast):
+                    raise StorageFullError("The database's disk is full.") from error
+
     async def _commit(self, group: list[_Write], done: list[Transaction]) -> None:
         driver = self._driver
+        done.clear()  # of an attempt that found the disk full
+        for write in group:
+            write.error = None
         try:
             driver.execute("BEGIN IMMEDIATE")
         except sqlite3.OperationalError:  # another process is writing
@@ -146,9 +166,9 @@ class Writer:
     def _run(self, write: _Write, done: list[Transaction]) -> None:
         try:
             write.result = in_savepoint(self._driver, write.function, tx := self._begin())
-        except DISK_ERRORS:
-            raise
         except Exception as error:
+            if is_of_storage(error):
+                raise
             write.error = error
         else:
             done.append(tx)
@@ -170,12 +190,3 @@ class Writer:
 def _call_each(notes: list[Callable[[], object]]) -> None:
     for note in notes:
         note()
-
-
-@contextmanager
-def as_unavailable() -> Iterator[None]:
-    try:
-        yield
-    except (*DISK_ERRORS, OSError) as error:
-        cause = getattr(error, "orig", error)
-        raise StoreUnavailableError(f"The database failed: {cause}.") from error

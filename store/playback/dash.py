@@ -6,12 +6,14 @@ from typing import NamedTuple
 from xml.sax.saxutils import quoteattr
 
 from store.playback.track import PlayedTrack
-from store.times import iso_time
+from store.times import iso_time_of_day
 
 _CHANNELS_SCHEME = "urn:mpeg:dash:23003:3:audio_channel_configuration:2011"
 
 
 class Live(NamedTuple):
+    """Steady times. The manifest sets the player's clock, so a step of ours moves no segment."""
+
     started_at_ms: int
     now_ms: int
 
@@ -21,8 +23,8 @@ def manifest(tracks: Sequence[PlayedTrack], query: str, live: Live | None) -> It
     if live:
         timing = {
             "type": "dynamic",
-            "availabilityStartTime": iso_time(live.started_at_ms),
-            "publishTime": iso_time(live.now_ms),
+            "availabilityStartTime": iso_time_of_day(live.started_at_ms),
+            "publishTime": iso_time_of_day(live.now_ms),
             "minimumUpdatePeriod": "PT2S",
             "suggestedPresentationDelay": f"PT{tracks[0].plan.target_s}S",
         }
@@ -42,7 +44,7 @@ def manifest(tracks: Sequence[PlayedTrack], query: str, live: Live | None) -> It
         yield from _adaptation_set(each, query, early_s, is_live=live is not None)
     yield "</Period>"
     if live:
-        now = iso_time(live.now_ms)
+        now = iso_time_of_day(live.now_ms)
         yield _tag("UTCTiming", "/>", schemeIdUri="urn:mpeg:dash:utc:direct:2014", value=now)
     yield "</MPD>"
 

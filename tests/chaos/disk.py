@@ -28,9 +28,9 @@ def small_disk(folder):
 def filled(folder, spare_bytes):
     """With a little to spare, some write is cut off part of the way."""
     assert folder.is_mount()
-    ballast = folder / "ballast"
+    filler = folder / "filler"
     try:
-        with ballast.open("wb") as file:
+        with filler.open("wb") as file:
             # In two steps, as the servers take and free room meanwhile.
             size = shutil.disk_usage(folder).free - (8 << 20)
             os.posix_fallocate(file.fileno(), 0, size)
@@ -41,4 +41,4 @@ def filled(folder, spare_bytes):
                 file.truncate(size - spare_bytes)
         yield
     finally:
-        ballast.unlink()
+        filler.unlink()

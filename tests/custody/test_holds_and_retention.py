@@ -62,6 +62,24 @@ async def test_a_hold_on_a_file_or_on_one_made_from_it_refuses_every_delete(api,
 
 
 @WITHOUT_UPKEEP
+async def test_a_hold_covers_what_was_and_what_will_be_made_from_the_file(api, store, move_clock):
+    earlier_id = await made_from(store, file_id := await ready_file(api))
+    (await hold(api, file_id)).ok()
+    later_id = await made_from(store, earlier_id)
+    move_clock(2 * DAY_MINUTES)
+    assert await retention.expire_files(store.database, DAY_MS) == 0
+    for made_id in (earlier_id, later_id):
+        assert (await api.file(made_id))["hold"]["file_id"] == file_id
+        assert (await api.post(f"/files/{made_id}/delete")).refusal == (409, "file_held")
+        assert (await api.send("DELETE", f"/files/{made_id}/hold")).refusal == (409, "file_held")
+    (await hold(api, earlier_id)).ok()
+    await release(api, file_id)
+    assert (await api.file(later_id))["hold"]["file_id"] == earlier_id
+    await release(api, earlier_id)
+    (await api.post(f"/files/{later_id}/delete")).ok()
+
+
+@WITHOUT_UPKEEP
 async def test_of_a_hold_and_a_delete_at_once_exactly_one_wins(api, store):
     for _ in range(5):
         render_id = await made_from(store, file_id := await api.new_file())

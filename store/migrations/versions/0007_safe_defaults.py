@@ -29,6 +29,13 @@ def upgrade() -> None:
     op.execute(f"UPDATE idempotency_keys SET created_at_ms = {time.time_ns() // 1_000_000}")
     op.create_index("idempotency_keys_by_age", "idempotency_keys", ["created_at_ms"])
 
+    op.execute(  # what a deletion now removes
+        "DELETE FROM run_events WHERE topic IN ('pipeline_window.completed',"
+        " 'pipeline_step.progress', 'pipeline_step.retrying', 'pipeline_step.waiting_external')"
+        " AND run_id IN (SELECT runs.id FROM runs JOIN files ON files.id = runs.file_id"
+        " WHERE files.status = 'deleted')"
+    )
+
     op.add_column("files", sa.Column("inherited_hold", sa.Text))
     _extend_holds_to_copies()
     _add_retries_and_outages()

@@ -1,0 +1,32 @@
+"""Makes writes to a local disk durable, and names the ways in which they fail."""
+
+import errno
+import fcntl
+import os
+import sys
+from pathlib import Path
+
+from store.errors import StorageFullError, StoreUnavailableError
+
+
+def sync_to_drive(descriptor: int) -> None:
+    """Return once the file is on the drive. On macOS, `fsync` leaves it in the drive's cache."""
+    if sys.platform == "darwin":
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fsync(descriptor)
+
+
+def sync_folder(folder: Path | str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        sync_to_drive(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def disk_error(what: str, error: OSError) -> StoreUnavailableError:
+    """Return the store's error for a failure of `what`, such as "The media folder"."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return StorageFullError(f"{what} is full: {error.strerror}.")
+    return StoreUnavailableError(f"{what} failed: {error.strerror}.")
