@@ -8,7 +8,7 @@ from pydantic_core import PydanticCustomError
 
 from api.inputs import valid
 from fragline.errors import Refusal
-from fragline.outputs import Span
+from fragline.spans import Span
 from fragline.validation import MAX_SAFE_INTEGER
 from store import media_scopes
 

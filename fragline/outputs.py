@@ -1,6 +1,7 @@
 """What a step may write, and how the outputs of several windows read as one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum, auto
 from itertools import chain, islice
 from typing import Annotated, Any, Self, TypedDict
 
@@ -9,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
 from fragline.errors import Issue, Refusal
+from fragline.spans import Span
 from fragline.validation import MAX_SAFE_INTEGER, Integer, Path, Share, StrictModel, check, issue
 
 MAX_OUTPUT_BYTES = 1 << 20
@@ -19,7 +21,6 @@ _EDGE_TOLERANCE = 1e-9
 
 Kind = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_.]{0,63}$")]
 TimeMs = Annotated[Integer, Field(ge=0, le=MAX_SAFE_INTEGER)]
-Span = tuple[int, int]
 
 
 class Output(TypedDict):
@@ -127,17 +128,33 @@ def overlaps(annotation: dict[str, Any], span: Span) -> bool:
     return start_ms < span[1] and (end_ms > span[0] or start_ms >= span[0])
 
 
-def merge_outputs(
-    outputs: Iterable[Output], within: Span | None = None, annotation_limit: int | None = None
-) -> Output | None:
-    """Every annotation in order, and each metadata field from the last output that sets it."""
+class Merge(Enum):
+    """How a metadata field of several windows reads as one."""
+
+    LAST = auto()
+    LAST_KNOWN = auto()  # the last that is not null
+    SUM = auto()  # of numbers, or of lists
+    ANY = auto()
+
+    def of(self, earlier: Any, later: Any) -> Any:
+        match self:
+            case Merge.SUM:
+                return earlier + later
+            case Merge.ANY:
+                return earlier or later
+            case Merge.LAST_KNOWN if later is None:
+                return earlier
+        return later
+
+
+def merge_outputs(outputs: Iterable[Output], rules: Mapping[str, Merge] | None) -> Output | None:
+    """Return every annotation in order, and each metadata field by its rule or else the last."""
     merged: Output | None = None
     for output in outputs:
         merged = merged or Output(metadata={}, annotations=[])
-        merged["metadata"].update(output["metadata"])
-        merged["annotations"].extend(
-            each for each in output["annotations"] if within is None or overlaps(each, within)
-        )
-        if annotation_limit is not None:
-            del merged["annotations"][annotation_limit:]
+        metadata = merged["metadata"]
+        for name, value in output["metadata"].items():
+            rule = (rules or {}).get(name, Merge.LAST)
+            metadata[name] = rule.of(metadata[name], value) if name in metadata else value
+        merged["annotations"] += output["annotations"]
     return merged

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, func, select
 from fragline.definitions import WindowShape
 from fragline.timeline import Timeline
 from scheduler import rules
-from scheduler.filters import passes
+from scheduler.filters import Filters
 from scheduler.late import check_late_media
 from scheduler.queue import TaskQueue
 from scheduler.reviews import open_review
@@ -19,6 +19,7 @@ from scheduler.state import RunState, StepState
 from store.database import Record, Transaction, brief
 from store.endpoints import archived_error, which_are_active
 from store.files import lock_file
+from store.outages import LONGEST_OUTAGE_MS, find_outage
 from store.results import states_in
 from store.runs import load_run, register_shapes
 from store.tables import runs, tasks, window_shapes, windows
@@ -100,6 +101,9 @@ def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
     for step in state.steps.values():
         if step.is_open:
             progress.advance(step)
+    if state.is_open and (failing := state.failing_step) and not _has_windows_left(state):
+        assert failing.now.error
+        state.fail(**failing.now.error, step=failing)
     statuses = {key: step.now.status for key, step in state.steps.items()}
     if state.is_open and (ending := rules.run_ending(state.definition.steps, statuses)):
         state.end(ending)
@@ -123,9 +127,26 @@ def _start(state: RunState) -> None:
             state.fail(**archived_error(endpoint_id), step=named[endpoint_id])
 
 
+def _has_windows_left(state: RunState) -> bool:
+    """Whether a segment step can still go on. In a run that is failing, no file step starts."""
+    waiting = {key for key, step in state.steps.items() if step.is_open and not step.spec.shape}
+    return state.file.duration_ms is None or any(
+        step.is_open and step.spec.shape and not waiting & state.definition.upstream[key]
+        for key, step in state.steps.items()
+    )
+
+
 def _show_waiting(state: RunState, step: StepState) -> None:
-    """An endpoint step waits when callbacks are all that it has under way."""
+    """An endpoint step waits during an outage, and when callbacks are all that it has under way."""
     under_way = {row.status: row for row in state.tx.all(_UNDER_WAY, step_id=step.id)}
+    may_be_out = "ready" in under_way or (under_way and step.now.outage)
+    out = find_outage(state.tx, step.spec.options["endpoint_id"]) if may_be_out else None
+    step.now.outage = out.outage if out else None
+    if out:
+        state.start_step(step, max(row.attempt for row in under_way.values()))
+        until_ms = out.outage_since_ms + LONGEST_OUTAGE_MS
+        state.wait_step(step, "waiting_external", until_ms, outage=out.outage)
+        return
     if waiting := under_way.get("waiting_external"):
         state.start_step(step, waiting.attempt)
     if waiting and len(under_way) == 1:
@@ -140,6 +161,7 @@ class _Progress:
     def __init__(self, state: RunState) -> None:
         self.queue = TaskQueue(state)
         self.room = WINDOWS_PER_TRANSACTION
+        self._filters = Filters(state)
         self._state = state
         self._tx = state.tx
 
@@ -181,6 +203,8 @@ class _Progress:
         if file.status != "ready" or any(need.is_open for need in needs):
             return
         if not step.now.opened_count:
+            if self._state.failing_step:
+                return
             upstream = (
                 self._state.steps[k] for k in self._state.definition.upstream[step.spec.key]
             )
@@ -297,13 +321,19 @@ class _Progress:
             if verdict is Verdict.SKIP:
                 self._finish(step, place, "skipped", attempt=0)
             elif verdict is Verdict.START and step.spec.type in ("filter", "join"):
-                self._state.start_step(step, attempt=1)
-                is_passed = passes(self._state, step, own)
-                self._finish(step, place, "succeeded" if is_passed else "skipped", attempt=1)
+                self._filter(step, place)
             elif verdict is Verdict.START and step.spec.type == "review":
                 open_review(self._state, step)
             elif verdict is Verdict.START:
                 self.queue.add(step, place.core_start_ms)
+
+    def _filter(self, step: StepState, place: Place) -> None:
+        is_passed = self._filters.passes(step, (place.start_ms, place.end_ms))
+        if is_passed is None:
+            self.queue.add(step, place.core_start_ms)
+        else:
+            self._state.start_step(step, attempt=1)
+            self._finish(step, place, "succeeded" if is_passed else "skipped", attempt=1)
 
     def _finish(self, step: StepState, place: Place, status: str, attempt: int) -> None:
         ran = {"attempt": attempt} if attempt else {}
@@ -315,9 +345,12 @@ class _Progress:
 
     def _end(self, step: StepState, task_statuses: list[str]) -> None:
         ending = rules.step_ending(task_statuses)
-        if ending == "failed":
+        if step.now.error:
+            self._state.end_step(step, "failed", step.now.error)
+        elif ending == "failed":
             error = self._tx.value(_FIRST_ERROR, step_id=step.id)
-            self._state.fail(error["code"], f"Every window failed: {error['message']}", step)
+            message = f"Every window failed: {error['message']}"
+            self._state.end_step(step, "failed", {"code": error["code"], "message": message})
         else:
             step.now.watermark_ms = step.now.opened_ms
             self._state.end_step(step, ending)

@@ -1,8 +1,10 @@
 """What users do to runs: cancel one, retry one, or delete the file under them."""
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from fragline.errors import Refusal
+from fragline.spans import Span, merge_spans, touches
+from fragline.validation import MAX_SAFE_INTEGER
 from scheduler.late import first_stale_ms
 from scheduler.rules import OPEN
 from scheduler.state import RunState, StepState
@@ -19,6 +21,7 @@ from store.files import (
     lock_file,
 )
 from store.history import History
+from store.results import tasks_of
 from store.runs import RunRecord, get_run, lock_run, open_run_ids
 from store.tables import batches, frames, reviews, runs, steps, tasks
 from store.tasks import CANCELLATIONS_SIGNAL
@@ -64,20 +67,21 @@ def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
     if run.batch_id:
         _reopen_batch(tx, lock_batch(tx, run.batch_id))
     state = RunState(tx, run_id)
-    if state.status not in ("failed", "cancelled"):
-        raise Refusal("run_not_retryable", f"The run is {state.status}, not failed or cancelled.")
+    has_failed_windows = any(step.now.failed_window_count for step in state.steps.values())
+    if state.is_open or not (state.status in ("failed", "cancelled") or has_failed_windows):
+        message = f"The run is {state.status}. Only one that failed, was cancelled or ended with "
+        raise Refusal("run_not_retryable", message + "failed windows can be retried.")
     check_usable(file)
-    void_from_ms: dict[str, int] = {}
+    changing: dict[str, list[Span]] = {}  # by step, where its output may come out otherwise
     for key, step in state.steps.items():
-        inherited_ms = [void_from_ms[need] for need in step.spec.needs if need in void_from_ms]
-        own_ms = first_stale_ms(state, step)
-        stale_ms = min([*inherited_ms, *([] if own_ms is None else [own_ms])], default=None)
-        if stale_ms is not None:
-            void_from_ms[key] = _void(tx, step, stale_ms) - step.spec.reach_ms
+        stale = [span for need in step.spec.needs for span in changing[need]]
+        if (late_ms := first_stale_ms(state, step)) is not None:
+            stale.append((late_ms, MAX_SAFE_INTEGER))
+        changing[key] = _void(tx, step, stale)
         is_rejected = (
             step.spec.type == "review" and step.now.status == "skipped" and step.now.attempt
         )
-        if stale_ms is not None or not (step.now.status == "succeeded" or is_rejected):
+        if changing[key] or not (step.now.status == "succeeded" or is_rejected):
             _reopen(tx, step)
     state.change(late_count=file.late_count)
     state.restart()
@@ -101,7 +105,9 @@ def abandon_run(tx: Transaction, run_id: str) -> None:
     error = {"code": "internal_error", "message": message, "step_key": None}
     tx.update(runs, run_id, status="failed", error=error, completed_at_ms=tx.now_ms)
     open_steps = steps.update().where(steps.c.run_id == run_id, steps.c.status.in_(OPEN))
-    tx.execute(open_steps, status="cancelled", completed_at_ms=tx.now_ms, deadline_at_ms=None)
+    tx.execute(
+        open_steps, status="cancelled", completed_at_ms=tx.now_ms, deadline_at_ms=None, outage=None
+    )
     open_tasks = tasks.update().where(tasks.c.run_id == run_id, tasks.c.status.in_(OPEN))
     tx.execute(open_tasks, status="cancelled", turn=None, due_ms=None, outcome=None)
     pending = reviews.update().filter_by(run_id=run_id, status="pending")
@@ -112,12 +118,16 @@ def abandon_run(tx: Transaction, run_id: str) -> None:
     history.save()
 
 
-def _void(tx: Transaction, step: StepState, stale_ms: int) -> int:
-    """Discard the windows that reach past that time, and return where the first of them starts."""
-    stale = (tasks.c.step_id == step.id) & (tasks.c.end_ms > stale_ms)
-    first_ms = tx.value(select(func.min(tasks.c.core_start_ms)).where(stale))
-    tx.execute(tasks.update().where(stale), status="cancelled")
-    return stale_ms if first_ms is None else min(stale_ms, int(first_ms))
+def _void(tx: Transaction, step: StepState, stale: list[Span]) -> list[Span]:
+    """Discard the results that were made from stale spans. Return all that is then done anew."""
+    if not (stale or step.now.failed_window_count):
+        return []
+    stale = merge_spans(stale)
+    rows = tasks_of(tx, step.id)
+    voided = [row for row in rows if touches((row.start_ms, row.end_ms), stale)]
+    tx.update_each(tasks, (((step.id, r.core_start_ms), {"status": "cancelled"}) for r in voided))
+    redone = voided + [row for row in rows if row.status == "failed"]
+    return merge_spans(stale + [(r.core_start_ms - step.spec.reach_ms, r.end_ms) for r in redone])
 
 
 def _reopen(tx: Transaction, step: StepState) -> None:
@@ -132,12 +142,12 @@ def _reopen(tx: Transaction, step: StepState) -> None:
         expiry_count=0,
         is_redelivery=False,
         output_bytes=0,
-        **dict.fromkeys(("late_count", "fragment_count", "error", "output")),
+        **dict.fromkeys(("late_count", "fragment_count", "error", "output", "refused_since_ms")),
     )
     now = step.now
     if first:
         now.opened_count, now.opened_ms = first.window_index or 0, first.core_start_ms
     if not step.spec.shape:
         now.opened_count = now.opened_ms = 0
-    now.status, now.error = "pending", None
+    now.status, now.error, now.failed_window_count = "pending", None, 0
     now.ready_at_ms = now.started_at_ms = now.progress_at_ms = now.completed_at_ms = None

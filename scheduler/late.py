@@ -5,6 +5,7 @@ from sqlalchemy import bindparam, func, select
 from scheduler.state import RunState, StepState
 from store.tables import late_spans, tasks
 
+_LATE = "late_media"
 _FIRST_STALE_MS = (
     select(func.min(tasks.c.core_start_ms))
     .select_from(late_spans)
@@ -31,6 +32,9 @@ def first_stale_ms(state: RunState, step: StepState) -> int | None:
 
 
 def check_late_media(state: RunState) -> None:
+    """Once it has found some, `late_count` stays behind, which tells a retry what to redo."""
+    if any((step.now.error or {}).get("code") == _LATE for step in state.steps.values()):
+        return
     for step in state.steps.values():
         stale_ms = first_stale_ms(state, step)
         if stale_ms is not None:
@@ -38,8 +42,8 @@ def check_late_media(state: RunState) -> None:
                 f"Media arrived for a span that was already read, in the window at {stale_ms} ms. "
                 "Retry the run to redo the windows from there."
             )
-            # `late_count` stays behind, which is how a retry knows what to redo.
-            state.fail("late_media", message, step)
+            step.now.error = None  # of a window, which the same retry mends
+            state.fail_window(_LATE, message, step)
             return
     if state.checked_late_count != state.file.late_count:
         state.change(late_count=state.file.late_count)

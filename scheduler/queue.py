@@ -14,6 +14,7 @@ from scheduler.state import RunState, StepState
 from store.tables import tasks
 from store.tasks import BACKLOG_TURNS, CALLS_SIGNAL, DECODERS_LANE, TASKS_SIGNAL
 
+_FRESH_MS = 60_000
 _IS_QUEUED = tasks.c.turn.is_not(None) & (tasks.c.lane == bindparam("lane"))
 _TURNS = select(
     select(func.min(tasks.c.turn))
@@ -28,11 +29,12 @@ _TURNS = select(
 class TaskQueue:
     def __init__(self, state: RunState) -> None:
         self._state = state
-        self._added: dict[str, list[tuple[int, str]]] = {}  # by lane
+        self._added: dict[str, list[tuple[int, str, dict[str, Any]]]] = {}  # by lane
 
-    def add(self, step: StepState, core_start_ms: int) -> None:
+    def add(self, step: StepState, core_start_ms: int, is_new: bool = True) -> None:
         self._state.ready_step(step)
-        self._added.setdefault(_lane_of(step), []).append((core_start_ms, step.id))
+        columns = self._liveness(step) if is_new else {}
+        self._added.setdefault(_lane_of(step), []).append((core_start_ms, step.id, columns))
 
     def has_lane_alone(self, step: StepState) -> bool:
         """Whether its new tasks have no others of the run to be put in order with."""
@@ -43,13 +45,24 @@ class TaskQueue:
         """New tasks that are ready from the start, so that each is written once."""
         self._state.ready_step(step)
         turns = self._turns(_lane_of(step))
-        self._state.tx.insert(tasks, [row | next(turns) for row in rows])
+        self._state.tx.insert(tasks, [row | next(turns) | self._liveness(step) for row in rows])
 
     def save(self) -> None:
         """Earlier media goes first, whichever step it is for."""
         for lane, added in self._added.items() if self._state.is_open else ():
-            keys = ((step_id, at_ms) for at_ms, step_id in sorted(added))
-            self._state.tx.update_each(tasks, zip(keys, self._turns(lane), strict=False))
+            turns = self._turns(lane)
+            changes = (
+                ((step_id, at_ms), next(turns) | own) for at_ms, step_id, own in sorted(added)
+            )
+            self._state.tx.update_each(tasks, changes)
+
+    def _liveness(self, step: StepState) -> dict[str, Any]:
+        """Mark the windows that may pass others: at a decoder, only those of fresh media."""
+        now_ms, file = self._state.tx.now_ms, self._state.file
+        is_fresh = now_ms - (file.advanced_at_ms or 0) < _FRESH_MS
+        is_live = step.spec.shape and not self._state.run.batch_id
+        may_pass = is_live and (is_fresh or _lane_of(step) != DECODERS_LANE)
+        return {"live_at_ms": now_ms if may_pass else None}
 
     def _turns(self, lane: str) -> Iterator[dict[str, Any]]:
         """The columns of each next task of the run in that lane."""

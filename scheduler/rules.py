@@ -6,7 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from fragline.definitions import Step
-from fragline.outputs import Span
+from fragline.spans import Span
 
 OPEN = ("pending", "ready", "running", "waiting_external", "waiting_review")
 FINISHED = ("succeeded", "failed", "skipped")

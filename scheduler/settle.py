@@ -12,6 +12,7 @@ from scheduler.rules import EXPIRIES_PER_ATTEMPT, retry_delay_ms
 from scheduler.state import Error, RunState, StepState
 from store.database import Record
 from store.monitoring.notes import note_attempt
+from store.outages import refusal_delay_ms
 from store.tables import tasks
 from store.tasks import Outcome, Report, reported
 
@@ -46,7 +47,7 @@ def settle(state: RunState, queue: TaskQueue, retry_base_ms: int) -> None:
         if not state.is_open:
             return
         if task.status == "ready":
-            queue.add(step, task.core_start_ms)
+            queue.add(step, task.core_start_ms, is_new=False)
             continue
         state.start_step(step, task.attempt)
         is_written = _is_reported_success(task)
@@ -97,10 +98,15 @@ def _settle_task(
             change(status=task.outcome)
         note(task.outcome)
         state.end_task(step, task, task.outcome, task.attempt)
+    elif task.outcome == Outcome.UNAVAILABLE:
+        due_ms = state.tx.now_ms + refusal_delay_ms(state.tx.now_ms - task.refused_since_ms)
+        again = {"is_redelivery": True, "expiry_count": task.expiry_count}
+        change(status="ready", due_ms=due_ms, error=error, **again)
+        note("put_off", error["code"])
     elif task.outcome in (None, Outcome.HANDED_BACK) and expiry_count < EXPIRIES_PER_ATTEMPT:
         change(status="ready", is_redelivery=True, expiry_count=expiry_count)
         note("redelivered")
-        queue.add(step, task.core_start_ms)
+        queue.add(step, task.core_start_ms, is_new=False)
     elif task.outcome != Outcome.FAILED and failure_count < step.spec.traits.attempts:
         delay_ms = max(
             retry_delay_ms(retry_base_ms, failure_count, random.random()), retry_after_ms
@@ -113,4 +119,4 @@ def _settle_task(
         note("failed", error["code"])
         state.end_task(step, task, "failed", task.attempt, error)
         if not step.spec.continues_on_window_error or error["code"] in _OF_EVERY_WINDOW:
-            state.fail(error["code"], error["message"], step)
+            state.fail_window(error["code"], error["message"], step)

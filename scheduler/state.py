@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import bindparam, func, select
 
 from fragline.definitions import Step
-from fragline.outputs import Span
+from fragline.spans import Span
 from scheduler.rules import OPEN
 from store.batches import BATCHES_SIGNAL
 from store.database import Record, Transaction
@@ -16,7 +16,7 @@ from store.files import load_file
 from store.history import History
 from store.monitoring.notes import note_run
 from store.pipelines import definition_of_run
-from store.results import output_of, window_of, window_on_clock
+from store.results import output_json_of, window_of, window_on_clock
 from store.runs import lock_run, steps_of
 from store.tables import boundaries, reviews, runs, steps, tasks
 from store.tasks import CANCELLATIONS_SIGNAL
@@ -44,6 +44,8 @@ class StepColumns:
     progress_at_ms: int | None
     completed_at_ms: int | None
     deadline_at_ms: int | None
+    failed_window_count: int
+    outage: Error | None
 
     @classmethod
     def of(cls, row: Record) -> "StepColumns":
@@ -152,6 +154,18 @@ class RunState:
             self.end_step(step, "failed", {"code": code, "message": message})
         self.end("failed", {"code": code, "message": message, "step_key": step and step.spec.key})
 
+    def fail_window(self, code: str, message: str, step: StepState) -> None:
+        """Fail the run. While its file is arriving, only mark the step, so that windows go on."""
+        if self.file.duration_ms is None and step.is_open:
+            step.now.error = step.now.error or {"code": code, "message": message}
+        else:
+            self.fail(code, message, step)
+
+    @property
+    def failing_step(self) -> StepState | None:
+        """The first step with an error, for which the run fails once its windows are done."""
+        return next((step for step in self.steps.values() if step.now.error), None)
+
     def ready_step(self, step: StepState) -> None:
         if step.now.status == "pending":
             step.now.status, step.now.ready_at_ms = "ready", self.tx.now_ms
@@ -185,7 +199,7 @@ class RunState:
 
     def end_step(self, step: StepState, status: str, error: Error | None = None) -> None:
         step.now.status, step.now.error, step.now.completed_at_ms = status, error, self.tx.now_ms
-        step.now.deadline_at_ms = None
+        step.now.deadline_at_ms = step.now.outage = None
         if status in ("failed", "cancelled"):
             self._cancel_tasks(step)
         ending = "completed" if status == "succeeded" else status
@@ -196,9 +210,10 @@ class RunState:
     ) -> None:
         """Note a task whose row has been given its last status."""
         step.finished_spans.append((task.core_start_ms, task.end_ms))
+        step.now.failed_window_count += status == "failed" and step.spec.shape is not None
 
         def with_output() -> dict[str, Any]:
-            output = output_of(self.tx, step.id, task.core_start_ms)
+            output = output_json_of(self.tx, step.id, task.core_start_ms)
             return {"window": window_on_clock(task, self.file), "output": output}
 
         if step.spec.shape:
@@ -224,6 +239,7 @@ class RunState:
             "attempt": step.now.attempt,
             "watermark_ms": step.now.watermark_ms,
             "error": step.now.error,
+            "failed_window_count": step.now.failed_window_count,
         }
         self._history.add(topic, **about | fields)
 

@@ -31,6 +31,11 @@ log = logging.getLogger(__name__)
 _CHECK_IN_THREAD_BYTES = 16 << 10
 _PAUSE_AFTER_OUTAGE_S = 1.0
 _HANDED_BACK = Report(Outcome.HANDED_BACK)
+_OF_NO_ANSWER = {
+    "unreachable": Outcome.UNAVAILABLE,
+    "timeout": Outcome.MAY_RETRY,
+    "not_allowed": Outcome.FAILED,
+}
 
 
 @dataclass
@@ -100,14 +105,14 @@ class Caller:
             return _failure("secret_unreadable", f"The endpoint cannot be called. {error}")
         except NoAnswerError as error:
             message = f"The endpoint gave no answer. {error}"
-            return _failure(f"endpoint_{error.cause}", message, error.cause != "not_allowed")
+            return _failure(f"endpoint_{error.cause}", message, _OF_NO_ANSWER[error.cause])
         except StoreUnavailableError as error:
             log.warning("A request is handed back: %s", error)
             await asyncio.sleep(_PAUSE_AFTER_OUTAGE_S)
             return _HANDED_BACK
         except Exception:
             log.exception("A request to an endpoint failed")
-            return _failure("internal_error", "The server's log has the cause.", may_retry=True)
+            return _failure("internal_error", "The server's log has the cause.", Outcome.MAY_RETRY)
 
     async def _request(self, call: Call) -> Answer:
         upstream, service = endpoint.Upstream({}, []), call.endpoint
@@ -138,8 +143,8 @@ async def _report_of(answer: Answer, call: Call) -> Report | None:
     if answer.status == 202:
         return None
     if not 200 <= answer.status < 300:
-        may_retry = endpoint.may_retry(answer.status)
-        report = _failure("endpoint_error", f"The endpoint failed. {answer.told}", may_retry)
+        outcome = endpoint.outcome_of(answer.status)
+        report = _failure("endpoint_error", f"The endpoint failed. {answer.told}", outcome)
         return report._replace(retry_after_ms=answer.retry_after_ms)
     if answer.body is None:
         return endpoint_outputs.TOO_LARGE
@@ -147,6 +152,5 @@ async def _report_of(answer: Answer, call: Call) -> Report | None:
     return await asyncio.to_thread(check) if len(answer.body) > _CHECK_IN_THREAD_BYTES else check()
 
 
-def _failure(code: str, message: str, may_retry: bool = False) -> Report:
-    outcome = Outcome.MAY_RETRY if may_retry else Outcome.FAILED
+def _failure(code: str, message: str, outcome: Outcome = Outcome.FAILED) -> Report:
     return Report(outcome, error={"code": code, "message": message})

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fragline.mp4.movie import Movie, Track
-from fragline.outputs import Span
+from fragline.spans import Span
 from fragline.timeline import TrackClock
 from stepruntime.render.plan import Plan
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -48,6 +49,12 @@ class Answer(NamedTuple):
         return f"It answered {self.status}" + (f": {excerpt}" if excerpt else ".") + redirect
 
 
+@dataclass
+class _Connection:
+    is_made: bool = False
+    is_reused: bool = False
+
+
 class Outgoing:
     def __init__(self, session: aiohttp.ClientSession, allows_private: bool) -> None:
         self._session = session
@@ -70,10 +77,13 @@ class Outgoing:
         )
         signed = await asyncio.to_thread(sign) if len(body) > _HASH_IN_THREAD_BYTES else sign()
         headers = {**credentials.headers, **signed, "Content-Type": "application/json"}
+        connection = _Connection()
         try:
             async with asyncio.timeout(timeout_ms / 1000):
-                return await self._exchange(url, headers, body, limit_bytes)
+                return await self._exchange(url, headers, body, limit_bytes, connection)
         except TimeoutError:
+            if not connection.is_made:
+                raise NoAnswerError("unreachable", f"No connection in {timeout_ms} ms.") from None
             raise NoAnswerError("timeout", f"No whole answer came in {timeout_ms} ms.") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             cause = getattr(error, "os_error", error)
@@ -85,16 +95,20 @@ class Outgoing:
             ) from None
 
     async def _exchange(
-        self, url: str, headers: dict[str, str], body: bytes, limit_bytes: int
+        self,
+        url: str,
+        headers: dict[str, str],
+        body: bytes,
+        limit_bytes: int,
+        connection: _Connection,
     ) -> Answer:
-        connection = {"is_reused": False}
         data = partial(aiohttp.BytesPayload, memoryview(body))
         as_given = URL(url, encoded=url.isascii())  # a signed URL breaks if it is quoted anew
         post = partial(self._session.post, as_given, headers=headers, allow_redirects=False)
         try:
             response = await post(data=data(), trace_request_ctx=connection)
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
-            if not connection["is_reused"]:
+            if not connection.is_reused:
                 raise
             # The service may have closed an idle connection just then, which is no failure.
             response = await post(data=data(), trace_request_ctx=connection)
@@ -157,13 +171,18 @@ def _public_socket(candidate: Any) -> socket.socket:
 
 
 async def _note_reuse(_: object, trace: SimpleNamespace, __: object) -> None:
-    trace.trace_request_ctx["is_reused"] = True
+    trace.trace_request_ctx.is_made = trace.trace_request_ctx.is_reused = True
+
+
+async def _note_connection(_: object, trace: SimpleNamespace, __: object) -> None:
+    trace.trace_request_ctx.is_made = True
 
 
 @asynccontextmanager
 async def outgoing(allows_private: bool) -> AsyncIterator[Outgoing]:
     tracing = aiohttp.TraceConfig()
     tracing.on_connection_reuseconn.append(_note_reuse)
+    tracing.on_connection_create_end.append(_note_connection)
     async with (
         aclosing(_Resolver()) as resolver,
         aiohttp.ClientSession(

@@ -43,7 +43,9 @@ class DecoderPool:
         self._job_count = 0
 
     async def warm_up(self) -> None:
-        self._idle.append(await _spawn())
+        """Have a process ready for the next job."""
+        if not self._idle:
+            self._idle.append(await _spawn())
 
     async def close(self) -> None:
         while self._idle:

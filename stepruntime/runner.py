@@ -12,10 +12,12 @@ from stepruntime.steps.probe import probe
 from stepruntime.steps.publish import publish
 from stepruntime.steps.redact_render import redact_render
 from stepruntime.upstream import Upstream
+from store.database import Reader
 from store.errors import BlobMissingError, StoreUnavailableError
+from store.inputs import read_inputs
 from store.integrity import MediaDamagedError
 from store.renders import RenderLostError
-from store.tasks import Outcome, Report
+from store.tasks import Outcome, Report, Task
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +28,9 @@ async def run_claim(attempt: Attempt) -> list[Report]:
     """One report for each task. Trouble with the store is no fault of theirs, and is raised."""
     results: list[Output | StepError]
     try:
+        if attempt.task.step.type == "filter":
+            is_passed = await attempt.shop.store.database.read(_passes, attempt.task)
+            return [Report(Outcome.SUCCEEDED if is_passed else Outcome.SKIPPED)]
         if run_one := _OF_ONE_TASK.get(attempt.task.step.type):
             results = [await run_one(attempt)]
         else:
@@ -35,6 +40,12 @@ async def run_claim(attempt: Attempt) -> list[Report]:
     except Exception as error:
         results = [_as_step_error(error)] * len(attempt.claim.tasks)
     return [_report(result) for result in results]
+
+
+def _passes(reader: Reader, task: Task) -> bool:
+    assert task.step.when
+    inputs = read_inputs(reader, task.run_id, task.step, (task.start_ms, task.end_ms))
+    return inputs.satisfy(task.step.when)
 
 
 def _as_step_error(error: Exception) -> StepError:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from fragline.definitions import Definition, Step
-from fragline.outputs import Span
-from stepruntime.render.plan import merged
+from fragline.spans import Span, merge_spans
 from store.database import Reader
 from store.files import load_file
 from store.pipelines import load_definition
@@ -85,7 +84,7 @@ def _unchecked_by_track(
         )
     missed: dict[str, list[Span]] = {track: [] for track in _TRACKS}
     for (track, _), spans in checked.items():
-        missed[track] = merged(missed[track] + _outside(spans, end_ms))
+        missed[track] = merge_spans(missed[track] + _outside(spans, end_ms))
     return missed
 
 
@@ -142,5 +141,5 @@ def _detector_of(step: Step) -> object:
 
 def _outside(spans: Iterable[Span], end_ms: int) -> list[Span]:
     """Return the parts of the file, from 0 to `end_ms`, that no span covers."""
-    edges = [0, *(min(max(at, 0), end_ms) for span in merged(spans) for at in span), end_ms]
-    return merged(zip(edges[::2], edges[1::2], strict=True))
+    edges = [0, *(min(max(at, 0), end_ms) for span in merge_spans(spans) for at in span), end_ms]
+    return merge_spans(zip(edges[::2], edges[1::2], strict=True))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fragline.definitions import Definition, Step
+from fragline.spans import merge_spans
 from stepruntime.errors import StepError
 from stepruntime.messages import Spoken
 from stepruntime.render.plan import (
@@ -11,7 +12,6 @@ from stepruntime.render.plan import (
     Plan,
     Reading,
     length_ms,
-    merged,
     moving_box,
     whole_picture,
 )
@@ -93,7 +93,7 @@ class Upstream:
         boxes += (whole_picture(span, end_ms) for span in obscured)
         boxes.sort(key=lambda box: box.start_ms)
         zones = [Edges.of(zone) for zone in options["zones"] if "video" in track_kinds]
-        return Redaction(Plan(boxes, zones, merged(mutes + silenced), self.readings()), counts)
+        return Redaction(Plan(boxes, zones, merge_spans(mutes + silenced), self.readings()), counts)
 
     def _refuse_failed_windows(self) -> None:
         for step in self._steps:

@@ -14,13 +14,23 @@ from sqlalchemy import bindparam, exists, func, select
 
 from fragline.definitions import Definition
 from fragline.errors import Refusal
+from store import outages
 from store import tasks as task_rows
 from store.database import Reader, Record, Transaction, brief
 from store.files import load_files
 from store.ids import new_id
 from store.pipelines import definition_of_run
 from store.tables import calls, endpoints, runs, steps, tasks
-from store.tasks import BACKLOG_TURNS, CALLS_SIGNAL, IS_ATTEMPT, Lease, Outcome, Report, fence
+from store.tasks import (
+    BACKLOG_TURNS,
+    CALLS_SIGNAL,
+    IS_ATTEMPT,
+    IS_LIVE,
+    Lease,
+    Outcome,
+    Report,
+    fence,
+)
 
 MOST_CLAIMED = 128  # in one transaction
 _LIVE_MS = 30_000  # for which a backlog leaves room after a run that is in no batch has called
@@ -37,7 +47,7 @@ _WANTED = (
 )
 _SLOTS = select(calls).where(calls.c.endpoint_id == bindparam("endpoint_id"))
 _ABOUT_RUN = (runs.c.org_id, runs.c.file_id, runs.c.pipeline_id, runs.c.pipeline_version)
-_QUEUED = (
+_CLAIMABLE = (
     select(
         *(column for column in tasks.c if column.name not in ("output", "error")),
         steps.c.key,
@@ -48,11 +58,16 @@ _QUEUED = (
     )
     .join(steps, steps.c.id == tasks.c.step_id)
     .join(runs, runs.c.id == steps.c.run_id)
-    .where(_IS_QUEUED, tasks.c.lane == bindparam("lane"), tasks.c.turn < bindparam("below_turn"))
+    .where(tasks.c.lane == bindparam("lane"))
     .where(tasks.c.step_id.not_in(bindparam("full_step_ids", expanding=True)))
-    .order_by(tasks.c.turn)
     .limit(bindparam("count"))
     .with_for_update(of=tasks, skip_locked=True)
+)
+_QUEUED = _CLAIMABLE.where(_IS_QUEUED, tasks.c.turn < bindparam("below_turn")).order_by(
+    tasks.c.turn
+)
+_NEWEST = _CLAIMABLE.where(IS_LIVE).order_by(
+    tasks.c.live_at_ms.desc(), tasks.c.core_start_ms.desc()
 )
 _IS_TASK = (tasks.c.step_id == bindparam("of_step")) & (tasks.c.core_start_ms == bindparam("at_ms"))
 _TASK = (
@@ -119,19 +134,23 @@ def _claim_for(
     lease_ms: int,
 ) -> list[Call]:
     room = min(share, endpoint.max_concurrency - len(slots))
+    if outages.is_waited_out(endpoint, tx.now_ms) and endpoint.archived_at_ms is None:
+        room = min(room, 1) if not slots and endpoint.probe_at_ms <= tx.now_ms else 0
     is_live = tx.now_ms - (endpoint.live_at_ms or 0) < _LIVE_MS
     limit = backlog_limit(endpoint.max_concurrency) if is_live else endpoint.max_concurrency
     backlog_room = min(backlog_share, limit - sum(slot.is_backlog for slot in slots))
     counts = Counter(slot.step_id for slot in slots)
     full = {slot.step_id for slot in slots if counts[slot.step_id] >= slot.step_limit}
     claimed: list[Call] = []
+    is_newest_first = endpoint.is_catching_up
     while len(claimed) < room:
-        count, below_turn = (
-            room - len(claimed),
-            2 * BACKLOG_TURNS if backlog_room > 0 else BACKLOG_TURNS,
-        )
-        wanted = {"lane": endpoint.id, "below_turn": below_turn, "full_step_ids": sorted(full)}
-        rows, first = tx.all(_QUEUED, **wanted, count=count), len(claimed)
+        count, first = room - len(claimed), len(claimed)
+        wanted = {"lane": endpoint.id, "full_step_ids": sorted(full), "count": count}
+        if is_newest_first:
+            rows = tx.all(_NEWEST, **wanted)
+        else:
+            below_turn = 2 * BACKLOG_TURNS if backlog_room > 0 else BACKLOG_TURNS
+            rows = tx.all(_QUEUED, **wanted, below_turn=below_turn)
         files = load_files(tx, {row.file_id for row in rows})
         for row in rows:
             is_backlog = row.turn >= BACKLOG_TURNS
@@ -141,8 +160,11 @@ def _claim_for(
                 counts[row.step_id] += 1
                 full |= {row.step_id} if counts[row.step_id] >= _step_limit(call) else set()
         _start(tx, endpoint, claimed[first:], lease_ms)
-        if len(rows) < count:
+        if len(rows) < count and not is_newest_first:
             break
+        is_newest_first &= len(rows) == count
+    if endpoint.is_catching_up and not (is_newest_first or full or endpoint.outage):
+        tx.update(endpoints, endpoint.id, is_catching_up=False)
     is_due = tx.now_ms - (endpoint.live_at_ms or 0) > _LIVE_MS // 3
     if is_due and not all(call.is_backlog for call in claimed):
         tx.update(endpoints, endpoint.id, live_at_ms=tx.now_ms)
@@ -185,6 +207,11 @@ def still_wanted(reader: Reader, held: Sequence[Call]) -> set[str]:
 @brief
 def finish(tx: Transaction, call: Call, report: Report | None) -> None:
     """With no report, the service has accepted the work and will call back."""
+    outcome, since_ms = report.outcome if report else None, tx.now_ms
+    if report and report.error and outcome is Outcome.UNAVAILABLE:
+        since_ms = outages.note_refusal(tx, call.endpoint, report.error, report.retry_after_ms)
+    elif call.endpoint.outage and outcome is not Outcome.HANDED_BACK:
+        outages.end_outage(tx, call.endpoint.id)
     tx.execute(_DELETE, ids=[call.slot_id])
     tx.wakes.add(CALLS_SIGNAL)
     task = tx.first(_LOCKED_TASK, **fence(call.lease))
@@ -192,7 +219,13 @@ def finish(tx: Transaction, call: Call, report: Report | None) -> None:
         return
     if report is None:
         _change(tx, task, "task_waiting", status="waiting_external", due_ms=task.deadline_ms)
-    elif report.outcome is not Outcome.HANDED_BACK or task.status == "running":
+    elif outcome is Outcome.UNAVAILABLE:
+        refused_since_ms = task.refused_since_ms or tx.now_ms
+        if tx.now_ms - min(since_ms, refused_since_ms) >= outages.LONGEST_OUTAGE_MS:
+            report = report._replace(outcome=Outcome.MAY_RETRY)
+        tx.update(tasks, task.step_id, task.core_start_ms, refused_since_ms=refused_since_ms)
+        _record(tx, task, report)
+    elif outcome is not Outcome.HANDED_BACK or task.status == "running":
         _record(tx, task, report)
 
 
@@ -227,7 +260,7 @@ def _is_open(task: Record, lease: Lease) -> bool:
     is_under_way = task.status in ("running", "waiting_external") or (
         task.status == "ready" and task.is_redelivery
     )
-    is_unanswered = task.outcome in (None, Outcome.HANDED_BACK)
+    is_unanswered = task.outcome in (None, Outcome.HANDED_BACK, Outcome.UNAVAILABLE)
     return bool(task.attempt == lease.attempt and is_under_way and is_unanswered)
 
 

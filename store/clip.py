@@ -14,7 +14,7 @@ from fragline.errors import Refusal
 from fragline.mp4.movie import Edits, Movie, Track
 from fragline.mp4.samples import Sample, TrackRun
 from fragline.mp4.write import PlainTrack, plain_header
-from fragline.outputs import Span
+from fragline.spans import Span
 from fragline.timeline import Timeline
 from store.database import Record
 from store.media import Extent, Media, Piece, extents_of

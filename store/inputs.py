@@ -1,17 +1,21 @@
 """What a step is given: the outputs of all that it needs, as reviews have corrected them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import orjson
 from sqlalchemy import bindparam, select
 
 from fragline.definitions import Definition, Step
+from fragline.definitions.predicates import Predicate, evaluate, leaves_by_namespace, thinned
 from fragline.errors import Refusal
-from fragline.outputs import Output, Span, merge_outputs, overlaps
+from fragline.outputs import Output, merge_outputs, overlaps
+from fragline.spans import Span
 from fragline.validation import MAX_SAFE_INTEGER
 from store.database import Reader, Record
-from store.results import outputs_in
+from store.pipelines import definition_of_run
+from store.results import outputs_in, sizes_in
+from store.runs import load_run, steps_of
 from store.tables import reviews
 
 MAX_REQUEST_BYTES = 16 << 20
@@ -49,22 +53,43 @@ class Inputs:
                 self._corrected.setdefault(key, set()).update(kinds or ())
 
     def all(self) -> dict[str, Output]:
-        """Raises `too_large` before it holds much more than a request may."""
-        return self._by_namespace(self.upstream, None)
-
-    def some(self, namespaces: Collection[str], annotation_limit: int) -> dict[str, Output]:
-        wanted = [each for each in self.upstream if each.namespace in namespaces]
-        return self._by_namespace(wanted, annotation_limit)
-
-    def _by_namespace(self, steps: Sequence[Step], limit: int | None) -> dict[str, Output]:
-        merged = {s.namespace: merge_outputs(self._outputs(s, limit), None, limit) for s in steps}
+        """Return the outputs by namespace, or raise `too_large` before they outgrow a request."""
+        merged = {
+            step.namespace: merge_outputs(self._counted(self._outputs(step)), step.traits.metadata)
+            for step in self.upstream
+        }
         return {namespace: output for namespace, output in merged.items() if output}
+
+    def satisfy(self, predicate: Predicate) -> bool:
+        """Judge a filter's predicate, with a few outputs in memory at a time."""
+        leaves = leaves_by_namespace(predicate)
+        merged = {
+            step.namespace: merge_outputs(
+                thinned(self._outputs(step), leaves[step.namespace]), step.traits.metadata
+            )
+            for step in self.upstream
+            if step.namespace in leaves
+        }
+        return evaluate(predicate, merged)
+
+    def sizes_read(self, predicate: Predicate, limit: int) -> list[int]:
+        """Return the bytes of each output that `satisfy` reads, up to `limit` of each step's."""
+        namespaces = leaves_by_namespace(predicate)
+        return [
+            size
+            for step in self.upstream
+            if step.namespace in namespaces
+            for size in sizes_in(self._reader, self._step_ids[step.key], self._span(step), limit)
+        ]
+
+    def _span(self, step: Step) -> Span:
+        start_ms, end_ms = self._window or (0, MAX_SAFE_INTEGER)
+        return start_ms, end_ms + step.reach_ms
 
     def windows_of(self, step: Step) -> Iterator[tuple[Record, Output]]:
         """Each stored task and what counts of its output, a few in memory at a time."""
-        start_ms, end_ms = self._window or (0, MAX_SAFE_INTEGER)
-        corrected, span = self._corrected.get(step.key, ()), (start_ms, end_ms + step.reach_ms)
-        for row in outputs_in(self._reader, self._step_ids[step.key], span):
+        corrected = self._corrected.get(step.key, ())
+        for row in outputs_in(self._reader, self._step_ids[step.key], self._span(step)):
             kept = [
                 each
                 for each in row.output["annotations"]
@@ -72,12 +97,16 @@ class Inputs:
             ]
             yield row, Output(metadata=row.output["metadata"], annotations=kept)
 
-    def _outputs(self, step: Step, limit: int | None) -> Iterator[Output]:
-        for row, output in self.windows_of(step):
-            kept = output["annotations"]
-            self._byte_count += len(orjson.dumps(kept)) if limit is None else 0
+    def _counted(self, outputs: Iterable[Output]) -> Iterator[Output]:
+        for output in outputs:
+            self._byte_count += len(orjson.dumps(output["annotations"]))
             if self._byte_count > MAX_REQUEST_BYTES:
                 raise Refusal("too_large")
+            yield output
+
+    def _outputs(self, step: Step) -> Iterator[Output]:
+        for row, output in self.windows_of(step):
+            kept = output["annotations"]
             # A later window that only reaches back into this one speaks for other media.
             if self._window is None or row.core_start_ms < self._window[1]:
                 yield output
@@ -90,3 +119,11 @@ class Inputs:
         # One that starts where its own window ends stays with that, as the next does not wait.
         is_at_end = annotation["start_ms"] == source.end_ms == self._window[1]
         return is_at_end or overlaps(annotation, self._window)
+
+
+def read_inputs(reader: Reader, run_id: str, step: Step, span: Span) -> Inputs:
+    """Return the inputs of the step's task that covers this span."""
+    run = load_run(reader, run_id)
+    definition = definition_of_run(reader, run_id, run.pipeline_id, run.pipeline_version)
+    ids = {row.key: row.id for row in steps_of(reader, run_id) if row.status != "skipped"}
+    return Inputs(reader, run_id, definition, ids, step, span if step.shape else None)

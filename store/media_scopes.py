@@ -7,7 +7,7 @@ part of what a token signs.
 import re
 from collections.abc import Iterable
 
-from fragline.outputs import Span
+from fragline.spans import Span
 
 EVERYTHING = ""
 TRACKS = "tracks"

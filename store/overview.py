@@ -7,8 +7,9 @@ from typing import NamedTuple, TypedDict
 
 from sqlalchemy import Text, bindparam, func, literal_column, select, type_coerce
 
-from fragline.outputs import Output, Span
+from fragline.outputs import Output
 from fragline.resources import StepStatus
+from fragline.spans import Span
 from store.database import Reader, Record
 from store.inputs import Inputs
 from store.paging import Page, PageRequest, read_page

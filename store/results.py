@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
+import orjson
 from sqlalchemy import ColumnElement, Text, bindparam, exists, func, select, type_coerce
 
 from fragline.errors import Refusal
-from fragline.outputs import Span
 from fragline.resources import Window
+from fragline.spans import Span
 from store.database import Reader, Record, Transaction
 from store.paging import Page, PageRequest, read_page
 from store.tables import frames, runs, steps, tasks
@@ -61,6 +62,7 @@ _STATES_IN = (
     .where(_cores_overlapping())
     .order_by(tasks.c.core_start_ms)
 )
+_SIZES_IN = select(tasks.c.output_bytes).where(_cores_overlapping()).limit(bindparam("count"))
 _OUTPUTS_IN = (
     select(tasks.c.core_start_ms, tasks.c.end_ms, tasks.c.output)
     .where(_cores_overlapping(), _HAS_OUTPUT)
@@ -110,8 +112,22 @@ def output_of(reader: Reader, step_id: str, core_start_ms: int) -> Any:
     )
 
 
+def output_json_of(reader: Reader, step_id: str, core_start_ms: int) -> orjson.Fragment | None:
+    """Return an output as it is stored, to be sent on without being parsed."""
+    text = select(type_coerce(tasks.c.output, Text))
+    found = reader.value(
+        text.where(tasks.c.step_id == step_id, tasks.c.core_start_ms == core_start_ms)
+    )
+    return orjson.Fragment(found) if found else None
+
+
 def states_in(reader: Reader, step_id: str, span: Span) -> Sequence[Record]:
     return reader.all(_STATES_IN, of_step=step_id, from_ms=span[0], until_ms=span[1])
+
+
+def sizes_in(reader: Reader, step_id: str, span: Span, limit: int) -> list[int]:
+    rows = reader.all(_SIZES_IN, of_step=step_id, from_ms=span[0], until_ms=span[1], count=limit)
+    return [row.output_bytes for row in rows]
 
 
 def tasks_of(reader: Reader, step_id: str) -> Sequence[Record]:

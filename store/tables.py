@@ -358,7 +358,6 @@ runs = Table(
     _optional("completed_at_ms"),
     _optional("batch_id", Text),
     Column("is_held", Boolean, nullable=False, server_default=false()),  # until its batch has room
-    _count("retry_count"),
     _partial("runs_by_batch", "batch_id", "id", where="batch_id IS NOT NULL"),
     _partial(
         "open_runs_by_batch",
@@ -395,8 +394,6 @@ steps = Table(
     _optional("deadline_at_ms"),
     _count("failed_window_count"),
     _optional("outage", Json),  # while it waits for its endpoint, as the API gives it
-    _optional("stale_from_ms"),  # results that end after it missed late media, until a retry
-    _optional("unjudged_from_ms"),  # pending windows from here on may have been freed
     Index("steps_by_run", "run_id", "position", unique=True),
 )
 
@@ -426,10 +423,12 @@ tasks = Table(
     Column("lane", Text, nullable=False, server_default=""),  # its endpoint's id, if it has one
     _optional("deadline_ms"),  # for its callback
     _optional("receipt", Text),  # a hash of what its endpoint last reported, to know a repeat
-    _count("revision"),  # the run's `retry_count` when its inputs last changed
     _optional("refused_since_ms"),  # when an outage first turned it away
+    _optional("live_at_ms"),  # when it was first queued, if it is a window of a live run
     _partial(
-        "revised_tasks", "step_id", "core_start_ms", "end_ms", "revision", where="revision > 0"
+        "live_tasks",
+        *("lane", "live_at_ms", "core_start_ms"),
+        where="turn IS NOT NULL AND live_at_ms IS NOT NULL",
     ),
     Index("tasks_by_status", "step_id", "status", "core_start_ms"),
     _partial("tasks_by_turn", "lane", "turn", where="turn IS NOT NULL"),
@@ -471,7 +470,7 @@ endpoints = Table(
     _optional("outage_since_ms"),
     _optional("probe_at_ms"),
     _count("probe_count"),
-    # From the end of an outage until its queue is empty.
+    # From the start of an outage until no live window is queued.
     Column("is_catching_up", Boolean, nullable=False, server_default=false()),
     Index("endpoints_by_org", "org_id", "id"),
 )

@@ -11,10 +11,11 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import Executable, bindparam, or_, select
+from sqlalchemy import ColumnElement, Executable, bindparam, or_, select
 
 from fragline.definitions import Step
-from fragline.outputs import Output, Span
+from fragline.outputs import Output
+from fragline.spans import Span
 from store.database import Reader, Record, Transaction, brief
 from store.files import load_files
 from store.pipelines import definition_of_run
@@ -23,10 +24,8 @@ from store.tables import frames, runs, steps, tasks
 
 TASKS_SIGNAL = "tasks"
 CALLS_SIGNAL = "calls"
-FILTERS_SIGNAL = "filters"
 CANCELLATIONS_SIGNAL = "cancellations"
 DECODERS_LANE = ""  # each endpoint has a lane of its own
-FILTERS_LANE = "filters"  # the scheduler's own, for filters with large inputs
 BACKLOG_TURNS = 1 << 48  # a batch's tasks have turns from here on, so all others go first
 
 _MOST_CLAIMED = 32  # in one transaction
@@ -39,6 +38,7 @@ class Outcome(StrEnum):
     FAILED = "failed"
     MAY_RETRY = "may_retry"
     HANDED_BACK = "handed_back"  # no fault of the task's, so it costs no attempt
+    UNAVAILABLE = "unavailable"  # its endpoint has an outage, which costs none either
 
 
 class Lease(NamedTuple):
@@ -79,19 +79,30 @@ class StoredFrames(NamedTuple):
     places: Sequence[tuple[int, int, int, int]]  # t_ms, pts_ms, blob_offset, byte_size
 
 
-# Cut off before any join. A planner that last saw the queue empty would otherwise sort all of it.
-_FRONT = (
-    select(*tasks.c["run_id", "core_start_ms", "end_ms", "step_id", "turn"])
-    .where(tasks.c.turn.is_not(None), tasks.c.lane == DECODERS_LANE)
-    .order_by(tasks.c.turn)
-    .limit(bindparam("count"))
-    .subquery()
-)
-_HEADS = (
-    select(_FRONT, steps.c.type, runs.c.pipeline_id, runs.c.pipeline_version)
-    .join(steps, steps.c.id == _FRONT.c.step_id)
-    .join(runs, runs.c.id == steps.c.run_id)
-    .order_by(_FRONT.c.turn)
+IS_LIVE = tasks.c.turn.is_not(None) & tasks.c.live_at_ms.is_not(None)
+
+
+def _heads(where: ColumnElement[bool], *order: str) -> Executable:
+    # Cut off before any join. A planner that last saw the queue empty would sort all of it.
+    front = (
+        select(*tasks.c["run_id", "core_start_ms", "end_ms", "step_id", "turn", "live_at_ms"])
+        .where(where, tasks.c.lane == DECODERS_LANE)
+        .order_by(*tasks.c[order])
+        .limit(bindparam("count"))
+        .subquery()
+    )
+    return (
+        select(front, steps.c.type, runs.c.pipeline_id, runs.c.pipeline_version)
+        .join(steps, steps.c.id == front.c.step_id)
+        .join(runs, runs.c.id == steps.c.run_id)
+        .order_by(*front.c[order])
+    )
+
+
+_HEADS = _heads(tasks.c.turn.is_not(None), "turn")
+_LIVE_HEADS = _heads(
+    IS_LIVE & tasks.c.step_id.not_in(bindparam("busy_step_ids", expanding=True)),
+    *("live_at_ms", "core_start_ms"),
 )
 _QUEUED = (
     select(
@@ -129,9 +140,20 @@ _HELD = select(tasks.c.attempt).where(_IS_HELD)
 
 
 @brief
-def claim(tx: Transaction, lease_ms: int, sharing_types: Sequence[str], count: int) -> list[Claim]:
-    """Up to that many."""
-    groups = _lock_next(tx, sharing_types, min(count, _MOST_CLAIMED))
+def claim(
+    tx: Transaction,
+    lease_ms: int,
+    sharing_types: Sequence[str],
+    count: int,
+    busy_step_ids: Sequence[str] | None = None,
+) -> list[Claim]:
+    """Claim up to `count`. With `busy_step_ids`, claim only live windows of other steps."""
+    count = min(count, _MOST_CLAIMED)
+    if busy_step_ids is None:
+        heads = tx.all(_HEADS, count=count + _SPARE_HEADS)
+    else:
+        heads = tx.all(_LIVE_HEADS, count=count + _SPARE_HEADS, busy_step_ids=busy_step_ids)
+    groups = _lock_next(tx, heads, sharing_types, count)
     files = load_files(tx, {rows[0].file_id for rows in groups})
     claims, starting = [], []
     for rows in groups:
@@ -181,7 +203,9 @@ def _specs_of(reader: Reader, task: Record) -> Mapping[str, Step]:
     return definition_of_run(reader, task.run_id, task.pipeline_id, task.pipeline_version).steps
 
 
-def _lock_next(tx: Transaction, sharing_types: Sequence[str], count: int) -> list[Sequence[Record]]:
+def _lock_next(
+    tx: Transaction, queued: Sequence[Record], sharing_types: Sequence[str], count: int
+) -> list[Sequence[Record]]:
     """Workers that are woken together must not split the tasks that could share one pass."""
 
     def may_share(head: Record) -> bool:
@@ -189,7 +213,7 @@ def _lock_next(tx: Transaction, sharing_types: Sequence[str], count: int) -> lis
         return head.type in types and len(types) > 1
 
     heads: dict[tuple[str, int, int, str], Record] = {}  # a shared span is one, with no step's id
-    for head in tx.all(_HEADS, count=count + _SPARE_HEADS):
+    for head in queued:
         step_id = "" if may_share(head) else head.step_id
         heads[head.run_id, head.core_start_ms, head.end_ms, step_id] = head
     found, untried = list[Sequence[Record]](), iter(heads)

@@ -12,7 +12,7 @@ from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator
 from pydantic_core import PydanticCustomError
 
 from fragline.definitions.definition import Definition, upstream_of
-from fragline.definitions.predicates import predicate_issues
+from fragline.definitions.predicates import Shape, output_shape, predicate_issues
 from fragline.definitions.step_types import STEP_TYPES, StepType
 from fragline.errors import Issue, Refusal
 from fragline.validation import UUID_PATTERN, Integer, Path, StrictModel, check, duplicates, issue
@@ -197,11 +197,15 @@ def _graph_issues(steps: dict[str, _Json]) -> Iterator[Issue]:
             message = f"Step {writer!r} already writes the namespace {namespaces[key]!r}."
             yield issue((*path, "namespace"), "duplicate", message)
         if step.get("type") == "filter" and "when" in step:
-            readable = {namespaces[other] for other in upstream[key]}
+            readable = {namespaces[other]: _output_of(steps[other]) for other in upstream[key]}
             yield from predicate_issues(step["when"], (*path, "when"), readable)
         if step.get("type") == "publish" and isinstance(options := step.get("with", {}), dict):
             render_count = _render_count(upstream[key], steps)
             yield from _source_issues(options.get("source"), render_count, path)
+
+
+def _output_of(step: _Json) -> Shape:
+    return output_shape(STEP_TYPES.get(str(step.get("type"))))
 
 
 def _needs_issues(key: str, listed: list[Any], upstream: dict[str, set[str]]) -> Iterator[Issue]:

@@ -1,10 +1,12 @@
 """A filter's `when`: checking one, and evaluating it against outputs."""
 
 import operator
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeGuard
 
+from fragline.definitions.step_types import StepType
 from fragline.errors import Issue
+from fragline.outputs import Annotation, Keyframe, Output
 from fragline.validation import MAX_SAFE_INTEGER, Path, issue
 
 MAX_DEPTH = 4
@@ -23,14 +25,30 @@ ORDERINGS: dict[str, Callable[[float, float], bool]] = {
 }
 WITHOUT_VALUE = ("exists", "non_empty")
 WITH_SCALAR = ("eq", "ne", "contains")
-_OPERATORS = (*WITHOUT_VALUE, *WITH_SCALAR, "in", *ORDERINGS)
+_OPERATORS = (*WITHOUT_VALUE, *WITH_SCALAR, "in", *ORDERINGS, "some")
 _NOTHING = object()
+_USE_SOME = 'To test every item, use {"path": ..., "op": "some", "where": PREDICATE}.'
+
+# What a path can lead to: an object's fields, an array's one kind of item, a scalar, or anything.
+Shape = dict[str, "Shape"] | list["Shape"] | str
+_SCALAR, _ANYTHING = "scalar", "anything"
+_KEYFRAME: Shape = dict.fromkeys(Keyframe.model_fields, _SCALAR)
+_ANNOTATION: Shape = {**dict.fromkeys(Annotation.model_fields, _SCALAR), "keyframes": [_KEYFRAME]}
+
+
+def output_shape(step_type: StepType | None) -> Shape:
+    """Return the shape of a step's output. Of an unknown type, it may be any output."""
+    if step_type and not step_type.has_output:
+        return {}
+    names = step_type.metadata if step_type else None
+    metadata: Shape = _ANYTHING if names is None else dict.fromkeys(names, _ANYTHING)
+    return {"metadata": metadata, "annotations": [_ANNOTATION]}
 
 
 def predicate_issues(
-    raw: object, path: Path, namespaces: Collection[str], depth: int = 1
+    raw: object, path: Path, fields: Shape, depth: int = 1, is_of_item: bool = False
 ) -> Iterator[Issue]:
-    """What is wrong with a predicate that may read `namespaces`."""
+    """Yield what is wrong with a predicate. `fields` has the namespaces, or an item's fields."""
     if depth > MAX_DEPTH:
         yield issue(path, "too_deep", f"Predicates nest at most {MAX_DEPTH} levels deep.")
         return
@@ -38,42 +56,87 @@ def predicate_issues(
         yield issue(path, "invalid_type", "A predicate is an object.")
         return
     combiner = next((name for name in ("all", "any", "not") if name in raw), None)
+    operand = "where" if raw.get("op") == "some" else "value"
     for name in raw:
-        if name not in ((combiner,) if combiner else ("path", "op", "value")):
-            message = "A predicate has one of all, any or not; or else path, op and value."
+        if name not in ((combiner,) if combiner else ("path", "op", operand)):
+            message = f"A predicate has one of all, any or not; or else path, op and {operand}."
             yield issue((*path, name), "unknown_field", message)
+    below = (fields, depth + 1, is_of_item)
     if combiner is None:
-        yield from _path_issues(raw, (*path, "path"), namespaces)
-        yield from _operator_issues(raw, path)
+        yield from _leaf_issues(raw, path, fields, depth, is_of_item)
     elif combiner == "not":
-        yield from predicate_issues(raw["not"], (*path, "not"), namespaces, depth + 1)
+        yield from predicate_issues(raw["not"], (*path, "not"), *below)
     elif not isinstance(raw[combiner], list):
         yield issue((*path, combiner), "invalid_type", "Input should be an array of predicates.")
     elif not 1 <= len(raw[combiner]) <= MAX_CHILDREN:
         yield issue((*path, combiner), "out_of_range", f"It takes 1-{MAX_CHILDREN} predicates.")
     else:
         for index, child in enumerate(raw[combiner]):
-            yield from predicate_issues(child, (*path, combiner, index), namespaces, depth + 1)
+            yield from predicate_issues(child, (*path, combiner, index), *below)
 
 
-def _path_issues(leaf: Predicate, path: Path, namespaces: Collection[str]) -> Iterator[Issue]:
+class _PathError(Exception):
+    """Its arguments are an issue's code and message."""
+
+
+def _leaf_issues(
+    leaf: Predicate, path: Path, fields: Shape, depth: int, is_of_item: bool
+) -> Iterator[Issue]:
+    try:
+        found = _shape_at(_segments_of(leaf, fields, is_of_item), fields)
+    except _PathError as error:
+        found = None
+        yield issue((*path, "path"), *error.args)
+    op = leaf.get("op")
+    if op == "some" and "where" not in leaf:
+        yield issue((*path, "where"), "required", "'some' needs a predicate for each item.")
+    elif op == "some" and isinstance(found, list):
+        yield from predicate_issues(leaf["where"], (*path, "where"), found[0], depth + 1, True)
+    elif op == "some" and found is not None:
+        message = "'some' goes through <namespace>.annotations, or an annotation's keyframes."
+        yield issue((*path, "path"), "invalid_value", message)
+    elif op != "some":
+        yield from _operator_issues(leaf, path)
+        if isinstance(found, list | dict) and op in _OPERATORS and op not in WITHOUT_VALUE:
+            message = f"{op!r} compares with a scalar, and this path never holds one. {_USE_SOME}"
+            yield issue((*path, "op"), "invalid_value", message)
+
+
+def _segments_of(leaf: Predicate, fields: Shape, is_of_item: bool) -> list[str]:
     if "path" not in leaf:
-        yield issue(path, "required", "Field required.")
-        return
+        raise _PathError("required", "Field required.")
     if not isinstance(leaf["path"], str):
-        yield issue(path, "invalid_type", "Input should be a string.")
-        return
+        raise _PathError("invalid_type", "Input should be a string.")
     segments = leaf["path"].split(".")
-    names_a_field = len(segments) > 2 and segments[1] == "metadata"
     if len(segments) > MAX_PATH_SEGMENTS or len(leaf["path"]) > MAX_STRING_LENGTH:
         message = f"At most {MAX_PATH_SEGMENTS} segments and {MAX_STRING_LENGTH} characters."
-        yield issue(path, "out_of_range", message)
-    elif not all(segments) or not (names_a_field or segments[1:2] == ["annotations"]):
+        raise _PathError("out_of_range", message)
+    if is_of_item:
+        return segments
+    names_a_field = len(segments) > 2 and segments[1] == "metadata"
+    if not all(segments) or not (names_a_field or segments[1:2] == ["annotations"]):
         message = "A path is <namespace>.metadata.<field>... or <namespace>.annotations..."
-        yield issue(path, "invalid_value", message)
-    elif segments[0] not in namespaces:
+        raise _PathError("invalid_value", message)
+    if segments[0] not in fields:
         message = f"No step that this filter needs writes {segments[0]!r}. Add it to 'needs'."
-        yield issue(path, "not_upstream", message)
+        raise _PathError("not_upstream", message)
+    return segments
+
+
+def _shape_at(segments: list[str], shape: Shape) -> Shape:
+    for number, segment in enumerate(segments):
+        so_far = repr(".".join(segments[:number])) if number else "An item"
+        if isinstance(shape, list) and segment.isdecimal():
+            shape = shape[0]
+        elif isinstance(shape, list):
+            message = f"{so_far} is an array, so only a number can follow it. {_USE_SOME}"
+            raise _PathError("invalid_value", message)
+        elif isinstance(shape, dict) and segment in shape:
+            shape = shape[segment]
+        elif shape != _ANYTHING:
+            known = f"It has: {', '.join(shape)}." if shape and shape != _SCALAR else "It has none."
+            raise _PathError("invalid_value", f"{so_far} has no field {segment!r}. {known}")
+    return shape
 
 
 def _operator_issues(leaf: Predicate, path: Path) -> Iterator[Issue]:
@@ -110,23 +173,42 @@ def _scalar_issues(value: object, path: Path) -> Iterator[Issue]:
         yield issue(path, "out_of_range", f"Numbers lie within ±{MAX_SAFE_INTEGER}.")
 
 
-def paths_of(predicate: Predicate) -> Iterator[list[str]]:
-    """The segments of every path that a valid predicate reads."""
+def leaves_by_namespace(predicate: Predicate) -> dict[str, list[Predicate]]:
+    """Return the tests that a valid predicate makes, by the namespace that each reads."""
     if "path" in predicate:
-        yield predicate["path"].split(".")
-    else:
-        for child in predicate.get("all") or predicate.get("any") or [predicate["not"]]:
-            yield from paths_of(child)
+        return {predicate["path"].partition(".")[0]: [predicate]}
+    found: dict[str, list[Predicate]] = {}
+    for child in predicate.get("all") or predicate.get("any") or [predicate["not"]]:
+        for namespace, leaves in leaves_by_namespace(child).items():
+            found.setdefault(namespace, []).extend(leaves)
+    return found
 
 
-def annotations_read(predicate: Predicate) -> int:
-    """How many leading annotations of a namespace decide the predicate."""
-    indexes = (path[2] for path in paths_of(predicate) if path[1] == "annotations" and path[2:])
-    return max((int(index) for index in indexes if index.isdecimal()), default=0) + 1
+def thinned(outputs: Iterable[Output], leaves: list[Predicate]) -> Iterator[Output]:
+    """Yield a namespace's outputs with only the annotations that decide these tests.
+
+    Those are the leading ones, as far as a path counts, and the first that passes each `some`.
+    """
+    paths = [leaf["path"].split(".")[1:] for leaf in leaves]
+    numbers = (path[1] for path in paths if path[0] == "annotations" and path[1:])
+    leading_count = max((int(n) for n in numbers if n.isdecimal()), default=0) + 1
+    sought = [
+        leaf["where"]
+        for leaf, path in zip(leaves, paths, strict=True)
+        if leaf["op"] == "some" and path == ["annotations"]
+    ]
+    for output in outputs:
+        kept = []
+        for annotation in output["annotations"] if sought or leading_count > 0 else ():
+            unmet = [where for where in sought if not evaluate(where, annotation)]
+            if leading_count > 0 or len(unmet) < len(sought):
+                kept.append(annotation)
+            sought, leading_count = unmet, leading_count - 1
+        yield Output(metadata=output["metadata"], annotations=kept)
 
 
 def evaluate(predicate: Predicate, outputs: Mapping[str, object]) -> bool:
-    """Judge a valid predicate on outputs by namespace."""
+    """Judge a valid predicate on outputs by namespace, or a `where` on one item."""
     if "all" in predicate:
         return all(evaluate(child, outputs) for child in predicate["all"])
     if "any" in predicate:
@@ -134,6 +216,8 @@ def evaluate(predicate: Predicate, outputs: Mapping[str, object]) -> bool:
     if "not" in predicate:
         return not evaluate(predicate["not"], outputs)
     found = _look_up(outputs, predicate["path"])
+    if predicate["op"] == "some":
+        return isinstance(found, list) and any(evaluate(predicate["where"], item) for item in found)
     return found is not _NOTHING and _holds(predicate["op"], found, predicate.get("value"))
 
 

@@ -1,7 +1,7 @@
 """The JSON Schema of a definition, from the models that `parse_definition` checks with.
 
 It leaves to the parser what relates one value to another: the graph, the namespaces that a filter
-reads, how deep predicates nest, and bounds such as "at most half of window_ms".
+reads and their fields, how deep predicates nest, and bounds such as "at most half of window_ms".
 """
 
 from typing import Any
@@ -17,6 +17,7 @@ from fragline.definitions.parse import (
 )
 from fragline.definitions.schema_book import Schema, SchemaBook
 from fragline.definitions.step_types import STEP_TYPES, StepType
+from fragline.outputs import Annotation, Keyframe
 from fragline.validation import MAX_SAFE_INTEGER
 
 _KEY = {"type": "string", "pattern": KEY_PATTERN}
@@ -76,25 +77,33 @@ def _exactly(**fields: Any) -> Schema:
 
 def _predicate(book: SchemaBook) -> Schema:
     more = predicates.MAX_PATH_SEGMENTS - 2
-    ending = rf"(metadata(\.[^.]+){{1,{more}}}|annotations(\.[^.]+){{0,{more}}})"
+    of_keyframe = f"({'|'.join(Keyframe.model_fields)})"
+    of_annotation = rf"({'|'.join(Annotation.model_fields)}|keyframes\.\d+(\.{of_keyframe})?)"
+    ending = rf"(metadata(\.[^.]+){{1,{more}}}|annotations(\.\d+(\.{of_annotation})?)?)"
+    of_item = _tests(book, "ItemPredicate", f"^({of_annotation}|{of_keyframe})$")
+    return _tests(book, "Predicate", rf"{KEY_PATTERN.removesuffix('$')}\.{ending}$", of_item)
+
+
+def _tests(book: SchemaBook, name: str, path_pattern: str, where: Schema | None = None) -> Schema:
     text = {"type": "string", "maxLength": predicates.MAX_STRING_LENGTH}
-    path = text | {"pattern": rf"{KEY_PATTERN.removesuffix('$')}\.{ending}$"}
+    path = text | {"pattern": path_pattern}
     number = {"type": "number", "minimum": -MAX_SAFE_INTEGER, "maximum": MAX_SAFE_INTEGER}
     scalar = book.add("Scalar", {"anyOf": [text, number, {"type": "boolean"}, {"type": "null"}]})
     choices = {"type": "array", "items": scalar, "minItems": 1, "maxItems": predicates.MAX_CHOICES}
-    child = book.reference("Predicate")
+    child = book.reference(name)
     children = {"type": "array", "items": child, "minItems": 1, "maxItems": predicates.MAX_CHILDREN}
 
-    def test(operators: Any, **value: Schema) -> Schema:
-        return _exactly(path=path, op={"type": "string", "enum": list(operators)}, **value)
+    def test(operators: Any, **operand: Schema) -> Schema:
+        return _exactly(path=path, op={"type": "string", "enum": list(operators)}, **operand)
 
     forms = [
         test(predicates.WITHOUT_VALUE),
         test(predicates.WITH_SCALAR, value=scalar),
         test(predicates.ORDERINGS, value=number),
         test(["in"], value=choices),
+        test(["some"], where=where or child),
         _exactly(all=children),
         _exactly(any=children),
         _exactly(**{"not": child}),
     ]
-    return book.add("Predicate", {"oneOf": forms})
+    return book.add(name, {"oneOf": forms})

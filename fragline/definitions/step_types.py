@@ -4,13 +4,14 @@ Digests are computed over these defaults, so a released default never changes, a
 later must be left out of the normal form while it has its default.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 
-from fragline.outputs import Box, Kind
+from fragline.outputs import Box, Kind, Merge
 from fragline.validation import Integer, Share, StrictModel, Uuid
 
 PiiCategory = Literal["card", "email", "phone"]
@@ -88,19 +89,71 @@ class StepType:
     # Options that are sets: sorted in the normal form, with no repeats.
     set_options: tuple[str, ...] = ()
     attempts: int = 3
+    # The fields of its output's metadata, or None if they are not ours to say.
+    metadata: Mapping[str, Merge] | None = None
+    has_output: bool = True
 
+
+def _fields(*names: str, **rules: Merge) -> dict[str, Merge]:
+    return dict.fromkeys(names, Merge.LAST) | rules
+
+
+_DAMAGE = {"damaged_frames": Merge.SUM}
 
 STEP_TYPES: dict[str, StepType] = {
-    "probe": StepType(),
-    "sample_frames": StepType(SampleFramesOptions, allows_segments=True, reads=("video",)),
-    "detect_scenes": StepType(DetectScenesOptions, allows_segments=True, reads=("video",)),
-    "transcribe": StepType(TranscribeOptions, allows_segments=True, reads=("audio",)),
-    "detect_faces": StepType(DetectFacesOptions, allows_segments=True, reads=("video",)),
-    "detect_pii": StepType(DetectPiiOptions, set_options=("categories", "terms")),
+    "probe": StepType(
+        metadata=_fields("duration_ms", "width", "height", "has_video", "has_audio", "tracks")
+    ),
+    "sample_frames": StepType(
+        SampleFramesOptions,
+        allows_segments=True,
+        reads=("video",),
+        metadata=_fields("every_ms", frame_count=Merge.SUM, **_DAMAGE),
+    ),
+    "detect_scenes": StepType(
+        DetectScenesOptions,
+        allows_segments=True,
+        reads=("video",),
+        metadata=_fields(cut_count=Merge.SUM, **_DAMAGE),
+    ),
+    "transcribe": StepType(
+        TranscribeOptions,
+        allows_segments=True,
+        reads=("audio",),
+        metadata=_fields(
+            language=Merge.LAST_KNOWN,
+            word_count=Merge.SUM,
+            segment_count=Merge.SUM,
+            truncated=Merge.ANY,
+            **_DAMAGE,
+        ),
+    ),
+    "detect_faces": StepType(
+        DetectFacesOptions,
+        allows_segments=True,
+        reads=("video",),
+        metadata=_fields(face_count=Merge.SUM, damaged_spans_ms=Merge.SUM, **_DAMAGE),
+    ),
+    "detect_pii": StepType(
+        DetectPiiOptions, set_options=("categories", "terms"), metadata=_fields("match_count")
+    ),
     "endpoint": StepType(EndpointOptions, allows_segments=True, reads=("video", "audio")),
-    "filter": StepType(allows_segments=True),
-    "join": StepType(allows_segments=True),
-    "review": StepType(ReviewOptions),
-    "redact_render": StepType(RedactRenderOptions, set_options=("kinds",), attempts=1),
-    "publish": StepType(PublishOptions, set_options=("formats",)),
+    "filter": StepType(allows_segments=True, has_output=False),
+    "join": StepType(allows_segments=True, has_output=False),
+    "review": StepType(ReviewOptions, metadata=_fields("decision")),
+    "redact_render": StepType(
+        RedactRenderOptions,
+        set_options=("kinds",),
+        attempts=1,
+        metadata=_fields(
+            *("status", "render_id", "output_file_id", "output_url", "blurred_count"),
+            *("muted_count", "unchecked_ms", "obscured_ms", "silenced_ms"),
+            *("copied_frames", "encoded_frames", "damaged_frames"),
+        ),
+    ),
+    "publish": StepType(
+        PublishOptions,
+        set_options=("formats",),
+        metadata=_fields("file_id", "source_url", "hls_url", "dash_url"),
+    ),
 }

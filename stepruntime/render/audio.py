@@ -11,7 +11,7 @@ import numpy as np
 from av.audio.codeccontext import AudioCodecContext
 
 from fragline.mp4.movie import Edits
-from fragline.outputs import Span
+from fragline.spans import Span
 from stepruntime.audio import AAC_RATES, AudioReader, Sound
 from stepruntime.render.encoders import audio_encoder
 from stepruntime.render.fragments import Packet

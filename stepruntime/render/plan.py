@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from fragline.outputs import Span
+from fragline.spans import Span, merge_spans
 
 
 class Edges(NamedTuple):
@@ -83,17 +83,7 @@ def whole_picture(span: Span, file_end_ms: int) -> MovingBox:
 
 def length_ms(spans: Iterable[Span]) -> int:
     """Return the time that the spans cover, counting overlaps once."""
-    return sum(end_ms - start_ms for start_ms, end_ms in merged(spans))
-
-
-def merged(spans: Iterable[Span]) -> list[Span]:
-    apart: list[Span] = []
-    for start_ms, end_ms in sorted(spans):
-        if apart and start_ms <= apart[-1][1]:
-            apart[-1] = (apart[-1][0], max(apart[-1][1], end_ms))
-        elif end_ms > start_ms:
-            apart.append((start_ms, end_ms))
-    return apart
+    return sum(end_ms - start_ms for start_ms, end_ms in merge_spans(spans))
 
 
 class BoxSweep:

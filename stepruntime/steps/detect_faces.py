@@ -6,13 +6,13 @@ from typing import Any
 import av
 import orjson
 
-from fragline.outputs import MAX_ANNOTATIONS, MAX_OUTPUT_BYTES, Output, Span
+from fragline.outputs import MAX_ANNOTATIONS, MAX_OUTPUT_BYTES, Output
+from fragline.spans import Span, merge_spans
 from stepruntime.errors import StepError
 from stepruntime.faces.boxes import Face, keyframes, one_at_a_time
 from stepruntime.faces.search import Scene, Searcher
 from stepruntime.faces.tracker import Tracker, Trail
 from stepruntime.faces.yunet import load_yunet
-from stepruntime.render.plan import merged
 from stepruntime.source import Picture
 from stepruntime.steps import FACE_HOLD_MS, faces_output
 from stepruntime.video.stretches import Stretch
@@ -59,7 +59,7 @@ class FaceFinder(Viewer):
         trails = sorted(in_core, key=lambda trail: trail.sightings[0][0])
         for slack in _SLACKS if len(found) <= MAX_ANNOTATIONS else ():
             output = faces_output([self._annotation(*each, slack) for each in enumerate(trails)])
-            if damaged := merged(self._damaged):
+            if damaged := merge_spans(self._damaged):
                 is_few = len(damaged) <= _MOST_DAMAGED_SPANS
                 spans = damaged if is_few else [(damaged[0][0], damaged[-1][1])]
                 output["metadata"]["damaged_spans_ms"] = [list(span) for span in spans]

@@ -10,6 +10,7 @@ from store.database import Reader, Record
 from store.inputs import Inputs
 from store.results import frames_in, window_on_clock
 from store.runs import steps_of
+from store.tasks import Outcome
 from store.times import iso_time
 from store.tokens import CallbackTokens, Grant, MediaTokens
 from store.webhooks import where_and_when
@@ -107,5 +108,8 @@ def _media(
     }
 
 
-def may_retry(status: int) -> bool:
-    return status in (408, 429) or status >= 500
+def outcome_of(status: int) -> Outcome:
+    """Return what an HTTP status other than 2xx means for the attempt."""
+    if status in (429, 502, 503, 504):
+        return Outcome.UNAVAILABLE
+    return Outcome.MAY_RETRY if status == 408 or status >= 500 else Outcome.FAILED

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from fragline.outputs import MAX_ANNOTATIONS, MAX_OUTPUT_BYTES, Output, Span
+from fragline.outputs import MAX_ANNOTATIONS, MAX_OUTPUT_BYTES, Output
+from fragline.spans import Span
 from stepruntime.audio import AudioReader, Sound
 from stepruntime.messages import SpeechJob
 from stepruntime.source import Source, Worker

@@ -77,6 +77,7 @@ async def test_an_archived_endpoint_takes_no_new_version_and_fails_its_runs(api,
         201
     )
     await api.put_fragments(unfinished, split(clip())[1])
+    await api.seal(unfinished, len(split(clip())[1]))
     for run_id in (new["id"], waiting):
         assert (await api.ended(run_id))["error"]["code"] == "endpoint_not_found"
     assert service.heard == []
@@ -233,7 +234,7 @@ async def hang_up(heard):
 
 
 async def test_passing_trouble_costs_one_attempt(api, endpoint, file_id):
-    troubles = [*(lambda _, status=each: status for each in (408, 429, 500, 503)), hang, drip]
+    troubles = [*(lambda _, status=each: status for each in (408, 500, 501, 599)), hang, drip]
     service = await endpoint(
         lambda heard: troubles[heard.index](heard) if heard["attempt"] == 1 else {}, timeout_ms=1000
     )
@@ -243,19 +244,16 @@ async def test_passing_trouble_costs_one_attempt(api, endpoint, file_id):
     assert len({heard["idempotency_key"] for heard in service.heard}) == len(service.heard) == 12
 
 
-async def test_three_attempts_with_no_answer_fail_the_step(api, endpoint, file_id, unused_tcp_port):
-    service = await endpoint(hang_up)
-    body = {"url": f"http://127.0.0.1:{unused_tcp_port}/"}
-    for endpoint_id in (service.id, (await api.post("/pipeline-endpoints", body)).ok(201)["id"]):
-        run = await api.ended(await api.start({"a": calling(endpoint_id)}, file_id))
-        assert (run["error"]["code"], run["steps"][0]["attempt"]) == ("endpoint_unreachable", 3)
-    assert [heard["attempt"] for heard in service.heard] == [1, 2, 3]
+async def test_a_service_that_hangs_up_is_asked_again_with_the_same_key(api, endpoint, file_id):
+    service = await endpoint(lambda heard: {} if service.heard[1:] else hang_up(heard))
+    await api.succeeded(await api.start({"a": calling(service.id)}, file_id))
+    assert [heard["attempt"] for heard in service.heard] == [1, 1]
 
 
 async def test_retry_after_counts_up_to_an_hour(api, endpoint, file_id):
     waits = ["2", "86400", "soon"]
     service = await endpoint(
-        lambda heard: web.Response(status=429, headers={"Retry-After": waits[heard.index]})
+        lambda heard: web.Response(status=500, headers={"Retry-After": waits[heard.index]})
     )
     run_id = await api.start({"a": calling(service.id, 2000, on_window_error="continue")}, file_id)
     await service.has_heard(2, lambda heard: heard.index == 0)

@@ -8,7 +8,7 @@ from fragline.definitions import Definition
 from tests.support.api import segment
 
 ENDPOINT = "6f1c2a9e-3b4d-4e5f-8a7b-1c2d3e4f5a6b"
-EXISTS = {"path": "a.metadata.x", "op": "exists"}
+EXISTS = {"path": "a.metadata.width", "op": "exists"}
 PROBE = {"type": "probe"}
 
 
@@ -100,6 +100,24 @@ def test_equivalent_definitions_share_a_digest_and_the_normal_form_is_stable():
         ),
         (gate(EXISTS | {"path": "g.metadata.x"}), [("steps.g.when.path", "not_upstream")]),
         (gate(EXISTS | {"op": "eq"}), [("steps.g.when.value", "required")]),
+        *(
+            (gate(EXISTS | {"path": f"a.{path}"}), [("steps.g.when.path", "invalid_value")])
+            for path in (
+                "annotations.*.kind",
+                "annotations.kind",
+                "annotations.0.knd",
+                "metadata.x",
+            )
+        ),
+        (
+            gate({"path": "a.annotations", "op": "contains", "value": "face"}),
+            [("steps.g.when.op", "invalid_value")],
+        ),
+        (gate({"path": "a.annotations", "op": "some"}), [("steps.g.when.where", "required")]),
+        (
+            gate({"path": "a.annotations", "op": "some", "where": EXISTS}),
+            [("steps.g.when.where.path", "invalid_value")],
+        ),
         (gate({"all": []}), [("steps.g.when.all", "out_of_range")]),
         (
             gate({"not": {"not": {"not": {"not": EXISTS}}}}),
@@ -114,7 +132,7 @@ def test_each_issue_has_its_path_and_code(steps, expected):
 def test_one_broken_field_hides_no_other_issue():
     steps = {
         "a": {"type": "sample_frames", "needs": ["b", "ghost"], "with": {"every_ms": 1}, "x": 1},
-        "b": {"type": "filter", "needs": ["a"], "when": EXISTS | {"op": "like"}},
+        "b": {"type": "filter", "needs": ["a"], "when": {"path": "a.annotations", "op": "like"}},
     }
     assert issues_of(steps) == [
         ("steps.a.needs.0", "cycle"),

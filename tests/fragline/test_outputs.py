@@ -1,6 +1,7 @@
 import pytest
 
 from fragline import Refusal
+from fragline.definitions.step_types import STEP_TYPES
 from fragline.outputs import merge_outputs, validate_output
 
 FACE = {"kind": "face", "start_ms": 1000, "end_ms": 2000}
@@ -45,12 +46,13 @@ def test_an_invalid_output_names_its_field(output, path, code):
     assert [(issue["path"], issue["code"]) for issue in refused.value.issues] == [(path, code)]
 
 
-def test_merging_keeps_the_last_metadata_and_the_annotations_that_overlap():
-    at_edge = {"kind": "cut", "start_ms": 2000, "end_ms": 2000}
-    first = {"metadata": {"a": 1, "b": 1}, "annotations": [FACE]}
-    second = {"metadata": {"b": 2}, "annotations": [at_edge]}
-    merged = merge_outputs([first, second], within=(2000, 3000))
-    assert merged == {"metadata": {"a": 1, "b": 2}, "annotations": [at_edge]}
+def test_merged_counts_add_up_and_flags_hold_but_a_services_last_value_wins():
+    first = {"word_count": 3, "truncated": True, "language": "en"}
+    last = {"word_count": 0, "truncated": False, "language": None}
+    outputs = [{"metadata": each, "annotations": [FACE]} for each in (first, last)]
+    for step_type, metadata in (("transcribe", first), ("endpoint", last)):
+        merged = merge_outputs(outputs, STEP_TYPES[step_type].metadata)
+        assert merged == {"metadata": metadata, "annotations": [FACE, FACE]}
 
 
 @pytest.mark.parametrize(

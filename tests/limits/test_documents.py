@@ -10,7 +10,7 @@ from tests.support.api import segment
 pytestmark = pytest.mark.embedded_only
 
 PROBE = {"type": "probe"}
-LEAF = {"path": "a.metadata.x", "op": "exists"}
+LEAF = {"path": "a.metadata.width", "op": "exists"}
 NOTE = {"kind": "a", "start_ms": 0, "end_ms": 0}
 ENDPOINT_ID = "0192f0c1-7e55-7abc-8def-0123456789ab"
 REQUIRED = {"endpoint": {"endpoint_id": ENDPOINT_ID}, "redact_render": {"kinds": ["face"]}}
@@ -81,7 +81,11 @@ LIMITS = {
     "zones": (option("redact_render", "zones", lambda n: [ZONE] * n), None, 64),
     "predicate depth": (lambda n: when(wrapped("not", n - 1, LEAF)), None, 4),
     "predicate children": (lambda n: when({"all": [LEAF] * n}), 1, 16),
-    "path segments": (lambda n: when(LEAF | {"path": "a.metadata" + ".x" * (n - 2)}), None, 16),
+    "path segments": (
+        lambda n: when(LEAF | {"path": "a.metadata.tracks" + ".x" * (n - 3)}),
+        None,
+        16,
+    ),
     "values of in": (lambda n: when(LEAF | {"op": "in", "value": [*range(n)]}), 1, 64),
     "string value": (lambda n: when(LEAF | {"op": "eq", "value": "v" * n}), None, 1024),
     "output bytes": (output_of, None, 1 << 20),

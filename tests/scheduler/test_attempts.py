@@ -165,7 +165,7 @@ async def test_a_step_after_a_join_waits_for_what_a_skipped_branch_needed(api, h
     """Or it would be given that output only if it happened to be quick."""
 
     def has_field(key):
-        return {"when": {"path": f"{key}.metadata.found", "op": "exists"}}
+        return {"when": {"path": f"{key}.metadata.width", "op": "exists"}}
 
     steps = PROBE | {
         "gate": {"type": "filter", "needs": ["a"], **has_field("a")},
@@ -183,5 +183,5 @@ async def test_a_step_after_a_join_waits_for_what_a_skipped_branch_needed(api, h
         return found["either"] == "succeeded" and found
 
     assert (await until(once_joined))["last"] == "pending"
-    await hand.succeed(claims["slow"], found=True)
+    await hand.succeed(claims["slow"], width=1)
     await api.succeeded(run_id)

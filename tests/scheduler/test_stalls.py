@@ -23,10 +23,11 @@ async def test_windows_go_on_without_audio_and_late_audio_fails_the_run_until_a_
     assert (await api.read(f"/files/{file_id}"))["watermark_ms"] >= 60_000
 
     await api.put_fragments(file_id, [b"".join(audio[15:])], first=2)
+    assert (await api.run(run_id))["status"] == "running"
+    await api.seal(file_id, 3)
     run = await api.ended(run_id)
     assert (run["status"], run["error"]["code"]) == ("failed", "late_media")
 
-    await api.seal(file_id, 3)
     (await api.post(f"/pipeline-runs/{run_id}/retry")).ok()
     await api.succeeded(run_id)
     attempts = [each["attempt"] for each in await api.windows(run_id, "frames")]

@@ -112,7 +112,8 @@ class Model:
             status = self.statuses[need.key]
             return {"succeeded": "go", "skipped": "stop"}.get(status, "blocked")
         awaited = self.awaited(step, window, need)
-        if any(each.status not in FINISHED for each in awaited):
+        # Until the file ends, the run goes on past a window that will fail it.
+        if any(each.status not in (*FINISHED, "fatal") for each in awaited):
             return "blocked"
         on_core = [each for each in awaited if _core_overlaps(each, window.core_start_ms, window)]
         return "go" if any(each.status == "succeeded" for each in on_core) else "stop"

@@ -52,7 +52,9 @@ class Decoders:
     async def run(self, job, answer):
         world = self._process.world
         self._busy_count += 1
-        world.expect(self._busy_count <= world.plan.decoder_slots, "A worker keeps to its slots.")
+        slot_count = world.plan.decoder_slots
+        most_count = slot_count + max(slot_count, 2)  # with the spares for live windows
+        world.expect(self._busy_count <= most_count, "A worker keeps to its slots.")
         try:
             numbers = job.video.segments
             found = await answer(WantSegments(job.video.track.id, numbers.start, numbers.stop))
@@ -134,6 +136,8 @@ class Services:
         media_ms = covered_ms(world.disk.rows(query, request["file"]["id"]), *span)
         output = result_of_work(step.key, *span, media_ms, request["metadata"])
         output = _with_attempt(output, attempt)
+        if world.happens(world.faults.lost_answer):
+            return self._turn_away()
         if attempt <= conduct.bad_attempts:
             return await self._misbehave(request, output)
         # The last attempt is answered directly, as no fault can spoil that.
@@ -145,14 +149,22 @@ class Services:
         await _take_time(world)
         return Answer(400 if conduct.is_doomed else 200, orjson.dumps(output), 0)
 
+    def _turn_away(self):
+        """An outage, which costs no attempt."""
+        rng = self._world.rng
+        self._world.counts["outages"] += 1
+        if rng.random() < 0.3:
+            raise NoAnswerError("unreachable", "As planned.")
+        return Answer(rng.choice((429, 502, 503, 504)), b"", rng.choice((0, 3000)))
+
     async def _misbehave(self, request, output):
         rng = self._world.rng
         match rng.choice(("refuse", "break off", "fail later", "miss the deadline")):
             case "refuse":
-                return Answer(503, b"", rng.choice((0, 3000)))
+                return Answer(500, b"", rng.choice((0, 3000)))
             case "break off":  # and works on, to call back in an attempt that is over
                 self._call_back_later(request, output, 1, 6, is_planned=False)
-                raise NoAnswerError("unreachable", "As planned.")
+                raise NoAnswerError("timeout", "As planned.")
             case "fail later":
                 error = {"code": "busy", "message": "As planned."}
                 self._call_back_later(request, Report(Outcome.MAY_RETRY, error=error), 0, 3)

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
+from fragline.definitions.step_types import STEP_TYPES
+from fragline.outputs import Merge
 from tests.simulation import outside
 from tests.simulation.checks import Checks
 from tests.simulation.loop import fake_clock_loop
@@ -23,6 +25,7 @@ _STAND_INS = {
     "stepruntime.worker.DecoderPool": outside.Decoders,
     "stepruntime.worker.run_claim": outside.run_claim_in_view,
     "scheduler.service._TIMER_S": 2,  # idle time would cost more than all else
+    "stepruntime.worker._SLOW_S": 2,
     "os.fsync": lambda _: None,  # no power is cut here
 }
 
@@ -54,6 +57,11 @@ def simulate(seed):
         world = World(plan, rng, loop, disk, folder)
         for target, stand_in in _STAND_INS.items():
             stack.enter_context(patch(target, stand_in))
+        for step_type in STEP_TYPES.values():
+            if (
+                step_type.metadata
+            ):  # so that a filter may ask any step for what the stand-ins report
+                stack.enter_context(patch.dict(step_type.metadata, level=Merge.LAST))
         stack.enter_context(patch.object(logging.root, "handlers", [_Tracebacks(world)]))
         loop.run_until_complete(_play(world))
     return Verdict(seed, world.violations, world.counts, [repr(plan), *world.trace])

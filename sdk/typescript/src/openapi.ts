@@ -2025,6 +2025,37 @@ export interface components {
         };
         /** @enum {string} */
         IssueCode: "required" | "unknown_field" | "invalid_type" | "invalid_value" | "out_of_range" | "duplicate" | "unknown_step" | "cycle" | "not_upstream" | "not_allowed" | "too_deep" | "endpoint_not_found" | "endpoint_archived";
+        ItemPredicate: {
+            path: string;
+            /** @enum {string} */
+            op: "exists" | "non_empty";
+        } | {
+            path: string;
+            /** @enum {string} */
+            op: "eq" | "ne" | "contains";
+            value: components["schemas"]["Scalar"];
+        } | {
+            path: string;
+            /** @enum {string} */
+            op: "gt" | "gte" | "lt" | "lte";
+            value: number;
+        } | {
+            path: string;
+            /** @enum {string} */
+            op: "in";
+            value: components["schemas"]["Scalar"][];
+        } | {
+            path: string;
+            /** @enum {string} */
+            op: "some";
+            where: components["schemas"]["ItemPredicate"];
+        } | {
+            all: components["schemas"]["ItemPredicate"][];
+        } | {
+            any: components["schemas"]["ItemPredicate"][];
+        } | {
+            not: components["schemas"]["ItemPredicate"];
+        };
         JoinStep: {
             /** @constant */
             type: "join";
@@ -2286,6 +2317,11 @@ export interface components {
             op: "in";
             value: components["schemas"]["Scalar"][];
         } | {
+            path: string;
+            /** @enum {string} */
+            op: "some";
+            where: components["schemas"]["ItemPredicate"];
+        } | {
             all: components["schemas"]["Predicate"][];
         } | {
             any: components["schemas"]["Predicate"][];
@@ -2311,11 +2347,7 @@ export interface components {
              *     ]
              */
             formats?: ("dash" | "hls")[];
-            /**
-             * @default input
-             * @enum {string}
-             */
-            source?: "input" | "redacted";
+            source?: ("input" | "redacted") | null;
         };
         PublishStep: {
             /** @constant */
@@ -2334,6 +2366,11 @@ export interface components {
             mute_pad_ms?: number;
             /** @default [] */
             zones?: components["schemas"]["Box"][];
+            /**
+             * @default hide
+             * @enum {string}
+             */
+            unchecked?: "hide" | "keep";
         };
         RedactRenderStep: {
             /** @constant */

@@ -38,18 +38,15 @@ def upgrade() -> None:
 
     op.add_column("files", sa.Column("inherited_hold", sa.Text))
     _extend_holds_to_copies()
-    _add_retries_and_outages()
+    _add_outages()
 
 
-def _add_retries_and_outages() -> None:
-    _add_count("runs", "retry_count")
-    _add_count("tasks", "revision")
+def _add_outages() -> None:
     _add_count("endpoints", "probe_count")
     for table in ("steps", "endpoints"):
         op.add_column(table, sa.Column("outage", sa.Text))
     for table, name in (
-        ("steps", "stale_from_ms"),
-        ("steps", "unjudged_from_ms"),
+        ("tasks", "live_at_ms"),
         ("tasks", "refused_since_ms"),
         ("endpoints", "outage_since_ms"),
         ("endpoints", "probe_at_ms"),
@@ -57,10 +54,9 @@ def _add_retries_and_outages() -> None:
         op.add_column(table, sa.Column(name, sa.BigInteger))
     catching_up = sa.Column("is_catching_up", sa.Boolean, nullable=False, server_default=sa.false())
     op.add_column("endpoints", catching_up)
-    columns, revised = ["step_id", "core_start_ms", "end_ms", "revision"], sa.text("revision > 0")
-    op.create_index(
-        "revised_tasks", "tasks", columns, sqlite_where=revised, postgresql_where=revised
-    )
+    columns = ["lane", "live_at_ms", "core_start_ms"]
+    live = sa.text("turn IS NOT NULL AND live_at_ms IS NOT NULL")
+    op.create_index("live_tasks", "tasks", columns, sqlite_where=live, postgresql_where=live)
 
 
 def _extend_holds_to_copies() -> None:

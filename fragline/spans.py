@@ -1,0 +1,23 @@
+"""Spans of time, each from its start up to its end."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+
+Span = tuple[int, int]
+
+
+def merge_spans(spans: Iterable[Span]) -> list[Span]:
+    """Return the same time as spans that are in order, apart and not empty."""
+    apart: list[Span] = []
+    for start_ms, end_ms in sorted(spans):
+        if apart and start_ms <= apart[-1][1]:
+            apart[-1] = (apart[-1][0], max(apart[-1][1], end_ms))
+        elif end_ms > start_ms:
+            apart.append((start_ms, end_ms))
+    return apart
+
+
+def touches(span: Span, merged: Sequence[Span]) -> bool:
+    """Return whether the span shares any time with those from `merge_spans`."""
+    first = bisect_right(merged, span[0], key=lambda each: each[1])
+    return first < len(merged) and merged[first][0] < span[1]
