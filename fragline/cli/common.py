@@ -63,8 +63,12 @@ Labels = Annotated[
     list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="Up to 32 times.")
 ]
 IdleSeconds = Annotated[
-    float,
-    typer.Option(min=0, help="How long a file must stay unchanged to count as finished."),
+    float | None,
+    typer.Option(
+        min=0,
+        help="How long a file must stay unchanged to count as finished. "
+        "Default: 15 if it is known to be closed, or else 600.",
+    ),
 ]
 PipelineName = Annotated[str, typer.Argument(metavar="PIPELINE", help="Its id or name.")]
 # Typer would call a file that cannot be read wrong usage, where it is a failure.

@@ -15,7 +15,6 @@ from platformdirs import user_state_path
 from fragline.cli.common import AsJson, IdleSeconds, Labels, LimitRate, Stream, in_loop, labels_of
 from fragline.cli.output import print_json, printable, say
 from fragline.client.async_client import AsyncClient
-from fragline.client.growing import IDLE_S
 from fragline.client.link import Link, UploadProgress
 from fragline.client.upload import GIVE_UP_AFTER_S, Facts
 from fragline.errors import FraglineError, PipelineApiError, ServerUnreachableError
@@ -34,7 +33,7 @@ class _Log:
         self._is_in_trouble = False
 
     def tell(self, event: Event) -> None:
-        self.has_failed |= event.what in ("failed", "not_run")
+        self.has_failed |= event.what in ("failed", "not_run", "skipped")
         self._is_in_trouble = False
         if self._as_json:
             fields = {"event": event.what, "path": printable(event.path), "file_id": event.file_id}
@@ -69,7 +68,7 @@ async def sync(
         bool, typer.Option("--delete", help="Delete a recording once the server has every byte.")
     ] = False,
     limit_rate: LimitRate = None,
-    idle_s: IdleSeconds = IDLE_S,
+    idle_s: IdleSeconds = None,
     state: Annotated[
         Path | None, typer.Option(metavar="FILE", help="What has been sent is noted here.")
     ] = None,
@@ -83,7 +82,7 @@ async def sync(
         )
         with closing(Ledger(state or _default_state(client.transport.host, root))) as ledger:
             sender = Sender(client, link, ledger, facts, pipeline, log.tell)
-            await _keep_syncing(Syncer(Folder(root), sender, idle_s, delete, once), log)
+            await _keep_syncing(Syncer(Folder(root, idle_s), sender, delete, once), log)
     if log.has_failed:
         raise typer.Exit(1)
 

@@ -27,7 +27,6 @@ from fragline.cli.display import Display
 from fragline.cli.output import print_json, print_rows, say
 from fragline.cli.runs import exit_for
 from fragline.client.async_client import AsyncClient
-from fragline.client.growing import IDLE_S
 from fragline.client.link import Link
 from fragline.client.upload import GIVE_UP_AFTER_S, is_open, start_run_once
 from fragline.errors import FraglineError, ServerUnreachableError
@@ -94,7 +93,7 @@ async def upload(
     follow: Annotated[
         bool, typer.Option("--follow", help="The file is still being written: send it as it grows.")
     ] = False,
-    idle_s: IdleSeconds = IDLE_S,
+    idle_s: IdleSeconds = None,
     original: Annotated[
         bool, typer.Option("--original", help="Send an ordinary MP4 as it is, not as fragments.")
     ] = False,
@@ -124,7 +123,9 @@ async def upload(
 
         async def start_run(file: File) -> PipelineRun:
             assert found
-            return await link.patiently(lambda: start_run_once(client, found, file, external_id))
+            return await link.patiently(
+                lambda: start_run_once(client, found, file["id"], external_id)
+            )
 
         transfer = Transfer(client, start_run if found else None, watch, announces_file=True)
         try:

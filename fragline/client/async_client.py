@@ -9,7 +9,7 @@ import orjson
 
 from fragline import resources as r
 from fragline.client.control import ControlRoutes
-from fragline.client.growing import IDLE_S
+from fragline.client.growing import EndJudge
 from fragline.client.link import Link, Listener, UploadProgress
 from fragline.client.recording import MediaSource
 from fragline.client.routes import text_of
@@ -222,7 +222,7 @@ class AsyncClient(ControlRoutes):
         recorded_at: datetime | str | None = None,
         original: bool = False,
         follow: bool = False,
-        follow_idle_s: float = IDLE_S,
+        follow_idle_s: float | None = None,
         max_in_flight: int = MAX_IN_FLIGHT,
     ) -> UploadResult:
         """Send a recording, and return once it is sealed. `file_id` resumes an upload.
@@ -230,8 +230,11 @@ class AsyncClient(ControlRoutes):
         `on_created` is called before any media is sent, also on resuming: start runs there.
         """
         link = Link(self.transport, on_progress, limit_bytes_per_s, give_up_after_s)
-        idle_s, in_flight = follow_idle_s if follow else None, min(max(max_in_flight, 1), 64)
-        uploader = Uploader(self, link, source, on_created, original, realtime, idle_s, in_flight)
+        judge, in_flight = (
+            EndJudge(follow_idle_s) if follow else None,
+            min(max(max_in_flight, 1), 64),
+        )
+        uploader = Uploader(self, link, source, on_created, original, realtime, judge, in_flight)
         if file_id:
             return await uploader.until_converted(await uploader.resume(file_id))
         facts = Facts(stream, labels, recorded_at)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple, Self
 
+from fragline.client.growing import EndJudge
 from fragline.client.recording import Form, MediaSource, Piece, Recording, open_recording
 from fragline.errors import PipelineApiError
 from fragline.mp4.boxes import MAX_SAMPLES, BoxScanner
@@ -37,11 +38,11 @@ class Feed:
         self,
         source: MediaSource,
         form: Form,
-        follow_idle_s: float | None,
+        follow: EndJudge | None,
         stored: Stored,
         realtime: bool,
     ) -> None:
-        self._opened = open_recording(source, form, follow_idle_s)
+        self._opened = open_recording(source, form, follow)
         self._taken_s = 0.0
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()

@@ -1,32 +1,28 @@
 """Reads a file that a camera may still be writing, or may write over."""
 
-import glob
 import io
 import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from stat import S_IWUSR
 from typing import IO, Any, NamedTuple, cast
 
-from fragline.errors import MediaError, Refusal
+from fragline.client.local_file import OverwrittenError, has_writer, read_at, stamp_of
+from fragline.errors import Refusal
 from fragline.mp4.boxes import FIRST_BOXES, MAX_HEADER_BOX_BYTES, box_at, read_header
 from fragline.mp4.movie import read_movie
 
-IDLE_S = 15.0  # without growth, after which a recording counts as finished
+IDLE_S = 15.0  # without growth, after which a recording that is known to be closed is finished
 SETTLE_S = 2.0  # the same for one that looks complete: some cameras keep theirs so all along
-LONGEST_PAUSE_S = 600.0  # of a writer that is seen to have it open still
+LONGEST_PAUSE_S = 600.0  # of a writer. ffmpeg at a low rate writes only once in a long while.
 
 _POLL_S = 0.25
 _SAMPLE_BYTES = 4096
 _MOST_BOXES = 64
 _TRANSPORT_STREAM = re.compile(rb"G.{187}G|.{4}G.{191}G", re.DOTALL)
-
-
-class OverwrittenError(MediaError):
-    """What has been read is no longer in the file."""
 
 
 class Shape(NamedTuple):
@@ -35,41 +31,52 @@ class Shape(NamedTuple):
     created_s: int = 0
 
 
-def stamp_of(status: os.stat_result) -> tuple[int, int, int]:
-    """It changes with every write, even one that keeps the size and sets the time back."""
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+@dataclass
+class EndJudge:
+    """Tells a recording that is finished from one whose writer has paused."""
 
+    idle_s: float | None = None  # the user's word for the longest pause
+    has_grown: bool = False
+    was_seen_open: bool = False
+    has_resumed: bool = False  # after it had seemed finished
 
-def has_writer(descriptor: int) -> bool:
-    """As far as Linux shows this user. ffmpeg at a low rate writes only once in a long while."""
-    status = os.fstat(descriptor)
-    for link in glob.iglob("/proc/[0-9]*/fd/*"):  # noqa: PTH207, as it passes over what is hidden
-        with suppress(OSError):
-            if os.lstat(link).st_mode & S_IWUSR and os.path.samestat(Path(link).stat(), status):
-                return True
-    return False
+    def note_growth(self, descriptor: int) -> None:
+        if not self.has_grown:
+            self.was_seen_open |= bool(has_writer(descriptor))
+        self.has_grown = True
 
+    def least_quiet_s(self, looks_complete: bool) -> float:
+        idle_s = IDLE_S if self.idle_s is None else self.idle_s
+        return min(SETTLE_S, idle_s) if looks_complete else idle_s
 
-def _has_ended(descriptor: int, quiet_s: float, needed_s: float) -> bool:
-    is_paused = needed_s and needed_s <= quiet_s < LONGEST_PAUSE_S and has_writer(descriptor)
-    return quiet_s >= needed_s and not is_paused
+    def has_ended(self, descriptor: int, quiet_s: float, looks_complete: bool) -> bool:
+        if quiet_s < self.least_quiet_s(looks_complete):
+            return False
+        if quiet_s >= LONGEST_PAUSE_S or self.idle_s == 0:
+            return True
+        if is_open := has_writer(descriptor):
+            self.was_seen_open = True
+            return False
+        # What grew with no writer in sight has one on another machine, or one that opens it anew.
+        is_closed = is_open is False and (self.was_seen_open or not self.has_grown)
+        return not self.has_resumed and (is_closed or looks_complete or self.idle_s is not None)
 
 
 def shape_of(descriptor: int) -> Shape:
     size = os.fstat(descriptor).st_size
-    tail = os.pread(descriptor, _SAMPLE_BYTES, max(0, size - _SAMPLE_BYTES))
+    tail = read_at(descriptor, max(0, size - _SAMPLE_BYTES), _SAMPLE_BYTES)
     is_preallocated = not tail.strip(b"\0")  # so its size says nothing of how much is written
-    head = os.pread(descriptor, _SAMPLE_BYTES, 0)
+    head = read_at(descriptor, 0, _SAMPLE_BYTES)
     if head[4:8].decode("latin-1") not in FIRST_BOXES:
         return Shape(bool(_TRANSPORT_STREAM.match(head)) and not is_preallocated)
     offset, kinds, created_s = 0, set(), 0
     with suppress(Refusal):
         for _ in range(_MOST_BOXES):
-            header = read_header(os.pread(descriptor, 16, offset), 0, offset)
+            header = read_header(read_at(descriptor, offset, 16), 0, offset)
             if header is None or not 0 < header.size <= size - offset:
                 break
             if header.type == "moov" and header.size <= MAX_HEADER_BOX_BYTES:
-                movie = read_movie(box_at(os.pread(descriptor, header.size, offset), offset), 256)
+                movie = read_movie(box_at(read_at(descriptor, offset, header.size), offset), 256)
                 if movie.is_fragmented:
                     return Shape(not is_preallocated, _ends_in_index(tail), movie.created_s)
                 created_s = movie.created_s
@@ -84,28 +91,30 @@ def _ends_in_index(tail: bytes) -> bool:
 
 
 @contextmanager
-def open_followed(path: Path, idle_s: float) -> Iterator[IO[bytes]]:
+def open_followed(path: Path, judge: EndJudge) -> Iterator[IO[bytes]]:
     """As it grows, if its format allows that, or else once it is finished."""
     with path.open("rb", buffering=0) as file:
-        stamp, changed_s = None, 0.0
+        stamp, changed_s = stamp_of(os.fstat(file.fileno())), time.monotonic()
         while not (shape := shape_of(file.fileno())).grows_at_end:
             if (now := stamp_of(os.fstat(file.fileno()))) != stamp:
                 stamp, changed_s = now, time.monotonic()
-            needed_s = min(SETTLE_S, idle_s) if shape.looks_complete else idle_s
-            if _has_ended(file.fileno(), time.monotonic() - changed_s, needed_s):
+                judge.note_growth(file.fileno())
+            if judge.has_ended(file.fileno(), time.monotonic() - changed_s, shape.looks_complete):
+                file.seek(0)
                 yield file
                 return
             time.sleep(_POLL_S)
-        yield cast(IO[bytes], GrowingFile(file, idle_s))
+        yield cast(IO[bytes], GrowingFile(file, judge))
 
 
 class GrowingFile(io.RawIOBase):
-    """Reads as a pipe does. It ends once the file has not grown for `idle_s`, or is closed off."""
+    """Reads as a pipe does. It ends once the judge finds it finished, or it is closed off."""
 
-    def __init__(self, file: IO[bytes], idle_s: float) -> None:
+    def __init__(self, file: IO[bytes], judge: EndJudge) -> None:
         self.name = file.name
         self._descriptor = file.fileno()
-        self._idle_s = idle_s
+        self._judge = judge
+        self._first_size = os.fstat(self._descriptor).st_size
         self._position = 0
         self._has_ended = False
         self._last = b""
@@ -116,19 +125,22 @@ class GrowingFile(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         started_s = time.monotonic()
         while not self._has_ended:
-            data = os.pread(self._descriptor, len(buffer), self._position)
+            data = read_at(self._descriptor, self._position, len(buffer))
             # After the read, so that bytes of another recording are never passed on.
             last_at = self._position - len(self._last)
-            if os.pread(self._descriptor, len(self._last), last_at) != self._last:
+            if read_at(self._descriptor, last_at, len(self._last)) != self._last:
                 raise OverwrittenError(f"{self.name} was written over while it was being read.")
             if data:
                 buffer[: len(data)] = data
                 self._position += len(data)
                 self._last = (self._last + data[-_SAMPLE_BYTES:])[-_SAMPLE_BYTES:]
+                if self._position > self._first_size:
+                    self._judge.note_growth(self._descriptor)
                 return len(data)
-            quiet = (self._descriptor, time.monotonic() - started_s, self._idle_s)
+            quiet = (self._descriptor, time.monotonic() - started_s, False)
             self._has_ended = _ends_in_index(self._last) or (
-                _has_ended(*quiet) and os.fstat(self._descriptor).st_size <= self._position
+                self._judge.has_ended(*quiet)
+                and os.fstat(self._descriptor).st_size <= self._position
             )
             time.sleep(0 if self._has_ended else _POLL_S)
         return 0

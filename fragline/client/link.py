@@ -14,6 +14,7 @@ import aiohttp
 
 from fragline.client.pace import Pace
 from fragline.client.transport import Patience, Transport, Trouble, is_over_limit
+from fragline.errors import PipelineApiError
 
 T = TypeVar("T")
 Listener = Callable[[T], object]  # what it returns is awaited, if it can be
@@ -132,5 +133,6 @@ class Link:
         if not self.transport.has_connected:
             raise trouble  # the address may well be wrong
         self.progress = replace(self.progress, trouble=str(trouble))
-        if is_over_limit(trouble):  # the wait may be long, and the file not even be made yet
+        is_full = isinstance(trouble, PipelineApiError) and trouble.code == "storage_full"
+        if is_full or is_over_limit(trouble):  # the wait may be long, and the file not be made yet
             await self.report()

@@ -5,16 +5,18 @@ stream copy. Any other format has no init, and its pieces are plain bytes for th
 """
 
 import codecs
+import io
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
-from fragline.client.growing import open_followed
+from fragline.client.growing import EndJudge, open_followed
+from fragline.client.local_file import ChangeWatch
 from fragline.errors import MediaError, Refusal
 from fragline.mp4.boxes import (
     FIRST_BOXES,
@@ -65,7 +67,7 @@ def name_of(source: MediaSource) -> str:
 
 @contextmanager
 def open_recording(
-    source: MediaSource, form: Form = "best", follow_idle_s: float | None = None
+    source: MediaSource, form: Form = "best", follow: EndJudge | None = None
 ) -> Iterator[Recording]:
     """Whatever is wrong with the media, then or later, is a `MediaError` that names it."""
     name = name_of(source)
@@ -73,10 +75,10 @@ def open_recording(
         with ExitStack() as stack:
             if not isinstance(source, str | os.PathLike):
                 file = source
-            elif follow_idle_s is None:
+            elif follow is None:
                 file = stack.enter_context(Path(name).open("rb"))
             else:
-                file = stack.enter_context(open_followed(Path(name), follow_idle_s))
+                file = stack.enter_context(open_followed(Path(name), follow))
             yield _read(_Reader(file, stack), name, form)
     except OSError as error:
         raise MediaError(f"Cannot read {name}: {error.strerror or error}.") from error
@@ -93,10 +95,13 @@ class _Reader:
         self._file = file
         self._start = 0
         self._spool: IO[bytes] | None = None
+        self._watch: ChangeWatch | None = None
         if file.seekable():
             self._start = file.tell()
             self.size = file.seek(0, os.SEEK_END) - self._start
             file.seek(self._start)
+            with suppress(io.UnsupportedOperation, AttributeError):  # it is in memory
+                self._watch = ChangeWatch(file.fileno(), name_of(file))
         else:
             self._spool = stack.enter_context(tempfile.SpooledTemporaryFile(4 << 20))  # noqa: SIM115
 
@@ -107,10 +112,15 @@ class _Reader:
             chunks.append(chunk)
             count -= len(chunk)
         data = b"".join(chunks)
+        self._check_unchanged()
         self.position += len(data)
         if self._spool:
             self._spool.write(data)
         return data
+
+    def _check_unchanged(self) -> None:
+        if self._watch:
+            self._watch.check()
 
     def read_at(self, offset: int, count: int) -> bytes:
         self._file.seek(self._start + offset)
@@ -155,7 +165,9 @@ class _Reader:
         for file in [spool, self._file] if spool else [self._file]:
             read = getattr(file, "read1", file.read)
             while chunk := read(_PLAIN_PIECE_BYTES):
+                self._check_unchanged()
                 yield chunk
+        self._check_unchanged()
 
     def has_fragments_left(self, unread: bytes) -> bool:
         """Reads to the end, if it has none."""

@@ -3,12 +3,14 @@
 import asyncio
 import os
 import random
+import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import quote
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import orjson
@@ -155,6 +157,9 @@ class Transport:
         return ServerUnreachableError(message)
 
     def unreachable(self, error: Exception) -> ServerUnreachableError:
+        if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
+            message = f"Cannot reach {self.host} through the proxy. Check HTTPS_PROXY and NO_PROXY."
+            return ServerUnreachableError(message)
         if isinstance(error, aiohttp.ClientConnectorError):
             is_refused = isinstance(error.os_error, ConnectionRefusedError)
             cause = "nothing listens there" if is_refused else str(error.os_error)
@@ -167,8 +172,20 @@ class Transport:
         return aiohttp.ClientSession(
             headers={"Authorization": f"Bearer {self._token}"},
             connector=aiohttp.TCPConnector(limit=0),
+            proxy=proxy_for(self.host),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
+
+
+def proxy_for(url: str) -> str | None:
+    """Return the proxy that the system names for a URL, and none for this machine itself.
+
+    aiohttp's `trust_env` would also read `.netrc`, and then refuse a request that has a key.
+    """
+    parsed = URL(url)
+    is_own = re.fullmatch(r"localhost|127(\.\d+){3}|::1", parsed.host or "")
+    proxy = None if is_own or proxy_bypass(parsed.authority) else getproxies().get(parsed.scheme)
+    return proxy if proxy is None or "://" in proxy else f"http://{proxy}"
 
 
 def _host_url(host: str) -> str:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from fragline.client.byte_sender import ByteSender
 from fragline.client.feed import Feed, Stored
 from fragline.client.fragment_sender import FragmentSender
+from fragline.client.growing import EndJudge
 from fragline.client.link import Link, Listener, UploadProgress, tell
 from fragline.client.recording import Form, MediaSource, Recording, name_of
 from fragline.errors import MediaError, PipelineApiError
@@ -50,12 +51,12 @@ def is_open(file: File) -> bool:
 
 
 async def start_run_once(
-    client: "AsyncClient", pipeline: Pipeline, file: File, external_id: str | None
+    client: "AsyncClient", pipeline: Pipeline, file_id: str, external_id: str | None
 ) -> PipelineRun:
     """An upload that resumes finds the run that it started before."""
-    key = f"upload:{file['id']}:{pipeline['id']}"
+    key = f"upload:{file_id}:{pipeline['id']}"
     return await client.create_pipeline_run(
-        pipeline["id"], file["id"], external_id=external_id, idempotency_key=key
+        pipeline["id"], file_id, external_id=external_id, idempotency_key=key
     )
 
 
@@ -67,7 +68,7 @@ class Uploader:
     on_created: Listener[File] | None = None
     is_original: bool = False
     realtime: bool = False
-    follow_idle_s: float | None = None
+    follow: EndJudge | None = None
     max_in_flight: int = MAX_IN_FLIGHT
     ended_at_s: Callable[[], float] | None = None  # asked at the end, of a file with no time in it
 
@@ -107,7 +108,7 @@ class Uploader:
 
     def _feed(self, stored: Stored, form: Form | None) -> Feed:
         form = form or ("original" if self.is_original else "early" if self.realtime else "best")
-        return Feed(self.source, form, self.follow_idle_s, stored, self.realtime)
+        return Feed(self.source, form, self.follow, stored, self.realtime)
 
     async def _stored(self, file: File) -> Stored:
         client, file_id = self.client, file["id"]

@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from fragline.client.transport import SILENCE_LIMIT_S, Patience, error_of
+from fragline.client.transport import SILENCE_LIMIT_S, Patience, error_of, proxy_for
 from fragline.errors import ServerUnreachableError
 from fragline.json_text import to_json
 
@@ -28,6 +28,7 @@ async def exchange(
                 data=body
                 and aiohttp.BytesPayload(memoryview(body), content_type="application/json"),
                 allow_redirects=False,
+                proxy=proxy_for(url),
                 timeout=aiohttp.ClientTimeout(sock_connect=15, sock_read=SILENCE_LIMIT_S),
             ) as response:
                 answer = await response.read()

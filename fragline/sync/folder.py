@@ -5,12 +5,13 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from stat import S_ISREG
 from typing import IO
 
-from fragline.client.growing import SETTLE_S, Shape, stamp_of
+from fragline.client.growing import LONGEST_PAUSE_S, EndJudge, Shape, shape_of
+from fragline.client.local_file import SAMPLE_BYTES, Stamp, has_writer, read_at, stamp_of
 from fragline.resources import ContentPiece
 
 _VIDEO = "mp4 m4v mov 3gp ts mts m2ts mkv webm avi flv mpg mpeg asf wmv dav ismv h264 h265 264 265"
@@ -18,8 +19,8 @@ _AUDIO = "m4a isma wav flac mp3 aac ogg opus"
 SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_VIDEO} {_AUDIO}".split())
 
 _NOT_RECORDINGS = ("$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle")
-_SAMPLE_BYTES = 64 << 10
-_SAMPLE_COUNT = 16
+_READ_BYTES = 1 << 20
+_LONGEST_OPEN_S = 86_400  # on NFS, every file may seem to have a writer
 
 
 @dataclass
@@ -27,47 +28,79 @@ class Found:
     """A file as it has been since `since_s`."""
 
     path: Path
-    stamp: tuple[int, int, int]
+    stamp: Stamp
     since_s: float
+    judge: EndJudge
     has_changed: bool = False  # under our eyes
     has_grown: bool = False
+    before: "Found | None" = None  # as it was when it was last inspected
     shape: Shape | None = None  # read only of those that are yet to be dealt with
+    middle: bytes | None = None
+    was_sent: bool = False
     is_done: bool = False
-
-    @property
-    def age_s(self) -> float:
-        return time.time() - self.stamp[1] / 1e9
-
-    def is_finished(self, idle_s: float) -> bool:
-        """A file's own age is believed only until it is seen to change: cameras' clocks are off."""
-        looks_complete = self.shape is not None and self.shape.looks_complete
-        is_likely = looks_complete or (self.age_s >= idle_s and not self.has_changed)
-        return time.monotonic() - self.since_s >= (min(SETTLE_S, idle_s) if is_likely else idle_s)
+    is_kept: bool = False  # for as long as this sync runs
 
     @property
     def quiet_s(self) -> float:
-        return max(self.age_s * (not self.has_changed), time.monotonic() - self.since_s)
+        """A file's own age is believed only until it is seen to change: cameras' clocks are off."""
+        age_s = 0 if self.has_changed else time.time() - self.stamp[1] / 1e9
+        return max(age_s, time.monotonic() - self.since_s)
+
+    @property
+    def looks_complete(self) -> bool:
+        return self.shape is not None and self.shape.looks_complete
+
+    @property
+    def has_settled(self) -> bool:
+        """Whether it has stood still for long enough to ask if it is finished."""
+        is_watched = time.monotonic() - self.since_s >= self.judge.least_quiet_s(True)
+        return is_watched and self.quiet_s >= self.judge.least_quiet_s(self.looks_complete)
+
+    def may_be_open(self, descriptor: int) -> bool:
+        """Whether a camera could go on writing into it. A short pause is no sign of an end."""
+        is_closed_off = self.looks_complete and not self.judge.has_resumed
+        if not (is_closed_off or self.quiet_s >= LONGEST_PAUSE_S):
+            return True
+        return self.quiet_s < _LONGEST_OPEN_S and bool(has_writer(descriptor))
 
     def is_unchanged(self) -> bool:
         with suppress(OSError):
             return stamp_of(self.path.stat()) == self.stamp
         return False
 
+    def changed_to(self, stamp: Stamp) -> "Found":
+        earlier = replace(self, before=None) if self.middle else self.before
+        judge, has_grown = EndJudge(self.judge.idle_s), stamp[0] > self.stamp[0]
+        return Found(self.path, stamp, time.monotonic(), judge, True, has_grown, earlier)
+
+    def inspect(self, descriptor: int) -> None:
+        """Read its shape, and whether it goes on from what it was or is another recording."""
+        self.shape, before = shape_of(descriptor), self.before
+        self.middle = _middle_of(descriptor, self.stamp[0])
+        if before and before.middle == _middle_of(descriptor, before.stamp[0]):
+            has_resumed = self.has_grown and (before.was_sent or before.looks_complete)
+            self.judge = replace(before.judge, has_resumed=before.judge.has_resumed or has_resumed)
+        if self.has_grown:
+            self.judge.note_growth(descriptor)
+
+
+def _middle_of(descriptor: int, size: int) -> bytes:
+    return hashlib.sha256(read_at(descriptor, size // 2, min(size // 2, SAMPLE_BYTES))).digest()
+
 
 class Folder:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, idle_s: float | None) -> None:
         self.root = root
         self.found: dict[Path, Found] = {}
+        self._idle_s = idle_s
 
     def look(self) -> None:
-        before, self.found = self.found, {}
+        found = {}
         for path, status in _recordings(self.root):
-            stamp, known = stamp_of(status), before.get(path)
-            if known and known.stamp == stamp:
-                self.found[path] = known
-            else:
-                has_grown = known is not None and stamp[0] > known.stamp[0]
-                self.found[path] = Found(path, stamp, time.monotonic(), bool(known), has_grown)
+            stamp, known = stamp_of(status), self.found.get(path)
+            known = known or Found(path, stamp, time.monotonic(), EndJudge(self._idle_s))
+            found[path] = known if known.stamp == stamp else known.changed_to(stamp)
+        self.found = found
 
 
 def _recordings(root: Path) -> Iterator[tuple[Path, os.stat_result]]:
@@ -88,30 +121,24 @@ def in_order(recordings: Sequence[Found]) -> list[Found]:
     return sorted(recordings, key=lambda r: (created_s[r.path] * are_dated, r.stamp[1], r.path))
 
 
-def head_of(file: IO[bytes], byte_count: int = _SAMPLE_BYTES) -> tuple[int, str]:
-    head = os.pread(file.fileno(), byte_count, 0)
+def head_of(file: IO[bytes], byte_count: int = SAMPLE_BYTES) -> tuple[int, str]:
+    head = read_at(file.fileno(), 0, byte_count)
     return len(head), hashlib.sha256(head).hexdigest()
 
 
-def fingerprint_of(file: IO[bytes]) -> str:
-    """Knows a recording under any name, without reading a whole card after each change."""
-    size = os.fstat(file.fileno()).st_size
-    digest = hashlib.sha256(str(size).encode())
-    for number in range(_SAMPLE_COUNT):
-        offset = max(0, size - _SAMPLE_BYTES) * number // (_SAMPLE_COUNT - 1)
-        digest.update(os.pread(file.fileno(), _SAMPLE_BYTES, offset))
+def sha256_of(file: IO[bytes], span: range) -> str:
+    digest, offset = hashlib.sha256(), span.start
+    while chunk := read_at(file.fileno(), offset, min(span.stop - offset, _READ_BYTES)):
+        digest.update(chunk)
+        offset += len(chunk)
     return digest.hexdigest()
 
 
 def differing_pieces(file: IO[bytes], pieces: Sequence[ContentPiece]) -> set[int]:
     """Their numbers, by the SHA-256 of every byte. Bytes past the last count as one more."""
-    differing = set()
-    file.seek(0)
+    differing, offset = set(), 0
     for number, piece in enumerate(pieces):
-        digest, left = hashlib.sha256(), piece["byte_size"]
-        while left and (chunk := file.read(min(left, 1 << 20))):
-            digest.update(chunk)
-            left -= len(chunk)
-        if digest.hexdigest() != piece["sha256"]:
+        if sha256_of(file, range(offset, offset + piece["byte_size"])) != piece["sha256"]:
             differing.add(number)
-    return differing | {len(pieces)} if file.read(1) else differing
+        offset += piece["byte_size"]
+    return differing | {len(pieces)} if read_at(file.fileno(), offset, 1) else differing

@@ -2,25 +2,29 @@
 
 import os
 import sqlite3
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from fragline.errors import FraglineError
 
-Verdict = Literal["sent", "ready", "failed", "deleted"]  # `sent` until the server has judged it
+# It is `sent` until the server has judged it, and `lost` once the server no longer has all of it.
+Verdict = Literal["sent", "ready", "failed", "deleted", "lost"]
 
-_FORMAT = 1
-_SCHEMA = f"""
-BEGIN EXCLUSIVE;
-CREATE TABLE IF NOT EXISTS seen (path BLOB PRIMARY KEY, stamp TEXT, fingerprint TEXT);
-CREATE TABLE IF NOT EXISTS begun (
-    key TEXT PRIMARY KEY, path BLOB, head_bytes INTEGER, head_sha256 TEXT, file_id TEXT
-);
-CREATE TABLE IF NOT EXISTS sent (fingerprint TEXT PRIMARY KEY, file_id TEXT, verdict TEXT);
-PRAGMA user_version = {_FORMAT};
-COMMIT;
-"""
+_MIGRATIONS = (
+    """
+    CREATE TABLE seen (path BLOB PRIMARY KEY, stamp TEXT, fingerprint TEXT);
+    CREATE TABLE begun (
+        key TEXT PRIMARY KEY, path BLOB, head_bytes INTEGER, head_sha256 TEXT, file_id TEXT
+    );
+    CREATE TABLE sent (fingerprint TEXT PRIMARY KEY, file_id TEXT, verdict TEXT);
+    """,
+    """
+    ALTER TABLE sent ADD COLUMN stream TEXT;
+    ALTER TABLE sent ADD COLUMN pipeline TEXT;
+    """,
+)
 
 
 class Begun(NamedTuple):
@@ -34,6 +38,8 @@ class Begun(NamedTuple):
 class Sent(NamedTuple):
     file_id: str
     verdict: Verdict
+    stream: str | None = None  # empty if its file has none, and None until the server was asked
+    pipeline: str | None = None  # the last that was started on it
 
 
 class Ledger:
@@ -45,9 +51,11 @@ class Ledger:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._database = sqlite3.connect(path, timeout=1, isolation_level=None)
             self._database.execute("PRAGMA locking_mode = EXCLUSIVE")
-            if self._database.execute("PRAGMA user_version").fetchone()[0] > _FORMAT:
+            (number,) = self._database.execute("PRAGMA user_version").fetchone()
+            if number > len(_MIGRATIONS):
                 raise FraglineError(f"{path} is from a newer Fragline. Upgrade this one.")
-            self._database.executescript(_SCHEMA)
+            changes = f"{''.join(_MIGRATIONS[number:])} PRAGMA user_version = {len(_MIGRATIONS)};"
+            self._database.executescript(f"BEGIN EXCLUSIVE; {changes} COMMIT;")
         except (OSError, sqlite3.Error) as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                 raise FraglineError(f"Another sync is running, and holds {path}.") from None
@@ -85,11 +93,28 @@ class Ledger:
         self._run("DELETE FROM begun WHERE key = ?", begun.key)
 
     def sent(self, fingerprint: str) -> Sent | None:
-        rows = self._run("SELECT file_id, verdict FROM sent WHERE fingerprint = ?", fingerprint)
-        return Sent(*rows[0]) if rows else None
+        rows = self._run("SELECT * FROM sent WHERE fingerprint = ?", fingerprint)
+        return Sent(*rows[0][1:]) if rows else None
+
+    def stored_newest_first(self) -> Iterator[tuple[str, Sent]]:
+        """Yield the recordings that the server should have, with their fingerprints."""
+        query = (
+            "SELECT rowid, * FROM sent WHERE rowid < ? AND verdict NOT IN ('lost', 'deleted')"
+            " AND stream IS NOT NULL ORDER BY rowid DESC LIMIT 1"
+        )
+        before = sys.maxsize
+        while rows := self._run(query, before):
+            before, fingerprint, *fields = rows[0]
+            yield fingerprint, Sent(*fields)
 
     def note_sent(self, fingerprint: str, sent: Sent) -> None:
-        self._run("REPLACE INTO sent VALUES (?, ?, ?)", fingerprint, *sent)
+        """It becomes the newest."""
+        self._run("REPLACE INTO sent VALUES (?, ?, ?, ?, ?)", fingerprint, *sent)
+
+    def revise(self, fingerprint: str, sent: Sent) -> None:
+        """It keeps its place in the order."""
+        changes = "file_id = ?, verdict = ?, stream = ?, pipeline = ?"
+        self._run(f"UPDATE sent SET {changes} WHERE fingerprint = ?", *sent, fingerprint)
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         try:

@@ -5,14 +5,16 @@ import hashlib
 import os
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import IO, Literal, NamedTuple, cast
 
 from fragline.client.async_client import AsyncClient
-from fragline.client.growing import GrowingFile, OverwrittenError
+from fragline.client.growing import EndJudge, GrowingFile
 from fragline.client.link import Link
+from fragline.client.local_file import OverwrittenError
 from fragline.client.upload import Facts, Uploader, filename_of, is_open, start_run_once
 from fragline.errors import PipelineApiError
 from fragline.resources import ContentPiece, File
@@ -26,7 +28,17 @@ _NOT_ITS_FILE = (
 
 
 class Event(NamedTuple):
-    what: Literal["uploading", "ready", "failed", "not_run", "deleted", "kept", "overwritten"]
+    what: Literal[
+        "uploading",
+        "ready",
+        "failed",
+        "not_run",
+        "skipped",
+        "lost",
+        "deleted",
+        "kept",
+        "overwritten",
+    ]
     path: Path
     file_id: str | None = None
     message: str | None = None
@@ -42,23 +54,29 @@ class Sender:
     facts: Facts
     pipeline: str | None
     tell: Callable[[Event], None]
+    damaged_ids: set[str] = field(default_factory=set)  # files that no recording may count on
+    _has_run: dict[str, bool] = field(default_factory=dict)  # by file, of those that were tried
 
     async def send(
-        self, path: Path, opened: IO[bytes], fingerprint: str | None, follow_idle_s: float
+        self,
+        path: Path,
+        opened: IO[bytes],
+        fingerprint: str | None,
+        judge: EndJudge,
+        lost_id: str | None = None,
     ) -> tuple[File, Begun]:
         """One that is still growing has no fingerprint. Raises if it is written over meanwhile."""
-        for begun in await asyncio.to_thread(
-            self._earlier_tries, path, opened, self.ledger.begun()
-        ):
-            if file := await self._try(begun._replace(path=path), opened, follow_idle_s):
+        tries = await asyncio.to_thread(self._earlier_tries, path, opened, self.ledger.begun())
+        if lost_id:  # of which a restored server may have the start
+            tries.append(Begun(f"lost {lost_id}", path, *head_of(opened), lost_id))
+        for begun in tries:
+            if file := await self._try(begun._replace(path=path), opened, judge):
                 return file, begun
         # A key made from the media finds its file again even if the ledger is lost.
         identity, head = f"{self.facts.stream} {fingerprint or uuid.uuid4()}", head_of(opened)
         for number in count():
             key = hashlib.sha256(f"sync {identity} {number}".encode()).hexdigest()
-            if file := await self._try(
-                begun := Begun(key, path, *head, None), opened, follow_idle_s
-            ):
+            if file := await self._try(begun := Begun(key, path, *head, None), opened, judge):
                 break
         assert file
         return file, begun
@@ -91,16 +109,20 @@ class Sender:
             and head_of(opened, each.head_bytes)[1] == each.head_sha256
         ]
 
-    async def _try(self, begun: Begun, opened: IO[bytes], follow_idle_s: float) -> File | None:
+    async def _try(self, begun: Begun, opened: IO[bytes], judge: EndJudge) -> File | None:
         """None if that file turns out to hold another recording, or can take no more."""
         try:
             file = await self._file_of(begun)
+            if is_open(file):  # a restored server may have lost its run too
+                self._has_run.pop(file["id"], None)
             begun = begun._replace(file_id=file["id"])
             self.ledger.note_begun(begun)
             if is_open(file):
-                return await self._upload(begun.path, opened, file, follow_idle_s)
-            if file["status"] == "deleted" or not await self.differences(opened, file["id"]):
+                return await self._upload(begun.path, opened, file, judge)
+            if file["status"] == "deleted":
                 return file  # one that was deleted on purpose must not come back
+            if not (file["id"] in self.damaged_ids or await self.differences(opened, file["id"])):
+                return file
         except OverwrittenError:
             await self.give_up(begun)
             raise
@@ -123,24 +145,43 @@ class Sender:
             )
         )
 
-    async def _upload(self, path: Path, opened: IO[bytes], file: File, idle_s: float) -> File:
+    async def _upload(self, path: Path, opened: IO[bytes], file: File, judge: EndJudge) -> File:
         async def begin(file: File) -> None:
             self.tell(Event("uploading", path, file["id"]))
-            try:
-                await self.link.patiently(lambda: self._start_run(file))
-            except PipelineApiError as error:  # the footage comes first
-                self.tell(Event("not_run", path, file["id"], str(error)))
+            await self.start_run(path, file["id"])
 
-        source = cast(IO[bytes], GrowingFile(opened, idle_s))
+        source = cast(IO[bytes], GrowingFile(opened, judge))
         uploader = Uploader(self.client, self.link, source, begin, is_original=True)
         uploader.ended_at_s = lambda: os.fstat(opened.fileno()).st_mtime
         return (await uploader.resume(file["id"])).file
 
-    async def _start_run(self, file: File) -> None:
-        """Its name is looked up each time, as it may pass to another pipeline."""
-        if self.pipeline is not None:
-            pipeline = await self.client.find_pipeline(self.pipeline)
-            await start_run_once(self.client, pipeline, file, self.facts.stream)
+    async def start_run(self, path: Path, file_id: str) -> bool:
+        """Start the pipeline on a file once, and return whether it has that run."""
+
+        async def start(name: str) -> None:
+            pipeline = await self.client.find_pipeline(name)  # a name may pass to another one
+            await start_run_once(self.client, pipeline, file_id, self.facts.stream)
+
+        if self.pipeline is not None and file_id not in self._has_run:
+            try:
+                await self.link.patiently(partial(start, self.pipeline))
+                self._has_run[file_id] = True
+            except PipelineApiError as error:  # the footage comes first
+                self._has_run[file_id] = error.code == "idempotency_conflict"
+                if not self._has_run[file_id]:
+                    self.tell(Event("not_run", path, file_id, str(error)))
+        return self._has_run.get(file_id, False)
+
+    async def whole_file(self, file_id: str) -> File | None:
+        """Return a file that was sent whole, or None if the server has since lost any of it."""
+        try:
+            file = await self.file(file_id)
+        except PipelineApiError as error:
+            if error.code != "file_not_found":
+                raise
+            return None
+        is_cut_short = any(each["code"] == "upload_abandoned" for each in file["warnings"])
+        return None if is_open(file) or (is_cut_short and file["status"] != "deleted") else file
 
     async def _seal(self, file: File) -> None:
         if file["upload_method"] != "fragments":  # as it is until its first byte comes

@@ -3,23 +3,24 @@
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from typing import IO, cast
 
-from fragline.client.growing import (
-    LONGEST_PAUSE_S,
-    OverwrittenError,
-    has_writer,
-    shape_of,
-    stamp_of,
-)
+from fragline.client.growing import EndJudge
+from fragline.client.local_file import OverwrittenError, fingerprint_of, stamp_of
 from fragline.errors import MediaError, PipelineApiError
-from fragline.sync.folder import Folder, Found, fingerprint_of, in_order
+from fragline.resources import File
+from fragline.sync.folder import Folder, Found, in_order, sha256_of
 from fragline.sync.ledger import Sent, Verdict
 from fragline.sync.sender import Event, Sender
 
+LOSS_CHECK_S = 600.0
+
 _LEAST_PAUSE_S = 0.5
+_FINISHED = EndJudge(idle_s=0)
+_OTHER_STREAM = "It was sent to {} before. To send it to this stream too, give a new --state file."
 
 
 def _is_about_one_file(error: PipelineApiError) -> bool:
@@ -31,43 +32,66 @@ def _is_about_one_file(error: PipelineApiError) -> bool:
 class Syncer:
     folder: Folder
     sender: Sender
-    idle_s: float
     deletes: bool
     is_once: bool
+    # By device and inode, as a recording may be renamed while it is followed.
+    _followed: dict[tuple[int, int], asyncio.Task[None]] = field(default_factory=dict)
+    _check_due_s: float = float("-inf")
 
     async def run(self) -> None:
-        while True:
-            started_s = time.monotonic()
-            await asyncio.to_thread(self.folder.look)
-            look_s = time.monotonic() - started_s
-            if await self._go_through() and self.is_once:
-                return
-            await asyncio.sleep(max(_LEAST_PAUSE_S, 10 * look_s))
+        try:
+            while True:
+                started_s = time.monotonic()
+                await asyncio.to_thread(self.folder.look)
+                look_s = time.monotonic() - started_s
+                if started_s >= self._check_due_s:
+                    await self._find_lost()
+                if await self._go_through() and self.is_once:
+                    return
+                await asyncio.sleep(max(_LEAST_PAUSE_S, 10 * look_s))
+        finally:
+            followed, self._followed = self._followed.values(), {}
+            for task in followed:
+                task.cancel()
+            await asyncio.gather(*followed, return_exceptions=True)
 
     async def _go_through(self) -> bool:
         """Says whether all has been dealt with."""
+        for inode in [inode for inode, task in self._followed.items() if task.done()]:
+            self._followed.pop(inode).result()
         waiting = [each for each in self.folder.found.values() if not each.is_done]
         for found in waiting:
             if found.shape is None:
-                await self._with_open(found, self._read_shape)
-        for found in in_order([each for each in waiting if not each.is_done]):
-            if not (found.has_changed or found.is_finished(self.idle_s)):
+                await self._read_shape(found)
+        for found in in_order([each for each in waiting if each.shape and not each.is_done]):
+            if not (found.has_changed or found.has_settled):
                 break  # it is about to show what it is, and the later ones keep their order
-            await self._with_open(found, self._sync)
-        is_all_done = all(each.is_done for each in waiting)
+            await self._sync(found)
+        is_all_done = not self._followed and all(e.is_done for e in self.folder.found.values())
         if waiting and self.folder.found:  # an empty folder may be a card that is not mounted
             self.sender.ledger.forget_all_but(self.folder.found)
             for begun in self.sender.ledger.begun() if is_all_done else ():
                 await self.sender.give_up(begun)
         return is_all_done
 
-    async def _with_open(
-        self, found: Found, work: Callable[[Found, IO[bytes]], Awaitable[None]]
-    ) -> None:
+    async def _find_lost(self) -> None:
+        """Mark what a restore took from the server, which is all that came after some moment.
+
+        So one request usually does, as long as this is asked before each new file is noted.
+        """
+        for fingerprint, sent in self.sender.ledger.stored_newest_first():
+            if await self.sender.whole_file(sent.file_id):
+                break
+            self.sender.ledger.revise(fingerprint, sent._replace(verdict="lost"))
+            for found in self.folder.found.values():
+                found.is_done = False
+        self._check_due_s = time.monotonic() + LOSS_CHECK_S
+
+    @asynccontextmanager
+    async def _tolerating(self, found: Found) -> AsyncIterator[None]:
         """One bad file holds up no other. It is tried again once it changes."""
         try:
-            with await asyncio.to_thread(found.path.open, "rb", 0) as opened:
-                await work(found, opened)
+            yield
         except FileNotFoundError:
             pass  # the next look finds it under its new name, or not at all
         except OverwrittenError:
@@ -79,98 +103,158 @@ class Syncer:
             found.is_done, message = True, getattr(error, "strerror", str(error))
             self.sender.tell(Event("failed", found.path, None, message))
 
-    async def _read_shape(self, found: Found, opened: IO[bytes]) -> None:
-        found.shape = await asyncio.to_thread(shape_of, opened.fileno())
+    async def _read_shape(self, found: Found) -> None:
+        async with self._tolerating(found):
+            with await _open(found) as opened:
+                await asyncio.to_thread(found.inspect, opened.fileno())
 
-    async def _sync(self, found: Found, opened: IO[bytes]) -> None:
+    async def _sync(self, found: Found) -> None:
+        async with self._tolerating(found):
+            with await _open(found) as opened:
+                sent = await self._stored_as(found, opened)
+                is_safe = sent is not None and await self._conclude(found, opened, sent)
+            if is_safe and sent and found.is_unchanged():  # Windows deletes no open file
+                found.path.unlink()
+                self.sender.tell(Event("deleted", found.path, sent.file_id))
+
+    async def _stored_as(self, found: Found, opened: IO[bytes]) -> Sent | None:
+        """Send it if it is finished, or begin to follow it. Return its file if it has one."""
         assert found.shape
-        ledger, is_finished = self.sender.ledger, found.is_finished(self.idle_s)
-        may_follow = found.shape.grows_at_end
-        if is_finished and self.idle_s and found.quiet_s < LONGEST_PAUSE_S:
-            is_finished = not await asyncio.to_thread(has_writer, opened.fileno())
-        else:
-            may_follow &= found.has_grown
+        status, ledger = os.fstat(opened.fileno()), self.sender.ledger
+        if (inode := (status.st_dev, status.st_ino)) in self._followed:
+            return None
+        asked = (opened.fileno(), found.quiet_s, found.looks_complete)
+        is_finished = found.has_settled and await asyncio.to_thread(found.judge.has_ended, *asked)
+        may_follow = found.shape.grows_at_end and (found.has_grown or found.has_settled)
         if not (is_finished or may_follow):
-            return
+            return None
         fingerprint = await self._fingerprint(found, opened)
         sent = ledger.sent(fingerprint) if fingerprint else None
+        if fingerprint and sent and (sent := await self._judged(found, fingerprint, sent)):
+            found.was_sent = True
+            if sent.verdict != "lost":
+                return sent
+            message = "The server no longer has all of it, so it is sent again."
+            self.sender.tell(Event("lost", found.path, sent.file_id, message))
         if sent is None and not is_finished:
-            await self._send(found, opened, None)
-        elif fingerprint and (sent := sent or await self._send(found, opened, fingerprint)):
-            if sent.verdict == "sent":
-                sent = await self._verdict_on(found, sent)
-                ledger.note_sent(fingerprint, sent)
-            found.is_done = await self._conclude(found, opened, sent)
+            self._followed[inode] = asyncio.create_task(self._follow(found))
+        elif fingerprint and (sent := await self._send(found, opened, fingerprint, sent)):
+            found.was_sent = True
+            return await self._judged(found, fingerprint, sent)
+        return None
 
     async def _fingerprint(self, found: Found, opened: IO[bytes]) -> str | None:
         """None if the file has changed since it was looked at."""
         ledger = self.sender.ledger
         known = ledger.fingerprint(found.path, found.stamp)
-        fingerprint = known or await asyncio.to_thread(fingerprint_of, opened)
+        fingerprint = known or await asyncio.to_thread(fingerprint_of, opened.fileno())
         if stamp_of(os.fstat(opened.fileno())) != found.stamp:
             return None
         if not known:
             ledger.note_fingerprint(found.path, found.stamp, fingerprint)
         return fingerprint
 
-    async def _send(self, found: Found, opened: IO[bytes], fingerprint: str | None) -> Sent | None:
+    async def _follow(self, found: Found) -> None:
+        """Beside all other work, as it may be long until a pause proves to be the end."""
+        async with self._tolerating(found):
+            with await _open(found) as opened:
+                await self._send(found, opened, None, None)
+
+    async def _send(
+        self, found: Found, opened: IO[bytes], fingerprint: str | None, lost: Sent | None
+    ) -> Sent | None:
         """With no fingerprint it is followed. None unless the file is still as it was found."""
-        sender, idle_s = self.sender, 0 if fingerprint else self.idle_s
-        file, begun = await sender.send(found.path, opened, fingerprint, idle_s)
+        sender, judge = self.sender, _FINISHED if fingerprint else found.judge
+        lost_id = lost.file_id if lost else None
+        file, begun = await sender.send(found.path, opened, fingerprint, judge, lost_id)
         is_as_found = fingerprint and stamp_of(os.fstat(opened.fileno())) == found.stamp
-        sent = Sent(file["id"], "deleted" if file["status"] == "deleted" else "sent")
+        verdict: Verdict = "deleted" if file["status"] == "deleted" else "sent"
+        sent = Sent(file["id"], verdict, file["stream"] or "")
         if not is_as_found and sent.verdict == "deleted":
             return None  # it stays begun, and so is known again while it grows
         if not is_as_found:
             # Before the comparison, so that it is of nothing later than what is compared.
-            fingerprint = await asyncio.to_thread(fingerprint_of, opened)
+            fingerprint = await asyncio.to_thread(fingerprint_of, opened.fileno())
             # Some cameras write the length into the init, the first piece, when they close a file.
             may_differ = {0} if file["fragment_count"] and file["tracks"] else set()
             if not await sender.differences(opened, file["id"]) <= may_differ:
                 fingerprint = None
         if fingerprint:
+            await self._find_lost()
             sender.ledger.note_sent(fingerprint, sent)
         sender.ledger.forget_begun(begun)
         return sent if is_as_found else None
 
-    async def _verdict_on(self, found: Found, sent: Sent) -> Sent:
-        file, tell = await self.sender.file(sent.file_id), self.sender.tell
-        if file["status"] == "ready":
+    async def _judged(self, found: Found, fingerprint: str, noted: Sent) -> Sent:
+        """Learn the server's verdict if it is still open, and start a run that it lacks."""
+        sent, sender = noted, self.sender
+        if sent.verdict == "sent" or (sent.stream is None and sent.verdict != "deleted"):
+            file = await sender.whole_file(sent.file_id)
+            sent = self._verdict_on(found, sent, file) if file else sent._replace(verdict="lost")
+        lacks_run = sent.verdict == "ready" and sent.pipeline != sender.pipeline
+        if lacks_run and await sender.start_run(found.path, sent.file_id):
+            sent = sent._replace(pipeline=sender.pipeline)
+        if sent != noted:
+            sender.ledger.revise(fingerprint, sent)
+        return sent
+
+    def _verdict_on(self, found: Found, sent: Sent, file: File) -> Sent:
+        is_news, tell = file["status"] != sent.verdict, self.sender.tell
+        if is_news and file["status"] == "ready":
             warnings = " ".join(f"{each['message']} ({each['code']})" for each in file["warnings"])
             tell(Event("ready", found.path, file["id"], warnings or None))
-        elif error := file["error"]:
+        elif is_news and (error := file["error"]):
             tell(Event("failed", found.path, file["id"], f"{error['message']} ({error['code']})"))
         is_judged = file["status"] in ("ready", "failed", "deleted")
-        return sent._replace(verdict=cast(Verdict, file["status"])) if is_judged else sent
+        verdict = cast(Verdict, file["status"]) if is_judged else "sent"
+        return sent._replace(verdict=verdict, stream=file["stream"] or "")
 
     async def _conclude(self, found: Found, opened: IO[bytes], sent: Sent) -> bool:
-        """Says whether nothing is left to do about it."""
-        if not self.deletes or sent.verdict != "ready":
-            return sent.verdict != "sent"
-        if self._may_be_open(found) and not self.is_once:
+        """Note whether anything is left to do about it, and return whether to delete it."""
+        found.is_done, tell = sent.verdict not in ("sent", "lost"), self.sender.tell
+        if sent.verdict != "ready":
             return False
-        if reason := await self._reason_to_keep(found, opened, sent.file_id):
-            self.sender.tell(Event("kept", found.path, sent.file_id, reason))
-        else:
-            found.path.unlink()
-            self.sender.tell(Event("deleted", found.path, sent.file_id))
-        return True
+        if self.sender.facts.stream not in (None, sent.stream):
+            before = f"the stream {sent.stream}" if sent.stream else "no stream"
+            tell(Event("skipped", found.path, sent.file_id, _OTHER_STREAM.format(before)))
+            return False
+        if not self.deletes or found.is_kept:
+            return False
+        if not self.is_once and await asyncio.to_thread(found.may_be_open, opened.fileno()):
+            found.is_done = False
+            return False
+        if reason := await self._reason_to_keep(found, opened, sent):
+            tell(Event("kept", found.path, sent.file_id, reason))
+        return reason is None
 
-    def _may_be_open(self, found: Found) -> bool:
-        """A camera that has only paused would go on writing into a file that is gone."""
-        assert found.shape
-        others = self.folder.found.values()
-        newer = (
-            e for e in others if e.stamp[1] > found.stamp[1] and e.path.parent == found.path.parent
-        )
-        return not (found.shape.looks_complete or found.quiet_s >= LONGEST_PAUSE_S or any(newer))
-
-    async def _reason_to_keep(self, found: Found, opened: IO[bytes], file_id: str) -> str | None:
-        """The server is asked again: the ledger's word is not enough to delete footage."""
-        if self._may_be_open(found):
-            return "Its camera may still have it open."
-        if (status := (await self.sender.file(file_id))["status"]) != "ready":
-            return f"On the server it is {status}."
-        if await self.sender.differences(opened, file_id) or not found.is_unchanged():
+    async def _reason_to_keep(self, found: Found, opened: IO[bytes], sent: Sent) -> str | None:
+        """Only the server's fresh hash of the bytes that it stores is enough to delete footage."""
+        sender, still_open = self.sender, "Its camera may still have it open."
+        if await asyncio.to_thread(found.may_be_open, opened.fileno()):
+            return still_open
+        if (file := await sender.whole_file(sent.file_id)) is None:
+            return await self._send_again(found, opened, sent, "The server has lost it.")
+        if file["status"] != "ready":
+            return f"On the server it is {file['status']}."
+        try:
+            verified = await sender.link.patiently(lambda: sender.client.verify_file(sent.file_id))
+        except PipelineApiError as error:
+            if error.code != "media_damaged":
+                raise
+            sender.damaged_ids.add(sent.file_id)
+            return await self._send_again(found, opened, sent, "The server's copy is damaged.")
+        own_sha256 = await asyncio.to_thread(sha256_of, opened, range(found.stamp[0]))
+        if verified["sha256"] != own_sha256 or not found.is_unchanged():
             return "The server's copy is not the same, byte for byte."
-        return None
+        return still_open if await asyncio.to_thread(found.may_be_open, opened.fileno()) else None
+
+    async def _send_again(self, found: Found, opened: IO[bytes], sent: Sent, reason: str) -> str:
+        """Have the next pass send it. It stays on the card, as that store is in doubt."""
+        if fingerprint := await self._fingerprint(found, opened):
+            self.sender.ledger.revise(fingerprint, sent._replace(verdict="lost"))
+        found.is_done, found.is_kept = False, True
+        return reason
+
+
+async def _open(found: Found) -> IO[bytes]:
+    return await asyncio.to_thread(found.path.open, "rb", 0)

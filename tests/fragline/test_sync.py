@@ -1,12 +1,28 @@
 import asyncio
+import glob
 import json
 import os
+import shutil
 import signal
+import sqlite3
+import sys
+import time
+from contextlib import closing
 
 import pytest
 
+from fragline import AsyncClient
+from fragline.client import growing
+from fragline.client.link import Link
+from fragline.client.local_file import fingerprint_of, has_writer
+from fragline.client.upload import Facts
+from fragline.sync.folder import Folder
+from fragline.sync.ledger import Ledger
+from fragline.sync.sender import Sender
+from fragline.sync.syncer import Syncer
+from tests.custody.support import flip_a_bit, fragment_key
 from tests.support import boxes
-from tests.support.api import until, warnings_of
+from tests.support.api import running, until, warnings_of
 from tests.support.judge import ffmpeg
 from tests.support.media import clip, need_ffmpeg, real, split
 from tests.support.processes import fragline, spawn
@@ -227,3 +243,132 @@ async def test_copies_that_lost_their_times_go_by_the_times_in_them(card, tmp_pa
 async def test_a_folder_that_is_not_there_is_one_line(card):
     card.root.rmdir()
     assert "No such file" in (await card.sync_once()).only_error
+
+
+async def test_a_short_pause_and_a_newer_neighbour_delete_nothing(card):
+    paused = card.write("front.mp4", clip(2), time.time() - 60)
+    card.write("rear.mp4", clip(3))
+    held_open = card.write("cabin.mp4", clip(4), time.time() - 3600)
+    with held_open.open("ab"):
+        done = await card.sync_once("--delete")
+    assert (paused.exists(), held_open.exists(), done.err.count("kept")) == (True, True, 3)
+
+
+async def test_two_cameras_that_pause_out_of_sight_are_each_sent_once(api, card, monkeypatch):
+    """With the default idle time, made short. The writers close their files after each write."""
+    monkeypatch.setattr(growing, "IDLE_S", 0.2)
+    paths, judged = [card.write(name, INIT + BODIES[0]) for name in ("a.mp4", "b.mp4")], []
+    monkeypatch.setattr(growing, "has_writer", lambda each: judged.append(each))
+
+    def append(body):
+        judged.clear()
+        for path in paths:
+            with path.open("ab") as file:
+                file.write(body)
+
+    async def have_both_paused():
+        return len(set(judged)) > 1 and len(judged) > 5 and len(await card.files()) == 2
+
+    async def are_both_ready():
+        return len(await card.files(status="ready")) == 2
+
+    async with AsyncClient(api.key, api.url) as client:
+        with closing(Ledger(card.state / "sync.db")) as ledger:
+            link = Link(client.transport, None, None, 10)
+            sender = Sender(client, link, ledger, Facts(), None, lambda _: None)
+            async with running(Syncer(Folder(card.root, None), sender, False, False).run()):
+                for body in BODIES[1:3]:
+                    await until(have_both_paused)
+                    append(body)
+                monkeypatch.setattr(growing, "LONGEST_PAUSE_S", 1)
+                await until(are_both_ready)
+    assert await card.stored() == [path.read_bytes() for path in paths]
+
+
+def test_a_writer_is_seen_without_a_look_at_other_processes(tmp_path, monkeypatch):
+    monkeypatch.setattr(glob, "iglob", lambda _: [])  # as in a container
+    with (tmp_path / "a.ts").open("wb") as writer, (tmp_path / "a.ts").open("rb") as reader:
+        assert has_writer(reader.fileno()) is True
+        writer.close()
+        assert has_writer(reader.fileno()) is False
+
+
+async def test_a_recording_whose_stored_copy_is_damaged_stays_and_is_sent_again(api, card, store):
+    path = card.write("1.mp4", clip(), 100)
+    await card.sync_once()
+    (first,) = await card.files()
+    await flip_a_bit(store, await fragment_key(store, first["id"], 0))
+    assert ("damaged" in (await card.sync_once("--delete")).err, path.exists()) == (True, True)
+    assert await api.content((await card.files())[1]["id"]) == clip()
+    await card.sync_once("--delete")
+    assert (path.exists(), len(await card.files())) == (False, 2)
+
+
+@pytest.mark.embedded_only
+async def test_what_a_restore_took_from_the_server_is_sent_again(deployment, settings, tmp_path):
+    card, (server,) = Card(deployment.api, tmp_path), deployment.servers
+    card.write("1.mp4", clip(1), 100)
+    await card.sync_once()
+    card.write("2.mp4", halfway := boxes.weighty(0, 20, 10_000), 200)
+    process = await card.start("--once", "--idle-s", 0, "--limit-rate", "100k")
+    await card.has_begun()
+    process.send_signal(signal.SIGSTOP)
+    assert (await fragline("backup", tmp_path / "backup")).status == 0
+    process.send_signal(signal.SIGCONT)
+    await process.communicate()
+    card.write("3.mp4", clip(3), 300)
+    await card.sync_once()
+
+    await server.stop()
+    shutil.rmtree(settings.data)
+    (tmp_path / "backup").rename(settings.data)
+    await server.start()
+    done = await card.sync_once()
+    assert (done.status, done.err.count("lost ")) == (0, 2)
+    assert await card.stored() == [clip(1), halfway, clip(3)]
+
+
+async def test_another_pipeline_is_run_and_another_stream_is_told_of(api, card):
+    card.write("1.mp4", clip(1), 100)
+    pipelines = [await api.new_pipeline({"a": {"type": "probe"}}) for _ in range(2)]
+    for pipeline in (*pipelines, pipelines[0]):
+        assert (await card.sync_once("--stream", "van", "--run", pipeline)).status == 0
+    assert sorted(run["pipeline_id"] for run in await api.every("/pipeline-runs")) == pipelines
+    done = await card.sync_once("--stream", "truck", "--delete")
+    assert (done.status, "the stream van" in done.err, len(await card.files())) == (1, True, 1)
+    assert (await card.sync_once("--stream", "truck", "--state", card.state / "new")).status == 0
+    assert [file["stream"] for file in await card.files()] == ["van", "truck"]
+
+
+async def test_the_state_of_the_first_release_opens_and_each_file_in_it_is_checked(card):
+    paths = [card.write(f"{n}.mp4", clip(n), 100 * n) for n in (1, 2)]
+    card.state.mkdir()
+    ids = ["0192f0c1-7e55-7abc-8def-0123456789ab", await card.api.upload(clip(2))]
+    with closing(sqlite3.connect(card.state / "old.db", isolation_level=None)) as old:
+        old.executescript(
+            "CREATE TABLE seen (path BLOB PRIMARY KEY, stamp TEXT, fingerprint TEXT);"
+            "CREATE TABLE begun (key TEXT PRIMARY KEY, path BLOB, head_bytes INTEGER,"
+            " head_sha256 TEXT, file_id TEXT);"
+            "CREATE TABLE sent (fingerprint TEXT PRIMARY KEY, file_id TEXT, verdict TEXT);"
+            "PRAGMA user_version = 1"
+        )
+        for path, file_id in zip(paths, ids, strict=True):
+            with path.open("rb") as file:
+                row = (fingerprint_of(file.fileno()), file_id)
+            old.execute("INSERT INTO sent VALUES (?, ?, 'ready')", row)
+    assert (await card.sync_once("--state", card.state / "old.db")).status == 0
+    assert await card.stored() == [clip(2), clip(1)]
+
+
+async def test_it_needs_nothing_that_windows_lacks(card):
+    path = card.write("1.mp4", clip(1), 100)
+    program = (
+        "import os, sys, fragline.client.local_file as f; from fragline.cli.main import main\n"
+        "del os.pread; sys.modules.update(fcntl=None, resource=None)\n"
+        "f.sys = type('sys', (), {'platform': 'win32'}); main()"
+    )
+    words = ("sync", card.root, "--once", "--idle-s", "0.1", "--delete")
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", program, *words, env=os.environ | card.variables
+    )
+    assert (await process.wait(), await card.stored(), path.exists()) == (0, [clip(1)], False)

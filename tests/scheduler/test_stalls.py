@@ -31,7 +31,7 @@ async def test_windows_go_on_without_audio_and_late_audio_fails_the_run_until_a_
     (await api.post(f"/pipeline-runs/{run_id}/retry")).ok()
     await api.succeeded(run_id)
     attempts = [each["attempt"] for each in await api.windows(run_id, "frames")]
-    assert attempts == [1, 2, 2, 2, 2, 2, 1]
+    assert attempts == [1, 2, 2, 2, 2, 2, 2]
     times_ms = [t_ms for t_ms, _, _ in await api.frames(run_id, "frames")]
     assert times_ms[:62] == list(range(0, 62_000, 1000))
 

@@ -1,5 +1,6 @@
 /** What `#platform` is in Node. No other file may import Node's modules. */
 
+import type { Stats } from "node:fs";
 import { type FileHandle, open, unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -14,7 +15,7 @@ export function setting(name: string): string | undefined {
 export async function openPath(path: string | URL): Promise<Source | AsyncIterable<Uint8Array>> {
   const file = await open(path);
   const stats = await file.stat();
-  return stats.isFile() ? fileSource(file, stats.size) : file.createReadStream();
+  return stats.isFile() ? fileSource(file, stats) : file.createReadStream();
 }
 
 /** The file has no name, so not even a crash leaves it behind. */
@@ -24,20 +25,25 @@ export async function spool(chunks: AsyncIterableIterator<Uint8Array>): Promise<
   try {
     await unlink(path);
     for await (const chunk of chunks) await file.writeFile(chunk);
-    return fileSource(file, (await file.stat()).size);
+    return fileSource(file, await file.stat());
   } catch (error) {
     await file.close();
     throw error;
   }
 }
 
-function fileSource(file: FileHandle, size: number): Source {
+/** Checks the file after each read, so that no byte of another recording is passed on. */
+function fileSource(file: FileHandle, { size, mtimeMs }: Stats): Source {
   const read = async (offset: number, count: number) => {
     const data = new Uint8Array(count);
     for (let at = 0; at < count; ) {
       const { bytesRead } = await file.read(data, at, count - at, offset + at);
       if (!bytesRead) throw new Error("It became shorter during the upload");
       at += bytesRead;
+    }
+    const now = await file.stat();
+    if (now.size !== size || now.mtimeMs !== mtimeMs) {
+      throw new Error("It was written to during the upload");
     }
     return data;
   };
