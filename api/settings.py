@@ -21,6 +21,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fragline.validation import MAX_SAFE_INTEGER
 from stepruntime.cores import core_count
+from stepruntime.messages import DEFAULT_FACE_MODEL
 from store.errors import SetupError
 from store.usage import Limit, Limits
 
@@ -113,7 +114,7 @@ class Settings(BaseSettings):
     key_requests_per_s: _Rate = 10_000
 
     whisper_model: str = "openai/whisper-base"
-    face_model: str = "opencv/face_detection_yunet"
+    face_model: str = DEFAULT_FACE_MODEL
 
     database_url: Annotated[SecretStr, AfterValidator(_postgres_url)] | None = None
     database_connections: int = Field(default=8, ge=2, le=256)

@@ -32,6 +32,7 @@ OTHERS = (
     "callbacks",
     "workers",
     "redaction",
+    "faces",
     "transcription",
     "dashboard",
     "import_time",

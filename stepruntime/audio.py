@@ -43,10 +43,11 @@ class AudioReader:
     def sounds(self, coded: Iterable[TimedSample], rate: int, layout: str) -> Iterator[Sound]:
         """In order and never overlapping. Hidden and damaged samples are left out."""
         end, track = 0, self._source.track_job
-        for sound, shown_from in self._resampled(coded, rate, layout):
-            if shown_from is not None:
-                end = max(end, round(_seconds(self._source, shown_from) * rate))
-            if (rest := sound.within(end, sound.end)).samples.size:
+        for sound, sample in self._resampled(coded, rate, layout):
+            if sample.start > sample.pts:
+                end = max(end, round(_seconds(self._source, sample.start) * rate))
+            until = min(sound.end, round(_seconds(self._source, sample.shown_until) * rate))
+            if (rest := sound.within(end, until)).samples.size:
                 yield rest
                 end = rest.end
         if self.damaged_count and not end:
@@ -54,19 +55,18 @@ class AudioReader:
 
     def _resampled(
         self, coded: Iterable[TimedSample], rate: int, layout: str
-    ) -> Iterator[tuple[Sound, int | None]]:
-        """With the tick at which a sample that starts hidden begins to be heard."""
+    ) -> Iterator[tuple[Sound, TimedSample]]:
+        """Yield each sound with the sample whose bounds say how much of it is heard."""
         run: _Run | None = None
         for sample in coded:
             start_s = _seconds(self._source, sample.pts)
-            shown_from = sample.start if sample.start > sample.pts else None
             for frame in self._decode(sample):
-                if run is None or not run.goes_on_with(frame, start_s):
-                    yield from ((sound, None) for sound in (run.add(None) if run else ()))
-                    run = _Run(frame, start_s, rate, layout)
-                yield from ((sound, shown_from) for sound in run.add(frame))
+                if run is None or not run.goes_on_with(frame, sample, start_s):
+                    yield from run.add(None, run.sample) if run else ()
+                    run = _Run(frame, sample, start_s, rate, layout)
+                yield from run.add(frame, sample)
                 start_s += frame.samples / frame.sample_rate
-        yield from ((sound, None) for sound in (run.add(None) if run else ()))
+        yield from run.add(None, run.sample) if run else ()
 
     def _decode(self, sample: TimedSample) -> list[av.AudioFrame]:
         if sample.size == 0:
@@ -92,22 +92,29 @@ def _kind_of(frame: av.AudioFrame) -> tuple[object, ...]:
 
 
 class _Run:
-    """Frames of one format that follow each other without a jump."""
+    """Frames of one format and one edit that follow each other without a jump."""
 
-    def __init__(self, first: av.AudioFrame, start_s: float, rate: int, layout: str) -> None:
+    def __init__(
+        self, first: av.AudioFrame, sample: TimedSample, start_s: float, rate: int, layout: str
+    ) -> None:
+        self.sample = sample  # the latest
         self._kind = _kind_of(first)
         self._end_s = start_s
         self._position = round(start_s * rate)
         self._resampler = av.AudioResampler("fltp", layout, rate)
 
-    def goes_on_with(self, frame: av.AudioFrame, start_s: float) -> bool:
-        return _kind_of(frame) == self._kind and abs(start_s - self._end_s) < _JITTER_S
+    def goes_on_with(self, frame: av.AudioFrame, sample: TimedSample, start_s: float) -> bool:
+        is_alike = _kind_of(frame) == self._kind and sample.shown_until == self.sample.shown_until
+        return is_alike and abs(start_s - self._end_s) < _JITTER_S
 
-    def add(self, frame: av.AudioFrame | None) -> Iterator[Sound]:
+    def add(
+        self, frame: av.AudioFrame | None, sample: TimedSample
+    ) -> Iterator[tuple[Sound, TimedSample]]:
+        self.sample = sample
         if frame:
             frame.pts, frame.time_base = None, Fraction(1, frame.sample_rate)
             self._end_s += frame.samples / frame.sample_rate
         for resampled in self._resampler.resample(frame):
             samples = np.nan_to_num(resampled.to_ndarray().astype(np.float32), posinf=0, neginf=0)
-            yield Sound(self._position, samples)
+            yield Sound(self._position, samples), sample
             self._position += resampled.samples

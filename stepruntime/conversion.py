@@ -15,6 +15,7 @@ from stepruntime.errors import StepError
 from stepruntime.messages import ConversionJob, Converted, KeepBody, WantPart
 from stepruntime.remux import remux
 from stepruntime.source import Worker
+from stepruntime.splice import splice
 
 _BODY_BYTES = 2 << 20
 _BODY_SAMPLES = 10_000
@@ -42,6 +43,9 @@ def _convert(original: IO[bytes], job: ConversionJob, worker: Worker) -> list[tu
             if error.code in _BEYOND_HELP:
                 raise
         if recording is None or recording.init is None:
+            original.seek(0)
+            if (notices := splice(original, job.scratch_folder, worker)) is not None:
+                return notices
             original.seek(0)
             remuxed = stack.enter_context(tempfile.TemporaryFile(dir=job.scratch_folder))
             warnings = remux(original, remuxed, worker.note_progress)

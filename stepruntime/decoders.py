@@ -12,6 +12,8 @@ from fragline.mp4.write import init_segment
 from stepruntime.containers import MAX_PIXELS, open_container
 from stepruntime.errors import StepError
 
+COLOUR_FIELDS = ("color_range", "colorspace", "color_primaries", "color_trc")
+
 
 def open_decoder(track: Track, description: int) -> av.CodecContext:
     """FFmpeg reads the codec's setup from an init of our making, and never sees the sender's."""
@@ -23,6 +25,8 @@ def open_decoder(track: Track, description: int) -> av.CodecContext:
             context.extradata, context.codec_tag = parsed.extradata, parsed.codec_tag
             if isinstance(context, VideoCodecContext) and isinstance(parsed, VideoCodecContext):
                 context.width, context.height = parsed.width, parsed.height
+                for name in COLOUR_FIELDS:  # from a `colr` box; the stream's own tags go first
+                    setattr(context, name, getattr(parsed, name))
                 # Without `unaligned`, FFmpeg leaves in columns that the stream crops on the left.
                 context.options = {"max_pixels": str(MAX_PIXELS), "flags": "+unaligned"}
             elif isinstance(context, AudioCodecContext) and isinstance(parsed, AudioCodecContext):

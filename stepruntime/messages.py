@@ -13,6 +13,7 @@ from fragline.spans import Span
 from fragline.timeline import TrackClock
 from stepruntime.render.plan import Plan
 
+DEFAULT_FACE_MODEL = "opencv/face_detection_yunet"
 LENGTH_BYTES = 8
 
 

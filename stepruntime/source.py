@@ -2,12 +2,15 @@
 
 import os
 import threading
+from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from itertools import accumulate
 from math import inf
 from typing import Any, NamedTuple, Protocol
 
+from fragline.mp4.movie import OPEN_END
 from stepruntime.errors import StepError
 from stepruntime.messages import TrackJob, WantSegments
 from store.samples import Segment, canonical_run
@@ -45,6 +48,13 @@ class TimedSample(NamedTuple):
     offset: int
     size: int
     fragment_number: int
+    shown_until: int = OPEN_END  # where the edit that shows it ends
+
+    def within(self, start: int, end: int) -> "TimedSample":
+        """Return the sample as an edit from `start` to `end` shows it."""
+        is_shown = self.is_shown and self.start < end and (self.end > start or self.start >= start)
+        start, until = max(self.start, start), min(self.end, end)
+        return self._replace(start=start, end=until, is_shown=is_shown, shown_until=end)
 
 
 Picture = TimedSample
@@ -56,6 +66,8 @@ class Source:
         self.gaps: list[tuple[int, int]] = []  # in order, as far as `samples` has come
         self.next_start: int | None = None  # of what follows, once `samples` has stopped short
         self._worker = worker
+        self._parts = sorted(track_job.track.edits.parts)
+        self._part_ends = list(accumulate((part.end for part in self._parts), max))
         self._descriptors: OrderedDict[str, int] = OrderedDict()
         self._one_reader = threading.Lock()  # or one could close what another reads
 
@@ -73,7 +85,7 @@ class Source:
             if earliest > last_tick and can_show:
                 self.next_start = segment.presentation_start
                 return
-            for sample in self._samples_of(segment):
+            for sample in map(self._trimmed, self._samples_of(segment)):
                 has_keyframe |= sample.is_keyframe
                 can_show |= has_keyframe and sample.is_shown
                 yield sample
@@ -103,6 +115,13 @@ class Source:
             page = self._worker.ask(WantSegments(self.track_job.track.id, first, end))
             yield from page
             first += len(page)
+
+    def _trimmed(self, sample: TimedSample) -> TimedSample:
+        """Hide what the edit list leaves out. Only older stored files have several parts."""
+        if not self._parts:
+            return sample
+        number = min(bisect_right(self._part_ends, sample.pts), len(self._parts) - 1)
+        return sample.within(self._parts[number].start, self._part_ends[number])
 
     def _samples_of(self, segment: Segment) -> Iterator[TimedSample]:
         box = self._read(segment.blob_key, segment.box_offset, segment.box_size)

@@ -65,7 +65,9 @@ async def picture_times_ms(media: Media, file: Record, span: Span) -> list[int]:
         return []
     stored = await _gather(media, file.id, movie, timeline, track, span, MAX_CLIP_SAMPLES)
     to_ms = timeline.clock(track.id).to_ms
-    return sorted({ms for each in stored if span[0] <= (ms := to_ms(each.start)) < span[1]})
+    shown = timeline.tracks[track.id].shown_ticks
+    times_ms = {to_ms(each.start) for each in stored if each.start in shown}
+    return sorted(ms for ms in times_ms if span[0] <= ms < span[1])
 
 
 async def _gather(
@@ -82,7 +84,10 @@ async def _gather(
     # A time within half a millisecond of the start is at the start, as windows count it.
     half_ms = track.timescale // 2000
     from_tick = clock.last_tick_by(span[0] - lead_ms) + half_ms
-    last_tick = clock.last_tick_by(span[1]) - half_ms - 1
+    shown = state.shown_ticks
+    last_tick = min(clock.last_tick_by(span[1]) - half_ms, shown.stop) - 1
+    if not shown or last_tick < shown.start or from_tick >= shown.stop:
+        return []
     first = await media.database.read(seek, file_id, track.id, from_tick)
     found: list[_Stored] = []
     async for segment in media.segments(file_id, track.id, range(first, state.segment_count)):
@@ -158,8 +163,11 @@ def _plain(
 ) -> PlainTrack:
     clock = timeline.clock(track.id)
     start_tick, end_tick = map(clock.last_tick_by, span)
-    shown_from = max(start_tick, min(each.start for each in stored))
-    shown_until = min(end_tick, max(each.start + each.sample.duration for each in stored))
+    shown = timeline.tracks[track.id].shown_ticks
+    shown_from = max(start_tick, shown.start, min(each.start for each in stored))
+    shown_until = min(
+        end_tick, shown.stop, max(each.start + each.sample.duration for each in stored)
+    )
     edits = Edits(
         Fraction(shown_from - start_tick, track.timescale),
         max(0, shown_from - stored[0].decode_time),

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from fragline.errors import Refusal
-from fragline.mp4.movie import Edits, Movie, Track
+from fragline.mp4.movie import OPEN_END, Edits, Movie, Part, Track
 from fragline.mp4.write import (
     FRAGMENT_HEADER_BYTES,
     SAMPLE_HEADER_BYTES,
@@ -48,6 +48,9 @@ class TrackStream:
         self._lead_ticks = _lead_ticks(self._track, zero_tick, state.first_decode_time)
         self._shift = self._lead_ticks - zero_tick
         edits = Edits(Fraction(0), self._lead_ticks or None)
+        if state.shown_until is not None:
+            end = max(state.shown_until + self._shift, self._lead_ticks)
+            edits = edits._replace(parts=(Part(self._lead_ticks, min(end, OPEN_END)),))
         self._init = init_segment([replace(self._track, edits=edits)], self._track.timescale)
 
     def rendition(self) -> Rendition:

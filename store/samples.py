@@ -38,6 +38,8 @@ def canonical_run(box_bytes: bytes, segment: Segment, movie: Movie) -> TrackRun:
     box = box_at(box_bytes, segment.box_offset)
     runs = moov_runs(box, movie) if box.type == "moov" else read_moof(box, movie)[0]
     run = runs[segment.run_number]
+    if segment.sample_count < len(run):  # an edit list ends in it
+        run = run.head(segment.sample_count)
     if run.is_absolute:
         run.offsets = [offset - segment.file_offset for offset in run.offsets]
     if 0 in run.sizes:  # an empty sample may say that it lies where no read could start

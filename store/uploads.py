@@ -103,6 +103,8 @@ def store_init(tx: Transaction, file_id: str, body: StoredBody, init: Init) -> R
     file = check_usable(lock_file(tx, file_id))
     if is_repeat(file.init_sha256, body.sha256, "the init"):
         return receipt_of(file)
+    if init.movie.has_cuts:
+        raise Refusal("unsupported_edits")
     _insert_fragment(tx, file, INIT_INDEX, body, file_offset=0)
     timeline, advance = Timeline.of(init.movie), Advance()
     if init.samples.runs:
@@ -112,9 +114,12 @@ def store_init(tx: Transaction, file_id: str, body: StoredBody, init: Init) -> R
         clock.note_header(init.movie.created_s)
     clock.note_references(init.samples.reference_times, timeline, time_of_day_ms(tx.now_ms))
     for track in init.movie.tracks.values():
-        if track.edits.ignored_count:
-            message = f"Only the first edit of track {track.id} is applied."
-            advance.warnings.append(("edits_ignored", message, track.edits.ignored_count))
+        if count := track.edits.speed_change_count:
+            message = f"Track {track.id} has edits that change its speed, which stays as recorded."
+            advance.warnings.append(("edits_ignored", message, count))
+        if track.edits.has_cuts:
+            message = f"Only the start of the first edit of track {track.id} is applied."
+            advance.warnings.append(("edits_ignored", message, len(track.edits.parts) - 1))
     changes = _record(tx, file, INIT_INDEX, timeline, advance, clock) | {
         "byte_size": body.byte_size,
         "tracks": [_describe(track) for track in init.movie.tracks.values()],

@@ -77,7 +77,7 @@ async def handle_file(database: Database, file_id: str) -> None:
         raise
     except Exception:
         log.exception("Cannot cut the windows of a file", extra=about(file_id=file_id))
-        message = "Its windows could not be cut. The server's log has the cause."
+        message = "Its windows could not be cut. Fragline has logged the cause."
         await database.write(fail_file, file_id, "internal_error", message)
 
 

@@ -6,9 +6,10 @@ import signal
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from itertools import count
+from copy import deepcopy
+from itertools import chain, count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -38,6 +39,10 @@ async def run(
         Path | None,
         typer.Option(metavar="DIR", help="For the results. Default: a new VIDEO-fragline."),
     ] = None,
+    private: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep a redaction's transcripts and frames, in here."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a pipeline on a video, with no server. The default one takes frames and finds cuts."""
@@ -47,6 +52,12 @@ async def run(
     steps = read_definition(definition) if definition else built_in
     if any(step["type"] in ("endpoint", "review") for step in steps["steps"].values()):
         raise FraglineError("Endpoint and review steps need a server: use 'fragline upload --run'.")
+    is_redaction = any(step["type"] == "redact_render" for step in steps["steps"].values())
+    if private and not is_redaction:
+        raise typer.BadParameter("--private needs a pipeline that redacts.")
+    if private and out and private.resolve().is_relative_to(out.resolve()):
+        raise typer.BadParameter("--private must be outside --out, which is for sharing.")
+    private = private and _make_folder(private, "")
     async with _own_engine() as client:
         pipeline = await client.create_pipeline("run", steps)
         folder = Path()
@@ -65,11 +76,12 @@ async def run(
             raise
         assert transfer.run
         assert transfer.file
-        outputs = await _collect(client, transfer.run, folder)
+        outputs = await _collect(client, transfer.run, private if is_redaction else folder)
         renders = await _save_renders(client, transfer.run, folder, transfer.file["filename"])
     results = {"run": transfer.run, "file": transfer.file, "outputs": outputs}
-    with writing(folder):
-        (folder / "results.json").write_bytes(json_bytes(results))
+    _save_results(folder, _without_private(results) if is_redaction else results)
+    if private:
+        _save_results(private, results)
     if as_json:
         print_json(results | {"folder": printable(folder), "renders": [*map(printable, renders)]})
     else:
@@ -124,16 +136,31 @@ def _make_folder(out: Path | None, filename: str) -> Path:
     return folder
 
 
+def _save_results(folder: Path, results: dict[str, Any]) -> None:
+    with writing(folder):
+        (folder / "results.json").write_bytes(json_bytes(results))
+
+
+def _without_private(results: dict[str, Any]) -> dict[str, Any]:
+    """Return the results without what a redacted copy leaves out: words, and the time of day."""
+    shared = deepcopy(results)
+    shared["file"] |= {"recorded_at": None, "clock": []}
+    for window in chain.from_iterable(shared["outputs"].values()):
+        for annotation in window["output"]["annotations"]:
+            annotation.pop("text", None)
+    return shared
+
+
 async def _collect(
-    client: AsyncClient, run: PipelineRun, folder: Path
+    client: AsyncClient, run: PipelineRun, frames_folder: Path | None
 ) -> dict[str, list[WindowOutput]]:
     outputs = {}
     for step in run["steps"]:
         namespace = step["namespace"]
         written = client.iterate_pipeline_run_outputs(run["id"], namespace)
         outputs[namespace] = [each async for each in written]
-        if step["type"] == "sample_frames":
-            await save_frames(client, run, step, folder / namespace)
+        if step["type"] == "sample_frames" and frames_folder:
+            await save_frames(client, run, step, frames_folder / namespace)
     return outputs
 
 

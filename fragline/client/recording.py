@@ -229,6 +229,8 @@ def _fragmentable(reader: _Reader, name: str, form: Form) -> tuple[Box, Movie] |
         if refusal.code == "unsupported_codec" and form != "fragments":
             return None
         raise
+    if movie.has_cuts and form != "fragments":
+        return None  # only a conversion can join the parts that its edit list shows
     if movie.is_fragmented:
         return (moov, movie) if len(movie.tracks) <= MAX_TRACKS else None
     has_pcm = any("pcm" in track.codec for track in movie.tracks.values() if track.is_media)

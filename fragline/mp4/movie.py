@@ -1,7 +1,6 @@
 """The `moov` box: a file's tracks and how each is to be shown."""
 
-from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
@@ -11,9 +10,11 @@ from fragline.mp4.codecs import SampleEntry, read_sample_entries
 
 MAX_TRACKS = 8
 MAX_STSD_BYTES = 256 << 10
+OPEN_END = 2**63 - 1  # of an edit that lasts as long as its track
 
 _UNKNOWN_DURATIONS = (0, 2**32 - 1, 2**64 - 1)
-_LAST_TICK = 2**63 - 1
+_NORMAL_RATE = 1 << 16
+_MOST_PADDING_S = Fraction(1, 10)  # sound is coded in whole frames, so its edit often ends early
 
 TrackKind = Literal["video", "audio", "caption", "data"]
 _KINDS: dict[str, TrackKind] = {
@@ -35,25 +36,31 @@ class SampleDefaults(NamedTuple):
     flags: int = 0
 
 
-class Trim(NamedTuple):
-    """What is left by an edit list that hides more than the start. Times are in track ticks."""
+class Part(NamedTuple):
+    """A span of a track that its edit list shows. Times are in the track's ticks."""
 
-    spans: tuple[tuple[int, int], ...]  # in order, and apart
-    media_duration: int
-
-    def keeps(self, start: int, end: int) -> bool:
-        """Whether any of that time is shown."""
-        after = bisect_right(self.spans, start, key=lambda span: span[1])
-        return after < len(self.spans) and self.spans[after][0] < max(end, start + 1)
+    start: int
+    end: int
+    at: int = 0  # when it is shown, counted from the first part
 
 
 class Edits(NamedTuple):
-    """Time counts by leading empty edits and the first `media_time`. Only a render heeds `trim`."""
+    """A track's edit list. docs/time.md says how it is read."""
 
     delay_s: Fraction = Fraction(0)
-    media_time: int | None = None  # in track ticks; samples that end by then are hidden
-    ignored_count: int = 0
-    trim: Trim | None = None
+    media_time: int | None = None  # in track ticks; what comes before is hidden
+    parts: tuple[Part, ...] = ()  # in the order of showing; none if only the start is hidden
+    media_duration: int = 0  # from `mdhd`, which shows that the parts leave something out
+    speed_change_count: int = 0
+
+    @property
+    def has_cuts(self) -> bool:
+        return len(self.parts) > 1
+
+    @property
+    def end(self) -> int | None:
+        """The tick from which a track with one part is hidden."""
+        return self.parts[0].end if len(self.parts) == 1 else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +122,11 @@ class Movie:
     def first(self, kind: TrackKind) -> Track | None:
         return next((track for track in self.tracks.values() if track.kind == kind), None)
 
+    @property
+    def has_cuts(self) -> bool:
+        """Whether an edit list joins several parts of the picture or the sound."""
+        return any(track.edits.has_cuts for track in self.tracks.values() if track.is_media)
+
 
 def read_movie(moov: Box, max_tracks: int = MAX_TRACKS) -> Movie:
     """Read a `moov`, refusing a set of tracks that Fragline cannot take."""
@@ -138,6 +150,10 @@ def read_movie(moov: Box, max_tracks: int = MAX_TRACKS) -> Movie:
         if track.id in tracks:
             raise trak.invalid(f"repeats the track id {track.id}")
         tracks[track.id] = track
+    # A recorder that puts samples in a fragmented file's `moov` wrote it before it knew the end.
+    is_provisional = mvex is not None and any(map(_lists_samples, traks))
+    if is_provisional or not any(map(_is_trimmed, tracks.values())):
+        tracks = {n: replace(track, edits=_open_ended(track.edits)) for n, track in tracks.items()}
     return Movie(tracks, timescale or 1000, mvex is not None, created_s)
 
 
@@ -194,33 +210,60 @@ def _read_edits(trak: Box, movie_timescale: int, timescale: int, media_duration:
     count = elst.number("I", 4)
     elst.table(8, count, row_bytes)
     rows = [elst.unpack(layout, 8 + index * row_bytes) for index in range(count)]
-    delay_s = Fraction(0)
-    for index, (duration, media_time, _) in enumerate(rows):
-        if media_time >= 0:
-            trim = None
-            if movie_timescale and media_duration not in _UNKNOWN_DURATIONS:
-                # Sound is coded in whole frames, so its edit often ends a little early.
-                padding = timescale // 10 if _handler(trak) == "soun" else 0
-                trim = _trim_of(rows, timescale / movie_timescale, media_duration, padding)
-            return Edits(delay_s, media_time, count - index - 1, trim)
-        if movie_timescale == 0:
-            raise elst.invalid("has an empty edit, but the movie's timescale is 0")
-        delay_s += Fraction(duration, movie_timescale)
-    return Edits(delay_s)
+    # A duration of 0 means "to the end" in the last edit, and shows nothing in any other.
+    real = [n for n, row in enumerate(rows) if row[1] >= 0]
+    real = [n for n in real if rows[n][0] or n == real[-1]]
+    delay = sum(row[0] for row in rows[: real[0] if real else count])
+    if delay and movie_timescale == 0:
+        raise elst.invalid("has an empty edit, but the movie's timescale is 0")
+    edits = Edits(Fraction(delay, movie_timescale or 1), rows[real[0]][1] if real else None)
+    if not real or movie_timescale == 0:
+        return edits
+    movie_tick = timescale / movie_timescale
+    parts = _parts_of(rows[real[0] : real[-1] + 1], movie_tick)
+    media_duration = 0 if media_duration in _UNKNOWN_DURATIONS else media_duration
+    if len(parts) == 1 and parts[0].end - parts[0].start + movie_tick >= media_duration:
+        parts = []  # it is as long as the media, but for rounding
+    speed_change_count = sum(rows[n][2] != _NORMAL_RATE for n in real)
+    return Edits(*edits[:2], tuple(parts), media_duration, speed_change_count)
 
 
-def _trim_of(
-    rows: list[tuple[int, ...]], movie_tick: float, media_duration: int, padding: int
-) -> Trim | None:
-    """Judged by the header's own length, which in a fragmented file covers only a first part."""
-    spans: list[tuple[int, int]] = []
-    for duration, start, rate in sorted((row for row in rows if row[1] >= 0), key=lambda r: r[1]):
-        length = round(duration * movie_tick * abs(rate) / 65536) if duration and rate else None
-        end = min(start + (length or media_duration), _LAST_TICK)
-        if spans and start <= spans[-1][1] + movie_tick:
-            start, earlier_end = spans.pop()
-            end = max(end, earlier_end)
-        spans.append((start, end))
-    if spans[-1][1] + movie_tick + padding < media_duration:
-        return Trim(tuple(spans), media_duration)
-    return Trim((*spans[:-1], (spans[-1][0], _LAST_TICK)), media_duration) if spans[1:] else None
+def _parts_of(rows: list[tuple[int, ...]], movie_tick: float) -> list[Part]:
+    """Return what the edits show, at its recorded speed. Edits that continue each other are one."""
+    parts: list[Part] = []
+    position = 0.0
+    for number, (duration, start, rate) in enumerate(rows, 1):
+        length = duration * movie_tick * (rate / _NORMAL_RATE if rate > 0 and start >= 0 else 1)
+        if start >= 0 and (duration or number == len(rows)):
+            end = min(start + max(round(length), 1), OPEN_END) if duration else OPEN_END
+            part = Part(start, end, round(position))
+            if parts and _continues(parts[-1], part, movie_tick):
+                part = parts.pop()._replace(end=end)
+            parts.append(part)
+        position += length
+    return parts
+
+
+def _continues(first: Part, second: Part, movie_tick: float) -> bool:
+    pause = second.at - first.at - (first.end - first.start)
+    return max(abs(second.start - first.end), abs(pause)) <= max(movie_tick, 1)
+
+
+def _lists_samples(trak: Box) -> bool:
+    stbl = trak.require("mdia", "minf", "stbl")
+    sizes = stbl.find("stsz") or stbl.find("stz2")
+    return sizes is not None and sizes.number("I", 8) > 0
+
+
+def _is_trimmed(track: Track) -> bool:
+    """Whether the edit list hides more than a sound codec's padding."""
+    edits = track.edits
+    if track.kind == "audio" and edits.end is not None:
+        return edits.media_duration - edits.end > _MOST_PADDING_S * track.timescale
+    return track.is_media and bool(edits.parts)
+
+
+def _open_ended(edits: Edits) -> Edits:
+    if not edits.has_cuts:
+        return edits._replace(parts=())
+    return edits._replace(parts=(*edits.parts[:-1], edits.parts[-1]._replace(end=OPEN_END)))

@@ -1,7 +1,7 @@
 """Samples, whether a `moov` or a `moof` described them. Times are in the track's ticks."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise, repeat
 from operator import add
 from typing import NamedTuple
@@ -59,6 +59,17 @@ class TrackRun:
     def samples(self) -> Iterator[Sample]:
         columns = (self.offsets, self.sizes, self.durations, self.composition_offsets)
         return map(Sample, *columns, self.keyframes, repeat(self.description))
+
+    def head(self, count: int) -> "TrackRun":
+        """Return a run of the first `count` samples."""
+        return replace(
+            self,
+            offsets=self.offsets[:count],
+            sizes=self.sizes[:count],
+            durations=self.durations[:count],
+            composition_offsets=self.composition_offsets[:count],
+            keyframes=self.keyframes[:count],
+        )
 
     def presentation_times(self, decode_time: int = 0) -> list[int]:
         decode_times = accumulate(self.durations, initial=decode_time)

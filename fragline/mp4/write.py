@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 from fragline.mp4.codecs import VISUAL_FIELDS_BYTES, SampleEntry
-from fragline.mp4.movie import Edits, SampleDefaults, Track, Trim
+from fragline.mp4.movie import OPEN_END, Edits, Part, SampleDefaults, Track
 from fragline.mp4.samples import TrackRun
 
 # A one-run fragment from `fragment_header` has this many bytes, plus these for each sample.
@@ -115,8 +115,8 @@ def _trak(plain: PlainTrack, movie_timescale: int, data_offset: int = 0) -> byte
     shape = (*track.matrix, *track.header_size)
     tkhd = _fields("tkhd", "I16xI4xQ12xH2x9i2I", 1 << 24 | 3, track.id, duration, volume, *shape)
     media_duration = sum(sum(run.durations) for run in plain.runs)
-    if track.edits.trim:
-        media_duration = track.edits.trim.media_duration
+    if track.edits.parts:
+        media_duration = track.edits.media_duration
     mdhd = _fields("mdhd", "B19xIQH2x", 1, track.timescale, media_duration, track.language)
     hdlr = _fields("hdlr", "8x4s13x", track.handler.encode("latin-1"))
     media_headers: Mapping[str, bytes] = {
@@ -133,19 +133,22 @@ def _trak(plain: PlainTrack, movie_timescale: int, data_offset: int = 0) -> byte
 def _edts(edits: Edits, timescale: int, movie_timescale: int, shown: int) -> bytes:
     delay = min(round(edits.delay_s * movie_timescale), _LONGEST_EDIT)
     rows = [(delay, -1, 1)] if edits.delay_s else []
-    if edits.trim:
-        rows += _trim_rows(edits, edits.trim, Fraction(movie_timescale, timescale))
+    if edits.parts:
+        rows += _part_rows(edits.parts, Fraction(movie_timescale, timescale))
     elif rows or edits.media_time is not None:
         rows.append((shown, edits.media_time or 0, 1))
     return _box("edts", _table("elst", "QqH2x", rows, version=1)) if rows else b""
 
 
-def _trim_rows(edits: Edits, trim: Trim, tick: Fraction) -> list[tuple[int, int, int]]:
-    """The first starts at `media_time`, as time counts from there."""
-    first = edits.media_time or 0
-    spans = [(max(start, first), end) for start, end in trim.spans if end > first]
-    lengths = ((min(end - start, trim.media_duration) * tick, start) for start, end in spans)
-    return [(min(max(1, round(length)), _LONGEST_EDIT), start, 1) for length, start in lengths]
+def _part_rows(parts: Sequence[Part], tick: Fraction) -> list[tuple[int, int, int]]:
+    rows, position = [], 0
+    for start, end, at in parts:
+        if (pause := round((at - position) * tick)) > 0:
+            rows.append((min(pause, _LONGEST_EDIT), -1, 1))
+        length = 0 if end == OPEN_END else max(1, round((end - start) * tick))
+        rows.append((min(length, _LONGEST_EDIT), start, 1))
+        position = at + end - start
+    return rows
 
 
 def _run_lengths(values: Iterable[int]) -> list[tuple[int, int]]:

@@ -21,6 +21,7 @@ MAX_OVERLAP_MS = 500
 STALL_MS = 30_000
 LATE_ALLOWANCE_MS = 1000
 LATE_SAMPLE_MAX_MS = 250
+MAX_CUT_PICTURE_MS = 1000
 _MAX_PRIMING_MS = 10_000
 _MAX_EARLY_MARKS = 4096
 _MAX_TICKS = 1 << 62  # leaves room in the database's 64-bit integers
@@ -90,7 +91,8 @@ class Timeline:
         for track in movie.tracks.values():
             scale, edits = rate // track.timescale, track.edits
             offset = int(edits.delay_s * rate) - (edits.media_time or 0) * scale
-            tracks[track.id] = TrackState(track.id, track.kind, scale, offset, edits.media_time)
+            shown = (edits.media_time, edits.end)
+            tracks[track.id] = TrackState(track.id, track.kind, scale, offset, *shown)
         return cls(rate, tracks)
 
     # Units can pass 64 bits, which the standard library's JSON keeps and orjson does not.
@@ -144,10 +146,14 @@ class Timeline:
         order = sorted(enumerate(group.runs), key=lambda each: self._rank(each[1]))
         for run_number, run in order:
             track, timing = self.tracks[run.track_id], group.timings[run_number]
+            if track.has_ended:
+                continue
             decode_time = self._decode_time(track, run, advance)
             if abs(decode_time) + timing.duration > _MAX_TICKS:
                 raise group.box.invalid(f"has an unusable decode time for track {track.id}")
-            here = _Placed(run, timing, decode_time)
+            if (here := _up_to_the_end(track, _Placed(run, timing, decode_time))) is None:
+                continue
+            self._hide_cut_picture(track, here)
             advance.placements.append(self._place(track, here, group, run_number))
             placed.setdefault(track.id, []).append(here)
         for track in self._media:
@@ -226,6 +232,18 @@ class Timeline:
         track.shift, track.resets_followed = shift, self.reset_count
         return True
 
+    def _hide_cut_picture(self, track: TrackState, placed: _Placed) -> None:
+        """Hide the picture that an edit starts in, as FFmpeg does, unless it is a long still."""
+        edit_start = track.shown_from
+        if track.kind != "video" or edit_start is None or track.first_shown is not None:
+            return
+        if placed.decode_time + placed.timing.start < edit_start:
+            spans = _presentation_spans([placed])
+            cut_until = max(span for span in spans if span[0] < edit_start)[1]
+            next_start = min([cut_until, *(start for start, _ in spans if start >= edit_start)])
+            if 0 < (next_start - edit_start) * track.scale <= self._units(MAX_CUT_PICTURE_MS):
+                track.shown_from = next_start
+
     def _place(
         self, track: TrackState, placed: _Placed, group: SampleGroup, run_number: int
     ) -> Placement:
@@ -295,6 +313,8 @@ class Timeline:
             mark = track.units(max(each.decode_time + each.timing.end for each in runs))
         else:
             mark = track.units(track.decode_end + track.least_composition_offset)
+        if track.shown_until is not None:
+            mark = min(mark, track.units(track.shown_until))
         track.mark = mark if track.mark is None else max(track.mark, mark)
         track.latest_start = track.units(runs[0].decode_time)
         for _, timing, decode_time in runs:
@@ -341,9 +361,24 @@ class Timeline:
             advance.boundaries_ms.append(boundary_ms)
 
 
+def _up_to_the_end(track: TrackState, placed: _Placed) -> _Placed | None:
+    """Return the samples up to the last that the edit list shows, in decode order, if any."""
+    run, timing, decode_time = placed
+    least_offset = min(track.least_composition_offset, timing.least_composition_offset, 0)
+    until = track.shown_until
+    if until is None or decode_time + timing.duration + least_offset < until:
+        return placed
+    track.has_ended = True
+    numbered = enumerate(run.presentation_times(decode_time), 1)
+    shown = run.head(max((count for count, start in numbered if start < until), default=0))
+    return _Placed(shown, shown.timing(), decode_time) if shown else None
+
+
 def _extend(track: TrackState, placed: _Placed, placement: Placement) -> None:
     run, timing, decode_time = placed
     start, end = decode_time + timing.start, decode_time + timing.end
+    if track.shown_until is not None:
+        end = min(end, track.shown_until)
     if track.shown_from is None or end > track.shown_from or start >= track.shown_from:
         shown = track.units(start if track.shown_from is None else max(start, track.shown_from))
         track.first_shown = shown if track.first_shown is None else min(track.first_shown, shown)

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from operator import itemgetter
 
+from fragline.mp4.movie import OPEN_END
+
 _MAX_SPANS = 4096
 
 
@@ -21,6 +23,7 @@ class TrackState:
 
     # In ticks.
     shown_from: int | None = None  # hidden by the edit list, or by earlier samples, until then
+    shown_until: int | None = None  # hidden by the edit list from then on
     first_decode_time: int | None = None
     decode_end: int = 0
     presentation_end: int | None = None
@@ -39,6 +42,7 @@ class TrackState:
     resets_followed: int = 0
     is_stalled: bool = False
     has_keyframe: bool = False
+    has_ended: bool = False  # its edit list hides all that may still come
     segment_count: int = 0
     sample_count: int = 0
     byte_count: int = 0
@@ -53,6 +57,14 @@ class TrackState:
     @property
     def is_media(self) -> bool:
         return self.kind in ("video", "audio")
+
+    @property
+    def shown_ticks(self) -> range:
+        """From its first shown sample to the end of its edit. Empty until a sample is shown."""
+        if self.first_shown is None:
+            return range(0)
+        first = (self.first_shown - self.edit_offset) // self.scale
+        return range(first, self.shown_until or OPEN_END)
 
     def units(self, ticks: int) -> int:
         return ticks * self.scale + self.edit_offset

@@ -17,6 +17,7 @@ class Face(NamedTuple):
     right: float
     bottom: float
     score: float
+    turns: int = 0  # quarter turns of the picture, anticlockwise, that set it upright
 
     @property
     def width(self) -> float:
@@ -56,7 +57,7 @@ def one_at_a_time(sightings: Iterable[Sighting]) -> list[Sighting]:
     """Those of one millisecond become a box around them all."""
     merged = []
     for time_ms, alike in groupby(sightings, lambda sighting: sighting[0]):
-        lefts, tops, rights, bottoms, scores = zip(*(face for _, face in alike), strict=True)
+        lefts, tops, rights, bottoms, scores, _ = zip(*(face for _, face in alike), strict=True)
         merged.append(
             (time_ms, Face(min(lefts), min(tops), max(rights), max(bottoms), max(scores)))
         )

@@ -1,6 +1,6 @@
 """Looks for faces in one picture: all over it, or cheaply near a place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import av
@@ -10,11 +10,14 @@ from av.video.reformatter import VideoReformatter
 from fragline.mp4.movie import Track
 from stepruntime.faces.boxes import Face, distinct
 from stepruntime.faces.yunet import Pixels, YuNet
+from stepruntime.video.display import Display
 
 # YuNet sees faces of about 10 to 300 pixels, so a picture is searched at several sizes.
 _LONGEST_SIDE = 1920
 _SHORTEST_SEARCH = 640
 _SIZE_STEP = 3
+# It finds upright ones, so a picture is turned too. A larger search goes round in three pictures.
+_LONGEST_TURNED_SIDE = 960
 _NEAR_FACES = 3  # the side of a search near a place, in faces
 _NEAR_PIXELS = 160
 _NEAR_RIM = 0.15
@@ -25,7 +28,7 @@ class Searcher:
         self._model = model
         self._track = track
         self._on_progress = on_progress
-        self._scalers = [VideoReformatter() for _ in range(2)]  # each keeps its last setup
+        self._display, self._scaler = Display("bgr24"), VideoReformatter()
 
     def upright(self, frame: av.VideoFrame) -> Pixels:
         """As displayed, at the size of the closest search."""
@@ -35,14 +38,18 @@ class Searcher:
         width, height = (max(1, round(side * scale)) for side in size)
         if track.rotation in (90, 270):
             width, height = height, width
-        pixels = _scaled(self._scalers[0], frame, width, height)
+        pixels = np.asarray(self._display.show(frame, width, height).to_ndarray(), np.uint8)
         return np.rot90(pixels[:, ::-1] if track.is_mirrored else pixels, -track.rotation // 90)
 
-    def everywhere(self, pixels: Pixels, least_score: float) -> list[Face]:
+    def everywhere(self, pixels: Pixels, least_score: float, number: int) -> list[Face]:
+        """Search at each size and turn. `number` counts the pictures that were seen before."""
         faces, longest = [], max(pixels.shape[:2])
         for shrink in (_SIZE_STEP**power for power in range(3)):
+            is_costly = longest / shrink > _LONGEST_TURNED_SIDE
+            turns = (0, 1 + number % 3) if is_costly else range(4)
             if longest / shrink >= 200:
-                faces += self._find(pixels, (0, 0, *pixels.shape[1::-1]), 1 / shrink, least_score)
+                area = (0, 0, *pixels.shape[1::-1])
+                faces += self._find(pixels, area, 1 / shrink, least_score, turns)
         return distinct(faces)
 
     def near(self, pixels: Pixels, face: Face, least_score: float) -> list[Face]:
@@ -54,7 +61,7 @@ class Searcher:
         if min(right - left, bottom - top) < 4:
             return []
         scale = _NEAR_PIXELS / (2 * reach + 2)
-        found = self._find(pixels, (left, top, right, bottom), scale, least_score)
+        found = self._find(pixels, (left, top, right, bottom), scale, least_score, [face.turns])
         # A face that the area cuts through gets the box of a part, and the rest would stay in view.
         inside = reach * (1 - _NEAR_RIM)
         return distinct(
@@ -67,7 +74,12 @@ class Searcher:
         )
 
     def _find(
-        self, pixels: Pixels, area: tuple[int, ...], scale: float, least_score: float
+        self,
+        pixels: Pixels,
+        area: tuple[int, ...],
+        scale: float,
+        least_score: float,
+        all_turns: Iterable[int],
     ) -> list[Face]:
         self._on_progress()
         (height, width), (left, top, right, bottom) = pixels.shape[:2], area
@@ -75,7 +87,7 @@ class Searcher:
         if scale != 1:
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(part), "bgr24")
             size = (max(1, round(side * scale)) for side in (frame.width, frame.height))
-            part = _scaled(self._scalers[1], frame, *size)
+            part = _scaled(self._scaler, frame, *size)
         across, down = (right - left) / part.shape[1], (bottom - top) / part.shape[0]
         faces = (
             Face(
@@ -84,10 +96,21 @@ class Searcher:
                 (left + x1 * across) / width,
                 (top + y1 * down) / height,
                 score,
+                turns,
             )
-            for x0, y0, x1, y1, score in self._model.find(part, least_score)
+            for turns in all_turns
+            for x0, y0, x1, y1, score in self._find_turned(part, least_score, turns)
         )
         return [f for f in faces if f.left < 1 and f.top < 1 and f.right > 0 and f.bottom > 0]
+
+    def _find_turned(self, pixels: Pixels, least_score: float, turns: int) -> list[list[float]]:
+        """Search the turned picture, and return the boxes as they lie in the picture itself."""
+        turned = np.rot90(pixels, turns)
+        found, (height, width) = self._model.find(turned, least_score), turned.shape[:2]
+        for _ in range(turns):
+            found = [[height - y1, x0, height - y0, x1, score] for x0, y0, x1, y1, score in found]
+            height, width = width, height
+        return found
 
 
 def _scaled(scaler: VideoReformatter, frame: av.VideoFrame, width: int, height: int) -> Pixels:
@@ -98,7 +121,8 @@ def _scaled(scaler: VideoReformatter, frame: av.VideoFrame, width: int, height: 
 class Scene:
     """One picture, converted only if it is searched."""
 
-    def __init__(self, searcher: Searcher, frame: av.VideoFrame, time_ms: int) -> None:
+    def __init__(self, searcher: Searcher, frame: av.VideoFrame, time_ms: int, number: int) -> None:
+        self._number = number
         self.time_ms = time_ms
         self.known: list[Face] = []  # those that are on a trail
         self.byte_count = sum(plane.buffer_size for plane in frame.planes)
@@ -115,7 +139,7 @@ class Scene:
 
     def everywhere(self, least_score: float) -> list[Face]:
         if self._everywhere is None:
-            self._everywhere = self._searcher.everywhere(self._pixels, least_score)
+            self._everywhere = self._searcher.everywhere(self._pixels, least_score, self._number)
         return self._everywhere
 
     def set_aside(self) -> None:

@@ -1,6 +1,7 @@
 """Follows each face through every picture, forwards and backwards from where it is first found.
 
-A whole picture is searched only now and then, or when a face is not where it just was.
+Each whole picture is searched. With a long `every_ms`, that is done only now and then, or when a
+face is not where it just was.
 """
 
 from collections import deque
@@ -13,7 +14,7 @@ from stepruntime.steps import FACE_HOLD_MS
 
 _SCORE_TO_GO_ON = 0.4  # a known face needs less proof than a new one
 _MOST_HELD_BYTES = 256 << 20
-_EVERY_PICTURE_MS = 20  # the least that can be asked for, whatever the frame rate
+_EVERY_PICTURE_MS = 200  # up to the default, which stored definitions have written out
 
 
 @dataclass(eq=False)

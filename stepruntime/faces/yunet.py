@@ -1,5 +1,6 @@
 """The YuNet face detector, on onnxruntime."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
+from stepruntime.messages import DEFAULT_FACE_MODEL
 from stepruntime.models import loading, model_files
 from stepruntime.source import Worker
 
@@ -15,6 +17,8 @@ Pixels = NDArray[np.uint8]  # rows of blue, green and red
 
 SETTING = "FRAGLINE_FACE_MODEL"
 
+_DEFAULT_FILE = "face_detection_yunet_2023mar.onnx"
+_DEFAULT_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 _STRIDES = (8, 16, 32)
 _OUTPUTS = [f"{kind}_{stride}" for stride in _STRIDES for kind in ("cls", "obj", "bbox")]
 _MOST_CANDIDATES = 5000
@@ -69,9 +73,22 @@ def _of_any_size(path: Path) -> bytes:
 def load_yunet(name: str, thread_count: int, worker: Worker) -> YuNet:
     if name not in _loaded:
         with loading(SETTING, name, worker):
-            (path,) = model_files(name, _choose, "a YuNet model as an .onnx file", worker)
+            if name == DEFAULT_FACE_MODEL:
+                (path,) = model_files(name, _choose_default, _DEFAULT_FILE, worker)
+                _check_default(path)
+            else:
+                (path,) = model_files(name, _choose, "a YuNet model as an .onnx file", worker)
             _loaded[name] = YuNet(path, thread_count)
     return _loaded[name]
+
+
+def _choose_default(names: Sequence[str]) -> list[str]:
+    return [name for name in names if name == _DEFAULT_FILE]
+
+
+def _check_default(path: Path) -> None:
+    if hashlib.sha256(path.read_bytes()).hexdigest() != _DEFAULT_SHA256:
+        raise ValueError(f"{path} is not the file that Fragline is tested with. Delete it.")
 
 
 def _choose(names: Sequence[str]) -> list[str]:

@@ -22,6 +22,8 @@ _MAX_PHONE_DIGITS = 15
 _MAX_PAUSE_MS = 8000
 _MAX_GAP_TOKENS = 12
 _MAX_STRAY_WORDS = 2
+_MAX_GARBLED_WORDS = 8
+MAX_GARBLED_MS = 4000  # between two parts of a number, in which Whisper wrote no digit
 _CUE_TOKENS = 10
 
 _FILLERS = HESITATIONS | vocabulary(
@@ -89,7 +91,7 @@ def _between(
     words: Sequence[Word], tokens: Sequence[Token], left: Group, right: Group
 ) -> list[str] | None:
     """The words between two groups, but for fillers. None if they are too far apart to join."""
-    pause_ms = words[tokens[right.first].word].start_ms - words[tokens[left.last].word].end_ms
+    pause_ms = _pause_ms(words, tokens, left, right)
     if pause_ms > _MAX_PAUSE_MS or right.first - left.last > _MAX_GAP_TOKENS:
         return None
     gap = tokens[left.last + 1 : right.first]
@@ -109,12 +111,12 @@ def _runs(words: Sequence[Word], tokens: Sequence[Token], groups: Iterable[Group
 
 
 def _mend(words: Sequence[Word], tokens: Sequence[Token], runs: list[Run]) -> list[Run]:
-    """Joins runs across a word or two, where a digit was misheard or the speaker broke off."""
+    """Joins runs across a few words, where digits were misheard or the speaker broke off."""
     mended: list[Run] = []
     for run in runs:
         left = mended[-1] if mended else None
         stray = left and _between(words, tokens, left[-1], run[0])
-        if left and stray and len(stray) <= _MAX_STRAY_WORDS and _belong_together(left, run):
+        if left and stray and _belong_together(words, tokens, left, run, len(stray)):
             if len(stray) == 1 and len(left[-1].digits) == len(run[0].digits) == 1:
                 left.append(Group("0", left[-1].last + 1, run[0].first - 1))
             left.extend(run)
@@ -128,8 +130,20 @@ def _mend(words: Sequence[Word], tokens: Sequence[Token], runs: list[Run]) -> li
     return mended
 
 
-def _belong_together(left: Run, right: Run) -> bool:
-    return _is_dictated(left[-3:]) or _is_dictated(right[:3])
+def _belong_together(
+    words: Sequence[Word], tokens: Sequence[Token], left: Run, right: Run, stray_count: int
+) -> bool:
+    if not (_is_dictated(left[-3:]) or _is_dictated(right[:3])):
+        return False
+    # Across more, only a part that is too short to be muted by itself. Whole ones stay two matches.
+    fewest = min(sum(len(group.digits) for group in run) for run in (left, right))
+    is_near = _pause_ms(words, tokens, left[-1], right[0]) <= MAX_GARBLED_MS
+    is_garbled = is_near and stray_count <= _MAX_GARBLED_WORDS and 3 <= fewest < _MIN_DIGITS
+    return stray_count <= _MAX_STRAY_WORDS or is_garbled
+
+
+def _pause_ms(words: Sequence[Word], tokens: Sequence[Token], left: Group, right: Group) -> int:
+    return words[tokens[right.first].word].start_ms - words[tokens[left.last].word].end_ms
 
 
 def _is_spelled(groups: Run) -> bool:

@@ -15,6 +15,7 @@ from fragline.mp4.silence import AAC_RATES_BY_INDEX
 from stepruntime.containers import MAX_PIXELS, open_container
 from stepruntime.errors import StepError
 from stepruntime.remux.clock import Stamp
+from stepruntime.remux.fields import with_fields_joined
 
 Packet: TypeAlias = "av.Packet[Any]"
 
@@ -32,6 +33,13 @@ _OPTIONS = {
     "merge_pmt_versions": "1",  # joined transport streams may number their tracks differently
     "analyzeduration": "30000000",  # PyAV never shows a track that is found later
     "probesize": str(16 << 20),
+}
+# In these a track may begin anywhere. So all of the file is probed, with none of it kept in memory.
+_WITHOUT_TRACK_LIST = ("flv", "live_flv", "mpeg")
+_PROBE_ALL = {
+    "fflags": "-genpts+nobuffer",
+    "analyzeduration": str(1 << 60),
+    "probesize": str(1 << 60),
 }
 
 
@@ -76,6 +84,9 @@ class Input:
         self._source = source
 
     def packets(self, note_progress: Callable[[], None]) -> Iterator[Packet]:
+        return with_fields_joined(self._packets(note_progress))
+
+    def _packets(self, note_progress: Callable[[], None]) -> Iterator[Packet]:
         """Reads on after damage, for as long as that gets further into the file."""
         failed_at = -1
         # FFmpeg reads a group of pictures again for each edit that starts inside it.
@@ -111,10 +122,28 @@ def open_input(file: IO[bytes]) -> Iterator[Input]:
             raise source.failure  # whatever else happened is its consequence
 
 
+def _open_with_all_tracks(source: Any) -> InputContainer:
+    def opened(options: dict[str, str]) -> InputContainer:
+        source.seek(0, os.SEEK_SET)
+        return open_container(source, _FORMATS, options)
+
+    container = opened(_OPTIONS)
+    if container.format.name not in _WITHOUT_TRACK_LIST:
+        return container
+    with container:
+        early_count = len(container.streams)
+    container = opened(_OPTIONS | _PROBE_ALL)
+    if len(container.streams) > early_count:
+        container.seek(0, unsupported_byte_offset=True)
+        return container
+    container.close()
+    return opened(_OPTIONS)
+
+
 def _open(source: Any) -> InputContainer:
     limits = {"max_pixels": str(MAX_PIXELS)}
     try:
-        container = open_container(source, _FORMATS, _OPTIONS)
+        container = _open_with_all_tracks(source)
     except av.FFmpegError as error:
         message = "The file is no audio or video recording, or its header is damaged or missing."
         raise StepError("unreadable_media", message) from error

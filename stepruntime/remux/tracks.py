@@ -11,19 +11,21 @@ from av.container import OutputContainer
 from av.sidedata.sidedata import Type as SideDataType
 from av.stream import Stream
 from av.video.frame import PictureType
-from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from av.video.reformatter import ColorRange
 
 from fragline.mp4.verify import MAX_SAMPLE_S
 from stepruntime.audio import AAC_RATES
 from stepruntime.remux.demux import Packet
 from stepruntime.remux.mux import video_time_base
 from stepruntime.remux.survey import Track
+from stepruntime.video.display import BT601, deinterlacing, matrix_of
+from stepruntime.video.filters import FilterChain, kind_of
 
 Samples = Iterator[tuple[Packet, float, float]]  # each with its time and duration in seconds
 
 _KEYFRAME_INTERVAL_S = 2
 _FILLER_INTERVAL_S = MAX_SAMPLE_S // 2  # in a gap that is too long for one sample
-_RGB_MATRIX, _BT601_MATRIX = 0, 6
+_RGB_MATRIX = 0
 _AAC_LAYOUTS = {1: "mono", 6: "5.1", 8: "7.1"}  # others are mixed down to stereo
 _AAC_FRAME_SAMPLES = 1024
 _MAX_MIXED_CHANNELS = 8  # FFmpeg knows no mix for most larger counts
@@ -63,7 +65,7 @@ class ToH264:
         self.dropped_count = 0
         self._source, self._is_shuffled = source, track.is_shuffled
         self._time_base = video_time_base(source)
-        self._scaler = VideoReformatter()
+        self._made_for: tuple[object, ...] = ()
         self._waiting: list[int] = []  # the times of pictures still in the decoder
         self._last: av.VideoFrame | None = None
         self._last_pts, self._keyframe_pts, self._duration_s = -1, -1, 0.0
@@ -78,10 +80,9 @@ class ToH264:
         if source.sample_aspect_ratio:
             context.sample_aspect_ratio = source.sample_aspect_ratio
         is_rgb = first.format.is_rgb or first.format.has_palette or first.colorspace == _RGB_MATRIX
-        context.colorspace = _BT601_MATRIX if is_rgb else first.colorspace
+        context.colorspace = self._matrix = BT601 if is_rgb else matrix_of(first)
         context.color_range = ColorRange.MPEG if is_rgb else first.color_range
         context.color_primaries, context.color_trc = first.color_primaries, first.color_trc
-        self._matrix = Colorspace.ITU601 if is_rgb else None
         if rotation := first.side_data.get(SideDataType.DISPLAYMATRIX):
             self.stream.set_display_matrix(np.frombuffer(bytes(rotation), np.int32).tolist())
 
@@ -107,7 +108,7 @@ class ToH264:
         yield from self._samples(None)
 
     def _encode(self, frames: list[av.VideoFrame]) -> Samples:
-        context, timescale = self.stream.codec_context, self._time_base.denominator
+        timescale = self._time_base.denominator
         for frame in frames:
             earliest = heapq.heappop(self._waiting) if self._waiting else None
             pts = earliest if self._is_shuffled else frame.pts
@@ -115,16 +116,21 @@ class ToH264:
                 pts = self._last_pts + round(self._duration_s * timescale)
             while self._last and pts - self._last_pts > MAX_SAMPLE_S * timescale:
                 yield from self._show(self._last, self._last_pts + _FILLER_INTERVAL_S * timescale)
-            self._last = self._scaler.reformat(
-                frame,
-                context.width,
-                context.height,
-                "yuv420p",
-                dst_colorspace=self._matrix,
-                dst_color_range=context.color_range,
-                threads=1,
-            )
+            self._last = self._converted(frame)
             yield from self._show(self._last, max(pts, self._last_pts + 1))
+
+    def _converted(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """Return the picture as the track holds it: progressive, and of one size and matrix."""
+        if (kind := (kind_of(frame), frame.interlaced_frame)) != self._made_for:
+            context = self.stream.codec_context
+            scale = (
+                f"{context.width}:{context.height}:flags=bicubic+bitexact"
+                f":in_color_matrix={matrix_of(frame)}:out_color_matrix={self._matrix}"
+                f":out_range={'full' if context.color_range == ColorRange.JPEG else 'limited'}"
+            )
+            filters = [*deinterlacing(frame), ("scale", scale), ("format", "yuv420p")]
+            self._chain, self._made_for = FilterChain(frame, filters), kind
+        return self._chain.apply(frame)
 
     def _show(self, frame: av.VideoFrame, pts: int) -> Samples:
         age_s = (pts - self._keyframe_pts) * self._time_base

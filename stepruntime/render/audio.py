@@ -46,12 +46,11 @@ class AudioRender:
         )
 
     def packets(self) -> Iterator[Packet]:
-        clock, trim = self._source.track_job.clock, self._source.track_job.track.edits.trim
+        clock = self._source.track_job.clock
         checked = (
             each
             for each in self._source.samples()
             if self._plan.was_checked("audio", clock.to_ms(each.start), each.fragment_number)
-            and (not trim or trim.keeps(each.pts, each.end))
         )
         run: _Run | None = None
         for sound in self.reader.sounds(checked, self._rate, self._layout):

@@ -15,11 +15,10 @@ from av.video.codeccontext import VideoCodecContext
 from fragline.mp4.boxes import BoxScanner
 from fragline.mp4.codecs import SampleEntry
 from fragline.mp4.movie import Track, read_movie
+from stepruntime.decoders import COLOUR_FIELDS
 
 CRF = 18
 PRESET = "veryfast"
-
-_COLOR_FIELDS = ("color_range", "colorspace", "color_primaries", "color_trc")
 
 
 def output_format(frame: av.VideoFrame) -> str:
@@ -43,7 +42,7 @@ def video_encoder(
         encoder.time_base, encoder.framerate = Fraction(1, track.timescale), frame_rate
         encoder.sample_aspect_ratio = Fraction(shown[0], like.width)
         encoder.max_b_frames, encoder.thread_type = 0, "FRAME"
-        for name in _COLOR_FIELDS:
+        for name in COLOUR_FIELDS:
             setattr(encoder, name, getattr(like, name))
         options = {"crf": str(CRF), "preset": PRESET, "forced-idr": "1"}
         if is_deep:

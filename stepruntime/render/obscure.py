@@ -27,10 +27,8 @@ def as_stored(box: Edges, track: Track) -> Edges:
 
 
 def obscure(frame: av.VideoFrame, boxes: Iterable[Edges]) -> None:
-    """Of planar 4:2:0."""
-    frame.make_writable()  # the decoder predicts later pictures from this one
-    kind = np.uint8 if frame.format.components[0].bits == 8 else np.uint16
-    planes = [np.frombuffer(cast(bytes, p), kind).reshape(p.height, -1) for p in frame.planes]
+    """Blur the boxes of a planar 4:2:0 frame, in place."""
+    planes = _writable_planes(frame)
     for box in boxes:
         left, right = _in_pairs(box.left, box.right, frame.width)
         top, bottom = _in_pairs(box.top, box.bottom, frame.height)
@@ -40,6 +38,23 @@ def obscure(frame: av.VideoFrame, boxes: Iterable[Edges]) -> None:
         ]
         for plane, step in zip(planes, (2, 1, 1), strict=True):
             _smear(plane[top * step : bottom * step, left * step : right * step], *cells)
+
+
+def blank_outside(frame: av.VideoFrame, shown: Edges) -> None:
+    """Paint a planar 4:2:0 frame black around the rectangle, in place."""
+    extra_bits = frame.format.components[0].bits - 8
+    for plane, size, black in zip(
+        _writable_planes(frame), frame.planes, (16, 128, 128), strict=True
+    ):
+        left, right = (round(share * size.width) for share in (shown.left, shown.right))
+        top, bottom = (round(share * size.height) for share in (shown.top, shown.bottom))
+        plane[:top] = plane[bottom:] = plane[:, :left] = plane[:, right:] = black << extra_bits
+
+
+def _writable_planes(frame: av.VideoFrame) -> list[NDArray[Any]]:
+    frame.make_writable()  # the decoder predicts later pictures from this one
+    kind = np.uint8 if frame.format.components[0].bits == 8 else np.uint16
+    return [np.frombuffer(cast(bytes, p), kind).reshape(p.height, -1) for p in frame.planes]
 
 
 def _in_pairs(low: float, high: float, pixel_count: int) -> tuple[int, int]:

@@ -18,13 +18,15 @@ from fragline.mp4.codecs import SampleEntry, visual_boxes
 from fragline.mp4.movie import Edits
 from fragline.mp4.write import with_visual_boxes
 from stepruntime.errors import StepError
+from stepruntime.render.crops import clean_aperture
 from stepruntime.render.encoders import output_format, video_encoder
 from stepruntime.render.fragments import Packet
-from stepruntime.render.obscure import as_stored, obscure
+from stepruntime.render.obscure import as_stored, blank_outside, obscure
 from stepruntime.render.plan import BoxSweep, Edges, Plan
 from stepruntime.source import Picture, Source
 from stepruntime.video import h264
 from stepruntime.video.decoder import Decoder
+from stepruntime.video.h264_headers import read_sps
 from stepruntime.video.stretches import Stretch, stretches
 
 _BOXES_OF_LOOK = ("colr", "pasp", "clap", "mdcv", "clli")
@@ -51,6 +53,7 @@ class VideoRender:
         self._source, self._plan = source, plan
         self._stored, self._clock = source.track_job.track, source.track_job.clock
         self._decoder, self._scaler = Decoder(source), VideoReformatter()
+        self._apertures = [clean_aperture(entry) for entry in self._stored.entries]
         self._sweep, self._last_start = BoxSweep(plan), -(1 << 63)
         self._stretches = (each for each in stretches(source.samples()) if each.feed)
         first, frame = self._first_picture()
@@ -109,7 +112,10 @@ class VideoRender:
             return None
         parameters = h264.Parameters.read(visual_boxes(entries[0])["avcC"])
         parameters.learn(h264.units_of(self._source.data(first.feed[0]), parameters.length_bytes))
-        return parameters
+        # A copied picture brings along the pixels that a crop hides, which nobody has checked.
+        sequences = map(read_sps, parameters.sequences())
+        is_all_shown = all(sps and sps.has_only_padding(*self._size) for sps in sequences)
+        return parameters if is_all_shown and not self._apertures[0] else None
 
     def _whole_entry(self) -> SampleEntry:
         """With both streams' parameters, under distinct ids, a player needs no more than `avc1`."""
@@ -131,15 +137,16 @@ class VideoRender:
         yield from self._drain()
 
     def _slots(self, stretch: Stretch) -> Iterator[_Slot]:
-        trim = self._stored.edits.trim
         next_starts = [each.start for each in stretch.shown[1:]]
-        for picture, next_start in zip(stretch.shown, [*next_starts, None], strict=False):
+        # Through a gap, the last picture stays on screen until the next keyframe.
+        ends = [each.end for each in stretch.shown[-1:]]
+        next_starts.append(max([*ends, *(each.start for each in stretch.following[:1])], default=0))
+        for picture, next_start in zip(stretch.shown, next_starts, strict=False):
             start_ms = self._clock.to_ms(picture.start)
             is_checked = self._plan.was_checked("video", start_ms, picture.fragment_number)
-            is_kept = not trim or trim.keeps(picture.pts, picture.end)
-            if is_checked and is_kept and picture.start > self._last_start:
+            if is_checked and picture.start > self._last_start:
                 self._last_start = picture.start
-                end_ms = self._clock.to_ms(picture.end if next_start is None else next_start)
+                end_ms = self._clock.to_ms(next_start)
                 yield _Slot(picture, self._sweep.on_picture((start_ms, max(end_ms, start_ms + 1))))
 
     def _can_copy(self, stretch: Stretch, slots: list[_Slot]) -> bool:
@@ -154,7 +161,19 @@ class VideoRender:
             and len(slots) == len(stretch.feed)
             and all(not boxes and each.start == each.pts and each.size for each, boxes in slots)
             and _delay_of(stretch.feed) <= self._delay
+            and self._keeps_its_sequences(stretch.feed[1:])
         )
+
+    def _keeps_its_sequences(self, pictures: list[Picture]) -> bool:
+        """Return whether no picture brings a new SPS, which could crop differently."""
+        assert self._original
+        for picture in pictures:
+            brought = h264.Parameters({})
+            brought.learn(self._units(picture))
+            self._original.learn(brought.sequences())
+            if self._original.sequences() != self._first_sequences:
+                return False
+        return True
 
     def _units(self, picture: Picture) -> list[bytes]:
         assert self._original
@@ -177,6 +196,8 @@ class VideoRender:
             frame = self._converted(decoded)
             if boxes[picture.number]:
                 obscure(frame, (as_stored(box, self._stored) for box in boxes[picture.number]))
+            if aperture := self._apertures[picture.description - 1]:
+                blank_outside(frame, aperture)
             is_keyframe = last_start is None and self._is_keyframe_due(picture.start)
             frame.pict_type = PictureType.I if is_keyframe else PictureType.NONE
             frame.pts = max(0, picture.start - self._clock.zero_tick)

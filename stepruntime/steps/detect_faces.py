@@ -1,6 +1,7 @@
 """`detect_faces`: a moving box for each face, over every picture that shows it."""
 
 from bisect import bisect_right
+from itertools import count
 from typing import Any
 
 import av
@@ -32,6 +33,7 @@ class FaceFinder(Viewer):
         self._searcher = Searcher(model, setting.job.video.track, worker.note_progress)
         self._tracker = Tracker(setting.options["every_ms"], setting.options["min_confidence"])
         self._last_start: int | None = None
+        self._numbers = count()
         self._damaged: list[Span] = []
 
     def note_damage(self, picture: Picture) -> None:
@@ -48,7 +50,9 @@ class FaceFinder(Viewer):
     def see(self, picture: Picture, frame: av.VideoFrame, shown: Picture) -> None:
         is_next = self._last_start is None or picture.start > self._last_start
         if is_next and len(self._tracker.trails) <= MAX_ANNOTATIONS:
-            scene = Scene(self._searcher, frame, self._clock.to_ms(picture.start))
+            scene = Scene(
+                self._searcher, frame, self._clock.to_ms(picture.start), next(self._numbers)
+            )
             self._tracker.see(scene, follows_seam=self._last_start is None and self._core[0] > 0)
             self._last_start = picture.start
 
@@ -87,4 +91,10 @@ class FaceFinder(Viewer):
 
 
 def _with_forehead(face: Face) -> Face:
-    return face._replace(top=face.top - face.height * _FOREHEAD)
+    across, down = face.width * _FOREHEAD, face.height * _FOREHEAD
+    return (
+        face._replace(top=face.top - down),
+        face._replace(right=face.right + across),
+        face._replace(bottom=face.bottom + down),
+        face._replace(left=face.left - across),
+    )[face.turns]

@@ -1,6 +1,7 @@
 """`detect_pii`: where in a transcript something private is said."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from fragline.errors import Refusal
@@ -8,6 +9,7 @@ from fragline.outputs import Output, validate_output
 from stepruntime.errors import StepError
 from stepruntime.messages import PiiJob, Spoken
 from stepruntime.pii import Word, find_pii
+from stepruntime.pii.numbers import MAX_GARBLED_MS
 from stepruntime.source import Worker
 
 _LONGEST_TEXT = 1000
@@ -21,6 +23,10 @@ def detect_pii(job: PiiJob, worker: Worker) -> Output:
             for each in _matches(job, spoken)
         }
     matches = [found[key] for key in sorted(found)]
+    numbers = [each for each in matches if each["label"] in ("card", "phone")]
+    for first, second in pairwise(numbers):  # which may be one, with its middle misheard
+        if 0 < second["start_ms"] - first["end_ms"] <= MAX_GARBLED_MS:
+            first["end_ms"] = second["start_ms"]
     try:
         return validate_output({"metadata": {"match_count": len(matches)}, "annotations": matches})
     except Refusal as error:

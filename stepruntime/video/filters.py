@@ -2,9 +2,12 @@
 
 import gc
 from collections.abc import Iterable
+from contextlib import suppress
 
 import av
 from av.filter import Graph
+
+Filter = tuple[str, str]  # its name and arguments
 
 
 def kind_of(frame: av.VideoFrame) -> tuple[object, ...]:
@@ -12,8 +15,7 @@ def kind_of(frame: av.VideoFrame) -> tuple[object, ...]:
 
 
 class FilterChain:
-    def __init__(self, frame: av.VideoFrame, filters: Iterable[tuple[str, str]]) -> None:
-        """`filters` are names and arguments."""
+    def __init__(self, frame: av.VideoFrame, filters: Iterable[Filter]) -> None:
         self._graph = graph = Graph()
         graph.threads = 1
         source = (
@@ -32,5 +34,10 @@ class FilterChain:
                 held.clear()
 
     def apply(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """Return the last picture that comes out. Any before it were left from the last call."""
         self._graph.vpush(frame)
-        return self._graph.vpull()
+        result = self._graph.vpull()
+        with suppress(BlockingIOError):
+            while True:
+                result = self._graph.vpull()
+        return result

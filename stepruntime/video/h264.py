@@ -37,9 +37,13 @@ def starts_afresh(units: Iterable[bytes]) -> bool:
     return any(unit[0] & 31 == _IDR for unit in units)
 
 
+def is_slice(unit: bytes) -> bool:
+    return unit[0] & 31 in (1, 2, _IDR)
+
+
 def is_predicted(units: Iterable[bytes]) -> bool:
     """Whether the picture's first slice is a P slice: of type 0 or 5, from macroblock 0."""
-    first = next((unit for unit in units if 1 <= unit[0] & 31 <= _IDR), b"")
+    first = next((unit for unit in units if is_slice(unit)), b"")
     return len(first) > 1 and (first[1] >> 6 == 0b11 or first[1] >> 2 == 0b100110)
 
 

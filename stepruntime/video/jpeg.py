@@ -6,7 +6,7 @@ import av
 from av.video.codeccontext import VideoCodecContext
 
 from fragline.mp4.movie import Track
-from stepruntime.video.filters import FilterChain, kind_of
+from stepruntime.video.display import BT601_FULL, Display
 
 _TURNS = {90: [("transpose", "clock")], 180: [("hflip", ""), ("vflip", "")]} | {
     270: [("transpose", "cclock")]
@@ -19,17 +19,18 @@ class JpegWriter:
     def __init__(self, track: Track, max_width: int) -> None:
         self._track = track
         self._max_width = max_width
-        self._made_for: tuple[object, ...] = ()
+        # JPEG is always BT.601 at full range, and turning is cheaper once the picture is small.
+        turns = [*([("hflip", "")] if track.is_mirrored else []), *_TURNS.get(track.rotation, [])]
+        self._display = Display("yuv420p", BT601_FULL, turns)
+        self._size = (0, 0)
         self._count = 0
 
     def encode(self, frame: av.VideoFrame) -> bytes:
-        kind = kind_of(frame)
-        if kind != self._made_for:
-            width, height = self._size_of(frame)
-            self._chain = self._chain_for(frame, width, height)
-            self._encoder = _encoder(width, height)
-            self._made_for = kind
-        scaled = self._chain.apply(frame)
+        size = self._size_of(frame)
+        if size != self._size:
+            self._encoder, self._size = _encoder(*size), size
+        is_on_its_side = self._track.rotation in (90, 270)
+        scaled = self._display.show(frame, *(size[::-1] if is_on_its_side else size))
         self._count += 1
         scaled.pts, scaled.time_base = self._count, _TIME_BASE
         return b"".join(map(bytes, self._encoder.encode(scaled)))
@@ -39,18 +40,6 @@ class JpegWriter:
         if width <= self._max_width:
             return width, height
         return self._max_width, max(1, round(height * self._max_width / width))
-
-    def _chain_for(self, frame: av.VideoFrame, width: int, height: int) -> FilterChain:
-        if self._track.rotation in (90, 270):
-            width, height = height, width
-        # JPEG is always BT.601 at full range, and turning is cheaper once the picture is small.
-        filters = [
-            ("scale", f"{width}:{height}:flags=bilinear:out_color_matrix=bt601:out_range=full"),
-            ("format", "yuv420p"),
-            *([("hflip", "")] if self._track.is_mirrored else []),
-            *_TURNS.get(self._track.rotation, []),
-        ]
-        return FilterChain(frame, filters)
 
 
 def _encoder(width: int, height: int) -> VideoCodecContext:

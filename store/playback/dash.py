@@ -52,6 +52,7 @@ def manifest(tracks: Sequence[PlayedTrack], query: str, live: Live | None) -> It
 def _early_s(first: PlayedTrack) -> Fraction:
     """A browser drops a keyframe from before the period, and all that depends on it."""
     time, _, _ = next(first.segments(), (first.lead_ticks, 0, False))
+    time -= first.plan.preroll_ticks
     is_early = first.track.kind == "video" and time < first.lead_ticks
     return Fraction(first.lead_ticks - time if is_early else 0, first.track.timescale)
 

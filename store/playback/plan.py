@@ -63,9 +63,22 @@ class Span(NamedTuple):
 
 class Plan:
     def __init__(
-        self, timescale: int, zero_tick: int, earliest_tick: int, is_audio: bool, target_s: int
+        self,
+        timescale: int,
+        zero_tick: int,
+        earliest_tick: int,
+        shown: range,
+        is_audio: bool,
+        target_s: int,
     ) -> None:
-        """Runs before `earliest_tick` are left out. A long first run raises `target_s`."""
+        """Runs before `earliest_tick` are left out. A long first run raises `target_s`.
+
+        `shown` is the ticks that the track's edit list does not hide.
+        """
+        self.shown = shown
+        self.is_start_trimmed = False
+        self.preroll_runs = range(0)  # from the first keyframe that is needed to the first picture
+        self.preroll_ticks = 0  # at least what the hidden pictures in them take when packed
         self.target_s = target_s
         self.run_count = 0
         self.peak_bits_per_s = 0
@@ -102,7 +115,10 @@ class Plan:
             first_s = -(-run.duration // self._timescale)
             self.target_s = min(max(self.target_s, first_s), MOST_TARGET_S)
             if run.shown_from is not None:
-                self._shown_from = max(self._zero, run.shown_from)
+                hidden = self.shown.start - run.presentation_start
+                self.is_start_trimmed = hidden > self._ticks(_PRIMING_MS) * self._is_audio
+                first_shown = self.shown.start if self.is_start_trimmed else run.shown_from
+                self._shown_from = max(self._zero, first_shown)
         keyframe = self._keyframe(run)
         if keyframe and self._is_better_beginning(run, keyframe):
             self._begin(run, keyframe)
@@ -112,7 +128,8 @@ class Plan:
             if keyframe:
                 self._pass_keyframe(run, keyframe)
         if self._open:
-            self._end = max(self._end, run.presentation_start + run.duration)
+            self._note_preroll(run)
+            self._end = min(max(self._end, run.presentation_start + run.duration), self.shown.stop)
             self._reach(self._end, run)
             self._measure(run)
         self.run_count = run.number + 1
@@ -126,10 +143,17 @@ class Plan:
                 self._cut(Cut(self._end, self.run_count, Start.GAP))
         self.is_finished = True
 
+    def _note_preroll(self, run: Outline) -> None:
+        if self.preroll_runs and run.presentation_start < self._shown_from:
+            self.preroll_runs = range(self.preroll_runs.start, run.number + 1)
+            self.preroll_ticks += run.sample_count
+
     def _keyframe(self, run: Outline) -> Cut | None:
         if self._is_audio:  # whatever its flags say, sound can start anywhere
             return Cut(run.presentation_start, run.number, Start.SAMPLE)
-        return None if run.seek_time is None else Cut(run.seek_time, run.number, Start.KEYFRAME)
+        if run.seek_time is None or run.seek_time >= self.shown.stop:
+            return None
+        return Cut(run.seek_time, run.number, Start.KEYFRAME)
 
     def _is_better_beginning(self, run: Outline, keyframe: Cut) -> bool:
         """The first keyframe, or a later one if all before it is hidden."""
@@ -137,10 +161,16 @@ class Plan:
             return run.presentation_start >= self._earliest
         skipped = run.presentation_start - self._open.time
         is_hidden = keyframe.time <= self._shown_from
+        if self.is_start_trimmed:
+            return is_hidden and self._open.time == self.beginning
         return not len(self) and is_hidden and skipped > self._ticks(_PRIMING_MS)
 
     def _begin(self, run: Outline, keyframe: Cut) -> None:
-        if keyframe.time <= self._shown_from:  # `seek_time` is then not the keyframe's own
+        if keyframe.time <= self._shown_from and self.is_start_trimmed:
+            keyframe = keyframe._replace(time=self._shown_from)
+            if not self._is_audio:
+                self.preroll_runs, self.preroll_ticks = range(run.number, run.number + 1), 0
+        elif keyframe.time <= self._shown_from:  # `seek_time` is then not the keyframe's own
             keyframe = keyframe._replace(time=run.presentation_start)
         del self._times[:], self._runs[:], self._starts[:]
         self._open, self._end = None, self._zero

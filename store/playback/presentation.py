@@ -48,9 +48,7 @@ class Presentation:
     async def tracks(self) -> list[PlayedTrack]:
         """The video first. Sound that would only hold a player up is left out."""
         states = self._timeline.tracks
-        filled = [
-            t for t in self._movie.tracks.values() if t.is_media and states[t.id].sample_count
-        ]
+        filled = [t for t in self._movie.tracks.values() if t.is_media and states[t.id].shown_ticks]
         played = [await self.track(t.id) for t in sorted(filled, key=lambda t: t.kind != "video")]
         played = [each for each in played if each.segment_count or not self.has_ended]
         if not played:
@@ -65,7 +63,7 @@ class Presentation:
         if track is None or not track.is_media:
             raise Refusal("track_not_found", "The file has no audio or video track with this id.")
         state = self._timeline.tracks[track_id]
-        if not state.sample_count:
+        if not state.shown_ticks:
             raise Refusal("media_not_found", "No media has arrived on this track.")
         has_picture = track.kind == "audio" and self._movie.first("video") is not None
         silence = silent_frame(track.entries[0]) if has_picture else None
@@ -114,7 +112,8 @@ class Presentation:
         zero_tick = self._timeline.clock(track.id).zero_tick
         earliest_tick = zero_tick - (self._lead_s - _MOST_REORDER_S) * track.timescale
         target_s = CAMERA_TARGET_S if self._file.upload_method == "live" else TARGET_S
-        return Plan(track.timescale, zero_tick, earliest_tick, track.kind == "audio", target_s)
+        shown, is_audio = self._timeline.tracks[track.id].shown_ticks, track.kind == "audio"
+        return Plan(track.timescale, zero_tick, earliest_tick, shown, is_audio, target_s)
 
     def _padded_end(self, track: Track) -> int | None:
         timeline = self._timeline

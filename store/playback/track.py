@@ -9,7 +9,7 @@ import math
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 
 from fragline.errors import Refusal
 from fragline.mp4.codec_strings import codec_string
@@ -19,6 +19,7 @@ from fragline.mp4.silence import SilentFrame
 from fragline.mp4.write import fragment_header, init_segment
 from store.media import Media, Piece, extents_of
 from store.playback.plan import Cut, Plan, Span, Start
+from store.playback.preroll import Timed, packed, timed
 from store.samples import Segment
 
 _MOST_TICKS = (1 << 31) - 1  # of a sample's duration or composition offset
@@ -80,12 +81,19 @@ class PlayedTrack:
         """A fragment for each run, so that memory holds one run however many a segment has."""
         is_empty = True
         if not span.is_gap:
+            preroll = await self._preroll(span)
             async for stored, following in self._stored_runs(span):
                 whole = await self.media.run_of(stored, self.movie)
-                pieces = await asyncio.to_thread(self._fragment, whole, stored, following, span)
-                for piece in pieces:
+                samples = await asyncio.to_thread(self._samples, whole, stored, following, span)
+                samples = preroll.get(stored.number, samples)
+                # What is decoded after a picture that the edit's end hides may refer to it.
+                shown = list(takewhile(lambda each: each.start < self.plan.shown.stop, samples))
+                if shown:
                     is_empty = False
-                    yield piece
+                    for piece in await asyncio.to_thread(self._fragment, shown, stored):
+                        yield piece
+                if len(shown) < len(samples):
+                    break
         elif self._awaits_picture(span):
             is_empty = False
             for piece in await self._still_fragment(span):
@@ -107,22 +115,53 @@ class PlayedTrack:
         if previous and (previous.number < span.end.run or span.end.start is not Start.GAP):
             yield previous, None
 
-    def _fragment(
+    async def _preroll(self, span: Span) -> dict[int, list[Timed]]:
+        """By run, the samples of a span that begins with pictures which the edit list hides."""
+        numbers = self.plan.preroll_runs
+        if not numbers or span.first.time != self.plan.beginning:
+            return {}
+        runs = {}
+        async for stored, following in self._stored_runs(span):
+            if stored.number not in numbers:
+                break
+            whole = await self.media.run_of(stored, self.movie)
+            runs[stored.number] = self._samples(whole, stored, following, span)
+        samples = [each for run in runs.values() for each in run]
+        retimed = iter(
+            await asyncio.to_thread(packed, samples, self.plan.beginning, self.reorder_ticks)
+        )
+        return {n: list(filter(None, islice(retimed, len(run)))) for n, run in runs.items()}
+
+    def _samples(
         self, whole: TrackRun, stored: Segment, following: Segment | None, span: Span
-    ) -> list[Piece]:
-        first = _index_of(span.first, whole, stored) if stored.number == span.first.run else 0
-        end = _index_of(span.end, whole, stored) if stored.number == span.end.run else len(whole)
-        if first >= end:
-            return []
+    ) -> list[Timed]:
+        """Return the run's samples that are in the span."""
+        first, end = 0, len(whole)
+        if stored.number == span.first.run:
+            first = self._index_of(span.first, whole, stored)
+        if stored.number == span.end.run:
+            end = self._index_of(span.end, whole, stored)
         if self.track.kind == "audio":
             whole.keyframes = [True] * len(whole)
         elif following and following.gap_from is not None and not _ends_before(span, following):
             # The picture stays up through a gap that is too short to be listed.
             gap = following.decode_time - stored.decode_time - stored.duration
             whole.durations[-1] = min(whole.durations[-1] + gap, _MOST_TICKS)
-        decode_time = stored.decode_time + sum(whole.durations[:first]) + self.shift
+        return timed(whole, stored.decode_time)[first:end]
+
+    def _index_of(self, cut: Cut, run: TrackRun, stored: Segment) -> int:
+        if cut.start is Start.KEYFRAME:
+            return run.keyframes.index(True)
+        is_trim = self.plan.is_start_trimmed and cut.time == self.plan.beginning
+        if stored.shown_from is not None and cut.time <= stored.shown_from and not is_trim:
+            return 0  # which keeps it ahead of a keyframe whose cut was moved up to that time
+        times = run.presentation_times(stored.decode_time)
+        return next((n for n, time in enumerate(times) if time >= cut.time), len(run))
+
+    def _fragment(self, samples: list[Timed], stored: Segment) -> list[Piece]:
+        decode_time = samples[0].decode_time + self.shift
         earlier = min(self.reorder_ticks, decode_time)
-        run = TrackRun.of(self.track.id, decode_time - earlier, list(whole.samples())[first:end])
+        run = TrackRun.of(self.track.id, decode_time - earlier, (each.sample for each in samples))
         run.composition_offsets = [
             max(-_MOST_TICKS, min(each + earlier, _MOST_TICKS)) for each in run.composition_offsets
         ]
@@ -134,10 +173,7 @@ class PlayedTrack:
 
     async def _still_fragment(self, span: Span) -> list[Piece]:
         """The first keyframe, once a second. hls.js never starts a video that opens with a gap."""
-        numbers = range(span.first.run, span.first.run + 1)
-        stored = await anext(self.media.segments(self.file_id, self.track.id, numbers))
-        whole = await self.media.run_of(stored, self.movie)
-        keyframe = next(sample for sample in whole.samples() if sample.is_keyframe)
+        stored, keyframe = await self._first_keyframe(span.first.run)
         start, count = span.first.time + self.shift, -(-span.duration // self.track.timescale)
         earlier = max(0, min(keyframe.composition_offset + self.reorder_ticks, start, _MOST_TICKS))
         times = [span.duration * n // count for n in range(count + 1)]
@@ -148,6 +184,17 @@ class PlayedTrack:
             fragment_header(stored.number, [run]),
             *extents_of(stored.blob_key, run.offsets, run.sizes),
         ]
+
+    async def _first_keyframe(self, first_run: int) -> tuple[Segment, Sample]:
+        """Return the first keyframe that the edit list shows, or else the last that it hides."""
+        numbers = range(first_run, self.plan.run_count)
+        async for stored in self.media.segments(self.file_id, self.track.id, numbers):
+            for each in timed(await self.media.run_of(stored, self.movie), stored.decode_time):
+                if each.sample.is_keyframe:
+                    found = stored, each.sample
+                    if each.start >= self.plan.shown.start:
+                        return found
+        return found
 
     def _silent_fragment(self, span: Span, frame: SilentFrame) -> bytes:
         """Whole frames on one grid, so that a long gap does not drift from segment to segment."""
@@ -161,12 +208,3 @@ class PlayedTrack:
 
 def _ends_before(span: Span, following: Segment) -> bool:
     return span.end.start is Start.GAP and span.end.run == following.number
-
-
-def _index_of(cut: Cut, run: TrackRun, stored: Segment) -> int:
-    if cut.start is Start.KEYFRAME:
-        return run.keyframes.index(True)
-    if stored.shown_from is not None and cut.time <= stored.shown_from:
-        return 0  # which keeps it ahead of a keyframe whose cut was moved up to that time
-    times = run.presentation_times(stored.decode_time)
-    return next((n for n, time in enumerate(times) if time >= cut.time), len(run))

@@ -120,7 +120,7 @@ async def test_each_dropped_track_is_reported(api, tmp_path):
     assert warning["message"].count("subtitle") == 2
 
 
-async def test_a_full_disk_is_a_503_and_acknowledges_nothing(api, site, monkeypatch):
+async def test_a_full_disk_is_a_507_and_acknowledges_nothing(api, site, monkeypatch):
     if site:
         pytest.skip("the media is not on this disk")
 
@@ -138,9 +138,9 @@ async def test_a_full_disk_is_a_503_and_acknowledges_nothing(api, site, monkeypa
             await whole_chunk(api, whole, 0, BASE, len(BASE)),
             await push(api, "cam", BASE),
         ):
-            assert (reply.refusal, reply.headers["Retry-After"]) == ((503, "unavailable"), "1")
+            assert (reply.refusal, reply.headers["Retry-After"]) == ((507, "storage_full"), "30")
     assert (await api.file(by_fragments))["fragment_count"] == await tus_offset(api, by_tus) == 0
-    assert (await api.read("/ingest/cam"))["error"]["code"] == "unavailable"
+    assert (await api.read("/ingest/cam"))["error"]["code"] == "storage_full"
     (await whole_chunk(api, whole, 0, BASE, len(BASE))).ok(201)
     assert await api.content(whole) == BASE
 
@@ -161,7 +161,6 @@ async def test_each_real_file_ends_as_its_manifest_expects(api, client, name):
     uploaded = await api.settled((await client.upload_fragmented(path)).file["id"])
     media = [t for t in ground_truth(name)["tracks"] if t["type"] in ("video", "audio")]
     length_ms = max(t["end_ms"] for t in media) - min(t["start_ms"] for t in media)
-    length_ms += 500 * name.startswith("edit-list")  # of the frame that its edit starts in
     assert whole["duration_ms"] == uploaded["duration_ms"] == pytest.approx(length_ms, abs=70)
     results = []
     for run_id in await asyncio.gather(*(api.start(STEPS, f["id"]) for f in (whole, uploaded))):

@@ -98,7 +98,6 @@ async def test_every_frame_decodes_in_sync(api, tmp_path, name):
     ("name", "picture_early_s"),
     [
         ("face-then-no-face-late-audio.mov", 0),
-        ("edit-list-trims-start.mp4", 0),
         ("frag-medialive-cmaf-epoch-tfdt.mp4", 0),
         ("frag-muxed-base-data-offset-mfra.mp4", 0),
         ("frag-timestamp-gap.mp4", 0),

@@ -1,11 +1,16 @@
 """A real face, found by the real detector, and then gone."""
 
+from contextlib import nullcontext
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from bench.placed_faces import Case, leaks, write_clip
+from stepruntime.errors import StepError
 from stepruntime.faces.boxes import Face, keyframes
+from stepruntime.messages import DEFAULT_FACE_MODEL
 from stepruntime.render.plan import moving_box
 from tests.redaction.support import H264, pictures, psnr_db, redact, saved_render, send, sound
 from tests.support.api import segment
@@ -99,6 +104,28 @@ async def test_a_face_in_a_rotated_video_is_blurred_in_place(with_face_model, ap
     assert before.shape == after.shape == (30, 270, 480, 3)
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case(shown_count=1, picture_count=10),
+        *(Case(turns=turns, shown_count=1, picture_count=10) for turns in (1, 2, 3)),
+        Case(head_px=40, turns=1, size=(1280, 720), picture_count=6),
+    ],
+    ids=str,
+)
+async def test_brief_and_turned_faces_are_hidden_where_they_are_known_to_be(
+    with_face_model, api, tmp_path, case
+):
+    write_clip(case, real(CLIP), source := tmp_path / "in.mp4")
+    steps = {"faces": {"type": "detect_faces"}, "render": redact("faces", kinds=["face"])}
+    render = await saved_render(api, await api.start(steps, await send(api, source)), tmp_path)
+    assert (set(leaks(case, source, source)), set(leaks(case, source, render.path))) == (
+        {True},
+        {False},
+    )
+
+
 async def covered_ms(api, source, **options):
     """Each 10 ms that has a box, in windows of a second."""
     steps = {"faces": segment("detect_faces", 1000, **{"with": options})}
@@ -159,26 +186,21 @@ async def test_a_spliced_file_plays_through_its_seams(with_face_model, api, tmp_
     assert (round(ended_s), frame_count, audio_bytes > 0) == (7, 168, True)
 
 
-def test_a_model_that_declares_one_size_takes_any(tmp_path):
-    import onnx
+@pytest.mark.parametrize("is_altered", [False, True])
+def test_the_default_model_is_one_known_file(tmp_path, monkeypatch, is_altered):
+    from stepruntime import models
+    from stepruntime.faces import yunet
 
-    from stepruntime.faces.yunet import YuNet
-
-    model = onnx.load(face_model())
-    for side, length in zip(
-        model.graph.input[0].type.tensor_type.shape.dim, (1, 3, 640, 640), strict=True
-    ):
-        side.dim_value = length
-    onnx.save(onnx.shape_inference.infer_shapes(model, data_prop=True), tmp_path / "fixed.onnx")
-    raw = ffmpeg(
-        "-i", real(CLIP), "-vframes", 1, "-s", "320x180", "-pix_fmt", "bgr24", "-f", "rawvideo", "-"
-    )
-    picture = np.zeros((700, 900, 3), np.uint8)
-    picture[400:580, 500:820] = np.frombuffer(raw, np.uint8).reshape(180, 320, 3)
-    fixed, free = (YuNet(path, 1) for path in (tmp_path / "fixed.onnx", face_model()))
-    best = [max(each.find(picture, 0.6), key=lambda found: found[4]) for each in (fixed, free)]
-    assert np.allclose(*best, atol=0.01)
-    assert 500 < best[0][0] < best[0][2] < 820
+    name, data = face_model().name, face_model().read_bytes()
+    (tmp_path / name).write_bytes(data.replace(b"pytorch", b"altered") if is_altered else data)
+    monkeypatch.setattr(yunet, "_loaded", {})
+    monkeypatch.setattr(models, "_cached", lambda *_: [])
+    monkeypatch.setattr(models, "list_repo_files", lambda _: [name, name.replace("23", "26")])
+    monkeypatch.setattr(models, "hf_hub_download", lambda _, each, **__: tmp_path / each)
+    refusal = pytest.raises(StepError, match="not the file") if is_altered else nullcontext()
+    with refusal:
+        model = yunet.load_yunet(DEFAULT_FACE_MODEL, 1, SimpleNamespace(busy=nullcontext))
+        assert model.find(np.zeros((100, 700, 3), np.uint8), 0.5) == []
 
 
 @pytest.mark.parametrize("content", [None, b"no model"])

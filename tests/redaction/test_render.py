@@ -1,7 +1,5 @@
 """What a render looks and sounds like, as the ffmpeg program reads it."""
 
-import struct
-
 import numpy as np
 import pytest
 
@@ -19,6 +17,7 @@ from tests.redaction.support import (
     streams,
     unit_types,
 )
+from tests.support.edits import with_edits
 from tests.support.judge import ffmpeg
 from tests.support.media import FRAGMENTED, clip, real, real_names, split
 
@@ -245,38 +244,12 @@ async def test_what_an_edit_list_hides_is_not_in_the_file(api, tmp_path):
     assert render.metadata["copied_frames"] == 20
 
 
-def with_edits(data, *spans_ms):
-    """Each track shows only these spans. Its `moov` comes last, so no offset moves."""
-    at = data.rindex(b"moov") - 4
-
-    def rebuilt(content, timescale=None):
-        found = b""
-        while content:
-            size, kind = struct.unpack_from(">I4s", content)
-            payload, content = content[8:size], content[size:]
-            if kind == b"trak":
-                timescale = int.from_bytes(payload[payload.index(b"mdhd") + 16 :][:4])
-            if kind in (b"moov", b"trak", b"edts"):
-                payload = rebuilt(payload, timescale)
-            if kind == b"elst":
-                lead = int.from_bytes(payload[12:16])
-                rows = [(end - start, lead + start * timescale // 1000) for start, end in spans_ms]
-                payload = len(rows).to_bytes(8) + b"".join(
-                    struct.pack(">IIi", *row, 1 << 16) for row in rows
-                )
-            found += struct.pack(">I4s", 8 + len(payload), kind) + payload
-        return found
-
-    return data[:at] + rebuilt(data[at:])
-
-
 @pytest.mark.parametrize("spans_ms", [[(0, 1500)], [(500, 1000), (2500, 4000)], [(0, 4000)]])
 async def test_what_was_trimmed_from_the_middle_or_the_end_stays_out(api, tmp_path, spans_ms):
     whole = made(tmp_path, "-f", "lavfi", "-i", "sine", *H264, *GOPS)
     (source := tmp_path / "cut.mp4").write_bytes(with_edits(whole.read_bytes(), *spans_ms))
     render = await rendered(api, await send(api, source), tmp_path, [span(0, 1)], mute_pad_ms=0)
-    zero_ms = spans_ms[0][0]
-    kept_ms = [at - zero_ms for start, end in spans_ms for at in range(start, end, 100)]
+    kept_ms = [*range(0, sum(end - start for start, end in spans_ms), 100)]
     assert pictures(render.path)[0] == kept_ms
     loudness = np.abs(sound(render.path))
     assert [

@@ -1,5 +1,6 @@
 """Real speech, through a real Whisper model."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -142,6 +143,32 @@ async def test_the_preset_writes_the_redacted_video_beside_the_results(with_face
         (output,) = done.json["outputs"]["redacted"]
         assert output["output"]["metadata"]["blurred_count"] == blurred_count
         assert ffmpeg("-i", done.json["renders"][0], "-f", "framecrc", "-").count(b"\n0,") >= 10
+
+
+@pytest.mark.heavy
+async def test_the_folder_of_a_redaction_is_safe_to_share_whole(tmp_path):
+    need(shutil.which("espeak-ng"), "espeak-ng")
+    speak = ["espeak-ng", "-v", "en-us", "-s", "145", "-w", tmp_path / "a.wav"]
+    subprocess.run([*speak, "My office is at 4 1 5, 5 5 5, 0 1 3 2."], check=True)  # noqa: ASYNC221
+    ffmpeg(
+        "-f", "lavfi", "-i", "color=s=64x48:r=2:d=4", "-i", tmp_path / "a.wav", tmp_path / "a.mp4"
+    )
+    steps = {
+        "frames": {"type": "sample_frames"},
+        "text": {"type": "transcribe"},
+        "pii": {"type": "detect_pii", "needs": ["text"]},
+        "copy": redact("pii", kinds=["pii.spoken"]),
+    }
+    (tmp_path / "d.json").write_text(json.dumps({"steps": steps}))
+    done = await fragline(
+        "run", "a.mp4", "--definition", "d.json", "--private", "own", cwd=tmp_path
+    )
+    assert (done.status, "1 muted" in done.out) == (0, True)
+    shared = tmp_path / "a-fragline"
+    assert sorted(path.name for path in shared.iterdir()) == ["a-copy.mp4", "results.json"]
+    assert re.search(r'"text": "|office', (shared / "results.json").read_text()) is None
+    assert "office" in (tmp_path / "own/results.json").read_text()
+    assert list(tmp_path.glob("own/frames/*.jpg"))
 
 
 async def test_a_missing_track_gives_an_empty_output_and_needs_no_model(api):

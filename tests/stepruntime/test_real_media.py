@@ -15,6 +15,12 @@ STEPS = {
 }
 # In gray levels. JPEG's colour matrix is not the video's, which alone moves a flat colour by 4.
 LIKENESS = 5
+# What a player does, and the ffmpeg program only when it is told to.
+AS_PLAYED = {
+    "frag-av1-one-frame-chunks.mp4": "scale=in_color_matrix=bt709,format=rgb24",
+    "iphone-hevc-rotated-metadata-tracks.mov": "zscale=t=linear:npl=203,format=gbrpf32le,"
+    "zscale=p=bt709,tonemap=mobius:param=0.5:desat=0:peak=100,zscale=t=bt709,format=rgb24",
+}
 
 
 async def frames_and_cuts(api, path):
@@ -56,7 +62,8 @@ async def test_frames_and_cuts_equal_file_modes_and_agree_with_ffmpeg(api, name)
     frames, cuts = await frames_and_cuts(api, path := real(name))
     # ffmpeg moves a track later by its most negative composition offset.
     moved_ms = 83.334 if "negative-cts" in name else 0
-    assert max(distances(frames, judge.picture_each_second(path, moved_ms))) < LIKENESS
+    pictures = judge.picture_each_second(path, moved_ms, AS_PLAYED.get(name, "null"))
+    assert max(distances(frames, pictures)) < LIKENESS
 
     scores = [(time_ms - moved_ms, score) for time_ms, score in judge.scene_scores(path)]
     for t_ms, pts_ms, _ in frames:
@@ -67,8 +74,7 @@ async def test_frames_and_cuts_equal_file_modes_and_agree_with_ffmpeg(api, name)
     assert [cut["confidence"] for cut in cuts] == pytest.approx([s for _, s in expected], abs=2e-4)
 
 
-async def test_an_edit_that_starts_in_mid_frame_shows_the_rest_of_that_frame(api):
-    """ffmpeg drops that frame, so its pictures are ours from the second on."""
+async def test_a_frame_that_began_before_the_edit_is_left_out_as_by_ffmpeg(api):
     frames, _ = await frames_and_cuts(api, path := real("edit-list-trims-start.mp4"))
-    assert [pts_ms for _, pts_ms, _ in frames] == [0, *range(500, 12_000, 1000)]
-    assert max(distances(frames[1:], judge.picture_each_second(path))) < 1
+    assert [pts_ms for _, pts_ms, _ in frames] == [*range(0, 12_000, 1000)]
+    assert max(distances(frames, judge.picture_each_second(path))) < 1

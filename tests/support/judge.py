@@ -16,9 +16,10 @@ def ffmpeg(*arguments):
     return subprocess.run(command, capture_output=True, check=True).stdout
 
 
-def picture_each_second(path, early_ms=0):
+def picture_each_second(path, early_ms=0, colours="null"):
     """Upright and small. The first is at the file's zero, even if the video starts later."""
-    filters = f"setpts=PTS-{early_ms / 1000}/TB,fps=1:round=up:start_time=0,scale=64:64:flags=area"
+    each_second = f"setpts=PTS-{early_ms / 1000}/TB,fps=1:round=up:start_time=0"
+    filters = f"{each_second},{colours},scale=64:64:flags=area"
     raw = ffmpeg("-i", path, "-an", "-vf", filters, "-pix_fmt", "gray", "-f", "rawvideo", "-")
     return np.frombuffer(raw, np.uint8).reshape(-1, 64, 64)
 

@@ -26,6 +26,8 @@ export interface Track {
   delayS: number;
   /** Where in the media the first edit starts. */
   startTicks: number;
+  /** Whether its edit list shows several spans of the media. */
+  hasCuts: boolean;
   /** For samples in fragments that give none. */
   defaultSampleBytes: number;
 }
@@ -56,7 +58,10 @@ export function readMovie(moov: Box): Movie {
   return { moov, tracks, isFragmented: find(moov, "mvex") !== undefined };
 }
 
-/** An ordinary file with PCM is left to the server, which encodes that so that players take it. */
+/**
+ * An ordinary file with PCM is left to the server, which encodes that so that players take it.
+ * So is any whose edit list has parts to join.
+ */
 export function goesAsFragments({ tracks, isFragmented }: Movie): boolean {
   const isTaken = (kind: Track["kind"], tag: string) =>
     kind === "video"
@@ -64,6 +69,7 @@ export function goesAsFragments({ tracks, isFragmented }: Movie): boolean {
       : kind === "other" || AUDIO_TAGS.test(tag) || (isFragmented && PCM_TAGS.test(tag));
   return (
     tracks.every(({ kind, tags }) => tags.every((tag) => isTaken(kind, tag))) &&
+    tracks.every(({ kind, hasCuts }) => kind === "other" || !hasCuts) &&
     !(isFragmented && tracks.length > MAX_TRACKS)
   );
 }
@@ -88,12 +94,18 @@ function readTrack(trak: Box, moov: Box): Track {
   };
 }
 
-function readEdits(trak: Box, movieTimescale: number): Pick<Track, "delayS" | "startTicks"> {
+type Edits = Pick<Track, "delayS" | "startTicks" | "hasCuts">;
+
+function readEdits(trak: Box, movieTimescale: number): Edits {
   const edts = find(trak, "edts");
   const elst = edts && find(edts, "elst");
   const edits = elst ? fieldsOf("elst", elst).entries : [];
   const first = edits.find((edit) => edit.media_time >= 0);
   const empty = first ? edits.slice(0, edits.indexOf(first)) : edits;
   const delayTicks = sum(empty.map((edit) => edit.segment_duration));
-  return { delayS: delayTicks / (movieTimescale || 1), startTicks: first?.media_time ?? 0 };
+  return {
+    delayS: delayTicks / (movieTimescale || 1),
+    startTicks: first?.media_time ?? 0,
+    hasCuts: edits.filter((edit) => edit.media_time >= 0).length > 1,
+  };
 }

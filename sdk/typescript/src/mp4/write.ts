@@ -21,8 +21,7 @@ export function initSegment(moov: Box, tracks: Track[], isKept: (box: Box) => bo
       case "stbl":
         return [emptyTables(box)];
       case "mvhd":
-      case "tkhd":
-      case "mdhd":
+      case "tkhd": // `mdhd` keeps its duration, which shows that an edit list trims the end
         return [written(Object.assign(fieldsOf(box.type, box), { duration: 0 }))];
       default:
         return [container(box.type, [box.data.subarray(box.headerSize)])]; // its size may be 0
