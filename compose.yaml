@@ -8,7 +8,8 @@ x-fragline: &fragline
   environment:
     FRAGLINE_DATABASE_URL: postgresql://fragline:${POSTGRES_PASSWORD:?see docs/cluster.md}@postgres/fragline
     FRAGLINE_SECRET_KEY: ${FRAGLINE_SECRET_KEY:?see docs/cluster.md}
-    FRAGLINE_PUBLIC_URL: ${FRAGLINE_PUBLIC_URL:-}
+    # The port that `api` publishes below. A container's own name means nothing to its host.
+    FRAGLINE_PUBLIC_URL: ${FRAGLINE_PUBLIC_URL:-http://127.0.0.1:8420}
     FRAGLINE_KAFKA: kafka:9092
     FRAGLINE_S3_URL: s3://fragline/media
     AWS_ENDPOINT_URL: http://minio:9000

@@ -36,6 +36,7 @@ from store.files import get_file, lock_file
 from store.new_files import NewFile, create_file
 from store.purge import purge_for_request
 from store.runs import RunRequest, create_run
+from store.times import time_of_day_ms
 
 routes = Routes()
 keyless_routes = Routes()
@@ -93,6 +94,9 @@ def dress(request: web.Request, response: web.StreamResponse) -> None:
     # After any other answer to a HEAD, tus-js-client starts the whole upload again.
     if response.status == 503 and _method_of(request) == "HEAD":
         response.set_status(Refusal("upload_locked").status)
+    # tus-java-client, which Android's is built on, starts afresh on a 404 and never on a 410.
+    if response.status == 410 and _method_of(request) == "HEAD":
+        response.set_status(404)
 
 
 @keyless_routes.on("OPTIONS", "/tus", tuple(Role), Access.OPEN, statuses=(204,), gives={})
@@ -128,7 +132,7 @@ def _reply(call: Call, file: Record, status: int, **headers: str) -> web.Respons
     headers["Upload-Offset"] = str(file.received_bytes)
     if byte_streams.is_open(file):
         expires_ms = file.updated_at_ms + call.services.settings.idle_upload_ms
-        headers["Upload-Expires"] = formatdate(expires_ms / 1000, usegmt=True)
+        headers["Upload-Expires"] = formatdate(time_of_day_ms(expires_ms) / 1000, usegmt=True)
     return web.Response(status=status, headers=headers)
 
 
@@ -149,6 +153,9 @@ _create_on = partial(
 async def create_tus_upload(call: Call) -> web.Response:
     """Send either `Upload-Length` or `Upload-Defer-Length`."""
     _check_version(request := call.request)
+    if "Upload-Concat" in request.headers:  # or each part would become a file of its own
+        message = "Uploads cannot be joined from parts. Turn the client's parallel uploads off."
+        raise Refusal("bad_request", message)
     total_bytes, deferral = call.byte_count("Upload-Length"), "Upload-Defer-Length"
     if request.headers.get(deferral) != (None if total_bytes is not None else "1"):
         raise Refusal("bad_request", f"Send either Upload-Length or '{deferral}: 1'.")

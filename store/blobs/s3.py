@@ -20,7 +20,13 @@ from botocore.handlers import add_expect_header
 
 from store.blobs.base import Blobs, BlobSource, ListedBlob, file_id_of
 from store.blobs.cache import BlobCache
-from store.errors import BlobMissingError, SetupError, StoreUnavailableError, one_line
+from store.errors import (
+    BlobMissingError,
+    SetupError,
+    StorageFullError,
+    StoreUnavailableError,
+    one_line,
+)
 from store.loops import run_all
 
 log = logging.getLogger(__name__)
@@ -36,6 +42,7 @@ _READ_AHEAD_BYTES = 512 << 10
 _READ_AHEADS_KEPT = 32
 _MISSING = ("NoSuchKey", "InvalidRange")
 _WITHOUT_VERSIONS = ("AccessDenied", "NotImplemented", "MethodNotAllowed", "InvalidArgument")
+_FULL = ("XMinioStorageFull", "XMinioAdminBucketQuotaExceeded", "QuotaExceeded")
 _FAILURES = (boto.BotoCoreError, boto.ClientError, aiohttp.ClientError, OSError)
 _SETTING_AT_FAULT = {
     "NoSuchBucket": "FRAGLINE_S3_URL",
@@ -119,15 +126,18 @@ class S3Blobs(Blobs):
     async def delete_file(self, file_id: str) -> None:
         self.forget({key for key in self.copied_keys() if file_id_of(key) == file_id})
         try:
-            await self._delete_versions(f"{self._prefix}{file_id}/")
+            if await self._delete_versions(f"{self._prefix}{file_id}/"):
+                return
+            cause = "The store lists versions without their ids."
         except StoreUnavailableError as error:
             if _code(error.__cause__) not in _WITHOUT_VERSIONS:
                 raise
-            if not self._has_warned_of_versions:
-                self._has_warned_of_versions = True
-                log.warning("If the bucket has versioning, deleted footage stays in it. %s", error)
-            async for page in self._pages(f"{file_id}/"):
-                await self.delete([blob.key for blob in page])
+            cause = str(error)
+        if not self._has_warned_of_versions:
+            self._has_warned_of_versions = True
+            log.warning("If the bucket has versioning, deleted footage stays in it. %s", cause)
+        async for page in self._pages(f"{file_id}/"):
+            await self.delete([blob.key for blob in page])
 
     def copied_keys(self) -> set[str]:
         return self._cache.copied_keys() | {key for key, _, _ in self._read_ahead}
@@ -151,12 +161,17 @@ class S3Blobs(Blobs):
     def _object(self, key: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + key}
 
-    async def _delete_versions(self, prefix: str) -> None:
-        """Where a bucket has versioning, a plain delete only hides an object."""
+    async def _delete_versions(self, prefix: str) -> bool:
+        """Where a bucket has versioning, a plain delete only hides an object.
+
+        Returns False if versions are listed without ids, as Google Cloud Storage does.
+        """
         listing = partial(self._client.list_object_versions, Bucket=self._bucket, Prefix=prefix)
         while True:
             page = await self._request(listing)
             found = [*page.get("Versions", ()), *page.get("DeleteMarkers", ())]
+            if not all("VersionId" in each for each in found):
+                return False
             await self._delete_objects(
                 [
                     {"Bucket": self._bucket, "Key": each["Key"], "VersionId": each["VersionId"]}
@@ -164,13 +179,17 @@ class S3Blobs(Blobs):
                 ]
             )
             if not (found and page.get("IsTruncated")):
-                return
+                return True
 
     async def _delete_objects(self, objects: Sequence[dict[str, str]]) -> None:
         # One by one, as compatible stores disagree on the checksum of a batch, or have no batches.
         async def delete_some() -> None:
             for each in remaining:
-                await self._request(partial(self._client.delete_object, **each))
+                try:
+                    await self._request(partial(self._client.delete_object, **each))
+                except StoreUnavailableError as error:
+                    if _code(error.__cause__) != "NoSuchKey":  # Google's answer to a second delete
+                        raise
 
         remaining = iter(objects)
         await run_all(delete_some() for _ in range(min(len(objects), _DELETES_AT_ONCE)))
@@ -229,7 +248,8 @@ class S3Blobs(Blobs):
             try:
                 return await send()
             except _FAILURES as error:
-                raise StoreUnavailableError(f"S3 failed: {_cause(error)}.") from error
+                kind = StorageFullError if _code(error) in _FULL else StoreUnavailableError
+                raise kind(f"S3 failed: {_cause(error)}.") from error
 
 
 def _new_client() -> AbstractAsyncContextManager[Any]:

@@ -1,14 +1,16 @@
 """Lasting connections to PostgreSQL, which carry signals between processes or hold a lock."""
 
 import asyncio
+import re
 from collections.abc import Iterable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from itertools import islice
 from typing import Any, Self
 
 import asyncpg
 
 from store.database.postgres_errors import as_unavailable
+from store.errors import StoreUnavailableError
 from store.loops import run_until_one_ends
 from store.signals import Signals
 
@@ -19,6 +21,8 @@ _SILENCE_LIMIT_S = 15  # after which the server frees the locks of a frozen or v
 _CHANNEL = "fragline"
 _NAMES_PER_NOTICE = 100  # a notice holds 8000 bytes
 
+_last_reached: dict[str, str] = {}
+
 
 class _Connection(asyncpg.Connection):  # type: ignore[misc]
     async def close(self, *, timeout: float | None = None) -> None:  # noqa: ASYNC109
@@ -26,18 +30,39 @@ class _Connection(asyncpg.Connection):  # type: ignore[misc]
         self.terminate()
 
 
+def urls_by_host(url: str) -> list[str]:
+    """Split a URL that lists several hosts into one for each."""
+    parts = re.fullmatch(r"([^/]*//(?:[^/?]*@)?)([^/?]*)(.*)", url, re.DOTALL)
+    assert parts
+    return [f"{parts[1]}{host}{parts[3]}" for host in parts[2].split(",")]
+
+
 async def connect(url: str, statement_limit_s: float | None = _STATEMENT_LIMIT_S) -> Any:
-    settings = {
-        "application_name": "fragline",
-        "idle_in_transaction_session_timeout": f"{2 * _SILENCE_LIMIT_S}s",
-    }
-    return await asyncpg.connect(
-        url,
+    """Give each host its own time, as libpq does. asyncpg would spend it all on a silent one."""
+    *others, last = sorted(urls_by_host(url), key=lambda each: each != _last_reached.get(url))
+    for each in others:
+        with suppress(StoreUnavailableError), as_unavailable():
+            return await _connect_to(url, each, statement_limit_s)
+    return await _connect_to(url, last, statement_limit_s)
+
+
+async def _connect_to(url: str, host_url: str, statement_limit_s: float | None) -> Any:
+    connection = await asyncpg.connect(
+        host_url,
         connection_class=_Connection,
         timeout=_CONNECT_LIMIT_S,
         command_timeout=statement_limit_s,
-        server_settings=settings,
+        server_settings={"application_name": "fragline"},
     )
+    try:
+        # Not among the settings above, where PgBouncer would refuse it.
+        limit = f"{2 * _SILENCE_LIMIT_S}s"
+        await connection.execute(f"SET idle_in_transaction_session_timeout = '{limit}'")
+    except BaseException:
+        connection.terminate()
+        raise
+    _last_reached[url] = host_url
+    return connection
 
 
 class Session:

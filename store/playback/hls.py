@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from store.playback.apple import CODEC_SPELLINGS, hdr_range
 from store.playback.track import PlayedTrack
 
 _HEAD = ("#EXTM3U", "#EXT-X-VERSION:7")
@@ -18,7 +19,7 @@ def master_playlist(tracks: Sequence[PlayedTrack], query: str) -> Iterator[str]:
     for group in groups.values() or [[]]:
         main = video or group[0]
         members = [video, *group] if video else group
-        codecs = dict.fromkeys(codec for each in members for codec in each.codecs)
+        codecs = dict.fromkeys(CODEC_SPELLINGS.get(c, c) for each in members for c in each.codecs)
         sound_bits_per_s = max((each.bits_per_s for each in group), default=0)
         bandwidth = sound_bits_per_s + (video.bits_per_s if video else 0)
         attributes = f'BANDWIDTH={bandwidth},CODECS="{",".join(codecs)}"'
@@ -26,6 +27,8 @@ def master_playlist(tracks: Sequence[PlayedTrack], query: str) -> Iterator[str]:
             entry = video.track.entries[0]
             width, height = video.track.display_size(entry.width, entry.height)
             attributes += f",RESOLUTION={width}x{height}"
+            if video_range := hdr_range(entry):
+                attributes += f",FRAME-RATE={video.frames_per_s:.3f},VIDEO-RANGE={video_range}"
         if len(members) > 1:
             group_id = f"audio-{group[0].track.id}"
             for each in group:

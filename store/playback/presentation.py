@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
+from dataclasses import replace
 
 from fragline.errors import Refusal
 from fragline.mp4.movie import Movie, Track
@@ -9,6 +10,7 @@ from fragline.mp4.silence import silent_frame
 from fragline.timeline import Timeline
 from store.database import Record
 from store.media import Media
+from store.playback.apple import as_hvc1
 from store.playback.plan import Plan
 from store.playback.track import PlayedTrack
 from store.segments import read_outlines
@@ -69,11 +71,12 @@ class Presentation:
         silence = silent_frame(track.entries[0]) if has_picture else None
         plan = await self._plan(track, pads=silence is not None)
         lead_ticks = self._lead_s * track.timescale
+        decoded_ticks = state.decode_end - (state.first_decode_time or 0)
         return PlayedTrack(
             self._media,
             self._file.id,
             self._movie,
-            track,
+            replace(track, entries=tuple(map(as_hvc1, track.entries))),
             plan,
             segment_count=len(plan),
             has_ended=plan.is_finished,
@@ -81,6 +84,7 @@ class Presentation:
             shift=lead_ticks - self._timeline.clock(track_id).zero_tick,
             reorder_ticks=min(-state.least_composition_offset, _MOST_REORDER_S * track.timescale),
             silence=silence,
+            frames_per_s=state.sample_count * track.timescale / max(1, decoded_ticks),
         )
 
     def _holds_up(self, track: Track) -> bool:

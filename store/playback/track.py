@@ -42,6 +42,7 @@ class PlayedTrack:
     shift: int  # from a stored time to a written one
     reorder_ticks: int  # how much earlier samples are decoded, so that no offset is negative
     silence: SilentFrame | None  # fills its gaps
+    frames_per_s: float
 
     @property
     def codecs(self) -> list[str]:

@@ -33,8 +33,9 @@ async def check_so_far(api, recording):
 
 async def check_at_end(api, customer, recordings):
     """Gives the causes of the attempts that were made again."""
-    for path, name in (("/files", "file_id"), ("/pipeline-runs", "run_id")):
-        stored = Counter(each["id"] for each in await api.every(path))
+    lists = (("/files", "file_id", {"include_deleted": "false"}), ("/pipeline-runs", "run_id", {}))
+    for path, name, query in lists:
+        stored = Counter(each["id"] for each in await api.every(path, **query))
         made = Counter(getattr(each, name) for each in recordings)
         assert stored == made, f"{path} has {stored - made} too many, and lacks {made - stored}"
     causes = Counter()

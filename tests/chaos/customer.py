@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import defaultdict
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 from tests.support.api import ENDINGS, segment
 from tests.support.service import calling, serving
@@ -28,6 +28,8 @@ class Customer:
         )  # by run, or else file: the bodies under each `webhook-id`
         self.ended_run_ids = set()
         self.window_count = self.delivery_count = 0
+        self.refusal_count = 0
+        self._refusal = None
         self._accepted_keys = set()
         self._random = random.Random(0)
 
@@ -50,7 +52,19 @@ class Customer:
                 }
             )
 
+    @contextmanager
+    def model_down(self, status):
+        """The model refuses every request with that status, as a proxy before it would."""
+        self._refusal = status
+        try:
+            yield
+        finally:
+            self._refusal = None
+
     async def _answer(self, heard):
+        if self._refusal:
+            self.refusal_count += 1
+            return self._refusal
         request = heard.verified(self._model.secret)
         request["webhook_id"] = heard.http.headers["webhook-id"]
         name, step_key, attempt = request["file"]["filename"], heard["step_key"], heard["attempt"]
@@ -71,7 +85,7 @@ class Customer:
         if step_key == "verdict" and is_rejected(name):
             return 422
         if has_failed:
-            return 503
+            return 500
         self.successes[place].add(attempt)
         return output
 

@@ -15,13 +15,18 @@ from tests.chaos.disk import filled
 from tests.chaos.fleet import PATIENCE_S
 from tests.chaos.load import eventually
 from tests.cluster.support import SERVICES, frozen, readiness, stopped, suspended
+from tests.support import ways
 from tests.support.api import until
 from tests.support.processes import ALL_IN_ONE, EACH_ROLE_APART
 
 LEASE_MS = 2000
 
+_OLD_FOOTAGE_BYTES = 48 << 20  # more than the reserve, which a delete has to fill first
+_OUTAGE_S = 2  # far longer than three attempts take, so that a run fails if they count
+
 _KILLS = {"kill": 10, "kill_twice": 3, "kill_decoder": 3}
-_WEIGHTS = _KILLS | {"pause": 2, "fill_disk": 1, "kill_on_full_disk": 1}
+_WEIGHTS = _KILLS | {"pause": 2, "fill_disk": 1, "kill_on_full_disk": 1, "endpoint_outage": 2}
+_OF_ONE_MACHINE = {"free_disk_by_delete": 1, "step_clock": 2}
 _OF_SERVICES = {"kill_service": 5, "restart_service": 3, "cut_off_service": 5}
 
 
@@ -34,12 +39,15 @@ class Fault(NamedTuple):
 
 
 def draw_plan(seed, count, is_cluster):
-    draws, weights = random.Random(seed), _WEIGHTS | (_OF_SERVICES if is_cluster else {})
+    draws, weights = (
+        random.Random(seed),
+        _WEIGHTS | (_OF_SERVICES if is_cluster else _OF_ONE_MACHINE),
+    )
     roles = EACH_ROLE_APART if is_cluster else ALL_IN_ONE
 
     def draw():
         (kind,) = draws.choices([*weights], [*weights.values()])
-        if kind in ("kill_decoder", "fill_disk"):
+        if kind in ("kill_decoder", "fill_disk", "endpoint_outage", *_OF_ONE_MACHINE):
             return Fault(kind)
         return Fault(kind, draws.choice([*SERVICES] if kind in _OF_SERVICES else roles))
 
@@ -50,8 +58,10 @@ def draw_plan(seed, count, is_cluster):
 class Faults:
     fleet: Any
     load: Any
+    customer: Any
     site: Any
     disk: Path
+    clock_file: Path
     draws: random.Random
     kill_count: int = 0
     _maybe_hit: list = field(default_factory=list)  # by the last death of a decoder
@@ -108,6 +118,36 @@ class Faults:
             assert await server.process.wait() == 1
             await server.start()
 
+    async def free_disk_by_delete(self, _):
+        """What filled the disk stays there. Only the delete makes room."""
+        api, (server,) = self.fleet.api, self.fleet.servers
+        await self.load.catches_up()  # so that one recording is there to be downloaded
+        recording = next(each for each in self.load.recordings if each.is_sent)
+        old_id = await self._store_old_footage()
+        with self._full_disk():
+            await self._until_the_disk_hurts()
+            assert "disk" in (await readiness(api.session, server))[1]
+            assert await self.fleet.once.content(recording.file_id) == recording.data
+            (await self.fleet.once.post(f"/files/{old_id}/delete")).ok()
+            await self.load.catches_up()
+
+    async def endpoint_outage(self, _):
+        """The audit then finds that no run failed, and that each window has one result."""
+        customer, before = self.customer, self.customer.refusal_count
+        with customer.model_down(self.draws.choice((429, 502, 503, 504))):
+            await eventually(lambda: "a refusal", lambda: customer.refusal_count > before)
+            await asyncio.sleep(_OUTAGE_S)
+        await self.load.catches_up()
+
+    async def step_clock(self, _):
+        """Far past the retention, each way. The audit then finds every file, and no stalled run."""
+        for days in self.draws.sample((60, -60), 2):
+            self.clock_file.with_suffix(".new").write_text(str(days))
+            self.clock_file.with_suffix(".new").replace(self.clock_file)
+            await self.load.next_result()
+            await asyncio.sleep(1)  # in which the server notices
+            await self.load.catches_up()
+
     async def kill_service(self, name):
         await self.restart_service(name, as_crash=True)
         self.kill_count += 1
@@ -134,6 +174,15 @@ class Faults:
     async def _kill(self, server):
         assert await server.stop(signal.SIGKILL) == -signal.SIGKILL, server.log[-2000:]
         self.kill_count += 1
+
+    async def _store_old_footage(self):
+        """Gives the id of an upload that is left open, so that nothing looks into its bytes."""
+        once, total = self.fleet.once, 2 * _OLD_FOOTAGE_BYTES
+        file_id = await ways.whole_file(once, total)
+        data = b"\x1a\x45\xdf\xa3" + self.draws.randbytes(_OLD_FOOTAGE_BYTES)  # as Matroska begins
+        for at, piece in ways.in_pieces(data, 8 << 20):
+            (await ways.whole_chunk(once, file_id, at, piece, total)).ok(202)
+        return file_id
 
     def _full_disk(self):
         return filled(self.disk, self.draws.choice((0, 4096, 32_768)))

@@ -14,7 +14,7 @@ from tests.support.processes import Server, fragline
 
 PATIENCE_S = 180  # for anything that must happen once a fault is over
 _FIRST_LIMIT_S = 2
-_TRY_LATER = (423, 429, 503)
+_TRY_LATER = (423, 429, 503, 507)
 
 
 class PutOffError(Exception):

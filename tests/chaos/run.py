@@ -13,7 +13,7 @@ from tests.chaos.faults import LEASE_MS, Faults
 from tests.chaos.fleet import Fleet
 from tests.chaos.load import Load
 from tests.cluster.support import until_all_is_consumed
-from tests.support.forks import FORK_DECODERS
+from tests.support.forks import CLOCK_FILE, FORK_DECODERS
 from tests.support.processes import ALL_IN_ONE, EACH_ROLE_APART
 
 _MOST_FAULTS = 5  # for one recording
@@ -30,7 +30,10 @@ class Chaos:
 
     @asynccontextmanager
     async def under_load(self):
+        (clock_file := self._folder / "days-ahead").write_text("0")
         variables = {
+            CLOCK_FILE: str(clock_file),
+            "FRAGLINE_RETENTION_DAYS": "1",
             "FRAGLINE_DATA": str(self.disk / "data"),
             "FRAGLINE_LEASE_MS": str(LEASE_MS),
             "FRAGLINE_RETRY_BASE_MS": "50",
@@ -49,7 +52,9 @@ class Chaos:
             pipeline_id = await stack.enter_async_context(self.customer.serving())
             self.load = Load(self.fleet, self.customer, pipeline_id, self._seed, tasks)
             draws = random.Random(self._seed)
-            self._faults = Faults(self.fleet, self.load, self._site, self.disk, draws)
+            self._faults = Faults(
+                self.fleet, self.load, self.customer, self._site, self.disk, clock_file, draws
+            )
             yield self
 
     async def run(self, plan):

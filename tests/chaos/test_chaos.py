@@ -10,13 +10,23 @@ from tests.chaos.run import Chaos
 
 pytestmark = [pytest.mark.heavy, pytest.mark.embedded_only, pytest.mark.timeout(600)]
 
+KINDS = (
+    "kill_decoder",
+    "kill_twice",
+    "pause",
+    "kill_on_full_disk",
+    "free_disk_by_delete",
+    "endpoint_outage",
+    "step_clock",
+)
+
 
 async def test_one_fault_of_each_kind_loses_nothing_and_the_audit_would_notice(
     no_outside_settings, tmp_path
 ):
     chaos = Chaos(tmp_path, seed=1)
     async with chaos.under_load():
-        for kind in ("kill_decoder", "kill_twice", "pause", "kill_on_full_disk"):
+        for kind in KINDS:
             await chaos.suffer(Fault(kind))
         await chaos.load.end()
         await chaos.check()

@@ -44,6 +44,8 @@ async def test_compose_gives_every_role_settings_and_flags_that_fragline_takes(s
         given = {
             n.removeprefix("FRAGLINE_").lower() for n in each["environment"] if "AWS_" not in n
         }
+        (port,) = services["api"]["ports"]
+        assert settings.public_url == f"http://{port['host_ip']}:{port['published']}"
         assert given <= Settings.model_fields.keys()
         assert services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"].endswith(
             settings.kafka

@@ -133,7 +133,7 @@ async def test_termination_removes_the_file(api, store):
     await tus_patch(api, file_id, 0, DATA[:1111])
     assert (await api.send("DELETE", f"/tus/{file_id}", TUS)).status == 204
     head = await api.send("HEAD", f"/tus/{file_id}", TUS)
-    assert (head.status, head.headers.get("Upload-Offset")) == (410, None)
+    assert (head.status, head.headers.get("Upload-Offset")) == (404, None)
     assert (await api.file(file_id))["status"] == "deleted"
     assert [blob async for _, listed in store.blobs.by_file() for blob in listed] == []
 
@@ -200,4 +200,11 @@ async def test_uploads_idle_for_a_week_are_sealed_at_their_last_good_fragment(
     assert [file["duration_ms"] for file in files] == [3000, None, 2000, None]
     assert [file["status"] for file in files] == ["ready", "failed", "ready", "failed"]
     assert warnings_of(files[0]) == ["tail_dropped", "upload_abandoned"]
-    assert (await api.send("HEAD", f"/tus/{cut}", TUS)).status == 410
+    assert (await api.send("HEAD", f"/tus/{cut}", TUS)).status == 404
+    assert (await tus_patch(api, cut, 0, b"more")).refusal == (410, "upload_gone")
+
+
+async def test_a_part_of_a_parallel_upload_is_refused_and_makes_no_file(api):
+    headers = TUS | {"Upload-Length": "100", "Upload-Concat": "partial"}
+    assert "parallel" in (await api.send("POST", "/tus", headers)).json["message"]
+    assert await api.every("/files") == []

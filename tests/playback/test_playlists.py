@@ -189,7 +189,7 @@ async def test_each_sound_track_is_offered_with_its_codec_and_language(api):
     master = await playlist_of(api, file_id, HLS)
     assert re.findall(r'CODECS="avc1.6400\w\w,(.+)",RESOLUTION=160x90,AUDIO="(.+)"', master) == [
         ("mp4a.40.2", "audio-2"),
-        ("opus", "audio-4"),
+        ("Opus", "audio-4"),
     ]
     offered = re.findall(r'GROUP-ID="(.+?)",NAME=".+?",(\w+=[^,]+),.*URI="(.+)"', master)
     assert offered == [
@@ -235,3 +235,18 @@ async def test_a_playlists_work_follows_its_length_and_a_reload_plans_nothing_ag
         assert first[1] < 8 * first[0]
         assert again[1] < 8 * again[0]
         assert again[1] < first[1] / 3
+
+
+async def test_apples_players_get_hvc1_and_an_hdr_variants_range(api):
+    hev1 = ffmpeg(
+        *("-f", "lavfi", "-i", "testsrc=160x90:30:d=1", "-pix_fmt", "yuv420p10le"),
+        *("-c:v", "libx265", "-x265-params", "log-level=none", "-tag:v", "hev1"),
+        *("-color_trc", "arib-std-b67", "-color_primaries", "bt2020", "-colorspace", "bt2020nc"),
+        *("-movflags", FRAGMENTED, "-f", "mp4", "-"),
+    )
+    master = await link(api, await api.upload(hev1), HLS)
+    text = await text_at(api, master)
+    assert re.search(r'CODECS="hvc1\.2\..*,FRAME-RATE=30\.000,VIDEO-RANGE=HLG\n', text), text
+    (url,) = urls_in(text, master)
+    init = await api.download(urls_in(await text_at(api, url), url)[0])
+    assert (b"hev1" in hev1, b"hvc1" in init, b"hev1" in init) == (True, True, False)
