@@ -32,6 +32,7 @@ from api.routes import (
     overview,
     pipelines,
     playback,
+    proxy,
     results,
     reviews,
     runs,
@@ -66,6 +67,7 @@ ROUTES = [
         holds,
         media,
         playback,
+        proxy,
         pipelines,
         runs,
         results,
@@ -90,6 +92,7 @@ def create_app(services: Services) -> web.Application:
     options |= dict.fromkeys(("max_line_size", "max_field_size"), _MAX_LINE_BYTES)
     app = web.Application(middlewares=[_refusing], handler_args=options)
     app[SERVICES] = services
+    app.on_cleanup.append(lambda _: services.proxy_maker.close())
     app[ALL_ROUTES] = (*ROUTES, *KEYLESS_ROUTES)
     app.router.add_routes(
         [*health.routes, *metrics.routes, *tus.open_routes, *dashboard.open_routes]

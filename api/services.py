@@ -15,6 +15,7 @@ from api.settings import Role, Settings
 from fragline.errors import Refusal
 from ingest.body import Spool
 from ingest.receiver import Receiver
+from stepruntime.proxy.maker import ProxyMaker
 from store.custody.content_hash import ContentHasher
 from store.store import Store
 from store.tokens import CallbackTokens, MediaTokens, SessionTokens, UploadTokens
@@ -94,6 +95,10 @@ class Services:
     @cached_property
     def content_hasher(self) -> ContentHasher:
         return ContentHasher(self.store)
+
+    @cached_property
+    def proxy_maker(self) -> ProxyMaker:
+        return ProxyMaker(self.store)
 
     def check_role(self, serving: Sequence[Role]) -> None:
         if self.roles.isdisjoint(serving):

@@ -435,6 +435,43 @@ class PipelineReview(TypedDict):
     created_at: str
 
 
+class TimeSpan(TypedDict):
+    start_ms: int
+    end_ms: int
+
+
+class Zone(TypedDict):
+    """A rectangle in shares of the picture as displayed."""
+
+    x: float
+    y: float
+    w: float
+    h: float
+
+
+class UncheckedSpans(TypedDict):
+    """Where no detector looked at the picture, and where none listened to the sound."""
+
+    video: list[TimeSpan]
+    audio: list[TimeSpan]
+
+
+class ReviewRender(TypedDict):
+    """A `redact_render` that waits for a review."""
+
+    step_key: str
+    kinds: list[str]
+    box_pad: float
+    mute_pad_ms: int
+    zones: list[Zone]
+    hides_unchecked: bool
+    unchecked: UncheckedSpans
+
+
+class ReviewRenders(TypedDict):
+    renders: list[ReviewRender]
+
+
 class PipelineBatch(TypedDict):
     id: str
     status: Literal["running", "completed"]

@@ -15,6 +15,7 @@ from stepruntime.render.plan import Plan
 
 DEFAULT_FACE_MODEL = "opencv/face_detection_yunet"
 LENGTH_BYTES = 8
+AUDIO_LEAD_MS = 200  # audio codecs need a little of what came before a span
 
 
 class Models(NamedTuple):

@@ -6,7 +6,7 @@ from fragline.errors import Refusal
 from fragline.outputs import Output
 from stepruntime.attempt import Attempt
 from stepruntime.errors import StepError, internal_error
-from stepruntime.messages import PiiJob, SpeechJob, VideoJob
+from stepruntime.messages import AUDIO_LEAD_MS, PiiJob, SpeechJob, VideoJob
 from stepruntime.steps import FACE_HOLD_MS, KEYFRAMES_BACK, output_without_track
 from stepruntime.steps.probe import probe
 from stepruntime.steps.publish import publish
@@ -20,8 +20,6 @@ from store.renders import RenderLostError
 from store.tasks import Outcome, Report, Task
 
 log = logging.getLogger(__name__)
-
-_AUDIO_LEAD_MS = 200  # audio codecs need a little of what came before
 
 
 async def run_claim(attempt: Attempt) -> list[Report]:
@@ -87,7 +85,7 @@ async def _probe(attempt: Attempt) -> Output:
 
 async def _transcribe(attempt: Attempt) -> Output:
     task, step = attempt.task, attempt.task.step
-    audio = await attempt.track("audio", task.start_ms - _AUDIO_LEAD_MS)
+    audio = await attempt.track("audio", task.start_ms - AUDIO_LEAD_MS)
     if audio is None:
         return output_without_track(step.type, step.options)
     heard = (task.start_ms, task.end_ms)

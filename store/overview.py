@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 from sqlalchemy import Text, bindparam, func, literal_column, select, type_coerce
 
 from fragline.outputs import Output
 from fragline.resources import StepStatus
 from fragline.spans import Span
+from store.byte_streams import is_open
 from store.database import Reader, Record
 from store.inputs import Inputs
+from store.live import is_connected
 from store.paging import Page, PageRequest, read_page
 from store.pipelines import load_definition
 from store.results import WINDOW_COLUMNS, frames_in, within_page_bytes
@@ -19,6 +21,9 @@ from store.runs import load_run, steps_of
 from store.tables import files, frames, runs, steps, streams, tasks
 
 FAILURES_SHOWN = 5
+SILENT_AFTER_MS = 15_000
+
+StallCause = Literal["disconnected", "silent"]
 
 # Where several windows share a slot, the first of these that any of them has stands for all.
 _BY_URGENCY: Sequence[StepStatus] = (
@@ -147,9 +152,40 @@ def inputs_of(reader: Reader, review: Record) -> dict[str, Output]:
 
 
 def page_of_streams(reader: Reader, org_id: str, page: PageRequest) -> tuple[Page, list[Record]]:
-    """With the newest file of each, by which they are ordered."""
+    """Return a page of streams, and the newest file of each, not deleted if it has such a one."""
     query = select(streams).filter_by(org_id=org_id).where(streams.c.last_file_id.is_not(None))
     found = read_page(reader, query, streams.c.last_file_id, page)
     ids = [row.last_file_id for row in found.rows]
     newest = {row.id: row for row in reader.all(select(files).where(files.c.id.in_(ids)))}
-    return found, [newest[file_id] for file_id in ids]
+    return found, [_kept_in_place_of(reader, newest[file_id]) for file_id in ids]
+
+
+def _kept_in_place_of(reader: Reader, last: Record) -> Record:
+    if last.status != "deleted":
+        return last
+    kept = select(files).filter_by(org_id=last.org_id, stream=last.stream)
+    kept = kept.where(files.c.status != "deleted")
+    return reader.first(kept.order_by(files.c.id.desc()).limit(1)) or last
+
+
+def stalled_uploads(
+    reader: Reader, org_id: str, file_ids: Sequence[str], now_ms: int
+) -> list[tuple[Record, StallCause]]:
+    """Return those of the files that are open and get no bytes, each with the cause."""
+    of_stream = (streams.c.org_id == files.c.org_id) & (streams.c.name == files.c.stream)
+    query = (
+        select(*files.c["id", "status", "stage", "updated_at_ms"])
+        .add_columns(*streams.c["connection", "seen_at_ms", "is_continuing"])
+        .outerjoin(streams, of_stream & (streams.c.file_id == files.c.id))
+        .where(files.c.id.in_(file_ids), files.c.org_id == org_id)
+        .where(files.c.source_file_id.is_(None))
+    )
+    open_files = filter(is_open, reader.all(query.order_by(files.c.id)))
+    return [(row, cause) for row in open_files if (cause := _stall_cause(row, now_ms))]
+
+
+def _stall_cause(upload: Record, now_ms: int) -> StallCause | None:
+    is_pushed = upload.seen_at_ms is not None
+    if is_pushed and not upload.is_continuing and not is_connected(upload, now_ms):
+        return "disconnected"
+    return "silent" if now_ms - upload.updated_at_ms >= SILENT_AFTER_MS else None

@@ -84,6 +84,18 @@ def list_webhooks(reader: Reader, org_id: str, page: PageRequest) -> Page:
     return read_page(reader, select(webhooks).filter_by(org_id=org_id), webhooks.c.id, page)
 
 
+def delivery_error(reader: Reader, webhook_id: str) -> str | None:
+    """Return why a delivery waits for another attempt, or else why the last one was given up."""
+    errors, due_ms = (
+        select(deliveries.c.error).filter_by(webhook_id=webhook_id),
+        deliveries.c.due_ms,
+    )
+    retried = errors.where(due_ms.is_not(None), deliveries.c.error.is_not(None))
+    ended = errors.where(due_ms.is_(None))
+    error: str | None = reader.value(retried.order_by(due_ms.desc()).limit(1))
+    return error or reader.value(ended.order_by(deliveries.c.id.desc()).limit(1))
+
+
 def delete_webhook(tx: Transaction, org_id: str, webhook_id: str) -> Record:
     """What is unsent goes with it. The rest of its log has no bodies, and goes when it is old."""
     webhook = get_webhook(tx, org_id, webhook_id)

@@ -31,15 +31,17 @@ _OUR_HEADERS = re.compile(
 
 def _header_name(name: str) -> str:
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]{1,128}", name, re.ASCII):
-        raise PydanticCustomError("invalid_value", "This is no name of an HTTP header")
+        raise PydanticCustomError(
+            "invalid_value", "Use letters, digits and dashes in a header's name"
+        )
     if _OUR_HEADERS.fullmatch(name):
-        raise PydanticCustomError("not_allowed", "Fragline sets this header itself")
+        raise PydanticCustomError("not_allowed", f"Leave out {name}, which Fragline sets itself")
     return name
 
 
 def _header_value(value: str) -> str:
     if not (value.isascii() and value.isprintable()):
-        raise PydanticCustomError("invalid_value", "A header's value is one line of ASCII")
+        raise PydanticCustomError("invalid_value", "Write a header's value as one line of ASCII")
     return value.strip()
 
 

@@ -16,10 +16,11 @@ from fragline.validation import MAX_SAFE_INTEGER, Uuid
 from store import overview, results
 from store.clip import picture_times_ms
 from store.database import Reader, Record
-from store.files import get_file
+from store.files import check_not_deleted, get_file
 from store.live import is_connected
 from store.reviews import get_review
-from store.runs import get_run
+from store.runs import get_run, get_run_with_results
+from store.times import iso_time
 
 routes = Routes()
 
@@ -48,6 +49,12 @@ class _FrameSlots(_Slots):
 class _Annotated(Paged):
     start_ms: _TimeMs = 0
     except_kind: Kind | None = None
+
+
+class _Uploads(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    file_id: list[Uuid] = Field(default=[], max_length=100)
 
 
 class StepProgress(TypedDict):
@@ -94,6 +101,18 @@ class Stream(TypedDict):
     last_file: r.File
 
 
+class StalledUpload(TypedDict):
+    """`since` is when its last bytes came. Only a camera's live push can be `disconnected`."""
+
+    file_id: str
+    since: str
+    cause: overview.StallCause
+
+
+class StalledUploads(TypedDict):
+    data: list[StalledUpload]
+
+
 @routes.on("GET", "/pipeline-runs/{run_id}/timeline")
 async def get_pipeline_run_timeline(call: Call, query: Query[_Slots]) -> Json[RunTimeline]:
     """By step key, the windows of the span in about `count` stretches, and the first failures."""
@@ -129,7 +148,7 @@ async def list_pipeline_run_annotations(
     call: Call, query: Query[_Annotated]
 ) -> Json[r.Page[WindowAnnotations]]:
     """The windows that have any, from the first whose core starts at or after `start_ms`."""
-    run = await call.database.read(get_run, call.org_id, call.id("run"))
+    run = await call.database.read(get_run_with_results, call.org_id, call.id("run"))
     step, asked = (
         results.step_writing(run.steps, call.request.match_info["namespace"]),
         query.read(),
@@ -145,10 +164,14 @@ async def list_pipeline_run_annotations(
     return list_reply(map(found_in, page.rows), page)
 
 
+async def _kept_file(call: Call) -> Record:
+    return check_not_deleted(await call.database.read(get_file, call.org_id, call.id("file")))
+
+
 @routes.on("GET", "/files/{file_id}/filmstrip")
 async def get_file_filmstrip(call: Call, query: Query[_FrameSlots]) -> Json[Filmstrip]:
     """About `count` sampled frames, spread over the span. `pipeline-frames` has their JPEGs."""
-    file, asked = await call.database.read(get_file, call.org_id, call.id("file")), query.read()
+    file, asked = await _kept_file(call), query.read()
     span = (
         (asked.start_ms, asked.end_ms) if "end_ms" in asked.model_fields_set else asked.within(file)
     )
@@ -159,7 +182,7 @@ async def get_file_filmstrip(call: Call, query: Query[_FrameSlots]) -> Json[Film
 @routes.on("GET", "/files/{file_id}/frame-times")
 async def get_file_frame_times(call: Call, query: Query[_Span]) -> Json[FrameTimes]:
     """When each picture starts, for at most a minute from `start_ms`."""
-    file, asked = await call.database.read(get_file, call.org_id, call.id("file")), query.read()
+    file, asked = await _kept_file(call), query.read()
     span = (asked.start_ms, min(asked.end_ms, asked.start_ms + _MAX_FRAME_TIMES_MS))
     media = call.services.store.media
     return json_reply(
@@ -171,12 +194,13 @@ async def get_file_frame_times(call: Call, query: Query[_Span]) -> Json[FrameTim
 async def get_pipeline_review_inputs(call: Call) -> Json[ReviewInputs]:
     """What is to be reviewed, by namespace, with earlier reviews' corrections. At most 16 MiB."""
     review = await call.database.read(get_review, call.org_id, call.id("review"))
+    check_not_deleted(await call.database.read(get_file, call.org_id, review.file_id))
     return json_reply({"metadata": await call.database.read(overview.inputs_of, review)})
 
 
 @routes.on("GET", "/streams")
 async def list_streams(call: Call, query: Query[Paged]) -> Json[r.Page[Stream]]:
-    """The one with the newest file comes first."""
+    """The last to begin a file comes first. `last_file` is deleted only if all its files are."""
     page, files = await call.database.read(
         overview.page_of_streams, call.org_id, query.read().by_text()
     )
@@ -191,3 +215,14 @@ async def list_streams(call: Call, query: Query[Paged]) -> Json[r.Page[Stream]]:
         for row, file in zip(page.rows, files, strict=True)
     ]
     return list_reply(streams, page)
+
+
+@routes.on("GET", "/stalled-uploads")
+async def list_stalled_uploads(call: Call, query: Query[_Uploads]) -> Json[StalledUploads]:
+    """Those of the files that are open, and whose camera has left or which got nothing for 15 s."""
+    asked = (call.org_id, query.read().file_id, call.database.clock())
+    stalled: list[StalledUpload] = [
+        {"file_id": file.id, "since": iso_time(file.updated_at_ms), "cause": cause}
+        for file, cause in await call.database.read(overview.stalled_uploads, *asked)
+    ]
+    return json_reply({"data": stalled})

@@ -18,6 +18,7 @@ from fragline.resources import ReviewStatus
 from fragline.validation import StrictModel, Uuid, without_nul
 from scheduler.advance import advance_run
 from scheduler.reviews import Decision, decide
+from stepruntime.review_renders import renders_after
 from store import reviews
 from store.database import Record, Transaction
 
@@ -58,6 +59,13 @@ async def list_pipeline_reviews(
 async def get_pipeline_review(call: Call) -> Json[r.PipelineReview]:
     row = await call.database.read(reviews.get_review, call.org_id, call.id("review"))
     return json_reply(views.review(row))
+
+
+@routes.on("GET", "/pipeline-reviews/{review_id}/renders")
+async def get_pipeline_review_renders(call: Call) -> Json[r.ReviewRenders]:
+    """What each render after the review hides: its kinds, its zones, and the unchecked spans."""
+    review = await call.database.read(reviews.get_review, call.org_id, call.id("review"))
+    return json_reply({"renders": await call.database.read(renders_after, review)})
 
 
 @routes.on("POST", "/pipeline-reviews/{review_id}/approve")

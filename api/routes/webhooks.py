@@ -1,5 +1,6 @@
 """Webhooks, and the log of their deliveries."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -17,6 +18,7 @@ from fragline.resources import DeliveryStatus
 from fragline.signatures import new_secret
 from fragline.validation import StrictModel
 from store import webhooks
+from store.database import Reader, Record
 from store.ids import new_id
 from store.vault import Credentials
 
@@ -44,6 +46,10 @@ class _Listing(Paged):
     status: DeliveryStatus | None = None
 
 
+def _with_errors(reader: Reader, rows: Sequence[Record]) -> list[r.Webhook]:
+    return [views.webhook(row, webhooks.delivery_error(reader, row.id)) for row in rows]
+
+
 @routes.on("POST", "/webhooks", statuses=(201,))
 async def create_webhook(call: Call, body: Body[_NewWebhook]) -> Json[r.Webhook]:
     """Only this answer has the `signing_secret`."""
@@ -57,13 +63,13 @@ async def create_webhook(call: Call, body: Body[_NewWebhook]) -> Json[r.Webhook]
 @routes.on("GET", "/webhooks")
 async def list_webhooks(call: Call, query: Query[Paged]) -> Json[r.Page[r.Webhook]]:
     page = await call.database.read(webhooks.list_webhooks, call.org_id, query.read().by_text())
-    return list_reply(map(views.webhook, page.rows), page)
+    return list_reply(await call.database.read(_with_errors, page.rows), page)
 
 
 @routes.on("GET", "/webhooks/{webhook_id}")
 async def get_webhook(call: Call) -> Json[r.Webhook]:
     row = await call.database.read(webhooks.get_webhook, call.org_id, call.id("webhook"))
-    return json_reply(views.webhook(row))
+    return json_reply(views.webhook(row, await call.database.read(webhooks.delivery_error, row.id)))
 
 
 @routes.on("DELETE", "/webhooks/{webhook_id}")

@@ -330,6 +330,10 @@ class AsyncClient(ControlRoutes):
     ) -> AsyncIterator[bytes]:
         return self._download(path_of("files", file_id, "clip"), start_ms=start_ms, end_ms=end_ms)
 
+    def download_proxy(self, file_id: str, start_ms: int, end_ms: int) -> AsyncIterator[bytes]:
+        """Yield a span of at most 10 s, converted to H.264 and AAC so that any browser plays it."""
+        return self._download(path_of("files", file_id, "proxy"), start_ms=start_ms, end_ms=end_ms)
+
     async def create_url_token(self, file_id: str, path: str = "") -> r.UrlToken:
         """Return a token that opens, for an hour, what `path` names under the file's URL.
 

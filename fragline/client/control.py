@@ -56,6 +56,11 @@ class ControlRoutes(Routes):
     async def get_pipeline_review(self, review_id: str) -> r.PipelineReview:
         return cast(r.PipelineReview, await self._get(path_of("pipeline-reviews", review_id)))
 
+    async def get_pipeline_review_renders(self, review_id: str) -> r.ReviewRenders:
+        """Return what each render after the review hides, besides the reviewed annotations."""
+        path = path_of("pipeline-reviews", review_id, "renders")
+        return cast(r.ReviewRenders, await self._get(path))
+
     async def list_pipeline_reviews(
         self, /, *, limit: int | None = None, cursor: str | None = None, **filters: str | None
     ) -> r.Page[r.PipelineReview]:

@@ -54,7 +54,7 @@ def video_encoder(
             encoder.options = options | {"x264-params": ":".join(tuning)}
         encoder.options |= {"a53cc": "0"}  # or captions would be carried over
 
-    return _opened("libx265" if is_deep else "libx264", set_up)
+    return opened_encoder("libx265" if is_deep else "libx264", set_up)
 
 
 def audio_encoder(rate: int, layout: str, bit_rate: int) -> tuple[AudioCodecContext, SampleEntry]:
@@ -62,10 +62,10 @@ def audio_encoder(rate: int, layout: str, bit_rate: int) -> tuple[AudioCodecCont
         encoder.sample_rate, encoder.layout, encoder.bit_rate = rate, layout, bit_rate
         encoder.time_base = Fraction(1, rate)
 
-    return _opened("aac", set_up)
+    return opened_encoder("aac", set_up)
 
 
-def _opened(codec: str, set_up: Callable[[Any], None]) -> tuple[Any, SampleEntry]:
+def opened_encoder(codec: str, set_up: Callable[[Any], None]) -> tuple[Any, SampleEntry]:
     """FFmpeg's muxer is asked for an init, to learn how the codec's setup is written."""
     init = io.BytesIO()
     with av.open(init, "w", format="mp4", options={"movflags": "empty_moov"}) as container:

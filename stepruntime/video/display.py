@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import av
 import numpy as np
 
+from fragline.mp4.movie import Track
 from stepruntime.video.colour import is_bt2020, needs_mapping, to_sdr
 from stepruntime.video.filters import Filter, FilterChain, kind_of
 
@@ -18,6 +19,11 @@ BT601_FULL = "out_color_matrix=bt601:out_range=full"
 BT709, BT601, BT2020 = 1, 6, 9
 _MATRICES_OF_SWSCALE = (BT709, 4, 5, BT601, 7, BT2020)
 _LEAST_HD_WIDTH, _MOST_SD_HEIGHT = 1280, 576
+_TURNS = {
+    90: [("transpose", "clock")],
+    180: [("hflip", ""), ("vflip", "")],
+    270: [("transpose", "cclock")],
+}
 
 
 def matrix_of(frame: av.VideoFrame) -> int:
@@ -27,6 +33,11 @@ def matrix_of(frame: av.VideoFrame) -> int:
     if is_bt2020(frame.color_trc, frame.color_primaries):
         return BT2020
     return BT709 if frame.width >= _LEAST_HD_WIDTH or frame.height > _MOST_SD_HEIGHT else BT601
+
+
+def upright(track: Track) -> list[Filter]:
+    """Return the filters that turn a picture of the track as a player shows it."""
+    return [*([("hflip", "")] if track.is_mirrored else []), *_TURNS.get(track.rotation, [])]
 
 
 def deinterlacing(frame: av.VideoFrame) -> list[Filter]:

@@ -6,11 +6,8 @@ import av
 from av.video.codeccontext import VideoCodecContext
 
 from fragline.mp4.movie import Track
-from stepruntime.video.display import BT601_FULL, Display
+from stepruntime.video.display import BT601_FULL, Display, upright
 
-_TURNS = {90: [("transpose", "clock")], 180: [("hflip", ""), ("vflip", "")]} | {
-    270: [("transpose", "cclock")]
-}
 _QUANTISER = 4  # of 2 (best) to 31
 _TIME_BASE = Fraction(1, 1000)
 
@@ -20,8 +17,7 @@ class JpegWriter:
         self._track = track
         self._max_width = max_width
         # JPEG is always BT.601 at full range, and turning is cheaper once the picture is small.
-        turns = [*([("hflip", "")] if track.is_mirrored else []), *_TURNS.get(track.rotation, [])]
-        self._display = Display("yuv420p", BT601_FULL, turns)
+        self._display = Display("yuv420p", BT601_FULL, upright(track))
         self._size = (0, 0)
         self._count = 0
 

@@ -3,12 +3,14 @@
 import base64
 import re
 from dataclasses import dataclass, field, replace
+from unittest.mock import patch
 
 import pytest
 
 from api import engine
 from api.app import KEYLESS_ROUTES, ROUTES, create_app
 from api.routing import API_PREFIX
+from store import overview
 from store.database import now_ms
 from store.tokens import Grant, Session
 from tests.api.stock import FROM_OUR_PAGE, PROBE, RECORDING, cookie_of
@@ -41,6 +43,7 @@ FULL_KEY_ONLY = """
     POST /definitions/check     GET /audit          GET /usage
     GET /files/{file_id}/filmstrip                  GET /files/{file_id}/frame-times
     GET /pipeline-runs/{run_id}/timeline            GET /pipeline-reviews/{review_id}/inputs
+    GET /pipeline-reviews/{review_id}/renders      GET /stalled-uploads
     GET /pipeline-runs/{run_id}/annotations/{namespace}             GET /streams
 """
 # A token that is made for one of these opens the others in its group, and no other group's.
@@ -52,7 +55,7 @@ MEDIA_TOKEN_SCOPES = {
     "playback": """
         GET /files/{file_id}/hls/master.m3u8    GET /files/{file_id}/hls/{track}.m3u8
         GET /files/{file_id}/dash/manifest.mpd  GET /files/{file_id}/segments/{track}/init.mp4
-        GET /files/{file_id}/segments/{track}/{time}.m4s
+        GET /files/{file_id}/segments/{track}/{time}.m4s    GET /files/{file_id}/proxy
     """,
 }
 MEDIA_TOKEN_TOO = " ".join(MEDIA_TOKEN_SCOPES.values())
@@ -226,6 +229,11 @@ async def check_that_others_see_nothing(request, owner, stranger, other_device):
         assert not (await request.send(stranger, key_name="van")).ok()["key"]["stored_bytes"]
         theirs = (await request.send(stranger)).ok()
         assert theirs["organization"]["stored_bytes"] == theirs["key"]["stored_bytes"]
+    elif request.path == "/stalled-uploads":  # which tells only of the files that are asked for
+        file_id = await owner.new_file()
+        with patch.object(overview, "SILENT_AFTER_MS", 0):
+            assert (await request.send(owner, file_id=file_id)).ok()["data"]
+            assert not (await request.send(stranger, file_id=file_id)).ok()["data"]
     elif request.method == "GET" and not thing:
         shown = re.findall(ID_PATTERN, (await request.send(owner)).body.decode())
         assert shown, f"The stock has nothing for {request.path} to show."

@@ -101,3 +101,28 @@ async def drag(page, locator, by_x, by_y=0):
 async def pending_review(api, run_id):
     (review,) = await until(lambda: api.every("/pipeline-reviews", run_id=run_id, status="pending"))
     return review["id"]
+
+
+async def press(page, keys):
+    for key in keys.split():
+        await page.keyboard.press(key)
+
+
+async def drop(page, *paths):
+    """Drops files or folders of the disk on the page."""
+    browser = await page.context.new_cdp_session(page)
+    data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        await browser.send(
+            "Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 400, "data": data}
+        )
+
+
+def expected(complaints, *texts):
+    """Takes out the browser's complaints of requests that the test made fail."""
+    complaints[:] = [each for each in complaints if not any(text in each for text in texts)]
+
+
+async def has_files(api, count):
+    files = await api.every("/files", status="ready")
+    return len(files) == count and files

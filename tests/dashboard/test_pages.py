@@ -4,10 +4,10 @@ from playwright.async_api import expect
 from tests.dashboard.support import (
     button,
     confirm,
-    held_upload,
+    expected,
+    has_files,
     is_at,
     link,
-    noisy_clip,
     shows,
     upload,
     visit,
@@ -82,7 +82,7 @@ async def test_a_key_that_is_made_here_works_until_it_is_revoked_here(api, page,
         await confirm(page, "Revoke")
     await expect(page.get_by_label("API key")).to_be_visible()  # as its own key has gone
     assert (await van.get("/files")).status == 401
-    complaints[:] = [each for each in complaints if "status of 401" not in each]
+    expected(complaints, "status of 401")
 
 
 async def test_a_file_is_held_and_released_here_and_the_audit_page_says_so(api, page):
@@ -136,32 +136,6 @@ async def test_dropped_files_are_found_by_stream_and_label_and_run_as_a_batch(ap
     await button(page, "Run on 2 files").click()
     await confirm(page, "Start batch")
     await shows(page, "2 succeeded")
-
-
-async def test_the_same_file_resumes_after_its_page_was_left(api, page, tmp_path):
-    async def choose():
-        await page.get_by_label("Video files").set_input_files(path)
-        await page.get_by_label("Pipeline", exact=True).select_option("")
-        async with page.expect_request(lambda request: request.method == "PATCH") as first:
-            await page.get_by_label("Labels").press("Enter")
-        return int((await first.value).headers["upload-offset"])
-
-    (path := tmp_path / "drive.mp4").write_bytes(noisy_clip())
-    released = await held_upload(page, 150_000)
-    assert await choose() == 0
-    await expect(page.get_by_role("timer")).to_be_visible()
-    page.on("dialog", lambda asking: asking.accept())
-    await page.goto(api.url)
-    released.set()
-    assert await choose() > 0
-    await until(lambda: has_files(api, 1))
-    (file,) = await api.every("/files")
-    assert packets(await api.content(file["id"]), "video") == packets(noisy_clip(), "video")
-
-
-async def has_files(api, count):
-    files = await api.every("/files", status="ready")
-    return len(files) == count and files
 
 
 @pytest.mark.embedded_only

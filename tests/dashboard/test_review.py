@@ -11,6 +11,7 @@ from tests.dashboard.support import (
     lane,
     link,
     pending_review,
+    press,
     shows,
     visit,
 )
@@ -48,11 +49,6 @@ def reviewing(api, endpoint, page):
     return reviewing
 
 
-async def press(page, keys):
-    for key in keys.split():
-        await page.keyboard.press(key)
-
-
 async def corrections(api, page, run_id):
     await shows(page, "Approved by tests")
     (only,) = await api.some_outputs(run_id, "check", 1)
@@ -69,7 +65,9 @@ async def test_a_whole_review_by_keyboard(api, page, reviewing):
     await press(page, "n Delete Control+z Control+Shift+Z")  # the first span
     await press(page, "n ArrowRight Shift+ArrowRight")
     await is_at(page, "0:04.000")
-    await press(page, "Escape b ArrowLeft l o m Delete")
+    await press(page, "Escape b ArrowLeft l o")
+    await shows(page, "0:04.0\N{EN DASH}0:05.0")  # keys wait for the frame that they change
+    await press(page, "m Delete")
     await page.reload()  # which loses nothing
     await shows(page, "4 changes")
     await press(page, "k")
@@ -142,3 +140,62 @@ async def test_a_rejection_gives_its_reason_and_leaves_the_queue(api, page, revi
     assert (review["status"], review["reason"]) == ("rejected", "bad camera")
     await visit(page, "/reviews")
     await shows(page, "Nothing waits for a review")
+
+
+async def end_by_another(api, run_id):
+    (await api.post(f"/pipeline-reviews/{await pending_review(api, run_id)}/approve")).ok()
+
+
+async def end_by_cancelling(api, run_id):
+    (await api.post(f"/pipeline-runs/{run_id}/cancel")).ok()
+
+
+@pytest.mark.parametrize("end", [end_by_another, end_by_cancelling])
+async def test_changes_that_came_too_late_are_told_of_and_kept(api, page, reviewing, end):
+    run_id = await reviewing([FACE])
+    await press(page, "l m")
+    await shows(page, "1 change")
+    await end(api, run_id)
+    await shows(page, "1 change of yours is not in the copy")
+
+    again = await api.start({"check": {"type": "review"}}, (await api.run(run_id))["file_id"])
+    await visit(page, f"/reviews/{await pending_review(api, again)}")
+    await shows(page, "ended before you sent 1 change, now made here")
+    await press(page, "a Enter")
+    assert await corrections(api, page, again) == [span(1000, 2000, "pii.spoken")]
+
+
+async def test_a_typed_end_outlasts_a_click_on_the_picture(api, page, reviewing):
+    run_id = await reviewing([PHONE])
+    await press(page, "n")
+    await page.get_by_label("End (s)").fill("5.5")
+    await page.locator(".boxes").click()
+    await press(page, "a Enter")
+    assert await corrections(api, page, run_id) == [PHONE | {"end_ms": 5500}]
+
+
+async def test_an_approval_sends_what_another_tab_has_changed(api, page, reviewing):
+    run_id = await reviewing([])
+    await press(page, "a")
+    await shows(page.get_by_role("dialog"), "Approve clip.mp4?")
+    async with page.expect_popup() as opening:
+        await page.evaluate("open(location.href)")
+    await button(await opening.value, "Add muted span").click()
+    await shows(page.get_by_role("dialog"), "1 muted span")
+    await confirm(page, "Approve")
+    assert await corrections(api, page, run_id) == [span(0, 1000, "pii.spoken")]
+
+
+async def test_a_renders_zones_are_drawn_and_a_muted_word_is_marked(page, reviewing):
+    words = [
+        note("speech.word", 500, 900, text="Hello"),
+        note("speech.word", 4100, 4500, text="Smith"),
+    ]
+    zone = {"x": 0, "y": 0.75, "w": 1, "h": 0.25}
+    await reviewing([PHONE, *words], hide=redact("check", kinds=["pii.spoken"], zones=[zone]))
+    drawn = await page.get_by_role("img", name="Always blurred").bounding_box()
+    picture = await page.locator(".boxes").bounding_box()
+    assert drawn["y"] == pytest.approx(picture["y"] + picture["height"] * 0.75, abs=1)
+    await button(page, "Transcript").click()
+    await expect(page.get_by_role("img", name="“Smith” is muted")).to_be_visible()
+    await expect(button(page, "Mute “Hello”")).to_be_visible()

@@ -8,14 +8,18 @@ import multiprocessing
 import os
 import signal
 import sys
+import time
 from asyncio.subprocess import DEVNULL, PIPE
 from contextlib import ExitStack, suppress
 from importlib import import_module
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 # A server with this variable gets its decoders from the fork server too, as its siblings.
 FORK_DECODERS = "TEST_FORK_DECODERS"
+# This variable names a file that says by how many days the process's wall clock is ahead.
+CLOCK_FILE = "PYTEST_CLOCK_FILE"
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _PRELOADED = "tests.support.preloaded"
@@ -107,6 +111,9 @@ def _run_module(words, variables, streams, cwd=None, start_new_session=False, fo
         os.setsid()
     if fork_server:
         _share(fork_server)
+    if CLOCK_FILE in variables:
+        true_ns, days = time.time_ns, Path(variables[CLOCK_FILE])
+        time.time_ns = lambda: true_ns() + int(days.read_text()) * 86_400 * 10**9
     sys.argv = words
     main()
 

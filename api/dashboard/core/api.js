@@ -1,10 +1,12 @@
 // Requests to the server, and whether it can be reached.
 
 import { signal } from "../vendor/preact.js";
+import { recall, remember } from "./saved.js";
 import { rewordIssue, rewordRefusal } from "./wording.js";
 
 const RECONNECT_MS = 1000;
 const READ_TIMEOUT_MS = 30_000;
+const REPEAT_WITHIN_MS = 3_600_000;
 const AWAY = [502, 503, 504];
 
 /** Undefined until it is known, and null when signed out. */
@@ -32,7 +34,7 @@ export class Refusal extends Error {
 export const refusalAt = (path, message) => new Refusal(422, { issues: [{ path, message }] });
 
 export class Unreachable extends Error {
-  message = "The server cannot be reached. Try again when the connection is back.";
+  message = "No answer came from the server. Try again when the connection is back.";
 }
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -47,6 +49,9 @@ export function queryText(query = {}) {
 
 /** Relative, so that it works under any path of a proxy. */
 export const apiUrl = (path, query) => `api/v1${path}${queryText(query)}`;
+
+/** By path, the last request to start something that has had no answer yet. */
+const unanswered = new Map();
 
 let reconnection = Promise.resolve();
 
@@ -130,9 +135,43 @@ export async function getAll(path, query) {
   return items;
 }
 
-export async function post(path, body = {}) {
-  const headers = { "Content-Type": "application/json" };
+export async function post(path, body = {}, moreHeaders = {}) {
+  const headers = { "Content-Type": "application/json", ...moreHeaders };
   return (await request("POST", apiUrl(path), { headers, body: JSON.stringify(body) })).json;
+}
+
+export const newIdempotencyKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/**
+ * Starts a run or a batch. If the answer is lost, asking again for the same `subject` gives what
+ * the first request started, even after a reload.
+ */
+export async function startOnce(path, body, subject = body) {
+  const [savedAs, asked] = [`unanswered:${path}`, JSON.stringify(subject)];
+  const earlier = unanswered.get(path) ?? recall(savedAs);
+  const isRepeat = earlier?.asked === asked && Date.now() - earlier.atMs < REPEAT_WITHIN_MS;
+  const key = isRepeat ? earlier.key : newIdempotencyKey();
+  function note(attempt) {
+    unanswered.set(path, attempt);
+    remember(savedAs, attempt);
+  }
+  note({ asked, key, atMs: Date.now() });
+  const started = await post(path, body, { "Idempotency-Key": key });
+  note(null);
+  return started;
+}
+
+/** For a route that cannot tell a repeat: a lost answer warns that the thing may exist. */
+export async function create(path, body) {
+  try {
+    return await post(path, body);
+  } catch (error) {
+    if (error instanceof Unreachable) {
+      error.message =
+        "No answer came from the server, so it may have been made. Look in the list before you try again.";
+    }
+    throw error;
+  }
 }
 
 export const remove = (path) => request("DELETE", apiUrl(path));

@@ -62,8 +62,8 @@ export const listOf = (text, separator = ",") =>
     .map((each) => each.trim())
     .filter(Boolean);
 
-/** From items such as `name=value`. */
-export function pairsOf(items, separator) {
-  const pair = ([name, ...rest]) => [name.trim(), rest.join(separator).trim()];
-  return Object.fromEntries(items.map((item) => pair(item.split(separator))));
+/** The name and the value of text such as `name=value`. With no separator, the value is empty. */
+export function pairOf(text, separator) {
+  const [name, ...rest] = text.split(separator);
+  return [name.trim(), rest.join(separator).trim()];
 }

@@ -2,11 +2,10 @@
 
 import { dateTime, mediaTime, utc, words } from "../core/format.js";
 import { useList } from "../core/loading.js";
-import { go, href, place } from "../core/router.js";
+import { href, place } from "../core/router.js";
 import { Empty, Page } from "../ui/basics.js";
-import { Field, submitting } from "../ui/forms.js";
 import { FileLink } from "../ui/names.js";
-import { PagedTable } from "../ui/table.js";
+import { SearchedTable, TIME } from "../ui/search.js";
 import { html } from "../vendor/preact.js";
 
 const ACTIONS = {
@@ -38,47 +37,45 @@ const detailsOf = ({ details }) =>
         html`<small>${words(name.replace(/_(at|ms)$/, ""))}: ${shown(name, value)}</small>`,
     );
 
+function fileOf({ file_id, filename, source_file_id: sourceId }) {
+  if (!file_id) return "–";
+  return html`
+    <a href="#/files/${file_id}">${filename}</a>
+    ${sourceId && html`<small>Made from <${FileLink} id=${sourceId} /></small>`}`;
+}
+
 const COLUMNS = {
   When: ({ at }) => html`<time datetime=${at}>${dateTime(at)}</time>`,
   Who: ({ actor, address }) =>
     html`<a href=${href("/audit", { actor })}>${actor}</a><small>${address}</small>`,
   What: ({ action }) => ACTIONS[action] ?? action,
-  File: ({ file_id }) => (file_id ? html`<${FileLink} id=${file_id} />` : "–"),
+  File: fileOf,
   Details: detailsOf,
 };
 
-function Search({ query }) {
-  const field = (name, label, rest) =>
-    html`<${Field} name=${name} label=${label} defaultValue=${query[name]} ...${rest} />`;
-  const time = { type: "datetime-local", step: 1 };
-  return html`
-    <form class="search" role="search" onSubmit=${submitting((values) => go("/audit", values))}>
-      ${field("action", "What", { options: [["", "Anything"], ...Object.entries(ACTIONS)] })}
-      ${field("actor", "Who", { placeholder: "A key's name" })}
-      ${field("file_id", "File id")}
-      ${field("since", "From", time)}
-      ${field("until", "Until", time)}
-      <div class="row">
-        <button>Search</button>
-        ${Object.keys(query).length > 0 && html`<a href="#/audit">Clear</a>`}
-      </div>
-    </form>`;
-}
+const SEARCH = [
+  { name: "action", label: "What", options: [["", "Anything"], ...Object.entries(ACTIONS)] },
+  { name: "actor", label: "Who", placeholder: "A key's name" },
+  { name: "filename", label: "File name", placeholder: "Any part of it" },
+  { name: "file_id", label: "File id" },
+  { name: "since", label: "From", ...TIME },
+  { name: "until", label: "Until", ...TIME },
+];
 
 export function AuditPage() {
   const { query } = place.value;
   const list = useList("/audit", {
     action: query.action,
     actor: query.actor?.trim(),
+    filename: query.filename?.trim(),
     file_id: query.file_id?.trim(),
     since: utc(query.since),
     until: utc(query.until),
   });
   return html`
     <${Page} title="Audit" about="Entries cannot be changed, and stay when their file is deleted.">
-      <${Search} key=${JSON.stringify(query)} query=${query} />
-      <${PagedTable} list=${list} columns=${COLUMNS}>
-        <${Empty} icon="audit" title="No entry matches">A name must be exact.<//>
+      <${SearchedTable} fields=${SEARCH} list=${list} columns=${COLUMNS}>
+        <${Empty} icon="audit" title="No entry matches">A key's name must be exact.<//>
       <//>
     <//>`;
 }

@@ -1,30 +1,55 @@
-import { get, post } from "../core/api.js";
-import { counted, percent, words } from "../core/format.js";
+import { get, post, startOnce } from "../core/api.js";
+import { counted, dateTime, percent } from "../core/format.js";
 import { useList, useLoad } from "../core/loading.js";
 import { go } from "../core/router.js";
-import { offerPipelines } from "../pipelines/choice.js";
+import { PipelineDialog } from "../pipelines/choice.js";
 import { Card, Empty, Facts, Page, Pending, Status, toneOf, When } from "../ui/basics.js";
 import { Confirmed } from "../ui/dialogs.js";
 import { PipelineLink } from "../ui/names.js";
 import { PagedTable } from "../ui/table.js";
-import { html } from "../vendor/preact.js";
+import { html, useState } from "../vendor/preact.js";
 import { FilteredRuns } from "./runs.js";
 
 const REFRESH_MS = 2000;
+const FIELDS = [
+  { name: "max_in_flight", label: "Runs at a time", type: "number", defaultValue: 100 },
+];
 const OUTCOMES = ["succeeded", "failed", "filtered", "cancelled", "running"];
 
-export function offerBatch(fileIds) {
+/** `onUnusable` gets the ids of chosen files that have failed or were deleted since. */
+export function BatchDialog({ fileIds: chosen, onUnusable }) {
+  const [fileIds, setFileIds] = useState(chosen);
+  function withoutUnusable(error) {
+    if (!error.fileIds?.length) throw error;
+    const rest = fileIds.filter((id) => !error.fileIds.includes(id));
+    onUnusable(error.fileIds);
+    if (rest.length) setFileIds(rest);
+    const what = error.code === "file_failed" ? "failed" : "been deleted";
+    const advice = rest.length ? "Start the batch again to run on the rest." : "Choose others.";
+    throw new Error(
+      `Nothing was started, as ${counted(error.fileIds.length, "file has", "files have")} ${what}. ${advice}`,
+    );
+  }
   async function start(pipeline_id, { max_in_flight }) {
     const runs = fileIds.map((file_id) => ({ file_id }));
     const body = { pipeline_id, runs, max_in_flight: Number(max_in_flight) };
-    go(`/batches/${(await post("/pipeline-batches", body)).id}`);
+    const batch = await startOnce("/pipeline-batches", body, [pipeline_id, runs]).catch(
+      withoutUnusable,
+    );
+    go(`/batches/${batch.id}`);
   }
-  offerPipelines({
-    title: `Run a pipeline on ${counted(fileIds.length, "file")}`,
-    verb: "Start batch",
-    fields: [{ name: "max_in_flight", label: "Runs at a time", type: "number", defaultValue: 100 }],
-    act: start,
-  });
+  return html`
+    <${PipelineDialog} title="Run a pipeline on ${counted(fileIds.length, "file")}"
+      verb="Start batch" fields=${FIELDS} act=${start} />`;
+}
+
+/** The API calls a batch `completed` however its runs ended. */
+function batchStatus(batch) {
+  if (batch.status === "running") return batch.cancel_requested_at ? "cancelling" : "running";
+  const { run_count: all, failed_count: failed, cancelled_count: cancelled } = batch;
+  if (cancelled === all || (cancelled && batch.cancel_requested_at)) return "cancelled";
+  if (failed) return failed + cancelled === all ? "failed" : "partly_failed";
+  return cancelled ? "partly_cancelled" : "completed";
 }
 
 function Progress({ of: batch }) {
@@ -37,7 +62,7 @@ function Progress({ of: batch }) {
 
 const COLUMNS = {
   Batch: (batch) => html`<a href="#/batches/${batch.id}">${counted(batch.run_count, "run")}</a>`,
-  Status: (batch) => html`<${Status} of=${batch.status} />`,
+  Status: (batch) => html`<${Status} of=${batchStatus(batch)} />`,
   Progress: (batch) => html`<${Progress} of=${batch} />`,
   Pipeline: (batch) => html`<${PipelineLink} of=${batch} />`,
   Created: (batch) => html`<${When} at=${batch.created_at} />`,
@@ -65,8 +90,9 @@ export function BatchPage({ id }) {
     () => REFRESH_MS,
   );
   if (!batch) return html`<${Pending} error=${error} />`;
+  const question = `Cancel the batch of ${counted(batch.run_count, "run")} from ${dateTime(batch.created_at)}?`;
   const cancel = html`
-    <${Confirmed} verb="Cancel batch" question="Cancel this batch?" after=${reload}
+    <${Confirmed} verb="Cancel batch" question=${question} after=${reload}
       act=${() => post(`${path}/cancel`)}>
       Every run that has not finished is cancelled.
     <//>`;
@@ -74,11 +100,11 @@ export function BatchPage({ id }) {
     Pipeline: COLUMNS.Pipeline(batch),
     "Runs at a time": batch.max_in_flight,
     Created: COLUMNS.Created(batch),
-    [words(batch.status)]: batch.completed_at && html`<${When} at=${batch.completed_at} />`,
+    Ended: batch.completed_at && html`<${When} at=${batch.completed_at} />`,
   };
   return html`
     <${Page} title="Batch of ${counted(batch.run_count, "run")}" parent="batches"
-      status=${batch.status} actions=${batch.status === "running" && cancel}>
+      status=${batchStatus(batch)} actions=${batch.status === "running" && cancel}>
       <${Card} title="Progress"><div><${Progress} of=${batch} /></div><${Facts} of=${facts} /><//>
       <${FilteredRuns} query=${{ batch_id: id }} />
     <//>`;

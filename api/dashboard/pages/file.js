@@ -1,17 +1,18 @@
 // One file: its picture, what is known of it, and its runs.
 
-import { apiUrl, get, post, remove } from "../core/api.js";
+import { apiUrl, get, post, remove, startOnce } from "../core/api.js";
 import { bytes, dateTime } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
 import { go, href } from "../core/router.js";
-import { offerPipelines } from "../pipelines/choice.js";
+import { PipelineDialog } from "../pipelines/choice.js";
 import { usePlayback } from "../player/playback.js";
 import { Player } from "../player/player.js";
 import { Card, Chips, Empty, Facts, Notice, Page, Pending, Problem } from "../ui/basics.js";
 import { Confirmed, FormDialog, show } from "../ui/dialogs.js";
 import { FileLink } from "../ui/names.js";
+import { StallNotice, useStalls } from "../upload/stalls.js";
 import { html } from "../vendor/preact.js";
-import { labelsOf, lengthOf } from "./files.js";
+import { isArriving, labelsOf, lengthOf } from "./files.js";
 import { RunTable } from "./runs.js";
 
 const REFRESH_MS = 2000;
@@ -47,9 +48,11 @@ function facts(file) {
 
 function offerRun(file) {
   async function start(pipeline_id) {
-    go(`/runs/${(await post("/pipeline-runs", { pipeline_id, file_id: file.id })).id}`);
+    go(`/runs/${(await startOnce("/pipeline-runs", { pipeline_id, file_id: file.id })).id}`);
   }
-  offerPipelines({ title: `Run a pipeline on ${file.filename}`, verb: "Run", act: start });
+  show(
+    html`<${PipelineDialog} title="Run a pipeline on ${file.filename}" verb="Run" act=${start} />`,
+  );
 }
 
 const REASON = {
@@ -66,7 +69,7 @@ function offerHold(file, reload) {
   }
   show(html`
     <${FormDialog} title="Hold ${file.filename}" verb="Hold" fields=${[REASON]} act=${hold}>
-      <p>Until the hold is released, neither a person nor retention can delete it.</p>
+      <p>Until the hold is released, neither a person nor retention can delete it, or the files made from it.</p>
     <//>`);
 }
 
@@ -76,14 +79,17 @@ function Hold({ file: { id, filename, hold }, reload }) {
       act=${() => remove(`/files/${id}/hold`)}>
       It can then be deleted, and soon will be if it is past its retention.
     <//>`;
+  const isOwn = hold.file_id === id;
   return html`
-    <${Notice} tone="waiting" title="On hold: ${hold.reason}" action=${release}>
+    <${Notice} tone="waiting" title="On hold: ${hold.reason}" action=${isOwn && release}>
       Placed by ${hold.placed_by} on ${dateTime(hold.placed_at)}. It cannot be deleted.
+      ${!isOwn && html` The hold is on <${FileLink} id=${hold.file_id} />, which this was made from.`}
     <//>`;
 }
 
 function File({ file, error, reload }) {
   const isUsable = !["failed", "deleted"].includes(file.status);
+  const stall = useStalls(isArriving(file) ? [file.id] : []).get(file.id);
   const unlessHeld = html`
     <button onClick=${() => offerHold(file, reload)}>Hold</button>
     <${Confirmed} verb="Delete" question="Delete ${file.filename}?" after=${reload}
@@ -95,10 +101,11 @@ function File({ file, error, reload }) {
     ${!file.hold && unlessHeld}
     ${isUsable && html`<button class="primary" onClick=${() => offerRun(file)}>Run a pipeline</button>`}`;
   return html`
-    <${Page} title=${file.filename} parent="files" status=${file.status}
+    <${Page} title=${file.filename} parent="files" status=${stall ? "stalled" : file.status}
       actions=${file.status !== "deleted" && actions}>
       <${Problem} error=${error ?? file.error} />
       ${file.hold && html`<${Hold} file=${file} reload=${reload} />`}
+      <${StallNotice} stall=${stall} file=${file} />
       <${Warnings} of=${file} />
       <div class="split">
         <${Player} playback=${usePlayback(file)} file=${file} />

@@ -2,13 +2,14 @@
 
 import { bytes, counted, dateTime, listOf, mediaTime, utc, words } from "../core/format.js";
 import { useList } from "../core/loading.js";
-import { go, place } from "../core/router.js";
+import { place } from "../core/router.js";
 import { Chips, Empty, Page, Status, When } from "../ui/basics.js";
-import { Field, submitting } from "../ui/forms.js";
-import { PagedTable } from "../ui/table.js";
+import { show } from "../ui/dialogs.js";
+import { SearchedTable, TIME } from "../ui/search.js";
 import { UploadButton } from "../upload/controls.js";
+import { StallNote, useStalls } from "../upload/stalls.js";
 import { html, useState } from "../vendor/preact.js";
-import { offerBatch } from "./batches.js";
+import { BatchDialog } from "./batches.js";
 
 const STATUSES = ["receiving", "uploading", "processing", "ready", "failed", "deleted"];
 
@@ -16,30 +17,29 @@ export const labelsOf = (file) => Object.entries(file.labels).map((pair) => pair
 
 export const lengthOf = (file) => mediaTime(file.duration_ms ?? file.watermark_ms, 0);
 
-function Search({ query }) {
-  const field = (name, label, rest) =>
-    html`<${Field} name=${name} label=${label} defaultValue=${query[name]} ...${rest} />`;
-  const statuses = [["", "Any"], ...STATUSES.map((each) => [each, words(each)])];
-  const time = { type: "datetime-local", step: 1 };
-  return html`
-    <form class="search" role="search" onSubmit=${submitting((values) => go("/files", values))}>
-      ${field("stream", "Stream")}
-      ${field("labels", "Labels", { placeholder: "site=north, night" })}
-      ${field("from", "Recorded from", time)}
-      ${field("to", "Recorded until", time)}
-      ${field("status", "Status", { options: statuses })}
-      <div class="row">
-        <button>Search</button>
-        ${Object.keys(query).length > 0 && html`<a href="#/files">Clear</a>`}
-      </div>
-    </form>`;
-}
+export const isArriving = (file) => !["ready", "failed", "deleted"].includes(file.status);
+
+const SEARCH = [
+  { name: "stream", label: "Stream", placeholder: "truck-7 or truck-*" },
+  { name: "labels", path: "label", label: "Labels", placeholder: "site=north, night" },
+  {
+    name: "status",
+    label: "Status",
+    options: [["", "Any but deleted"], ...STATUSES.map((each) => [each, words(each)])],
+  },
+  { name: "from", path: "recorded_from", label: "Recorded from", ...TIME },
+  { name: "to", path: "recorded_to", label: "Recorded until", ...TIME },
+];
+
+const statusCell =
+  (stalls) =>
+  ({ id, status, warnings, hold }) =>
+    html`
+      <${Status} of=${stalls.has(id) ? "stalled" : status} /><${StallNote} stall=${stalls.get(id)} />
+      ${hold && html`<small>On hold</small>`}
+      ${warnings.length > 0 && html`<small class="warned">${counted(warnings.length, "warning")}</small>`}`;
 
 const COLUMNS = {
-  Status: ({ status, warnings, hold }) => html`
-    <${Status} of=${status} />
-    ${hold && html`<small>On hold</small>`}
-    ${warnings.length > 0 && html`<small class="warned">${counted(warnings.length, "warning")}</small>`}`,
   Stream: (file) => html`${file.stream ?? "–"}<${Chips} of=${labelsOf(file)} />`,
   Length: (file) => html`${lengthOf(file)}<small>${bytes(file.byte_size)}</small>`,
   Recorded: (file) => (file.recorded_at ? dateTime(file.recorded_at) : "–"),
@@ -52,10 +52,15 @@ export function FilesPage() {
   const list = useList("/files", {
     stream: query.stream?.trim(),
     status: query.status,
+    include_deleted: query.status === "deleted",
     label: listOf(query.labels ?? ""),
     recorded_from: utc(query.from),
     recorded_to: utc(query.to),
   });
+  const stalls = useStalls(list.items?.filter(isArriving).map(({ id }) => id) ?? []);
+  const untick = (ids) => setChosen((now) => now.difference(new Set(ids)));
+  const offerBatch = () =>
+    show(html`<${BatchDialog} fileIds=${[...chosen]} onUnusable=${untick} />`);
   const toggle = (id) => setChosen(chosen.symmetricDifference(new Set([id])));
   const name = ({ id, filename, status }) => html`
     <div class="check">
@@ -64,17 +69,19 @@ export function FilesPage() {
       <a href="#/files/${id}">${filename}</a>
     </div>`;
   const batch = html`
-    <button onClick=${() => offerBatch([...chosen])}>Run on ${counted(chosen.size, "file")}</button>`;
+    <button onClick=${offerBatch}>Run on ${counted(chosen.size, "file")}</button>`;
   const empty = Object.keys(query).length
     ? html`<${Empty} icon="files" title="No file matches">
-        A stream's name must be exact, and a search by time finds only files that say when they were recorded.
+        A stream's name must be exact or have a *, and a search by time finds only files that say when they were recorded.
       <//>`
     : html`<${Empty} icon="upload" title="No files yet">
         Drop a video anywhere on this page, or send one with <code>fragline upload VIDEO</code>.
       <//>`;
   return html`
     <${Page} title="Files" actions=${html`${chosen.size > 0 && batch}<${UploadButton} />`}>
-      <${Search} key=${JSON.stringify(query)} query=${query} />
-      <${PagedTable} list=${list} columns=${{ File: name, ...COLUMNS }}>${empty}<//>
+      <${SearchedTable} fields=${SEARCH} list=${list}
+        columns=${{ File: name, Status: statusCell(stalls), ...COLUMNS }}>
+        ${empty}
+      <//>
     <//>`;
 }

@@ -1,4 +1,4 @@
-import { get, post, session } from "../core/api.js";
+import { create, get, post, session } from "../core/api.js";
 import { bytes, listOf } from "../core/format.js";
 import { useList, useLoad } from "../core/loading.js";
 import { Card, Chips, Facts, Page, Status, When } from "../ui/basics.js";
@@ -36,9 +36,9 @@ function Usage() {
 export function KeysPage() {
   const list = useList("/keys");
   const isOwn = ({ id }) => id === session.value?.key_id;
-  async function create({ name, scope, streams, pipelines }) {
+  async function makeKey({ name, scope, streams, pipelines }) {
     const limits = { streams: listOf(streams), pipelines: listOf(pipelines) };
-    const { key } = await post("/keys", { name, scope, ...limits });
+    const { key } = await create("/keys", { name, scope, ...limits });
     list.reload();
     return html`<${SecretDialog} title="The key for ${name}" secret=${key} />`;
   }
@@ -58,7 +58,7 @@ export function KeysPage() {
   };
   const add = html`
     <${NewButton} label="New key">
-      <${FormDialog} title="New key" verb="Create" fields=${FIELDS} act=${create} />
+      <${FormDialog} title="New key" verb="Create" fields=${FIELDS} act=${makeKey} />
     <//>`;
   return html`
     <${Page} title="Keys" about="Give each person and device its own: reviews record the name."

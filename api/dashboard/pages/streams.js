@@ -6,14 +6,23 @@ import { PagedTable } from "../ui/table.js";
 import { html } from "../vendor/preact.js";
 import { lengthOf } from "./files.js";
 
+/** The server gives a deleted file only for a stream that has no other. */
+const ofNewest =
+  (cell, otherwise = "–") =>
+  ({ last_file: file }) =>
+    file.status === "deleted" ? otherwise : cell(file);
+
 const COLUMNS = {
   Stream: ({ name }) => html`<a href=${href("/files", { stream: name })}>${name}</a>`,
   Status: ({ connected, error }) => html`
     <${Status} of=${connected ? "live" : "idle"} />
     ${error && html`<small class="warned">${error.message}</small>`}`,
-  "Newest file": ({ last_file: file }) => html`<a href="#/files/${file.id}">${file.filename}</a>`,
-  Length: ({ last_file: file }) => lengthOf(file),
-  Began: ({ last_file: file }) => html`<${When} at=${file.created_at} />`,
+  "Newest file": ofNewest(
+    (file) => html`<a href="#/files/${file.id}">${file.filename}</a>`,
+    "All its files were deleted",
+  ),
+  Length: ofNewest(lengthOf),
+  Began: ofNewest((file) => html`<${When} at=${file.created_at} />`),
 };
 
 function pushCommand() {

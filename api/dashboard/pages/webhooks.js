@@ -1,13 +1,14 @@
-import { get, post, remove } from "../core/api.js";
+import { create, get, remove } from "../core/api.js";
 import { listOf } from "../core/format.js";
 import { useList, useLoad } from "../core/loading.js";
 import { go, place } from "../core/router.js";
-import { Chips, Empty, Page, Pending, Status, StatusFilter, When } from "../ui/basics.js";
+import { Chips, Empty, Notice, Page, Pending, Status, StatusFilter, When } from "../ui/basics.js";
 import { Confirmed, FormDialog, NewButton, SecretDialog } from "../ui/dialogs.js";
 import { FileLink } from "../ui/names.js";
 import { PagedTable } from "../ui/table.js";
 import { html } from "../vendor/preact.js";
 
+const REFRESH_MS = 3000;
 const FIELDS = [
   { name: "url", label: "URL", type: "url", placeholder: "https://", required: true },
   {
@@ -18,21 +19,26 @@ const FIELDS = [
     hint: "With commas, such as: pipeline_run.failed, pipeline_step.waiting_review, file.*, or * for all",
   },
 ];
+const statusOf = (webhook) => (webhook.error ? "failing" : "active");
 const COLUMNS = {
   Webhook: ({ id, url }) => html`<a href="#/webhooks/${id}">${url}</a>`,
+  Status: (webhook) => html`
+    <${Status} of=${statusOf(webhook)} />
+    ${webhook.error && html`<small class="clipped" title=${webhook.error}>${webhook.error}</small>`}`,
   Topics: ({ topics }) => html`<${Chips} of=${topics} />`,
   Created: ({ created_at }) => html`<${When} at=${created_at} />`,
 };
 const DELIVERY_STATUSES = {
   "": "All",
-  pending: "Pending",
+  pending: "Pending or retrying",
   delivered: "Delivered",
   failed: "Failed",
 };
 const DELIVERY_COLUMNS = {
   Topic: ({ topic }) => topic,
-  Status: ({ status, next_attempt_at: at }) => html`
-    <${Status} of=${status} />${at && html`<small>Next attempt <${When} at=${at} /></small>`}`,
+  Status: ({ status, error, next_attempt_at: at }) => html`
+    <${Status} of=${status === "pending" && error ? "retrying" : status} />
+    ${at && html`<small>Next attempt <${When} at=${at} /></small>`}`,
   Answer: ({ error, response_status }) => error ?? response_status ?? "–",
   Attempts: ({ attempt }) => attempt,
   File: ({ file_id }) => (file_id ? html`<${FileLink} id=${file_id} />` : "–"),
@@ -41,14 +47,14 @@ const DELIVERY_COLUMNS = {
 
 export function WebhooksPage() {
   const list = useList("/webhooks");
-  async function create({ url, topics }) {
-    const made = await post("/webhooks", { url, topics: listOf(topics) });
+  async function register({ url, topics }) {
+    const made = await create("/webhooks", { url, topics: listOf(topics) });
     list.reload();
-    return html`<${SecretDialog} title="Verify deliveries with this" secret=${made.signing_secret} />`;
+    return html`<${SecretDialog} title="The secret that signs deliveries to ${made.url}" secret=${made.signing_secret} />`;
   }
   const add = html`
     <${NewButton} label="New webhook">
-      <${FormDialog} title="New webhook" verb="Create" fields=${FIELDS} act=${create} />
+      <${FormDialog} title="New webhook" verb="Create" fields=${FIELDS} act=${register} />
     <//>`;
   return html`
     <${Page} title="Webhooks" about="Who is told when something happens." actions=${add}>
@@ -62,16 +68,27 @@ export function WebhooksPage() {
 
 export function WebhookPage({ id }) {
   const [path, { status }] = [`/webhooks/${id}`, place.value.query];
-  const { data: webhook, error } = useLoad(() => get(path), [id]);
+  const { data: webhook, error } = useLoad(
+    () => get(path),
+    [id],
+    () => REFRESH_MS,
+  );
   const list = useList(`${path}/deliveries`, { status });
   if (!webhook) return html`<${Pending} error=${error} />`;
   const deletion = html`
-    <${Confirmed} verb="Delete" question="Delete this webhook?" act=${() => remove(path)}
+    <${Confirmed} verb="Delete" question="Delete the webhook ${webhook.url}?" act=${() => remove(path)}
       after=${() => go("/webhooks")}>
       What has not been delivered yet is dropped.
     <//>`;
+  const failing = html`
+    <${Notice} tone="bad" title="Deliveries are failing">
+      <p>${webhook.error}</p>
+      Check the receiver. Each delivery is tried again for a day, and then given up.
+    <//>`;
   return html`
-    <${Page} title=${webhook.url} parent="webhooks" about=${COLUMNS.Topics(webhook)} actions=${deletion}>
+    <${Page} title=${webhook.url} parent="webhooks" status=${statusOf(webhook)}
+      about=${COLUMNS.Topics(webhook)} actions=${deletion}>
+      ${webhook.error && failing}
       <${StatusFilter} choices=${DELIVERY_STATUSES} chosen=${status} />
       <${PagedTable} list=${list} columns=${DELIVERY_COLUMNS}>
         <${Empty} icon="webhooks" title="No ${status ? `${status} ` : ""}deliveries">

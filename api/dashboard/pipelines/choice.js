@@ -1,15 +1,15 @@
 // Choosing the pipeline to run.
 
-import { getAll } from "../core/api.js";
+import { getAll, refusalAt } from "../core/api.js";
 import { useLoad } from "../core/loading.js";
 import { recall, remember } from "../core/saved.js";
 import { Pending } from "../ui/basics.js";
-import { Dialog, FormDialog, show } from "../ui/dialogs.js";
+import { Dialog, FormDialog } from "../ui/dialogs.js";
 import { html } from "../vendor/preact.js";
 import { pipelineOf, TEMPLATES } from "./templates.js";
 
 /** `act` takes the pipeline's id and the other values. With `mayBeNone`, the id may be empty. */
-function PipelineDialog({ fields = [], mayBeNone, act, ...rest }) {
+export function PipelineDialog({ fields = [], mayBeNone, act, ...rest }) {
   const { data: pipelines, error } = useLoad(() => getAll("/pipelines"), []);
   if (!pipelines) return html`<${Dialog} title=${rest.title}><${Pending} error=${error} /><//>`;
   const isTaken = (template) => pipelines.some(({ name }) => name === template);
@@ -31,10 +31,11 @@ function PipelineDialog({ fields = [], mayBeNone, act, ...rest }) {
       ? await pipelineOf(value, TEMPLATES[value].steps)
       : value;
     remember("pipeline", id);
-    await act(id, values);
+    try {
+      await act(id, values);
+    } catch (error) {
+      throw error.code?.startsWith?.("pipeline_") ? refusalAt(choice.name, error.message) : error;
+    }
   }
   return html`<${FormDialog} ...${rest} fields=${[choice, ...fields]} act=${chosen} />`;
 }
-
-export const offerPipelines = (properties) =>
-  show(html`<${PipelineDialog} key=${Date.now()} ...${properties} />`);

@@ -63,3 +63,25 @@ export function stepTypesIn({ $defs }) {
   });
   return new Map(types);
 }
+
+/** The path of the first name that an object repeats, in valid JSON. A parser keeps only the last. */
+export function repeatedName(text) {
+  const open = [];
+  for (const [token, quoted, colon] of text.matchAll(/("(?:[^"\\]|\\.)*")(\s*:)?|[{}]/g)) {
+    if (token === "{") open.push({ names: new Set() });
+    else if (token === "}") open.pop();
+    else if (colon) {
+      const object = open.at(-1);
+      object.last = JSON.parse(quoted);
+      if (object.names.has(object.last)) return open.map(({ last }) => last).join(".");
+      object.names.add(object.last);
+    }
+  }
+  return null;
+}
+
+/** The keys of the steps that one definition adds to another, lacks or changes. */
+export function differingSteps({ steps: ours }, { steps: theirs }) {
+  const differs = (key) => JSON.stringify(ours[key]) !== JSON.stringify(theirs[key]);
+  return Object.keys({ ...ours, ...theirs }).filter(differs);
+}

@@ -7,11 +7,13 @@ import { go, place } from "../core/router.js";
 import { recall, remember } from "../core/saved.js";
 import { rewordIssue } from "../core/wording.js";
 import { Card, Notice, Page, Pending, Problem, Tabs } from "../ui/basics.js";
+import { FormDialog, show } from "../ui/dialogs.js";
 import { Field, Issues, issuesAt } from "../ui/forms.js";
 import { Graph } from "../ui/graph.js";
 import { Icon } from "../ui/icons.js";
-import { html, useEffect, useMemo, useState } from "../vendor/preact.js";
-import { formable, freeKey, loosened, stepTypesIn, withKey } from "./draft.js";
+import { html, useEffect, useLayoutEffect, useMemo, useState } from "../vendor/preact.js";
+import { formable, freeKey, loosened, repeatedName, stepTypesIn, withKey } from "./draft.js";
+import { saveVersion } from "./saving.js";
 import { StepForm } from "./step-form.js";
 import { TEMPLATES } from "./templates.js";
 
@@ -21,7 +23,9 @@ const textOf = (definition) => JSON.stringify(definition, null, 2);
 
 function parsed(text) {
   try {
-    return { definition: JSON.parse(text) };
+    const [definition, path] = [JSON.parse(text), repeatedName(text)];
+    if (path === null) return { definition };
+    return { syntaxIssue: { path, message: "This is given twice. Rename or remove one of them." } };
   } catch ({ message }) {
     return { syntaxIssue: { path: "", message: `This is not JSON. ${message}` } };
   }
@@ -63,13 +67,13 @@ function StepForms({ definition, issues, onDefinition, ...rest }) {
 }
 
 /** A draft is kept in the browser until it is saved, so leaving the page loses nothing. */
-function useDraft(savedAs, original) {
+function useDraft(savedAs, original, unfinished) {
   const [draft, setDraft] = useState(() => recall(savedAs));
   function change(next) {
-    remember(savedAs, next);
+    remember(savedAs, next, unfinished);
     setDraft(next);
   }
-  const shown = draft ?? original;
+  const shown = { ...original, ...draft };
   return {
     ...shown,
     isChanged: draft !== null,
@@ -80,7 +84,16 @@ function useDraft(savedAs, original) {
 
 function Editor({ pipeline, start, ...rest }) {
   const savedAs = `definition:${pipeline ? `${pipeline.id}:${start.version}` : "new"}`;
-  const draft = useDraft(savedAs, { name: "", text: textOf(loosened(start.definition)) });
+  const original = {
+    name: "",
+    text: textOf(loosened(start.definition)),
+    basis: pipeline?.promoted_version.version,
+  };
+  const draft = useDraft(
+    savedAs,
+    original,
+    `Your changes to ${pipeline?.name ?? "a new pipeline"}`,
+  );
   const [view, setView] = useState("Form");
   const { definition, syntaxIssue } = useMemo(() => parsed(draft.text), [draft.text]);
   const checked = useIssues(definition);
@@ -89,13 +102,14 @@ function Editor({ pipeline, start, ...rest }) {
     event.preventDefault();
     if (issues.length)
       return document.querySelector(".issues p")?.scrollIntoView({ block: "center" });
-    const made = pipeline
-      ? await post(`/pipelines/${pipeline.id}/versions`, { definition })
-      : await post("/pipelines", { name: draft.name, definition });
-    remember(savedAs, null);
-    go(`/pipelines/${pipeline?.id ?? made.id}`, { version: made.version });
+    const forget = () => remember(savedAs, null);
+    if (pipeline) return saveVersion(pipeline, definition, draft.basis, forget);
+    const made = await post("/pipelines", { name: draft.name, definition });
+    forget();
+    go(`/pipelines/${made.id}`);
   });
   const { error } = saving;
+  useLayoutEffect(() => document.querySelector("main [aria-invalid=true]")?.focus(), [error]);
   const nameIssues =
     error?.code === "pipeline_name_taken" ? [error] : issuesAt(error?.issues ?? [], "name");
   const setDefinition = (changed) => draft.change({ text: textOf(changed) });
@@ -103,8 +117,18 @@ function Editor({ pipeline, start, ...rest }) {
     ["", "Choose one"],
     ...Object.entries(TEMPLATES).map(([name, { title }]) => [name, title]),
   ];
-  const startFrom = ({ target: { value } }) =>
-    value && setDefinition({ steps: TEMPLATES[value].steps });
+  function startFrom({ target }) {
+    if (!target.value) return;
+    const { title, steps } = TEMPLATES[target.value];
+    const replace = () => setDefinition({ steps });
+    const asGiven = Object.values(TEMPLATES).map((each) => textOf({ steps: each.steps }));
+    if (asGiven.includes(draft.text)) return replace();
+    target.value = "";
+    show(html`
+      <${FormDialog} title="Replace your steps?" verb="Replace" isDangerous act=${replace}>
+        <p>The template “${title}” takes the place of all the steps that you have built.</p>
+      <//>`);
+  }
   const naming = html`
     <div class="fields two">
       <${Field} label="Name" required value=${draft.name} issues=${nameIssues}
@@ -120,7 +144,7 @@ function Editor({ pipeline, start, ...rest }) {
         onInput=${({ target }) => draft.change({ text: target.value })} />`;
   return html`
     <${Page} title=${pipeline ? `Edit ${pipeline.name}` : "New pipeline"} parent="pipelines"
-      about=${pipeline && `From version ${start.version}. Saving adds a version, and leaves runs as they are.`}>
+      about=${pipeline && `From version ${start.version}. New runs will use what you save. Runs that have started stay as they are.`}>
       <form class="stack" onSubmit=${saving.run}>
         ${!pipeline && naming}
         ${formable(definition) && html`<${Card} title="Graph"><${Graph} steps=${definition.steps} /><//>`}
@@ -143,7 +167,7 @@ async function loadEditor(id, version) {
     id && get(`/pipelines/${id}`),
     id && version && get(`/pipelines/${id}/versions/${version}`),
   ]);
-  const start = asked || pipeline?.latest_version || { definition: TEMPLATES["frames-and-cuts"] };
+  const start = asked || pipeline?.promoted_version || { definition: TEMPLATES["frames-and-cuts"] };
   return { types: stepTypesIn(schema), endpoints, pipeline, start };
 }
 

@@ -5,20 +5,21 @@ import { dateTime } from "../core/format.js";
 import { useList, useLoad } from "../core/loading.js";
 import { go, href, place } from "../core/router.js";
 import { RunTable } from "../pages/runs.js";
-import { Card, Chips, Empty, Page, Pending, StatusFilter, When } from "../ui/basics.js";
+import { Card, Chips, Empty, Notice, Page, Pending, StatusFilter, When } from "../ui/basics.js";
 import { Confirmed } from "../ui/dialogs.js";
 import { Graph } from "../ui/graph.js";
 import { Icon } from "../ui/icons.js";
 import { PagedTable } from "../ui/table.js";
 import { UploadButton } from "../upload/controls.js";
 import { html } from "../vendor/preact.js";
+import { promote } from "./saving.js";
 
 const COLUMNS = {
   Pipeline: ({ id, name, archived_at }) =>
     html`<a href="#/pipelines/${id}">${name}</a>${archived_at && html`<small>Archived</small>`}`,
-  Steps: ({ latest_version }) =>
-    html`<${Chips} of=${Object.keys(latest_version.definition.steps)} />`,
-  Version: ({ latest_version }) => latest_version.version,
+  Steps: ({ promoted_version }) =>
+    html`<${Chips} of=${Object.keys(promoted_version.definition.steps)} />`,
+  Version: ({ promoted_version }) => promoted_version.version,
   Changed: ({ latest_version }) => html`<${When} at=${latest_version.created_at} />`,
 };
 
@@ -45,10 +46,11 @@ export function PipelinePage({ id }) {
   const [pipeline, versions] = data;
   const asked = Number(place.value.query.version);
   const { version, digest, definition } =
-    versions.find((each) => each.version === asked) ?? pipeline.latest_version;
+    versions.find((each) => each.version === asked) ?? pipeline.promoted_version;
+  const promoted = pipeline.promoted_version.version;
   const option = (each) => html`
     <option value=${each.version}>
-      Version ${each.version}${each.version === pipeline.latest_version.version && " (latest)"}, ${dateTime(each.created_at)}
+      Version ${each.version}${each.version === promoted && " (promoted)"}, ${dateTime(each.created_at)}
     </option>`;
   const choice = html`
     <select aria-label="Version" value=${version}
@@ -62,9 +64,20 @@ export function PipelinePage({ id }) {
     <//>
     <a class="button" href=${href(`${path}/edit`, { version })}>Edit</a>
     <${UploadButton} pipelineId=${id} />`;
+  const promotion = html`
+    <${Confirmed} verb="Promote" question="Promote version ${version} of ${pipeline.name}?" after=${reload}
+      act=${() => promote(pipeline, version)}>
+      New runs will use it in place of version ${promoted}. Runs that have started stay as they are.
+    <//>`;
+  const standing =
+    version === promoted
+      ? Number(place.value.query.saved) === version &&
+        html`<${Notice} tone="good">Saved as version ${version}, and promoted: new runs use it.<//>`
+      : html`<${Notice} action=${!pipeline.archived_at && promotion}>New runs use version ${promoted}, not this one.<//>`;
   return html`
     <${Page} title=${pipeline.name} parent="pipelines" status=${pipeline.archived_at && "archived"}
       actions=${!pipeline.archived_at && actions}>
+      ${standing}
       <${Card} title="Steps" tools=${choice}>
         <${Graph} steps=${definition.steps} />
         <details>

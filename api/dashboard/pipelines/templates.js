@@ -29,7 +29,7 @@ export const TEMPLATES = {
     steps: {
       frames: { type: "sample_frames", granularity: inWindows(10_000) },
       faces: { type: "detect_faces", granularity: inWindows(10_000) },
-      transcript: { type: "transcribe", granularity: inWindows(300_000, 4000) },
+      transcript: { type: "transcribe", granularity: inWindows(300_000, 20_000) },
       pii: { type: "detect_pii", needs: ["transcript"] },
       review: {
         type: "review",

@@ -1,13 +1,9 @@
 // A file's picture and its controls. The children are drawn over the picture, at its exact size.
 
 import { mediaTime } from "../core/format.js";
-import { useAction } from "../core/loading.js";
-import { Notice, Problem } from "../ui/basics.js";
+import { Problem } from "../ui/basics.js";
 import { IconButton } from "../ui/icons.js";
-import { html, useState } from "../vendor/preact.js";
-import { canPlay } from "./codecs.js";
-import { FrameScreen } from "./frame-screen.js";
-import { sampleFrames } from "./frames.js";
+import { html } from "../vendor/preact.js";
 import { VideoScreen } from "./video-screen.js";
 
 const WITHOUT_MEDIA = {
@@ -39,31 +35,23 @@ function Controls({ playback, endMs }) {
     </div>`;
 }
 
-/** Says what the browser leaves out. A pipeline may sample few frames or none, so it offers more. */
-function Shortfall({ file, track, showsFrames }) {
-  const [isAsked, setAsked] = useState(false);
-  const sampling = useAction(() => sampleFrames(file.id).then(() => setAsked(true)));
-  const sound = file.tracks.find(({ type }) => type === "audio");
-  if (showsFrames && track) {
-    const offer = html`<button aria-busy=${sampling.isBusy} onClick=${sampling.run}>Sample 5 frames a second</button>`;
-    return html`
-      <${Notice} tone="waiting" action=${!isAsked && offer}>
-        This browser cannot play this ${track.codec} video, so sampled frames are shown, without sound.
-        <${Problem} error=${sampling.error} />
-      <//>`;
-  }
-  const isSilent = sound && (showsFrames || !canPlay(sound));
+const Loading = ({ playback }) =>
+  playback.isSeeking.value && html`<span class="badge seeking">Loading…</span>`;
+
+function Source({ playback }) {
+  const error = playback.problem.value;
+  if (error) return html`<${Problem} error=${error} />`;
   return (
-    isSilent &&
-    html`<${Notice} tone="waiting">This browser cannot play the ${sound.codec} sound.<//>`
+    playback.isProxied.value &&
+    html`<p class="muted">
+      This browser cannot play the original, so the server converts it as you watch, with every frame.
+    </p>`
   );
 }
 
 export function Player({ playback, file, children }) {
   const track = file.tracks.find(({ type }) => type === "video");
   const hasMedia = playback.endMs > 0 && file.status !== "deleted";
-  const showsFrames = playback.showsFrames.value;
-  const screen = showsFrames ? FrameScreen : VideoScreen;
   const shape = { "--ratio": String(track?.height ? track.width / track.height : 16 / 9) };
   return html`
     <div class="player">
@@ -71,12 +59,12 @@ export function Player({ playback, file, children }) {
         <div class="picture" style=${shape}>
           ${
             hasMedia
-              ? html`<${screen} playback=${playback} file=${file} />${children}`
+              ? html`<${VideoScreen} playback=${playback} />${children}<${Loading} playback=${playback} />`
               : html`<p>${WITHOUT_MEDIA[file.status] ?? "Waiting for the first media…"}</p>`
           }
         </div>
       </div>
       ${hasMedia && html`<${Controls} playback=${playback} endMs=${playback.endMs} />`}
-      ${hasMedia && html`<${Shortfall} file=${file} track=${track} showsFrames=${showsFrames} />`}
+      ${hasMedia && html`<${Source} playback=${playback} />`}
     </div>`;
 }

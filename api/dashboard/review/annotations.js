@@ -7,9 +7,20 @@ const LEAST_SIDE = 0.005;
 
 export const isBox = (annotation) => annotation.keyframes?.length > 0;
 
-/** As a render decides it: a keyframe at the very end speaks of the picture that starts there. */
-export const coversTime = ({ start_ms, end_ms, keyframes }, timeMs) =>
-  start_ms <= timeMs && (timeMs < end_ms || timeMs === keyframes?.at(-1)?.t_ms);
+export const coversTime = ({ start_ms, end_ms }, timeMs) => start_ms <= timeMs && timeMs < end_ms;
+
+/**
+ * As a render decides it, a box is on each frame that it overlaps. A keyframe at its very end speaks
+ * of the frame that starts there.
+ */
+export const isOnFrame = ({ start_ms, end_ms, keyframes }, frame) =>
+  Boolean(frame && keyframes?.length) &&
+  start_ms < frame.end_ms &&
+  (frame.start_ms < end_ms || frame.start_ms === keyframes.at(-1).t_ms);
+
+/** A render hides the places of these too, besides the box's place as the frame starts. */
+export const keyframesDuring = ({ keyframes }, frame) =>
+  keyframes.filter(({ t_ms }) => frame.start_ms < t_ms && t_ms < frame.end_ms);
 
 /** It moves in straight lines between keyframes, and holds before the first and after the last. */
 export function placeAt({ keyframes }, timeMs) {
@@ -45,13 +56,18 @@ function dragged(place, edges, [byX, byY]) {
   return { x, y, w, h };
 }
 
-/** Sets a keyframe at that time. With no time, every keyframe changes alike. */
-export function reshaped(box, edges, by, timeMs) {
+/** Gives the box one keyframe on that frame. With no frame, every keyframe changes alike. */
+export function reshaped(box, edges, by, frame) {
   const changed = (t_ms, place) => keyframe(t_ms, dragged(place, edges, by));
-  if (timeMs === null) return { ...box, keyframes: box.keyframes.map((k) => changed(k.t_ms, k)) };
-  const others = box.keyframes.filter(({ t_ms }) => t_ms !== timeMs);
-  const keyframes = [...others, changed(timeMs, placeAt(box, timeMs))];
-  return { ...box, keyframes: keyframes.sort((a, b) => a.t_ms - b.t_ms) };
+  if (frame === null) return { ...box, keyframes: box.keyframes.map((k) => changed(k.t_ms, k)) };
+  const others = box.keyframes.filter(({ t_ms }) => !coversTime(frame, t_ms));
+  const keyframes = [...others, changed(frame.start_ms, placeAt(box, frame.start_ms))];
+  return {
+    ...box,
+    start_ms: Math.min(box.start_ms, frame.start_ms),
+    end_ms: Math.max(box.end_ms, frame.start_ms),
+    keyframes: keyframes.sort((a, b) => a.t_ms - b.t_ms),
+  };
 }
 
 export const newBox = (kind, span, place) => ({
@@ -60,9 +76,9 @@ export const newBox = (kind, span, place) => ({
   keyframes: [keyframe(span.start_ms, place)],
 });
 
-export function withoutKeyframe(box, timeMs) {
-  const keyframes = box.keyframes.filter(({ t_ms }) => t_ms !== timeMs);
-  return keyframes.length ? { ...box, keyframes } : box;
+export function withoutKeyframe(box, frame) {
+  const keyframes = box.keyframes.filter(({ t_ms }) => !coversTime(frame, t_ms));
+  return keyframes.length && keyframes.length < box.keyframes.length ? { ...box, keyframes } : box;
 }
 
 /** In what is left of a box's time, it stays where it was. */
@@ -85,6 +101,18 @@ export function startingAt(annotation, wantedMs, fileEndMs) {
 export function endingAt(annotation, wantedMs, fileEndMs) {
   const endMs = clamp(Math.round(wantedMs), 1, fileEndMs);
   return within(annotation, Math.min(annotation.start_ms, endMs - 1), endMs);
+}
+
+/** The share of a word's time that lies in any of the spans, which are in order of their starts. */
+export function mutedShare({ start_ms, end_ms }, spans) {
+  const lengthMs = Math.max(1, end_ms - start_ms);
+  let [mutedMs, reachedMs] = [0, start_ms];
+  for (const span of spans) {
+    const fromMs = Math.max(reachedMs, span.start_ms);
+    const untilMs = Math.min(start_ms + lengthMs, span.end_ms);
+    if (untilMs > fromMs) [mutedMs, reachedMs] = [mutedMs + untilMs - fromMs, untilMs];
+  }
+  return mutedMs / lengthMs;
 }
 
 export function delayed(annotation, wantedMs, fileEndMs) {

@@ -1,45 +1,67 @@
-// Boxes over the picture, at the playhead.
+// Boxes over the picture, on the frame that it shows.
 
 import { clamp, counted, percent } from "../core/format.js";
 import { captionOf } from "../ui/moments.js";
 import { html, useRef } from "../vendor/preact.js";
-import { coversTime, isBox, placeAt } from "./annotations.js";
+import { coversTime, isBox, isOnFrame, keyframesDuring, placeAt } from "./annotations.js";
 
 const MOST_DRAWN = 200;
+const WHOLE = { x: 0, y: 0, w: 1, h: 1 };
 const HANDLES = ["nw", "ne", "sw", "se"];
 
-function styleAt(box, timeMs) {
-  const { x, y, w, h } = placeAt(box, timeMs);
-  return { left: percent(x), top: percent(y), width: percent(w), height: percent(h) };
-}
+const styleOf = ({ x, y, w, h }) => ({
+  left: percent(x),
+  top: percent(y),
+  width: percent(w),
+  height: percent(h),
+});
 
-const Box = ({ box, timeMs, isSelected, children, ...rest }) => html`
+const Box = ({ box, frame, isSelected, children, ...rest }) => html`
+  ${keyframesDuring(box, frame)
+    .slice(0, MOST_DRAWN)
+    .map((place) => html`<div class="passing" style=${styleOf(place)} />`)}
   <div class="box" role="img" aria-label="Box: ${captionOf(box)}" aria-current=${isSelected}
-    style=${styleAt(box, timeMs)} ...${rest}>
+    style=${styleOf(placeAt(box, frame.start_ms))} ...${rest}>
     <span>${box.label || box.kind}</span>${children}
   </div>`;
+
+const Zone = ({ place, name }) =>
+  html`<div class="zone" role="img" aria-label=${name} style=${styleOf(place)}><span>${name}</span></div>`;
 
 const Undrawn = ({ among: { length } }) =>
   length > MOST_DRAWN &&
   html`<span class="badge">${counted(length - MOST_DRAWN, "more box", "more boxes")} here</span>`;
 
 export function ShownBoxes({ annotations, playback }) {
-  const timeMs = playback.timeMs.value;
-  const boxes = annotations.filter((each) => coversTime(each, timeMs) && isBox(each));
+  const frame = playback.frame.value;
+  const boxes = annotations.filter((each) => isOnFrame(each, frame));
   return html`
     <div class="boxes">
-      ${boxes.slice(0, MOST_DRAWN).map((box) => html`<${Box} box=${box} timeMs=${timeMs} />`)}
+      ${boxes.slice(0, MOST_DRAWN).map((box) => html`<${Box} box=${box} frame=${frame} />`)}
       <div class="badges"><${Undrawn} among=${boxes} /></div>
     </div>`;
 }
 
-export function EditedBoxes({ editor }) {
+function MutedBadge({ editor: { draft, playback }, renders }) {
+  const timeMs = playback.timeMs.value;
+  const spans = [...draft.items.value.filter((each) => !isBox(each)), ...renders.silenced];
+  return (
+    spans.some((each) => coversTime(each, timeMs)) && html`<span class="badge">Will be muted</span>`
+  );
+}
+
+/** `renders` says what the renders hide besides the boxes, and how they pad those. */
+export function EditedBoxes({ editor, renders }) {
   const ref = useRef();
   const { draft, playback, isEditable } = editor;
-  const [timeMs, selected] = [playback.timeMs.value, draft.selected.value];
-  const now = draft.items.value.filter((each) => coversTime(each, timeMs));
-  const others = now.filter((each) => isBox(each) && each.id !== selected?.id);
-  const isSelectedHere = selected && isBox(selected) && coversTime(selected, timeMs);
+  const [frame, selected] = [playback.frame.value, draft.selected.value];
+  const others = draft.items.value.filter(
+    (each) => isOnFrame(each, frame) && each.id !== selected?.id,
+  );
+  const isSelectedHere = selected && isOnFrame(selected, frame);
+  const isObscured =
+    frame &&
+    renders.obscured.some((span) => span.start_ms < frame.end_ms && frame.start_ms < span.end_ms);
   const bounds = () => ref.current.getBoundingClientRect();
   const inShares = ([x, y]) => [x / bounds().width, y / bounds().height];
 
@@ -47,14 +69,14 @@ export function EditedBoxes({ editor }) {
     event.stopPropagation();
     editor.select(box);
     if (isEditable && event.button === 0) {
-      editor.drag(event, (by) => editor.reshaped(box, edges, inShares(by)));
+      editor.drag(event, (by) => editor.reshaped(draft.current(box.id), edges, inShares(by)));
     }
   };
   function draw(event) {
     editor.select(null);
     // On a touch screen, a drag over the picture has to scroll the page.
     if (!isEditable || event.button !== 0 || event.pointerType === "touch") return;
-    if (!editor.hasPicture) return;
+    if (!playback.hasPicture) return;
     const from = inShares([event.clientX - bounds().left, event.clientY - bounds().top]);
     editor.drag(event, (by) => {
       const to = inShares(by).map((share, axis) => clamp(from[axis] + share, 0, 1));
@@ -66,15 +88,18 @@ export function EditedBoxes({ editor }) {
   const handle = (edges) =>
     html`<i class="handle ${edges}" onPointerDown=${grabbing(selected, edges)} />`;
   const drawn = (box) => html`
-    <${Box} key=${box.id ?? "new"} box=${box} timeMs=${timeMs} isSelected=${box === selected}
+    <${Box} key=${box.id ?? "new"} box=${box} frame=${frame} isSelected=${box === selected}
       onPointerDown=${grabbing(box, "nesw")}>
       ${isEditable && box === selected && HANDLES.map(handle)}
     <//>`;
   return html`
-    <div class="boxes ${isEditable ? "editable" : ""}" ref=${ref} onPointerDown=${draw}>
+    <div class="boxes ${isEditable ? "editable" : ""}" ref=${ref} onPointerDown=${draw}
+      style=${{ "--pad": percent(renders.boxPad) }}>
+      ${frame && renders.zones.map((place) => html`<${Zone} place=${place} name="Always blurred" />`)}
+      ${isObscured && html`<${Zone} place=${WHOLE} name="Wholly blurred: no detector looked here" />`}
       ${[...others.slice(0, MOST_DRAWN), ...(isSelectedHere ? [selected] : [])].map(drawn)}
       <div class="badges">
-        ${now.some((each) => !isBox(each)) && html`<span class="badge">Will be muted</span>`}
+        <${MutedBadge} editor=${editor} renders=${renders} />
         <${Undrawn} among=${others} />
       </div>
     </div>`;

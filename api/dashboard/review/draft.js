@@ -2,6 +2,7 @@
 
 import { recall, remember } from "../core/saved.js";
 import { batch, computed, signal } from "../vendor/preact.js";
+import { contentOf, missingFrom } from "./unsent.js";
 
 const MOST_UNDONE = 500;
 
@@ -15,6 +16,7 @@ export class Draft {
   #originals;
   #nextId;
 
+  isSent = false;
   selectedId = signal(null);
   /** What a drag would give if it ended now. */
   preview = signal(null);
@@ -27,17 +29,23 @@ export class Draft {
     return [...untouched, ...[...changes.values()].filter(Boolean)].sort(inOrder);
   });
 
-  selected = computed(() => this.preview.value ?? this.#current(this.selectedId.value));
+  selected = computed(() => this.preview.value ?? this.current(this.selectedId.value));
 
-  constructor(annotations, savedAs) {
+  /** `unfinished` is the phrase by which Sign out warns of the changes. */
+  constructor(annotations, savedAs, unfinished) {
     this.#originals = annotations.map((annotation, id) => ({ ...annotation, id }));
-    this.savedAs = savedAs;
+    Object.assign(this, { savedAs, unfinished });
     this.adopt(savedAs && recall(savedAs));
   }
 
+  /** Each is `[id, now, was]`, so that it means the same among other annotations. */
+  get changes() {
+    const all = [...this.#changes.value].map(([id, now]) => [id, now, this.#originals[id] ?? null]);
+    return all.filter(([, now, was]) => now || was);
+  }
+
   get changeCount() {
-    const counts = ([id, annotation]) => annotation || id in this.#originals;
-    return [...this.#changes.value].filter(counts).length;
+    return this.changes.length;
   }
 
   get canUndo() {
@@ -65,6 +73,28 @@ export class Draft {
     this.#record(new Map(this.#changes.peek()).set(id, { ...annotation, id }), id, continues);
   }
 
+  /** Makes, as one step, the changes of another review that this lacks. Gives how many they are. */
+  carryOver(others) {
+    const [items, changes] = [this.items.peek(), new Map(this.#changes.peek())];
+    const ids = new Map(items.map((each) => [contentOf(each), each.id]));
+    const missing = missingFrom(items, others);
+    for (const [, now, was] of missing) {
+      const id = (was && ids.get(contentOf(was))) ?? this.#nextId++;
+      changes.set(id, now && { ...now, id });
+    }
+    if (missing.length) this.#record(changes, null);
+    return missing.length;
+  }
+
+  /** Awaits `send`, and then forgets the saved changes, unless another tab has added to them. */
+  async sending(send) {
+    const saved = () => JSON.stringify(recall(this.savedAs));
+    const sent = saved();
+    await send();
+    this.isSent = saved() === sent;
+    if (this.isSent) remember(this.savedAs, null);
+  }
+
   remove(id) {
     this.#record(new Map(this.#changes.peek()).set(id, null), id);
   }
@@ -89,7 +119,7 @@ export class Draft {
     return { annotations: ofKinds.map(({ id: _, ...rest }) => rest), reviewed_kinds: [...kinds] };
   }
 
-  #current(id) {
+  current(id) {
     const changes = this.#changes.value;
     return (changes.has(id) ? changes.get(id) : this.#originals[id]) ?? null;
   }
@@ -116,6 +146,10 @@ export class Draft {
   #show(changes, id) {
     this.#changes.value = changes;
     this.selectedId.value = id;
-    this.isKept.value = remember(this.savedAs, changes.size ? [...changes] : null);
+    this.isKept.value = remember(
+      this.savedAs,
+      this.changeCount ? this.changes : null,
+      this.unfinished,
+    );
   }
 }

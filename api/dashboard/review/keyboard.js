@@ -12,6 +12,10 @@ function toggleScope({ changesEveryFrame }) {
   changesEveryFrame.value = !changesEveryFrame.peek();
 }
 
+/** Keys act in the order in which they are pressed. These also wait for the frame that they change. */
+const onFrame = (act) => ({ act, turn: "onFrame" });
+const onSelection = (act) => ({ act, turn: "onSelection" });
+
 // Each is what it does, and its keys. An action takes the editor, and the page's own actions.
 const FOR_LOOKING = [
   ["Play or pause", { Space: (e) => e.playback.toggle(), K: (e) => e.playback.toggle() }],
@@ -23,13 +27,16 @@ const FOR_LOOKING = [
   ["Show these keys", { "?": () => showKeys() }],
 ];
 const FOR_EDITING = [
-  ["Add a box", { B: (e) => e.addBox() }],
+  ["Add a box", { B: onFrame((e) => e.addBox()) }],
   ["Add a muted span", { M: (e) => e.addSpan() }],
   ["Move the selection", { Arrows: null }],
   ["Resize it", { "Shift+Arrows": null }],
   ["Move a box in one frame, or in all", { W: toggleScope }],
-  ["Start or end it here", { I: (e) => e.startAt(), O: (e) => e.endAt() }],
-  ["Remove the keyframe here", { X: (e) => e.removeKeyframe() }],
+  [
+    "Start or end it here",
+    { I: onSelection((e) => e.startHere()), O: onSelection((e) => e.endHere()) },
+  ],
+  ["Remove the keyframe here", { X: onSelection((e) => e.removeKeyframe()) }],
   ["Delete it", { Delete: (e) => e.remove(), Backspace: (e) => e.remove() }],
   ["Undo or redo", { "Ctrl+Z": (e) => e.travel("undo"), "Ctrl+Shift+Z": (e) => e.travel("redo") }],
 ];
@@ -63,10 +70,13 @@ function isTaken({ target, key }) {
 function actionFor(event, editor) {
   const name = nameOf(event);
   const arrow = ARROWS[name];
-  if (arrow && editor.isEditable && editor.draft.selected.peek()) {
-    return () => editor.nudge(arrow, event.shiftKey, event.repeat);
+  if (arrow && (arrow[0] || (editor.isEditable && editor.draft.selected.peek()))) {
+    return onSelection(() => {
+      if (editor.isEditable && editor.draft.selected.peek())
+        editor.nudge(arrow, event.shiftKey, event.repeat);
+      else if (arrow[0]) editor.playback.step(arrow[0]);
+    });
   }
-  if (arrow) return arrow[0] && (() => editor.playback.step(arrow[0]));
   const table = [...FOR_LOOKING, ...(editor.isEditable ? FOR_EDITING : []), ...FOR_DECIDING];
   return table.find(([, keys]) => Object.hasOwn(keys, name))?.[1][name];
 }
@@ -76,11 +86,12 @@ export function useKeyboard(editor, page) {
   latest.current = page;
   useLayoutEffect(() => {
     function onKey(event) {
-      const isDragging = editor.draft.preview.peek() !== null;
-      const act = !event.altKey && !isDragging && !isTaken(event) && actionFor(event, editor);
-      if (!act) return;
+      const isFree = !event.altKey && !editor.isDragging && !isTaken(event);
+      const action = isFree && actionFor(event, editor);
+      if (!action) return;
       event.preventDefault();
-      act(editor, latest.current);
+      const { act = action, turn = "inTurn" } = action;
+      editor[turn](() => act(editor, latest.current));
     }
     addEventListener("keydown", onKey);
     return () => removeEventListener("keydown", onKey);

@@ -1,30 +1,29 @@
 // One review: the video with what will be hidden drawn over it, and the decision.
 
-import { get, post } from "../core/api.js";
-import { counted, words } from "../core/format.js";
+import { get } from "../core/api.js";
+import { counted } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
-import { askBeforeLeaving, onSavedElsewhere, remember } from "../core/saved.js";
+import { askBeforeLeaving, onSavedElsewhere, recall, remember } from "../core/saved.js";
 import { usePlayback } from "../player/playback.js";
 import { Player } from "../player/player.js";
 import { Notice, Page, Pending, Problem, When } from "../ui/basics.js";
-import { FormDialog, show } from "../ui/dialogs.js";
+import { show } from "../ui/dialogs.js";
 import { Icon, IconButton } from "../ui/icons.js";
 import { useView } from "../ui/ruler.js";
-import { html, useEffect, useMemo } from "../vendor/preact.js";
+import { html, useEffect, useMemo, useRef, useState } from "../vendor/preact.js";
 import { isBox } from "./annotations.js";
 import { EditedBoxes } from "./boxes.js";
+import { Decided, decisionsOn, UnsentNotice } from "./decision.js";
 import { Draft } from "./draft.js";
 import { Editor } from "./editor.js";
 import { showKeys, useKeyboard } from "./keyboard.js";
 import { Panel } from "./panel.js";
 import { reviewStatus } from "./queue.js";
-import { loadSubject } from "./subject.js";
+import { loadSubject, unsentIn } from "./subject.js";
 import { Tracks } from "./tracks.js";
+import { savedAs, unfinishedPhrase } from "./unsent.js";
 
 const REFRESH_MS = 3000;
-const REASON = { name: "reason", label: "Reason", hint: "Optional.", rows: 3, maxlength: 2000 };
-
-const savedAs = (review) => `review:${review.id}`;
 
 function Toolbar({ editor }) {
   const { draft, isEditable } = editor;
@@ -34,7 +33,7 @@ function Toolbar({ editor }) {
     document.querySelector("main").focus({ preventScroll: true });
   };
   const editing = () => html`
-    <button disabled=${!editor.hasPicture} onClick=${adding(() => editor.addBox())}>
+    <button disabled=${!editor.playback.hasPicture} onClick=${adding(() => editor.onFrame(() => editor.addBox()))}>
       <${Icon} name="box" />Add box
     </button>
     <button onClick=${adding(() => editor.addSpan())}><${Icon} name="silent" />Add muted span</button>
@@ -53,71 +52,69 @@ function Toolbar({ editor }) {
     </div>`;
 }
 
-function Decided({ review }) {
-  const load = () => get("/pipeline-reviews", { status: "pending", limit: 1 });
-  const next = useLoad(load, []).data?.data[0];
-  const title = `${words(review.status)}${review.decided_by ? ` by ${review.decided_by}` : ""}`;
-  const onward = html`
-    <div class="row">
-      <a class="button" href="#/runs/${review.run_id}">See the run</a>
-      ${next && html`<a class="button primary" href="#/reviews/${next.id}">Next review</a>`}
-    </div>`;
-  return html`
-    <${Notice} tone=${review.status === "approved" ? "good" : "quiet"} title=${title} action=${onward}>
-      ${review.reason ?? "It can no longer be changed."}
-    <//>`;
+/** Moves the unsent changes of the file's ended reviews into the draft. Gives how many were new. */
+function carryOver({ unsent, kinds }, draft) {
+  // An annotation of a kind that no render hides would be for nothing.
+  const hidden = (now) =>
+    !now || kinds.all.includes(now.kind)
+      ? now
+      : { ...now, kind: isBox(now) ? kinds.box : kinds.span };
+  const count = draft.carryOver(
+    unsent.flatMap(({ changes }) => changes.map(([id, now, was]) => [id, hidden(now), was])),
+  );
+  if (draft.isKept.peek()) for (const { review } of unsent) remember(savedAs(review), null);
+  return count;
 }
 
-function decisionsOn(review, draft, after) {
-  async function decide(verb, body) {
-    await post(`/pipeline-reviews/${review.id}/${verb}`, body).finally(after);
-    remember(savedAs(review), null);
-  }
-  function approve() {
-    const [items, { changeCount }] = [draft.items.peek(), draft];
-    const boxCount = items.filter(isBox).length;
-    const act = () => decide("approve", changeCount ? { metadata_patch: draft.patch() } : {});
-    show(html`
-      <${FormDialog} title="Approve this video?" verb="Approve" isVerbFocused act=${act}>
-        <p>
-          The run goes on with ${counted(boxCount, "box", "boxes")} and
-          ${" "}${counted(items.length - boxCount, "muted span")}, after ${counted(changeCount, "change")} of yours.
-        </p>
-      <//>`);
-  }
-  function reject() {
-    const act = ({ reason }) => decide("reject", { reason: reason.trim() || null });
-    show(html`
-      <${FormDialog} title="Reject this video?" verb="Reject" isDangerous fields=${[REASON]} act=${act}>
-        <p>The steps after this review are skipped.</p>
-      <//>`);
-  }
-  return { approve, reject };
-}
-
+/** Gives the editor, how many changes it took from earlier reviews, and the draft before its own. */
 function useEditor(review, subject) {
-  const playback = usePlayback(subject.file);
-  const editor = useMemo(() => {
+  const [playback, latest] = [usePlayback(subject.file), useRef()];
+  const unfinished = unfinishedPhrase(subject.file);
+  const made = useMemo(() => {
     const isEditable = subject.isPending && !subject.isTooLarge;
-    const draft = new Draft(subject.annotations, isEditable ? savedAs(review) : null);
-    return new Editor(draft, playback, subject.kinds, isEditable);
+    const draft = new Draft(subject.annotations, isEditable ? savedAs(review) : null, unfinished);
+    const earlierDraft = latest.current;
+    latest.current = draft;
+    const carriedCount = isEditable ? carryOver(subject, draft) : 0;
+    return {
+      editor: new Editor(draft, playback, subject.kinds, isEditable),
+      carriedCount,
+      earlierDraft,
+    };
   }, [subject]);
-  const { draft, isEditable } = editor;
+  const { draft, isEditable } = made.editor;
   useEffect(() => {
     if (isEditable) return onSavedElsewhere(draft.savedAs, (saved) => draft.adopt(saved));
-    if (!subject.isPending) remember(savedAs(review), null);
   }, [draft]);
   const isKept = draft.isKept.value;
-  useEffect(() => (isKept ? undefined : askBeforeLeaving()), [isKept]);
-  return editor;
+  useEffect(() => (isKept ? undefined : askBeforeLeaving(unfinished)), [isKept]);
+  return made;
+}
+
+/** Says which changes an ended review lacks, and forgets them once there are none. */
+function Unsent({ review, subject, earlierDraft }) {
+  const [isDiscarded, setDiscarded] = useState(false);
+  const isKept = earlierDraft?.isKept.value ?? true;
+  const changes = isKept ? recall(savedAs(review)) : !earlierDraft.isSent && earlierDraft.changes;
+  const changeCount = changes && !isDiscarded ? unsentIn(subject, changes).length : 0;
+  useEffect(() => {
+    if (!changeCount) remember(savedAs(review), null);
+  }, [changeCount]);
+  return (
+    changeCount > 0 &&
+    html`<${UnsentNotice} review=${review} changeCount=${changeCount} isKept=${isKept} discard=${() => setDiscarded(true)} />`
+  );
 }
 
 function Review({ review, subject, error, reload }) {
-  const editor = useEditor(review, subject);
+  const { editor, carriedCount, earlierDraft } = useEditor(review, subject);
   const { playback, draft } = editor;
   const isPending = review.status === "pending";
   const zoom = useView(playback, playback.endMs || 1000);
-  const decisions = isPending ? decisionsOn(review, draft, reload) : {};
+  const decisions = isPending ? decisionsOn(review, subject, editor, reload) : {};
+  useEffect(() => {
+    if (!isPending && earlierDraft) show(null);
+  }, [subject]);
   useKeyboard(editor, { ...zoom, ...decisions });
   const actions = html`
     <button onClick=${decisions.reject}>Reject</button>
@@ -130,17 +127,20 @@ function Review({ review, subject, error, reload }) {
     <${Page} title=${subject.file.filename} parent="reviews" status=${reviewStatus(review)}
       about=${about} actions=${isPending && actions}>
       <${Problem} error=${error} />
+      ${subject.file.status === "deleted" && warning("The file was deleted, and all that was marked in it.")}
       ${!isPending && html`<${Decided} review=${review} />`}
+      ${!subject.isPending && html`<${Unsent} review=${review} subject=${subject} earlierDraft=${earlierDraft} />`}
+      ${carriedCount > 0 && warning(`An earlier review of this file ended before you sent ${counted(carriedCount, "change")}, now made here. Undo takes that back.`)}
       ${isPending && review.instructions && html`<${Notice} tone="busy"><p class="written">${review.instructions}</p><//>`}
       ${subject.isTooLarge && warning("Its annotations exceed 16 MiB, so they cannot be shown or changed here.")}
       ${!draft.isKept.value && warning("This browser cannot store your changes. Keep the page open until you approve.")}
       <${Toolbar} editor=${editor} />
       <div class="split reviewing">
         <div class="stack">
-          <${Player} playback=${playback} file=${subject.file}><${EditedBoxes} editor=${editor} /><//>
-          <${Tracks} editor=${editor} zoom=${zoom} />
+          <${Player} playback=${playback} file=${subject.file}><${EditedBoxes} editor=${editor} renders=${subject.renders} /><//>
+          <${Tracks} editor=${editor} renders=${subject.renders} zoom=${zoom} />
         </div>
-        <${Panel} editor=${editor} speech=${subject.speech} />
+        <${Panel} editor=${editor} speech=${subject.speech} renders=${subject.renders} />
       </div>
     <//>`;
 }

@@ -1,11 +1,15 @@
 // The reviews that wait, and those that were decided.
 
-import { useList } from "../core/loading.js";
+import { useList, useLoad } from "../core/loading.js";
 import { place } from "../core/router.js";
+import { remember } from "../core/saved.js";
 import { Empty, Page, Status, StatusFilter, When } from "../ui/basics.js";
 import { FileLink } from "../ui/names.js";
 import { PagedTable } from "../ui/table.js";
 import { html } from "../vendor/preact.js";
+import { UnsentNotice } from "./decision.js";
+import { loadUnsentCounts } from "./subject.js";
+import { savedAs } from "./unsent.js";
 
 const CHOICES = { "": "Waiting", approved: "Approved", rejected: "Rejected", expired: "Expired" };
 
@@ -29,6 +33,20 @@ const OF_DECIDED = {
   Decided: (review) => html`<${When} at=${review.decided_at} />`,
 };
 
+/** For a reviewer who was on another page when a review ended. */
+function AllUnsent() {
+  const { data = [], reload } = useLoad(loadUnsentCounts, []);
+  function notice({ review, changeCount }) {
+    const video = html`<${FileLink} id=${review.file_id} to="/reviews/${review.id}" />`;
+    function discard() {
+      remember(savedAs(review), null);
+      reload();
+    }
+    return html`<${UnsentNotice} review=${review} changeCount=${changeCount} video=${video} discard=${discard} />`;
+  }
+  return data.map(notice);
+}
+
 export function ReviewsPage() {
   const { status } = place.value.query;
   const list = useList("/pipeline-reviews", { status: status || "pending" });
@@ -40,6 +58,7 @@ export function ReviewsPage() {
       <//>`;
   return html`
     <${Page} title="Reviews" about="Check what will be hidden, before a video goes on.">
+      <${AllUnsent} />
       <${StatusFilter} choices=${CHOICES} chosen=${status} />
       <${PagedTable} list=${list} columns=${{ ...COLUMNS, ...(status ? OF_DECIDED : OF_WAITING) }}>
         ${empty}

@@ -1,20 +1,30 @@
 // Gathers what a review is about.
 
 import { get } from "../core/api.js";
+import { remember } from "../core/saved.js";
 import { isBox } from "./annotations.js";
+import { loadUnsent, missingFrom, savedAs } from "./unsent.js";
 
 const SPEECH = ["speech.word", "speech.segment"];
 const [USUAL_BOX, USUAL_SPAN] = ["face", "pii.spoken"];
 
-/** The kinds that the renders after that step hide. */
-function hiddenKinds(steps, key) {
-  const after = new Set([key]);
-  for (const reached of after) {
-    for (const [next, { needs }] of Object.entries(steps))
-      if (needs?.includes(reached)) after.add(next);
-  }
-  const renders = [...after].map((each) => steps[each]).filter((s) => s.type === "redact_render");
-  return renders.flatMap((step) => step.with.kinds);
+const inOrder = (spans) => spans.sort((a, b) => a.start_ms - b.start_ms);
+
+/** What the renders after the review do besides hiding its annotations, taken together. */
+function together(renders) {
+  const unchecked = (isHidden, track) =>
+    inOrder(
+      renders
+        .filter((each) => each.hides_unchecked === isHidden)
+        .flatMap((each) => each.unchecked[track]),
+    );
+  return {
+    zones: renders.flatMap((each) => each.zones),
+    boxPad: renders.length ? Math.min(...renders.map((each) => each.box_pad)) : 0,
+    obscured: unchecked(true, "video"),
+    silenced: unchecked(true, "audio"),
+    exposed: inOrder([...unchecked(false, "video"), ...unchecked(false, "audio")]),
+  };
 }
 
 /** A new annotation takes a kind that a render hides, or the reviewer's work would be for nothing. */
@@ -49,20 +59,41 @@ export async function loadSubject(review) {
     get(`/pipeline-runs/${review.run_id}`),
     get(`/files/${review.file_id}`),
   ]);
-  const [{ definition }, found] = await Promise.all([
-    get(`/pipelines/${run.pipeline_id}/versions/${run.pipeline_version}`),
-    annotationsOf(review, run),
+  const [{ renders }, found, unsent] = await Promise.all([
+    get(`/pipeline-reviews/${review.id}/renders`),
+    file.status === "deleted" ? [] : annotationsOf(review, run),
+    review.status === "pending" ? loadUnsent() : [],
   ]);
   const annotations = found ?? [];
-  const kinds = kindsOf(hiddenKinds(definition.steps, review.step_key), annotations);
+  const kinds = kindsOf(
+    renders.flatMap((each) => each.kinds),
+    annotations,
+  );
   const ofKind = (wanted) => annotations.filter(({ kind }) => kind === wanted);
   const speech = SPEECH.map(ofKind).find((list) => list.length) ?? [];
   return {
     file,
     kinds,
+    renders: together(renders),
+    unsent: unsent.filter((each) => each.review.file_id === file.id),
     isPending: review.status === "pending",
     isTooLarge: found === null,
     annotations: annotations.filter(({ kind }) => kinds.all.includes(kind)),
-    speech: speech.sort((a, b) => a.start_ms - b.start_ms),
+    speech: inOrder(speech),
   };
+}
+
+/** The changes that an ended review lacks. An answer may have been lost, so some may have been sent. */
+export const unsentIn = ({ file, annotations }, changes) =>
+  file.status === "deleted" ? [] : missingFrom(annotations, changes);
+
+/** Gives `{review, changeCount}` for each ended review that lacks changes, and forgets the rest. */
+export async function loadUnsentCounts() {
+  const counting = async ({ review, changes }) => {
+    const changeCount = unsentIn(await loadSubject(review), changes).length;
+    if (!changeCount) remember(savedAs(review), null);
+    return { review, changeCount };
+  };
+  const all = await Promise.all((await loadUnsent()).map(counting));
+  return all.filter(({ changeCount }) => changeCount);
 }

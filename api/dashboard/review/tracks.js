@@ -16,17 +16,20 @@ function Selection({ editor, view, msPerPx, isInLane }) {
     [selected],
   );
   if (!selected || !isInLane(selected)) return null;
-  const grabbing = (retimed, fromMs) => (event) => {
+  const grabbing = (retimed, from) => (event) => {
     if (!editor.isEditable || event.button !== 0) return;
-    editor.drag(event, ([by]) => retimed(selected, fromMs + by * msPerPx, editor.playback.endMs));
+    const held = editor.draft.selected.peek();
+    editor.drag(event, ([by]) =>
+      retimed(held, (held[from] ?? 0) + by * msPerPx, editor.playback.endMs),
+    );
   };
   const edges = html`
-    <i class="edge start" onPointerDown=${grabbing(startingAt, selected.start_ms)} />
-    <i class="edge end" onPointerDown=${grabbing(endingAt, selected.end_ms)} />`;
+    <i class="edge start" onPointerDown=${grabbing(startingAt, "start_ms")} />
+    <i class="edge end" onPointerDown=${grabbing(endingAt, "end_ms")} />`;
   // A box belongs to its pictures, so a drag inside one seeks.
   return html`
     <div class="selection ${isBox(selected) ? "" : "movable"}" style=${placed(view, selected)}
-      onPointerDown=${isBox(selected) ? undefined : grabbing(delayed, 0)}>
+      onPointerDown=${isBox(selected) ? undefined : grabbing(delayed)}>
       ${editor.isEditable && edges}
     </div>
     <div class="keyframes"><${Marks} view=${view} spans=${keyframes} /></div>`;
@@ -53,8 +56,13 @@ function Track({ name, tone, editor, view, msPerPx, isInLane }) {
     <//>`;
 }
 
+/** Where a filter kept a detector from looking. */
+const Unchecked = ({ note, view, spans }) =>
+  spans.length > 0 &&
+  html`<${Lane} name="Unchecked" note=${note} class="track unchecked"><${Marks} view=${view} spans=${spans} /><//>`;
+
 /** `zoom` is from `useView`. */
-export function Tracks({ editor, zoom: { view, buttons } }) {
+export function Tracks({ editor, renders, zoom: { view, buttons } }) {
   const [rulerRef, widthPx] = useWidthPx();
   const shared = { editor, view, msPerPx: (view.end_ms - view.start_ms) / (widthPx || 1) };
   return html`
@@ -62,6 +70,9 @@ export function Tracks({ editor, zoom: { view, buttons } }) {
       <${Lanes} view=${view} playback=${editor.playback} rulerRef=${rulerRef} widthPx=${widthPx}>
         <${Track} name="Blurred" tone="blurred" isInLane=${isBox} ...${shared} />
         <${Track} name="Muted" tone="silenced" isInLane=${isSpan} ...${shared} />
+        <${Unchecked} note="all blurred" view=${view} spans=${renders.obscured} />
+        <${Unchecked} note="all muted" view=${view} spans=${renders.silenced} />
+        <${Unchecked} note="left as it is" view=${view} spans=${renders.exposed} />
       <//>
     <//>`;
 }

@@ -1,11 +1,12 @@
 // What a run's steps have found: cuts, speech, faces, and whatever an endpoint reports.
 
 import { get } from "../core/api.js";
+import { counted } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
+import { isOpen } from "../pages/runs.js";
 import { Card, Notice, Problem, Tabs } from "../ui/basics.js";
 import { Moments } from "../ui/moments.js";
 import { html, useMemo, useRef, useState } from "../vendor/preact.js";
-import { isOpen } from "./timeline.js";
 
 const REFRESH_MS = 1000;
 const MOST_PER_STEP = 50_000;
@@ -75,16 +76,20 @@ export function useFindings(run) {
   }
   const againMs = () => (readers.some((r) => r.hasMore) ? 0 : isOpen(run) ? REFRESH_MS : null);
   const { data, error } = useLoad(load, [run.id, run.completed_at], againMs);
-  return { byStep: data ?? NOTHING, error };
+  return { byStep: data ?? NOTHING, isLoaded: Boolean(data) && !error, error };
 }
 
 function emptyText(step) {
   if (!step) return "No step of this pipeline looks for cuts, speech or faces.";
+  if (step.status === "skipped") return "This step was skipped, so it has not looked.";
+  if (step.status === "succeeded" && step.failed_window_count) {
+    return `This step has not looked at ${counted(step.failed_window_count, "window")} that failed, and found nothing in the rest.`;
+  }
   if (step.status === "succeeded") return "This step found nothing.";
   return step.completed_at ? "This step stopped before it found anything." : "Nothing yet.";
 }
 
-export function Findings({ run, playback, byStep, error }) {
+export function Findings({ run, playback, byStep, isLoaded, error }) {
   const steps = findersOf(run);
   const [key, setKey] = useState();
   const step = steps.find(({ step_key }) => step_key === key) ?? steps[0];
@@ -101,6 +106,6 @@ export function Findings({ run, playback, byStep, error }) {
     <${Card} title="Found" tools=${step && tabs}>
       <${Problem} error=${error} />
       ${items.length >= MOST_PER_STEP && html`<${Notice} tone="waiting">These are only the first. The API has them all.<//>`}
-      ${items.length ? list() : html`<p class="muted">${emptyText(step)}</p>`}
+      ${items.length ? list() : isLoaded && html`<p class="muted">${emptyText(step)}</p>`}
     <//>`;
 }

@@ -1,7 +1,7 @@
 // What a run has come to: its errors, the reviews that it waits for, and the files that it made.
 
 import { get } from "../core/api.js";
-import { counted, length, mediaSpan, words } from "../core/format.js";
+import { counted, dateTime, length, mediaSpan, words } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
 import { Facts, Notice, Pending } from "../ui/basics.js";
 import { html, useState } from "../vendor/preact.js";
@@ -14,6 +14,11 @@ function WindowFailure({ failure: { window, status, attempt, error }, playback }
   const tries = status === "failed" ? counted(attempt, "attempt") : "will be tried again";
   return html`<p>${window && where()}${error.message} <code>${error.code}</code> (${tries})</p>`;
 }
+
+const Outage = ({ step: { step_key, outage } }) => html`
+  <${Notice} tone="waiting" title="Step “${step_key}” waits for its endpoint">
+    It has been unavailable since ${dateTime(outage.since)}. ${outage.message} The step catches up once it answers.
+  <//>`;
 
 export function Failures({ timeline: { run, steps }, playback }) {
   function ofStep({ step_key, status, error }) {
@@ -32,6 +37,7 @@ export function Failures({ timeline: { run, steps }, playback }) {
   const isOfStep = run.steps.some((step) => step.step_key === error?.step_key && step.error);
   return html`
     ${error && !isOfStep && html`<${Notice} tone="bad" title="The run failed">${error.message} <code>${error.code}</code><//>`}
+    ${run.steps.map((step) => step.outage && html`<${Outage} step=${step} />`)}
     ${run.steps.map(ofStep)}`;
 }
 
@@ -41,17 +47,31 @@ function useMetadata(run, step) {
   return useLoad(load, [path, step.completed_at]);
 }
 
+/** What became of the spans that no detector looked at. Older outputs have only `unchecked_ms`. */
+function uncheckedText({ unchecked_ms, obscured_ms, silenced_ms }) {
+  if (!unchecked_ms) return "";
+  const hidden = [
+    obscured_ms > 0 && `${length(obscured_ms)} of the picture is wholly obscured`,
+    silenced_ms > 0 && `${length(silenced_ms)} is silent`,
+  ].filter(Boolean);
+  const outcome = hidden.length ? `so ${hidden.join(" and ")}` : "and that is left as it was";
+  return ` A detector did not look at ${length(unchecked_ms)} of it, ${outcome}.`;
+}
+
 function RedactedCopy({ run, step }) {
   const { data } = useMetadata(run, step);
-  if (!data?.status) return null;
-  const { output_file_id: id, blurred_count, muted_count, unchecked_ms } = data;
-  const unchecked = unchecked_ms > 0 && ` No detector looked at ${length(unchecked_ms)} of it.`;
+  const id = data?.output_file_id;
+  const copy = useLoad(() => id && get(`/files/${id}`), [id]).data;
+  if (!data?.status || (id && !copy)) return null;
+  const unchecked = uncheckedText(data);
   if (!id)
     return html`<${Notice}>There was nothing to hide, so “${step.step_key}” made no copy.${unchecked}<//>`;
+  if (copy.status === "deleted")
+    return html`<${Notice}>The redacted copy that “${step.step_key}” made was deleted.<//>`;
   return html`
     <${Notice} tone=${unchecked ? "waiting" : "good"} title="The redacted copy is ready"
       action=${html`<a class="button" href="#/files/${id}">Open the copy</a>`}>
-      ${counted(blurred_count, "box", "boxes")} blurred, ${counted(muted_count, "span")} muted.${unchecked}
+      ${counted(data.blurred_count, "box", "boxes")} blurred, ${counted(data.muted_count, "span")} muted.${unchecked}
     <//>`;
 }
 

@@ -1,30 +1,33 @@
 // One run: how far each step has come, and what it has found.
 
 import { get, post } from "../core/api.js";
-import { length } from "../core/format.js";
+import { counted, length } from "../core/format.js";
 import { useAction, useLoad } from "../core/loading.js";
+import { href } from "../core/router.js";
 import { Warnings } from "../pages/file.js";
-import { runStatus } from "../pages/runs.js";
+import { isArriving } from "../pages/files.js";
+import { failedWindowCount, isOpen, runStatus } from "../pages/runs.js";
 import { usePlayback } from "../player/playback.js";
 import { Player } from "../player/player.js";
 import { ShownBoxes } from "../review/boxes.js";
-import { Card, Page, Pending, Problem, stepStatus, When } from "../ui/basics.js";
+import { Card, Notice, Page, Pending, Problem, stepState, When } from "../ui/basics.js";
 import { Confirmed } from "../ui/dialogs.js";
 import { Graph } from "../ui/graph.js";
-import { PipelineLink } from "../ui/names.js";
+import { PipelineLink, useName } from "../ui/names.js";
+import { StallNotice, useStalls } from "../upload/stalls.js";
 import { html, useMemo } from "../vendor/preact.js";
 import { Findings, useFindings } from "./findings.js";
 import { Failures, Outcomes, Results } from "./outcomes.js";
-import { isOpen, refreshMs, Timeline } from "./timeline.js";
+import { refreshMs, Timeline } from "./timeline.js";
 
 function Steps({ run }) {
   const path = `/pipelines/${run.pipeline_id}/versions/${run.pipeline_version}`;
   const { data, error } = useLoad(() => get(path), [path]);
-  const statuses = new Map(run.steps.map((step) => [step.step_key, stepStatus(step.status)]));
+  const statuses = new Map(run.steps.map((step) => [step.step_key, stepState(step)]));
   return html`
     <${Card} title="Steps">
       ${data ? html`<${Graph} steps=${data.definition.steps} statuses=${statuses} />` : html`<${Pending} error=${error} />`}
-      <${Results} run=${run} />
+      ${!run.file_deleted && html`<${Results} run=${run} />`}
     <//>`;
 }
 
@@ -44,18 +47,28 @@ function Run({ timeline, error, reload }) {
   const findings = useFindings(run);
   const found = useMemo(() => [...findings.byStep.values()].flat(), [findings.byStep]);
   const retrying = useAction(() => post(`${path}/retry`).then(reload));
-  const mayRetry =
-    ["failed", "cancelled"].includes(run.status) && !["failed", "deleted"].includes(file.status);
+  const stall = useStalls(isArriving(file) ? [file.id] : []).get(file.id);
+  const failedCount = failedWindowCount(run);
+  const hasWorkLeft = ["failed", "cancelled"].includes(run.status) || failedCount > 0;
+  const mayRetry = hasWorkLeft && file.status !== "failed";
+  const pipelineName = useName(`/pipelines/${run.pipeline_id}`);
   const cancel = html`
-    <${Confirmed} verb="Cancel run" question="Cancel this run?" after=${reload}
-      act=${() => post(`${path}/cancel`)}>
+    <${Confirmed} verb="Cancel run" question="Cancel ${pipelineName} on ${file.filename}?"
+      after=${reload} act=${() => post(`${path}/cancel`)}>
       Work in progress stops. What has finished is kept, and a retry goes on from there.
     <//>`;
   const retry = html`<button class="primary" aria-busy=${retrying.isBusy} onClick=${retrying.run}>Retry</button>`;
+  const gaps = html`
+    <${Notice} tone="waiting" title="The results have gaps">
+      ${counted(failedCount, "window")} failed, and the run went on without ${failedCount > 1 ? "them" : "it"}.
+      ${mayRetry && " Retry does the failed windows again."}
+    <//>`;
   return html`
-    <${Page} title=${file.filename} parent="runs" status=${runStatus(run)}
+    <${Page} title=${file.filename} parent="runs" status=${runStatus(run, stall)}
       about=${html`<${About} run=${run} />`} actions=${isOpen(run) ? cancel : mayRetry && retry}>
       <${Problem} error=${retrying.error ?? error} />
+      <${StallNotice} stall=${stall} file=${file} />
+      ${run.status === "succeeded" && failedCount > 0 && gaps}
       <${Failures} timeline=${timeline} playback=${playback} />
       <${Outcomes} run=${run} />
       <${Warnings} of=${file} />
@@ -70,9 +83,18 @@ function Run({ timeline, error, reload }) {
     <//>`;
 }
 
+const RunOfDeletedFile = ({ timeline: { run, file } }) => html`
+  <${Page} title=${file.filename} parent="runs" status="file_deleted" about=${html`<${About} run=${run} />`}>
+    <${Notice} tone="waiting" title="The file was deleted, and this run's results with it"
+      action=${html`<a class="button" href=${href("/audit", { file_id: file.id })}>Who deleted it</a>`}>
+      Only how each step ended is kept.
+    <//>
+    <${Steps} run=${run} />
+  <//>`;
+
 export function RunPage({ id }) {
   const { data, ...rest } = useLoad(() => get(`/pipeline-runs/${id}/timeline`), [id], refreshMs);
-  return data
-    ? html`<${Run} timeline=${data} ...${rest} />`
-    : html`<${Pending} error=${rest.error} />`;
+  if (!data) return html`<${Pending} error=${rest.error} />`;
+  const view = data.file.status === "deleted" ? RunOfDeletedFile : Run;
+  return html`<${view} timeline=${data} ...${rest} />`;
 }

@@ -3,6 +3,8 @@
 import { get } from "../core/api.js";
 import { bytes, counted, mediaSpan, mediaTime, percent, words } from "../core/format.js";
 import { useLoad, useWidthPx } from "../core/loading.js";
+import { isArriving } from "../pages/files.js";
+import { isOpen } from "../pages/runs.js";
 import { FrameImage } from "../player/frames.js";
 import { Card, stepStatus, toneOf } from "../ui/basics.js";
 import { Lane, Lanes, Marks, placed, shareOf, useView } from "../ui/ruler.js";
@@ -19,10 +21,6 @@ const LEGEND = {
   bad: "Failed",
   quiet: "Not run",
 };
-
-export const isOpen = (run) => ["pending", "running"].includes(run.status);
-
-const isArriving = (file) => !["ready", "failed", "deleted"].includes(file.status);
 
 /** An ended run is still watched, as someone else may retry it. */
 export function refreshMs({ run, file }) {
@@ -77,11 +75,20 @@ function stretchTitle({ first_index, window_count, status, ...span }) {
   return `${which}, ${mediaSpan(span)}: ${stepStatus(status)}`;
 }
 
+/** `counts` has only the windows that were opened, which are all of them once the step succeeds. */
+function progressNote(step, counts, total) {
+  if (!total) return words(stepStatus(step.status));
+  const done = counts.succeeded ?? 0;
+  if (step.status === "succeeded")
+    return `${done.toLocaleString("en")} of ${counted(total, "window")}`;
+  if (!step.completed_at) return `${counted(done, "window")} so far`;
+  return `${words(step.status)}, ${counted(done, "window")} done`;
+}
+
 function StepLane({ step, counts, stretches, found, view, endMs }) {
   const total = Object.values(counts).reduce((sum, count) => sum + count, 0);
   const status = stepStatus(step.status);
-  const done = (counts.succeeded ?? 0).toLocaleString("en");
-  const note = total ? `${done} of ${counted(total, "window")}` : words(status);
+  const note = progressNote(step, counts, total);
   const bar = (stretch) => html`
     <i key=${stretch.start_ms} class="window ${toneOf(stepStatus(stretch.status))}"
       title=${stretchTitle(stretch)} style=${placed(view, stretch)} />`;
@@ -125,7 +132,7 @@ export function Timeline({ timeline, playback, found }) {
     <${StepLane} key=${step.id} step=${step} counts=${timeline.steps[step.step_key].counts}
       stretches=${closeUp[step.step_key].stretches} found=${found.get(step.step_key)}
       view=${view} endMs=${playback.endMs} />`;
-  const hasFilmstrip = widthPx > 0 && run.steps.some(isSampler) && file.status !== "deleted";
+  const hasFilmstrip = widthPx > 0 && run.steps.some(isSampler);
   return html`
     <${Card} title="Timeline" tools=${html`<${Legend} />${buttons}`}>
       <${Lanes} view=${view} playback=${playback} rulerRef=${rulerRef} widthPx=${widthPx}

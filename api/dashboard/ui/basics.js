@@ -8,8 +8,17 @@ import { Icon } from "./icons.js";
 const TONES = {
   good: ["succeeded", "ready", "approved", "delivered", "completed", "active"],
   busy: ["running", "receiving", "uploading", "processing", "live"],
-  waiting: ["waiting_external", "waiting_review", "needs_review"],
-  bad: ["failed", "rejected", "expired"],
+  waiting: [
+    "waiting_external",
+    "waiting_review",
+    "needs_review",
+    "waiting_for_upload",
+    "partly_failed",
+    "partly_cancelled",
+    "retrying",
+    "stalled",
+  ],
+  bad: ["failed", "rejected", "expired", "failing", "unavailable"],
 };
 
 export const toneOf = (status) =>
@@ -17,6 +26,9 @@ export const toneOf = (status) =>
 
 /** A step that is `ready` has not run, unlike a file that is. */
 export const stepStatus = (status) => (status === "ready" ? "queued" : status);
+
+export const stepState = ({ status, failed_window_count }) =>
+  status === "succeeded" && failed_window_count ? "partly_failed" : stepStatus(status);
 
 export const Status = ({ of }) => html`<span class="status ${toneOf(of)}">${words(of)}</span>`;
 

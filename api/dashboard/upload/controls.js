@@ -1,14 +1,16 @@
 // Choosing or dropping files, saying what to run on them, and seeing them go.
 
-import { bytes, counted, listOf, pairsOf } from "../core/format.js";
+import { refusalAt } from "../core/api.js";
+import { bytes, counted, listOf, pairOf } from "../core/format.js";
 import { go, place } from "../core/router.js";
 import { remember } from "../core/saved.js";
-import { offerPipelines } from "../pipelines/choice.js";
-import { FormDialog, show } from "../ui/dialogs.js";
+import { PipelineDialog } from "../pipelines/choice.js";
+import { Dialog, FormDialog, show } from "../ui/dialogs.js";
 import { Check } from "../ui/forms.js";
 import { Icon, IconButton } from "../ui/icons.js";
 import { effect, html, useEffect, useRef, useState } from "../vendor/preact.js";
-import { startUpload, uploads } from "./uploads.js";
+import { filesOf } from "./dropped.js";
+import { cutUploadOf, isOnItsWay, startUpload, uploads } from "./uploads.js";
 
 /** Opens its page once it has one, unless the user has gone elsewhere by then. */
 function follow(upload) {
@@ -30,41 +32,84 @@ const FIELDS = [
   { name: "labels", label: "Labels", hint: "Optional, such as: site=north, shift=night" },
 ];
 
-function offer(files) {
-  if (!files.length) return;
+const nameOf = (files) => (files.length > 1 ? counted(files.length, "file") : files[0].name);
+
+function labelsOf(text) {
+  const pairs = listOf(text).map((each) => pairOf(each, "="));
+  if (pairs.some(([name]) => !name))
+    throw refusalAt("labels", "Give each label a name before its =.");
+  return JSON.stringify(Object.fromEntries(pairs));
+}
+
+function NewUploads({ files }) {
   function start(pipeline, { stream, labels, keeps_bytes }) {
     const choices = {
       pipeline,
       stream: stream.trim(),
-      labels: JSON.stringify(pairsOf(listOf(labels), "=")),
+      labels: labelsOf(labels),
       keepsBytes: Boolean(keeps_bytes),
     };
-    const started = files.map((file) => startUpload(file, choices));
+    const started = files.map((file) => startUpload(file, { choices }));
     if (started.length === 1) follow(started[0]);
   }
-  offerPipelines({
-    title: `Upload ${files.length > 1 ? counted(files.length, "file") : files[0].name}`,
-    verb: `Upload ${bytes(files.reduce((sum, file) => sum + file.size, 0))}`,
-    mayBeNone: true,
-    fields: FIELDS,
-    act: start,
-    children: html`
+  const verb = `Upload ${bytes(files.reduce((sum, file) => sum + file.size, 0))}`;
+  return html`
+    <${PipelineDialog} title="Upload ${nameOf(files)}" verb=${verb} mayBeNone fields=${FIELDS} act=${start}>
       <div class="field">
         <${Check} name="keeps_bytes" label="Keep the file byte for byte" />
         <small>
           Otherwise an ordinary MP4 is repackaged on its way, with the same picture and sound, so
           that results come during the upload.
         </small>
-      </div>`,
-  });
+      </div>
+    <//>`;
 }
+
+/** `cut` maps some of the files to their earlier uploads. The others are asked about next. */
+function CutUploads({ files, cut }) {
+  const others = files.filter((file) => !cut.has(file));
+  function resume() {
+    const started = [...cut].map(([file, earlier]) => startUpload(file, earlier));
+    if (files.length === 1) follow(started[0]);
+    return others.length ? html`<${NewUploads} files=${others} />` : null;
+  }
+  const anew = () => show(html`<${NewUploads} files=${files} />`);
+  return html`
+    <${FormDialog} title="Resume ${nameOf([...cut.keys()])}?" verb="Resume" isVerbFocused act=${resume}>
+      <p>An earlier upload was cut. It goes on from there, with the same stream, labels and run.</p>
+      <div><button type="button" class="link" onClick=${anew}>Upload anew instead</button></div>
+    <//>`;
+}
+
+const tell = (text) =>
+  show(html`
+    <${Dialog} title="Nothing to upload">
+      <p>${text}</p>
+      <div class="row end"><button onClick=${() => show(null)}>Close</button></div>
+    <//>`);
+
+async function offer(chosen) {
+  if (!chosen.length) return tell("The folder holds no video or sound recordings.");
+  const files = chosen.filter((file) => !isOnItsWay(file));
+  if (!files.length) return tell(`This tab is uploading ${nameOf(chosen)} already.`);
+  const earlier = await Promise.all(files.map(async (file) => [file, await cutUploadOf(file)]));
+  const cut = new Map(earlier.filter(([, found]) => found));
+  show(html`<${cut.size ? CutUploads : NewUploads} files=${files} cut=${cut} />`);
+}
+
+const tellOf = (error) =>
+  tell(
+    error instanceof DOMException
+      ? "The folder cannot be read. Is its card still in?"
+      : error.message,
+  );
 
 /** `pipelineId` is the one that is offered first. */
 export function UploadButton({ pipelineId }) {
   const input = useRef();
   function chosen({ target }) {
     if (pipelineId) remember("pipeline", pipelineId);
-    offer([...target.files]);
+    if (target.files.length) offer([...target.files]).catch(tellOf);
     target.value = "";
   }
   return html`
@@ -91,7 +136,7 @@ export function DropTarget() {
     on("drop", (event) => {
       event.preventDefault();
       setOver(false);
-      offer([...event.dataTransfer.files]);
+      filesOf(event.dataTransfer).then(offer).catch(tellOf);
     });
     return () => listening.abort();
   }, []);
@@ -114,6 +159,7 @@ function UploadRow({ upload }) {
       <${IconButton} icon="close" label=${error ? "Dismiss" : "Stop uploading"}
         onClick=${() => (error ? upload.dismiss() : show(cancel))} />
       ${error ? failure() : html`<progress aria-label="Upload of ${name}" value=${upload.share.value} />`}
+      ${!error && upload.delay.value && html`<small role="status">${upload.delay.value}</small>`}
     </li>`;
 }
 

@@ -122,7 +122,8 @@ export async function repackaged(file) {
   try {
     const moov = await findMoov(file);
     return moov.find("mvex") ? file : fragmented(file, moov);
-  } catch {
+  } catch (error) {
+    if (error instanceof DOMException) throw error; // the file cannot be read
     return file; // the server converts it, or says what is wrong with it
   }
 }

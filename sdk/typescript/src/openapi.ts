@@ -626,6 +626,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/files/{file_id}/proxy": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get file proxy
+         * @description A span of at most 10 s as H.264 and AAC, with every picture at its own time.
+         */
+        get: operations["getFileProxy"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/definitions/check": {
         parameters: {
             query?: never;
@@ -1055,6 +1075,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/pipeline-reviews/{review_id}/renders": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get pipeline review renders
+         * @description What each render after the review hides: its kinds, its zones, and the unchecked spans.
+         */
+        get: operations["getPipelineReviewRenders"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/pipeline-reviews/{review_id}/approve": {
         parameters: {
             query?: never;
@@ -1259,9 +1299,29 @@ export interface paths {
         };
         /**
          * List streams
-         * @description The one with the newest file comes first.
+         * @description The last to begin a file comes first. `last_file` is deleted only if all its files are.
          */
         get: operations["listStreams"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/stalled-uploads": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List stalled uploads
+         * @description Those of the files that are open, and whose camera has left or which got nothing for 15 s.
+         */
+        get: operations["listStalledUploads"];
         put?: never;
         post?: never;
         delete?: never;
@@ -2432,6 +2492,19 @@ export interface components {
              */
             on_expiry?: "approve" | "reject" | "fail";
         };
+        /** @description A `redact_render` that waits for a review. */
+        ReviewRender: {
+            step_key: string;
+            kinds: string[];
+            box_pad: number;
+            mute_pad_ms: number;
+            zones: components["schemas"]["Zone"][];
+            hides_unchecked: boolean;
+            unchecked: components["schemas"]["UncheckedSpans"];
+        };
+        ReviewRenders: {
+            renders: components["schemas"]["ReviewRender"][];
+        };
         /** @enum {string} */
         ReviewStatus: "pending" | "approved" | "rejected" | "expired" | "cancelled";
         ReviewStep: {
@@ -2586,6 +2659,16 @@ export interface components {
         SignIn: {
             key: string;
         };
+        /** @description `since` is when its last bytes came. Only a camera's live push can be `disconnected`. */
+        StalledUpload: {
+            file_id: string;
+            since: string;
+            /** @enum {string} */
+            cause: "disconnected" | "silent";
+        };
+        StalledUploads: {
+            data: components["schemas"]["StalledUpload"][];
+        };
         Step: components["schemas"]["ProbeStep"] | components["schemas"]["SampleFramesStep"] | components["schemas"]["DetectScenesStep"] | components["schemas"]["TranscribeStep"] | components["schemas"]["DetectFacesStep"] | components["schemas"]["DetectPiiStep"] | components["schemas"]["EndpointStep"] | components["schemas"]["FilterStep"] | components["schemas"]["JoinStep"] | components["schemas"]["ReviewStep"] | components["schemas"]["RedactRenderStep"] | components["schemas"]["PublishStep"];
         StepProgress: {
             stretches: components["schemas"]["WindowStretch"][];
@@ -2617,6 +2700,10 @@ export interface components {
             connected: boolean;
             watermark_ms: number;
             error: components["schemas"]["Failure"] | null;
+        };
+        TimeSpan: {
+            start_ms: number;
+            end_ms: number;
         };
         /** @description Times are in ticks of `timescale`, and offsets are into the track's own MP4. */
         TrackIndex: {
@@ -2650,6 +2737,11 @@ export interface components {
             notify?: boolean;
             with?: components["schemas"]["TranscribeOptions"];
             granularity?: components["schemas"]["FileMode"] | components["schemas"]["SegmentMode"];
+        };
+        /** @description Where no detector looked at the picture, and where none listened to the sound. */
+        UncheckedSpans: {
+            video: components["schemas"]["TimeSpan"][];
+            audio: components["schemas"]["TimeSpan"][];
         };
         /** @enum {string} */
         UploadMethod: "fragments" | "tus" | "whole" | "live" | "step";
@@ -2743,6 +2835,13 @@ export interface components {
             status: components["schemas"]["StepStatus"];
             first_index: number;
             window_count: number;
+        };
+        /** @description A rectangle in shares of the picture as displayed. */
+        Zone: {
+            x: number;
+            y: number;
+            w: number;
+            h: number;
         };
     };
     responses: {
@@ -4263,6 +4362,53 @@ export interface operations {
             "5XX": components["responses"]["Failed"];
         };
     };
+    getFileProxy: {
+        parameters: {
+            query?: {
+                start_ms?: number;
+                end_ms?: number;
+            };
+            header?: {
+                /** @description One range of bytes, such as `bytes=0-1023`. */
+                Range?: string;
+            };
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "video/mp4": string;
+                    "audio/mp4": string;
+                };
+            };
+            /** @description Partial Content */
+            206: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "video/mp4": string;
+                    "audio/mp4": string;
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
     checkDefinition: {
         parameters: {
             query?: never;
@@ -5123,6 +5269,35 @@ export interface operations {
             "5XX": components["responses"]["Failed"];
         };
     };
+    getPipelineReviewRenders: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                review_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ReviewRenders"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
     approvePipelineReview: {
         parameters: {
             query?: never;
@@ -5511,6 +5686,35 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["StreamPage"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    listStalledUploads: {
+        parameters: {
+            query?: {
+                file_id?: string[];
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StalledUploads"];
                 };
             };
             400: components["responses"]["Unreadable"];

@@ -45,6 +45,7 @@ export type PipelineEndpointRequest = Schemas["EndpointRequest"];
 export type PipelineCallback = Schemas["CallbackReport"];
 
 export type PipelineReview = Schemas["PipelineReview"];
+export type ReviewRenders = Schemas["ReviewRenders"];
 export type ReviewQuery = QueryOf<"listPipelineReviews">;
 export type ReviewApproval = Schemas["Approval"];
 export type ReviewRejection = Schemas["Rejection"];

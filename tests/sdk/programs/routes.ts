@@ -74,6 +74,7 @@ const pendingReview = () =>
 const dropped = await pendingReview();
 assert.equal((await api.cancelPipelineRun(client, run.id)).status, "cancelled");
 assert.equal((await api.getPipelineReview(client, dropped.id)).status, "cancelled");
+assert.deepEqual(await api.getPipelineReviewRenders(client, dropped.id), { renders: [] });
 await api.retryPipelineRun(client, run.id);
 const metadata_patch = { annotations: [{ kind: "seen", start_ms: 0, end_ms: 5 }] };
 const approved = await api.approvePipelineReview(client, (await pendingReview()).id, {
@@ -131,6 +132,8 @@ const track = await buffer(api.downloadTrack(reader, file.id, 1));
 assert.equal(track.length, segments[5].offset + segments[5].size);
 const clip = await buffer(api.downloadClip(reader, file.id, { start_ms: 1000, end_ms: 2000 }));
 assert(clip.includes("ftyp") && clip.length < file.byte_size / 2);
+const proxy = await buffer(api.downloadProxy(reader, file.id, { start_ms: 1000, end_ms: 1200 }));
+assert(proxy.includes("avc1"));
 assert.equal((await api.holdFile(client, file.id, { reason: "Claim" })).hold?.reason, "Claim");
 assert.equal((await api.releaseFile(client, file.id)).hold, null);
 const placed = { action: "hold.placed", since: new Date(1e12) } as const;

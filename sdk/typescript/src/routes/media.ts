@@ -47,6 +47,16 @@ export function downloadClip(
   return download(client, path`/files/${fileId}/clip`, span, options);
 }
 
+/** A span of at most 10 s, converted to H.264 and AAC so that any browser plays it. */
+export function downloadProxy(
+  client: Client,
+  fileId: string,
+  span: { start_ms: number; end_ms: number },
+  options?: RequestOptions,
+): Download {
+  return download(client, path`/files/${fileId}/proxy`, span, options);
+}
+
 export async function getFileIndex(
   client: Client,
   fileId: string,

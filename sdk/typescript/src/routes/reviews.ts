@@ -6,6 +6,7 @@ import type {
   ReviewApproval,
   ReviewQuery,
   ReviewRejection,
+  ReviewRenders,
 } from "../types.js";
 
 export async function getPipelineReview(
@@ -14,6 +15,15 @@ export async function getPipelineReview(
   options?: RequestOptions,
 ): Promise<PipelineReview> {
   return get(client, path`/pipeline-reviews/${reviewId}`, {}, options);
+}
+
+/** What each render after the review hides, besides the reviewed annotations. */
+export async function getPipelineReviewRenders(
+  client: Client,
+  reviewId: string,
+  options?: RequestOptions,
+): Promise<ReviewRenders> {
+  return get(client, path`/pipeline-reviews/${reviewId}/renders`, {}, options);
 }
 
 export async function listPipelineReviews(

@@ -1,0 +1,112 @@
+"""Makes proxies on request, a few at a time, and keeps the latest in memory for a minute.
+
+A player reads one proxy in several ranges, which is why they are kept. Nothing is stored, so a
+deletion or a backup has nothing more to cover.
+"""
+
+import asyncio
+from collections import Counter
+from typing import NamedTuple
+
+from fragline.errors import Refusal
+from fragline.spans import Span
+from fragline.timeline import Timeline
+from stepruntime.cores import core_count
+from stepruntime.errors import StepError
+from stepruntime.file_jobs import run_on_file, track_job
+from stepruntime.messages import AUDIO_LEAD_MS, ProxyJob
+from stepruntime.pool import DecoderPool
+from store.database import Record
+from store.store import Store
+
+MAX_PROXY_MS = 10_000
+MAX_UNFINISHED_FOR_AN_ORG = 16
+
+_KEPT_S = 60
+_MAX_KEPT_BYTES = 128 << 20
+
+
+class _Key(NamedTuple):
+    file_id: str
+    fragment_count: int  # late media may change a span
+    span: Span
+
+
+class ProxyMaker:
+    def __init__(self, store: Store) -> None:
+        self._store, self._pool = store, DecoderPool()
+        self._slots = asyncio.Semaphore(core_count())
+        self._unfinished: dict[_Key, asyncio.Task[bytes]] = {}
+        self._unfinished_by_org = Counter[str]()
+        self._kept: dict[_Key, bytes] = {}  # the oldest first
+        self._expiries: set[asyncio.Task[None]] = set()
+
+    async def proxy(self, file: Record, span: Span) -> bytes:
+        """Return the proxy of as much of the span as the file has."""
+        timeline = Timeline.load(file.timeline)
+        span = (span[0], min(span[1], timeline.end_ms))
+        if timeline.zero is None or span[0] >= span[1]:
+            raise Refusal("media_not_found")
+        if span[1] - span[0] > MAX_PROXY_MS:
+            message = f"A proxy lasts at most {MAX_PROXY_MS} ms. Ask for a shorter span."
+            raise Refusal("too_large", message)
+        key = _Key(file.id, file.fragment_count, span)
+        if key in self._kept:
+            return self._kept[key]
+        # Others may wait for the same proxy, so one who leaves must not cancel it.
+        return await asyncio.shield(self._unfinished.get(key) or self._begin(file, key))
+
+    async def close(self) -> None:
+        while tasks := [*self._unfinished.values(), *self._expiries]:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        await self._pool.close()
+
+    def _begin(self, file: Record, key: _Key) -> asyncio.Task[bytes]:
+        if self._unfinished_by_org[file.org_id] >= MAX_UNFINISHED_FOR_AN_ORG:
+            message = f"{MAX_UNFINISHED_FOR_AN_ORG} proxies are being made for you already."
+            raise Refusal("rate_limited", message, retry_after_s=1)
+
+        def finish(task: asyncio.Task[bytes]) -> None:
+            del self._unfinished[key]
+            self._unfinished_by_org -= Counter([file.org_id])
+            if not task.cancelled() and not task.exception():
+                self._keep(key, task.result())
+            self._expiries.add(expiry := asyncio.create_task(self._expire(key)))
+            expiry.add_done_callback(self._expiries.discard)
+
+        self._unfinished_by_org[file.org_id] += 1
+        task = self._unfinished[key] = asyncio.create_task(self._make(file, key.span))
+        task.add_done_callback(finish)
+        return task
+
+    async def _make(self, file: Record, span: Span) -> bytes:
+        async with self._slots:
+            # Two keyframes back, as an open GOP or a gradual refresh needs the GOP before.
+            video = await track_job(self._store, file, "video", span[0], keyframes_back=2)
+            audio = await track_job(self._store, file, "audio", span[0] - AUDIO_LEAD_MS)
+            if not (video or audio):
+                raise Refusal("media_not_found")
+            job = ProxyJob(video, audio, span)
+            try:
+                (made,) = await run_on_file(self._pool, self._store, file.id, job)
+            except StepError as error:
+                made = error
+        if isinstance(made, StepError):
+            raise Refusal("proxy_failed", f"The server cannot convert this part. {made.message}")
+        assert isinstance(made, bytes)
+        return made
+
+    def _keep(self, key: _Key, proxy: bytes) -> None:
+        byte_count = len(proxy) + sum(map(len, self._kept.values()))
+        while self._kept and byte_count > _MAX_KEPT_BYTES:
+            byte_count -= len(self._kept.pop(next(iter(self._kept))))
+        self._kept[key] = proxy
+
+    async def _expire(self, key: _Key) -> None:
+        """Forget the proxy in a while. The decoder processes go with the last one."""
+        await asyncio.sleep(_KEPT_S)
+        self._kept.pop(key, None)
+        if not (self._kept or self._unfinished):
+            await self._pool.close()
