@@ -2,6 +2,7 @@
 
 import io
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled
 from huggingface_hub.utils.tqdm import tqdm
+from tqdm import tqdm as any_tqdm
 
 from stepruntime.errors import StepError
 from stepruntime.source import Worker
@@ -19,6 +21,9 @@ Choice = Callable[[Sequence[str]], list[str]]
 
 _PROGRESS_EVERY_S = 2.0
 _QUIET_BELOW_BYTES = 5 << 20
+
+# The lock of all progress bars is otherwise a named semaphore, which a stopped decoder would leak.
+any_tqdm.set_lock(threading.RLock())
 
 
 @contextmanager

@@ -136,7 +136,8 @@ def _belong_together(
     if not (_is_dictated(left[-3:]) or _is_dictated(right[:3])):
         return False
     # Across more, only a part that is too short to be muted by itself. Whole ones stay two matches.
-    fewest = min(sum(len(group.digits) for group in run) for run in (left, right))
+    ends = (left[-_MIN_DIGITS:], right[:_MIN_DIGITS])  # no more can matter, and a run may be long
+    fewest = min(sum(len(group.digits) for group in run) for run in ends)
     is_near = _pause_ms(words, tokens, left[-1], right[0]) <= MAX_GARBLED_MS
     is_garbled = is_near and stray_count <= _MAX_GARBLED_WORDS and 3 <= fewest < _MIN_DIGITS
     return stray_count <= _MAX_STRAY_WORDS or is_garbled

@@ -113,8 +113,8 @@ async def test_deleting_a_file_cancels_its_runs_and_leaves_only_a_record(api, st
     for _ in range(2):
         assert (await api.post(f"/files/{file_id}/delete")).ok()["status"] == "deleted"
     assert statuses(await api.run(run_id)) == {"probe": "cancelled", "frames": "cancelled"}
-    assert await api.outputs(run_id, "frames") == []
-    assert await api.every(f"/files/{file_id}/pipeline-metadata") == []
+    for path in (f"/pipeline-runs/{run_id}/outputs/frames", f"/files/{file_id}/pipeline-metadata"):
+        assert (await api.get(path)).refusal == (409, "file_deleted")
     assert (await api.using(None).get(frame["url"])).status == 404
     assert [listed async for _, listed in store.blobs.by_file()] == []
     assert (await api.put_fragment(file_id, 3, bodies[3])).refusal == (409, "file_deleted")

@@ -40,7 +40,7 @@ def json_logs(environment, monkeypatch):
 async def test_every_process_counts_and_logs_what_it_does(json_logs, deployment):
     api, (init, fragments) = deployment.api, split(clip(4, audio=False))
     urls = [server.url for server in deployment.servers]
-    async with serving(lambda heard: 503 if heard["attempt"] == 1 else {}) as service:
+    async with serving(lambda heard: 500 if heard["attempt"] == 1 else {}) as service:
         model = await api.register("/pipeline-endpoints", service)
         file_id = await api.new_file(init)
         steps = {"cuts": segment("detect_scenes"), "model": calling(model.id)}

@@ -8,6 +8,10 @@ from tests.simulation.plan import DECODED
 from tests.support.boxes import AUDIO, VIDEO
 
 _IS_LATE = "(SELECT files.late_count FROM files JOIN runs ON file_id = files.id AND runs.id = {})"
+_LACKED_INPUT = (
+    "(new.status = 'cancelled' AND EXISTS (SELECT 1 FROM steps"
+    " WHERE run_id = new.run_id AND id <> new.step_id AND failed_window_count))"
+)
 # Each is a table, a change to a row of it that must never be made, and the promise.
 _NEVER = [
     ("files", "new.watermark_ms < old.watermark_ms", "A file's watermark never falls."),
@@ -20,14 +24,16 @@ _NEVER = [
     ),
     (
         "runs",
-        "old.status IN ('succeeded', 'filtered') AND new.status <> old.status",
-        "A run that ended well stays so.",
+        "old.status IN ('succeeded', 'filtered') AND new.status <> old.status"
+        " AND NOT EXISTS (SELECT 1 FROM run_events WHERE run_id = new.id"
+        " AND topic = 'pipeline_window.completed' AND data ->> 'status' = 'failed')",
+        "A run that ended well, with no failed window, stays so.",
     ),
     (
         "tasks",
         "old.status = 'succeeded' AND (new.status <> old.status OR new.output IS NOT old.output)"
-        f" AND NOT {_IS_LATE.format('new.run_id')}",
-        "A window has one result.",
+        f" AND NOT {_IS_LATE.format('new.run_id')} AND NOT {_LACKED_INPUT}",
+        "A window has one result, unless its input was late or had failed.",
     ),
     (
         "tasks",
@@ -239,12 +245,16 @@ class Checks:
         sequences = [each["sequence"] for each in events]
         self._expect(sequences == [*range(1, run["event_count"] + 1)], "Events leave no gap.")
         told = [json.loads(e["data"]) for e in events if e["topic"] == "pipeline_window.completed"]
+        has_failures = any(e["status"] == "failed" for e in told)
+        is_mended = has_failures and any(e["topic"] == "pipeline_run.retried" for e in events)
         told = [(e["step_key"], e["window"]["index"]) for e in told if e["status"] == "succeeded"]
         tasks = [row for row in self._rows(_TASKS, run["id"]) if row["window_index"] is not None]
         results = [
             (row["key"], row["window_index"]) for row in tasks if row["status"] == "succeeded"
         ]
-        if not self._planned_file(run["file_id"]).has_late_audio:  # which has some made again
+        if is_mended or self._planned_file(run["file_id"]).has_late_audio:  # some are made again
+            self._expect(set(results) <= set(told), "Each result is told.")
+        else:
             self._expect(sorted(told) == sorted(results), "Each result is told once.")
         of_run = {
             (run["id"], e["sequence"]) for e in events if e["topic"].startswith("pipeline_run")

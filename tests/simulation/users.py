@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from contextlib import contextmanager
+from functools import partial
 
 from fragline.definitions import parse_definition
 from fragline.errors import Refusal
@@ -12,6 +13,7 @@ from scheduler.reviews import Decision, decide
 from store import batches, endpoints, keys, new_files, pipelines, runs, webhooks
 from store.audit import Actor
 from store.ids import new_id
+from store.purge import purge_for_request
 from store.vault import Credentials, Vault
 from tests.simulation.model import CORRECTION
 from tests.simulation.outside import CALLBACK_TIMEOUT_MS, WEBHOOK_URL
@@ -135,7 +137,7 @@ class Users:
             world.counts[interruption] += 1
             if interruption == "delete":
                 self._checks.asked_to_delete.add(file_id)
-                await world.write(control.delete_file, self._org_id, file_id, ACTOR)
+                await world.ask(partial(self._delete, file_id))
                 continue
             if interruption == "cancel":
                 with _may_be_refused("run_not_cancellable"):
@@ -143,6 +145,10 @@ class Users:
                 await asyncio.sleep(world.rng.choice((0, 0, 2)))
             with self._unless_deleted(file_id):
                 await self._retry(run_id)
+
+    async def _delete(self, file_id, process):
+        asked = (control.delete_file, self._org_id, file_id, ACTOR)
+        await purge_for_request(process.store, await process.store.database.write(*asked))
 
     async def _until_a_bad_moment(self):
         """Mostly, one at which some work is in hand."""
