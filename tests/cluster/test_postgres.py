@@ -136,6 +136,9 @@ async def test_late_media_is_noticed_when_it_overtakes_a_claim(api, store, outsi
     async def is_claiming():
         return claims
 
+    async def step_error():
+        return (await api.run(run_id))["steps"][0]["error"]
+
     claims, file_id = [], await api.new_file(boxes.init())
     run_id = await api.start({"a": segment("sample_frames", 40_000)}, file_id)
     await api.put_fragments(file_id, [boxes.muxed(0), seconds(boxes.VIDEO, range(1, 45))])
@@ -149,6 +152,7 @@ async def test_late_media_is_noticed_when_it_overtakes_a_claim(api, store, outsi
     await claiming
     done = tasks.Report(tasks.Outcome.SUCCEEDED, {"metadata": {}, "annotations": []})
     await store.database.write(tasks.report, [(claims[0], [done])])
-    assert (await api.ended(run_id, limit_s=20))["error"]["code"] == "late_media"
+    assert (await until(step_error))["code"] == "late_media"
+    (await api.post(f"/pipeline-runs/{run_id}/cancel")).ok()  # as no worker would end it
     (await api.post(f"/pipeline-runs/{run_id}/retry")).ok()
     assert await api.outputs(run_id, "a") == []

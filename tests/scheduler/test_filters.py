@@ -25,7 +25,8 @@ async def test_a_count_is_of_all_windows_though_the_last_has_none(api):
     assert (await api.outputs(run_id, "scenes"))[-1]["output"]["metadata"] == {"cut_count": 0}
 
 
-@pytest.mark.parametrize("box_count", [1, 3000])
+# PostgreSQL's reads stay on the loop, and give way to other work after each page of outputs.
+@pytest.mark.parametrize("box_count", [1, pytest.param(3000, marks=pytest.mark.embedded_only)])
 async def test_some_finds_an_annotation_anywhere_and_large_inputs_leave_the_event_loop(
     api, monkeypatch, box_count
 ):

@@ -142,5 +142,5 @@ class Deployment:
         return {"FRAGLINE_HOST": self.of(role)[0].url, "FRAGLINE_TOKEN": self.api.key}
 
     async def command(self, *arguments, **options):
-        role = "ingest" if arguments[0] in ("upload", "sync") else "api"
+        role = "ingest" if {"upload", "sync"} & set(arguments[:2]) else "api"
         return await fragline(*arguments, env=self.client_variables(role), **options)
