@@ -47,9 +47,9 @@ from api.routing import ALL_ROUTES, API_PREFIX, Access, Route
 from api.services import SERVICES, Services
 from api.settings import Settings
 from fragline.errors import Refusal
+from store.disk.room import full_refusal
 from store.errors import BlobMissingError, StorageFullError, StoreUnavailableError
 from store.monitoring.log_fields import logging_about
-from store.room import full_refusal
 
 log = logging.getLogger(__name__)
 

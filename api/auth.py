@@ -14,9 +14,9 @@ from api.media_urls import check_scope
 from api.routing import Access, Route
 from api.services import Services
 from fragline.errors import Refusal
-from store import access, keys
+from store.access import devices, keys
+from store.access.tokens import NO_KEY, MediaTokens, UploadTokens
 from store.database import Record
-from store.tokens import NO_KEY, MediaTokens, UploadTokens
 
 SESSION_COOKIE = "fragline_session"
 
@@ -24,14 +24,14 @@ SESSION_COOKIE = "fragline_session"
 async def authorized(request: web.Request, services: Services, route: Route) -> Call:
     call = await _identified(request, services, route)
     call.count_toward_rate()
-    if access.device_of(call.key) is None:
+    if devices.device_of(call.key) is None:
         return call
     if route.access not in (Access.DEVICE, Access.CAMERA):
         raise Refusal("forbidden", "An 'ingest' key only uploads, and starts and reads runs.")
     if "file_id" in request.match_info:
-        await call.database.glance(access.check_file, call.key, call.id("file"))
+        await call.database.glance(devices.check_file, call.key, call.id("file"))
     if "run_id" in request.match_info:
-        await call.database.glance(access.check_run, call.key, call.id("run"))
+        await call.database.glance(devices.check_run, call.key, call.id("run"))
     return call
 
 
@@ -90,7 +90,7 @@ async def _by_media_token(
         raise Refusal("forbidden")
     check_scope(grant.scope, request)
     if grant.key_id == NO_KEY:
-        key = await database.glance(access.stand_in_key, grant.file_id)
+        key = await database.glance(devices.stand_in_key, grant.file_id)
     else:
         key = await database.glance(keys.active_key, grant.key_id)
     return Call(request, services, _known(key), media_grant=grant)

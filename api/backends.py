@@ -16,13 +16,13 @@ from store.blobs.folder import FolderBlobs
 from store.custody import backup_folder
 from store.custody.backup_folder import DATABASE, MEDIA, SECRET_KEY
 from store.database import Database
-from store.database.sqlite import SqliteDatabase
-from store.disk import sync_folder, sync_to_drive
+from store.database.sqlite.database import SqliteDatabase
+from store.disk.durability import sync_folder, sync_to_drive
+from store.disk.room import Room
 from store.errors import SetupError, one_line
 from store.events import EventLog
 from store.events.table import OUTBOX_ROUTES, ROUTES, TableEventLog
 from store.installation import API_ADDRESS, recall
-from store.room import Room
 from store.store import Store
 
 
@@ -31,7 +31,7 @@ def make_database(settings: Settings, roles: Collection[Role] = ()) -> Database:
     routes = OUTBOX_ROUTES if settings.kafka else ROUTES
     room, is_serving = _make_room(settings), bool(roles)
     if settings.database_url:
-        from store.database.postgres import PostgresDatabase
+        from store.database.postgres.database import PostgresDatabase
 
         url = settings.database_url.get_secret_value()
         shared = _shared_settings(settings) if roles else {}

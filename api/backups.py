@@ -11,27 +11,27 @@ from sqlalchemy import URL, Connection, NullPool, create_engine, select
 from api.backends import secret_key
 from api.settings import Settings
 from scheduler.control import delete_file
-from store import byte_streams, uploads
-from store.audit import Actor
+from store.access.audit import Actor
 from store.blobs import Blobs, file_id_of
 from store.blobs.folder import FolderBlobs
+from store.clock.times import iso_time
 from store.custody import backup_folder
 from store.custody.backup_folder import DATABASE, MEDIA, NOTE, SECRET_KEY
 from store.custody.copying import copy_blob, copy_rows
 from store.custody.inventory import NamedBlob, blobs_of, is_named, kept_file_ids, named_keys
+from store.custody.purge import erase_traces
 from store.custody.verify import Tally, for_each
 from store.database import Database, Reader, Record, Transaction
-from store.database.sqlite import SqliteDatabase
+from store.database.migrations import migrate
+from store.database.schema import facts, files, frames, orgs, parts
+from store.database.sqlite.database import SqliteDatabase
 from store.database.timekeeper import CLOCK_FACTS
 from store.errors import SetupError
 from store.events.table import ROUTES
-from store.files import load_file, lock_family, lock_file
+from store.files import byte_streams, fragments
+from store.files.model import load_file, lock_family, lock_file
 from store.installation import media_mark, put_media_mark
-from store.migrations import migrate
-from store.purge import erase_traces
 from store.store import Store
-from store.tables import facts, files, frames, orgs, parts
-from store.times import iso_time
 
 _ACTOR = Actor("backup")
 
@@ -130,7 +130,7 @@ def _do_without(tx: Transaction, file_id: str, keys: list[str]) -> None:
         offset = file.received_bytes - file.part_bytes
         byte_streams.move_past(tx, file, offset, has_init=file.init_key is not None)
     if file.held_count and file.status == "receiving":
-        uploads.forget_held(tx, file_id)
+        fragments.forget_held(tx, file_id)
 
 
 async def _prune(snapshot: Database, blobs: Blobs, mark: str) -> None:

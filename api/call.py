@@ -15,14 +15,14 @@ from api.services import Services
 from fragline.errors import Refusal
 from fragline.validation import UUID_PATTERN, ModelT, issue
 from ingest.intake import TICK_S
-from store import audit
-from store.access import device_of
-from store.audit import Actor
+from store.access import audit
+from store.access.audit import Actor
+from store.access.devices import device_of
+from store.access.keys import active_key, key_of_session
+from store.access.tokens import LIFETIME_MS, NO_KEY, Grant, Session
+from store.clock.times import iso_time
 from store.database import Database, Reader, Record
 from store.errors import StoreUnavailableError
-from store.keys import active_key, key_of_session
-from store.times import iso_time
-from store.tokens import LIFETIME_MS, NO_KEY, Grant, Session
 
 __all__ = [
     "API_ONLY",

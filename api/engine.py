@@ -27,13 +27,13 @@ from stepruntime.deliverer import Deliverer
 from stepruntime.messages import Models
 from stepruntime.outgoing import outgoing
 from stepruntime.worker import GRACE_S, Worker
+from store.custody.pruning import prune_for_ever
+from store.custody.purge import drop_copies_for_ever, purge_for_ever
+from store.custody.sweep import DAY_MS, sweep_daily
 from store.errors import SetupError, StoreUnavailableError
 from store.installation import API_ADDRESS, note_api_address, recall
 from store.loops import keep_running, run_until_one_ends
-from store.pruning import prune_for_ever
-from store.purge import drop_copies_for_ever, purge_for_ever
 from store.store import Store
-from store.sweep import DAY_MS, sweep_daily
 from windower import service as windower
 
 

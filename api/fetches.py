@@ -6,8 +6,8 @@ from collections.abc import Hashable
 from typing import Any
 from weakref import WeakValueDictionary
 
-from store import audit
-from store.audit import Actor
+from store.access import audit
+from store.access.audit import Actor
 from store.database import Database, Record
 
 QUIET_MS = 600_000  # for which the same fetch is not recorded again

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fragline.errors import Refusal
-from store import usage
+from store.access import quotas
+from store.access.quotas import Amount, Limits
+from store.access.tokens import NO_KEY
 from store.database import Database, Record
+from store.disk.room import full_refusal
 from store.errors import StorageFullError, StoreUnavailableError
-from store.room import full_refusal
-from store.tokens import NO_KEY
-from store.usage import Amount, Limits
 
 BURST_S = 10  # so many seconds' worth of requests may come at once
 FRESH_MS = 2000  # for which a reading of the stored bytes stands
@@ -82,7 +82,7 @@ class StorageMeter:
         if not reading.is_fresh(self._database.clock()):
             await self._renew(key.org_id, reading)
         used = Amount(reading.total_bytes, reading.bytes_by_uploader[key.name])
-        usage.check_fits(byte_count, used, self._limits)
+        quotas.check_fits(byte_count, used, self._limits)
 
     async def take(self, key: Record, byte_count: int) -> None:
         await self.check(key, byte_count)
@@ -95,9 +95,9 @@ class StorageMeter:
             if reading.is_fresh(self._database.clock()):
                 return
             with suppress(StoreUnavailableError):  # a live push outlasts a short outage
-                found = await self._database.read(usage.stored, org_id)
+                found = await self._database.read(quotas.stored, org_id)
                 reading.bytes_by_uploader = found.bytes_by_uploader
                 reading.total_bytes = found.bytes_by_uploader.total()
                 if found.untallied_count >= TALLY_FROM_FILES:
-                    await self._database.write(usage.tally, org_id)
+                    await self._database.write(quotas.tally, org_id)
             reading.at_ms = self._database.clock()

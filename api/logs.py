@@ -6,8 +6,8 @@ import re
 
 from aiohttp.http import HttpProcessingError
 
+from store.clock.times import iso_time_of_day
 from store.monitoring.log_fields import fields_of
-from store.times import iso_time_of_day
 
 # Nothing logs these on purpose, but a library's error can quote whatever it was given.
 _SECRET = re.compile(

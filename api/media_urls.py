@@ -10,7 +10,7 @@ from api.inputs import valid
 from fragline.errors import Refusal
 from fragline.spans import Span
 from fragline.validation import MAX_SAFE_INTEGER
-from store import media_scopes
+from store.access import scopes
 
 
 class ClipSpan(BaseModel):
@@ -27,7 +27,7 @@ class ClipSpan(BaseModel):
 
 def scope_of_url(path: str, query: Mapping[str, str]) -> str | None:
     """Return the scope of a token for this path under a file's URL, or None if it has no media."""
-    return media_scopes.scope_for(path, _span_of(path, query))
+    return scopes.scope_for(path, _span_of(path, query))
 
 
 def check_scope(scope: str, request: web.Request) -> None:
@@ -35,8 +35,8 @@ def check_scope(scope: str, request: web.Request) -> None:
     path = request.path.partition("/files/")[2].partition("/")[2]
     # As the route reads it: an empty parameter is as none, and the last of several counts.
     query = {name: text for name, text in request.query.items() if text}
-    if not media_scopes.opens(scope, path, _span_of(path, query)):
-        opens = media_scopes.described(scope)
+    if not scopes.opens(scope, path, _span_of(path, query)):
+        opens = scopes.described(scope)
         message = f"This token opens only: {opens}. Ask POST /url-token for one for this URL."
         raise Refusal("forbidden", message)
 

@@ -11,8 +11,8 @@ from pydantic_core import PydanticCustomError
 from api.call import Call
 from fragline.errors import Refusal
 from fragline.validation import Label, Name, StrictModel, issue, without_nul
-from store import access
-from store.new_files import NewFile
+from store.access import devices
+from store.files.new_files import NewFile
 
 MAX_LABELS = 32
 
@@ -63,10 +63,10 @@ class FileFacts(StrictModel):
     recorded_at: TimeMs | None = None
 
     def new_file(self, call: Call, **more: Any) -> NewFile:
-        access.check_stream(call.key, self.stream)
+        devices.check_stream(call.key, self.stream)
         facts = (self.filename, self.stream, self.labels or None, self.recorded_at)
         more |= {"uploader": call.key.name, "limits": call.services.settings.limits}
-        return NewFile(*facts, access.device_of(call.key), **more)
+        return NewFile(*facts, devices.device_of(call.key), **more)
 
 
 def labels_of_text(text: str) -> object:

@@ -16,7 +16,7 @@ from api.routing import API_PREFIX, Access, Header, Route
 from fragline import resources
 from fragline.definitions.schema_book import Schema
 from fragline.outputs import _Output
-from store.keys import KEY_ID_PATTERN
+from store.access.keys import KEY_ID_PATTERN
 
 _Json = dict[str, Any]
 

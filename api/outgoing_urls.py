@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, ValidationInfo
 from pydantic_core import PydanticCustomError
 
 from api.call import Call
-from store import addresses
+from store.webhooks import addresses
 
 
 def _checked(url: str, info: ValidationInfo) -> str:

@@ -10,8 +10,8 @@ from aiohttp import web
 from api.request_log import route_name
 from fragline.errors import Refusal
 from fragline.resources import ErrorReply
+from store.media.tracks import Rendition
 from store.monitoring.metrics import SENT_BYTES
-from store.renditions import Rendition
 
 T = TypeVar("T")
 

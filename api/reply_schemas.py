@@ -15,7 +15,7 @@ from fragline.definitions import Definition
 from fragline.definitions.schema import add_definition
 from fragline.definitions.schema_book import Schema, SchemaBook
 from fragline.outputs import Annotation, Output
-from store.webhooks import TOPICS
+from store.webhooks.model import TOPICS
 
 _JSON_TYPES: dict[object, str] = {
     str: "string",

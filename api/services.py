@@ -16,10 +16,10 @@ from fragline.errors import Refusal
 from ingest.body import Spool
 from ingest.receiver import Receiver
 from stepruntime.proxy.maker import ProxyMaker
+from store.access.tokens import CallbackTokens, MediaTokens, SessionTokens, UploadTokens
+from store.access.vault import Vault
 from store.custody.content_hash import ContentHasher
 from store.store import Store
-from store.tokens import CallbackTokens, MediaTokens, SessionTokens, UploadTokens
-from store.vault import Vault
 
 
 class Traffic:

@@ -15,7 +15,7 @@ from fragline.errors import Refusal
 from fragline.mp4.boxes import Box, BoxScanner, read_header
 from fragline.mp4.verify import MAX_BODY_BYTES
 from store.blobs import BlobSource
-from store.disk import disk_error
+from store.disk.durability import disk_error
 
 T = TypeVar("T")
 

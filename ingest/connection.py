@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from fragline.errors import Refusal
 from ingest.intake import TICK_S
-from store import live
 from store.database import Database
 from store.errors import StoreUnavailableError
-from store.live import Live, Push, State
+from store.files import streams
+from store.files.streams import Live, Push, State
 from store.signals import Watch
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class Connection:
         while True:
             since_ms = database.clock() - _HANDOVER_MS
             claim = (push, since_ms if since_ms >= asked_ms else 0, reconnect_ms)
-            if state := await database.write(live.claim, *claim):
+            if state := await database.write(streams.claim, *claim):
                 return cls(database, push, watch, state)
             await watch.wait(TICK_S)
 
@@ -58,7 +58,7 @@ class Connection:
         """Returns the blobs that are now unused."""
         count = self.state.stream.commit_count
         self.state, unused = await patiently(
-            lambda: self._database.write(live.commit, self.push, count, work)
+            lambda: self._database.write(streams.commit, self.push, count, work)
         )
         return unused
 
@@ -85,12 +85,14 @@ class Connection:
 
     async def _is_wanted(self) -> bool:
         stream = self.state.stream
-        if self._database.clock() - stream.seen_at_ms >= live.HEARTBEAT_MS:
+        if self._database.clock() - stream.seen_at_ms >= streams.HEARTBEAT_MS:
             await self.commit(lambda _: None)
             stream = self.state.stream
         elif self._watch.event.is_set() or time.monotonic() - self._looked_s >= _LOOK_S:
             self._watch.event.clear()
             self._looked_s = time.monotonic()
             with suppress(StoreUnavailableError):
-                stream, _ = await self._database.glance(live.state_of, stream.org_id, stream.name)
+                stream, _ = await self._database.glance(
+                    streams.state_of, stream.org_id, stream.name
+                )
         return bool(stream.is_wanted or stream.connection != self.push.connection)

@@ -5,10 +5,10 @@ import asyncio
 from sqlalchemy import bindparam, select
 
 from ingest.receiver import Receiver
-from store import byte_streams, live, renders
 from store.database import Database, Transaction
-from store.files import lock_file
-from store.tables import files
+from store.database.schema import files
+from store.files import byte_streams, renders, streams
+from store.files.model import lock_file
 
 _LONGEST_PAUSE_MS = 30_000
 _LONGEST_GRACE_MS = 3_600_000
@@ -37,8 +37,8 @@ async def seal_idle(
     database: Database, receiver: Receiver, idle_ms: int, reconnect_ms: int
 ) -> None:
     now_ms = database.clock()
-    for org_id, name in await database.read(live.abandoned, now_ms - reconnect_ms):
-        await database.write(live.end_if_abandoned, org_id, name, reconnect_ms)
+    for org_id, name in await database.read(streams.abandoned, now_ms - reconnect_ms):
+        await database.write(streams.end_if_abandoned, org_id, name, reconnect_ms)
     for file in await database.read(lambda view: view.all(_IDLE, cutoff_ms=now_ms - idle_ms)):
         if (await receiver.append_held(file.org_id, file.id)).status == "receiving":
             await database.write(_end_if_idle, file.id, now_ms - idle_ms)

@@ -16,11 +16,11 @@ from fragline.mp4.verify import Fragment, verify_fragment
 from ingest.body import Body, Spool, Spooled
 from ingest.pending import Pending, Plan
 from store.blobs import new_key
-from store.byte_streams import check_file_size, splitter_of
 from store.database import Record
 from store.errors import StoreUnavailableError
+from store.files.byte_streams import check_file_size, splitter_of
+from store.files.fragments import StoredBody
 from store.store import Store
-from store.uploads import StoredBody
 
 T = TypeVar("T")
 

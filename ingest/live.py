@@ -16,15 +16,17 @@ from ingest.connection import Connection, patiently
 from ingest.formats import begins_a_recording, is_other_container
 from ingest.intake import GROUP_BYTES, Intake, is_flaw, until_broken, verify_piece
 from ingest.rewriting import Placed, init_without_samples
-from store import byte_streams, live, uploads, usage
+from store.access import quotas
 from store.database import Record
+from store.disk.room import full_refusal
 from store.errors import StorageFullError, StoreUnavailableError
+from store.files import byte_streams, fragments
+from store.files import streams as live
+from store.files.fragments import StoredBody
+from store.files.streams import Live, State
+from store.files.wall_clock import Source, WallClock
 from store.ids import new_id
-from store.live import Live, State
-from store.room import full_refusal
 from store.store import Store
-from store.uploads import StoredBody
-from store.wall_clock import Source, WallClock
 
 _GROUP_SAMPLES = 10_000
 _HEAD_BYTES = 1024  # by which a fragment that was cut off is known again
@@ -85,8 +87,8 @@ class LiveIntake(Intake):
         """Before the body is asked for. Making the file decides it again."""
         new, org_id = self._push.new_file, self._push.key.org_id
         if new.limits and not self._connection.state.open_file:
-            opened = await self._store.database.read(usage.open_uploads, org_id, new.uploader)
-            usage.check_may_open(opened, new.limits)
+            opened = await self._store.database.read(quotas.open_uploads, org_id, new.uploader)
+            quotas.check_may_open(opened, new.limits)
 
     async def _receive(self, chunks: AsyncIterator[bytes], has_more: bool) -> None:
         breaks = list[Refusal]()
@@ -191,7 +193,7 @@ class LiveIntake(Intake):
         def change(live: Live) -> None:
             if blob:
                 self._make_file(live, file_id)
-                uploads.store_init(live.tx, file_id, blob, init)
+                fragments.store_init(live.tx, file_id, blob, init)
                 live.change(init_sha256=blob.sha256, first_file_id=file_id)
             live.change(is_replaying=blob is None)
             live.move_past(piece.stop)
@@ -310,7 +312,7 @@ class LiveIntake(Intake):
                 live.append(*last, [])
             live.move_past(placed.span.stop)
             live.start_file(self._push, file_id, new, self._push.pipeline or self._stream.pipeline)
-            uploads.store_init(live.tx, file_id, init_blob, init)
+            fragments.store_init(live.tx, file_id, init_blob, init)
             live.append(*first, [sha256])
             live.move_past(placed.span.stop)
 

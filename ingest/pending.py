@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator, Iterable
 
 from ingest.body import Spool
-from store.media import Media
-from store.parts import read_parts
+from store.files.parts import read_parts
+from store.media.reader import Media
 
 _CHUNK_BYTES = 1 << 20
 

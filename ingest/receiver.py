@@ -13,14 +13,14 @@ from fragline.mp4.boxes import BoxScanner
 from fragline.mp4.movie import Movie
 from fragline.mp4.verify import Fragment, verify_fragment, verify_init
 from ingest.body import Body, Spool
-from store import byte_streams, uploads
 from store.blobs import new_key
 from store.database import Reader, Record, Transaction, brief
 from store.errors import BlobMissingError, StoreUnavailableError
-from store.files import check_usable, get_file, lock_file
-from store.media import READ_BYTES
+from store.files import byte_streams, fragments
+from store.files.fragments import FileWarning, Receipt, StoredBody
+from store.files.model import check_usable, get_file, lock_file
+from store.media.reader import READ_BYTES
 from store.store import Store
-from store.uploads import FileWarning, Receipt, StoredBody
 
 _BRIEF_GROUPS = 8
 _UNUSED_MOVIES, _UNUSED_MOOV_BYTES = 2048, 8 << 10
@@ -40,16 +40,16 @@ class Receiver:
         self, org_id: str, file_id: str, sha256: str, chunks: AsyncIterator[bytes]
     ) -> Receipt:
         file = check_usable(await self._database.read(get_file, org_id, file_id))
-        uploads.check_takes_fragments(file)
+        fragments.check_takes_fragments(file)
         with Body(self._spool) as body:
             await body.receive(chunks)
             init = await body.check(sha256, verify_init)
-            if uploads.is_repeat(file.init_sha256, sha256, "the init"):
-                return uploads.receipt_of(file)
+            if fragments.is_repeat(file.init_sha256, sha256, "the init"):
+                return fragments.receipt_of(file)
 
             def commit(tx: Transaction, blob: StoredBody) -> Receipt:
-                uploads.check_takes_fragments(lock_file(tx, file_id))
-                return uploads.store_init(tx, file_id, blob, init)
+                fragments.check_takes_fragments(lock_file(tx, file_id))
+                return fragments.store_init(tx, file_id, blob, init)
 
             receipt = await self._commit(blob := await self._put(file, body, None), commit)
         if receipt.used_blob and init.moov.size <= _UNUSED_MOOV_BYTES:
@@ -68,10 +68,10 @@ class Receiver:
         chunks: AsyncIterator[bytes],
     ) -> Receipt:
         file, stored = await self._database.glance(_look_up, org_id, file_id, number)
-        uploads.check_takes_fragments(check_usable(file))
-        if file.held_count and number > file.fragment_count + uploads.MAX_FRAGMENTS_AHEAD:
+        fragments.check_takes_fragments(check_usable(file))
+        if file.held_count and number > file.fragment_count + fragments.MAX_FRAGMENTS_AHEAD:
             file = await self.append_held(org_id, file_id)
-        uploads.check_place(file, number)
+        fragments.check_place(file, number)
         if parsed := self._unused_movies.pop(file.init_key, None):
             self._store.media.remember(file.init_key, parsed, file.moov_size)
         movie = await self._store.media.movie(file)
@@ -80,14 +80,14 @@ class Receiver:
             stack.enter_context(self._on_its_way(file_id, number))
             fragment = await body.check(sha256, lambda boxes: verify_fragment(boxes, movie))
             stored_sha256 = stored.sha256 if stored else None
-            is_known = uploads.is_repeat(stored_sha256, sha256, f"fragment {number}")
+            is_known = fragments.is_repeat(stored_sha256, sha256, f"fragment {number}")
             if is_known and number < file.fragment_count:
-                return uploads.receipt_of(
+                return fragments.receipt_of(
                     await self.append_held(org_id, file_id) if file.held_count else file
                 )
 
             def commit(tx: Transaction, blob: StoredBody) -> Receipt:
-                return uploads.store_fragment(tx, file_id, number, blob, fragment)
+                return fragments.store_fragment(tx, file_id, number, blob, fragment)
 
             is_brief = len(fragment.groups) <= _BRIEF_GROUPS
             blob = await self._put(file, body, declared_offset)
@@ -96,7 +96,7 @@ class Receiver:
                 await before.wait()
             receipt = await self._commit(blob, brief(commit) if is_brief else commit)
         if receipt.held_count:
-            return uploads.receipt_of(await self.append_held(org_id, file_id))
+            return fragments.receipt_of(await self.append_held(org_id, file_id))
         return receipt
 
     async def seal(
@@ -118,9 +118,9 @@ class Receiver:
                     return file
                 try:
                     fragment = await self._verify_again(held, await self._store.media.movie(file))
-                    await self._database.write(uploads.append_held, held, fragment)
+                    await self._database.write(fragments.append_held, held, fragment)
                 except (Refusal, BlobMissingError) as flaw:
-                    if await self._database.write(uploads.drop_held, held, str(flaw)):
+                    if await self._database.write(fragments.drop_held, held, str(flaw)):
                         await self._discard(held.blob_key)
 
     @contextmanager
@@ -171,4 +171,4 @@ def _look_up(
     """The file, and what is stored as that fragment, or as the next one."""
     file = get_file(reader, org_id, file_id)
     wanted = file.fragment_count if number is None else number
-    return file, uploads.stored_fragment(reader, file, wanted)
+    return file, fragments.stored_fragment(reader, file, wanted)

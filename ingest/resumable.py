@@ -10,12 +10,13 @@ from fragline.errors import Refusal
 from fragline.mp4.verify import verify_init
 from ingest.body import Spool
 from ingest.intake import Intake, is_flaw, until_broken, verify_piece
-from store import byte_streams, content, uploads
 from store.database import Record, Transaction
 from store.errors import BlobMissingError, StoreUnavailableError
-from store.files import load_file
+from store.files import byte_streams, fragments
+from store.files.fragments import StoredBody
+from store.files.model import load_file
+from store.media import content
 from store.store import Store
-from store.uploads import StoredBody
 
 _SILENT_TICKS = 2  # after which all is stored, as the sender may be about to ask how much is
 
@@ -82,7 +83,7 @@ class ResumableIntake(Intake):
         blob, init = await self._put_checked(self._file.id, [piece], verify_init)
 
         def change(tx: Transaction, file: Record) -> list[str]:
-            uploads.store_init(tx, file.id, blob, init)
+            fragments.store_init(tx, file.id, blob, init)
             return byte_streams.move_past(tx, file, piece.stop)
 
         await self._commit(change, blob)
@@ -108,7 +109,7 @@ class ResumableIntake(Intake):
         blob, fragment = await self._put_checked(self._file.id, [span], verify)
 
         def change(tx: Transaction, file: Record) -> list[str]:
-            uploads.store_fragment(tx, file.id, file.fragment_count, blob, fragment)
+            fragments.store_fragment(tx, file.id, file.fragment_count, blob, fragment)
             return byte_streams.move_past(tx, file, span.stop)
 
         await self._commit(change, blob)

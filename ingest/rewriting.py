@@ -15,7 +15,7 @@ from fragline.mp4.samples import TrackRun
 from fragline.mp4.verify import Fragment, moov_runs
 from fragline.mp4.write import fragment_header, init_segment
 from fragline.timeline import Advance, Timeline
-from store.media import extents_of
+from store.media.reader import extents_of
 
 
 class _Run(NamedTuple):

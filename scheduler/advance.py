@@ -17,12 +17,12 @@ from scheduler.rules import Earlier, Need, TaskState, Verdict
 from scheduler.settle import settle
 from scheduler.state import RunState, StepState
 from store.database import Record, Transaction, brief
-from store.endpoints import archived_error, which_are_active
-from store.files import lock_file
-from store.outages import LONGEST_OUTAGE_MS, find_outage
-from store.results import states_in
-from store.runs import load_run, register_shapes
-from store.tables import runs, tasks, window_shapes, windows
+from store.database.schema import runs, tasks, window_shapes, windows
+from store.files.model import lock_file
+from store.runs.endpoints import archived_error, which_are_active
+from store.runs.model import load_run, register_shapes
+from store.runs.outages import LONGEST_OUTAGE_MS, find_outage
+from store.runs.results import states_in
 
 WINDOWS_PER_TRANSACTION = 500
 MAX_OPEN_WINDOWS = 2000  # of one step

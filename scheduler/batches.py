@@ -3,9 +3,9 @@
 from sqlalchemy import ColumnElement, bindparam, exists, func, select
 
 from scheduler.control import cancel_if_open
-from store.batches import BATCHES_SIGNAL, get_batch, lock_batch, tell_of_batch
 from store.database import Database, Reader, Transaction
-from store.tables import batches, runs
+from store.database.schema import batches, runs
+from store.runs.batches import BATCHES_SIGNAL, get_batch, lock_batch, tell_of_batch
 
 # Few in a transaction, as live uploads wait for it.
 _STARTED_AT_ONCE = 16

@@ -8,10 +8,10 @@ from fragline.validation import MAX_SAFE_INTEGER
 from scheduler.late import first_stale_ms
 from scheduler.rules import OPEN
 from scheduler.state import RunState, StepState
-from store.audit import Actor, record
-from store.batches import BATCHES_SIGNAL, lock_batch
+from store.access.audit import Actor, record
 from store.database import Record, Transaction
-from store.files import (
+from store.database.schema import batches, frames, reviews, runs, steps, tasks
+from store.files.model import (
     check_usable,
     empty_file,
     get_file,
@@ -20,11 +20,11 @@ from store.files import (
     lock_family,
     lock_file,
 )
-from store.history import History
-from store.results import tasks_of
-from store.runs import RunRecord, get_run, lock_run, open_run_ids
-from store.tables import batches, frames, reviews, runs, steps, tasks
-from store.tasks import CANCELLATIONS_SIGNAL
+from store.runs.batches import BATCHES_SIGNAL, lock_batch
+from store.runs.history import History
+from store.runs.model import RunRecord, get_run, lock_run, open_run_ids
+from store.runs.results import tasks_of
+from store.runs.tasks import CANCELLATIONS_SIGNAL
 
 
 def cancel_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:

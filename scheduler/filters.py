@@ -2,7 +2,7 @@
 
 from fragline.spans import Span
 from scheduler.state import RunState, StepState
-from store.inputs import Inputs
+from store.runs.inputs import Inputs
 
 # The scheduler's transactions may run on the event loop, and hold up every other write.
 _BYTES_PER_TRANSACTION = 256 << 10

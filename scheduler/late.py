@@ -3,7 +3,7 @@
 from sqlalchemy import bindparam, func, select
 
 from scheduler.state import RunState, StepState
-from store.tables import late_spans, tasks
+from store.database.schema import late_spans, tasks
 
 _LATE = "late_media"
 _FIRST_STALE_MS = (

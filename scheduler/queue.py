@@ -11,8 +11,8 @@ from typing import Any
 from sqlalchemy import bindparam, func, select
 
 from scheduler.state import RunState, StepState
-from store.tables import tasks
-from store.tasks import BACKLOG_TURNS, CALLS_SIGNAL, DECODERS_LANE, TASKS_SIGNAL
+from store.database.schema import tasks
+from store.runs.tasks import BACKLOG_TURNS, CALLS_SIGNAL, DECODERS_LANE, TASKS_SIGNAL
 
 _FRESH_MS = 60_000
 _IS_QUEUED = tasks.c.turn.is_not(None) & (tasks.c.lane == bindparam("lane"))

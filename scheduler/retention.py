@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, select, text
 
 from scheduler.control import delete_file
-from store.audit import Actor
+from store.access.audit import Actor
 from store.database import Database, Reader, Record, Transaction
-from store.files import hold_on, lock_family
-from store.runs import open_run_ids
-from store.tables import files
+from store.database.schema import files
+from store.files.model import hold_on, lock_family
+from store.runs.model import open_run_ids
 
 log = logging.getLogger(__name__)
 

@@ -10,15 +10,15 @@ from sqlalchemy import select
 from fragline.errors import Refusal
 from fragline.outputs import Output
 from scheduler.state import RunState, StepState
-from store import audit
-from store import tasks as task_rows
-from store.audit import Actor
+from store.access import audit
+from store.access.audit import Actor
+from store.clock.times import iso_time
 from store.database import Record, Transaction
+from store.database.schema import reviews, tasks
 from store.ids import new_id
-from store.reviews import get_review
-from store.tables import reviews, tasks
-from store.tasks import Outcome, Report
-from store.times import iso_time
+from store.runs import tasks as task_rows
+from store.runs.reviews import get_review
+from store.runs.tasks import Outcome, Report
 
 _EXPIRED = {"code": "review_expired", "message": "Nobody decided the review in time."}
 

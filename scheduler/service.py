@@ -11,11 +11,11 @@ from scheduler.advance import advance_run
 from scheduler.batches import advance_for_ever
 from scheduler.control import abandon_run
 from store.database import Reader, Record, Transaction
+from store.database.schema import runs, tasks
 from store.errors import StoreUnavailableError
 from store.loops import keep_running, reconcile, run_all
 from store.monitoring.log_fields import about
 from store.store import Store
-from store.tables import runs, tasks
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from scheduler.reviews import expire_review
 from scheduler.rules import EXPIRIES_PER_ATTEMPT, retry_delay_ms
 from scheduler.state import Error, RunState, StepState
 from store.database import Record
+from store.database.schema import tasks
 from store.monitoring.notes import note_attempt
-from store.outages import refusal_delay_ms
-from store.tables import tasks
-from store.tasks import Outcome, Report, reported
+from store.runs.outages import refusal_delay_ms
+from store.runs.tasks import Outcome, Report, reported
 
 _TASKS = select(*(column for column in tasks.c if column.name != "output"))
 _WATCHED = (

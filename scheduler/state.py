@@ -10,16 +10,16 @@ from sqlalchemy import bindparam, func, select
 from fragline.definitions import Step
 from fragline.spans import Span
 from scheduler.rules import OPEN
-from store.batches import BATCHES_SIGNAL
 from store.database import Record, Transaction
-from store.files import load_file
-from store.history import History
+from store.database.schema import boundaries, reviews, runs, steps, tasks
+from store.files.model import load_file
 from store.monitoring.notes import note_run
-from store.pipelines import definition_of_run
-from store.results import output_json_of, window_of, window_on_clock
-from store.runs import lock_run, steps_of
-from store.tables import boundaries, reviews, runs, steps, tasks
-from store.tasks import CANCELLATIONS_SIGNAL
+from store.runs.batches import BATCHES_SIGNAL
+from store.runs.history import History
+from store.runs.model import lock_run, steps_of
+from store.runs.pipelines import definition_of_run
+from store.runs.results import output_json_of, window_of, window_on_clock
+from store.runs.tasks import CANCELLATIONS_SIGNAL
 
 Error = dict[str, Any]
 

@@ -14,10 +14,10 @@ from stepruntime.pool import DecoderPool
 from stepruntime.upstream import Upstream
 from store.blobs import new_key
 from store.database import Transaction, brief
-from store.integrity import sha256_of
-from store.results import note_frame_hashes
+from store.media.integrity import sha256_of
+from store.runs.results import note_frame_hashes
+from store.runs.tasks import Claim, StoredFrames, Task, add_frames
 from store.store import Store
-from store.tasks import Claim, StoredFrames, Task, add_frames
 
 _BRIEF_FRAMES = 100
 

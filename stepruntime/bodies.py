@@ -7,13 +7,13 @@ from collections.abc import Callable
 from fragline.mp4.boxes import BoxScanner
 from fragline.mp4.movie import Movie
 from fragline.mp4.verify import Fragment, Init, verify_fragment, verify_init
-from store import uploads
 from store.blobs import new_key
 from store.database import Transaction
+from store.database.schema import INIT_INDEX
 from store.errors import StoreUnavailableError
+from store.files import fragments
+from store.files.fragments import StoredBody
 from store.store import Store
-from store.tables import INIT_INDEX
-from store.uploads import StoredBody
 
 
 class BodyKeeper:
@@ -34,11 +34,11 @@ class BodyKeeper:
         blob = StoredBody(new_key(file_id), len(data), sha256, database.clock())
         await self._store.blobs.put(blob.blob_key, [data])
 
-        def commit(tx: Transaction) -> uploads.Receipt:
+        def commit(tx: Transaction) -> fragments.Receipt:
             self._hold(tx)
             if isinstance(verified, Init):
-                return uploads.store_init(tx, file_id, blob, verified)
-            return uploads.store_fragment(tx, file_id, number, blob, verified)
+                return fragments.store_init(tx, file_id, blob, verified)
+            return fragments.store_fragment(tx, file_id, number, blob, verified)
 
         is_used = False
         try:

@@ -13,18 +13,18 @@ from stepruntime.leased import InHand
 from stepruntime.outgoing import Answer, NoAnswerError, Outgoing
 from stepruntime.steps import endpoint
 from stepruntime.worker import GRACE_S
-from store import calls, endpoint_outputs
-from store.calls import Call
+from store.access.tokens import CallbackTokens, MediaTokens
+from store.access.vault import SecretUnreadableError, Vault
 from store.database import Database
-from store.endpoints import archived_error
 from store.errors import StoreUnavailableError
-from store.inputs import MAX_REQUEST_BYTES
 from store.loops import keep_running
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import STEP_SECONDS
-from store.tasks import CALLS_SIGNAL, Outcome, Report
-from store.tokens import CallbackTokens, MediaTokens
-from store.vault import SecretUnreadableError, Vault
+from store.runs import endpoint_calls, endpoint_outputs
+from store.runs.endpoint_calls import Call
+from store.runs.endpoints import archived_error
+from store.runs.inputs import MAX_REQUEST_BYTES
+from store.runs.tasks import CALLS_SIGNAL, Outcome, Report
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Caller:
             await keep_running("The caller of endpoints", self._claim_for_ever)
         finally:
             await self._in_hand.wind_down(
-                GRACE_S, lambda call: self.database.write(calls.finish, call, _HANDED_BACK)
+                GRACE_S, lambda call: self.database.write(endpoint_calls.finish, call, _HANDED_BACK)
             )
             keeper.cancel()
             await asyncio.wait([keeper])
@@ -72,9 +72,11 @@ class Caller:
             while True:
                 held = self._in_hand.running.values()
                 room = self.max_calls - len(held)
-                backlog_room = calls.backlog_limit(self.max_calls) - sum(c.is_backlog for c in held)
+                backlog_room = endpoint_calls.backlog_limit(self.max_calls) - sum(
+                    c.is_backlog for c in held
+                )
                 wanted = (room, backlog_room, self.lease_ms)
-                claimed = await self.database.write(calls.claim, *wanted) if room else []
+                claimed = await self.database.write(endpoint_calls.claim, *wanted) if room else []
                 for call in claimed:
                     ids = {"file_id": call.file.id, "run_id": call.task.run_id}
                     with logging_about(**ids, step_key=call.task.key):
@@ -90,7 +92,9 @@ class Caller:
             request.cancel()
             del self._requests[call.slot_id]
         report = _HANDED_BACK if request.cancelled() else request.result()
-        await keep_running("A report", lambda: self.database.write(calls.finish, call, report))
+        await keep_running(
+            "A report", lambda: self.database.write(endpoint_calls.finish, call, report)
+        )
 
     async def _attempt(self, call: Call) -> Report | None:
         """None if the service will call back."""
@@ -132,9 +136,9 @@ class Caller:
     async def _stop_lost(self, renews: bool) -> None:
         held = list(self._in_hand.running.values())
         if renews:
-            wanted = await self.database.write(calls.renew, held, self.lease_ms)
+            wanted = await self.database.write(endpoint_calls.renew, held, self.lease_ms)
         else:
-            wanted = await self.database.read(calls.still_wanted, held)
+            wanted = await self.database.read(endpoint_calls.still_wanted, held)
         for slot_id in ({call.slot_id for call in held} - wanted) & self._requests.keys():
             self._requests[slot_id].cancel()
 

@@ -12,16 +12,17 @@ from stepruntime.errors import StepError, internal_error
 from stepruntime.leased import InHand
 from stepruntime.messages import ConversionJob, KeepBody, WantPart
 from stepruntime.pool import DecoderPool
-from store import content, conversions
-from store.byte_streams import CONVERSIONS_SIGNAL, is_complete
-from store.conversions import LeaseLostError
 from store.database import Record
 from store.errors import BlobMissingError, StoreUnavailableError
+from store.files import conversions
+from store.files.byte_streams import CONVERSIONS_SIGNAL, is_complete
+from store.files.conversions import LeaseLostError
+from store.files.fragments import FileWarning
+from store.files.parts import parts_from
 from store.loops import keep_running, run_until_one_ends
+from store.media import content
 from store.monitoring.log_fields import logging_about
-from store.parts import parts_from
 from store.store import Store
-from store.uploads import FileWarning
 
 log = logging.getLogger(__name__)
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from stepruntime.leased import InHand
 from stepruntime.outgoing import NoAnswerError, Outgoing
-from store import deliveries
+from store.access.vault import SecretUnreadableError, Vault
 from store.database import Database, Record
-from store.deliveries import Outcome
 from store.loops import keep_running, run_all
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import WEBHOOK_ERRORS
-from store.vault import SecretUnreadableError, Vault
-from store.webhooks import DELIVERIES_SIGNAL
+from store.webhooks import deliveries
+from store.webhooks.deliveries import Outcome
+from store.webhooks.model import DELIVERIES_SIGNAL
 
 log = logging.getLogger(__name__)
 

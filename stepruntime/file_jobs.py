@@ -9,7 +9,7 @@ from fragline.timeline import Timeline
 from stepruntime.messages import Job, TrackJob, WantBlob, WantSegments
 from stepruntime.pool import DecoderPool
 from store.database import Record
-from store.segments import read_segments, seek
+from store.media.segments import read_segments, seek
 from store.store import Store
 
 

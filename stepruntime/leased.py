@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 
 from store.errors import StoreUnavailableError
 from store.loops import run_all
+from store.runs.tasks import CANCELLATIONS_SIGNAL
 from store.signals import Signals
-from store.tasks import CANCELLATIONS_SIGNAL
 
 log = logging.getLogger(__name__)
 

@@ -18,9 +18,9 @@ from yarl import URL
 from fragline.client.transport import seconds_until
 from fragline.errors import FraglineError
 from fragline.signatures import signed_headers
-from store import addresses
+from store.access.vault import Credentials
 from store.errors import one_line
-from store.vault import Credentials
+from store.webhooks import addresses
 
 USER_AGENT = "Fragline-Pipelines/1"
 

@@ -4,9 +4,9 @@ from fragline import resources as r
 from fragline.definitions import Step
 from stepruntime.unchecked import unchecked_spans
 from store.database import Reader, Record
-from store.files import load_file
-from store.pipelines import load_definition
-from store.runs import load_run
+from store.files.model import load_file
+from store.runs.model import load_run
+from store.runs.pipelines import load_definition
 
 
 def renders_after(reader: Reader, review: Record) -> list[r.ReviewRender]:

@@ -14,10 +14,10 @@ from stepruntime.steps.redact_render import redact_render
 from stepruntime.upstream import Upstream
 from store.database import Reader
 from store.errors import BlobMissingError, StoreUnavailableError
-from store.inputs import read_inputs
-from store.integrity import MediaDamagedError
-from store.renders import RenderLostError
-from store.tasks import Outcome, Report, Task
+from store.files.renders import RenderLostError
+from store.media.integrity import MediaDamagedError
+from store.runs.inputs import read_inputs
+from store.runs.tasks import Outcome, Report, Task
 
 log = logging.getLogger(__name__)
 

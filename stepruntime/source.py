@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from fragline.mp4.movie import OPEN_END
 from stepruntime.errors import StepError
 from stepruntime.messages import TrackJob, WantSegments
-from store.samples import Segment, canonical_run
+from store.media.samples import Segment, canonical_run
 
 _OPEN_BLOBS = 32
 _FIRST_PAGE_SEGMENTS = 16

@@ -31,7 +31,7 @@ from stepruntime.render.fragments import Packet, fragments
 from stepruntime.render.plan import Plan
 from stepruntime.render.video import VideoRender
 from stepruntime.source import Source, TimedSample, Worker
-from store.samples import Segment
+from store.media.samples import Segment
 
 MAX_PARTS = 10_000  # of one track; each may cost the decoding of a GOP
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from fragline.definitions import Definition, Step
 from fragline.spans import Span, merge_spans
 from store.database import Reader
-from store.files import load_file
-from store.pipelines import load_definition
-from store.results import outputs_in, tasks_of
-from store.runs import load_run, steps_of
+from store.files.model import load_file
+from store.runs.model import load_run, steps_of
+from store.runs.pipelines import load_definition
+from store.runs.results import outputs_in, tasks_of
 
 # An endpoint or a review may report anything.
 REPORTED_BY = {

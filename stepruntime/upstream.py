@@ -17,11 +17,11 @@ from stepruntime.render.plan import (
 )
 from stepruntime.unchecked import KINDS_FROM, REPORTED_BY, unchecked_spans
 from store.database import Reader, Record
-from store.inputs import Inputs
-from store.pipelines import load_definition
-from store.results import output_of, tasks_of
-from store.runs import load_run, steps_of
-from store.tasks import Task
+from store.runs.inputs import Inputs
+from store.runs.model import load_run, steps_of
+from store.runs.pipelines import load_definition
+from store.runs.results import output_of, tasks_of
+from store.runs.tasks import Task
 
 
 class Redaction(NamedTuple):

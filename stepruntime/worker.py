@@ -16,14 +16,14 @@ from stepruntime.messages import Models
 from stepruntime.pool import DecoderPool
 from stepruntime.runner import run_claim
 from stepruntime.steps import KEYFRAMES_BACK
-from store import tasks
 from store.database.gathered import Gathered
 from store.errors import StoreUnavailableError
 from store.loops import keep_running
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import STEP_SECONDS
+from store.runs import tasks
+from store.runs.tasks import Claim, Outcome, Report
 from store.store import Store
-from store.tasks import Claim, Outcome, Report
 
 log = logging.getLogger(__name__)
 

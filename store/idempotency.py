@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from fragline.errors import Refusal
 from store.database import Transaction
-from store.tables import idempotency_keys
+from store.database.schema import idempotency_keys
 
 
 def earlier_resource(

@@ -4,7 +4,7 @@ import secrets
 import threading
 import uuid
 
-from store.times import SteadyClock, process_clock
+from store.clock.times import SteadyClock, process_clock
 
 _lock = threading.Lock()
 _last_tick = 0

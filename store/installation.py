@@ -7,8 +7,8 @@ from sqlalchemy import select
 from fragline.validation import UUID_PATTERN
 from store.blobs import Blobs, new_key
 from store.database import Database, Reader, Transaction
+from store.database.schema import facts, files
 from store.errors import BlobMissingError, SetupError, StoreUnavailableError
-from store.tables import facts, files
 
 API_ADDRESS = "api_address"  # of the latest process to start with that role
 _MEDIA_MARK = "media_mark"

@@ -7,7 +7,7 @@ from typing import Self
 from store.blobs import Blobs
 from store.database import Database
 from store.events import EventLog
-from store.media import Media
+from store.media.reader import Media
 
 
 class Store:

@@ -20,8 +20,8 @@ from fragline import AsyncClient
 from services.scratch import scratch_installation
 from services.site import Site
 from stepruntime.pool import DecoderPool
+from store.access.keys import create_key
 from store.database import now_ms
-from store.keys import create_key
 from tests.support.api import Api
 from tests.support.forks import start_fork_server
 from tests.support.processes import ALL_IN_ONE, EACH_ROLE_APART, Deployment

@@ -9,12 +9,12 @@ from sqlalchemy import bindparam, func, select, text
 
 from fragline.definitions import WindowShape
 from store.database import Database, Reader, Record, Transaction, brief
+from store.database.schema import boundaries, files, window_shapes, windows
 from store.errors import StoreUnavailableError
-from store.files import fail_file, lock_file, mark_ready
+from store.files.model import fail_file, lock_file, mark_ready
 from store.loops import keep_running, reconcile
 from store.monitoring.log_fields import about
 from store.store import Store
-from store.tables import boundaries, files, window_shapes, windows
 from windower.rule import Window, cut_windows
 
 log = logging.getLogger(__name__)

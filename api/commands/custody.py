@@ -35,7 +35,7 @@ async def verify(
     from api.settings import load_settings
     from store.custody.inventory import kept_file_ids
     from store.custody.verify import Tally, verify_files
-    from store.files import find_file
+    from store.files.model import find_file
 
     async def asked() -> AsyncIterator[str]:
         for file_id in dict.fromkeys(each.lower() for each in file_ids or ()):

@@ -82,7 +82,7 @@ async def create_key(
     as_json: AsJson = False,
 ) -> None:
     """Print a new key. Only its hash is stored."""
-    from store import keys
+    from store.access import keys
 
     if scope == "full" and (stream or pipeline):
         raise typer.BadParameter("--stream and --pipeline need --scope ingest.")
@@ -104,7 +104,7 @@ async def list_keys(
     as_json: AsJson = False,
 ) -> None:
     """List keys, newest first."""
-    from store import keys
+    from store.access import keys
 
     async with _database(data) as database:
         records = await database.read(keys.list_keys, org)
@@ -119,7 +119,7 @@ async def revoke_key(
     as_json: AsJson = False,
 ) -> None:
     """Stop a key, and the sessions and tokens that it made, from working."""
-    from store import keys
+    from store.access import keys
 
     async with _database(data) as database:
         print_item(_view(await database.write(keys.revoke_key, key)), _KEY, as_json)

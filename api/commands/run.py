@@ -102,7 +102,7 @@ async def _own_engine() -> AsyncIterator[AsyncClient]:
     from api.backends import make_store
     from api.logs import start_logging
     from api.settings import ALL_ROLES, embedded_settings
-    from store.keys import DEFAULT_ORG, create_key
+    from store.access.keys import DEFAULT_ORG, create_key
 
     start_logging(logging.WARNING, "bare")
     # As Ctrl-C, so that the copy of the video is removed.

@@ -37,8 +37,8 @@ async def serve(
     from api.backends import check_secret_not_lost, make_store
     from api.logs import start_logging
     from api.settings import ALL_ROLES, Role, load_settings
+    from store.access.keys import create_first_key
     from store.installation import check_media_belongs
-    from store.keys import create_first_key
 
     names = [name.strip() for name in ",".join(role or ALL_ROLES).split(",")]
     if unknown := [name for name in names if name not in ALL_ROLES]:

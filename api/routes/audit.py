@@ -12,7 +12,7 @@ from api.routing import Routes
 from fragline import resources as r
 from fragline.resources import AuditAction
 from fragline.validation import Label, Uuid
-from store import audit
+from store.access import audit
 
 routes = Routes()
 

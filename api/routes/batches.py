@@ -13,7 +13,7 @@ from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, StrictModel, Uuid, duplicates
 from scheduler.batches import cancel_some, request_cancel
-from store import batches
+from store.runs import batches
 
 routes = Routes()
 

@@ -13,10 +13,10 @@ from fragline import resources as r
 from fragline.definitions.schema_book import described_as
 from fragline.errors import Refusal
 from fragline.validation import StrictModel
-from store import calls, endpoint_outputs
+from store.clock.times import iso_time_or_none
 from store.database import Record
-from store.tasks import Outcome, Report
-from store.times import iso_time_or_none
+from store.runs import endpoint_calls, endpoint_outputs
+from store.runs.tasks import Outcome, Report
 
 routes = Routes()
 
@@ -63,7 +63,7 @@ async def post_callback(visit: Visit, body: Body[_CallbackReport]) -> Json[r.Cal
     """The `callback.url` of an endpoint's request. 409 `step_not_waiting` once that is over."""
     database = visit.database
     lease = visit.services.callback_tokens.check(visit.request.match_info["token"])
-    task = await database.glance(calls.task_of, lease)
+    task = await database.glance(endpoint_calls.task_of, lease)
     report: Report | None
     refusal: Refusal | None
     try:
@@ -74,7 +74,7 @@ async def post_callback(visit: Visit, body: Body[_CallbackReport]) -> Json[r.Cal
         report, refusal = endpoint_outputs.TOO_LARGE, unread
     else:
         report, refusal = await asyncio.to_thread(lambda: _report_of(body.checked(raw), task))
-    deadline_ms = await database.write(calls.call_back, lease, report)
+    deadline_ms = await database.write(endpoint_calls.call_back, lease, report)
     if refusal:  # the step has failed, and the service should hear why too
         raise refusal
     return json_reply({"status": "recorded", "deadline_at": iso_time_or_none(deadline_ms)})

@@ -16,9 +16,9 @@ from api.routing import Routes
 from fragline import resources as r
 from fragline.signatures import new_secret
 from fragline.validation import Integer, StrictModel
-from store import endpoints
+from store.access.vault import Credentials
 from store.ids import new_id
-from store.vault import Credentials
+from store.runs import endpoints
 
 routes = Routes()
 

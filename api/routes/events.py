@@ -14,8 +14,8 @@ from fragline.errors import Refusal
 from fragline.resources import RunEvent
 from fragline.validation import issue
 from store.database import Reader, Record
-from store.history import EVENTS_PER_READ, events_after, run_signal
-from store.runs import get_run, load_run
+from store.runs.history import EVENTS_PER_READ, events_after, run_signal
+from store.runs.model import get_run, load_run
 
 routes = Routes()
 

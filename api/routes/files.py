@@ -15,9 +15,9 @@ from fragline import resources as r
 from fragline.resources import FileStatus
 from fragline.validation import Label, Uuid, without_nul
 from scheduler import control
-from store import files
-from store.purge import purge_for_request
-from store.times import iso_time
+from store.clock.times import iso_time
+from store.custody.purge import purge_for_request
+from store.files import model as files
 
 routes = Routes()
 

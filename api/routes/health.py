@@ -9,10 +9,10 @@ from api.replies import json_reply
 from api.services import SERVICES
 from api.settings import Role
 from store.database import Database
+from store.disk.room import Room
 from store.errors import StorageFullError, StoreUnavailableError
 from store.events.set_aside import count_set_aside
 from store.loops import failing_loops
-from store.room import Room
 
 routes = web.RouteTableDef()
 

@@ -11,7 +11,7 @@ from api.replies import Json, json_reply
 from api.routing import Routes
 from fragline import resources as r
 from fragline.validation import StrictModel, not_blank, without_nul
-from store import holds
+from store.custody import holds
 
 routes = Routes()
 

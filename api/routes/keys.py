@@ -15,9 +15,9 @@ from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.resources import KeyScope
 from fragline.validation import Name, StrictModel, issue
-from store import keys
+from store.access import keys
 from store.database import Reader
-from store.pipelines import find_pipeline
+from store.runs.pipelines import find_pipeline
 
 routes = Routes()
 

@@ -16,8 +16,9 @@ from fragline.errors import Refusal
 from fragline.validation import Label, StrictModel, issue
 from ingest.connection import Connection
 from ingest.live import LiveIntake
-from store import access, live
+from store.access import devices
 from store.database import Reader, Record
+from store.files import streams
 from store.ids import new_id
 
 routes = Routes()
@@ -43,7 +44,7 @@ class _Named(StrictModel):
 
 def _stream_of(call: Call) -> str:
     name = valid(_Named, {"stream": call.request.match_info["stream"]}).stream
-    access.check_stream(call.key, name)
+    devices.check_stream(call.key, name)
     return name
 
 
@@ -57,7 +58,7 @@ def _labels(options: _Options) -> Any:
 
 
 def _check_pipeline(reader: Reader, key: Record, id_or_name: str) -> None:
-    if access.permitted_pipeline(reader, key, id_or_name).archived_at_ms is not None:
+    if devices.permitted_pipeline(reader, key, id_or_name).archived_at_ms is not None:
         raise Refusal("pipeline_archived")
 
 
@@ -74,15 +75,15 @@ async def push_stream(call: Call, query: Query[_Options]) -> Json[r.StreamStatus
     return json_reply(views.stream(state, state.stream.run_id, call.key, call.database.clock()))
 
 
-async def _push(call: Call, query: Query[_Options]) -> live.State:
+async def _push(call: Call, query: Query[_Options]) -> streams.State:
     name, options, services = _stream_of(call), query.read(), call.services
     told = {"labels": _labels(options), "recorded_at": options.recorded_at}
     facts = valid(FileFacts, {"filename": name, "stream": name, **told})
     if options.pipeline:
         await call.database.read(_check_pipeline, call.key, options.pipeline)
     new_file = facts.new_file(call, upload_method="live")
-    push = live.Push(call.key, name, new_file, options.pipeline, options.roll_ms, new_id())
-    with call.database.signals.watch(live.stream_signal(call.org_id, name)) as watch:
+    push = streams.Push(call.key, name, new_file, options.pipeline, options.roll_ms, new_id())
+    with call.database.signals.watch(streams.stream_signal(call.org_id, name)) as watch:
         held = await Connection.open(call.database, push, watch, services.settings.reconnect_ms)
         chunks = held.while_held(call.long_body(), lambda: services.traffic.is_draining)
         with LiveIntake(services.store, services.spool, held) as intake:
@@ -93,5 +94,5 @@ async def _push(call: Call, query: Query[_Options]) -> live.State:
 async def get_stream(call: Call) -> Json[r.StreamStatus]:
     """The stream's newest file by any way in, and whether a live push is connected."""
     now_ms = call.database.clock()
-    latest = await call.database.read(live.latest_of, call.org_id, _stream_of(call), now_ms)
+    latest = await call.database.read(streams.latest_of, call.org_id, _stream_of(call), now_ms)
     return json_reply(views.stream(*latest, call.key, now_ms))

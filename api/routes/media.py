@@ -17,13 +17,14 @@ from api.routing import RANGE, Access, Routes
 from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import UUID_PATTERN, StrictModel, issue
-from store import media_scopes, results
-from store.clip import clip
-from store.content import content
+from store.access import scopes
+from store.clock.times import iso_time
 from store.database import Record
-from store.files import check_not_deleted, get_file
-from store.renditions import Rendition, TrackStream
-from store.times import iso_time
+from store.files.model import check_not_deleted, get_file
+from store.media.clip import clip
+from store.media.content import content
+from store.media.tracks import Rendition, TrackStream
+from store.runs import results
 
 routes = Routes()
 _get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN, statuses=(200, 206), headers=[RANGE])
@@ -147,10 +148,10 @@ async def create_url_token(call: Call, body: Body[_NewUrlToken]) -> Json[r.UrlTo
     named = _FILE_IN_URL.match((await body.read()).url)
     scope = named and scope_of_url(named["path"] or "", dict(parse_qsl(named["query"] or "")))
     if named is None or scope is None:
-        media = ", ".join(media_scopes.MEDIA_PATHS)
+        media = ", ".join(scopes.MEDIA_PATHS)
         message = f"It must be /api/v1/files/FILE_ID, or a URL under that of one of: {media}."
         raise Refusal("invalid_request", issues=[issue(("url",), "invalid_value", message)])
     file = check_not_deleted(await call.database.read(get_file, call.org_id, named["id"].lower()))
-    (token, grant), opens = call.media_token(file.id, scope), media_scopes.described(scope)
+    (token, grant), opens = call.media_token(file.id, scope), scopes.described(scope)
     await call.record_token("media_token.created", grant, opens=opens)
     return json_reply({"token": token, "expires_at": iso_time(grant.expires_at_ms), "opens": opens})

@@ -13,14 +13,14 @@ from api.routing import Routes
 from fragline import resources as r
 from fragline.outputs import Kind, Output
 from fragline.validation import MAX_SAFE_INTEGER, Uuid
-from store import overview, results
-from store.clip import picture_times_ms
+from store.clock.times import iso_time
 from store.database import Reader, Record
-from store.files import check_not_deleted, get_file
-from store.live import is_connected
-from store.reviews import get_review
-from store.runs import get_run, get_run_with_results
-from store.times import iso_time
+from store.files.model import check_not_deleted, get_file
+from store.files.streams import is_connected
+from store.media.clip import picture_times_ms
+from store.runs import overview, results
+from store.runs.model import get_run, get_run_with_results
+from store.runs.reviews import get_review
 
 routes = Routes()
 

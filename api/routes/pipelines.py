@@ -17,9 +17,10 @@ from fragline.definitions.parse import endpoints_named
 from fragline.definitions.schema_book import described_as
 from fragline.errors import Issue, Refusal
 from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, Name, StrictModel, issue
-from store import access, pipelines
-from store.endpoints import which_are_active
+from store.access import devices
 from store.paging import Page
+from store.runs import pipelines
+from store.runs.endpoints import which_are_active
 
 routes = Routes()
 
@@ -89,10 +90,10 @@ async def create_pipeline(call: Call, body: Body[_NewPipeline]) -> Json[r.Pipeli
 async def list_pipelines(call: Call, query: Query[_Listing]) -> Json[r.Page[r.Pipeline]]:
     """An `ingest` key must give `name`, which may then be an id."""
     asked = query.read()
-    if access.device_of(call.key):
+    if devices.device_of(call.key):
         if asked.name is None:
             raise Refusal("forbidden", "An 'ingest' key only looks up one pipeline, by its 'name'.")
-        found = await call.database.read(access.permitted_pipeline, call.key, asked.name)
+        found = await call.database.read(devices.permitted_pipeline, call.key, asked.name)
         return list_reply([views.pipeline(found)], Page([], None))
     page = await call.database.read(
         pipelines.list_pipelines, call.org_id, asked.by_text(), asked.include_archived, asked.name

@@ -13,11 +13,11 @@ from api.replies import stream_reply
 from api.routes.media import file_with_media
 from api.routing import Access, Routes
 from fragline.errors import Refusal
+from store.access.tokens import MediaTokens
 from store.database import Record
-from store.playback import dash, hls
-from store.playback.presentation import Presentation
-from store.playback.track import PlayedTrack
-from store.tokens import MediaTokens
+from store.media.playback import dash, hls
+from store.media.playback.presentation import Presentation
+from store.media.playback.track import PlayedTrack
 
 routes = Routes()
 _get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN)

@@ -10,7 +10,7 @@ from api.media_urls import ClipSpan
 from api.replies import ranged_reply
 from api.routes.media import file_with_any_media, mp4_type
 from api.routing import RANGE, Access, Routes
-from store.renditions import Rendition
+from store.media.tracks import Rendition
 
 routes = Routes()
 

@@ -14,11 +14,12 @@ from api.routing import Access, Routes
 from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.outputs import Output
-from store import media_scopes, results
+from store.access import scopes
 from store.database import Record
-from store.files import check_not_deleted, get_file
+from store.files.model import check_not_deleted, get_file
 from store.paging import Page
-from store.runs import RunRecord, get_run_with_results
+from store.runs import results
+from store.runs.model import RunRecord, get_run_with_results
 
 routes = Routes()
 
@@ -63,7 +64,7 @@ async def list_pipeline_run_frames(call: Call, query: Query[Paged]) -> Json[r.Pa
     step = results.step_writing(steps, call.request.match_info["namespace"])
     page = await call.database.read(results.page_of_frames, step.id, query.read().by_number())
     base = f"{call.api_url}/files/{run.file_id}/pipeline-frames/{step.id}"
-    token, _ = call.media_token(run.file_id, media_scopes.FRAMES)
+    token, _ = call.media_token(run.file_id, scopes.FRAMES)
     frames: Iterable[r.Frame] = (
         {"t_ms": row.t_ms, "pts_ms": row.pts_ms, "url": f"{base}/{row.t_ms}?media_token={token}"}
         for row in page.rows

@@ -19,8 +19,8 @@ from fragline.validation import StrictModel, Uuid, without_nul
 from scheduler.advance import advance_run
 from scheduler.reviews import Decision, decide
 from stepruntime.review_renders import renders_after
-from store import reviews
 from store.database import Record, Transaction
+from store.runs import reviews
 
 routes = Routes()
 

@@ -14,7 +14,8 @@ from fragline import resources as r
 from fragline.resources import RunStatus
 from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, StrictModel, Uuid
 from scheduler import control
-from store import access, runs
+from store.access import devices
+from store.runs.model import RunRequest, create_run, get_run, list_runs
 
 routes = Routes()
 
@@ -44,12 +45,12 @@ class _Listing(Paged):
 )
 async def create_pipeline_run(call: Call, body: Body[_NewPipelineRun]) -> Json[r.PipelineRun]:
     """Before, during or after the file's upload."""
-    request = runs.RunRequest(**(await body.read()).model_dump())
-    if device := access.device_of(call.key):
-        await call.database.read(access.permitted_pipeline, call.key, request.pipeline_id)
-        await call.database.read(access.check_file, call.key, request.file_id)
+    request = RunRequest(**(await body.read()).model_dump())
+    if device := devices.device_of(call.key):
+        await call.database.read(devices.permitted_pipeline, call.key, request.pipeline_id)
+        await call.database.read(devices.check_file, call.key, request.file_id)
     run, is_new = await call.database.write(
-        runs.create_run, call.org_id, request, call.idempotency_key(), device
+        create_run, call.org_id, request, call.idempotency_key(), device
     )
     return created_reply(views.run(run), is_new)
 
@@ -58,18 +59,16 @@ async def create_pipeline_run(call: Call, body: Body[_NewPipelineRun]) -> Json[r
 async def list_pipeline_runs(call: Call, query: Query[_Listing]) -> Json[r.Page[r.PipelineRun]]:
     asked = query.read()
     filters = asked.model_dump(exclude=set(Paged.model_fields), exclude_none=True)
-    device = access.device_of(call.key)
-    found, page = await call.database.read(
-        runs.list_runs, call.org_id, asked.by_text(), filters, device
-    )
+    device = devices.device_of(call.key)
+    found, page = await call.database.read(list_runs, call.org_id, asked.by_text(), filters, device)
     if device:  # an earlier key of its name may have had more streams
-        found = [each for each in found if access.opens_stream(call.key, each.run.stream)]
+        found = [each for each in found if devices.opens_stream(call.key, each.run.stream)]
     return list_reply(map(views.run, found), page)
 
 
 @routes.on("GET", "/pipeline-runs/{run_id}", FOR_UPLOADERS, Access.DEVICE)
 async def get_pipeline_run(call: Call) -> Json[r.PipelineRun]:
-    run = await call.database.read(runs.get_run, call.org_id, call.id("run"))
+    run = await call.database.read(get_run, call.org_id, call.id("run"))
     return json_reply(views.run(run))
 
 

@@ -14,8 +14,8 @@ from api.routing import Access, Header, Routes
 from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import StrictModel
-from store import access, audit, keys
-from store.tokens import Session
+from store.access import audit, devices, keys
+from store.access.tokens import Session
 
 routes = Routes()
 
@@ -51,7 +51,7 @@ async def create_session(visit: Visit, body: Body[_SignIn]) -> Json[r.Session]:
     key = await visit.database.glance(keys.authenticate, (await body.read()).key.strip())
     if key is None:
         raise Refusal("unauthorized", "This key is not valid, or it was revoked.")
-    if access.device_of(key):
+    if devices.device_of(key):
         raise Refusal("forbidden", "An 'ingest' key cannot sign in. Use one of the scope 'full'.")
     session, tokens = Session.new(key.id, visit.database.clock()), visit.services.session_tokens
     call = Call(visit.request, visit.services, key, session)

@@ -30,13 +30,14 @@ from fragline.validation import Label, StrictModel
 from ingest.body import Spooled
 from ingest.resumable import ResumableIntake
 from scheduler import control
-from store import access, byte_streams
+from store.access import devices
+from store.clock.times import time_of_day_ms
+from store.custody.purge import purge_for_request
 from store.database import Record, Transaction
-from store.files import get_file, lock_file
-from store.new_files import NewFile, create_file
-from store.purge import purge_for_request
-from store.runs import RunRequest, create_run
-from store.times import time_of_day_ms
+from store.files import byte_streams
+from store.files.model import get_file, lock_file
+from store.files.new_files import NewFile, create_file
+from store.runs.model import RunRequest, create_run
 
 routes = Routes()
 keyless_routes = Routes()
@@ -179,7 +180,7 @@ def _create(
     if not is_new:
         return file
     if pipeline:
-        request = RunRequest(access.permitted_pipeline(tx, key, pipeline).id, None, file.id, None)
+        request = RunRequest(devices.permitted_pipeline(tx, key, pipeline).id, None, file.id, None)
         create_run(tx, key.org_id, request, None)
     return byte_streams.end_if_complete(tx, file.id, new.total_bytes)
 
@@ -287,7 +288,7 @@ async def _checked(
 
 async def _delete(call: Call, file: Record) -> web.Response:
     def delete(tx: Transaction) -> list[Record]:
-        is_limited = call.is_by_upload_token or access.device_of(call.key)
+        is_limited = call.is_by_upload_token or devices.device_of(call.key)
         if is_limited and not byte_streams.is_open(lock_file(tx, file.id)):
             who = "An upload token" if call.is_by_upload_token else "A device's key"
             raise Refusal("forbidden", f"{who} cannot delete a file that is sealed.")

@@ -26,13 +26,15 @@ from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import MAX_SAFE_INTEGER, Integer, StrictModel, issue
 from ingest.body import check_size
-from store import content, files, new_files, uploads
+from store.access.tokens import Grant
+from store.clock.times import iso_time
 from store.database import Reader
+from store.database.schema import INIT_INDEX
+from store.files import fragments, new_files
+from store.files.fragments import Receipt
+from store.files.model import check_usable, get_file, list_fragments, load_file
+from store.media import content
 from store.paging import Page
-from store.tables import INIT_INDEX
-from store.times import iso_time
-from store.tokens import Grant
-from store.uploads import Receipt
 
 routes = Routes()
 
@@ -62,8 +64,8 @@ def _declared_sha256(request: web.Request) -> str:
 
 def _is_stored(call: Call, number: int) -> IsRepeat:
     def look(reader: Reader) -> bool:
-        file = files.load_file(reader, call.id("file"))
-        return uploads.stored_fragment(reader, file, number) is not None
+        file = load_file(reader, call.id("file"))
+        return fragments.stored_fragment(reader, file, number) is not None
 
     return look
 
@@ -135,7 +137,7 @@ async def list_file_fragments(call: Call, query: Query[Paged]) -> Json[r.Fragmen
     """In index order."""
     file_id, asked = call.id("file"), query.read().by_number()
     await call.services.receiver.append_held(call.org_id, file_id)
-    file, page = await call.database.read(files.list_fragments, call.org_id, file_id, asked)
+    file, page = await call.database.read(list_fragments, call.org_id, file_id, asked)
     stored: list[r.StoredFragment] = [
         {"index": row.number, "byte_size": row.byte_size, "sha256": row.sha256} for row in page.rows
     ]
@@ -159,7 +161,7 @@ async def list_file_fragments(call: Call, query: Query[Paged]) -> Json[r.Fragmen
 async def forget_held_fragments(call: Call) -> Json[r.FragmentReceipt]:
     """Drops the fragments that came early, so that others can take their places."""
     file = await call.services.receiver.append_held(call.org_id, call.id("file"))
-    return _receipt_reply(await call.database.write(uploads.forget_held, file.id))
+    return _receipt_reply(await call.database.write(fragments.forget_held, file.id))
 
 
 @routes.on("GET", "/files/{file_id}/pieces", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
@@ -167,7 +169,7 @@ async def list_file_pieces(call: Call, query: Query[Paged]) -> Json[r.Page[r.Con
     """The hashes of the stored content, in order."""
 
     def read(reader: Reader) -> tuple[list[r.ContentPiece], Page]:
-        file = files.get_file(reader, call.org_id, call.id("file"))
+        file = get_file(reader, call.org_id, call.id("file"))
         if file.status == "deleted":
             raise Refusal("file_deleted")
         return content.page_of_pieces(reader, file, query.read().by_number())
@@ -187,9 +189,7 @@ async def seal_file(call: Call, body: Body[_Seal]) -> Json[r.File]:
 @routes.on("POST", "/files/{file_id}/upload-token", FOR_UPLOADERS, Access.DEVICE)
 async def create_upload_token(call: Call) -> Json[r.UploadToken]:
     """For a browser, in place of a key. It opens this file's upload routes for a day."""
-    file = files.check_usable(
-        await call.database.read(files.get_file, call.org_id, call.id("file"))
-    )
+    file = check_usable(await call.database.read(get_file, call.org_id, call.id("file")))
     tokens = call.services.upload_tokens
     grant = Grant(file.id, call.key.id, call.database.clock() + tokens.lifetime_ms)
     await call.record_token("upload_token.created", grant)

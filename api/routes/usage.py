@@ -9,7 +9,7 @@ from api.replies import Json, json_reply
 from api.routing import Routes
 from fragline import resources as r
 from fragline.validation import Label
-from store import usage
+from store.access import quotas
 from store.database import Reader
 
 routes = Routes()
@@ -27,8 +27,8 @@ async def get_usage(call: Call, query: Query[_Whose]) -> Json[r.Usage]:
     name, limits = query.read().key_name or call.key.name, call.services.settings.limits
 
     def read(reader: Reader) -> r.Usage:
-        opened = usage.open_uploads(reader, call.org_id, name)
-        stored = usage.stored(reader, call.org_id).of(name)
+        opened = quotas.open_uploads(reader, call.org_id, name)
+        stored = quotas.stored(reader, call.org_id).of(name)
         return {
             "organization": views.allowance(opened.org, stored.org, limits.org),
             "key": views.allowance(opened.key, stored.key, limits.key),

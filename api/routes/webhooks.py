@@ -17,10 +17,10 @@ from fragline import resources as r
 from fragline.resources import DeliveryStatus
 from fragline.signatures import new_secret
 from fragline.validation import StrictModel
-from store import webhooks
+from store.access.vault import Credentials
 from store.database import Reader, Record
 from store.ids import new_id
-from store.vault import Credentials
+from store.webhooks import model as webhooks
 
 routes = Routes()
 

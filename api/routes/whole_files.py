@@ -27,9 +27,11 @@ from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import MAX_SAFE_INTEGER, UUID_PATTERN, Integer, Label, issue
 from ingest.resumable import receive_repeatable
-from store import access, byte_streams, files, new_files, uploads
+from store.access import devices
+from store.clock.times import iso_time
 from store.database import Record
-from store.times import iso_time
+from store.files import byte_streams, fragments, new_files
+from store.files.model import check_usable, find_by_md5, get_file, load_file
 
 routes = Routes()
 
@@ -66,21 +68,21 @@ async def create_file(call: Call, body: Body[_NewFile]) -> Json[r.File]:
 
 @routes.on("GET", "/files/md5/{md5}", FOR_UPLOADERS, Access.DEVICE)
 async def find_file_by_md5(call: Call) -> Json[r.File]:
-    md5, device = call.request.match_info["md5"], access.device_of(call.key)
+    md5, device = call.request.match_info["md5"], devices.device_of(call.key)
     if not re.fullmatch(_MD5_PATTERN, md5):
         raise Refusal("file_not_found", "No file has this MD5.")
-    file = await call.database.read(files.find_by_md5, call.org_id, _plain_md5(md5), device)
-    access.check_stream(call.key, file.stream)
+    file = await call.database.read(find_by_md5, call.org_id, _plain_md5(md5), device)
+    devices.check_stream(call.key, file.stream)
     return json_reply(views.file_for(file, call.is_only_uploader))
 
 
 async def _whole_file(call: Call) -> Record:
-    file = await call.database.glance(files.get_file, call.org_id, call.id("file"))
+    file = await call.database.glance(get_file, call.org_id, call.id("file"))
     if file.upload_method != "whole":
-        raise uploads.other_method(file)
+        raise fragments.other_method(file)
     # The last chunk of a file that then failed may come again, and gets the same answer.
     is_repeat = file.status == "failed" and byte_streams.is_complete(file)
-    return file if is_repeat else files.check_usable(file)
+    return file if is_repeat else check_usable(file)
 
 
 @routes.on(
@@ -93,7 +95,7 @@ async def _whole_file(call: Call) -> Record:
 )
 async def get_file_upload(call: Call) -> Json[r.File]:
     """200 once all of it has come, and 202 before."""
-    file = await call.database.read(files.get_file, call.org_id, call.id("file"))
+    file = await call.database.read(get_file, call.org_id, call.id("file"))
     if file.status == "deleted":
         raise Refusal("file_deleted")
     has_all = byte_streams.is_complete(file) or (
@@ -164,7 +166,7 @@ async def _exactly(byte_count: int, chunks: AsyncIterator[bytes]) -> AsyncIterat
 )
 async def watch_file_progress(call: Call) -> web.StreamResponse:
     """The events `progress`, `heartbeat`, `complete` and `error`."""
-    await call.database.read(files.get_file, call.org_id, call.id("file"))
+    await call.database.read(get_file, call.org_id, call.id("file"))
     return await stream_reply(call.request, _progress_events(call), EVENT_STREAM_HEADERS)
 
 
@@ -173,7 +175,7 @@ async def _progress_events(call: Call) -> AsyncIterator[bytes]:
     while call.request.transport and not call.services.traffic.is_draining:
         if not await call.database.glance(call.is_still_allowed):
             return
-        file = await call.database.glance(files.load_file, call.id("file"))
+        file = await call.database.glance(load_file, call.id("file"))
         if file.status in ("failed", "deleted"):
             gone = Refusal("file_deleted")
             yield _event("error", file.error or {"code": gone.code, "message": gone.message})

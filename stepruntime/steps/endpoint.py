@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fragline.outputs import Output
-from store import media_scopes as scopes
-from store.calls import Call
+from store.access import scopes
+from store.access.tokens import CallbackTokens, Grant, MediaTokens
+from store.clock.times import iso_time
 from store.database import Reader, Record
-from store.inputs import Inputs
-from store.results import frames_in, window_on_clock
-from store.runs import steps_of
-from store.tasks import Outcome
-from store.times import iso_time
-from store.tokens import CallbackTokens, Grant, MediaTokens
-from store.webhooks import where_and_when
+from store.runs.endpoint_calls import Call
+from store.runs.inputs import Inputs
+from store.runs.model import steps_of
+from store.runs.results import frames_in, window_on_clock
+from store.runs.tasks import Outcome
+from store.webhooks.model import where_and_when
 
 MAX_FRAMES = 1000
 MEDIA_LIFETIME_MS = 4 * 3_600_000  # as long as may be, since heartbeats can stretch the work

@@ -11,8 +11,8 @@ from stepruntime.errors import StepError
 from stepruntime.leased import LAST_WRITE_S
 from stepruntime.messages import RenderJob
 from stepruntime.render.plan import Plan
-from store import renders
 from store.errors import StoreUnavailableError
+from store.files import renders
 from store.store import Store
 
 

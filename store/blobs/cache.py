@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import IO
 
-from store.file_lock import try_lock
+from store.disk.file_lock import try_lock
 from store.ids import new_id
 
 Fetch = Callable[[str, Path], Awaitable[int]]  # writes a blob to a file, and gives its size

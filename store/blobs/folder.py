@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from store.blobs.base import Blobs, BlobSource, ListedBlob
-from store.disk import disk_error, sync_folder, sync_to_drive
+from store.disk.durability import disk_error, sync_folder, sync_to_drive
+from store.disk.room import Room
 from store.errors import BlobMissingError, SetupError
-from store.room import Room
 
 T = TypeVar("T")
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import orjson
 
-from store.disk import sync_folder, sync_to_drive
+from store.disk.durability import sync_folder, sync_to_drive
+from store.disk.file_lock import try_lock
 from store.errors import SetupError
-from store.file_lock import try_lock
 
 DATABASE = "fragline.db"
 MEDIA = "media"

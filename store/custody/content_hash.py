@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from fragline.errors import Refusal
 from store.blobs import Blobs
-from store.content import content_bytes, page_of_pieces
 from store.database import Record
+from store.database.schema import INIT_INDEX
 from store.errors import BlobMissingError
-from store.files import check_not_deleted, load_file
-from store.integrity import HASH_BYTES, MediaDamagedError, name_of
+from store.files.model import check_not_deleted, load_file
+from store.media.content import content_bytes, page_of_pieces
+from store.media.integrity import HASH_BYTES, MediaDamagedError, name_of
+from store.media.segments import read_fragments
 from store.paging import PageRequest
-from store.segments import read_fragments
 from store.store import Store
-from store.tables import INIT_INDEX
 
 _PIECES_PER_READ = 200
 

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 from store.blobs import Blobs
 from store.custody.inventory import NamedBlob
 from store.custody.verify import Problem, problems_of
-from store.integrity import HASH_BYTES
-from store.tables import events, metadata
+from store.database.schema import events, metadata
+from store.media.integrity import HASH_BYTES
 
 _ROWS_AT_ONCE = 200  # an output may have megabytes
 

@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement, Select, select, union
 
 from store.blobs import file_id_of
 from store.database import Database, Reader
-from store.integrity import frame_name, name_of
-from store.tables import files, fragments, frames, parts, runs, steps
+from store.database.schema import files, fragments, frames, parts, runs, steps
+from store.media.integrity import frame_name, name_of
 
 _FILES_PER_READ = 500
 _IS_KEPT = files.c.status != "deleted"

@@ -11,8 +11,8 @@ from typing import IO, Literal, NamedTuple
 from store.blobs import Blobs, file_id_of
 from store.custody.inventory import NamedBlob, blobs_of, is_named
 from store.errors import BlobMissingError
-from store.integrity import HASH_BYTES
 from store.loops import run_all
+from store.media.integrity import HASH_BYTES
 from store.store import Store
 
 BLOBS_AT_ONCE = 8

@@ -22,13 +22,13 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import NoResultFound
 
+from store.clock.times import time_of_day_ms
 from store.database.links import Link
 from store.database.prepared import Values
 from store.database.records import Record
-from store.room import Room
+from store.database.schema import events
+from store.disk.room import Room
 from store.signals import Signals
-from store.tables import events
-from store.times import time_of_day_ms
 
 P = ParamSpec("P")
 T = TypeVar("T")

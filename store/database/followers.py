@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from store.database.base import Event, Follower, Transaction
-from store.database.sqlite_errors import is_of_storage
+from store.database.sqlite.errors import is_of_storage
 
 T = TypeVar("T")
 

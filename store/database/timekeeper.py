@@ -10,12 +10,20 @@ from pathlib import Path
 import orjson
 from sqlalchemy import bindparam, select
 
-from store.clock import MARK_EVERY_MS, TOLERANCE_MS, Mark, Step, Uptime, resumed_ms, with_step
+from store.clock.steady import (
+    MARK_EVERY_MS,
+    TOLERANCE_MS,
+    Mark,
+    Step,
+    Uptime,
+    resumed_ms,
+    with_step,
+)
+from store.clock.times import as_process_clock
 from store.database.base import Database, Reader, Transaction, brief
+from store.database.schema import facts
 from store.errors import StoreUnavailableError
 from store.loops import keep_running
-from store.tables import facts
-from store.times import as_process_clock
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from sqlalchemy import func, select
 from fragline.validation import UUID_PATTERN
 from store.database import Reader, Transaction
 from store.database.base import EVENT_VERSION
-from store.tables import set_aside_events
+from store.database.schema import set_aside_events
 
 log = logging.getLogger(__name__)
 

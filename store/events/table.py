@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from sqlalchemy import Executable, bindparam, func, select
 
 from store.database import Database, Reader, Record, Transaction, brief
+from store.database.schema import events
 from store.events.base import CONSUMERS, TOPICS, EventLog, Handler
 from store.loops import run_all
-from store.tables import events
 
 ROUTES = {
     topic: [consumer for consumer, topics in CONSUMERS.items() if topic in topics]

@@ -6,9 +6,9 @@ from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import ColumnElement, FromClause, case, func, select
 
 from store.database import Reader
+from store.database.schema import deliveries, files, orgs, reviews, runs, tasks
 from store.events.set_aside import count_set_aside
-from store.tables import deliveries, files, orgs, reviews, runs, tasks
-from store.tasks import BACKLOG_TURNS, DECODERS_LANE
+from store.runs.tasks import BACKLOG_TURNS, DECODERS_LANE
 
 STALE_AFTER_S = (60, 600, 3600, 86_400)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from store.keys import create_key
+from store.access.keys import create_key
 from tests.api.stock import Stock
 from tests.support.service import serving
 

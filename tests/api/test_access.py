@@ -1,6 +1,6 @@
 import re
 
-from store.keys import create_key, revoke_key
+from store.access.keys import create_key, revoke_key
 from tests.support.media import clip
 from tests.support.service import calling
 

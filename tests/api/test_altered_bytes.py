@@ -2,7 +2,7 @@
 
 import pytest
 
-from store.tables import INIT_INDEX, frames
+from store.database.schema import INIT_INDEX, frames
 from tests.custody.support import flip_a_bit, fragment_key, row_of
 from tests.support import boxes
 from tests.support.media import clip

@@ -4,12 +4,12 @@ import pytest
 
 from api.backends import secret_key
 from api.fetches import QUIET_MS
-from store import audit
+from store.access import audit
+from store.access.keys import create_first_key, revoke_key
+from store.access.tokens import Grant, MediaTokens
+from store.clock.times import iso_time
 from store.errors import StoreUnavailableError
-from store.keys import create_first_key, revoke_key
 from store.paging import PageRequest
-from store.times import iso_time
-from store.tokens import Grant, MediaTokens
 from tests.api.stock import cookie_of
 from tests.support import boxes
 from tests.support.api import until

@@ -4,7 +4,7 @@ import io
 import pytest
 
 from fragline import AsyncClient
-from store.keys import create_key, revoke_key
+from store.access.keys import create_key, revoke_key
 from tests.support import boxes
 from tests.support.processes import fragline
 from tests.support.ways import (

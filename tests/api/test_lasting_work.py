@@ -12,7 +12,7 @@ from api import connections, engine
 from api.settings import ALL_ROLES
 from stepruntime.pool import DecoderPool
 from store import loops
-from store.keys import create_key
+from store.access.keys import create_key
 from tests.support import boxes
 from tests.support.api import Api, running, until
 from tests.support.media import clip

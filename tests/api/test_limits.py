@@ -13,12 +13,12 @@ from api.limits import BURST_S, FRESH_MS, Bucket
 from api.settings import load_settings
 from fragline import AsyncClient
 from fragline.client import transport
-from store import usage
+from store.access import quotas
+from store.access.keys import create_key
+from store.database.schema import files
 from store.errors import SetupError
-from store.keys import create_key
+from store.files.new_files import NewFile, create_file
 from store.monitoring.metrics import REGISTRY
-from store.new_files import NewFile, create_file
-from store.tables import files
 from tests.api.stock import FROM_OUR_PAGE
 from tests.store.test_upgrade import through_schema
 from tests.support import boxes
@@ -255,8 +255,8 @@ async def test_a_live_push_is_cut_off_at_the_limit_and_keeps_what_came_before(ap
 
 @pytest.mark.embedded_only
 async def test_a_fragment_costs_no_reading_of_the_usage(api, later, monkeypatch):
-    readings, stored = [], usage.stored
-    monkeypatch.setattr(usage, "stored", lambda *given: readings.append(1) or stored(*given))
+    readings, stored = [], quotas.stored
+    monkeypatch.setattr(quotas, "stored", lambda *given: readings.append(1) or stored(*given))
     file_id = await api.new_file(INIT)
     later(FRESH_MS - 1)
     await api.put_fragments(file_id, [FIRST, SECOND])
@@ -313,12 +313,12 @@ async def test_reading_the_usage_costs_the_same_however_many_files_are_kept(stor
         for _ in range(count):
             file, _ = create_file(tx, key.org_id, NewFile("a"), None)
             tx.update(files, file.id, status="ready")
-        usage.tally(tx, key.org_id)
+        quotas.tally(tx, key.org_id)
 
     def steps(reader):
         taken, driver = [], reader.connection.connection.driver_connection
         driver.set_progress_handler(lambda: taken.append(1), 1)
-        usage.stored(reader, key.org_id), usage.open_uploads(reader, key.org_id, "")
+        quotas.stored(reader, key.org_id), quotas.open_uploads(reader, key.org_id, "")
         driver.set_progress_handler(None, 1)
         return len(taken)
 
@@ -389,7 +389,7 @@ async def test_the_uploader_waits_at_a_limit_and_goes_on_when_there_is_room(
     async def is_told(setting):
         return any(setting in trouble for trouble in troubles)
 
-    monkeypatch.setattr(usage, "RETRY_AFTER_S", 0)
+    monkeypatch.setattr(quotas, "RETRY_AFTER_S", 0)
     in_the_way, troubles = await api.new_file(INIT), []
     upload = asyncio.create_task(
         client.upload_fragmented(
@@ -415,7 +415,7 @@ async def test_sync_waits_at_each_limit_and_gives_no_recording_up(
         assert not syncing.done()
         return refusals(code) > before[code]
 
-    monkeypatch.setattr(usage, "RETRY_AFTER_S", 0)
+    monkeypatch.setattr(quotas, "RETRY_AFTER_S", 0)
     (card := tmp_path / "card").mkdir()
     (card / "a.mp4").write_bytes(RECORDING)
     in_the_way = await api.synthetic(1), await api.new_file()

@@ -7,7 +7,7 @@ import pytest
 
 from fragline.errors import Refusal
 from stepruntime.proxy import maker
-from store.files import load_file
+from store.files.model import load_file
 from tests.redaction.support import check_decodes, pictures, psnr_db, send, sound, streams
 from tests.support.media import clip, real
 from tests.support.numbered import number_on, numbered_clip

@@ -10,9 +10,9 @@ import pytest
 from api import engine
 from api.app import KEYLESS_ROUTES, ROUTES, create_app
 from api.routing import API_PREFIX
-from store import overview
+from store.access.tokens import Grant, Session
 from store.database import now_ms
-from store.tokens import Grant, Session
+from store.runs import overview
 from tests.api.stock import FROM_OUR_PAGE, PROBE, RECORDING, cookie_of
 from tests.support.service import calling
 from tests.support.ways import push, tus_create

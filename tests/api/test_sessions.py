@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import select
 
 from api.origins import is_from_elsewhere
-from store.tables import facts
+from store.database.schema import facts
 from tests.support import boxes
 from tests.support.api import segment
 

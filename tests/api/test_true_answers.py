@@ -2,8 +2,8 @@
 
 import pytest
 
-from store import files
-from store.audit import SYSTEM_ACTORS
+from store.access.audit import SYSTEM_ACTORS
+from store.files import model as files
 from tests.support import boxes
 from tests.support.api import segment
 from tests.support.media import clip

@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from store.tables import INIT_INDEX, parts
+from store.database.schema import INIT_INDEX, parts
 from tests.custody.support import flip_a_bit, fragment_key, row_of
 from tests.support import boxes
 from tests.support.media import clip

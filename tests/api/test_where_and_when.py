@@ -1,6 +1,6 @@
 import pytest
 
-from store.wall_clock import MAX_ANCHORS, Source, WallClock
+from store.files.wall_clock import MAX_ANCHORS, Source, WallClock
 from tests.support import boxes
 from tests.support.judge import ffmpeg
 from tests.support.media import clip

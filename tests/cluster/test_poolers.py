@@ -8,7 +8,7 @@ import pytest
 from yarl import URL
 
 from services.site import free_ports
-from store.database import postgres_session
+from store.database.postgres import session
 from tests.support.api import MAIN_STEPS, until
 from tests.support.media import clip, need
 
@@ -50,12 +50,12 @@ async def test_a_run_succeeds_through_pgbouncer_in_session_mode(pgbouncer, api):
 
 
 async def test_a_silent_first_host_does_not_use_up_the_seconds_time(environment, monkeypatch):
-    monkeypatch.setattr(postgres_session, "_CONNECT_LIMIT_S", 1)
+    monkeypatch.setattr(session, "_CONNECT_LIMIT_S", 1)
     writers, url = [], environment["FRAGLINE_DATABASE_URL"]
     async with await asyncio.start_server(lambda _, w: writers.append(w), "127.0.0.1") as silent:
         both = url.replace("@", f"@127.0.0.1:{silent.sockets[0].getsockname()[1]},")
         for _ in range(2):
-            connection = await postgres_session.connect(both)
+            connection = await session.connect(both)
             assert await connection.fetchval("SHOW idle_in_transaction_session_timeout") == "30s"
             await connection.close()
         (only,) = writers

@@ -8,12 +8,12 @@ from sqlalchemy import text
 
 from api.backends import make_database
 from api.settings import ALL_ROLES, Role
-from store import tasks
 from store.database import now_ms
 from store.database.base import lock_number
-from store.database.postgres_session import Session
+from store.database.postgres.session import Session
 from store.errors import StoreUnavailableError
 from store.ids import new_id
+from store.runs import tasks
 from tests.cluster.support import published
 from tests.support import boxes
 from tests.support.api import MAIN_STEPS, running, segment, statuses, until

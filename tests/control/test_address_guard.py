@@ -5,8 +5,8 @@ import socket
 import pytest
 
 from api.settings import load_settings
-from store import tables
-from store.addresses import flaw_of, is_public, objection_to
+from store.database import schema
+from store.webhooks.addresses import flaw_of, is_public, objection_to
 from tests.support.api import until
 from tests.support.service import calling
 
@@ -77,7 +77,7 @@ class TestWithTheGuardOn:
         # The second is as if it had been registered while the flag was set.
         for url in (body["url"], f"http://{listener}/".replace("model.test", "127.0.0.1")):
             await store.database.write(
-                lambda tx, url=url: tx.update(tables.endpoints, endpoint_id, url=url)
+                lambda tx, url=url: tx.update(schema.endpoints, endpoint_id, url=url)
             )
             run = await api.ended(await api.start({"a": calling(endpoint_id)}, file_id))
             assert (run["error"]["code"], run["steps"][0]["attempt"]) == ("endpoint_not_allowed", 1)

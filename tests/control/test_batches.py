@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from store.files import fail_file
+from store.files.model import fail_file
 from tests.support.api import until
 from tests.support.service import calling
 

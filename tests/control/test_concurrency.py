@@ -7,7 +7,7 @@ from api import engine
 from api.backends import make_store
 from api.settings import Role, load_settings
 from scheduler.control import cancel_run, retry_run
-from store.files import lock_file
+from store.files.model import lock_file
 from tests.support.api import until
 from tests.support.service import calling, hang
 

@@ -10,8 +10,8 @@ import pytest
 from aiohttp import web
 from sqlalchemy import select
 
-from store import tables
-from store.vault import Credentials, Vault
+from store.access.vault import Credentials, Vault
+from store.database import schema
 from tests.support.api import segment, statuses
 from tests.support.judge import ffmpeg
 from tests.support.media import clip, grays, number_shown, split
@@ -32,7 +32,7 @@ async def test_a_secret_and_headers_are_given_once_and_stored_encrypted(api, sto
     limits = [made[name] for name in ("timeout_ms", "callback_timeout_ms", "max_concurrency")]
     assert (secret[:6], limits) == ("whsec_", [30_000, 3_600_000, 8])
     assert [await api.read(path)] == await api.every("/pipeline-endpoints") == [made]
-    stored = await store.database.read(lambda reader: reader.all(select(tables.endpoints)))
+    stored = await store.database.read(lambda reader: reader.all(select(schema.endpoints)))
     assert not [each for each in ("model-token", secret[6:]) if each in f"{made} {stored}"]
     assert (await api.send("PUT", path, json=body)).status == 405
 
@@ -312,7 +312,7 @@ async def test_a_secret_under_another_key_fails_with_the_setting_to_restore(
 ):
     service = await endpoint(lambda _: {})
     sealed = Vault(b"an earlier key").seal(service.id, Credentials(service.secret, {}))
-    await store.database.write(lambda tx: tx.update(tables.endpoints, service.id, sealed=sealed))
+    await store.database.write(lambda tx: tx.update(schema.endpoints, service.id, sealed=sealed))
     run = await api.ended(await api.start({"a": calling(service.id)}, file_id))
     assert "FRAGLINE_SECRET_KEY" in run["error"]["message"]
 

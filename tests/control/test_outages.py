@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from services.site import free_ports
-from store import outages
+from store.runs import outages
 from tests.support import boxes
 from tests.support.api import segment, statuses, until
 from tests.support.service import calling, note, serving

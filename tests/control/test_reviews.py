@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from scheduler.control import abandon_run
-from store.keys import create_key
+from store.access.keys import create_key
 from tests.support import boxes
 from tests.support.api import statuses, until
 from tests.support.service import calling, note

@@ -1,8 +1,8 @@
 from aiohttp import web
 
-from store import deliveries
-from store.keys import create_key
-from store.webhooks import TOPICS
+from store.access.keys import create_key
+from store.webhooks import deliveries
+from store.webhooks.model import TOPICS
 from tests.support import boxes
 from tests.support.api import segment, until
 from tests.support.service import calling, hang, note

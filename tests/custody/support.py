@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import orjson
 from aiobotocore.session import get_session
 
-from store.tables import fragments, metadata
+from store.database.schema import fragments, metadata
 
 # In a process of its own: closing the database's file here would drop SQLite's locks on it.
 _SEARCH = """

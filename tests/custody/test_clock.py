@@ -8,10 +8,10 @@ from api.backends import make_store
 from ingest.idle import seal_idle
 from ingest.receiver import Receiver
 from scheduler import retention
-from store.clock import LONGEST_TRUSTED_GAP_MS, Mark, Step, Uptime, resumed_ms
+from store.clock.steady import LONGEST_TRUSTED_GAP_MS, Mark, Step, Uptime, resumed_ms
+from store.clock.times import time_of_day_ms
+from store.custody.sweep import DAY_MS
 from store.database import timekeeper
-from store.sweep import DAY_MS
-from store.times import time_of_day_ms
 from tests.support import boxes
 from tests.support.api import statuses, until
 from tests.support.service import serving

@@ -6,9 +6,9 @@ import pytest
 
 from api.settings import Role
 from stepruntime.converter import Converter
-from store import integrity
-from store.integrity import MediaDamagedError
-from store.tables import INIT_INDEX, frames, parts
+from store.database.schema import INIT_INDEX, frames, parts
+from store.media import integrity
+from store.media.integrity import MediaDamagedError
 from tests.custody.support import flip_a_bit, fragment_key, overwrite, row_of
 from tests.support import boxes
 from tests.support.api import running

@@ -10,17 +10,17 @@ from aiohttp import web
 from api.backends import make_store
 from api.settings import Role
 from scheduler.control import delete_file
-from store import purge
-from store.audit import Actor
+from store.access.audit import Actor
 from store.blobs import new_key
-from store.database.sqlite import SqliteDatabase
-from store.erasure import ERASED
+from store.custody import purge
+from store.custody.erasure import ERASED
+from store.database.schema import audit_entries, facts, files, reviews, streams
+from store.database.sqlite.database import SqliteDatabase
 from store.errors import StoreUnavailableError
 from store.events.set_aside import set_aside
 from store.events.table import ROUTES
-from store.files import load_file
+from store.files.model import load_file
 from store.ids import new_id
-from store.tables import audit_entries, facts, files, reviews, streams
 from tests.custody.support import (
     found_anywhere,
     found_in,

@@ -4,12 +4,12 @@ import pytest
 
 from api.settings import Role
 from scheduler import retention
-from store import renders
-from store.files import load_file, mark_ready
+from store.custody.sweep import DAY_MS
+from store.database.schema import audit_entries
+from store.files import renders
+from store.files.model import load_file, mark_ready
+from store.files.new_files import NewFile, insert_file
 from store.ids import new_id
-from store.new_files import NewFile, insert_file
-from store.sweep import DAY_MS
-from store.tables import audit_entries
 from tests.custody.support import row_of
 from tests.support import boxes
 from tests.support.api import until

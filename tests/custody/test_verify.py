@@ -5,8 +5,8 @@ import pytest
 from api.settings import Role
 from store.custody.inventory import kept_file_ids
 from store.custody.verify import Tally, verify_files
+from store.database.schema import INIT_INDEX, frames, parts
 from store.installation import check_media_belongs
-from store.tables import INIT_INDEX, frames, parts
 from tests.custody.support import flip_a_bit, fragment_key, overwrite, row_of
 from tests.support import boxes
 from tests.support.media import clip

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from store import overview
+from store.runs import overview
 from tests.dashboard.support import button, confirm, expected, link, pending_review, shows, visit
 from tests.redaction.support import box, redact
 from tests.support.media import clip, split

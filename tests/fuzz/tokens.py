@@ -8,12 +8,8 @@ from unittest import mock
 from sqlalchemy import create_engine
 
 from fragline.errors import Refusal
-from store import keys
-from store.database import Transaction
-from store.database.links import SqliteLink
-from store.migrations import migrate
-from store.tasks import Lease
-from store.tokens import (
+from store.access import keys
+from store.access.tokens import (
     NO_KEY,
     CallbackTokens,
     Grant,
@@ -22,6 +18,10 @@ from store.tokens import (
     SessionTokens,
     UploadTokens,
 )
+from store.database import Transaction
+from store.database.links import SqliteLink
+from store.database.migrations import migrate
+from store.runs.tasks import Lease
 
 WORDS = [
     *(b"mt_", b"ut_", b"st_", b"cb_", b"ef_", b"\n", b"\0", b"\xff", b"9" * 15, NO_KEY.encode()),

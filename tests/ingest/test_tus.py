@@ -2,8 +2,8 @@ import base64
 import hashlib
 import random
 
+from store.custody.sweep import sweep_blobs
 from store.errors import StoreUnavailableError
-from store.sweep import sweep_blobs
 from tests.support import boxes
 from tests.support.api import until, warnings_of
 from tests.support.media import top_boxes

@@ -9,8 +9,8 @@ import pytest
 
 from api.settings import ALL_ROLES, Role
 from stepruntime.converter import Converter
-from store import conversions
 from store.errors import StoreUnavailableError
+from store.files import conversions
 from tests.support.api import running, until, warnings_of
 from tests.support.media import clip, packets
 from tests.support.ways import by_whole, whole_chunk, whole_file

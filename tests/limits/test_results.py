@@ -22,9 +22,9 @@ TOO_LARGE = (413, "too_large")
 
 async def test_a_clip_has_so_many_samples(api, monkeypatch):
     path = f"/files/{await api.synthetic(2)}/clip"
-    monkeypatch.setattr("store.clip.MAX_CLIP_SAMPLES", 40)
+    monkeypatch.setattr("store.media.clip.MAX_CLIP_SAMPLES", 40)
     assert (await api.get(path)).status == 200
-    monkeypatch.setattr("store.clip.MAX_CLIP_SAMPLES", 39)
+    monkeypatch.setattr("store.media.clip.MAX_CLIP_SAMPLES", 39)
     assert (await api.get(path)).refusal == TOO_LARGE
 
 
@@ -32,9 +32,9 @@ async def test_a_playlist_has_so_many_segments(api, monkeypatch):
     async def playlist():
         return await api.get(f"/files/{await api.synthetic(6)}/hls/1.m3u8")
 
-    monkeypatch.setattr("store.playback.plan.MOST_SEGMENTS", 3)
+    monkeypatch.setattr("store.media.playback.plan.MOST_SEGMENTS", 3)
     assert (await playlist()).body.count(b"#EXTINF") == 3
-    monkeypatch.setattr("store.playback.plan.MOST_SEGMENTS", 2)
+    monkeypatch.setattr("store.media.playback.plan.MOST_SEGMENTS", 2)
     assert (await playlist()).refusal == TOO_LARGE
 
 

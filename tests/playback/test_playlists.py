@@ -10,8 +10,8 @@ from api.settings import Role
 from fragline.mp4.boxes import box_at
 from fragline.mp4.codec_strings import codec_string
 from fragline.mp4.movie import read_movie
-from store.files import fail_file
-from store.playback import plan, presentation
+from store.files.model import fail_file
+from store.media.playback import plan, presentation
 from tests.playback.support import (
     DASH,
     HLS,

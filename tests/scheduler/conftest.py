@@ -1,7 +1,7 @@
 import pytest
 
-from store import tasks
-from store.tasks import Outcome, Report
+from store.runs import tasks
+from store.runs.tasks import Outcome, Report
 from tests.support.api import until
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from api.settings import ALL_ROLES, Role
 from scheduler.rules import retry_delay_ms
-from store.tasks import Outcome
+from store.runs.tasks import Outcome
 from tests.support import boxes
 from tests.support.api import segment, statuses, until
 

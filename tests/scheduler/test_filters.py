@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from store.inputs import Inputs
+from store.runs.inputs import Inputs
 from tests.support.api import segment, statuses
 from tests.support.media import clip
 from tests.support.service import calling, note, serving

@@ -10,9 +10,9 @@ from stepruntime.errors import StepError
 from stepruntime.messages import Done, Jpeg, KeepFrames, WantSegments
 from stepruntime.outgoing import Answer, NoAnswerError
 from stepruntime.runner import run_claim
-from store import calls, endpoint_outputs
-from store.tasks import Outcome, Report
-from store.tokens import CallbackTokens
+from store.access.tokens import CallbackTokens
+from store.runs import endpoint_calls, endpoint_outputs
+from store.runs.tasks import Outcome, Report
 from tests.simulation.model import covered_ms, result_of_work
 from tests.simulation.world import PROCESS, SECRET_KEY
 
@@ -181,10 +181,10 @@ class Services:
 
         async def post(process):
             database = process.store.database
-            task = await database.glance(calls.task_of, lease)
+            task = await database.glance(endpoint_calls.task_of, lease)
             is_report = told is None or isinstance(told, Report)
             report = told if is_report else endpoint_outputs.report_of_output(told, task)[0]
-            await database.write(calls.call_back, lease, report)
+            await database.write(endpoint_calls.call_back, lease, report)
 
         async def call_back():
             await asyncio.sleep(world.rng.uniform(least_s, most_s))

@@ -10,9 +10,9 @@ from store.blobs.folder import FolderBlobs
 from store.database import Database, Reader, Transaction, now_ms
 from store.database.followers import follow
 from store.database.links import SqliteLink
+from store.database.migrations import migrate
 from store.errors import StoreUnavailableError
 from store.events.table import ROUTES, TableEventLog
-from store.migrations import migrate
 
 POLL_S = 10  # long, so that idle time costs little and a lost wake-up is felt
 

@@ -10,11 +10,15 @@ from fragline.errors import Refusal
 from scheduler import control
 from scheduler.advance import advance_run
 from scheduler.reviews import Decision, decide
-from store import batches, endpoints, keys, new_files, pipelines, runs, webhooks
-from store.audit import Actor
+from store.access import keys
+from store.access.audit import Actor
+from store.access.vault import Credentials, Vault
+from store.custody.purge import purge_for_request
+from store.files import new_files
 from store.ids import new_id
-from store.purge import purge_for_request
-from store.vault import Credentials, Vault
+from store.runs import batches, endpoints, pipelines
+from store.runs.model import RunRequest, create_run
+from store.webhooks.model import create_webhook
 from tests.simulation.model import CORRECTION
 from tests.simulation.outside import CALLBACK_TIMEOUT_MS, WEBHOOK_URL
 from tests.simulation.world import RETRY_BASE_MS, SECRET_KEY
@@ -53,7 +57,7 @@ class Users:
             endpoints.create_endpoint(tx, org_id, columns)
         if plan.has_webhook:
             sealed, topics = vault.seal(each := new_id(), credentials), ["pipeline_run.*"]
-            webhooks.create_webhook(tx, org_id, each, WEBHOOK_URL, topics, sealed)
+            create_webhook(tx, org_id, each, WEBHOOK_URL, topics, sealed)
         definition = parse_definition(plan.definition(endpoint_ids))
         return org_id, pipelines.create_pipeline(tx, org_id, "drawn", definition).id
 
@@ -128,8 +132,8 @@ class Users:
             request = batches.BatchRequest(self._pipeline_id, None, entries, plan.max_in_flight)
             await world.write(batches.create_batch, self._org_id, request, "batch")
         for number, file_number in enumerate(() if plan.max_in_flight else plan.run_files):
-            request = runs.RunRequest(self._pipeline_id, None, file_ids[file_number], None)
-            await world.write(runs.create_run, self._org_id, request, str(number))
+            request = RunRequest(self._pipeline_id, None, file_ids[file_number], None)
+            await world.write(create_run, self._org_id, request, str(number))
         made = world.disk.rows("SELECT id, file_id FROM runs ORDER BY id")
         for interruption in plan.interruptions:
             await self._until_a_bad_moment()

@@ -12,11 +12,11 @@ from stepruntime.caller import Caller
 from stepruntime.deliverer import Deliverer
 from stepruntime.messages import Models
 from stepruntime.worker import Worker
+from store.access.vault import Vault
 from store.errors import StoreUnavailableError
 from store.loops import run_all
+from store.runs.tasks import CANCELLATIONS_SIGNAL
 from store.store import Store
-from store.tasks import CANCELLATIONS_SIGNAL
-from store.vault import Vault
 from tests.simulation.seams import SimulatedBlobs, SimulatedDatabase, SimulatedEvents
 from windower import service as windower
 

@@ -1,7 +1,7 @@
 import pytest
 
-from store.keys import create_key
-from store.new_files import NewFile, create_file
+from store.access.keys import create_key
+from store.files.new_files import NewFile, create_file
 
 
 @pytest.fixture

@@ -3,14 +3,14 @@ import asyncio
 from sqlalchemy import func, select
 
 from api.backends import make_database
-from store import tables
-from store.files import load_file, lock_file
-from store.keys import create_first_key
+from store.access.keys import create_first_key
+from store.database import schema
+from store.files.model import load_file, lock_file
 from tests.support.api import running
 
 
 def count_up(tx, file_id):
-    tx.update(tables.files, file_id, byte_size=lock_file(tx, file_id).byte_size + 1)
+    tx.update(schema.files, file_id, byte_size=lock_file(tx, file_id).byte_size + 1)
 
 
 async def test_writers_in_several_processes_lose_no_update(database, settings, file_id):
@@ -33,7 +33,7 @@ async def test_a_failed_write_leaves_nothing_and_spares_its_neighbours(database,
     results = await asyncio.gather(*writes, return_exceptions=True)
     assert [type(each) for each in results] == [KeyError, type(None)] * 10
     assert (await database.read(load_file, file_id)).byte_size == 10
-    count = select(func.count()).select_from(tables.events)
+    count = select(func.count()).select_from(schema.events)
     assert await database.read(lambda reader: reader.value(count)) == 0
 
 

@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from store import tables
+from store.database import schema
 from store.errors import StoreUnavailableError
 from store.ids import new_id
 from tests.support.api import running, until
@@ -78,10 +78,10 @@ async def test_a_handled_event_does_not_come_again(store):
 async def test_what_the_other_back_end_left_is_cleared(store, settings):
     left = {"reader": "windower" if settings.kafka else "kafka", "topic": "runs"}
     row = left | {"file_id": new_id(), "payload": "{}"}
-    await store.database.write(lambda tx: tx.insert(tables.events, [row]))
+    await store.database.write(lambda tx: tx.insert(schema.events, [row]))
 
     async def is_empty():
-        return not await store.database.read(lambda reader: reader.all(tables.events.select()))
+        return not await store.database.read(lambda reader: reader.all(schema.events.select()))
 
     async with running(store.events.relay()):
         await until(is_empty)

@@ -1,8 +1,8 @@
 import pytest
 from sqlalchemy import select
 
-from store.files import load_file
-from store.tables import events, files
+from store.database.schema import events, files
+from store.files.model import load_file
 
 pytestmark = pytest.mark.embedded_only
 

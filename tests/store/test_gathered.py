@@ -1,8 +1,8 @@
 import asyncio
 
 from store.database.gathered import Gathered
-from store.files import load_file, lock_file
-from store.tables import files
+from store.database.schema import files
+from store.files.model import load_file, lock_file
 
 
 def adding_to(file_id, batches):

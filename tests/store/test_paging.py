@@ -2,12 +2,12 @@
 
 import pytest
 
-from store.files import FileFilter, list_files
-from store.keys import create_key
-from store.new_files import NewFile, create_file
+from store.access.keys import create_key
+from store.database.schema import files, pipelines, runs
+from store.files.model import FileFilter, list_files
+from store.files.new_files import NewFile, create_file
 from store.paging import PageRequest
-from store.runs import list_runs
-from store.tables import files, pipelines, runs
+from store.runs.model import list_runs
 
 pytestmark = pytest.mark.embedded_only
 

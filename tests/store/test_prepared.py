@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import bindparam, select
 
-from store.tables import files
+from store.database.schema import files
 
 
 async def each_time(database, statement, **values):

@@ -1,7 +1,7 @@
 from store.blobs import new_key
+from store.custody.sweep import DAY_MS, HOUR_MS, sweep_blobs
 from store.database import now_ms
 from store.ids import new_id
-from store.sweep import DAY_MS, HOUR_MS, sweep_blobs
 from tests.support import boxes
 from tests.support.media import clip
 

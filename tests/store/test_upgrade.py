@@ -3,8 +3,8 @@
 import pytest
 from sqlalchemy import MetaData, text
 
-from store import tables
-from store.migrations import migrate
+from store.database import schema
+from store.database.migrations import migrate
 from tests.support.api import MAIN_STEPS
 from tests.support.media import clip
 from tests.support.service import calling, serving
@@ -14,14 +14,14 @@ RELEASED_SCHEMAS = ["0002", "0004", "0006"]
 
 def through_schema(tx, revision):
     """Leaves only what that schema could hold, and then migrates it."""
-    names = [table.name for table in tables.metadata.sorted_tables]
+    names = [table.name for table in schema.metadata.sorted_tables]
     rows = {name: tx.all(text(f"SELECT * FROM {name}")) for name in names if name != "events"}
     for name in (*reversed(names), "alembic_version"):
         tx.execute(text(f"DROP TABLE {name}"))
     migrate(tx.connection, revision)
     older = MetaData()
     older.reflect(tx.connection)
-    assert len(older.tables["files"].c) < len(tables.files.c)
+    assert len(older.tables["files"].c) < len(schema.files.c)
     for table in older.sorted_tables:
         kept = [{c.name: getattr(row, c.name) for c in table.c} for row in rows.get(table.name, ())]
         tx.insert(table, kept)

@@ -11,7 +11,7 @@ _IMPORTED_BY_COMMANDS = (
     "api.engine",
     "alembic.command",
     "store.blobs.s3",
-    "store.database.postgres",
+    "store.database.postgres.database",
     "store.events.kafka",
 )
 _receive_descriptors = reduction.recvfds

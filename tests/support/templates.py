@@ -3,8 +3,8 @@
 from contextlib import asynccontextmanager
 
 from services.scratch import scratch_database
-from store.database.postgres import PostgresDatabase
-from store.database.sqlite import SqliteDatabase
+from store.database.postgres.database import PostgresDatabase
+from store.database.sqlite.database import SqliteDatabase
 
 
 async def sqlite_template(folder):

@@ -21,7 +21,7 @@ from api.backends import make_store
 from api.settings import ALL_ROLES, Settings, embedded_settings
 from fragline import errors, resources
 from fragline.cli import main
-from store.webhooks import TOPICS
+from store.webhooks.model import TOPICS
 
 SNAPSHOT = Path(__file__).with_suffix(".txt")
 

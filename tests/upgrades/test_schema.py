@@ -7,8 +7,8 @@ import pytest
 from sqlalchemy import MetaData, inspect, text
 
 from api.backends import make_database
-from store import tables
-from store.migrations import migrate, newest_revision
+from store.database import schema
+from store.database.migrations import migrate, newest_revision
 from tests.support.processes import fragline
 from tests.upgrades.releases import RELEASED_COMMITS
 
@@ -57,7 +57,7 @@ def drop_all(tx):
 def differences_from_fresh(tx):
     migrated = schema_of(tx)
     drop_all(tx)
-    tables.metadata.create_all(tx.connection)
+    schema.metadata.create_all(tx.connection)
     fresh = schema_of(tx)
     return {
         part: (migrated.get(part), fresh.get(part))

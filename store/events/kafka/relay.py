@@ -8,6 +8,7 @@ from typing import Any
 from aiokafka import AIOKafkaProducer
 
 from store.database import Database, Record
+from store.database.schema import events
 from store.events.base import CONSUMERS
 from store.events.kafka.broker import (
     REQUEST_LIMIT_S,
@@ -18,7 +19,6 @@ from store.events.kafka.broker import (
 )
 from store.events.set_aside import set_aside
 from store.events.table import OUTBOX, WAITING, drain, drop_events_for
-from store.tables import events
 
 _LARGEST_EVENT_BYTES = 1_000_000  # with its framing, still within what brokers take by default
 _UNSENT = WAITING.add_columns(events.c.topic, events.c.payload)

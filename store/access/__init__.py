@@ -1,0 +1,1 @@
+"""Who may do what: keys, tokens, quotas, stored secrets and the audit log."""

@@ -1,0 +1,161 @@
+"""Removes the bytes and rows of deleted files, however often that is interrupted.
+
+A deletion commits with `purge_due_ms`, which moves on only once a purge has done everything. A
+write that was under way may land later, and its process may die before it takes the blob back. So a
+file is purged again after a minute and after an hour, and from then on the sweep looks.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, select
+
+from store.blobs import file_id_of
+from store.custody.erasure import ERASED, erase_record, erase_some
+from store.database import Database, Reader, Record, Transaction
+from store.database.schema import deliveries, files, set_aside_events, streams
+from store.database.sqlite.database import SqliteDatabase
+from store.errors import StoreUnavailableError
+from store.files.model import lock_file
+from store.store import Store
+
+AGAIN_AFTER_MS = (60_000, 3_600_000)
+FILES_AT_ONCE = 100
+LOOK_S = 1.0
+
+_LARGEST_SCRUB_IN_REQUEST_BYTES = 256 << 20
+_IDS_PER_READ = 500
+_DUE = (
+    select(files)
+    .where(files.c.purge_due_ms <= bindparam("now_ms"))
+    .order_by(files.c.purge_due_ms)
+    .limit(FILES_AT_ONCE)
+)
+
+
+class _Mentions(NamedTuple):
+    """Rows that no index finds by file."""
+
+    delivery_ids: list[str]
+    set_aside_ids: list[str]
+
+
+def next_purge_ms(deleted_at_ms: int, began_ms: int) -> int | None:
+    """After a purge that began then."""
+    times_ms = (deleted_at_ms + after_ms for after_ms in AGAIN_AFTER_MS)
+    return next((time_ms for time_ms in times_ms if time_ms > began_ms), None)
+
+
+async def purge_for_request(store: Store, deleted: Sequence[Record]) -> None:
+    """A large SQLite database is scrubbed just after the answer, for many deletions at once."""
+    database = store.database
+    is_large = (
+        isinstance(database, SqliteDatabase)
+        and database.byte_size > _LARGEST_SCRUB_IN_REQUEST_BYTES
+    )
+    if is_large:
+        for file in deleted:
+            await store.blobs.delete_file(file.id)
+            await _erase_rows(database, file)
+    else:
+        await purge(store, deleted)
+
+
+async def purge(store: Store, deleted: Sequence[Record]) -> None:
+    """Neither a failing database nor one blob that will not go keeps the rest from going."""
+    database, began_ms, failure = store.database, store.database.clock(), None
+    emptied = []
+    for file in deleted:
+        try:
+            await store.blobs.delete_file(file.id)
+            emptied.append(file)
+        except StoreUnavailableError as error:
+            failure = error
+    if fresh := [file for file in deleted if _is_first_purge(file)]:
+        await erase_traces(database, fresh)
+    await database.write(_note_purged, emptied, began_ms)
+    if failure:
+        raise failure
+
+
+async def erase_traces(database: Database, deleted: Sequence[Record]) -> None:
+    """All that the database still holds of them, in rows and between rows."""
+    for file in deleted:
+        await _erase_rows(database, file)
+    mentions = await database.read(_find_mentions, [file.id for file in deleted])
+    await database.write(_erase_mentions, mentions)
+    if isinstance(database, SqliteDatabase):
+        await database.scrub()
+
+
+async def purge_due(store: Store) -> int:
+    """Returns how many files it purged."""
+    now_ms = store.database.clock()
+    if due := await store.database.glance(lambda reader: reader.all(_DUE, now_ms=now_ms)):
+        await purge(store, due)
+    return len(due)
+
+
+async def purge_for_ever(store: Store) -> None:
+    while True:
+        if await purge_due(store) < FILES_AT_ONCE:
+            await asyncio.sleep(LOOK_S)
+
+
+async def drop_copies_for_ever(store: Store) -> None:
+    """Each process looks after its own copies of media, as no other can reach them."""
+    while True:
+        keys = store.blobs.copied_keys()
+        file_ids = sorted(set(map(file_id_of, keys)))
+        for first in range(0, len(file_ids), _IDS_PER_READ):
+            some = file_ids[first : first + _IDS_PER_READ]
+            if deleted := await store.database.glance(_deleted_among, some):
+                store.blobs.forget({key for key in keys if file_id_of(key) in deleted})
+        await asyncio.sleep(LOOK_S)
+
+
+def _is_first_purge(file: Record) -> bool:
+    return file.purge_due_ms is not None and file.purge_due_ms <= file.updated_at_ms
+
+
+def _deleted_among(reader: Reader, file_ids: Sequence[str]) -> set[str]:
+    rows = reader.all(select(files.c.id, files.c.status).where(files.c.id.in_(file_ids)))
+    return {row.id for row in rows if row.status == "deleted"}
+
+
+def _find_mentions(reader: Reader, file_ids: Sequence[str]) -> _Mentions:
+    """In a read, so that going through whole tables holds up no write."""
+    # What a receiver answered may quote the body that it was sent.
+    answered = select(deliveries.c.id).where(
+        deliveries.c.file_id.in_(file_ids), deliveries.c.error != ERASED
+    )
+    names = [file_id.encode() for file_id in file_ids]
+    set_aside = reader.connection.execute(select(*set_aside_events.c["id", "payload"]))
+    naming = [row.id for row in set_aside if any(name in row.payload for name in names)]
+    return _Mentions([row.id for row in reader.all(answered)], naming)
+
+
+def _erase_mentions(tx: Transaction, mentions: _Mentions) -> None:
+    for delivery_id in mentions.delivery_ids:
+        tx.update(deliveries, delivery_id, error=ERASED)
+    for event_id in mentions.set_aside_ids:
+        tx.execute(set_aside_events.delete().filter_by(id=event_id))
+
+
+async def _erase_rows(database: Database, file: Record) -> None:
+    while await database.write(_erase_some, file):
+        pass
+
+
+def _erase_some(tx: Transaction, file: Record) -> bool:
+    if file.stream is not None:  # which a deletion cannot lock, as it comes before the file
+        its_stream = {"org_id": file.org_id, "name": file.stream, "file_id": file.id}
+        tx.execute(streams.update().filter_by(**its_stream).values(cut=None))
+    erase_record(tx, lock_file(tx, file.id))  # which an earlier release left as it was
+    return erase_some(tx, file.id)
+
+
+def _note_purged(tx: Transaction, purged: Sequence[Record], began_ms: int) -> None:
+    for file in sorted(purged, key=lambda file: file.id):
+        tx.update(files, file.id, purge_due_ms=next_purge_ms(file.updated_at_ms, began_ms))

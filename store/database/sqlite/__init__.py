@@ -1,0 +1,1 @@
+"""The database of one machine: SQLite, with one writer and group commit."""

@@ -1,0 +1,192 @@
+"""The one writer: writes that wait together commit together, and share one sync.
+
+A thread must queue for the interpreter's lock after every statement, which on a busy server costs
+more than the statement. So `brief` writes run on the event loop, and a thread takes only what may
+be slow: other writes, waiting for another process, and the sync.
+"""
+
+import asyncio
+import sqlite3
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from store.database.base import Follower, T, Transaction
+from store.database.followers import follow, in_savepoint
+from store.database.links import SqliteLink
+from store.database.sqlite.errors import as_unavailable, is_of_storage, is_out_of_room
+from store.disk.room import Room
+from store.errors import StorageFullError, StoreUnavailableError
+from store.signals import Signals
+
+BUSY_TIMEOUT_MS = 30_000
+
+_MAX_GROUP = 256
+_MAX_WAITING_WRITES = 4096
+
+
+@dataclass(slots=True)
+class _Write:
+    function: Callable[[Transaction], Any]
+    is_brief: bool
+    future: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+
+
+class Writer:
+    def __init__(
+        self,
+        link: SqliteLink,
+        begin: Callable[[], Transaction],
+        followers: Mapping[str, Follower],
+        signals: Signals,
+        disk: Room,
+    ) -> None:
+        self._link = link
+        self._driver = link.driver
+        self._begin = begin
+        self._followers = followers
+        self._signals = signals
+        self._disk = disk
+        self._thread = ThreadPoolExecutor(1, "sqlite-writer")
+        self._waiting = deque[_Write]()
+        self._room = asyncio.Semaphore(_MAX_WAITING_WRITES)
+        self._turn = asyncio.Lock()  # to use the connection
+        self._has_work = asyncio.Event()
+        self._is_closed = False
+        self._driver.execute("PRAGMA busy_timeout=0")
+        self._serving = asyncio.create_task(self._serve())
+
+    async def close(self) -> None:
+        """Once the writes that wait are done."""
+        self._is_closed = True
+        self._has_work.set()
+        await asyncio.wait([self._serving])
+        async with self._turn:
+            await self._in_thread(self._link.connection.close)
+        self._thread.shutdown()
+
+    async def write(self, function: Callable[[Transaction], T], is_brief: bool) -> T:
+        async with self._room:
+            self.check_open()
+            future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+            self._waiting.append(_Write(function, is_brief, future))
+            self._has_work.set()
+            return await future
+
+    async def between_groups(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """In the thread. It goes on to its end even if its caller is cancelled."""
+
+        async def in_turn() -> T:
+            async with self._turn:
+                self.check_open()
+                return await self._making_room(lambda: self._in_thread(self._patiently, work))
+
+        with as_unavailable():
+            return await asyncio.shield(in_turn())
+
+    def check_open(self) -> None:
+        if self._is_closed:
+            raise StoreUnavailableError("The database is closed.")
+        if self._serving.done():
+            raise StoreUnavailableError("The database's writer has stopped. Restart the server.")
+
+    def _in_thread(self, work: Callable[..., T], *args: object) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._thread, work, *args)
+
+    def _patiently(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        self._driver.execute(f"PRAGMA busy_timeout={BUSY_TIMEOUT_MS}")
+        try:
+            return work(self._driver)
+        finally:
+            self._driver.execute("PRAGMA busy_timeout=0")
+
+    async def _serve(self) -> None:
+        while self._waiting or not self._is_closed:
+            if not self._waiting:
+                self._has_work.clear()
+                await self._has_work.wait()
+                continue
+            group, done = [self._waiting.popleft()], list[Transaction]()
+            try:
+                async with self._turn:
+                    with as_unavailable():
+                        await self._making_room(partial(self._commit, group, done))
+            except Exception as error:
+                for write in group:
+                    write.error = error
+                for tx in done:
+                    tx.afterwards.clear()
+            self._answer(group, done)
+            await asyncio.sleep(0)  # so that the writes which these lead to can share a group
+
+    async def _making_room(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """While the disk has no room for it, free some ballast and try again."""
+        while True:
+            try:
+                return await attempt()
+            except Exception as error:
+                if not is_out_of_room(error, self._disk):
+                    raise
+                if not await self._in_thread(self._disk.release_ballast):
+                    raise StorageFullError("The database's disk is full.") from error
+
+    async def _commit(self, group: list[_Write], done: list[Transaction]) -> None:
+        driver = self._driver
+        done.clear()  # of an attempt that found the disk full
+        for write in group:
+            write.error = None
+        try:
+            driver.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError:  # another process is writing
+            await self._in_thread(self._patiently, lambda _: driver.execute("BEGIN IMMEDIATE"))
+        changes_before, is_brief = driver.total_changes, True
+        try:
+            for write in group:  # those that arrive meanwhile join it
+                if write.is_brief:
+                    self._run(write, done)
+                else:
+                    is_brief = False
+                    await self._in_thread(self._run, write, done)
+                if self._waiting and len(group) < _MAX_GROUP:
+                    group.append(self._waiting.popleft())
+            done += follow(driver, self._begin, self._followers, done)
+            if is_brief and driver.total_changes == changes_before:
+                driver.commit()  # which has nothing to sync
+            else:
+                await self._in_thread(driver.commit)
+        except Exception:
+            await self._in_thread(driver.rollback)
+            raise
+
+    def _run(self, write: _Write, done: list[Transaction]) -> None:
+        try:
+            write.result = in_savepoint(self._driver, write.function, tx := self._begin())
+        except Exception as error:
+            if is_of_storage(error):
+                raise
+            write.error = error
+        else:
+            done.append(tx)
+
+    def _answer(self, group: list[_Write], done: list[Transaction]) -> None:
+        for tx in done:
+            self._signals.wake(tx.wakes)
+            if tx.afterwards:
+                asyncio.get_running_loop().call_soon(_call_each, tx.afterwards)
+        for write in group:
+            if write.future.cancelled():
+                continue
+            if write.error:
+                write.future.set_exception(write.error)
+            else:
+                write.future.set_result(write.result)
+
+
+def _call_each(notes: list[Callable[[], object]]) -> None:
+    for note in notes:
+        note()

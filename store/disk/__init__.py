@@ -1,0 +1,1 @@
+"""This machine's disks: durable writes, locks between processes, and free room."""

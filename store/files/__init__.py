@@ -1,0 +1,1 @@
+"""File records, and the transactions by which media enters them."""

@@ -1,0 +1,80 @@
+"""A worker's side of a complete upload that must be converted or checked before its seal.
+
+It is leased, as a task is. Writes are fenced by the attempt.
+"""
+
+from collections.abc import Sequence
+
+from sqlalchemy import bindparam, select
+
+from fragline.errors import FraglineError
+from store.database import Reader, Record, Transaction
+from store.database.schema import files
+from store.files import fragments
+from store.files.fragments import FileWarning
+from store.files.model import fail_file, load_file, lock_file, with_warnings
+
+# `conversion_attempt` counts claims. As for a task, a lease that runs out costs a third of an
+# attempt: a server that is restarted says little about the file, and a failed file stays failed.
+_CLAIMS_PER_ATTEMPT = 3
+MAX_CLAIMS = 3 * _CLAIMS_PER_ATTEMPT
+
+_DUE = (
+    select(files.c.id)
+    .where(files.c.conversion_due_ms <= bindparam("now_ms"))
+    .order_by(files.c.conversion_due_ms)
+    .limit(1)
+)
+_LOCKED_DUE = _DUE.with_for_update(key_share=True, skip_locked=True)
+
+
+class LeaseLostError(FraglineError):
+    """The file was deleted, or another worker has it now."""
+
+
+def is_any_due(reader: Reader, now_ms: int) -> bool:
+    return reader.first(_DUE, now_ms=now_ms) is not None
+
+
+def claim(tx: Transaction, lease_ms: int) -> Record | None:
+    while file_id := tx.value(_LOCKED_DUE, now_ms=tx.now_ms):
+        attempt = load_file(tx, file_id).conversion_attempt + 1
+        if attempt <= MAX_CLAIMS:
+            leased = {"conversion_attempt": attempt, "conversion_due_ms": tx.now_ms + lease_ms}
+            tx.update(files, file_id, **leased)
+            return load_file(tx, file_id)
+        message = "The process that was converting it died or hung too often."
+        fail_file(tx, file_id, "decoder_killed", message)
+    return None
+
+
+def hold(tx: Transaction, claimed: Record) -> Record:
+    file = lock_file(tx, claimed.id)
+    if file.conversion_due_ms is None or file.conversion_attempt != claimed.conversion_attempt:
+        raise LeaseLostError
+    return file
+
+
+def renew(tx: Transaction, claimed: Record, lease_ms: int, converted_bytes: int) -> None:
+    read_bytes = max(hold(tx, claimed).converted_bytes, converted_bytes)
+    tx.update(files, claimed.id, conversion_due_ms=tx.now_ms + lease_ms, converted_bytes=read_bytes)
+
+
+def has_attempts_left(claimed: Record) -> bool:
+    return bool(claimed.conversion_attempt - 1 + _CLAIMS_PER_ATTEMPT < MAX_CLAIMS)
+
+
+def hand_back(tx: Transaction, claimed: Record, pause_ms: int, costs_attempt: bool) -> None:
+    attempt = hold(tx, claimed).conversion_attempt - 1 + costs_attempt * _CLAIMS_PER_ATTEMPT
+    tx.update(files, claimed.id, conversion_due_ms=tx.now_ms + pause_ms, conversion_attempt=attempt)
+
+
+def finish(tx: Transaction, claimed: Record, warnings: Sequence[FileWarning]) -> None:
+    file = hold(tx, claimed)
+    noted = with_warnings(file.warnings, warnings)
+    tx.update(files, file.id, conversion_due_ms=None, warnings=noted)
+    fragments.seal(tx, file.id)
+
+
+def fail(tx: Transaction, claimed: Record, code: str, message: str) -> None:
+    fail_file(tx, hold(tx, claimed).id, code, message)

@@ -1,0 +1,255 @@
+"""File records: finding, failing and emptying them."""
+
+from collections.abc import Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, func, select
+
+from fragline.errors import Refusal
+from fragline.timeline import Timeline
+from store.clock.times import iso_time
+from store.custody.erasure import erase_record
+from store.database import Reader, Record, Transaction
+from store.database.prepared import LONGEST_LIST
+from store.database.schema import file_labels, files, fragments, streams
+from store.monitoring.notes import note_file
+from store.paging import Page, PageRequest, matching, merged_page, read_page
+from store.webhooks.model import Notice, notify, where_and_when
+
+_LONGEST_WARNING = 4000
+_STREAMS_PER_READ = 1000
+_FILE = select(files).where(files.c.id == bindparam("id"))
+_FILES = select(files).where(files.c.id.in_(bindparam("ids", expanding=True)))
+_LOCKED_FILE = _FILE.with_for_update(key_share=True)
+
+
+class FileFilter(NamedTuple):
+    status: str | None = None
+    stream: str | None = None  # a name, or a pattern as keys take it
+    labels: Sequence[tuple[str, str | None]] = ()  # a name, and its value unless any will do
+    recorded_from_ms: int | None = None
+    recorded_to_ms: int | None = None
+    source_file_id: str | None = None
+    include_deleted: bool = True
+
+
+def find_file(reader: Reader, file_id: str) -> Record | None:
+    return reader.first(_FILE, id=file_id)
+
+
+def load_file(reader: Reader, file_id: str) -> Record:
+    return reader.one(_FILE, id=file_id)
+
+
+def load_files(reader: Reader, file_ids: Collection[str]) -> dict[str, Record]:
+    """Lists are padded to a few lengths, as each length is a statement to compile."""
+    ids, found = [*file_ids], dict[str, Record]()
+    for first in range(0, len(ids), LONGEST_LIST):
+        some = ids[first : first + LONGEST_LIST]
+        padding = some[:1] * ((1 << (len(some) - 1).bit_length()) - len(some))
+        found |= {file.id: file for file in reader.all(_FILES, ids=some + padding)}
+    return found
+
+
+def lock_file(tx: Transaction, file_id: str) -> Record:
+    return tx.one(_LOCKED_FILE, id=file_id)
+
+
+def get_file(reader: Reader, org_id: str, file_id: str) -> Record:
+    file = find_file(reader, file_id)
+    if file is None or file.org_id != org_id:
+        raise Refusal("file_not_found")
+    return file
+
+
+def made_from(reader: Reader, file_id: str) -> Sequence[Record]:
+    return reader.all(select(files).filter_by(source_file_id=file_id).order_by(files.c.id))
+
+
+def lock_family(tx: Transaction, file_id: str) -> list[Record]:
+    """Lock and return the file, and then all that was made from it."""
+    family = [lock_file(tx, file_id)]
+    for each in family:  # which grows. No file can be made from one that is locked.
+        family += [lock_file(tx, made.id) for made in made_from(tx, each.id)]
+    return family
+
+
+def hold_on(file: Record) -> dict[str, Any] | None:
+    """Return the file's own hold, or else the nearest on a file that it was made from."""
+    hold: dict[str, Any] | None = file.hold and file.hold | {"file_id": file.id}
+    return hold or file.inherited_hold
+
+
+def check_usable(file: Record) -> Record:
+    if file.status in ("failed", "deleted"):
+        raise Refusal(f"file_{file.status}")
+    return file
+
+
+def check_not_deleted(file: Record) -> Record:
+    if file.status == "deleted":
+        raise Refusal("file_deleted")
+    return file
+
+
+def shown_status(file: Record) -> Any:
+    """To the other roles a file is `receiving` until it has all its fragments, however it comes."""
+    return file.stage if file.status == "receiving" and file.stage else file.status
+
+
+def list_files(reader: Reader, org_id: str, page: PageRequest, wanted: FileFilter) -> Page:
+    is_open = wanted.status in ("created", "uploading", "receiving", "processing")
+    equal = {"source_file_id": wanted.source_file_id}
+    equal["status"] = None if is_open else wanted.status or None
+    query = matching(files, org_id, {n: value for n, value in equal.items() if value is not None})
+    if is_open:
+        # Found first and sorted after, as they are few among all that there have been.
+        unfinished = select(files.c.id).filter_by(org_id=org_id).correlate(None)
+        unfinished = unfinished.where(files.c.status.in_(("receiving", "processing")))
+        is_shown_so = func.coalesce(files.c.stage, files.c.status) == wanted.status
+        query = query.where(files.c.id.in_(unfinished), is_shown_so)
+    if not (wanted.include_deleted or wanted.status):
+        query = query.where(files.c.status != "deleted")
+    for name, value in wanted.labels:
+        having = select(file_labels.c.file_id).filter_by(org_id=org_id, name=name)
+        query = query.where(
+            files.c.id.in_(having if value is None else having.filter_by(value=value))
+        )
+    from_ms, to_ms = wanted.recorded_from_ms, wanted.recorded_to_ms
+    if from_ms is not None:
+        query = query.where(files.c.recorded_until_ms > from_ms)
+    if to_ms is not None:  # with both the same, they ask about that moment
+        query = query.where(files.c.recorded_at_ms < to_ms + (to_ms == from_ms))
+    if wanted.stream is None:
+        return read_page(reader, query, files.c.id, page)
+    names = _streams_matching(reader, org_id, wanted.stream)
+    groups = (names[n : n + _STREAMS_PER_READ] for n in range(0, len(names), _STREAMS_PER_READ))
+    of_groups = (query.where(files.c.stream.in_(group)) for group in groups)
+    return merged_page([read_page(reader, q, files.c.id, page) for q in of_groups], page.limit)
+
+
+def _streams_matching(reader: Reader, org_id: str, pattern: str) -> list[str]:
+    """Return the names that a pattern stands for. A stream's own name is always among them."""
+    if not any(sign in pattern for sign in "*?["):
+        return [pattern]
+    names = (row.name for row in reader.all(select(streams.c.name).filter_by(org_id=org_id)))
+    return [name for name in names if name == pattern or fnmatchcase(name, pattern)]
+
+
+def find_by_md5(reader: Reader, org_id: str, md5: str, device: str | None) -> Record:
+    """The newest that is ready, or else the newest that may yet be."""
+    query = select(files).filter_by(org_id=org_id, md5=md5)
+    query = query if device is None else query.filter_by(device=device)
+    query = query.where(files.c.status.not_in(("failed", "deleted")))
+    file = reader.first(query.order_by(files.c.status != "ready", files.c.id.desc()).limit(1))
+    if file is None:
+        raise Refusal("file_not_found", "No file has this MD5.")
+    return file
+
+
+def list_fragments(
+    reader: Reader, org_id: str, file_id: str, page: PageRequest
+) -> tuple[Record, Page]:
+    """Only those that are acknowledged: the sender must keep any that are just held."""
+    file = get_file(reader, org_id, file_id)
+    if file.status == "deleted":  # whose rows may still wait for their purge
+        return file, Page([], None)
+    query = select(fragments).where(
+        fragments.c.file_id == file_id, fragments.c.number.between(0, file.fragment_count - 1)
+    )
+    return file, read_page(reader, query, fragments.c.number, page, ascending=True)
+
+
+def with_warnings(
+    warnings: Sequence[dict[str, Any]], added: Iterable[tuple[str, str, int]]
+) -> list[dict[str, Any]]:
+    """One entry a code, with the latest message. Those about tracks name every one."""
+    by_code = {warning["code"]: warning for warning in warnings}
+    for code, message, count in added:
+        earlier = by_code[code]["count"] if code in by_code else 0
+        if earlier and code in ("track_dropped", "track_reencoded"):
+            message = f"{by_code[code]['message']} {message}"[:_LONGEST_WARNING]
+        by_code[code] = {"code": code, "message": message, "count": earlier + count}
+    return list(by_code.values())
+
+
+def announce(
+    tx: Transaction,
+    file: Record,
+    timeline: Timeline | None = None,
+    added_fragments: int = 0,
+    boundaries_ms: Sequence[int] = (),
+    status: str | None = None,
+) -> None:
+    """Emit a `watermarks` event. `file` is the row as it was before the change."""
+    if timeline is None and file.timeline:
+        timeline = Timeline.load(file.timeline)
+    tx.emit(
+        "watermarks",
+        file.id,
+        org_id=file.org_id,
+        status=status or shown_status(file),
+        first_fragment=file.fragment_count,
+        next_fragment=file.fragment_count + added_fragments,
+        watermark_ms=timeline.watermark_ms if timeline else 0,
+        boundaries_ms=boundaries_ms,
+        track_marks=_track_marks(timeline) if timeline else [],
+        sealed=bool(timeline and timeline.is_sealed),
+    )
+
+
+def _track_marks(timeline: Timeline) -> list[dict[str, Any]]:
+    return [
+        {"track_id": track.id, "mark_ms": timeline.mark_ms(track), "stalled": track.is_stalled}
+        for track in timeline.tracks.values()
+        if track.is_media
+    ]
+
+
+def tell_of_file(
+    tx: Transaction, org_id: str, file_id: str, what: str, code: str | None = None
+) -> None:
+    """Tell webhooks and the operator, once the change is made."""
+
+    def data() -> dict[str, Any]:
+        file = load_file(tx, file_id)
+        names = ("filename", "previous_file_id", "duration_ms", "warnings", "error")
+        about = {name: getattr(file, name) for name in names} | where_and_when(file)
+        return {
+            "at": iso_time(tx.now_ms),
+            "file_id": file_id,
+            "status": shown_status(file),
+            **about,
+        }
+
+    notify(tx, org_id, [Notice(f"file.{what}", file_id, data)])
+    tx.afterwards.append(partial(note_file, file_id, what, code))
+
+
+def mark_ready(tx: Transaction, file: Record) -> None:
+    tx.update(files, file.id, status="ready", updated_at_ms=tx.now_ms)
+    tx.emit("windows", file.id, org_id=file.org_id, status="ready", shape=None, windows=[])
+    tell_of_file(tx, file.org_id, file.id, "ready")
+
+
+def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
+    """The scheduler then fails its open runs."""
+    file = lock_file(tx, file_id)
+    if file.status not in ("failed", "deleted"):
+        error = {"code": code, "message": message}
+        ended = {"status": "failed", "conversion_due_ms": None, "updated_at_ms": tx.now_ms}
+        tx.update(files, file_id, error=error, **ended)
+        announce(tx, file, status="failed")
+        tell_of_file(tx, file.org_id, file_id, "failed", code)
+
+
+def empty_file(tx: Transaction, file: Record) -> None:
+    """Of a file that the caller has locked. The record stays, and a purge removes the rest."""
+    if hold_on(file):
+        raise Refusal("file_held")
+    erase_record(tx, file)
+    tx.update(files, file.id, status="deleted", updated_at_ms=tx.now_ms, purge_due_ms=tx.now_ms)
+    announce(tx, file, status="deleted")
+    tx.afterwards.append(partial(note_file, file.id, "deleted"))

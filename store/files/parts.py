@@ -1,0 +1,56 @@
+"""Parts: bytes of an upload that are stored as they came, and are in no fragment.
+
+They are the beginning of a fragment that is not whole yet, what follows a file's last fragment, or
+all of a file in another format.
+"""
+
+from collections.abc import AsyncIterator, Sequence
+
+from sqlalchemy import bindparam, func, select
+
+from store.database import Reader, Record, Transaction
+from store.database.schema import parts
+from store.errors import BlobMissingError
+from store.media.reader import Extent, Media, Piece
+
+PARTS_PER_READ = 256
+
+_OF_FILE = parts.c.file_id == bindparam("file_id")
+_FIRST_START = select(func.coalesce(func.max(parts.c.start), 0)).where(
+    _OF_FILE, parts.c.start <= bindparam("offset")
+)
+_PARTS_FROM = (
+    select(parts)
+    .where(_OF_FILE, parts.c.start >= _FIRST_START.correlate(None).scalar_subquery())
+    .order_by(parts.c.start)
+    .limit(bindparam("count"))
+)
+_DELETE = parts.delete().where(_OF_FILE).returning(parts.c.blob_key)
+
+
+def parts_from(
+    reader: Reader, file_id: str, offset: int, count: int = PARTS_PER_READ
+) -> Sequence[Record]:
+    """The part that holds that byte of the upload, and the next few."""
+    rows = reader.all(_PARTS_FROM, file_id=file_id, offset=offset, count=count)
+    if not rows or not rows[0].start <= offset < rows[0].start + rows[0].byte_size:
+        raise BlobMissingError("The upload was changed or deleted while it was being read.")
+    return rows
+
+
+def read_parts(media: Media, file_id: str, span: range) -> AsyncIterator[bytes]:
+    async def pieces() -> AsyncIterator[Piece]:
+        offset = span.start
+        while offset < span.stop:
+            for part in await media.database.read(parts_from, file_id, offset):
+                skipped = offset - part.start
+                media.verified.expect(part)
+                yield Extent(part.blob_key, skipped, part.byte_size - skipped)
+                offset = part.start + part.byte_size
+
+    return media.read(pieces(), 0, len(span))
+
+
+def delete_parts(tx: Transaction, file: Record) -> list[str]:
+    """Returns their blobs. Any that the caller does not remove are left to the sweep."""
+    return [row.blob_key for row in tx.all(_DELETE, file_id=file.id)] if file.part_bytes else []

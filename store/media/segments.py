@@ -1,0 +1,90 @@
+"""Finding stored segments and fragments, by number, time or offset."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+
+from sqlalchemy import bindparam, select
+
+from store.database import Reader, Record
+from store.database.schema import fragments, segments
+from store.errors import BlobMissingError
+from store.media.playback.plan import Outline
+from store.media.samples import Segment
+
+SEGMENTS_PER_READ = 256
+OUTLINES_PER_READ = 1024
+
+
+_OF_TRACK = (segments.c.file_id == bindparam("file_id")) & (
+    segments.c.track_id == bindparam("track_id")
+)
+_SEGMENTS = (
+    select(*(segments.c[name] for name in Segment._fields[:-2]))
+    .add_columns(fragments.c.blob_key, fragments.c.file_offset)
+    .join(
+        fragments,
+        (fragments.c.file_id == segments.c.file_id)
+        & (fragments.c.number == segments.c.fragment_number),
+    )
+    .where(_OF_TRACK, segments.c.number >= bindparam("first"), segments.c.number < bindparam("end"))
+    .order_by(segments.c.number)
+)
+_OUTLINES = (
+    select(*(segments.c[name] for name in Outline._fields))
+    .where(_OF_TRACK, segments.c.number >= bindparam("first"), segments.c.number < bindparam("end"))
+    .order_by(segments.c.number)
+)
+_KEYFRAMES_BY = (
+    select(segments.c.number)
+    .where(_OF_TRACK, segments.c.seek_time <= bindparam("tick"))
+    .order_by(segments.c.seek_time.desc(), segments.c.number.desc())
+    .limit(bindparam("count"))
+)
+_FRAGMENTS = (
+    select(fragments)
+    .where(fragments.c.file_id == bindparam("file_id"))
+    .where(fragments.c.number >= bindparam("first"), fragments.c.number < bindparam("end"))
+    .order_by(fragments.c.number)
+)
+
+
+def read_segments(
+    reader: Reader, file_id: str, track_id: int, first: int, end: int
+) -> list[Segment]:
+    """The next few of the segments numbered from `first` up to `end`."""
+    end = min(end, first + SEGMENTS_PER_READ)
+    rows = reader.all(_SEGMENTS, file_id=file_id, track_id=track_id, first=first, end=end)
+    return [Segment(*row) for row in _all_there(rows, end - first)]
+
+
+def read_fragments(reader: Reader, file_id: str, first: int, end: int) -> Sequence[Record]:
+    end = min(end, first + SEGMENTS_PER_READ)
+    return _all_there(reader.all(_FRAGMENTS, file_id=file_id, first=first, end=end), end - first)
+
+
+def _all_there(rows: Sequence[Record], expected: int) -> Sequence[Record]:
+    if len(rows) < expected:
+        raise BlobMissingError("The file was deleted while it was being read.")
+    return rows
+
+
+def seek(reader: Reader, file_id: str, track_id: int, tick: int, keyframes_back: int = 1) -> int:
+    """The segment to start from, to have that many keyframes at or before the tick."""
+    rows = reader.all(
+        _KEYFRAMES_BY, file_id=file_id, track_id=track_id, tick=tick, count=keyframes_back
+    )
+    return min(row.number for row in rows) if len(rows) == keyframes_back else 0
+
+
+def last_at_or_before(numbers: range, offset: int, offset_of: Callable[[int], int]) -> int:
+    """A search by primary key, which spares every upload the cost of an index on offsets."""
+    return numbers[max(0, bisect_right(numbers, offset, key=offset_of) - 1)]
+
+
+def read_outlines(
+    reader: Reader, file_id: str, track_id: int, first: int, end: int
+) -> list[Outline]:
+    """Like `read_segments`, with only what a playlist is planned from."""
+    end = min(end, first + OUTLINES_PER_READ)
+    rows = reader.all(_OUTLINES, file_id=file_id, track_id=track_id, first=first, end=end)
+    return [Outline(*row) for row in _all_there(rows, end - first)]

@@ -1,0 +1,1 @@
+"""Pipelines, their runs, and the tasks and results of those runs."""

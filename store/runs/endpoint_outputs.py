@@ -1,0 +1,42 @@
+"""Turns what a service sent, in its answer or in a callback, into a task's report. No I/O."""
+
+import codecs
+
+import orjson
+
+from fragline.errors import Refusal
+from fragline.outputs import MAX_OUTPUT_BYTES, validate_output
+from store.database import Record
+from store.runs.tasks import Outcome, Report
+
+MAX_BODY_BYTES = 4 * MAX_OUTPUT_BYTES  # an output at its limit, with generous spacing
+_ISSUES_NAMED = 3
+
+
+def invalid(problem: str) -> Report:
+    error = {"code": "invalid_output", "message": f"The output is not valid: {problem}"}
+    return Report(Outcome.FAILED, error=error)
+
+
+TOO_LARGE = invalid("it has over 1 MiB.")
+
+
+def report_of_body(body: bytes, task: Record) -> Report:
+    try:
+        raw = orjson.loads(body.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
+    except orjson.JSONDecodeError as error:
+        return invalid(f"it is not JSON: {error.msg} at line {error.lineno}, column {error.colno}.")
+    return report_of_output(raw, task)[0]
+
+
+def report_of_output(raw: object, task: Record) -> tuple[Report, Refusal | None]:
+    window = None if task.window_index is None else (task.start_ms, task.end_ms)
+    try:
+        return Report(Outcome.SUCCEEDED, validate_output(raw, window)), None
+    except Refusal as refusal:
+        issues = refusal.issues
+        named = " ".join(
+            f"{e['path'][:200] or '(top)'}: {e['message']}" for e in issues[:_ISSUES_NAMED]
+        )
+        more = " There are more." * (len(issues) > _ISSUES_NAMED)
+        return invalid(named + more), Refusal("invalid_output", issues=issues)

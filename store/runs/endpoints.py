@@ -1,0 +1,47 @@
+"""Users' own services, as they are registered. One never changes, but for being archived."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sqlalchemy import select
+
+from fragline.errors import Refusal
+from store.database import Reader, Record, Transaction
+from store.database.schema import endpoints
+from store.paging import Page, PageRequest, read_page
+
+
+def create_endpoint(tx: Transaction, org_id: str, columns: Mapping[str, Any]) -> Record:
+    tx.insert(endpoints, [{**columns, "org_id": org_id, "created_at_ms": tx.now_ms}])
+    return get_endpoint(tx, org_id, columns["id"])
+
+
+def get_endpoint(reader: Reader, org_id: str, endpoint_id: str) -> Record:
+    found = reader.first(select(endpoints).filter_by(id=endpoint_id, org_id=org_id))
+    if found is None:
+        raise Refusal("endpoint_not_found")
+    return found
+
+
+def list_endpoints(reader: Reader, org_id: str, page: PageRequest, include_archived: bool) -> Page:
+    query = select(endpoints).filter_by(org_id=org_id)
+    query = query if include_archived else query.filter_by(archived_at_ms=None)
+    return read_page(reader, query, endpoints.c.id, page)
+
+
+def archive_endpoint(tx: Transaction, org_id: str, endpoint_id: str) -> Record:
+    if get_endpoint(tx, org_id, endpoint_id).archived_at_ms is None:
+        tx.update(endpoints, endpoint_id, archived_at_ms=tx.now_ms)
+    return get_endpoint(tx, org_id, endpoint_id)
+
+
+def which_are_active(reader: Reader, org_id: str, ids: Collection[str]) -> dict[str, bool]:
+    """Those that the organization does not have are left out."""
+    query = select(endpoints.c.id, endpoints.c.archived_at_ms).filter_by(org_id=org_id)
+    rows = reader.all(query.where(endpoints.c.id.in_(ids))) if ids else ()
+    return {row.id: row.archived_at_ms is None for row in rows}
+
+
+def archived_error(endpoint_id: str) -> dict[str, str]:
+    message = f"Endpoint {endpoint_id} is archived. Run a version that names another."
+    return {"code": "endpoint_not_found", "message": message}

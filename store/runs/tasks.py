@@ -1,0 +1,308 @@
+"""A worker's side of a task: claim it, keep its lease, report what came of it.
+
+A worker never finishes a task. It leaves an outcome, fenced by the attempt, and the scheduler
+settles that. So a worker locks only task rows, and the first outcome of an attempt wins.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from functools import cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+import orjson
+from sqlalchemy import ColumnElement, Executable, bindparam, or_, select
+
+from fragline.definitions import Step
+from fragline.outputs import Output
+from fragline.spans import Span
+from store.custody.sweep import check_fresh
+from store.database import Reader, Record, Transaction, brief
+from store.database.schema import frames, runs, steps, tasks
+from store.files.model import load_files
+from store.runs.pipelines import definition_of_run
+
+TASKS_SIGNAL = "tasks"
+CALLS_SIGNAL = "calls"
+CANCELLATIONS_SIGNAL = "cancellations"
+DECODERS_LANE = ""  # each endpoint has a lane of its own
+BACKLOG_TURNS = 1 << 48  # a batch's tasks have turns from here on, so all others go first
+
+_MOST_CLAIMED = 32  # in one transaction
+_SPARE_HEADS = 32  # the most that are tried in vain while other workers are taking them
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    MAY_RETRY = "may_retry"
+    HANDED_BACK = "handed_back"  # no fault of the task's, so it costs no attempt
+    UNAVAILABLE = "unavailable"  # its endpoint has an outage, which costs none either
+
+
+class Lease(NamedTuple):
+    step_id: str
+    core_start_ms: int
+    attempt: int
+
+
+class Task(NamedTuple):
+    lease: Lease
+    run_id: str
+    step: Step
+    start_ms: int
+    end_ms: int
+
+    @property
+    def core(self) -> Span:
+        return self.lease.core_start_ms, self.end_ms
+
+
+class Claim(NamedTuple):
+    """Tasks of one run on the same span of its file, which share one pass over the media."""
+
+    file: Record
+    tasks: list[Task]
+
+
+class Report(NamedTuple):
+    outcome: Outcome
+    output: Output | None = None
+    error: dict[str, str] | None = None
+    retry_after_ms: int = 0
+
+
+class StoredFrames(NamedTuple):
+    blob_key: str
+    written_at_ms: int
+    places: Sequence[tuple[int, int, int, int]]  # t_ms, pts_ms, blob_offset, byte_size
+
+
+IS_LIVE = tasks.c.turn.is_not(None) & tasks.c.live_at_ms.is_not(None)
+
+
+def _heads(where: ColumnElement[bool], *order: str) -> Executable:
+    # Cut off before any join. A planner that last saw the queue empty would sort all of it.
+    front = (
+        select(*tasks.c["run_id", "core_start_ms", "end_ms", "step_id", "turn", "live_at_ms"])
+        .where(where, tasks.c.lane == DECODERS_LANE)
+        .order_by(*tasks.c[order])
+        .limit(bindparam("count"))
+        .subquery()
+    )
+    return (
+        select(front, steps.c.type, runs.c.pipeline_id, runs.c.pipeline_version)
+        .join(steps, steps.c.id == front.c.step_id)
+        .join(runs, runs.c.id == steps.c.run_id)
+        .order_by(*front.c[order])
+    )
+
+
+_HEADS = _heads(tasks.c.turn.is_not(None), "turn")
+_LIVE_HEADS = _heads(
+    IS_LIVE & tasks.c.step_id.not_in(bindparam("busy_step_ids", expanding=True)),
+    *("live_at_ms", "core_start_ms"),
+)
+_QUEUED = (
+    select(
+        *tasks.c["step_id", "core_start_ms", "run_id", "start_ms", "end_ms", "attempt"],
+        *tasks.c["is_redelivery", "late_count", "fragment_count"],
+        steps.c.key,
+        steps.c.status.label("step_status"),
+        steps.c.attempt.label("step_attempt"),
+        *runs.c["pipeline_id", "pipeline_version", "file_id"],
+    )
+    .join(steps, steps.c.id == tasks.c.step_id)
+    .join(runs, runs.c.id == steps.c.run_id)
+    .with_for_update(of=tasks, skip_locked=True)
+)
+_QUEUED_ON_SPAN = _QUEUED.where(
+    tasks.c.turn.is_not(None),
+    steps.c.run_id == bindparam("run_id"),
+    steps.c.type.in_(bindparam("types", expanding=True)),
+    tasks.c.core_start_ms == bindparam("core_start_ms"),
+    tasks.c.end_ms == bindparam("end_ms"),
+).order_by(tasks.c.step_id)
+IS_ATTEMPT = (
+    (tasks.c.step_id == bindparam("of_step"))
+    & (tasks.c.core_start_ms == bindparam("at_ms"))
+    & (tasks.c.attempt == bindparam("in_attempt"))
+)
+_IS_HELD = (
+    IS_ATTEMPT
+    & tasks.c.outcome.is_(None)
+    # A lease that ran out still counts until the attempt is over: its result is as good.
+    & ((tasks.c.status == "running") | ((tasks.c.status == "ready") & tasks.c.is_redelivery))
+)
+_UPDATE_HELD = tasks.update().where(_IS_HELD)
+_HELD = select(tasks.c.attempt).where(_IS_HELD)
+
+
+@brief
+def claim(
+    tx: Transaction,
+    lease_ms: int,
+    sharing_types: Sequence[str],
+    count: int,
+    busy_step_ids: Sequence[str] | None = None,
+) -> list[Claim]:
+    """Claim up to `count`. With `busy_step_ids`, claim only live windows of other steps."""
+    count = min(count, _MOST_CLAIMED)
+    if busy_step_ids is None:
+        heads = tx.all(_HEADS, count=count + _SPARE_HEADS)
+    else:
+        heads = tx.all(_LIVE_HEADS, count=count + _SPARE_HEADS, busy_step_ids=busy_step_ids)
+    groups = _lock_next(tx, heads, sharing_types, count)
+    files = load_files(tx, {rows[0].file_id for rows in groups})
+    claims, starting = [], []
+    for rows in groups:
+        file = files[rows[0].file_id]
+        specs = _specs_of(tx, rows[0])
+        held = [Task(lease_of(r), r.run_id, specs[r.key], r.start_ms, r.end_ms) for r in rows]
+        claims.append(Claim(file, held))
+        starting += [(row, file) for row in rows]
+    start(tx, starting, lease_ms)
+    return claims
+
+
+def lease_of(queued: Record) -> Lease:
+    return Lease(queued.step_id, queued.core_start_ms, queued.attempt + (not queued.is_redelivery))
+
+
+def start(
+    tx: Transaction, starting: Sequence[tuple[Record, Record]], lease_ms: int, **columns: Any
+) -> None:
+    """Of queued tasks that the caller has locked, each with its file."""
+    running = {"status": "running", "turn": None, "due_ms": tx.now_ms + lease_ms, **columns}
+    changes, news = [], {}
+    for row, file in starting:
+        own = {
+            "attempt": lease_of(row).attempt,
+            "late_count": file.late_count if row.late_count is None else row.late_count,
+            "fragment_count": (
+                file.fragment_count if row.fragment_count is None else row.fragment_count
+            ),
+        }
+        changes.append(((row.step_id, row.core_start_ms), running | own))
+        if row.step_status != "running" or row.step_attempt <= row.attempt:  # what its step shows
+            news[row.run_id] = file
+    tx.update_each(tasks, changes)
+    _tell_of_runs(tx, news.items(), "task_started")
+
+
+def _tell_of_runs(tx: Transaction, with_files: Iterable[tuple[str, Record]], reason: str) -> None:
+    about = (
+        {"file_id": file.id, "org_id": file.org_id, "run_id": run_id, "reason": reason}
+        for run_id, file in with_files
+    )
+    tx.emit_each("runs", about)
+
+
+def _specs_of(reader: Reader, task: Record) -> Mapping[str, Step]:
+    return definition_of_run(reader, task.run_id, task.pipeline_id, task.pipeline_version).steps
+
+
+def _lock_next(
+    tx: Transaction, queued: Sequence[Record], sharing_types: Sequence[str], count: int
+) -> list[Sequence[Record]]:
+    """Workers that are woken together must not split the tasks that could share one pass."""
+
+    def may_share(head: Record) -> bool:
+        types = [spec.type for spec in _specs_of(tx, head).values() if spec.type in sharing_types]
+        return head.type in types and len(types) > 1
+
+    heads: dict[tuple[str, int, int, str], Record] = {}  # a shared span is one, with no step's id
+    for head in queued:
+        step_id = "" if may_share(head) else head.step_id
+        heads[head.run_id, head.core_start_ms, head.end_ms, step_id] = head
+    found, untried = list[Sequence[Record]](), iter(heads)
+    while places := list(islice(untried, count - len(found))):
+        alone = _lock_alone(tx, [heads[place] for place in places if place[-1]])
+        for run_id, core_start_ms, end_ms, step_id in places:
+            span = {"run_id": run_id, "core_start_ms": core_start_ms, "end_ms": end_ms}
+            if row := alone.get((step_id, core_start_ms)):
+                found.append([row])
+            elif not step_id and tx.try_lock(f"claim {run_id} {core_start_ms} {end_ms} "):
+                found += filter(None, [tx.all(_QUEUED_ON_SPAN, **span, types=sharing_types)])
+    return found
+
+
+def _lock_alone(tx: Transaction, heads: Sequence[Record]) -> dict[tuple[str, int], Record]:
+    """Those that are still queued, by their keys, in one round trip."""
+    keys = {f"step_{n}": head.step_id for n, head in enumerate(heads)}
+    keys |= {f"at_{n}": head.core_start_ms for n, head in enumerate(heads)}
+    rows = tx.all(_with_keys(len(heads)), **keys) if heads else ()
+    return {(row.step_id, row.core_start_ms): row for row in rows if row.turn is not None}
+
+
+@cache
+def _with_keys(count: int) -> Executable:
+    """It has no other condition, which could tempt a planner away from the primary key."""
+    each = (
+        (tasks.c.step_id == bindparam(f"step_{n}"))
+        & (tasks.c.core_start_ms == bindparam(f"at_{n}"))
+        for n in range(count)
+    )
+    return _QUEUED.add_columns(tasks.c.turn).where(or_(*each))
+
+
+def fence(lease: Lease) -> dict[str, Any]:
+    return {"of_step": lease.step_id, "at_ms": lease.core_start_ms, "in_attempt": lease.attempt}
+
+
+def renew(tx: Transaction, leases: Sequence[Lease], lease_ms: int) -> set[Lease]:
+    """Returns those that are still held."""
+    renewed = {"status": "running", "turn": None, "due_ms": tx.now_ms + lease_ms}
+    in_order = sorted(leases)  # as the scheduler locks them
+    return {lease for lease in in_order if tx.execute(_UPDATE_HELD, **fence(lease), **renewed)}
+
+
+def still_held(reader: Reader, leases: Sequence[Lease]) -> set[Lease]:
+    return {lease for lease in leases if reader.first(_HELD, **fence(lease))}
+
+
+def hold(tx: Transaction, lease: Lease) -> bool:
+    """Whether the attempt goes on. If so, it does until this transaction ends."""
+    return tx.first(_HELD.with_for_update(), **fence(lease)) is not None
+
+
+def add_frames(tx: Transaction, lease: Lease, stored: StoredFrames) -> bool:
+    """They show once the task succeeds. Any that an earlier attempt stored are the same."""
+    if not hold(tx, lease):
+        return False
+    check_fresh(tx, stored.written_at_ms)
+    owner = {"step_id": lease.step_id, "core_start_ms": lease.core_start_ms}
+    names = ("t_ms", "pts_ms", "blob_offset", "byte_size")
+    rows = [dict(zip(names, place, strict=True)) for place in stored.places]
+    tx.insert_missing(frames, [owner | row | {"blob_key": stored.blob_key} for row in rows])
+    return True
+
+
+def reported(tx: Transaction, report: Report) -> dict[str, Any]:
+    """The columns of a task that has this outcome."""
+    outcome, output, error, retry_after_ms = report
+    return {
+        "status": "running",
+        "turn": None,
+        # An event brings the scheduler at once. Should it be lost, this does so a moment later.
+        "due_ms": tx.now_ms + 1000,
+        "outcome": outcome.value,
+        "output": output,
+        "output_bytes": len(orjson.dumps(output)) if output else 0,
+        "error": {**error, "retry_after_ms": retry_after_ms} if error and retry_after_ms else error,
+    }
+
+
+@brief
+def report(tx: Transaction, ended: Sequence[tuple[Claim, Sequence[Report]]]) -> None:
+    """Each claim comes with a report for each of its tasks."""
+    by_lease = {
+        task.lease: each
+        for claimed, reports in ended
+        for task, each in zip(claimed.tasks, reports, strict=True)
+    }
+    in_order = sorted(by_lease)  # as the scheduler locks them
+    tx.execute_each(_UPDATE_HELD, [fence(n) | reported(tx, by_lease[n]) for n in in_order])
+    files = {claimed.tasks[0].run_id: claimed.file for claimed, _ in ended}
+    _tell_of_runs(tx, files.items(), "task_reported")

@@ -1,0 +1,117 @@
+"""Webhooks, and their deliveries, which commit with the changes that they tell of."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+import orjson
+from sqlalchemy import bindparam, func, select
+
+from fragline.errors import Refusal
+from store.clock.times import iso_time_of_day_or_none
+from store.database import Reader, Record, Transaction
+from store.database.schema import deliveries, orgs, webhooks
+from store.ids import new_id
+from store.paging import Page, PageRequest, read_page
+
+DELIVERIES_SIGNAL = "deliveries"
+MAX_WEBHOOKS = 100  # of one organization
+
+_ENDINGS = {
+    "pipeline_run": "created started retried completed failed filtered cancelled",
+    "pipeline_step": "started progress waiting_external waiting_review retrying completed failed "
+    "skipped cancelled",
+    "pipeline_review": "decided expired",
+    "pipeline_window": "completed",
+    "pipeline_batch": "created completed",
+    "file": "receiving sealed ready failed",
+}
+TOPICS = [f"{kind}.{ending}" for kind, endings in _ENDINGS.items() for ending in endings.split()]
+PATTERNS = frozenset((*TOPICS, *(f"{kind}.*" for kind in _ENDINGS), "*"))
+
+_SUBSCRIBED = select(webhooks.c.id, webhooks.c.topics).where(
+    webhooks.c.org_id == bindparam("org_id")
+)
+
+
+class Notice(NamedTuple):
+    topic: str
+    file_id: str | None
+    data: Callable[[], Mapping[str, Any]]  # called only if somebody listens
+
+
+def notify(tx: Transaction, org_id: str, notices: Collection[Notice]) -> None:
+    subscribed, rows = tx.all(_SUBSCRIBED, org_id=org_id) if notices else (), []
+    for topic, file_id, data in notices if subscribed else ():
+        if listening := [each.id for each in subscribed if _matches(topic, each.topics)]:
+            body = orjson.dumps({"topic": topic, "data": data()}).decode()
+            row = {"topic": topic, "file_id": file_id, "body": body, "status": "pending"}
+            times = {"attempt": 0, "created_at_ms": tx.now_ms, "due_ms": tx.now_ms}
+            rows += [{"id": new_id(), "webhook_id": each, **row, **times} for each in listening]
+    if rows:
+        tx.insert(deliveries, rows)
+        tx.wakes.add(DELIVERIES_SIGNAL)
+
+
+def _matches(topic: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(topic, pattern) for pattern in patterns)
+
+
+def where_and_when(file: Record) -> dict[str, Any]:
+    recorded_at = iso_time_of_day_or_none(file.recorded_at_ms)
+    return {"stream": file.stream, "labels": file.labels or {}, "recorded_at": recorded_at}
+
+
+def create_webhook(
+    tx: Transaction, org_id: str, webhook_id: str, url: str, topics: Sequence[str], sealed: str
+) -> Record:
+    tx.one(select(orgs.c.id).filter_by(id=org_id).with_for_update(key_share=True))
+    if tx.value(select(func.count()).where(webhooks.c.org_id == org_id)) >= MAX_WEBHOOKS:
+        raise Refusal("too_many_webhooks", f"There are {MAX_WEBHOOKS} already. Delete one first.")
+    row = {"id": webhook_id, "org_id": org_id, "url": url, "topics": topics, "sealed": sealed}
+    tx.insert(webhooks, [row | {"created_at_ms": tx.now_ms}])
+    return get_webhook(tx, org_id, webhook_id)
+
+
+def get_webhook(reader: Reader, org_id: str, webhook_id: str) -> Record:
+    found = reader.first(select(webhooks).filter_by(id=webhook_id, org_id=org_id))
+    if found is None:
+        raise Refusal("webhook_not_found")
+    return found
+
+
+def list_webhooks(reader: Reader, org_id: str, page: PageRequest) -> Page:
+    return read_page(reader, select(webhooks).filter_by(org_id=org_id), webhooks.c.id, page)
+
+
+def delivery_error(reader: Reader, webhook_id: str) -> str | None:
+    """Return why a delivery waits for another attempt, or else why the last one was given up."""
+    errors, due_ms = (
+        select(deliveries.c.error).filter_by(webhook_id=webhook_id),
+        deliveries.c.due_ms,
+    )
+    retried = errors.where(due_ms.is_not(None), deliveries.c.error.is_not(None))
+    ended = errors.where(due_ms.is_(None))
+    error: str | None = reader.value(retried.order_by(due_ms.desc()).limit(1))
+    return error or reader.value(ended.order_by(deliveries.c.id.desc()).limit(1))
+
+
+def delete_webhook(tx: Transaction, org_id: str, webhook_id: str) -> Record:
+    """What is unsent goes with it. The rest of its log has no bodies, and goes when it is old."""
+    webhook = get_webhook(tx, org_id, webhook_id)
+    tx.execute(webhooks.delete().filter_by(id=webhook_id))
+    tx.execute(
+        deliveries.delete().filter_by(webhook_id=webhook_id).where(deliveries.c.due_ms.is_not(None))
+    )
+    return webhook
+
+
+def list_deliveries(
+    reader: Reader, org_id: str, webhook_id: str, page: PageRequest, status: str | None
+) -> Page:
+    get_webhook(reader, org_id, webhook_id)
+    columns = (column for column in deliveries.c if column.name != "body")
+    query = select(*columns).filter_by(webhook_id=webhook_id)
+    return read_page(
+        reader, query.filter_by(status=status) if status else query, deliveries.c.id, page
+    )
