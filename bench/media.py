@@ -17,7 +17,7 @@ from itertools import product
 from pathlib import Path
 from random import Random
 
-from fragline.client.recording import open_recording
+from fragline.upload.recording import open_recording
 
 _ROOT = Path(__file__).resolve().parents[1]
 _ROAD_FOOTAGE = "dashcam-highway.mp4"

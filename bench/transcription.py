@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 from faster_whisper import WhisperModel
 from huggingface_hub import snapshot_download
 
-from api.settings import Settings
+from api.server.settings import Settings
 from bench.media import speech
 from bench.servers import FRAGLINE, Server, serving
 from fragline import AsyncClient
-from stepruntime.speech.whisper import SETTING, choose_files, in_own_layout
+from stepruntime.steps.transcribe.whisper import SETTING, choose_files, in_own_layout
 
 ROUNDS = 3
 SHORT_S, LONG_S = 360, 3600

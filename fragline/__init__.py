@@ -16,14 +16,14 @@ from fragline.errors import (
 if TYPE_CHECKING:
     from fragline.client.async_client import AsyncClient
     from fragline.client.blocking import Client
-    from fragline.client.link import UploadProgress
-    from fragline.client.upload import UploadResult
     from fragline.definitions import parse_definition
     from fragline.definitions.file import read_definition
     from fragline.endpoint.callback import post_callback, post_callback_async
     from fragline.endpoint.service import Picture, Work, endpoint_app, serve_endpoint
     from fragline.resources import is_pipeline_run_terminal
     from fragline.signatures import verify_endpoint_request, verify_webhook
+    from fragline.upload.link import UploadProgress
+    from fragline.upload.transfer import UploadResult
 
 __version__ = "0.1.0"  # of both distributions
 

@@ -4,7 +4,7 @@ import asyncio
 
 from sqlalchemy import bindparam, select
 
-from ingest.receiver import Receiver
+from ingest.fragments.receiver import Receiver
 from store.database import Database, Transaction
 from store.database.schema import files
 from store.files import byte_streams, renders, streams

@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import bindparam, select
 
-from scheduler.advance import advance_run
-from scheduler.batches import advance_for_ever
-from scheduler.control import abandon_run
+from scheduler.control.batches import advance_for_ever
+from scheduler.control.retry import abandon_run
+from scheduler.run.advance import advance_run
 from store.database import Reader, Record, Transaction
 from store.database.schema import runs, tasks
 from store.errors import StoreUnavailableError

@@ -13,13 +13,13 @@ import pytest_asyncio
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from api import engine
-from api.backends import make_store
-from api.settings import ALL_ROLES, load_settings
+from api.server import engine
+from api.server.backends import make_store
+from api.server.settings import ALL_ROLES, load_settings
 from fragline import AsyncClient
 from services.scratch import scratch_installation
 from services.site import Site
-from stepruntime.pool import DecoderPool
+from stepruntime.process.pool import DecoderPool
 from store.access.keys import create_key
 from store.database import now_ms
 from tests.support.api import Api

@@ -16,7 +16,7 @@ from fragline.cli.output import print_json, print_rows, printable, say
 from fragline.errors import FraglineError
 
 if TYPE_CHECKING:
-    from api.settings import Settings
+    from api.server.settings import Settings
     from store.custody.verify import Tally
     from store.store import Store
 
@@ -32,7 +32,7 @@ async def verify(
     as_json: AsJson = False,
 ) -> None:
     """Rehash stored media. Exits with 1 if anything is missing or altered."""
-    from api.settings import load_settings
+    from api.server.settings import load_settings
     from store.custody.inventory import kept_file_ids
     from store.custody.verify import Tally, verify_files
     from store.files.model import find_file
@@ -65,9 +65,9 @@ async def backup(
     as_json: AsJson = False,
 ) -> None:
     """Make a consistent, verified copy of everything, while the server runs."""
-    from api.backends import secret_key
-    from api.backups import back_up
-    from api.settings import load_settings
+    from api.server.backends import secret_key
+    from api.server.backups import back_up
+    from api.server.settings import load_settings
     from store.custody.backup_folder import SECRET_KEY
     from store.custody.verify import Tally
 
@@ -90,9 +90,9 @@ async def restore(
     as_json: AsJson = False,
 ) -> None:
     """Copy a backup into a new data folder, or into a new database and bucket."""
-    from api import backups
-    from api.backends import visited_store
-    from api.settings import load_settings
+    from api.server import backups
+    from api.server.backends import visited_store
+    from api.server.settings import load_settings
     from store.custody.verify import Tally
 
     settings, tally = load_settings(data=data), Tally()
@@ -109,7 +109,7 @@ async def restore(
 @asynccontextmanager
 async def _existing_store(settings: "Settings") -> AsyncIterator["Store"]:
     """A mistyped folder must not pass for an installation with nothing wrong in it."""
-    from api.backends import check_installed, visited_store
+    from api.server.backends import check_installed, visited_store
     from store.installation import check_media_belongs
 
     check_installed(settings)

@@ -5,8 +5,8 @@ from fragline.cli.output import print_json
 
 def openapi() -> None:
     """Print the API's OpenAPI 3.1 document."""
-    from api.app import KEYLESS_ROUTES, ROUTES
-    from api.openapi import openapi_document
+    from api.http.app import KEYLESS_ROUTES, ROUTES
+    from api.openapi.document import openapi_document
 
     print_json(openapi_document((*ROUTES, *KEYLESS_ROUTES)))
 

@@ -36,8 +36,8 @@ def _name(text: str) -> str:
 
 @asynccontextmanager
 async def _database(data: Path | None, may_be_new: bool = False) -> AsyncIterator["Database"]:
-    from api.backends import check_installed, make_database
-    from api.settings import load_settings
+    from api.server.backends import check_installed, make_database
+    from api.server.settings import load_settings
 
     settings = load_settings(data=data)
     if not may_be_new:  # a mistyped folder must not pass for an installation with no keys

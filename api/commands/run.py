@@ -15,11 +15,11 @@ import typer
 
 from api.commands.presets import PRESET_STEPS, Preset
 from api.commands.summary import summary
+from fragline.cli.commands.runs import exit_for
+from fragline.cli.commands.upload import Transfer
 from fragline.cli.common import AsJson, DefinitionFile, Realtime, Video, in_loop
 from fragline.cli.output import json_bytes, print_json, print_rows, printable, say, writing
 from fragline.cli.results import save_frames, save_media
-from fragline.cli.runs import exit_for
-from fragline.cli.upload import Transfer
 from fragline.client.async_client import AsyncClient
 from fragline.definitions.file import read_definition
 from fragline.errors import FraglineError, MediaError
@@ -98,10 +98,10 @@ async def run(
 @asynccontextmanager
 async def _own_engine() -> AsyncIterator[AsyncClient]:
     """On a temporary store, whatever a server on this machine is set to use."""
-    from api import engine
-    from api.backends import make_store
-    from api.logs import start_logging
-    from api.settings import ALL_ROLES, embedded_settings
+    from api.server import engine
+    from api.server.backends import make_store
+    from api.server.logs import start_logging
+    from api.server.settings import ALL_ROLES, embedded_settings
     from store.access.keys import DEFAULT_ORG, create_key
 
     start_logging(logging.WARNING, "bare")

@@ -33,10 +33,10 @@ async def serve(
     ] = False,
 ) -> None:
     """Run the server. A first start prints a key."""
-    from api import engine, process
-    from api.backends import check_secret_not_lost, make_store
-    from api.logs import start_logging
-    from api.settings import ALL_ROLES, Role, load_settings
+    from api.server import engine, process
+    from api.server.backends import check_secret_not_lost, make_store
+    from api.server.logs import start_logging
+    from api.server.settings import ALL_ROLES, Role, load_settings
     from store.access.keys import create_first_key
     from store.installation import check_media_belongs
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ParamSpec
 
 import typer
 
-from fragline.client.recording import MediaSource
+from fragline.upload.recording import MediaSource
 
 P = ParamSpec("P")
 

@@ -12,9 +12,9 @@ from rich.text import Text
 
 from fragline.cli.output import clock, console, failed_windows_text, outage_text, printable, say
 from fragline.client.async_client import AsyncClient
-from fragline.client.link import UploadProgress
 from fragline.errors import FraglineError
 from fragline.resources import PipelineRun, RunEvent, RunStep
+from fragline.upload.link import UploadProgress
 
 _REFRESH_S = 0.1
 _STYLES = {"succeeded": "green", "failed": "red", "running": "cyan", "ready": "cyan"}

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fragline import __version__
-from fragline.cli import (
+from fragline.cli.commands import (
     access,
     batches,
     endpoints,

@@ -9,13 +9,13 @@ import orjson
 
 from fragline import resources as r
 from fragline.client.control import ControlRoutes
-from fragline.client.growing import EndJudge
-from fragline.client.link import Link, Listener, UploadProgress
-from fragline.client.recording import MediaSource
 from fragline.client.routes import text_of
 from fragline.client.transport import Patience, path_of
-from fragline.client.upload import GIVE_UP_AFTER_S, MAX_IN_FLIGHT, Facts, Uploader, UploadResult
 from fragline.errors import PipelineApiError, ServerUnreachableError
+from fragline.upload.growing import EndJudge
+from fragline.upload.link import Link, Listener, UploadProgress
+from fragline.upload.recording import MediaSource
+from fragline.upload.transfer import GIVE_UP_AFTER_S, MAX_IN_FLIGHT, Facts, Uploader, UploadResult
 
 FileFilter = str | list[str] | datetime | bool | None
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 from fragline import resources as r
 from fragline.client.routes import Routes
 from fragline.client.transport import Patience, path_of
-from fragline.client.upload import GIVE_UP_AFTER_S
+from fragline.upload.transfer import GIVE_UP_AFTER_S
 
 _AuditFilter = str | datetime | None
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import IO
 
-from fragline.client.growing import LONGEST_PAUSE_S, EndJudge, Shape, shape_of
-from fragline.client.local_file import SAMPLE_BYTES, Stamp, has_writer, read_at, stamp_of
 from fragline.resources import ContentPiece
+from fragline.upload.growing import LONGEST_PAUSE_S, EndJudge, Shape, shape_of
+from fragline.upload.local_file import SAMPLE_BYTES, Stamp, has_writer, read_at, stamp_of
 
 _VIDEO = "mp4 m4v mov 3gp ts mts m2ts mkv webm avi flv mpg mpeg asf wmv dav ismv h264 h265 264 265"
 _AUDIO = "m4a isma wav flac mp3 aac ogg opus"

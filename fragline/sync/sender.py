@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple, cast
 
 from fragline.client.async_client import AsyncClient
-from fragline.client.growing import EndJudge, GrowingFile
-from fragline.client.link import Link
-from fragline.client.local_file import OverwrittenError
-from fragline.client.upload import Facts, Uploader, filename_of, is_open, start_run_once
 from fragline.errors import PipelineApiError
 from fragline.resources import ContentPiece, File
 from fragline.sync.folder import differing_pieces, head_of
 from fragline.sync.ledger import Begun, Ledger
+from fragline.upload.growing import EndJudge, GrowingFile
+from fragline.upload.link import Link
+from fragline.upload.local_file import OverwrittenError
+from fragline.upload.transfer import Facts, Uploader, filename_of, is_open, start_run_once
 
 _NOT_ITS_FILE = (
     *("fragment_conflict", "idempotency_conflict", "upload_gone"),

@@ -8,13 +8,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import IO, cast
 
-from fragline.client.growing import EndJudge
-from fragline.client.local_file import OverwrittenError, fingerprint_of, stamp_of
 from fragline.errors import MediaError, PipelineApiError
 from fragline.resources import File
 from fragline.sync.folder import Folder, Found, in_order, sha256_of
 from fragline.sync.ledger import Sent, Verdict
 from fragline.sync.sender import Event, Sender
+from fragline.upload.growing import EndJudge
+from fragline.upload.local_file import OverwrittenError, fingerprint_of, stamp_of
 
 LOSS_CHECK_S = 600.0
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from fragline.mp4.movie import Edits, Track
 from fragline.spans import Span
-from stepruntime.audio import AudioReader
-from stepruntime.messages import AUDIO_LEAD_MS
+from stepruntime.decode.audio import AudioReader
+from stepruntime.decode.source import Source
+from stepruntime.process.protocol import AUDIO_LEAD_MS
 from stepruntime.render.encoders import audio_encoder
 from stepruntime.render.fragments import Packet
-from stepruntime.source import Source
 
 _RATE, _BIT_RATE = 48_000, 128_000
 _PACKET_SAMPLES = 1024  # the encoder also puts this many before the first

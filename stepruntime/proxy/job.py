@@ -6,12 +6,12 @@ from fractions import Fraction
 from fragline.mp4.movie import Track
 from fragline.mp4.samples import Sample, TrackRun
 from fragline.mp4.write import PlainTrack, plain_header
+from stepruntime.decode.source import Source, Worker
 from stepruntime.errors import StepError
-from stepruntime.messages import ProxyJob
+from stepruntime.process.protocol import ProxyJob
 from stepruntime.proxy.audio import encode_audio
 from stepruntime.proxy.video import encode_video
 from stepruntime.render.fragments import Packet
-from stepruntime.source import Source, Worker
 
 
 def make_proxy(job: ProxyJob, worker: Worker) -> bytes:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from fragline.errors import Refusal
 from fragline.spans import Span
 from fragline.timeline import Timeline
-from stepruntime.cores import core_count
 from stepruntime.errors import StepError
-from stepruntime.file_jobs import run_on_file, track_job
-from stepruntime.messages import AUDIO_LEAD_MS, ProxyJob
-from stepruntime.pool import DecoderPool
+from stepruntime.process.cores import core_count
+from stepruntime.process.pool import DecoderPool
+from stepruntime.process.protocol import AUDIO_LEAD_MS, ProxyJob
+from stepruntime.worker.file_jobs import run_on_file, track_job
 from store.database import Record
 from store.store import Store
 

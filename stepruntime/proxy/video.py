@@ -13,14 +13,14 @@ from av.video.reformatter import ColorRange, Colorspace
 from fragline.mp4.codecs import SampleEntry
 from fragline.mp4.movie import Edits, Track
 from fragline.spans import Span
+from stepruntime.decode.source import Source
+from stepruntime.decode.video import h264
+from stepruntime.decode.video.decoder import Decoder
+from stepruntime.decode.video.display import BT709, Display, upright
+from stepruntime.decode.video.stretches import Stretch, stretches
 from stepruntime.errors import StepError
 from stepruntime.render.encoders import opened_encoder
 from stepruntime.render.fragments import Packet
-from stepruntime.source import Source
-from stepruntime.video import h264
-from stepruntime.video.decoder import Decoder
-from stepruntime.video.display import BT709, Display, upright
-from stepruntime.video.stretches import Stretch, stretches
 
 _LONGEST_SIDE = 1920
 _MAX_BYTES = 128 << 20

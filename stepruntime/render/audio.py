@@ -12,11 +12,11 @@ from av.audio.codeccontext import AudioCodecContext
 
 from fragline.mp4.movie import Edits
 from fragline.spans import Span
-from stepruntime.audio import AAC_RATES, AudioReader, Sound
+from stepruntime.decode.audio import AAC_RATES, AudioReader, Sound
+from stepruntime.decode.source import Source
 from stepruntime.render.encoders import audio_encoder
 from stepruntime.render.fragments import Packet
 from stepruntime.render.plan import Plan
-from stepruntime.source import Source
 
 _LAYOUTS = {1: "mono", 6: "5.1"}
 _PRIMING = 1024  # samples that the encoder puts before the first

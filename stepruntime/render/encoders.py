@@ -15,7 +15,7 @@ from av.video.codeccontext import VideoCodecContext
 from fragline.mp4.boxes import BoxScanner
 from fragline.mp4.codecs import SampleEntry
 from fragline.mp4.movie import Track, read_movie
-from stepruntime.decoders import COLOUR_FIELDS
+from stepruntime.decode.decoders import COLOUR_FIELDS
 
 CRF = 18
 PRESET = "veryfast"

@@ -3,11 +3,11 @@
 from contextlib import ExitStack, closing
 
 from fragline.mp4.write import init_segment
-from stepruntime.messages import KeepBody, RenderJob
+from stepruntime.decode.source import Source, Worker
+from stepruntime.process.protocol import KeepBody, RenderJob
 from stepruntime.render.audio import AudioRender
 from stepruntime.render.fragments import fragments
 from stepruntime.render.video import VideoRender
-from stepruntime.source import Source, Worker
 
 
 def render(job: RenderJob, worker: Worker) -> dict[str, int]:

@@ -17,17 +17,17 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from fragline.mp4.codecs import SampleEntry, visual_boxes
 from fragline.mp4.movie import Edits
 from fragline.mp4.write import with_visual_boxes
+from stepruntime.decode.source import Picture, Source
+from stepruntime.decode.video import h264
+from stepruntime.decode.video.decoder import Decoder
+from stepruntime.decode.video.h264_headers import read_sps
+from stepruntime.decode.video.stretches import Stretch, stretches
 from stepruntime.errors import StepError
 from stepruntime.render.crops import clean_aperture
 from stepruntime.render.encoders import output_format, video_encoder
 from stepruntime.render.fragments import Packet
 from stepruntime.render.obscure import as_stored, blank_outside, obscure
 from stepruntime.render.plan import BoxSweep, Edges, Plan
-from stepruntime.source import Picture, Source
-from stepruntime.video import h264
-from stepruntime.video.decoder import Decoder
-from stepruntime.video.h264_headers import read_sps
-from stepruntime.video.stretches import Stretch, stretches
 
 _BOXES_OF_LOOK = ("colr", "pasp", "clap", "mdcv", "clli")
 _LEAST_GOP_S = 0.4

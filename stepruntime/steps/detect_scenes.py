@@ -6,13 +6,13 @@ from typing import Any, Self
 import av
 
 from fragline.outputs import MAX_ANNOTATIONS, Output
+from stepruntime.decode.source import Picture
+from stepruntime.decode.video.scores import CutScorer
+from stepruntime.decode.video.stretches import Stretch
+from stepruntime.decode.video.tails import Tails
+from stepruntime.decode.video.viewer import BranchingViewer, Setting
 from stepruntime.errors import StepError
-from stepruntime.source import Picture
 from stepruntime.steps import scenes_output
-from stepruntime.video.scores import CutScorer
-from stepruntime.video.stretches import Stretch
-from stepruntime.video.tails import Tails
-from stepruntime.video.viewer import BranchingViewer, Setting
 
 _COMPARED_COUNT = 2  # a picture's score depends on so many before it
 _TAILS = Tails(limit_bytes=32 << 20)  # five of 1080p, more streams than one process keeps up with

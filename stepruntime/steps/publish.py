@@ -1,10 +1,10 @@
 """`publish`: where a file plays. The routes serve its stored fragments, with no transcoding."""
 
 from fragline.outputs import Output
-from stepruntime.attempt import Attempt
 from stepruntime.render.plan import Plan
-from stepruntime.steps.redact_render import make_render
-from stepruntime.upstream import Upstream
+from stepruntime.steps.redact_render.step import make_render
+from stepruntime.steps.upstream import Upstream
+from stepruntime.worker.attempt import Attempt
 
 
 async def publish(attempt: Attempt) -> Output:

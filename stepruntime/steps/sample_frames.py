@@ -7,12 +7,12 @@ from typing import Self
 import av
 
 from fragline.outputs import Output
-from stepruntime.messages import Jpeg, KeepFrames
-from stepruntime.source import Picture
+from stepruntime.decode.source import Picture
+from stepruntime.decode.video.jpeg import JpegWriter
+from stepruntime.decode.video.stretches import Stretch
+from stepruntime.decode.video.viewer import BranchingViewer, Setting
+from stepruntime.process.protocol import Jpeg, KeepFrames
 from stepruntime.steps import frames_output
-from stepruntime.video.jpeg import JpegWriter
-from stepruntime.video.stretches import Stretch
-from stepruntime.video.viewer import BranchingViewer, Setting
 
 _BATCH_BYTES = 4 << 20
 _BATCH_JPEGS = 2000

@@ -6,7 +6,7 @@ import uuid
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from api.routing import API_PREFIX
+from api.http.routing import API_PREFIX
 from tests.support import boxes
 from tests.support.api import digest_header, segment, until
 from tests.support.media import clip

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from api.backends import secret_key
-from api.fetches import QUIET_MS
+from api.http.fetches import QUIET_MS
+from api.server.backends import secret_key
 from store.access import audit
 from store.access.keys import create_first_key, revoke_key
 from store.access.tokens import Grant, MediaTokens

@@ -15,11 +15,11 @@ import schemathesis
 from pydantic.alias_generators import to_camel
 from schemathesis.engine import Status, events, from_schema
 
-from api import engine
-from api.app import KEYLESS_ROUTES, ROUTES
-from api.logs import is_our_fault
-from api.routing import API_PREFIX, Access
-from api.settings import ALL_ROLES, Role
+from api.http.app import KEYLESS_ROUTES, ROUTES
+from api.http.routing import API_PREFIX, Access
+from api.server import engine
+from api.server.logs import is_our_fault
+from api.server.settings import ALL_ROLES, Role
 from tests.api.stock import Stock, cookie_of
 from tests.support.api import digest_header
 

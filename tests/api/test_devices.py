@@ -117,7 +117,7 @@ async def test_a_device_never_continues_ends_or_sees_anothers_push(api, device):
 
 
 async def test_revoking_a_key_ends_its_push(api, store, device, monkeypatch):
-    monkeypatch.setattr("api.call.KEY_CHECK_S", 0)
+    monkeypatch.setattr("api.http.request.KEY_CHECK_S", 0)
     sending = await camera(van := await device("van"), "cam", DATA)
     await stream_is(api, "cam", watermark_ms=2000)
     await store.database.write(revoke_key, van.key)

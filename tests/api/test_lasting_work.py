@@ -8,9 +8,10 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from api import connections, engine
-from api.settings import ALL_ROLES
-from stepruntime.pool import DecoderPool
+from api.http import connections
+from api.server import engine
+from api.server.settings import ALL_ROLES
+from stepruntime.process.pool import DecoderPool
 from store import loops
 from store.access.keys import create_key
 from tests.support import boxes

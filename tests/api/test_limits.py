@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import func, select
 
-from api import limits
-from api.limits import BURST_S, FRESH_MS, Bucket
-from api.settings import load_settings
+from api.http import rate_limits
+from api.http.rate_limits import BURST_S, FRESH_MS, Bucket
+from api.server.settings import load_settings
 from fragline import AsyncClient
 from fragline.client import transport
 from store.access import quotas
@@ -279,7 +279,7 @@ async def test_usage_is_the_same_before_and_after_files_are_tallied(
         assert await used(api) == before
         return before
 
-    monkeypatch.setattr(limits, "TALLY_FROM_FILES", 1)
+    monkeypatch.setattr(rate_limits, "TALLY_FROM_FILES", 1)
     open_id, size = await api.new_file(INIT), len(INIT + FIRST)
     ours, _ = await api.synthetic(1), await colleague.synthetic(1)
     assert await tally() == (len(INIT) + 2 * size, len(INIT) + size)

@@ -4,7 +4,7 @@ import random
 import av
 import pytest
 
-from api.settings import Role
+from api.server.settings import Role
 from tests.support.media import (
     clip,
     grays,

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from api.settings import Role
+from api.server.settings import Role
 from fragline import parse_definition
 
 PROBE = {"steps": {"a": {"type": "probe"}}}

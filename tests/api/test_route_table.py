@@ -7,9 +7,9 @@ from unittest.mock import patch
 
 import pytest
 
-from api import engine
-from api.app import KEYLESS_ROUTES, ROUTES, create_app
-from api.routing import API_PREFIX
+from api.http.app import KEYLESS_ROUTES, ROUTES, create_app
+from api.http.routing import API_PREFIX
+from api.server import engine
 from store.access.tokens import Grant, Session
 from store.database import now_ms
 from store.runs import overview

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from sqlalchemy import select
 
-from api.origins import is_from_elsewhere
+from api.http.cors import is_from_elsewhere
 from store.database.schema import facts
 from tests.support import boxes
 from tests.support.api import segment

@@ -1,7 +1,7 @@
 import pytest
 
-from api.backends import make_store
-from api.settings import load_settings
+from api.server.backends import make_store
+from api.server.settings import load_settings
 from store.errors import SetupError
 
 KAFKA = {"KAFKA": "127.0.0.1:1"}

@@ -1,6 +1,6 @@
 import pytest
 
-from api.settings import load_settings
+from api.server.settings import load_settings
 from fragline import AsyncClient
 from store.errors import SetupError
 from tests.support import boxes

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from api.settings import ALL_ROLES, Settings, load_settings
+from api.server.settings import ALL_ROLES, Settings, load_settings
 from tests.support.processes import fragline
 
 ROOT = Path(__file__).parents[2]

@@ -6,8 +6,8 @@ import asyncpg
 import pytest
 from sqlalchemy import text
 
-from api.backends import make_database
-from api.settings import ALL_ROLES, Role
+from api.server.backends import make_database
+from api.server.settings import ALL_ROLES, Role
 from store.database import now_ms
 from store.database.base import lock_number
 from store.database.postgres.session import Session

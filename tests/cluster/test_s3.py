@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from api.backends import make_store
+from api.server.backends import make_store
 from store.blobs import new_key
 from store.errors import StoreUnavailableError
 from store.ids import new_id

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from api.settings import load_settings
+from api.server.settings import load_settings
 from store.database import schema
 from store.webhooks.addresses import flaw_of, is_public, objection_to
 from tests.support.api import until

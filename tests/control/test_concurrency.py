@@ -3,10 +3,10 @@ from collections import Counter
 
 import pytest
 
-from api import engine
-from api.backends import make_store
-from api.settings import Role, load_settings
-from scheduler.control import cancel_run, retry_run
+from api.server import engine
+from api.server.backends import make_store
+from api.server.settings import Role, load_settings
+from scheduler.control.retry import cancel_run, retry_run
 from store.files.model import lock_file
 from tests.support.api import until
 from tests.support.service import calling, hang

@@ -4,9 +4,9 @@ from contextlib import asynccontextmanager, nullcontext
 import aiohttp
 import pytest
 
-from api import backups, engine
-from api.backends import make_store, secret_key, visited_store
-from api.settings import ALL_ROLES, Role, embedded_settings, load_settings
+from api.server import backups, engine
+from api.server.backends import make_store, secret_key, visited_store
+from api.server.settings import ALL_ROLES, Role, embedded_settings, load_settings
 from services.scratch import scratch_installation
 from store.custody import backup_folder
 from store.custody.inventory import kept_file_ids

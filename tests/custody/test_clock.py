@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from api.backends import make_store
+from api.server.backends import make_store
+from ingest.fragments.receiver import Receiver
 from ingest.idle import seal_idle
-from ingest.receiver import Receiver
-from scheduler import retention
+from scheduler.control import retention
 from store.clock.steady import LONGEST_TRUSTED_GAP_MS, Mark, Step, Uptime, resumed_ms
 from store.clock.times import time_of_day_ms
 from store.custody.sweep import DAY_MS

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from api.settings import Role
-from stepruntime.converter import Converter
+from api.server.settings import Role
+from stepruntime.convert.converter import Converter
 from store.database.schema import INIT_INDEX, frames, parts
 from store.media import integrity
 from store.media.integrity import MediaDamagedError

@@ -7,9 +7,9 @@ from contextlib import AsyncExitStack, closing
 import pytest
 from aiohttp import web
 
-from api.backends import make_store
-from api.settings import Role
-from scheduler.control import delete_file
+from api.server.backends import make_store
+from api.server.settings import Role
+from scheduler.control.retry import delete_file
 from store.access.audit import Actor
 from store.blobs import new_key
 from store.custody import purge

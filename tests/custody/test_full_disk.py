@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from api.settings import load_settings
+from api.server.settings import load_settings
 from tests.chaos.disk import filled, small_disk
 from tests.support import boxes
 from tests.support.api import until

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from api.settings import Role
-from scheduler import retention
+from api.server.settings import Role
+from scheduler.control import retention
 from store.custody.sweep import DAY_MS
 from store.database.schema import audit_entries
 from store.files import renders

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from api.settings import Role
+from api.server.settings import Role
 from store.custody.inventory import kept_file_ids
 from store.custody.verify import Tally, verify_files
 from store.database.schema import INIT_INDEX, frames, parts

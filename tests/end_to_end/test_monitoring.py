@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from api.logs import JsonLines, TextLines
-from api.settings import ALL_ROLES, Role
+from api.server.logs import JsonLines, TextLines
+from api.server.settings import ALL_ROLES, Role
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import REGISTRY
 from tests.support.api import segment, until

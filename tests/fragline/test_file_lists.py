@@ -1,7 +1,7 @@
 import pytest
 
 from fragline import FraglineError
-from fragline.cli.batches import read_file_ids
+from fragline.cli.commands.batches import read_file_ids
 
 IDS = ["0190c1d2-e3f4-7a5b-8c6d-7e8f9a0b1c2d", "0190c1d2-e3f4-7a5b-8c6d-7e8f9a0b1c2e"]
 

@@ -4,7 +4,7 @@ import av
 import pytest
 
 from fragline import MediaError
-from fragline.client.recording import open_recording
+from fragline.upload.recording import open_recording
 from tests.support.media import clip, packets, real, real_names, split
 
 

@@ -12,14 +12,14 @@ from contextlib import closing
 import pytest
 
 from fragline import AsyncClient
-from fragline.client import growing
-from fragline.client.link import Link
-from fragline.client.local_file import fingerprint_of, has_writer
-from fragline.client.upload import Facts
 from fragline.sync.folder import Folder
 from fragline.sync.ledger import Ledger
 from fragline.sync.sender import Sender
 from fragline.sync.syncer import Syncer
+from fragline.upload import growing
+from fragline.upload.link import Link
+from fragline.upload.local_file import fingerprint_of, has_writer
+from fragline.upload.transfer import Facts
 from tests.custody.support import flip_a_bit, fragment_key
 from tests.support import boxes
 from tests.support.api import running, until, warnings_of

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from fragline import AsyncClient, MediaError, PipelineApiError
-from fragline.client.pace import Pace
+from fragline.upload.pace import Pace
 from tests.support import boxes
 from tests.support.api import running, until
 from tests.support.chaos import Chaos
@@ -20,8 +20,8 @@ from tests.support.ways import tus_file, tus_patch
 def small_requests(monkeypatch):
     """So that a small file takes many."""
     for name, size in (("_FIRST", 32_000), ("_MOST", 32_000), ("_WORTH_SPLITTING", 8000)):
-        monkeypatch.setattr(f"fragline.client.pace.{name}_BYTES", size)
-    monkeypatch.setattr("fragline.client.recording._PLAIN_PIECE_BYTES", 8000)
+        monkeypatch.setattr(f"fragline.upload.pace.{name}_BYTES", size)
+    monkeypatch.setattr("fragline.upload.recording._PLAIN_PIECE_BYTES", 8000)
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ async def test_an_uploader_that_dies_behind_a_buffering_proxy_resumes_at_what_is
             offsets.extend([int(request.headers["Upload-Offset"])] if body else [])
 
     # It groups them in another way now, so those that were only held are of no use.
-    monkeypatch.setattr("fragline.client.pace._WORTH_SPLITTING_BYTES", 17_000)
+    monkeypatch.setattr("fragline.upload.pace._WORTH_SPLITTING_BYTES", 17_000)
     proxy.gate = note
     file = (await proxy.client.upload_fragmented(io.BytesIO(data), file_id=seen[0].file_id)).file
     assert (await api.content(file["id"]), file["warnings"]) == (data, [])

@@ -6,8 +6,8 @@ from functools import cache
 import orjson
 from sqlalchemy import BigInteger, Column, MetaData, Table, Text, create_engine, select
 
-from api.inputs import valid
-from api.paging import Paged, next_cursor
+from api.http.inputs import valid
+from api.http.paging import Paged, next_cursor
 from fragline.errors import Refusal
 from store.database import Reader
 from store.database.links import SqliteLink

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import orjson
 from multidict import CIMultiDict
 
-from api import tus_headers
-from api.replies import asked_range
-from api.routes.uploads import _declared_sha256
-from api.routes.whole_files import _span_of
+from api.http.replies import asked_range
+from api.routes.upload import tus_headers
+from api.routes.upload.fragments import _declared_sha256
+from api.routes.upload.whole_files import _span_of
 from fragline.errors import Refusal
 
 WORDS = [

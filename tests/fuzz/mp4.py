@@ -15,7 +15,7 @@ from fragline.mp4.silence import silent_frame
 from fragline.mp4.verify import verify_fragment, verify_init
 from fragline.mp4.write import fragment_header, init_segment
 from fragline.timeline import Advance, Timeline
-from ingest.rewriting import Placed
+from ingest.live.rewriting import Placed
 from store.files.wall_clock import WallClock
 from store.media.samples import Segment, canonical_run
 from tests.fuzz.recordings import WORDS, fragmented, mutate, ordinary, spans_of

@@ -10,7 +10,7 @@ import orjson
 from fragline.errors import Refusal
 from fragline.mp4.splitter import Splitter
 from fragline.mp4.verify import verify_init
-from ingest.intake import is_flaw, verify_piece
+from ingest.byte_stream.intake import is_flaw, verify_piece
 from tests.fuzz.recordings import WORDS, fragmented, mutate, spans_of
 from tests.support.boxes import scan
 

@@ -7,14 +7,14 @@ import sys
 
 import pytest
 
-from api.replies import asked_range
+from api.http.replies import asked_range
 from fragline import MediaError, Refusal
-from fragline.client.recording import open_recording
 from fragline.mp4.splitter import Splitter
 from fragline.mp4.verify import verify_fragment, verify_init
 from fragline.timeline import TrackState
+from fragline.upload.recording import open_recording
+from stepruntime.convert.remux.demux import open_input
 from stepruntime.errors import StepError
-from stepruntime.remux.demux import open_input
 from tests.fuzz import mp4, splitter
 from tests.fuzz.recordings import with_boxes
 from tests.support import boxes

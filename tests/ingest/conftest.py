@@ -1,8 +1,8 @@
 import pytest
 
-from ingest.body import Spool
+from ingest.fragments.body import Spool
+from ingest.fragments.receiver import Receiver
 from ingest.idle import seal_idle
-from ingest.receiver import Receiver
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import av
 import numpy as np
 import pytest
 
-from fragline.client.recording import open_recording
+from fragline.upload.recording import open_recording
 from tests.playback.support import DASH, HLS, durations_s, link, samples_in, text_at, urls_in
 from tests.support import boxes
 from tests.support.api import segment, warnings_of

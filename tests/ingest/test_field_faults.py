@@ -130,7 +130,7 @@ async def test_a_full_disk_is_a_507_and_acknowledges_nothing(api, site, monkeypa
     by_fragments, by_tus = await api.new_file(INIT), await tus_file(api, len(BASE))
     whole = await whole_file(api, len(BASE))
     with monkeypatch.context() as full:
-        full.setattr("ingest.connection.PATIENCE_S", 0)
+        full.setattr("ingest.live.connection.PATIENCE_S", 0)
         full.setattr(os, "writev", write_nothing)
         for reply in (
             await api.put_fragment(by_fragments, 0, BODIES[0]),

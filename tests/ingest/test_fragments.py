@@ -3,7 +3,7 @@ import hashlib
 
 import pytest
 
-from api.settings import ALL_ROLES, Role
+from api.server.settings import ALL_ROLES, Role
 from tests.support import boxes
 from tests.support.api import digest_header, until
 from tests.support.media import ground_truth, real, real_names, split, top_boxes
@@ -170,7 +170,7 @@ async def test_a_body_past_the_limit_is_refused_before_it_is_sent(api):
 
 
 async def test_a_sender_that_breaks_off_or_goes_silent_stores_nothing(api, monkeypatch):
-    monkeypatch.setattr("api.request_body.BODY_IDLE_S", 0.2)
+    monkeypatch.setattr("api.http.body.BODY_IDLE_S", 0.2)
     file_id = await api.new_file(INIT)
     path = f"/files/{file_id}/fragments/0"
     _, broken = await raw_put(api, path, len(BODIES[0]), BODIES[0][:100])

@@ -180,7 +180,7 @@ async def test_what_cannot_begin_a_stream_makes_no_file_and_is_hung_up_on(api, d
 
 
 async def test_a_sender_that_drips_loses_its_connection(api, monkeypatch):
-    monkeypatch.setattr("api.request_body.BODY_IDLE_S", 0.6)
+    monkeypatch.setattr("api.http.body.BODY_IDLE_S", 0.6)
     sending = await camera(api, "cam", INIT, BODIES[0])
     answer = asyncio.create_task(sending.answer())
     for byte in BODIES[1]:

@@ -7,8 +7,8 @@ import uuid
 
 import pytest
 
-from api.settings import ALL_ROLES, Role
-from stepruntime.converter import Converter
+from api.server.settings import ALL_ROLES, Role
+from stepruntime.convert.converter import Converter
 from store.errors import StoreUnavailableError
 from store.files import conversions
 from tests.support.api import running, until, warnings_of
@@ -116,7 +116,7 @@ class TestWithNoWorkerAtFirst:
     async def test_a_conversion_that_stops_halfway_is_finished_by_the_next(
         self, api, store, settings, monkeypatch
     ):
-        monkeypatch.setattr("stepruntime.converter.PAUSE_AFTER_OUTAGE_MS", 0)
+        monkeypatch.setattr("stepruntime.convert.converter.PAUSE_AFTER_OUTAGE_MS", 0)
         file_id, put, puts = await by_whole(api, ORDINARY), store.blobs.put, []
         assert [file["id"] for file in await api.every("/files", status="processing")] == [file_id]
         await store.database.write(conversions.claim, 100)  # by a worker that then dies

@@ -14,11 +14,11 @@ import pytest
 
 import stepruntime
 from fragline import MediaError
-from fragline.client.recording import open_recording
-from stepruntime import containers
-from stepruntime.decoders import open_decoder
+from fragline.upload.recording import open_recording
+from stepruntime.convert.remux import demux, remux
+from stepruntime.decode import containers
+from stepruntime.decode.decoders import open_decoder
 from stepruntime.errors import StepError
-from stepruntime.remux import demux, remux
 from tests.fuzz.recordings import with_boxes
 from tests.support.boxes import box
 from tests.support.media import clip

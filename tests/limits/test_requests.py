@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from api.settings import Role
+from api.server.settings import Role
 from tests.limits.media import INIT, fragment_of
 
 pytestmark = pytest.mark.embedded_only

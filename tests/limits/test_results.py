@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from aiohttp import web
 
+from stepruntime.convert.remux.survey import survey
 from stepruntime.errors import StepError
-from stepruntime.remux.survey import survey
 from tests.support.media import FRAGMENTED, clip
 from tests.support.service import calling, note, serving
 

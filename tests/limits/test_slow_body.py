@@ -7,7 +7,7 @@ import pytest
 from aiohttp import StreamReader
 from aiohttp.test_utils import make_mocked_request
 
-from api.request_body import chunks_of
+from api.http.body import chunks_of
 from fragline.errors import Refusal
 from tests.simulation.loop import FakeClockLoop
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import av
 import pytest
 
-from api.settings import load_settings
+from api.server.settings import load_settings
 from tests.playback.support import HLS, link
 from tests.support.browser import chromium
 from tests.support.judge import ffmpeg

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from api.settings import Role
+from api.server.settings import Role
 from fragline.mp4.boxes import box_at
 from fragline.mp4.codec_strings import codec_string
 from fragline.mp4.movie import read_movie

@@ -9,9 +9,9 @@ import pytest
 
 from bench.placed_faces import Case, leaks, write_clip
 from stepruntime.errors import StepError
-from stepruntime.faces.boxes import Face, keyframes
-from stepruntime.messages import DEFAULT_FACE_MODEL
+from stepruntime.process.protocol import DEFAULT_FACE_MODEL
 from stepruntime.render.plan import moving_box
+from stepruntime.steps.detect_faces.boxes import Face, keyframes
 from tests.redaction.support import H264, pictures, psnr_db, redact, saved_render, send, sound
 from tests.support.api import segment
 from tests.support.browser import chromium
@@ -188,8 +188,8 @@ async def test_a_spliced_file_plays_through_its_seams(with_face_model, api, tmp_
 
 @pytest.mark.parametrize("is_altered", [False, True])
 def test_the_default_model_is_one_known_file(tmp_path, monkeypatch, is_altered):
-    from stepruntime import models
-    from stepruntime.faces import yunet
+    from stepruntime.steps import models
+    from stepruntime.steps.detect_faces import yunet
 
     name, data = face_model().name, face_model().read_bytes()
     (tmp_path / name).write_bytes(data.replace(b"pytorch", b"altered") if is_altered else data)

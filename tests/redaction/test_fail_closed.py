@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
+from ingest.fragments.receiver import Receiver
 from ingest.idle import seal_idle
-from ingest.receiver import Receiver
-from stepruntime.bodies import BodyKeeper
+from stepruntime.worker.bodies import BodyKeeper
 from tests.redaction.support import (
     REVIEWED,
     box,

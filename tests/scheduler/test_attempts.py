@@ -1,6 +1,6 @@
 import pytest
 
-from api.settings import ALL_ROLES, Role
+from api.server.settings import ALL_ROLES, Role
 from scheduler.rules import retry_delay_ms
 from store.runs.tasks import Outcome
 from tests.support import boxes

@@ -1,7 +1,7 @@
 import pytest
 from aiohttp import web
 
-from api.settings import load_settings
+from api.server.settings import load_settings
 from tests.sdk.conftest import command
 from tests.sdk.media import as_python_sends, media_of, noise, ordinary, remuxed
 from tests.support.browser import chromium

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-from stepruntime.cores import core_count
+from stepruntime.process.cores import core_count
 from tests.simulation.simulate import simulate
 
 

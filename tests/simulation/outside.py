@@ -7,9 +7,9 @@ import orjson
 
 from fragline.errors import Refusal
 from stepruntime.errors import StepError
-from stepruntime.messages import Done, Jpeg, KeepFrames, WantSegments
-from stepruntime.outgoing import Answer, NoAnswerError
-from stepruntime.runner import run_claim
+from stepruntime.outbound.signed_requests import Answer, NoAnswerError
+from stepruntime.process.protocol import Done, Jpeg, KeepFrames, WantSegments
+from stepruntime.worker.dispatch import run_claim
 from store.access.tokens import CallbackTokens
 from store.runs import endpoint_calls, endpoint_outputs
 from store.runs.tasks import Outcome, Report

@@ -22,10 +22,10 @@ from tests.simulation.world import World
 
 _LONGEST_S = 1200
 _STAND_INS = {
-    "stepruntime.worker.DecoderPool": outside.Decoders,
-    "stepruntime.worker.run_claim": outside.run_claim_in_view,
+    "stepruntime.worker.loop.DecoderPool": outside.Decoders,
+    "stepruntime.worker.loop.run_claim": outside.run_claim_in_view,
     "scheduler.service._TIMER_S": 2,  # idle time would cost more than all else
-    "stepruntime.worker._SLOW_S": 2,
+    "stepruntime.worker.loop._SLOW_S": 2,
     "os.fsync": lambda _: None,  # no power is cut here
 }
 

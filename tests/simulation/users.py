@@ -7,9 +7,9 @@ from functools import partial
 
 from fragline.definitions import parse_definition
 from fragline.errors import Refusal
-from scheduler import control
-from scheduler.advance import advance_run
-from scheduler.reviews import Decision, decide
+from scheduler.control import retry
+from scheduler.control.reviews import Decision, decide
+from scheduler.run.advance import advance_run
 from store.access import keys
 from store.access.audit import Actor
 from store.access.vault import Credentials, Vault
@@ -145,13 +145,13 @@ class Users:
                 continue
             if interruption == "cancel":
                 with _may_be_refused("run_not_cancellable"):
-                    await world.write(control.cancel_run, self._org_id, run_id)
+                    await world.write(retry.cancel_run, self._org_id, run_id)
                 await asyncio.sleep(world.rng.choice((0, 0, 2)))
             with self._unless_deleted(file_id):
                 await self._retry(run_id)
 
     async def _delete(self, file_id, process):
-        asked = (control.delete_file, self._org_id, file_id, ACTOR)
+        asked = (retry.delete_file, self._org_id, file_id, ACTOR)
         await purge_for_request(process.store, await process.store.database.write(*asked))
 
     async def _until_a_bad_moment(self):
@@ -168,7 +168,7 @@ class Users:
 
     async def _retry(self, run_id):
         with _may_be_refused("run_not_retryable"):  # as it is to a repeat
-            await self._world.write(control.retry_run, self._org_id, run_id)
+            await self._world.write(retry.retry_run, self._org_id, run_id)
 
     async def _review(self):
         query = "SELECT id, step_key FROM reviews WHERE status = 'pending' ORDER BY id"

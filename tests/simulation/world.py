@@ -5,13 +5,13 @@ import contextvars
 from collections import Counter
 from functools import partial
 
-from ingest.body import Spool
-from ingest.receiver import Receiver
+from ingest.fragments.body import Spool
+from ingest.fragments.receiver import Receiver
 from scheduler.service import Scheduler
-from stepruntime.caller import Caller
-from stepruntime.deliverer import Deliverer
-from stepruntime.messages import Models
-from stepruntime.worker import Worker
+from stepruntime.outbound.caller import Caller
+from stepruntime.outbound.deliverer import Deliverer
+from stepruntime.process.protocol import Models
+from stepruntime.worker.loop import Worker
 from store.access.vault import Vault
 from store.errors import StoreUnavailableError
 from store.loops import run_all

@@ -4,8 +4,8 @@ import signal
 import psutil
 import pytest
 
-from stepruntime import worker
-from stepruntime.pool import DecoderPool
+from stepruntime.process.pool import DecoderPool
+from stepruntime.worker import loop as worker
 from tests.support.api import segment
 from tests.support.media import clip
 
@@ -13,7 +13,11 @@ pytestmark = pytest.mark.fresh_interpreters  # a fork would be no child of this 
 
 
 def decoders():
-    return [each for each in psutil.Process().children() if "stepruntime.child" in each.cmdline()]
+    return [
+        each
+        for each in psutil.Process().children()
+        if "stepruntime.process.child" in each.cmdline()
+    ]
 
 
 @pytest.fixture(autouse=True)

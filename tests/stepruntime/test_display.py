@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 
-from stepruntime.video.display import Display
+from stepruntime.decode.video.display import Display
 from tests.support.judge import ffmpeg
 from tests.support.media import SHARED_MEDIA, need
 from tests.support.ways import by_whole

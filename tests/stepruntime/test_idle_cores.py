@@ -9,7 +9,7 @@ import av
 import numpy as np
 import pytest
 
-from stepruntime import pool
+from stepruntime.process import pool
 from tests.support.api import segment
 from tests.support.media import FRAGMENTED, packets
 

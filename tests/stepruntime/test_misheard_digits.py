@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from fragline.spans import merge_spans
-from stepruntime.messages import PiiJob, Spoken
-from stepruntime.steps.detect_pii import detect_pii
+from stepruntime.process.protocol import PiiJob, Spoken
+from stepruntime.steps.detect_pii.step import detect_pii
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from stepruntime.pii import Match, Word, find_pii
+from stepruntime.steps.detect_pii import Match, Word, find_pii
 
 pytestmark = pytest.mark.embedded_only
 

@@ -14,11 +14,11 @@ import av
 import numpy as np
 import pytest
 
-from fragline.client.recording import open_recording
-from stepruntime.containers import _ANY_TAGS
+from fragline.upload.recording import open_recording
+from stepruntime.convert.remux import remux
+from stepruntime.convert.remux.clock import Clock, SampleOrder, Stamp
+from stepruntime.decode.containers import _ANY_TAGS
 from stepruntime.errors import StepError
-from stepruntime.remux import remux
-from stepruntime.remux.clock import Clock, SampleOrder, Stamp
 from tests.support.judge import ffmpeg
 from tests.support.media import clip, grays, ground_truth, number_shown, packets, real
 

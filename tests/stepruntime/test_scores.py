@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from av.filter import Graph
 
-from stepruntime.video.scores import CutScorer
+from stepruntime.decode.video.scores import CutScorer
 
 FORMATS = ["yuv420p", "yuvj420p", "yuv422p", "yuv444p", "yuv420p10le", "yuv444p10le", "gray"]
 

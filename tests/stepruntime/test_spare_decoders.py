@@ -1,6 +1,6 @@
 import asyncio
 
-from stepruntime import worker
+from stepruntime.worker import loop as worker
 from tests.support.api import segment, until
 
 

@@ -1,8 +1,8 @@
 import av
 import pytest
 
-from stepruntime.source import Picture
-from stepruntime.video.tails import Tails
+from stepruntime.decode.source import Picture
+from stepruntime.decode.video.tails import Tails
 from tests.support.api import segment
 from tests.support.media import clip, split
 

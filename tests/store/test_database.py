@@ -2,7 +2,7 @@ import asyncio
 
 from sqlalchemy import func, select
 
-from api.backends import make_database
+from api.server.backends import make_database
 from store.access.keys import create_first_key
 from store.database import schema
 from store.files.model import load_file, lock_file

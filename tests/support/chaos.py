@@ -12,8 +12,8 @@ from itertools import count
 
 from yarl import URL
 
-from fragline.client.link import Link
 from fragline.errors import ServerUnreachableError
+from fragline.upload.link import Link
 
 SILENCE_S = 3.0  # how long senders are to wait
 _UPLOAD = re.compile(rb"(?:PUT|PATCH) /api/v1/\w+/([\w-]+)\S* HTTP/1.1\r\n(.*?)\r\n\r\n", re.S)
@@ -60,7 +60,7 @@ class Chaos:
                 raise
 
         monkeypatch.setattr(Link, "send", numbered)
-        monkeypatch.setattr("fragline.client.link.FIRST_SILENCE_S", SILENCE_S)
+        monkeypatch.setattr("fragline.upload.link.FIRST_SILENCE_S", SILENCE_S)
         monkeypatch.setattr("fragline.client.transport.SILENCE_LIMIT_S", SILENCE_S)
 
     @asynccontextmanager

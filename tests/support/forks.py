@@ -24,7 +24,7 @@ CLOCK_FILE = "PYTEST_CLOCK_FILE"
 _CONTEXT = multiprocessing.get_context("forkserver")
 _PRELOADED = "tests.support.preloaded"
 _PYTHON = (sys.executable, "-P", "-m")
-_MODULES = ("fragline", "stepruntime.child")
+_MODULES = ("fragline", "stepruntime.process.child")
 # Variables that are set alike, or that no import reads.
 _HARMLESS = ("FRAGLINE_", "AWS_", "PYTEST_", "OPENBLAS_", "XDG_STATE_HOME", FORK_DECODERS)
 _OPTIONS = {"cwd", "stdin", "stdout", "stderr", "limit", "start_new_session"}

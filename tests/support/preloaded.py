@@ -8,7 +8,7 @@ from multiprocessing import reduction
 
 _IMPORTED_BY_COMMANDS = (
     "api.commands",
-    "api.engine",
+    "api.server.engine",
     "alembic.command",
     "store.blobs.s3",
     "store.database.postgres.database",
@@ -30,7 +30,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as for any decoder process
 gc.disable()
 MAINS = {
     "fragline": import_module("fragline.cli.main").main,
-    "stepruntime.child": import_module("stepruntime.child").main,
+    "stepruntime.process.child": import_module("stepruntime.process.child").main,
 }
 for _name in _IMPORTED_BY_COMMANDS:
     import_module(_name)

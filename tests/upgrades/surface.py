@@ -15,10 +15,10 @@ from typing import get_args, is_typeddict
 import typer
 
 import fragline
-from api import engine
-from api.app import create_app
-from api.backends import make_store
-from api.settings import ALL_ROLES, Settings, embedded_settings
+from api.http.app import create_app
+from api.server import engine
+from api.server.backends import make_store
+from api.server.settings import ALL_ROLES, Settings, embedded_settings
 from fragline import errors, resources
 from fragline.cli import main
 from store.webhooks.model import TOPICS

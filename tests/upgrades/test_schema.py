@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, closing
 import pytest
 from sqlalchemy import MetaData, inspect, text
 
-from api.backends import make_database
+from api.server.backends import make_database
 from store.database import schema
 from store.database.migrations import migrate, newest_revision
 from tests.support.processes import fragline

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import fragline
-from api import app
+from api.http import app
 from fragline import errors
 from tests.upgrades.releases import RELEASED_COMMITS
 from tests.upgrades.surface import SNAPSHOT, breaks, surface

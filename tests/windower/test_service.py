@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from api.settings import ALL_ROLES, Role
+from api.server.settings import ALL_ROLES, Role
 from tests.support import boxes
 from tests.support.api import segment
 

@@ -1,0 +1,116 @@
+"""Finds the key behind a request, and checks that it opens the route.
+
+Nothing is cached, so revoking a key takes effect at once.
+"""
+
+import base64
+from contextlib import suppress
+
+from aiohttp import web
+
+from api.http import cors
+from api.http.media_urls import check_scope
+from api.http.request import Call
+from api.http.routing import Access, Route
+from api.server.services import Services
+from fragline.errors import Refusal
+from store.access import devices, keys
+from store.access.tokens import NO_KEY, MediaTokens, UploadTokens
+from store.database import Record
+
+SESSION_COOKIE = "fragline_session"
+
+
+async def authorized(request: web.Request, services: Services, route: Route) -> Call:
+    call = await _identified(request, services, route)
+    call.count_toward_rate()
+    if devices.device_of(call.key) is None:
+        return call
+    if route.access not in (Access.DEVICE, Access.CAMERA):
+        raise Refusal("forbidden", "An 'ingest' key only uploads, and starts and reads runs.")
+    if "file_id" in request.match_info:
+        await call.database.glance(devices.check_file, call.key, call.id("file"))
+    if "run_id" in request.match_info:
+        await call.database.glance(devices.check_run, call.key, call.id("run"))
+    return call
+
+
+async def _identified(request: web.Request, services: Services, route: Route) -> Call:
+    if route.access is Access.SESSION:
+        return await _signed_in(request, services)
+    presented = _credential(request, route.access)
+    if presented.startswith(UploadTokens.prefix):
+        key = await _key_of_upload_token(request, services, route, presented)
+        return Call(request, services, key, is_by_upload_token=True)
+    if presented and not presented.startswith(MediaTokens.prefix):
+        _check_no_guest(request, services)
+        found = await services.store.database.glance(keys.authenticate, presented)
+        return Call(request, services, _known(found))
+    if token := presented or request.query.get("media_token"):
+        return await _by_media_token(request, services, route, token)
+    if SESSION_COOKIE not in request.cookies:
+        raise Refusal("unauthorized")
+    return await _signed_in(request, services)
+
+
+async def _signed_in(request: web.Request, services: Services) -> Call:
+    database, cookie = services.store.database, request.cookies.get(SESSION_COOKIE)
+    if cookie is None:
+        raise Refusal("unauthorized", "Sign in first.")
+    _check_no_guest(request, services)
+    session = services.session_tokens.check(cookie, database.clock())
+    # Tabs share one cookie, and a page that one person left open must not act as the next.
+    if request.headers.get("Fragline-Key-Id", session.key_id) != session.key_id:
+        raise Refusal("unauthorized", "Another key has signed in since. Sign in again.")
+    if request.method not in ("GET", "HEAD") or "X-HTTP-Method-Override" in request.headers:
+        cors.check_not_forged(request.headers, services.settings.public_url)
+    key = await database.glance(keys.key_of_session, session)
+    if key is None:
+        raise Refusal("unauthorized", "The session has ended. Sign in again.")
+    return Call(request, services, key, session)
+
+
+async def _key_of_upload_token(
+    request: web.Request, services: Services, route: Route, token: str
+) -> Record:
+    database = services.store.database
+    grant = services.upload_tokens.check(token, database.clock())
+    if not route.takes_upload_token or grant.file_id != request.match_info["file_id"].lower():
+        raise Refusal("forbidden", "An upload token only uploads its own file. Use a key.")
+    return _known(await database.glance(keys.active_key, grant.key_id))
+
+
+async def _by_media_token(
+    request: web.Request, services: Services, route: Route, token: str
+) -> Call:
+    database = services.store.database
+    grant = services.tokens.check(token, database.clock())
+    is_media = route.access is Access.MEDIA_TOKEN
+    if not is_media or grant.file_id != request.match_info["file_id"].lower():
+        raise Refusal("forbidden")
+    check_scope(grant.scope, request)
+    if grant.key_id == NO_KEY:
+        key = await database.glance(devices.stand_in_key, grant.file_id)
+    else:
+        key = await database.glance(keys.active_key, grant.key_id)
+    return Call(request, services, _known(key), media_grant=grant)
+
+
+def _known(key: Record | None) -> Record:
+    if key is None:
+        raise Refusal("unauthorized")
+    return key
+
+
+def _check_no_guest(request: web.Request, services: Services) -> None:
+    if cors.guest_origin(request.headers, services.settings):
+        message = "A page from another origin needs a token, from POST /files/:id/upload-token."
+        raise Refusal("forbidden", f"{message} Keep keys on your server.")
+
+
+def _credential(request: web.Request, rule: Access) -> str:
+    scheme, _, text = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "basic" and rule is Access.CAMERA:
+        with suppress(ValueError):
+            return base64.b64decode(text).decode("latin-1").partition(":")[2]
+    return text.strip() if scheme.lower() == "bearer" else ""

@@ -1,0 +1,46 @@
+"""What a URL under a file names, as far as a media token is concerned."""
+
+from collections.abc import Mapping
+
+from aiohttp import web
+from pydantic import BaseModel, Field, ValidationInfo, field_validator
+from pydantic_core import PydanticCustomError
+
+from api.http.inputs import valid
+from fragline.errors import Refusal
+from fragline.spans import Span
+from fragline.validation import MAX_SAFE_INTEGER
+from store.access import scopes
+
+
+class ClipSpan(BaseModel):
+    start_ms: int = Field(default=0, ge=0, lt=MAX_SAFE_INTEGER)
+    end_ms: int = Field(default=MAX_SAFE_INTEGER, le=MAX_SAFE_INTEGER)
+
+    @field_validator("end_ms")
+    @classmethod
+    def _after_the_start(cls, end_ms: int, info: ValidationInfo) -> int:
+        if end_ms <= info.data.get("start_ms", 0):
+            raise PydanticCustomError("out_of_range", "end_ms must be after start_ms")
+        return end_ms
+
+
+def scope_of_url(path: str, query: Mapping[str, str]) -> str | None:
+    """Return the scope of a token for this path under a file's URL, or None if it has no media."""
+    return scopes.scope_for(path, _span_of(path, query))
+
+
+def check_scope(scope: str, request: web.Request) -> None:
+    """Refuse a request to a media route that the scope of its token does not open."""
+    path = request.path.partition("/files/")[2].partition("/")[2]
+    # As the route reads it: an empty parameter is as none, and the last of several counts.
+    query = {name: text for name, text in request.query.items() if text}
+    if not scopes.opens(scope, path, _span_of(path, query)):
+        opens = scopes.described(scope)
+        message = f"This token opens only: {opens}. Ask POST /url-token for one for this URL."
+        raise Refusal("forbidden", message)
+
+
+def _span_of(path: str, query: Mapping[str, str]) -> Span:
+    span = valid(ClipSpan, query if path.partition("/")[0] == "clip" else {})
+    return span.start_ms, span.end_ms

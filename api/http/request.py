@@ -1,0 +1,187 @@
+"""One request, as its handler gets it."""
+
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from api.http.body import MAX_JSON_BYTES, chunks_of, read_json
+from api.http.inputs import valid
+from api.http.routing import API_ONLY, API_PREFIX, FOR_UPLOADERS, INGEST_ONLY, Access, Routes
+from api.server.services import Services
+from fragline.errors import Refusal
+from fragline.validation import UUID_PATTERN, ModelT, issue
+from ingest.byte_stream.intake import TICK_S
+from store.access import audit
+from store.access.audit import Actor
+from store.access.devices import device_of
+from store.access.keys import active_key, key_of_session
+from store.access.tokens import LIFETIME_MS, NO_KEY, Grant, Session
+from store.clock.times import iso_time
+from store.database import Database, Reader, Record
+from store.errors import StoreUnavailableError
+
+__all__ = [
+    "API_ONLY",
+    "API_PREFIX",
+    "FOR_UPLOADERS",
+    "INGEST_ONLY",
+    "Access",
+    "Call",
+    "Routes",
+    "Visit",
+]
+
+KEY_CHECK_S = 2.0
+
+IsRepeat = Callable[[Reader], bool]  # whether a body is of bytes that are stored already
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: web.Request
+    services: Services
+
+    @property
+    def database(self) -> Database:
+        return self.services.store.database
+
+
+@dataclass(frozen=True)
+class Call(Visit):
+    """A visit whose key is known."""
+
+    key: Record
+    session: Session | None = None
+    is_by_upload_token: bool = False
+    media_grant: Grant | None = None
+
+    @property
+    def org_id(self) -> str:
+        return str(self.key.org_id)
+
+    @property
+    def actor(self) -> Actor:
+        key_id = None if self.key.id == NO_KEY else self.key.id
+        return Actor(self.key.name, key_id, self.request.remote)
+
+    @property
+    def is_only_uploader(self) -> bool:
+        return self.is_by_upload_token or device_of(self.key) is not None
+
+    @property
+    def api_url(self) -> str:
+        own = f"{self.request.scheme}://{self.request.host}"
+        return (self.services.settings.public_url or own) + API_PREFIX
+
+    def id(self, thing: str) -> str:
+        """From the path. What is not a UUID names nothing."""
+        text = self.request.match_info[f"{thing}_id"]
+        if not re.fullmatch(UUID_PATTERN, text):
+            raise Refusal(f"{thing}_not_found")
+        return text.lower()
+
+    def number(self, name: str, refusal: Refusal) -> int:
+        text = self.request.match_info[name]
+        if not re.fullmatch(r"[0-9]{1,18}", text):
+            raise refusal
+        return int(text)
+
+    def byte_count(self, header: str) -> int | None:
+        text = self.request.headers.get(header)
+        if text is not None and not re.fullmatch(r"[0-9]{1,18}", text):
+            raise Refusal("bad_request", f"{header} must be a number of bytes.")
+        return None if text is None else int(text)
+
+    def query(self, model: type[ModelT], lists: Collection[str] = ()) -> ModelT:
+        """`lists` names the parameters that may be given more than once."""
+        query = self.request.query
+        given = {n: query.getall(n) if n in lists else text for n, text in query.items() if text}
+        return valid(model, given)
+
+    async def body(
+        self, model: type[ModelT], context: object = None, limit_bytes: int = MAX_JSON_BYTES
+    ) -> ModelT:
+        return valid(model, await read_json(self.request, limit_bytes), context)
+
+    def is_still_allowed(self, reader: Reader) -> bool:
+        """For a request that may last for hours."""
+        if self.session is None:
+            return active_key(reader, self.key.id) is not None
+        has_time = self.database.clock() < self.session.expires_at_ms
+        return has_time and key_of_session(reader, self.session) is not None
+
+    def count_toward_rate(self) -> None:
+        self.services.rates.count(self.key, self.database.clock())
+
+    def chunks(self, is_repeat: IsRepeat | None = None) -> AsyncIterator[bytes]:
+        """A body of media."""
+        return self._metered(chunks_of(self.request), is_repeat)
+
+    def long_body(self, is_repeat: IsRepeat | None = None) -> AsyncIterator[bytes]:
+        """It may never end, so a revoked key ends it. Each short silence gives an empty chunk."""
+        return self._metered(self._while_allowed(), is_repeat)
+
+    async def _metered(
+        self, chunks: AsyncIterator[bytes], is_repeat: IsRepeat | None
+    ) -> AsyncIterator[bytes]:
+        """Refuses what would not fit: before any of it is read, if its length is known."""
+        meter, chunk = self.services.storage_meter, b""
+        try:
+            if self.request.content_length:
+                await meter.check(self.key, self.request.content_length)
+            async for chunk in chunks:
+                if chunk:
+                    await meter.take(self.key, len(chunk))
+                yield chunk
+        except Refusal as refusal:
+            is_full = refusal.code in ("storage_limit_reached", "storage_full")
+            if not (is_full and is_repeat and await self.database.glance(is_repeat)):
+                raise
+            yield chunk
+            async for chunk in chunks:
+                yield chunk
+
+    async def _while_allowed(self) -> AsyncIterator[bytes]:
+        checked_s = time.monotonic()
+        async for chunk in chunks_of(self.request, TICK_S):
+            if time.monotonic() - checked_s >= KEY_CHECK_S:
+                checked_s = time.monotonic()
+                with suppress(StoreUnavailableError):
+                    if not await self.database.glance(self.is_still_allowed):
+                        ended = "The session has ended." if self.session else "The key was revoked."
+                        raise Refusal("unauthorized", ended)
+            yield chunk
+
+    def idempotency_key(self) -> str | None:
+        key = self.request.headers.get("Idempotency-Key")
+        if key is not None and not 1 <= len(key) <= 255:
+            found = issue(("Idempotency-Key",), "out_of_range", "It has 1-255 characters.")
+            raise Refusal("invalid_request", issues=[found])
+        return key
+
+    def media_token(self, file_id: str, scope: str) -> tuple[str, Grant]:
+        grant = Grant(file_id, self.key.id, self.database.clock() + LIFETIME_MS, scope)
+        return self.services.tokens.make(grant), grant
+
+    async def record_token(self, action: str, grant: Grant, **details: str) -> None:
+        details["expires_at"] = iso_time(grant.expires_at_ms)
+        await self.database.write(
+            lambda tx: audit.record(tx, self.org_id, self.actor, action, grant.file_id, **details)
+        )
+
+    async def record_fetch(self, file: Record, form: str, **span: int) -> None:
+        """Before any footage leaves."""
+        if self.request.method == "HEAD":
+            return
+        how: dict[str, object] = {"via": "key", **span}
+        if self.session:  # the dashboard asks for another clip at each seek
+            how = {"via": "session"}
+        elif self.key.id == NO_KEY:  # an endpoint has another token and span for each window
+            how = {"via": "media_token"}
+        elif grant := self.media_grant:  # its end tells it from the file's other tokens
+            how |= {"via": "media_token", "token_expires_at": iso_time(grant.expires_at_ms)}
+        await self.services.fetches.record(file, self.actor, form=form, **how)

@@ -1,0 +1,1 @@
+"""Routes for keys, sessions, the audit log, monitoring and the dashboard's files."""

@@ -1,0 +1,1 @@
+"""Routes that find, serve, hold and delete files."""

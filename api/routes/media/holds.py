@@ -1,0 +1,42 @@
+"""Keeping a file from being deleted."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from api import views
+from api.http.inputs import Body
+from api.http.replies import Json, json_reply
+from api.http.request import Call
+from api.http.routing import Routes
+from fragline import resources as r
+from fragline.validation import StrictModel, not_blank, without_nul
+from store.custody import holds
+
+routes = Routes()
+
+
+class _NewHold(StrictModel):
+    reason: Annotated[
+        str,
+        Field(min_length=1, max_length=2000),
+        AfterValidator(without_nul),
+        AfterValidator(not_blank),
+    ]
+
+
+@routes.on("POST", "/files/{file_id}/hold")
+async def hold_file(call: Call, body: Body[_NewHold]) -> Json[r.File]:
+    """Neither it nor the file that it was made from can be deleted, by hand or by retention.
+
+    A file has one hold: another reason replaces the first.
+    """
+    held = (call.org_id, call.id("file"), call.actor, (await body.read()).reason)
+    return json_reply(views.file(await call.database.write(holds.place_hold, *held)))
+
+
+@routes.on("DELETE", "/files/{file_id}/hold")
+async def release_file(call: Call) -> Json[r.File]:
+    """Ends its hold, if it has one."""
+    file = await call.database.write(holds.release_hold, call.org_id, call.id("file"), call.actor)
+    return json_reply(views.file(file))

@@ -1,0 +1,153 @@
+"""Pipelines and their versions."""
+
+import asyncio
+from typing import Annotated, Any, TypedDict
+
+from pydantic import Field
+
+from api import views
+from api.http.inputs import Body, Query
+from api.http.paging import Paged, list_reply
+from api.http.replies import Json, created_reply, json_reply
+from api.http.request import Call
+from api.http.routing import FOR_UPLOADERS, Access, Routes
+from fragline import resources as r
+from fragline.definitions import Definition, parse_definition
+from fragline.definitions.parse import endpoints_named
+from fragline.definitions.schema_book import described_as
+from fragline.errors import Issue, Refusal
+from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, Name, StrictModel, issue
+from store.access import devices
+from store.paging import Page
+from store.runs import pipelines
+from store.runs.endpoints import which_are_active
+
+routes = Routes()
+
+
+class _NewPipelineVersion(StrictModel):
+    definition: Annotated[Any, described_as("Definition")]  # which has a parser of its own
+
+
+class _NewPipeline(_NewPipelineVersion):
+    name: Name
+
+
+class _Promotion(StrictModel):
+    version: Annotated[Integer, Field(ge=1, le=MAX_SAFE_INTEGER)]
+
+
+class DefinitionCheck(TypedDict):
+    issues: list[Issue]
+
+
+class _Listing(Paged):
+    include_archived: bool = False
+    name: Label | None = None
+
+
+async def _parsed(call: Call, raw: object) -> Definition:
+    """What is wrong with its endpoints is told together with all else."""
+    named = endpoints_named(raw)
+    is_active = await call.database.read(which_are_active, call.org_id, set(named.values()))
+    issues = [
+        issue(path, "endpoint_archived", "The endpoint is archived.")
+        if endpoint_id in is_active
+        else issue(path, "endpoint_not_found", "No endpoint has this id.")
+        for path, endpoint_id in named.items()
+        if not is_active.get(endpoint_id)
+    ]
+    try:
+        definition = await asyncio.to_thread(parse_definition, raw)
+    except Refusal as refusal:
+        raise Refusal(refusal.code, issues=refusal.issues + issues) from None
+    if issues:
+        raise Refusal("invalid_definition", issues=issues)
+    return definition
+
+
+@routes.on("POST", "/definitions/check")
+async def check_definition(call: Call, body: Body[_NewPipelineVersion]) -> Json[DefinitionCheck]:
+    """All that would keep it from being saved. Nothing is stored."""
+    given = await body.read()
+    try:
+        await _parsed(call, given.definition)
+    except Refusal as refusal:
+        return json_reply({"issues": refusal.issues})
+    return json_reply({"issues": []})
+
+
+@routes.on("POST", "/pipelines", statuses=(201,))
+async def create_pipeline(call: Call, body: Body[_NewPipeline]) -> Json[r.Pipeline]:
+    """The definition becomes version 1."""
+    given = await body.read()
+    definition = await _parsed(call, given.definition)
+    row = await call.database.write(pipelines.create_pipeline, call.org_id, given.name, definition)
+    return created_reply(views.pipeline(row))
+
+
+@routes.on("GET", "/pipelines", FOR_UPLOADERS, Access.DEVICE)
+async def list_pipelines(call: Call, query: Query[_Listing]) -> Json[r.Page[r.Pipeline]]:
+    """An `ingest` key must give `name`, which may then be an id."""
+    asked = query.read()
+    if devices.device_of(call.key):
+        if asked.name is None:
+            raise Refusal("forbidden", "An 'ingest' key only looks up one pipeline, by its 'name'.")
+        found = await call.database.read(devices.permitted_pipeline, call.key, asked.name)
+        return list_reply([views.pipeline(found)], Page([], None))
+    page = await call.database.read(
+        pipelines.list_pipelines, call.org_id, asked.by_text(), asked.include_archived, asked.name
+    )
+    return list_reply(map(views.pipeline, page.rows), page)
+
+
+@routes.on("GET", "/pipelines/{pipeline_id}", FOR_UPLOADERS)
+async def get_pipeline(call: Call) -> Json[r.Pipeline]:
+    row = await call.database.read(pipelines.get_pipeline, call.org_id, call.id("pipeline"))
+    return json_reply(views.pipeline(row))
+
+
+@routes.on("POST", "/pipelines/{pipeline_id}/archive")
+async def archive_pipeline(call: Call) -> Json[r.Pipeline]:
+    """It takes no more versions or runs, and its name is free again."""
+    row = await call.database.write(pipelines.archive_pipeline, call.org_id, call.id("pipeline"))
+    return json_reply(views.pipeline(row))
+
+
+@routes.on("POST", "/pipelines/{pipeline_id}/versions", statuses=(201, 200))
+async def create_pipeline_version(
+    call: Call, body: Body[_NewPipelineVersion]
+) -> Json[r.PipelineVersion]:
+    """A new version is promoted. If one has the same digest, it is returned with 200."""
+    pipeline_id = call.id("pipeline")
+    await call.database.read(pipelines.get_active_pipeline, call.org_id, pipeline_id)
+    definition = await _parsed(call, (await body.read()).definition)
+    row, is_new = await call.database.write(
+        pipelines.create_version, call.org_id, pipeline_id, definition
+    )
+    return created_reply(views.version(row), is_new)
+
+
+@routes.on("POST", "/pipelines/{pipeline_id}/promote")
+async def promote_pipeline_version(call: Call, body: Body[_Promotion]) -> Json[r.Pipeline]:
+    """From now on, runs and batches that name no version use this one."""
+    asked = (call.org_id, call.id("pipeline"), (await body.read()).version)
+    return json_reply(views.pipeline(await call.database.write(pipelines.promote_version, *asked)))
+
+
+@routes.on("GET", "/pipelines/{pipeline_id}/versions")
+async def list_pipeline_versions(
+    call: Call, query: Query[Paged]
+) -> Json[r.Page[r.PipelineVersion]]:
+    page = await call.database.read(
+        pipelines.list_versions, call.org_id, call.id("pipeline"), query.read().by_number()
+    )
+    return list_reply(map(views.version, page.rows), page)
+
+
+@routes.on("GET", "/pipelines/{pipeline_id}/versions/{version}")
+async def get_pipeline_version(call: Call) -> Json[r.PipelineVersion]:
+    pipeline_id = call.id("pipeline")
+    number = call.number("version", Refusal("pipeline_version_not_found"))
+    row = await call.database.read(pipelines.get_version, call.org_id, pipeline_id, number)
+    return json_reply(views.version(row))

@@ -1,0 +1,1 @@
+"""Routes by which media comes in."""

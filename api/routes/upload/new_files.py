@@ -1,0 +1,77 @@
+"""What a sender says of a new file, by any way in: its name, and where and when it was recorded."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+import orjson
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic_core import PydanticCustomError
+
+from api.http.request import Call
+from fragline.errors import Refusal
+from fragline.validation import Label, Name, StrictModel, issue, without_nul
+from store.access import devices
+from store.files.new_files import NewFile
+
+MAX_LABELS = 32
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def _time_ms(text: object) -> int:
+    if not isinstance(text, str):
+        raise PydanticCustomError("string_type", "Input should be a string")
+    try:
+        # In a query, a plus that was not escaped arrives as a space.
+        moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)([.\d]*) (?=\d\d:?\d\d$)", r"\1+", text))
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None:
+        message = "A time is ISO 8601 with its offset, such as 2026-03-01T14:03:00Z"
+        raise PydanticCustomError("invalid_value", message)
+    if not 1970 <= moment.year < 9000:
+        raise PydanticCustomError("out_of_range", "A time lies between the years 1970 and 9000")
+    return (moment - _EPOCH) // timedelta(milliseconds=1)
+
+
+def check_in_order(from_name: str, from_ms: int | None, to_name: str, to_ms: int | None) -> None:
+    """Refuse a span of time that ends before it starts, which would quietly find nothing."""
+    if from_ms is not None and to_ms is not None and to_ms < from_ms:
+        found = issue((to_name,), "out_of_range", f"It may not be before '{from_name}'.")
+        raise Refusal("invalid_request", issues=[found])
+
+
+def _label_name(name: str) -> str:
+    if "=" in name:
+        raise PydanticCustomError("invalid_value", "A label's name may not hold '='")
+    return name
+
+
+TimeMs = Annotated[
+    int, BeforeValidator(_time_ms), WithJsonSchema({"type": "string", "format": "date-time"})
+]
+LabelName = Annotated[Label, Field(max_length=64), AfterValidator(_label_name)]
+LabelValue = Annotated[str, Field(max_length=255), AfterValidator(without_nul)]
+Labels = Annotated[dict[LabelName, LabelValue], Field(max_length=MAX_LABELS)]
+
+
+class FileFacts(StrictModel):
+    filename: Label
+    stream: Name | None = None
+    labels: Labels | None = None
+    recorded_at: TimeMs | None = None
+
+    def new_file(self, call: Call, **more: Any) -> NewFile:
+        devices.check_stream(call.key, self.stream)
+        facts = (self.filename, self.stream, self.labels or None, self.recorded_at)
+        more |= {"uploader": call.key.name, "limits": call.services.settings.limits}
+        return NewFile(*facts, devices.device_of(call.key), **more)
+
+
+def labels_of_text(text: str) -> object:
+    """Where all values are text, labels are a JSON object. What is not, is refused as it is."""
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return text

@@ -1,0 +1,1 @@
+"""A server process: its settings, back ends, roles and log."""

@@ -1,0 +1,117 @@
+"""`fragline sync`."""
+
+import asyncio
+import hashlib
+import math
+import os
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from platformdirs import user_state_path
+
+from fragline.cli.common import AsJson, IdleSeconds, Labels, LimitRate, Stream, in_loop, labels_of
+from fragline.cli.output import print_json, printable, say
+from fragline.client.async_client import AsyncClient
+from fragline.errors import FraglineError, PipelineApiError, ServerUnreachableError
+from fragline.sync.folder import Folder
+from fragline.sync.ledger import Ledger
+from fragline.sync.sender import Event, Sender
+from fragline.sync.syncer import Syncer
+from fragline.upload.link import Link, UploadProgress
+from fragline.upload.transfer import GIVE_UP_AFTER_S, Facts
+
+_OFFLINE_PAUSE_S = 5.0
+
+
+class _Log:
+    def __init__(self, as_json: bool) -> None:
+        self.has_failed = False
+        self._as_json = as_json
+        self._is_in_trouble = False
+
+    def tell(self, event: Event) -> None:
+        self.has_failed |= event.what in ("failed", "not_run", "skipped")
+        self._is_in_trouble = False
+        if self._as_json:
+            fields = {"event": event.what, "path": printable(event.path), "file_id": event.file_id}
+            print_json(fields | {"message": event.message}, on_one_line=True)
+        else:
+            about = f" (file {event.file_id})" if event.file_id else ""
+            line = f"{event.what} {event.path}{about}" + f": {event.message}" * bool(event.message)
+            say(line, "red" if event.what == "failed" else "")
+
+    def tell_of_trouble(self, trouble: str | None) -> None:
+        if trouble and not self._is_in_trouble:
+            say(f"Trying again: {trouble}", "yellow")
+        self._is_in_trouble = bool(trouble)
+
+    def show_progress(self, progress: UploadProgress) -> None:
+        self.tell_of_trouble(progress.trouble)
+
+
+@in_loop
+async def sync(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A card, or a depot's folder.")],
+    pipeline: Annotated[
+        str | None,
+        typer.Option("--run", "--pipeline", metavar="PIPELINE", help="Run this on each recording."),
+    ] = None,
+    stream: Stream = None,
+    labels: Labels = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="Stop when all that is there has been sent.")
+    ] = False,
+    delete: Annotated[
+        bool, typer.Option("--delete", help="Delete a recording once the server has every byte.")
+    ] = False,
+    limit_rate: LimitRate = None,
+    idle_s: IdleSeconds = None,
+    state: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="What has been sent is noted here.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Upload each recording in a folder once, in order, and follow the one being written."""
+    root, log, facts = _checked(folder), _Log(as_json), Facts(stream, labels_of(labels))
+    async with AsyncClient() as client:
+        link = Link(
+            client.transport, log.show_progress, limit_rate, GIVE_UP_AFTER_S if once else math.inf
+        )
+        with closing(Ledger(state or _default_state(client.transport.host, root))) as ledger:
+            sender = Sender(client, link, ledger, facts, pipeline, log.tell)
+            await _keep_syncing(Syncer(Folder(root, idle_s), sender, delete, once), log)
+    if log.has_failed:
+        raise typer.Exit(1)
+
+
+async def _keep_syncing(syncer: Syncer, log: _Log) -> None:
+    sender = syncer.sender
+    while True:
+        try:
+            # At first a wrong name is a slip to point out. Later it must not hold footage back.
+            if sender.pipeline is not None and sender.ledger.is_new():
+                await sender.link.patiently(partial(sender.client.find_pipeline, sender.pipeline))
+            return await syncer.run()
+        except (ServerUnreachableError, PipelineApiError) as trouble:
+            # A truck starts with no link, or behind a Wi-Fi's sign-in page.
+            is_refusal = isinstance(trouble, PipelineApiError) and "http_" not in trouble.code
+            if syncer.is_once or is_refusal:
+                raise
+            log.tell_of_trouble(str(trouble))
+            await asyncio.sleep(_OFFLINE_PAUSE_S)
+
+
+def _checked(folder: Path) -> Path:
+    try:
+        os.scandir(folder).close()
+    except OSError as error:
+        raise FraglineError(f"Cannot read {folder}: {error.strerror}.") from error
+    return folder.resolve()
+
+
+def _default_state(host: str, root: Path) -> Path:
+    name = hashlib.sha256(host.encode() + b" " + os.fsencode(root)).hexdigest()[:16]
+    return user_state_path("fragline") / f"sync-{name}.db"

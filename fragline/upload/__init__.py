@@ -1,0 +1,1 @@
+"""Reads a recording and sends it over a bad link."""

@@ -1,0 +1,151 @@
+"""One upload from start to end: making or resuming the file, and choosing how to send it."""
+
+import asyncio
+import os
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from fragline.errors import MediaError, PipelineApiError
+from fragline.resources import File, LeftOut, Pipeline, PipelineRun
+from fragline.upload.byte_sender import ByteSender
+from fragline.upload.feed import Feed, Stored
+from fragline.upload.fragment_sender import FragmentSender
+from fragline.upload.growing import EndJudge
+from fragline.upload.link import Link, Listener, UploadProgress, tell
+from fragline.upload.recording import Form, MediaSource, Recording, name_of
+
+if TYPE_CHECKING:
+    from fragline.client.async_client import AsyncClient
+
+GIVE_UP_AFTER_S = 900.0
+MAX_IN_FLIGHT = 8
+_LONGEST_POLL_S = 2.0
+_YEAR_2200_S = 7_258_118_400
+
+
+@dataclass(frozen=True)
+class UploadResult:
+    file: File
+    warnings: list[str]  # what of the source was not sent
+
+
+class Facts(NamedTuple):
+    """Where and when a file was recorded."""
+
+    stream: str | None = None
+    labels: Mapping[str, str] | None = None
+    recorded_at: datetime | str | None = None
+
+
+def filename_of(source: MediaSource) -> str:
+    """A name on disk may hold bytes that are no text."""
+    return os.fsencode(Path(name_of(source)).name).decode(errors="replace")[-255:] or "stream"
+
+
+def is_open(file: File) -> bool:
+    return file["status"] in ("created", "uploading", "receiving")
+
+
+async def start_run_once(
+    client: "AsyncClient", pipeline: Pipeline, file_id: str, external_id: str | None
+) -> PipelineRun:
+    """An upload that resumes finds the run that it started before."""
+    key = f"upload:{file_id}:{pipeline['id']}"
+    return await client.create_pipeline_run(
+        pipeline["id"], file_id, external_id=external_id, idempotency_key=key
+    )
+
+
+@dataclass
+class Uploader:
+    client: "AsyncClient"
+    link: Link
+    source: MediaSource
+    on_created: Listener[File] | None = None
+    is_original: bool = False
+    realtime: bool = False
+    follow: EndJudge | None = None
+    max_in_flight: int = MAX_IN_FLIGHT
+    ended_at_s: Callable[[], float] | None = None  # asked at the end, of a file with no time in it
+
+    async def upload_new(self, filename: str | None, facts: Facts) -> UploadResult:
+        """The file is made only once the source is known to be usable."""
+        name, key = filename or filename_of(self.source), str(uuid.uuid4())
+        with self._feed(Stored(None, []), None) as feed:
+            recording = await feed.recording()
+            file = await self.link.patiently(
+                lambda: self.client.create_fragmented_file(
+                    name, idempotency_key=key, **facts._asdict()
+                )
+            )
+            return await self._send(file, Stored(None, []), feed, recording)
+
+    async def resume(self, file_id: str) -> UploadResult:
+        file = await self.link.patiently(lambda: self.client.get_file(file_id))
+        if file["upload_method"] == "live":
+            raise PipelineApiError(409, "upload_method_conflict", "The file is a live push's.")
+        stored = await self.link.patiently(lambda: self._stored(file))
+        is_bytes = file["upload_method"] != "fragments"
+        form: Form | None = "original" if is_bytes else "fragments" if stored.init_sha256 else None
+        with self._feed(stored, form) as feed:
+            return await self._send(file, stored, feed, await feed.recording())
+
+    async def until_converted(self, result: UploadResult) -> UploadResult:
+        """What is no fragmented MP4 is judged only now, by the server."""
+        file, pause_s = result.file, 0.05
+        while file["status"] == "processing" and file["duration_ms"] is None:
+            await asyncio.sleep(pause_s)
+            pause_s = min(pause_s * 1.5, _LONGEST_POLL_S)
+            file = await self.link.patiently(lambda: self.client.get_file(result.file["id"]))
+        if error := file["error"]:
+            raise MediaError.about(name_of(self.source), error["message"], error["code"])
+        await self.link.report(total_bytes=file["byte_size"], watermark_ms=file["watermark_ms"])
+        return replace(result, file=file)
+
+    def _feed(self, stored: Stored, form: Form | None) -> Feed:
+        form = form or ("original" if self.is_original else "early" if self.realtime else "best")
+        return Feed(self.source, form, self.follow, stored, self.realtime)
+
+    async def _stored(self, file: File) -> Stored:
+        client, file_id = self.client, file["id"]
+        if file["upload_method"] != "fragments":
+            return Stored(None, [each async for each in client.iterate_file_pieces(file_id)])
+        await client.forget_held_fragments(file_id)
+        fragments = [each async for each in client.iterate_file_fragments(file_id)]
+        return Stored(
+            (await client.list_file_fragments(file_id, limit=1))["init_sha256"], fragments
+        )
+
+    async def _send(
+        self, file: File, stored: Stored, feed: Feed, recording: Recording
+    ) -> UploadResult:
+        await tell(self.on_created, file)
+        offset = sum(piece["byte_size"] for piece in stored.pieces)
+        self.link.progress = UploadProgress(file["id"], recording.byte_size, offset, offset)
+        if recording.init is None:
+            return UploadResult(await self._send_bytes(file, feed, offset), [])
+        sender = FragmentSender(self.link, file["id"], self.max_in_flight)
+        await sender.send_init(recording.init_bytes)
+        count = await sender.send_all(feed, len(stored.pieces), offset + len(recording.init_bytes))
+        left_out: list[LeftOut] = [{"code": c, "message": m} for c, m in recording.warnings]
+        sealed = await self.link.patiently(
+            lambda: self.client.seal_file(file["id"], count, left_out)
+        )
+        return UploadResult(sealed, [f"{message} ({code})" for code, message in recording.warnings])
+
+    async def _send_bytes(self, file: File, feed: Feed, offset: int) -> File:
+        if not is_open(file) and await feed.take(1):
+            raise PipelineApiError(
+                409, "file_sealed", "The file is sealed, and the source is longer."
+            )
+        sender = ByteSender(self.link, file["id"], offset)
+        await sender.send_all(feed)
+        ended_s, told = self.ended_at_s() if self.ended_at_s else 0, {}
+        if 0 < ended_s < _YEAR_2200_S:  # a clock that was never set can be before 1970
+            told["Recorded-Until"] = datetime.fromtimestamp(ended_s, UTC).isoformat()
+        await sender.finish(told)
+        return await self.link.patiently(lambda: self.client.get_file(file["id"]))

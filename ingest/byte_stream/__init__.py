@@ -1,0 +1,1 @@
+"""Cuts an upload that arrives as plain bytes into fragments and parts."""

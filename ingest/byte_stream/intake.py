@@ -1,0 +1,165 @@
+"""What tus, whole files and live pushes share: one request's bytes become fragments and parts."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from fragline.errors import Refusal
+from fragline.mp4.boxes import Box
+from fragline.mp4.movie import Movie
+from fragline.mp4.splitter import Splitter
+from fragline.mp4.verify import Fragment, verify_fragment
+from ingest.byte_stream.pending import Pending, Plan
+from ingest.fragments.body import Body, Spool, Spooled
+from store.blobs import new_key
+from store.database import Record
+from store.errors import StoreUnavailableError
+from store.files.byte_streams import check_file_size, splitter_of
+from store.files.fragments import StoredBody
+from store.store import Store
+
+T = TypeVar("T")
+
+TICK_S = 0.25  # a body that is silent this long gives an empty chunk
+GROUP_BYTES = 4 << 20  # fragments that arrive together share a blob, up to about this size
+_GROUP_S = 0.25
+_UNSAVED_S = 5.0  # so that a slow sender holds no memory for long
+_PARSE_IN_THREAD_BYTES = 16 << 10
+
+
+def is_flaw(refusal: Refusal) -> bool:
+    """Whether it is about the media, and not about the state of the file."""
+    return refusal.status in (413, 422) or refusal.code == "init_required"
+
+
+def verify_piece(movie: Movie, boxes: Sequence[Box]) -> Fragment:
+    """Some cameras write an `mdat` with no samples after the `moov`. It joins the first piece."""
+    moof_offset = next(box.offset for box in boxes if box.type == "moof")
+    return verify_fragment([b for b in boxes if b.type != "mdat" or b.offset > moof_offset], movie)
+
+
+class Intake(ABC):
+    def __init__(self, store: Store, spool: Spool) -> None:
+        self._store = store
+        self._spool = spool
+        self._pending = Pending(store.media, spool)
+        self._splitter = Splitter()
+        self._movie: Movie | None = None
+        self._is_foreign = False
+        self._flaw: str | None = None
+        self._pieces: list[range] = []  # whole, and not stored yet
+        self._grouped_s = 0.0
+        self._saved_s = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pending.forget(self._pending.end)
+
+    @abstractmethod
+    async def _store_init(self, piece: range) -> None: ...
+
+    @abstractmethod
+    async def _store_pieces(self, pieces: list[range]) -> None: ...
+
+    @abstractmethod
+    async def _store_part(self) -> None:
+        """All that is unsaved."""
+
+    @abstractmethod
+    async def _meet_flaw(self, flaw: Refusal, is_in_init: bool) -> None:
+        """Stop or restart the splitting, or raise. All whole pieces before it have been stored."""
+
+    async def _go_on_with(self, file: Record) -> None:
+        self._pending.file_id, self._pending.saved_until = file.id, file.received_bytes
+        self._splitter = splitter_of(file)
+        self._is_foreign, self._flaw = file.is_foreign, file.flaw
+        self._movie = await self._store.media.movie(file) if file.init_key else None
+
+    async def _take(self, chunk: bytes) -> None:
+        if not self._pending.unsaved:
+            self._saved_s = time.monotonic()
+        self._pending.add(chunk)
+        await self._split()
+        now_s, allowance = time.monotonic(), self._spool.allowance_bytes
+        is_full = len(self._pending.unsaved) >= min(GROUP_BYTES, allowance)
+        if is_full or now_s - self._grouped_s >= _GROUP_S:
+            await self._store_whole_pieces()
+        if len(self._pending.unsaved) >= allowance or now_s - self._saved_s >= _UNSAVED_S:
+            await self._store_all()
+
+    async def _split(self) -> None:
+        while not (self._is_foreign or self._flaw):
+            splitter = self._splitter
+            if splitter.needed_until > self._pending.end:
+                return
+            data = await self._pending.read(range(splitter.offset, splitter.needed_until))
+            take, is_in_init = partial(splitter.take, data, self._movie), not splitter.has_init
+            try:
+                is_long = len(data) > _PARSE_IN_THREAD_BYTES
+                piece = await asyncio.to_thread(take) if is_long else take()
+                if piece and is_in_init:
+                    await self._store_init(piece)
+                elif piece:
+                    self._pieces.append(piece)
+            except Refusal as refusal:
+                if not is_flaw(refusal):
+                    raise
+                await self._store_whole_pieces()
+                await self._meet_flaw(refusal, is_in_init)
+
+    async def _store_whole_pieces(self) -> None:
+        if pieces := self._pieces:
+            self._pieces, self._grouped_s = [], time.monotonic()
+            await self._store_pieces(pieces)
+            self._saved_s = time.monotonic()
+
+    async def _store_all(self) -> None:
+        await self._store_whole_pieces()
+        if self._pending.unsaved:
+            check_file_size(self._pending.end if self._is_foreign else 0)
+            await self._store_part()
+
+    @property
+    def _verdicts(self) -> dict[str, Any]:
+        """They are stored with the next part, which holds the bytes that they are about."""
+        return {"is_foreign": self._is_foreign, "flaw": self._flaw}
+
+    async def _put_checked(
+        self, file_id: str, plan: Plan, verify: Callable[[list[Box]], T]
+    ) -> tuple[StoredBody, T]:
+        with Body(self._spool) as body:
+            await body.receive(self._pending.chunks(plan))
+            verified = await body.check(None, verify)
+            return await self._put(file_id, body), verified
+
+    async def _put_part(self, file_id: str, span: range) -> StoredBody:
+        with Spooled(self._spool, check=check_file_size) as body:
+            await body.receive(self._pending.chunks([span]))
+            await body.finish()
+            return await self._put(file_id, body)
+
+    async def _put(self, file_id: str, body: Spooled) -> StoredBody:
+        now_ms = self._store.database.clock()
+        blob = StoredBody(new_key(file_id), body.size, body.hex_digest, now_ms)
+        await self._store.blobs.put(blob.blob_key, body.source)
+        return blob
+
+    async def _discard(self, blob_keys: list[str]) -> None:
+        if blob_keys:
+            with suppress(StoreUnavailableError):  # the sweep will find them
+                await self._store.blobs.delete(blob_keys)
+
+
+async def until_broken(chunks: AsyncIterator[bytes], breaks: list[Refusal]) -> AsyncIterator[bytes]:
+    """Ends quietly where the body does, so that what came before can be stored first."""
+    try:
+        async for chunk in chunks:
+            yield chunk
+    except Refusal as refusal:
+        breaks.append(refusal)

@@ -1,0 +1,164 @@
+"""One request of an upload that resumes at a byte offset: tus, or a whole file's chunk.
+
+Every byte is kept, whatever it is. What is no fragmented MP4 is judged when it is complete.
+"""
+
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+
+from fragline.errors import Refusal
+from fragline.mp4.verify import verify_init
+from ingest.byte_stream.intake import Intake, is_flaw, until_broken, verify_piece
+from ingest.fragments.body import Spool
+from store.database import Record, Transaction
+from store.errors import BlobMissingError, StoreUnavailableError
+from store.files import byte_streams, fragments
+from store.files.fragments import StoredBody
+from store.files.model import load_file
+from store.media import content
+from store.store import Store
+
+_SILENT_TICKS = 2  # after which all is stored, as the sender may be about to ask how much is
+
+Change = Callable[[Transaction, Record], list[str] | None]  # gives the blobs that it leaves unused
+
+
+class ResumableIntake(Intake):
+    def __init__(self, store: Store, spool: Spool, file: Record, total_bytes: int | None) -> None:
+        super().__init__(store, spool)
+        self._file = file
+        self._total_bytes = total_bytes
+
+    async def receive(self, offset: int, chunks: AsyncIterator[bytes]) -> Record:
+        """From that offset, which is at most what the file has. What it has already is compared."""
+        try:
+            return await self._receive(offset, chunks)
+        except BlobMissingError as error:
+            file = await self._store.database.glance(load_file, self._file.id)
+            if file.byte_size <= self._file.byte_size:
+                raise
+            # A request that its sender gave up has made fragments of the parts that this one read.
+            byte_streams.check_offset(file, self._file.received_bytes)
+            raise StoreUnavailableError(str(error)) from error
+
+    async def _receive(self, offset: int, chunks: AsyncIterator[bytes]) -> Record:
+        await self._go_on_with(self._file)
+        stored, silent_ticks, breaks = self._file, 0, list[Refusal]()
+        async for chunk in until_broken(chunks, breaks):
+            byte_streams.check_room(offset + len(chunk), self._total_bytes)
+            known_count = max(0, stored.received_bytes - offset)
+            await self._compare(stored, offset, chunk[:known_count])
+            offset += len(chunk)
+            if chunk[known_count:]:
+                byte_streams.check_open(self._file)
+            await self._take(chunk[known_count:])
+            silent_ticks = 0 if chunk else silent_ticks + 1
+            if silent_ticks >= _SILENT_TICKS:
+                await self._store_all()
+        await self._store_all()
+        if breaks:
+            raise breaks[0]
+        if self._total_bytes != self._file.total_bytes:
+            await self._commit(lambda tx, file: None)
+        return self._file
+
+    async def unstored(self) -> tuple[int, bytes]:
+        """What it has taken and not stored, and where that starts."""
+        return self._pending.saved_until, await self._pending.read(self._pending.unsaved)
+
+    async def _compare(self, stored: Record, offset: int, data: bytes) -> None:
+        if not data:
+            return
+        try:
+            found = content.read(self._store.media, stored, offset, len(data))
+            is_same = b"".join([chunk async for chunk in found]) == data
+        except BlobMissingError as error:  # another request has made fragments of those parts
+            raise StoreUnavailableError(str(error)) from error
+        if not is_same:
+            span = f"{offset}-{offset + len(data) - 1}"
+            message = f"Other bytes are already stored at {span}. Start a new file for other media."
+            raise Refusal("fragment_conflict", message)
+
+    async def _store_init(self, piece: range) -> None:
+        blob, init = await self._put_checked(self._file.id, [piece], verify_init)
+
+        def change(tx: Transaction, file: Record) -> list[str]:
+            fragments.store_init(tx, file.id, blob, init)
+            return byte_streams.move_past(tx, file, piece.stop)
+
+        await self._commit(change, blob)
+        self._movie = init.movie
+
+    async def _store_pieces(self, pieces: list[range]) -> None:
+        span = range(pieces[0].start, pieces[-1].stop)
+        try:
+            await self._store_fragment(span)
+        except Refusal as refusal:
+            if not is_flaw(refusal):
+                raise
+            if len(pieces) == 1:
+                self._flaw = f"In the fragment at byte {span.start}: {refusal.message}"
+                return
+            for half in (pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]):
+                if half[0].start == self._file.byte_size:
+                    await self._store_pieces(half)
+
+    async def _store_fragment(self, span: range) -> None:
+        assert self._movie
+        verify = partial(verify_piece, self._movie)
+        blob, fragment = await self._put_checked(self._file.id, [span], verify)
+
+        def change(tx: Transaction, file: Record) -> list[str]:
+            fragments.store_fragment(tx, file.id, file.fragment_count, blob, fragment)
+            return byte_streams.move_past(tx, file, span.stop)
+
+        await self._commit(change, blob)
+
+    async def _store_part(self) -> None:
+        blob = await self._put_part(self._file.id, self._pending.unsaved)
+        add = partial(byte_streams.add_part, body=blob, splitter=self._splitter, **self._verdicts)
+        await self._commit(add, blob)
+
+    async def _meet_flaw(self, flaw: Refusal, is_in_init: bool) -> None:
+        if is_in_init:
+            self._is_foreign = True
+        else:
+            self._flaw = self._flaw or flaw.message
+
+    async def _commit(self, change: Change, blob: StoredBody | None = None) -> None:
+        file_id, received_bytes = self._file.id, self._file.received_bytes
+
+        def transact(tx: Transaction) -> tuple[list[str], Record]:
+            unused = change(tx, byte_streams.lock_at(tx, file_id, received_bytes))
+            return unused or [], byte_streams.end_if_complete(tx, file_id, self._total_bytes)
+
+        try:
+            unused, self._file = await self._store.database.write(transact)
+        except Refusal:
+            await self._discard([blob.blob_key] if blob else [])
+            raise
+        self._pending.forget(self._file.received_bytes)
+        await self._discard(unused)
+
+
+async def receive_repeatable(
+    store: Store, spool: Spool, file: Record, offset: int, chunks: AsyncIterator[bytes]
+) -> Record:
+    """If a copy of the same chunk gets ahead of this one, it goes on by comparing."""
+    while True:
+        with ResumableIntake(store, spool, file, file.total_bytes) as intake:
+            try:
+                return await intake.receive(offset, chunks)
+            except Refusal as refusal:
+                offset, head = await intake.unstored()
+                file = await store.database.glance(load_file, file.id)
+                is_race = refusal.code in ("offset_mismatch", "file_sealed")
+                if not is_race or not head or file.received_bytes <= offset:
+                    raise
+        chunks = _after(head, chunks)
+
+
+async def _after(head: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    yield head
+    async for chunk in rest:
+        yield chunk

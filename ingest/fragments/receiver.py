@@ -1,0 +1,174 @@
+"""Turns request bodies into verified, durable fragments.
+
+The order never varies: verify, write the blob, commit its row and event, answer.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from weakref import WeakValueDictionary
+
+from fragline.errors import Refusal
+from fragline.mp4.boxes import BoxScanner
+from fragline.mp4.movie import Movie
+from fragline.mp4.verify import Fragment, verify_fragment, verify_init
+from ingest.fragments.body import Body, Spool
+from store.blobs import new_key
+from store.database import Reader, Record, Transaction, brief
+from store.errors import BlobMissingError, StoreUnavailableError
+from store.files import byte_streams, fragments
+from store.files.fragments import FileWarning, Receipt, StoredBody
+from store.files.model import check_usable, get_file, lock_file
+from store.media.reader import READ_BYTES
+from store.store import Store
+
+_BRIEF_GROUPS = 8
+_UNUSED_MOVIES, _UNUSED_MOOV_BYTES = 2048, 8 << 10
+
+
+class Receiver:
+    def __init__(self, store: Store, spool: Spool) -> None:
+        self._store = store
+        self._database = store.database
+        self._spool = spool
+        self._appending = WeakValueDictionary[str, asyncio.Lock]()
+        self._arrived: dict[tuple[str, int], asyncio.Event] = {}  # whole, and not yet committed
+        # Until their first fragments, which come in a crowd when a fleet starts its files together.
+        self._unused_movies: dict[str, Movie] = {}
+
+    async def put_init(
+        self, org_id: str, file_id: str, sha256: str, chunks: AsyncIterator[bytes]
+    ) -> Receipt:
+        file = check_usable(await self._database.read(get_file, org_id, file_id))
+        fragments.check_takes_fragments(file)
+        with Body(self._spool) as body:
+            await body.receive(chunks)
+            init = await body.check(sha256, verify_init)
+            if fragments.is_repeat(file.init_sha256, sha256, "the init"):
+                return fragments.receipt_of(file)
+
+            def commit(tx: Transaction, blob: StoredBody) -> Receipt:
+                fragments.check_takes_fragments(lock_file(tx, file_id))
+                return fragments.store_init(tx, file_id, blob, init)
+
+            receipt = await self._commit(blob := await self._put(file, body, None), commit)
+        if receipt.used_blob and init.moov.size <= _UNUSED_MOOV_BYTES:
+            self._unused_movies[blob.blob_key] = init.movie
+            if len(self._unused_movies) > _UNUSED_MOVIES:
+                del self._unused_movies[next(iter(self._unused_movies))]
+        return receipt
+
+    async def put_fragment(
+        self,
+        org_id: str,
+        file_id: str,
+        number: int,
+        sha256: str,
+        declared_offset: int | None,
+        chunks: AsyncIterator[bytes],
+    ) -> Receipt:
+        file, stored = await self._database.glance(_look_up, org_id, file_id, number)
+        fragments.check_takes_fragments(check_usable(file))
+        if file.held_count and number > file.fragment_count + fragments.MAX_FRAGMENTS_AHEAD:
+            file = await self.append_held(org_id, file_id)
+        fragments.check_place(file, number)
+        if parsed := self._unused_movies.pop(file.init_key, None):
+            self._store.media.remember(file.init_key, parsed, file.moov_size)
+        movie = await self._store.media.movie(file)
+        with Body(self._spool) as body, ExitStack() as stack:
+            await body.receive(chunks)
+            stack.enter_context(self._on_its_way(file_id, number))
+            fragment = await body.check(sha256, lambda boxes: verify_fragment(boxes, movie))
+            stored_sha256 = stored.sha256 if stored else None
+            is_known = fragments.is_repeat(stored_sha256, sha256, f"fragment {number}")
+            if is_known and number < file.fragment_count:
+                return fragments.receipt_of(
+                    await self.append_held(org_id, file_id) if file.held_count else file
+                )
+
+            def commit(tx: Transaction, blob: StoredBody) -> Receipt:
+                return fragments.store_fragment(tx, file_id, number, blob, fragment)
+
+            is_brief = len(fragment.groups) <= _BRIEF_GROUPS
+            blob = await self._put(file, body, declared_offset)
+            # Were it held for overtaking that one, it would have to be read and verified again.
+            if before := self._arrived.get((file_id, number - 1)):
+                await before.wait()
+            receipt = await self._commit(blob, brief(commit) if is_brief else commit)
+        if receipt.held_count:
+            return fragments.receipt_of(await self.append_held(org_id, file_id))
+        return receipt
+
+    async def seal(
+        self, org_id: str, file_id: str, fragment_count: int, warnings: Sequence[FileWarning]
+    ) -> Record:
+        await self.append_held(org_id, file_id)
+        return await self._database.write(byte_streams.seal, file_id, fragment_count, *warnings)
+
+    async def append_held(self, org_id: str, file_id: str) -> Record:
+        """Append the held fragments whose turn has come, and return the file.
+
+        The request that closed the gap does this. After a crash, the next one about the file does.
+        """
+        # Requests that are in flight together would each read and verify the same fragments.
+        async with self._appending.setdefault(file_id, asyncio.Lock()):
+            while True:
+                file, held = await self._database.glance(_look_up, org_id, file_id, None)
+                if held is None or file.status != "receiving":
+                    return file
+                try:
+                    fragment = await self._verify_again(held, await self._store.media.movie(file))
+                    await self._database.write(fragments.append_held, held, fragment)
+                except (Refusal, BlobMissingError) as flaw:
+                    if await self._database.write(fragments.drop_held, held, str(flaw)):
+                        await self._discard(held.blob_key)
+
+    @contextmanager
+    def _on_its_way(self, file_id: str, number: int) -> Iterator[None]:
+        is_settled = self._arrived[file_id, number] = asyncio.Event()
+        try:
+            yield
+        finally:
+            self._arrived.pop((file_id, number), None)
+            is_settled.set()
+
+    async def _put(self, file: Record, body: Body, declared_offset: int | None) -> StoredBody:
+        now_ms = self._database.clock()
+        blob = StoredBody(new_key(file.id), body.size, body.hex_digest, now_ms, declared_offset)
+        await self._store.blobs.put(blob.blob_key, body.source)
+        return blob
+
+    async def _commit(
+        self, blob: StoredBody, commit: Callable[[Transaction, StoredBody], Receipt]
+    ) -> Receipt:
+        # Any other failure may have committed after all, so its blob is left to the sweep.
+        try:
+            receipt = await self._database.write(commit, blob)
+        except Refusal:
+            await self._discard(blob.blob_key)
+            raise
+        if not receipt.used_blob:
+            await self._discard(blob.blob_key)
+        return receipt
+
+    async def _discard(self, blob_key: str) -> None:
+        with suppress(StoreUnavailableError):  # the sweep will find it
+            await self._store.blobs.delete([blob_key])
+
+    async def _verify_again(self, held: Record, movie: Movie) -> Fragment:
+        scanner = BoxScanner()
+        self._store.media.verified.expect(held)
+        for offset in range(0, held.byte_size, READ_BYTES):
+            size = min(READ_BYTES, held.byte_size - offset)
+            chunk = await self._store.media.verified.read(held.blob_key, offset, size)
+            await asyncio.to_thread(scanner.feed, chunk)
+        return await asyncio.to_thread(lambda: verify_fragment(scanner.finish(), movie))
+
+
+def _look_up(
+    reader: Reader, org_id: str, file_id: str, number: int | None
+) -> tuple[Record, Record | None]:
+    """The file, and what is stored as that fragment, or as the next one."""
+    file = get_file(reader, org_id, file_id)
+    wanted = file.fragment_count if number is None else number
+    return file, fragments.stored_fragment(reader, file, wanted)

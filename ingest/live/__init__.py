@@ -1,0 +1,1 @@
+"""Live push: one long request from a camera, with reconnects and rolling."""

@@ -1,0 +1,1 @@
+"""What people and policies do to runs: cancel, retry, review, batch and delete."""

@@ -1,0 +1,87 @@
+"""Lets a batch's runs start, oldest first, as there is room, and ends the batch after them."""
+
+from sqlalchemy import ColumnElement, bindparam, exists, func, select
+
+from scheduler.control.retry import cancel_if_open
+from store.database import Database, Reader, Transaction
+from store.database.schema import batches, runs
+from store.runs.batches import BATCHES_SIGNAL, get_batch, lock_batch, tell_of_batch
+
+# Few in a transaction, as live uploads wait for it.
+_STARTED_AT_ONCE = 16
+_CANCELLED_AT_ONCE = 8
+
+
+def _is_open(batch_id: object) -> ColumnElement[bool]:
+    return (runs.c.batch_id == batch_id) & runs.c.completed_at_ms.is_(None)
+
+
+_IN_FLIGHT = select(func.count()).where(_is_open(batches.c.id), ~runs.c.is_held).scalar_subquery()
+_DUE = select(batches.c.id).where(
+    batches.c.completed_at_ms.is_(None),
+    batches.c.cancel_requested_at_ms.is_not(None)
+    | ~exists().where(_is_open(batches.c.id))
+    | (
+        exists().where(_is_open(batches.c.id), runs.c.is_held)
+        & (batches.c.max_in_flight > _IN_FLIGHT)
+    ),
+)
+_ROOM = select(batches.c.max_in_flight - _IN_FLIGHT).where(batches.c.id == bindparam("batch_id"))
+_OPEN = (
+    select(runs.c.id, runs.c.file_id)
+    .where(_is_open(bindparam("batch_id")))
+    .limit(bindparam("count"))
+)
+_OLDEST_HELD = _OPEN.where(runs.c.is_held).order_by(runs.c.id)
+
+
+async def advance_for_ever(database: Database) -> None:
+    """It goes by what the database says, so a lost signal costs only a poll."""
+    with database.signals.watch(BATCHES_SIGNAL) as watch:
+        while True:
+            due_ids = await database.glance(_due_ids)
+            for batch_id in due_ids:
+                await database.write(advance_batch, batch_id)
+            if not due_ids:
+                await watch.wait()
+
+
+def _due_ids(reader: Reader) -> list[str]:
+    return [row.id for row in reader.all(_DUE)]
+
+
+def advance_batch(tx: Transaction, batch_id: str) -> bool:
+    """Says whether it is still open."""
+    batch = lock_batch(tx, batch_id)
+    if batch.completed_at_ms is not None:
+        return False
+    if batch.cancel_requested_at_ms is not None:
+        for run in tx.all(
+            _OPEN.order_by(runs.c.is_held), batch_id=batch_id, count=_CANCELLED_AT_ONCE
+        ):
+            cancel_if_open(tx, run.id)
+    else:
+        room = max(0, min(tx.value(_ROOM, batch_id=batch_id), _STARTED_AT_ONCE))
+        for run in tx.all(_OLDEST_HELD, batch_id=batch_id, count=room):
+            tx.update(runs, run.id, is_held=False)
+            tx.emit("runs", run.file_id, org_id=batch.org_id, run_id=run.id, reason="admitted")
+    if tx.first(_OPEN, batch_id=batch_id, count=1):
+        return True
+    tx.update(batches, batch_id, completed_at_ms=tx.now_ms)
+    tell_of_batch(tx, batch.org_id, batch_id, "completed")
+    return False
+
+
+def request_cancel(tx: Transaction, org_id: str, batch_id: str) -> None:
+    """No more of its runs start. `advance_batch` then cancels them."""
+    get_batch(tx, org_id, batch_id)
+    batch = lock_batch(tx, batch_id)
+    if batch.completed_at_ms is None and batch.cancel_requested_at_ms is None:
+        tx.update(batches, batch_id, cancel_requested_at_ms=tx.now_ms)
+
+
+def cancel_some(tx: Transaction, batch_id: str) -> bool:
+    """Says whether more are left. A retry may have taken the request back."""
+    return lock_batch(tx, batch_id).cancel_requested_at_ms is not None and advance_batch(
+        tx, batch_id
+    )

@@ -1,0 +1,1 @@
+"""Advances one run within one transaction."""

@@ -1,0 +1,360 @@
+"""Moves one run as far as the database allows. Doing so twice is the same as doing so once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, func, select
+
+from fragline.definitions import WindowShape
+from fragline.timeline import Timeline
+from scheduler import rules
+from scheduler.control.reviews import open_review
+from scheduler.rules import Earlier, Need, TaskState, Verdict
+from scheduler.run.filters import Filters
+from scheduler.run.late_media import check_late_media
+from scheduler.run.queue import TaskQueue
+from scheduler.run.settle import settle
+from scheduler.run.state import RunState, StepState
+from store.database import Record, Transaction, brief
+from store.database.schema import runs, tasks, window_shapes, windows
+from store.files.model import lock_file
+from store.runs.endpoints import archived_error, which_are_active
+from store.runs.model import load_run, register_shapes
+from store.runs.outages import LONGEST_OUTAGE_MS, find_outage
+from store.runs.results import states_in
+
+WINDOWS_PER_TRANSACTION = 500
+MAX_OPEN_WINDOWS = 2000  # of one step
+
+_DECIDED_HERE = ("filter", "join", "review")
+_OF_STEP = tasks.c.step_id == bindparam("step_id")
+_SHAPES = select(window_shapes).where(window_shapes.c.file_id == bindparam("file_id"))
+_WINDOWS = (
+    select(windows.c.number, windows.c.start_ms, windows.c.core_start_ms, windows.c.end_ms)
+    .where(*(windows.c[name] == bindparam(name) for name in ("file_id", *WindowShape._fields)))
+    .where(windows.c.number >= bindparam("first"), windows.c.number < bindparam("end"))
+    .order_by(windows.c.number)
+)
+_OPENED = _OF_STEP & (tasks.c.core_start_ms < bindparam("opened_ms"))
+_STILL_OPEN = select(func.count(), func.min(tasks.c.core_start_ms)).where(
+    _OF_STEP,
+    tasks.c.status.in_(rules.OPEN),
+    # The sum keeps PostgreSQL off the primary key, by which it would read every finished window.
+    tasks.c.core_start_ms + 0 < bindparam("opened_ms"),
+)
+_PENDING_IN = (
+    select(tasks.c.window_index, tasks.c.start_ms, tasks.c.core_start_ms, tasks.c.end_ms)
+    .where(_OPENED, tasks.c.status == "pending")
+    .where(tasks.c.end_ms > bindparam("from_ms"), tasks.c.start_ms < bindparam("until_ms"))
+    .order_by(tasks.c.core_start_ms)
+)
+_UNDER_WAY = (
+    select(
+        tasks.c.status,
+        func.max(tasks.c.attempt).label("attempt"),
+        func.min(tasks.c.due_ms).label("due_ms"),
+    )
+    .where(_OF_STEP, tasks.c.status.in_(("ready", "running", "waiting_external")))
+    .group_by(tasks.c.status)
+)
+_UNSTARTED_IN_BATCH = select(runs.c.id).where(
+    runs.c.id == bindparam("run_id"), runs.c.status == "pending", runs.c.batch_id.is_not(None)
+)
+_STATUSES = select(tasks.c.status).where(_OF_STEP).distinct()
+_FIRST_ERROR = (
+    select(tasks.c.error)
+    .where(_OF_STEP, tasks.c.status == "failed")
+    .order_by(tasks.c.core_start_ms)
+    .limit(1)
+)
+
+
+class Place(NamedTuple):
+    """What a task covers."""
+
+    window_index: int | None
+    start_ms: int
+    core_start_ms: int
+    end_ms: int
+
+
+@brief
+def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
+    """Says whether there is more to do at once, in another transaction."""
+    if tx.first(_UNSTARTED_IN_BATCH, run_id=run_id):
+        lock_file(tx, load_run(tx, run_id).file_id)  # for its shapes, and before the run's lock
+    state = RunState(tx, run_id)
+    if not state.is_open or state.run.is_held:
+        return False
+    if state.file.status == "deleted":  # just as its batch was being made, or as half a render
+        state.cancel()
+    if state.status == "pending":
+        _start(state)
+    if state.is_open and state.file.status == "failed":
+        state.fail("file_failed", f"The file failed: {state.file.error['message']}")
+    progress = _Progress(state)
+    if state.is_open:
+        settle(state, progress.queue, retry_base_ms)
+    if state.is_open:
+        check_late_media(state)
+    for step in state.steps.values():
+        if step.is_open:
+            progress.advance(step)
+    if state.is_open and (failing := state.failing_step) and not _has_windows_left(state):
+        assert failing.now.error
+        state.fail(**failing.now.error, step=failing)
+    statuses = {key: step.now.status for key, step in state.steps.items()}
+    if state.is_open and (ending := rules.run_ending(state.definition.steps, statuses)):
+        state.end(ending)
+    progress.queue.save()
+    for step in state.steps.values():
+        if step.is_open and step.spec.type == "endpoint" and step.now.status != "pending":
+            _show_waiting(state, step)
+    state.save()
+    return state.is_open and progress.room == 0
+
+
+def _start(state: RunState) -> None:
+    state.start()
+    if state.run.batch_id:
+        register_shapes(state.tx, state.file, state.definition)
+    named = {
+        s.spec.options["endpoint_id"]: s for s in state.steps.values() if s.spec.type == "endpoint"
+    }
+    for endpoint_id, is_active in which_are_active(state.tx, state.run.org_id, named).items():
+        if not is_active and state.is_open and named[endpoint_id].is_open:
+            state.fail(**archived_error(endpoint_id), step=named[endpoint_id])
+
+
+def _has_windows_left(state: RunState) -> bool:
+    """Whether a segment step can still go on. In a run that is failing, no file step starts."""
+    waiting = {key for key, step in state.steps.items() if step.is_open and not step.spec.shape}
+    return state.file.duration_ms is None or any(
+        step.is_open and step.spec.shape and not waiting & state.definition.upstream[key]
+        for key, step in state.steps.items()
+    )
+
+
+def _show_waiting(state: RunState, step: StepState) -> None:
+    """An endpoint step waits during an outage, and when callbacks are all that it has under way."""
+    under_way = {row.status: row for row in state.tx.all(_UNDER_WAY, step_id=step.id)}
+    may_be_out = "ready" in under_way or (under_way and step.now.outage)
+    out = find_outage(state.tx, step.spec.options["endpoint_id"]) if may_be_out else None
+    step.now.outage = out.outage if out else None
+    if out:
+        state.start_step(step, max(row.attempt for row in under_way.values()))
+        until_ms = out.outage_since_ms + LONGEST_OUTAGE_MS
+        state.wait_step(step, "waiting_external", until_ms, outage=out.outage)
+        return
+    if waiting := under_way.get("waiting_external"):
+        state.start_step(step, waiting.attempt)
+    if waiting and len(under_way) == 1:
+        state.wait_step(step, "waiting_external", waiting.due_ms)
+        return
+    step.now.deadline_at_ms = waiting.due_ms if waiting else None
+    if step.now.status == "waiting_external":
+        step.now.status = "running"
+
+
+class _Progress:
+    def __init__(self, state: RunState) -> None:
+        self.queue = TaskQueue(state)
+        self.room = WINDOWS_PER_TRANSACTION
+        self._filters = Filters(state)
+        self._state = state
+        self._tx = state.tx
+
+    def advance(self, step: StepState) -> None:
+        needs = self._state.needs_of(step)
+        # A segment step that was skipped window by window passes that on window by window.
+        wholly_skipped = {
+            need.spec.key
+            for need in needs
+            if need.now.status == "skipped" and not _pairs_windows(step, need)
+        }
+        if rules.is_cut_off(step.spec, wholly_skipped):
+            self._state.end_step(step, "skipped")
+        elif step.spec.type != "join" and self._is_behind_open_branch(step):
+            return
+        elif step.spec.shape:
+            self._advance_windows(step, step.spec.shape, needs)
+        else:
+            self._advance_whole(step, needs)
+
+    def _is_behind_open_branch(self, step: StepState) -> bool:
+        """A step is skipped before all that it needs has ended, and a join leads past it."""
+        state = self._state
+        upstream = (state.steps[key] for key in state.definition.upstream[step.spec.key])
+        skipped = (each for each in upstream if each.now.status == "skipped")
+        return any(need.is_open for each in skipped for need in state.needs_of(each))
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline.load(self._state.file.timeline)
+
+    @cached_property
+    def _shapes(self) -> dict[WindowShape, Record]:
+        rows = self._tx.all(_SHAPES, file_id=self._state.file.id)
+        return {WindowShape(row.window_ms, row.overlap_ms): row for row in rows}
+
+    def _advance_whole(self, step: StepState, needs: list[StepState]) -> None:
+        file = self._state.file
+        if file.status != "ready" or any(need.is_open for need in needs):
+            return
+        if not step.now.opened_count:
+            if self._state.failing_step:
+                return
+            upstream = (
+                self._state.steps[k] for k in self._state.definition.upstream[step.spec.key]
+            )
+            seen = [Earlier(s.spec.type, s.now.status, s.now.attempt > 0) for s in upstream]
+            if rules.is_barred(step.spec, seen):
+                self._state.end_step(step, "skipped")
+                return
+            self._open(step, [Place(None, 0, 0, file.duration_ms)], needs)
+        elif not step.finished_spans:
+            return
+        if set(statuses := self._statuses(step)) <= set(rules.FINISHED):
+            self._end(step, statuses)
+
+    def _advance_windows(self, step: StepState, shape: WindowShape, needs: list[StepState]) -> None:
+        freed = [(a - need.spec.reach_ms, b) for need in needs for a, b in need.finished_spans]
+        if freed:
+            span = {"from_ms": min(freed)[0], "until_ms": max(end_ms for _, end_ms in freed)}
+            rows = self._tx.all(_PENDING_IN, step_id=step.id, opened_ms=step.now.opened_ms, **span)
+            self._judge(step, [Place(*row) for row in rows], needs)
+        cut = self._shapes[shape]
+        if step.now.opened_count < cut.window_count:
+            self._open(step, self._startable(step, shape, needs), needs)
+        is_all_opened = self._is_all_opened(step)
+        if (
+            step.finished_spans
+            or step.now.opened_count != step.stored.opened_count
+            or is_all_opened
+        ):
+            open_count, first_open_ms = self._still_open(step)
+            done_ms = first_open_ms if open_count else step.now.opened_ms
+            self._state.raise_watermark(step, self._state.final_ms(step, done_ms))
+            if is_all_opened and not open_count and not any(need.is_open for need in needs):
+                self._end(step, self._statuses(step))
+
+    def _is_all_opened(self, step: StepState) -> bool:
+        assert step.spec.shape
+        cut = self._shapes[step.spec.shape]
+        # The file was read first. If it was sealed since, late media may have come unchecked.
+        is_sealed = self._state.file.duration_ms is not None
+        return bool(is_sealed and cut.is_complete and step.now.opened_count == cut.window_count)
+
+    def _covered_ms(self, need: StepState) -> int:
+        """It has opened every window that can report before this time."""
+        if need.spec.shape is None:
+            return 0
+        return need.now.opened_ms - (0 if self._is_all_opened(need) else need.spec.reach_ms)
+
+    def _still_open(self, step: StepState) -> Record:
+        return self._tx.one(_STILL_OPEN, step_id=step.id, opened_ms=step.now.opened_ms)
+
+    def _startable(
+        self, step: StepState, shape: WindowShape, needs: list[StepState]
+    ) -> list[Place]:
+        """The next windows whose media has arrived, and whose needs have got as far."""
+        upstream_ms = [self._covered_ms(need) for need in needs if need.is_open]
+        opened_upstream_ms = min(upstream_ms, default=float("inf"))
+        if opened_upstream_ms <= step.now.opened_ms:
+            return []
+        first = step.now.opened_count
+        may_fill = first + self.room > MAX_OPEN_WINDOWS
+        open_count = self._still_open(step)[0] if may_fill else 0
+        end = first + min(self.room, MAX_OPEN_WINDOWS - open_count)
+        owner = {"file_id": self._state.file.id, **shape._asdict()}
+        timeline = self._timeline
+        reached_ms = timeline.reached_ms(step.spec.traits.reads)
+        return [
+            Place(*row)
+            for row in self._tx.all(_WINDOWS, **owner, first=first, end=end)
+            if row.end_ms <= opened_upstream_ms
+            and rules.media_needed_ms(step.spec, row.end_ms) <= reached_ms
+            # The last window keeps the words at its end, so it must be known which is the last.
+            and (not step.spec.lag_ms or timeline.is_sealed or row.end_ms < timeline.end_ms)
+        ]
+
+    def _open(self, step: StepState, places: list[Place], needs: list[StepState]) -> None:
+        if not places:
+            return
+        # After a retry some already have a row, and those that succeeded are kept.
+        span = (places[0].core_start_ms, places[-1].core_start_ms + 1)
+        known = {row.core_start_ms: row.status for row in states_in(self._tx, step.id, span)}
+        fresh = self._fresh_task(step)
+        rows = [fresh | p._asdict() for p in places if p.core_start_ms not in known]
+        step.now.opened_count += len(places)
+        step.now.opened_ms = places[-1].end_ms
+        self.room = max(0, self.room - len(places))
+        is_unconditional = not (needs or known or step.spec.type in _DECIDED_HERE)
+        if is_unconditional and self.queue.has_lane_alone(step):
+            self.queue.insert(step, rows)
+            return
+        self._tx.insert(tasks, rows)
+        self._judge(step, [p for p in places if known.get(p.core_start_ms) != "succeeded"], needs)
+
+    def _fresh_task(self, step: StepState) -> dict[str, Any]:
+        counts = dict.fromkeys(("attempt", "attempts_before", "expiry_count", "output_bytes"), 0)
+        owner = {"step_id": step.id, "run_id": self._state.run.id}
+        return owner | counts | {"status": "pending", "is_redelivery": False}
+
+    def _judge(self, step: StepState, places: Sequence[Place], needs: list[StepState]) -> None:
+        if not places:
+            return
+        reach_ms = max((need.spec.reach_ms for need in needs), default=0)
+        span = (places[0].start_ms, places[-1].end_ms + reach_ms)
+        nearby = {
+            need.id: [TaskState(*row) for row in states_in(self._tx, need.id, span)]
+            for need in needs
+            if _pairs_windows(step, need)
+        }
+        for place in places:
+            own = (place.start_ms, place.end_ms)
+            seen = [
+                Need(need.now.status, nearby.get(need.id), need.spec.reach_ms) for need in needs
+            ]
+            verdict = rules.judge(step.spec, own, place.core_start_ms, seen)
+            if verdict is Verdict.SKIP:
+                self._finish(step, place, "skipped", attempt=0)
+            elif verdict is Verdict.START and step.spec.type in ("filter", "join"):
+                self._filter(step, place)
+            elif verdict is Verdict.START and step.spec.type == "review":
+                open_review(self._state, step)
+            elif verdict is Verdict.START:
+                self.queue.add(step, place.core_start_ms)
+
+    def _filter(self, step: StepState, place: Place) -> None:
+        is_passed = self._filters.passes(step, (place.start_ms, place.end_ms))
+        if is_passed is None:
+            self.queue.add(step, place.core_start_ms)
+        else:
+            self._state.start_step(step, attempt=1)
+            self._finish(step, place, "succeeded" if is_passed else "skipped", attempt=1)
+
+    def _finish(self, step: StepState, place: Place, status: str, attempt: int) -> None:
+        ran = {"attempt": attempt} if attempt else {}
+        self._tx.update(tasks, step.id, place.core_start_ms, status=status, **ran)
+        self._state.end_task(step, place, status, attempt)
+
+    def _statuses(self, step: StepState) -> list[str]:
+        return [row.status for row in self._tx.all(_STATUSES, step_id=step.id)]
+
+    def _end(self, step: StepState, task_statuses: list[str]) -> None:
+        ending = rules.step_ending(task_statuses)
+        if step.now.error:
+            self._state.end_step(step, "failed", step.now.error)
+        elif ending == "failed":
+            error = self._tx.value(_FIRST_ERROR, step_id=step.id)
+            message = f"Every window failed: {error['message']}"
+            self._state.end_step(step, "failed", {"code": error["code"], "message": message})
+        else:
+            step.now.watermark_ms = step.now.opened_ms
+            self._state.end_step(step, ending)
+
+
+def _pairs_windows(step: StepState, need: StepState) -> bool:
+    return bool(step.spec.shape and need.spec.shape and need.now.opened_count)

@@ -1,0 +1,78 @@
+"""Gives ready tasks their turn, in the decoders' lane or in their endpoint's.
+
+Workers take the lowest turn. A run's tasks get turns one apart, counted from the head of the lane,
+so runs alternate: none waits for another's whole backlog. A batch's runs come after all others.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+from sqlalchemy import bindparam, func, select
+
+from scheduler.run.state import RunState, StepState
+from store.database.schema import tasks
+from store.runs.tasks import BACKLOG_TURNS, CALLS_SIGNAL, DECODERS_LANE, TASKS_SIGNAL
+
+_FRESH_MS = 60_000
+_IS_QUEUED = tasks.c.turn.is_not(None) & (tasks.c.lane == bindparam("lane"))
+_TURNS = select(
+    select(func.min(tasks.c.turn))
+    .where(_IS_QUEUED, tasks.c.turn >= bindparam("first"), tasks.c.turn < bindparam("end"))
+    .scalar_subquery(),
+    select(func.max(tasks.c.turn))
+    .where(_IS_QUEUED, tasks.c.run_id == bindparam("run_id"))
+    .scalar_subquery(),
+)
+
+
+class TaskQueue:
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+        self._added: dict[str, list[tuple[int, str, dict[str, Any]]]] = {}  # by lane
+
+    def add(self, step: StepState, core_start_ms: int, is_new: bool = True) -> None:
+        self._state.ready_step(step)
+        columns = self._liveness(step) if is_new else {}
+        self._added.setdefault(_lane_of(step), []).append((core_start_ms, step.id, columns))
+
+    def has_lane_alone(self, step: StepState) -> bool:
+        """Whether its new tasks have no others of the run to be put in order with."""
+        lanes = [_lane_of(each) for each in self._state.steps.values()]
+        return lanes.count(_lane_of(step)) == 1 and _lane_of(step) not in self._added
+
+    def insert(self, step: StepState, rows: Sequence[dict[str, Any]]) -> None:
+        """New tasks that are ready from the start, so that each is written once."""
+        self._state.ready_step(step)
+        turns = self._turns(_lane_of(step))
+        self._state.tx.insert(tasks, [row | next(turns) | self._liveness(step) for row in rows])
+
+    def save(self) -> None:
+        """Earlier media goes first, whichever step it is for."""
+        for lane, added in self._added.items() if self._state.is_open else ():
+            turns = self._turns(lane)
+            changes = (
+                ((step_id, at_ms), next(turns) | own) for at_ms, step_id, own in sorted(added)
+            )
+            self._state.tx.update_each(tasks, changes)
+
+    def _liveness(self, step: StepState) -> dict[str, Any]:
+        """Mark the windows that may pass others: at a decoder, only those of fresh media."""
+        now_ms, file = self._state.tx.now_ms, self._state.file
+        is_fresh = now_ms - (file.advanced_at_ms or 0) < _FRESH_MS
+        is_live = step.spec.shape and not self._state.run.batch_id
+        may_pass = is_live and (is_fresh or _lane_of(step) != DECODERS_LANE)
+        return {"live_at_ms": now_ms if may_pass else None}
+
+    def _turns(self, lane: str) -> Iterator[dict[str, Any]]:
+        """The columns of each next task of the run in that lane."""
+        tx, run = self._state.tx, self._state.run
+        first = BACKLOG_TURNS if run.batch_id else 0
+        turns = tx.one(_TURNS, lane=lane, run_id=run.id, first=first, end=first + BACKLOG_TURNS)
+        tx.wakes.add(TASKS_SIGNAL if lane == DECODERS_LANE else CALLS_SIGNAL)
+        queued = {"status": "ready", "lane": lane, "due_ms": None}
+        return (queued | {"turn": n} for n in count(max(turn or first for turn in turns) + 1))
+
+
+def _lane_of(step: StepState) -> str:
+    return str(step.spec.options.get("endpoint_id", DECODERS_LANE))

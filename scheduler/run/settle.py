@@ -1,0 +1,122 @@
+"""Acts on what workers reported, on leases and waits that ran out, and on retries that are due."""
+
+import random
+from functools import partial
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from scheduler.control.reviews import expire_review
+from scheduler.rules import EXPIRIES_PER_ATTEMPT, retry_delay_ms
+from scheduler.run.queue import TaskQueue
+from scheduler.run.state import Error, RunState, StepState
+from store.database import Record
+from store.database.schema import tasks
+from store.monitoring.notes import note_attempt
+from store.runs.outages import refusal_delay_ms
+from store.runs.tasks import Outcome, Report, reported
+
+_TASKS = select(*(column for column in tasks.c if column.name != "output"))
+_WATCHED = (
+    _TASKS.where(tasks.c.run_id == bindparam("run_id"), tasks.c.due_ms.is_not(None))
+    .where((tasks.c.status == "running") | (tasks.c.due_ms <= bindparam("now_ms")))
+    .order_by(tasks.c.step_id, tasks.c.core_start_ms)  # as workers lock them
+    .with_for_update()
+)
+_SETTLED = {"outcome": None, "due_ms": None, "is_redelivery": False, "expiry_count": 0}
+_OF_EVERY_WINDOW = ("endpoint_not_found", "endpoint_not_allowed", "secret_unreadable")
+_LEASE_EXPIRED = {
+    "code": "lease_expired",
+    "message": f"The worker went silent {EXPIRIES_PER_ATTEMPT} times during one attempt.",
+}
+_CALLBACK_MISSED = {
+    "code": "callback_timeout",
+    "message": "The endpoint accepted the work, and sent no result or heartbeat by its deadline.",
+}
+
+
+def settle(state: RunState, queue: TaskQueue, retry_base_ms: int) -> None:
+    by_id = {step.id: step for step in state.steps.values()}
+    watched = state.tx.all(_WATCHED, run_id=state.run.id, now_ms=state.tx.now_ms)
+    # Successes go first, so that a failure which ends the run cancels no finished work.
+    successes = filter(_is_reported_success, watched)
+    done = _SETTLED | {"status": "succeeded"}
+    state.tx.update_each(tasks, (((t.step_id, t.core_start_ms), done) for t in successes))
+    for task in sorted(watched, key=lambda t: (t.outcome != Outcome.SUCCEEDED, t.core_start_ms)):
+        step = by_id[task.step_id]
+        if not state.is_open:
+            return
+        if task.status == "ready":
+            queue.add(step, task.core_start_ms, is_new=False)
+            continue
+        state.start_step(step, task.attempt)
+        is_written = _is_reported_success(task)
+        if task.status == "waiting_review":
+            task = _with_report(state, task, expire_review(state, step))
+        elif task.status == "waiting_external":
+            task = _with_report(state, task, Report(Outcome.MAY_RETRY, error=_CALLBACK_MISSED))
+        has_read = task.outcome and task.late_count is not None
+        if has_read and task.late_count < state.checked_late_count:
+            # Its claim may have committed only after those spans were checked.
+            state.change(late_count=task.late_count)
+        if task.outcome or task.due_ms <= state.tx.now_ms:
+            _settle_task(state, queue, step, task, retry_base_ms, is_written)
+
+
+def _is_reported_success(task: Record) -> bool:
+    return bool(task.status == "running" and task.outcome == Outcome.SUCCEEDED)
+
+
+def _with_report(state: RunState, task: Record, report: Report) -> Record:
+    state.tx.update(tasks, task.step_id, task.core_start_ms, **reported(state.tx, report))
+    its_own = {"step_id": task.step_id, "core_start_ms": task.core_start_ms}
+    return state.tx.one(_TASKS.filter_by(**its_own))
+
+
+def _settle_task(
+    state: RunState,
+    queue: TaskQueue,
+    step: StepState,
+    task: Record,
+    retry_base_ms: int,
+    is_written: bool,
+) -> None:
+    def change(**columns: Any) -> None:
+        state.tx.update(tasks, task.step_id, task.core_start_ms, **_SETTLED | columns)
+
+    def note(outcome: str, code: str | None = None) -> None:
+        place = {"step_key": step.spec.key, "window": task.window_index, "attempt": task.attempt}
+        about = (step.spec.type, outcome, code, task.lane, state.ids | place)
+        state.tx.afterwards.append(partial(note_attempt, *about))
+
+    expiry_count = task.expiry_count + (task.outcome is None)
+    failure_count = task.attempt - task.attempts_before
+    error: Error = dict(task.error or {}) if task.outcome else dict(_LEASE_EXPIRED)
+    retry_after_ms = error.pop("retry_after_ms", 0)
+    if task.outcome in (Outcome.SUCCEEDED, Outcome.SKIPPED):
+        if not is_written:
+            change(status=task.outcome)
+        note(task.outcome)
+        state.end_task(step, task, task.outcome, task.attempt)
+    elif task.outcome == Outcome.UNAVAILABLE:
+        due_ms = state.tx.now_ms + refusal_delay_ms(state.tx.now_ms - task.refused_since_ms)
+        again = {"is_redelivery": True, "expiry_count": task.expiry_count}
+        change(status="ready", due_ms=due_ms, error=error, **again)
+        note("put_off", error["code"])
+    elif task.outcome in (None, Outcome.HANDED_BACK) and expiry_count < EXPIRIES_PER_ATTEMPT:
+        change(status="ready", is_redelivery=True, expiry_count=expiry_count)
+        note("redelivered")
+        queue.add(step, task.core_start_ms, is_new=False)
+    elif task.outcome != Outcome.FAILED and failure_count < step.spec.traits.attempts:
+        delay_ms = max(
+            retry_delay_ms(retry_base_ms, failure_count, random.random()), retry_after_ms
+        )
+        change(status="ready", due_ms=state.tx.now_ms + delay_ms, error=error)
+        note("retried", error["code"])
+        state.tell_of_retry(step, task, error, delay_ms)
+    else:
+        change(status="failed", error=error)
+        note("failed", error["code"])
+        state.end_task(step, task, "failed", task.attempt, error)
+        if not step.spec.continues_on_window_error or error["code"] in _OF_EVERY_WINDOW:
+            state.fail_window(error["code"], error["message"], step)

@@ -1,0 +1,1 @@
+"""Turns a complete upload in another format into fragments."""

@@ -1,0 +1,1 @@
+"""Turns stored samples into pictures and sound, inside a decoder process."""

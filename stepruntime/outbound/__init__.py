@@ -1,0 +1,1 @@
+"""Requests to users' endpoints and webhooks."""

@@ -1,0 +1,96 @@
+"""Sends webhooks. Each has a few requests of its own in flight, so a dead one delays no other."""
+
+import asyncio
+import logging
+import random
+from collections import Counter
+from dataclasses import dataclass
+
+from stepruntime.outbound.signed_requests import NoAnswerError, Outgoing
+from stepruntime.worker.leases import InHand
+from store.access.vault import SecretUnreadableError, Vault
+from store.database import Database, Record
+from store.loops import keep_running, run_all
+from store.monitoring.log_fields import logging_about
+from store.monitoring.metrics import WEBHOOK_ERRORS
+from store.webhooks import deliveries
+from store.webhooks.deliveries import Outcome
+from store.webhooks.model import DELIVERIES_SIGNAL
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_MS = 15_000
+_IN_FLIGHT = 8  # for one webhook, in one process
+_GRACE_S = 2.0
+
+
+@dataclass
+class Deliverer:
+    database: Database
+    outgoing: Outgoing
+    vault: Vault
+    retry_base_ms: int
+    lease_ms: int
+
+    def __post_init__(self) -> None:
+        self._in_hand = InHand[Record](lambda: self.database.signals.wake([DELIVERIES_SIGNAL]))
+
+    async def run(self) -> None:
+        """Until cancelled. It then finishes or hands back the deliveries in hand."""
+        try:
+            await run_all(
+                [
+                    keep_running("The sender of webhooks", self._claim_for_ever),
+                    keep_running("The renewal of deliveries", self._keep_leases),
+                ]
+            )
+        finally:
+            await self._in_hand.wind_down(
+                _GRACE_S, lambda row: self.database.write(deliveries.put_off, [row], 0)
+            )
+
+    async def _claim_for_ever(self) -> None:
+        with self.database.signals.watch(DELIVERIES_SIGNAL) as watch:
+            while True:
+                due_ms = await self.database.glance(deliveries.next_due_ms)
+                busy = Counter(row.webhook_id for row in self._in_hand.running.values())
+                now_ms = self.database.clock()
+                waits_ms = {
+                    id_: at - now_ms for id_, at in due_ms.items() if busy[id_] < _IN_FLIGHT
+                }
+                rooms = {id_: _IN_FLIGHT - busy[id_] for id_, wait in waits_ms.items() if wait <= 0}
+                if rooms:
+                    for row in await self.database.write(deliveries.claim, rooms, self.lease_ms):
+                        self._in_hand.start(row, self._deliver(row))
+                await watch.wait(max(10, min(waits_ms.values(), default=60_000)) / 1000)
+
+    async def _deliver(self, row: Record) -> None:
+        with logging_about(file_id=row.file_id, webhook_id=row.webhook_id):
+            outcome = await self._attempt(row)
+        if outcome.error:
+            WEBHOOK_ERRORS.labels(row.webhook_id).inc()
+        delay_ms = round(
+            self.retry_base_ms * 2 ** min(row.attempt, 30) * random.uniform(0.75, 1.25)
+        )
+        await keep_running(
+            "A delivery", lambda: self.database.write(deliveries.finish, row, outcome, delay_ms)
+        )
+
+    async def _attempt(self, row: Record) -> Outcome:
+        try:
+            credentials = self.vault.open(row.webhook_id, row.sealed)
+            body = row.body.encode()
+            answer = await self.outgoing.post(row.url, credentials, row.id, body, TIMEOUT_MS, 0)
+        except (NoAnswerError, SecretUnreadableError) as error:
+            return Outcome(None, str(error))
+        except Exception:
+            log.exception("A request to a webhook failed")
+            return Outcome(None, "The server's log has the cause.")
+        error_told = None if 200 <= answer.status < 300 else answer.told
+        return Outcome(answer.status, error_told, answer.retry_after_ms)
+
+    async def _keep_leases(self) -> None:
+        while True:
+            await asyncio.sleep(self.lease_ms / 3000)
+            if held := list(self._in_hand.running.values()):
+                await self.database.write(deliveries.put_off, held, self.lease_ms)

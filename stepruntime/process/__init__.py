@@ -1,0 +1,1 @@
+"""Decoder processes, and the protocol between them and their worker."""

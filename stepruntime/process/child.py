@@ -1,0 +1,106 @@
+"""The decoder process. It serves jobs until its worker closes the pipe, or dies."""
+
+import math
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pkgutil import resolve_name
+from typing import Any
+
+from stepruntime.decode.video.job import run_job
+from stepruntime.errors import StepError, internal_error
+from stepruntime.process import protocol
+from stepruntime.process.protocol import LENGTH_BYTES, Done, Job, StillWorking, VideoJob, encode
+
+_SIGN_OF_LIFE_S = 2.0
+# Imported at first need: most processes never hold a model, or the libraries that run one.
+_HANDLERS = {
+    protocol.ConversionJob: "stepruntime.convert.job:convert",
+    protocol.SpeechJob: "stepruntime.steps.transcribe.step:transcribe",
+    protocol.PiiJob: "stepruntime.steps.detect_pii.step:detect_pii",
+    protocol.RenderJob: "stepruntime.render.job:render",
+    protocol.ProxyJob: "stepruntime.proxy.job:make_proxy",
+}
+
+
+class _Pipe:
+    def __init__(self) -> None:
+        # The pipe moves off standard output, where a library's print would corrupt it.
+        self._out = os.dup(1)
+        os.dup2(2, 1)
+        self._last_sent_s = time.monotonic()
+        self._one_at_a_time = threading.RLock()
+
+    def receive(self) -> Any:
+        length = sys.stdin.buffer.read(LENGTH_BYTES)
+        if not length:
+            os._exit(0)  # from whichever thread notices
+        return pickle.loads(sys.stdin.buffer.read(int.from_bytes(length)))
+
+    def send(self, message: object) -> None:
+        unsent = memoryview(encode(message))
+        while unsent:
+            unsent = unsent[os.write(self._out, unsent) :]
+        self._last_sent_s = time.monotonic()
+
+    def ask(self, question: object) -> Any:
+        with self._one_at_a_time:
+            self.send(question)
+            return self.receive()
+
+    def open_blob(self, key: str) -> int:
+        with self._one_at_a_time:  # any thread's next question ends the loan of the path
+            return os.open(self.ask(protocol.WantBlob(key)), os.O_RDONLY)
+
+    def note_progress(self) -> None:
+        if time.monotonic() - self._last_sent_s > _SIGN_OF_LIFE_S:
+            self.ask(StillWorking())
+
+    def tell(self, notice: str) -> None:
+        self.ask(StillWorking(notice))
+
+    @contextmanager
+    def busy(self, limit_s: float = math.inf) -> Iterator[None]:
+        is_over, deadline_s = threading.Event(), time.monotonic() + limit_s
+
+        def show_life() -> None:
+            while not is_over.wait(_SIGN_OF_LIFE_S) and time.monotonic() < deadline_s:
+                self.note_progress()
+
+        (thread := threading.Thread(target=show_life)).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            thread.join()
+
+
+def _results(job: Job, pipe: _Pipe) -> list[Any]:
+    try:
+        if isinstance(job, VideoJob):
+            return run_job(job, pipe)
+        return [resolve_name(_HANDLERS[type(job)])(job, pipe)]
+    except StepError as error:
+        failure = error
+    except Exception as error:
+        pipe.ask(protocol.Crashed(traceback.format_exc()))
+        failure = internal_error(error)
+    return [failure] * (len(job.steps) if isinstance(job, VideoJob) else 1)
+
+
+def main() -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # with the worker gone, end quietly
+    os.nice(5)  # uploads and the API come before decoding
+    pipe = _Pipe()
+    while True:
+        pipe.send(Done(_results(pipe.receive(), pipe)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,0 @@
-"""Turns a recording in any container into an ordinary MP4, by stream copy where it can."""
-
-from stepruntime.remux.convert import remux
-
-__all__ = ["remux"]

@@ -1,0 +1,1 @@
+"""`redact_render`: what to hide, and the copy in which it is hidden."""

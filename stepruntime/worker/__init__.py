@@ -1,0 +1,1 @@
+"""Claims tasks, keeps their leases, and runs each by its step type."""

@@ -1,0 +1,59 @@
+"""Gives a decoder process a stored file's tracks, and the samples that it asks for."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from typing import Any
+
+from fragline.mp4.movie import TrackKind
+from fragline.timeline import Timeline
+from stepruntime.process.pool import DecoderPool
+from stepruntime.process.protocol import Job, TrackJob, WantBlob, WantSegments
+from store.database import Record
+from store.media.segments import read_segments, seek
+from store.store import Store
+
+
+async def track_job(
+    store: Store, file: Record, kind: TrackKind, from_ms: int | None = None, keyframes_back: int = 1
+) -> TrackJob | None:
+    """Return the file's first track of that kind, unless it has nothing to decode."""
+    movie, timeline = await store.media.movie(file), Timeline.load(file.timeline)
+    if (track := movie.first(kind)) is None:
+        return None
+    state, clock, first = timeline.tracks[track.id], timeline.clock(track.id), 0
+    # A stalled track may have nothing to start from yet. What it brings later is late media.
+    if not (state.has_keyframe or (timeline.is_sealed and state.sample_count)):
+        return None
+    if from_ms is not None:
+        place = (file.id, track.id, clock.last_tick_by(from_ms), keyframes_back)
+        first = await store.database.glance(seek, *place)
+    numbers = range(first, state.segment_count)
+    return TrackJob(movie, track, clock, state.least_composition_offset, numbers)
+
+
+async def run_on_file(
+    pool: DecoderPool,
+    store: Store,
+    file_id: str,
+    job: Job,
+    keep: Callable[[object], Awaitable[None]] | None = None,
+) -> list[Any]:
+    """Run a job that reads the file, and return its results. `keep` gets its other messages."""
+    numbers: dict[str, int] = {}  # of the fragments that the job is yet to open, by blob
+    async with AsyncExitStack() as lent:
+
+        async def answer(question: object) -> object:
+            await lent.aclose()
+            match question:
+                case WantSegments():
+                    page = await store.database.glance(read_segments, file_id, *question)
+                    numbers.update((each.blob_key, each.fragment_number) for each in page)
+                    return page
+                case WantBlob(key):
+                    blob = store.media.verified.local(key, numbers.pop(key, None))
+                    return str(await lent.enter_async_context(blob))
+            if keep:
+                await keep(question)
+            return None
+
+        return (await pool.run(job, answer)).results

@@ -1,0 +1,171 @@
+"""Claims tasks while it has a free slot, keeps their leases, and stops those that are lost.
+
+While slow tasks hold every slot, live windows of other steps get spare ones.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext, suppress
+from functools import partial
+
+from stepruntime.process.pool import DecoderPool
+from stepruntime.process.protocol import Models
+from stepruntime.steps import KEYFRAMES_BACK
+from stepruntime.worker.attempt import Attempt, Workshop
+from stepruntime.worker.dispatch import run_claim
+from stepruntime.worker.leases import LAST_WRITE_S, InHand
+from store.database.gathered import Gathered
+from store.errors import StoreUnavailableError
+from store.loops import keep_running
+from store.monitoring.log_fields import logging_about
+from store.monitoring.metrics import STEP_SECONDS
+from store.runs import tasks
+from store.runs.tasks import Claim, Outcome, Report
+from store.store import Store
+
+log = logging.getLogger(__name__)
+
+GRACE_S = 5.0  # at shutdown, for tasks in hand to finish
+_PAUSE_AFTER_OUTAGE_S = 1.0
+_MOST_UNREPORTED = 1024
+_SLOW_S = 0.25
+_WARM_SPARE_AFTER_S = 1.0
+_LEAST_SPARES = 2
+
+
+class Worker:
+    def __init__(
+        self,
+        store: Store,
+        slot_count: int,
+        lease_ms: int,
+        models: Models,
+        api_url: Callable[[], Awaitable[str]],
+        grace_s: float = GRACE_S,
+    ) -> None:
+        self._database = store.database
+        self._lease_ms = lease_ms
+        self._grace_s = grace_s
+        self._slot_count = slot_count
+        self._slots = asyncio.Semaphore(slot_count)
+        self._reporting_count = self._spares_in_use = 0
+        self._started_s = time.monotonic()  # the last task that took a slot
+        self._has_room = asyncio.Event()
+        self._reports = Gathered(store.database, tasks.report)
+        self._pool = DecoderPool()
+        self._shop = Workshop(store, self._pool, models, api_url)
+        self._in_hand = InHand[Claim](self._has_room.set)
+        self._claiming: asyncio.Task[bool] | None = None
+
+    async def run(self) -> None:
+        """Until cancelled. It then finishes or hands back the tasks in hand."""
+        signals = self._database.signals
+        keep = partial(self._in_hand.keep_leases, signals, self._lease_ms, self._stop_lost)
+        keeper = asyncio.create_task(keep_running("The renewal of leases", keep))
+        try:
+            await self._pool.warm_up()
+            await keep_running("The worker", self._claim_for_ever)
+        finally:
+            await self._wind_down()
+            keeper.cancel()
+            await asyncio.wait([keeper])
+            await self._pool.close()
+
+    @property
+    def _room(self) -> int:
+        """A slot is free as soon as its task is done, while the report waits for its commit.
+
+        Where tasks take less time than claiming them, each slot may have its next one waiting.
+        """
+        wanted_count = self._slot_count * (2 if self._reports.is_flooded else 1)
+        freed_count = min(self._reporting_count, _MOST_UNREPORTED)
+        return wanted_count + freed_count + self._spares_in_use - len(self._in_hand.running)
+
+    @property
+    def _spare_room(self) -> int:
+        is_slow = time.monotonic() - self._started_s >= _SLOW_S
+        return max(self._slot_count, _LEAST_SPARES) - self._spares_in_use if is_slow else 0
+
+    async def _claim_for_ever(self) -> None:
+        with self._database.signals.watch(tasks.TASKS_SIGNAL) as watch:
+            while True:
+                self._has_room.clear()
+                if self._room > 0:
+                    if not await self._claim(self._room, is_spare=False):
+                        await watch.wait()
+                elif not (self._spare_room > 0 and await self._claim(1, is_spare=True)):
+                    if (
+                        self._spare_room > 0
+                        and time.monotonic() - self._started_s >= _WARM_SPARE_AFTER_S
+                    ):
+                        await self._pool.warm_up()
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_SLOW_S):
+                            await self._has_room.wait()
+
+    async def _claim(self, room: int, is_spare: bool) -> bool:
+        # Shielded, so that a claim which commits as the worker stops is not forgotten.
+        self._claiming = asyncio.create_task(self._claim_into(room, is_spare))
+        return await asyncio.shield(self._claiming)
+
+    async def _claim_into(self, room: int, is_spare: bool) -> bool:
+        held = (task for claim in self._in_hand.running.values() for task in claim.tasks)
+        busy_step_ids = sorted({task.lease.step_id for task in held}) if is_spare else None
+        asked = (self._lease_ms, [*KEYFRAMES_BACK], room, busy_step_ids)
+        claims = await self._database.write(tasks.claim, *asked)
+        for claim in claims:
+            keys = ",".join(task.step.key for task in claim.tasks)
+            self._spares_in_use += is_spare
+            with logging_about(file_id=claim.file.id, run_id=claim.tasks[0].run_id, step_key=keys):
+                self._in_hand.start(claim, self._work_on(claim, is_spare))
+        if claims and not is_spare:
+            self._started_s = time.monotonic()
+        return bool(claims)
+
+    async def _work_on(self, claim: Claim, is_spare: bool) -> None:
+        for lease, run_id, step, *_ in claim.tasks:
+            log.debug("Starting %s of run %s at %d ms", step.key, run_id, lease.core_start_ms)
+        try:
+            async with nullcontext() if is_spare else self._slots:
+                started_s = time.monotonic()
+                reports = await run_claim(Attempt(self._shop, claim))
+            for task in claim.tasks:
+                STEP_SECONDS.labels(task.step.type).observe(time.monotonic() - started_s)
+        except StoreUnavailableError as error:
+            log.warning("A task is handed back: %s", error)
+            await asyncio.sleep(_PAUSE_AFTER_OUTAGE_S)
+            reports = _handed_back(claim)
+        finally:
+            self._spares_in_use -= is_spare
+        self._reporting_count += 1
+        self._has_room.set()
+        try:
+            await keep_running("A report", lambda: self._reports.write((claim, reports)))
+        finally:
+            self._reporting_count -= 1
+
+    async def _stop_lost(self, renews: bool) -> None:
+        running = dict(self._in_hand.running)
+        leases = [task.lease for claim in running.values() for task in claim.tasks]
+        if renews:
+            held = await self._database.write(tasks.renew, leases, self._lease_ms)
+        else:
+            held = await self._database.read(tasks.still_held, leases)
+        for work, claim in running.items():
+            if not any(task.lease in held for task in claim.tasks):
+                work.cancel()
+
+    async def _wind_down(self) -> None:
+        if self._claiming:
+            with suppress(StoreUnavailableError, TimeoutError):
+                await asyncio.wait_for(self._claiming, LAST_WRITE_S)
+        await self._in_hand.wind_down(
+            self._grace_s,
+            lambda claim: self._database.write(tasks.report, [(claim, _handed_back(claim))]),
+        )
+
+
+def _handed_back(claim: Claim) -> list[Report]:
+    return [Report(Outcome.HANDED_BACK)] * len(claim.tasks)
