@@ -34,17 +34,17 @@ test-cluster: test-on-services
 	$(BIN)/pytest -q --cluster -m outage
 
 simulate: $(TOOLS)
-	$(BIN)/python -m tests.simulation $(ARGS)
+	$(BIN)/python -m tests.system.simulation $(ARGS)
 
 chaos: $(TOOLS)
-	$(BIN)/python -m tests.chaos $(ARGS)
+	$(BIN)/python -m tests.system.chaos $(ARGS)
 
 chaos-cluster: services-up
-	$(BIN)/python -m tests.chaos --cluster $(ARGS)
+	$(BIN)/python -m tests.system.chaos --cluster $(ARGS)
 
 fuzz: $(TOOLS)
 	$(PIP_INSTALL) -e '.[fuzz]'
-	$(BIN)/python -m tests.fuzz $(ARGS)
+	$(BIN)/python -m tests.system.fuzz $(ARGS)
 
 services-up services-down: services-%: $(TOOLS)
 	$(BIN)/python -m services $*

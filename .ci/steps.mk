@@ -18,10 +18,10 @@ versions: $(TOOLS)
 	bash .ci/check-versions lowest
 
 # On the services, only the tests of the seams, of locks and leases, and of every route.
-test-on-services: ARGS = tests/cluster tests/store tests/custody tests/upgrades tests/end_to_end \
-  tests/scheduler/test_attempts.py tests/ingest/test_fragments.py \
-  $(addprefix tests/control/test_,batches.py callbacks.py concurrency.py) \
-  $(addprefix tests/api/test_,limits.py route_table.py)
+test-on-services: ARGS = tests/system/cluster tests/unit/store tests/features/custody tests/system/upgrades tests/system/processes \
+  tests/unit/scheduler/test_attempts.py tests/features/ingest/test_fragments.py \
+  $(addprefix tests/features/control/test_,batches.py callbacks.py concurrency.py) \
+  $(addprefix tests/features/api/test_,limits.py route_table.py)
 
 # Each suite fills two cores. Side by side on a slow machine, they starve each other into timeouts.
 test-on-services: programs lint distributions versions

@@ -10,9 +10,9 @@ from inspect import cleandoc
 
 import orjson
 
-from bench.chart import chart
-from bench.media import FOLDER, footage
-from bench.rows import Row, table
+from bench.harness.chart import chart
+from bench.harness.media import FOLDER, footage
+from bench.harness.rows import Row, table
 
 IN_THE_TABLE = (
     "ingest",
@@ -41,7 +41,7 @@ _SAVED = FOLDER / "rows"
 
 
 def _measure(name: str) -> list[Row]:
-    module = import_module(f"bench.{name}")
+    module = import_module(f"bench.{'headline' if name in IN_THE_TABLE else 'details'}.{name}")
     print(f"\n== {name}\n{cleandoc(module.__doc__ or '')}\n", flush=True)
     rows: list[Row] = asyncio.run(module.measure()) or []
     if rows:

@@ -49,8 +49,9 @@ def pytest_addoption(parser):
 
 def pytest_ignore_collect(collection_path, config):
     """The services have tests of their own, and add nothing to those of the client package."""
-    left_out = "fragline" if config.getoption("cluster") else "cluster"
-    return collection_path == config.rootpath / "tests" / left_out or None
+    of_the_client = ("unit/fragline", "features/client")
+    left_out = of_the_client if config.getoption("cluster") else ("system/cluster",)
+    return collection_path in [config.rootpath / "tests" / each for each in left_out] or None
 
 
 @pytest.hookimpl(tryfirst=True)  # before tests are picked by their marks

@@ -1,0 +1,1 @@
+"""Benchmarks that print a table of their own."""

@@ -1,0 +1,1 @@
+"""Media, servers, senders and reports that the benchmarks share."""

@@ -1,0 +1,1 @@
+"""The benchmarks whose rows make the main table."""

@@ -1,0 +1,1 @@
+"""What Fragline is measured beside."""

@@ -1,1 +1,0 @@
-from tests.control.conftest import endpoint, serve, webhook  # noqa: F401

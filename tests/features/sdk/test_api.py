@@ -1,0 +1,65 @@
+"""Programs that use the packed SDK's calls. They hold most of the assertions."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.features.sdk.conftest import SDK, command
+from tests.support.api import segment
+from tests.support.link import link_to
+from tests.support.media import clip
+
+pytestmark = pytest.mark.heavy
+
+
+def test_the_generated_types_are_current(tools):
+    fragline = Path(sys.executable).with_name("fragline")
+    generate = f"{fragline} openapi | {tools}/openapi-typescript --default-non-nullable=false"
+    is_current = command("sh", "-c", generate, cwd=SDK) == (SDK / "src/openapi.ts").read_text()
+    assert is_current, "Run 'npm run types' in sdk/typescript."
+
+
+async def test_a_program_for_the_hosted_product_runs(api, node, saved):
+    silent = saved("silent.mp4", clip(audio=False, movflags=""))
+    assert await node("hosted", silent, host=api.url, token=api.key) == {
+        "windows": [[0, 2], [2000, 2], [4000, 2]],
+        "namespaces": ["count", "frames"],
+        "batch": [1, 1],
+        "refusal": [422, "invalid_definition", [["steps.a.type", "invalid_value"]]],
+    }
+
+
+async def test_the_manuals_first_example_prints_the_cuts(api, node, saved):
+    video = saved("a.mp4", clip(cuts=(15, 42), movflags=""))
+    printed = await node("cuts", video, host=api.url, token=api.key, read=bytes.decode)
+    assert printed.splitlines() == ["succeeded", "Cut at 1500 ms", "Cut at 4200 ms"]
+
+
+async def test_every_other_function_works(api, node, saved):
+    unused = await node("routes", saved("a.mp4", clip()), host=api.url, token=api.key)
+    hosted = (Path(__file__).parent / "programs/hosted.ts").read_text()
+    called = re.findall(r"(\w+)\(", hosted)
+    assert [name for name in unused if name not in called and not name.endswith("Error")] == []
+
+
+async def test_events_come_once_and_in_order_over_a_link_that_breaks(api, node):
+    steps = {f"s{n}": {"type": "join", "needs": ["probe"]} for n in range(20)}
+    steps |= {"probe": {"type": "probe"}, "windows": segment("join", needs=["probe"])}
+    run_id, cuts = await api.start(steps, await api.synthetic(20)), []
+    await api.succeeded(run_id)
+
+    def cut_inside_events(chunk):
+        if b"\ndata: " not in chunk:
+            return chunk
+        cuts.append(len(cuts) % 2 and b"HTTP/1.1" not in chunk)
+        return None if cuts[-1] else chunk
+
+    async with link_to(api.url, downstream=cut_inside_events) as url:
+        assert await node("watch", run_id, host=url, token=api.key) == await api.events(run_id)
+    assert any(cuts)
+
+
+async def test_retries_aborts_and_signatures(node):
+    assert (await node("transport"))[-1] == "signatures"

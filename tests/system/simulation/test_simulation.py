@@ -1,0 +1,38 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from scheduler import rules
+from tests.system.simulation.simulate import simulate
+
+pytestmark = pytest.mark.embedded_only
+
+
+def simulation(*arguments):
+    command = [sys.executable, "-m", "tests.system.simulation", *map(str, arguments)]
+    finished = subprocess.run(
+        command, cwd=Path(__file__).parents[3], capture_output=True, text=True
+    )
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished.stdout
+
+
+@pytest.mark.heavy
+@pytest.mark.timeout(300)
+def test_the_first_seeds_keep_every_promise():
+    assert "40 of 40 seeds passed" in simulation("--count", 40, "--jobs", 2)
+
+
+@pytest.mark.heavy
+def test_a_seed_repeats_to_the_millisecond():
+    trace = simulation("--trace", 12)
+    assert "commits advance_run" in trace
+    assert simulation("--trace", 12) == trace
+
+
+def test_it_sees_a_scheduler_that_does_not_wait(monkeypatch):
+    monkeypatch.setattr(rules, "judge", lambda *_: rules.Verdict.START)
+    early = "No window starts before those that it needs have finished."
+    assert any(early in simulate(seed).violations for seed in range(20))
