@@ -2,17 +2,17 @@
 
 from fragline import resources
 from store.access.devices import owns
-from store.access.quotas import Limit
 from store.access.tokens import Session
 from store.clock.times import iso_time, iso_time_of_day, iso_time_of_day_or_none, iso_time_or_none
 from store.database import Record
 from store.files.model import hold_on, shown_status
-from store.files.streams import State, is_connected
+from store.files.quotas import Limit
 from store.files.wall_clock import WallClock
 from store.media.content import content_bytes
 from store.runs.model import RunRecord
 from store.runs.results import window_of
 from store.runs.reviews import decision_of
+from store.streams import State, is_connected
 
 
 def pipeline(row: Record) -> resources.Pipeline:

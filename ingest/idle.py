@@ -5,10 +5,12 @@ import asyncio
 from sqlalchemy import bindparam, select
 
 from ingest.fragments.receiver import Receiver
+from store import streams
 from store.database import Database, Transaction
 from store.database.schema import files
-from store.files import byte_streams, renders, streams
+from store.files import byte_streams
 from store.files.model import lock_file
+from store.runs import renders
 
 _LONGEST_PAUSE_MS = 30_000
 _LONGEST_GRACE_MS = 3_600_000

@@ -54,7 +54,7 @@ class Scheduler:
                 keep_running("The scheduler's timer", self._keep_time),
                 keep_running("The scheduler's backlog", self._work_off_backlog),
                 keep_running("The batches", lambda: advance_for_ever(self._database)),
-                reconcile(self._database, _all_open_runs, self.handle_run),
+                reconcile(lambda: self._database.read(_all_open_runs), self.handle_run),
             ]
         )
 

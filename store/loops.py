@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
 
-from store.database import Database, Reader
 from store.errors import StoreUnavailableError
 
 log = logging.getLogger(__name__)
@@ -74,15 +73,14 @@ async def run_until_one_ends(*work: Awaitable[object]) -> None:
 
 
 async def reconcile(
-    database: Database,
-    find_ids: Callable[[Reader], list[str]],
+    find_ids: Callable[[], Awaitable[list[str]]],
     handle: Callable[[str], Awaitable[None]],
 ) -> None:
     """Slowly, for ever, handle all that is unfinished, so that nothing depends on an event."""
 
     async def passes() -> None:
         while True:
-            for each in await database.read(find_ids):
+            for each in await find_ids():
                 await handle(each)
             await asyncio.sleep(_RECONCILE_S)
 

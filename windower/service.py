@@ -65,7 +65,9 @@ async def consume(store: Store) -> None:
 
 async def catch_up(store: Store) -> None:
     """Finds the work of events that were lost."""
-    await reconcile(store.database, _files_behind, partial(handle_file, store.database))
+    await reconcile(
+        lambda: store.database.read(_files_behind), partial(handle_file, store.database)
+    )
 
 
 async def handle_file(database: Database, file_id: str) -> None:

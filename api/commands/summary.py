@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from fragline.cli.output import clock
+from fragline.definitions.step_types import STEP_TYPES
+from fragline.outputs import Merge
 from fragline.resources import RunStep, WindowOutput
 
 _MOST_TIMES_SHOWN = 8
@@ -14,27 +16,17 @@ def summary(step: RunStep, outputs: Sequence[WindowOutput]) -> str:
         return ""
     metadata: list[dict[str, Any]] = [each["output"]["metadata"] for each in outputs]
 
-    def total(field: str) -> int:
-        return sum(each[field] for each in metadata)
-
-    match step["type"]:
-        case "probe":
-            size = f"{metadata[0]['width']}x{metadata[0]['height']}, " * metadata[0]["has_video"]
-            codecs = " + ".join(track["codec"] for track in metadata[0]["tracks"])
-            return f"{clock(metadata[0]['duration_ms'])}, {size}{codecs}"
-        case "sample_frames":
-            return _counted(total("frame_count"), "frame")
-        case "transcribe":
-            return _counted(total("word_count"), "word")
-        case "detect_scenes":
-            return _with_times(outputs, "cut")
-        case "detect_faces":
-            return _with_times(outputs, "face")
-        case "detect_pii":
-            return _with_times(outputs, "private phrase")
-        case "redact_render":
-            return _hidden(metadata[0])
-    return ""
+    traits = STEP_TYPES[step["type"]]
+    if step["type"] == "probe":
+        size = f"{metadata[0]['width']}x{metadata[0]['height']}, " * metadata[0]["has_video"]
+        codecs = " + ".join(track["codec"] for track in metadata[0]["tracks"])
+        return f"{clock(metadata[0]['duration_ms'])}, {size}{codecs}"
+    if step["type"] == "redact_render":
+        return _hidden(metadata[0])
+    if len(traits.reports) == 1:
+        return _with_times(outputs, traits.noun)
+    counts = [name for name, rule in (traits.fields or {}).items() if rule is Merge.SUM]
+    return _counted(sum(each[counts[0]] for each in metadata), traits.noun) if counts else ""
 
 
 def _hidden(render: dict[str, Any]) -> str:

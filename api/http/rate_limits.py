@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fragline.errors import Refusal
-from store.access import quotas
-from store.access.quotas import Amount, Limits
 from store.access.tokens import NO_KEY
 from store.database import Database, Record
 from store.disk.room import full_refusal
 from store.errors import StorageFullError, StoreUnavailableError
+from store.files import quotas
+from store.files.quotas import Amount, Limits
 
 BURST_S = 10  # so many seconds' worth of requests may come at once
 FRESH_MS = 2000  # for which a reading of the stored bytes stands

@@ -22,8 +22,8 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from fragline.validation import MAX_SAFE_INTEGER
 from stepruntime.process.cores import core_count
 from stepruntime.process.protocol import DEFAULT_FACE_MODEL
-from store.access.quotas import Limit, Limits
 from store.errors import SetupError
+from store.files.quotas import Limit, Limits
 
 _PREFIX = "FRAGLINE_"
 

@@ -1,210 +1,23 @@
-"""The API as typed coroutines: one for each route, and an iterator for each list."""
+"""The client for coroutines: every route of the API, and the uploader that is built on them."""
 
-import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Self, cast
-
-import orjson
 
 from fragline import resources as r
-from fragline.client.control import ControlRoutes
-from fragline.client.routes import text_of
-from fragline.client.transport import Patience, path_of
-from fragline.errors import PipelineApiError, ServerUnreachableError
+from fragline.client.api import ApiRoutes
+from fragline.client.transport import GIVE_UP_AFTER_S
 from fragline.upload.growing import EndJudge
 from fragline.upload.link import Link, Listener, UploadProgress
 from fragline.upload.recording import MediaSource
-from fragline.upload.transfer import GIVE_UP_AFTER_S, MAX_IN_FLIGHT, Facts, Uploader, UploadResult
-
-FileFilter = str | list[str] | datetime | bool | None
-
-_SLOWEST_STORE_BYTES_PER_S = 5_000_000
-_RUN_ENDINGS = {f"pipeline_run.{end}" for end in ("completed", "failed", "filtered", "cancelled")}
+from fragline.upload.transfer import MAX_IN_FLIGHT, Facts, Uploader, UploadResult
 
 
-class AsyncClient(ControlRoutes):
+class AsyncClient(ApiRoutes):
     """`token` and `host` default to `FRAGLINE_TOKEN` and `FRAGLINE_HOST`.
 
     A request that is safe to repeat is tried again for up to `retry_for_s` when the link fails or
     the server asks it to wait.
     """
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    async def close(self) -> None:
-        await self.transport.close()
-
-    # Pipelines
-
-    async def create_pipeline(self, name: str, definition: Mapping[str, Any]) -> r.Pipeline:
-        body = {"name": name, "definition": definition}
-        return cast(r.Pipeline, await self._post("/pipelines", body, may_repeat=False))
-
-    async def get_pipeline(self, pipeline_id: str) -> r.Pipeline:
-        return cast(r.Pipeline, await self._get(path_of("pipelines", pipeline_id)))
-
-    async def find_pipeline(self, id_or_name: str) -> r.Pipeline:
-        try:
-            return await self.get_pipeline(id_or_name)
-        except PipelineApiError as error:
-            if error.code not in ("pipeline_not_found", "forbidden"):  # a device only looks up
-                raise
-        for named in (await self._get("/pipelines", name=id_or_name or " "))["data"]:
-            return cast(r.Pipeline, named)
-        message = f"No pipeline has the id or name {id_or_name!r}."
-        raise PipelineApiError(404, "pipeline_not_found", message)
-
-    async def list_pipelines(
-        self, *, include_archived: bool = False, limit: int | None = None, cursor: str | None = None
-    ) -> r.Page[r.Pipeline]:
-        query = {"include_archived": include_archived, "limit": limit, "cursor": cursor}
-        return cast(r.Page[r.Pipeline], await self._get("/pipelines", **query))
-
-    def iterate_pipelines(self, *, include_archived: bool = False) -> AsyncIterator[r.Pipeline]:
-        return self._iterate("/pipelines", include_archived=include_archived)
-
-    async def archive_pipeline(self, pipeline_id: str) -> r.Pipeline:
-        return cast(r.Pipeline, await self._post(path_of("pipelines", pipeline_id, "archive")))
-
-    async def create_pipeline_version(
-        self, pipeline_id: str, definition: Mapping[str, Any]
-    ) -> r.PipelineVersion:
-        """Or the version that already has this definition's digest."""
-        path = path_of("pipelines", pipeline_id, "versions")
-        return cast(r.PipelineVersion, await self._post(path, {"definition": definition}))
-
-    async def promote_pipeline_version(self, pipeline_id: str, version: int) -> r.Pipeline:
-        """Make this the version that runs and batches use when they name none."""
-        path = path_of("pipelines", pipeline_id, "promote")
-        return cast(r.Pipeline, await self._post(path, {"version": version}))
-
-    async def get_pipeline_version(self, pipeline_id: str, version: int) -> r.PipelineVersion:
-        path = path_of("pipelines", pipeline_id, "versions", version)
-        return cast(r.PipelineVersion, await self._get(path))
-
-    async def list_pipeline_versions(
-        self, pipeline_id: str, *, limit: int | None = None, cursor: str | None = None
-    ) -> r.Page[r.PipelineVersion]:
-        path = path_of("pipelines", pipeline_id, "versions")
-        return cast(r.Page[r.PipelineVersion], await self._get(path, limit=limit, cursor=cursor))
-
-    def iterate_pipeline_versions(self, pipeline_id: str) -> AsyncIterator[r.PipelineVersion]:
-        return self._iterate(path_of("pipelines", pipeline_id, "versions"))
-
-    # Runs
-
-    async def create_pipeline_run(
-        self,
-        pipeline_id: str,
-        file_id: str,
-        *,
-        version: int | None = None,
-        external_id: str | None = None,
-        idempotency_key: str | None = None,
-    ) -> r.PipelineRun:
-        body = {"pipeline_id": pipeline_id, "file_id": file_id}
-        options = {"version": version, "external_id": external_id}
-        created = await self._create("/pipeline-runs", body | options, idempotency_key)
-        return cast(r.PipelineRun, created)
-
-    async def get_pipeline_run(self, run_id: str) -> r.PipelineRun:
-        return cast(r.PipelineRun, await self._get(path_of("pipeline-runs", run_id)))
-
-    async def list_pipeline_runs(
-        self, /, *, limit: int | None = None, cursor: str | None = None, **filters: str | None
-    ) -> r.Page[r.PipelineRun]:
-        """Filters: `status`, `pipeline_id`, `file_id`, `batch_id` and `external_id`."""
-        page = await self._get("/pipeline-runs", limit=limit, cursor=cursor, **filters)
-        return cast(r.Page[r.PipelineRun], page)
-
-    def iterate_pipeline_runs(self, /, **filters: str | None) -> AsyncIterator[r.PipelineRun]:
-        return self._iterate("/pipeline-runs", **filters)
-
-    async def cancel_pipeline_run(self, run_id: str) -> r.PipelineRun:
-        return cast(r.PipelineRun, await self._post(path_of("pipeline-runs", run_id, "cancel")))
-
-    async def retry_pipeline_run(self, run_id: str) -> r.PipelineRun:
-        path = path_of("pipeline-runs", run_id, "retry")
-        return cast(r.PipelineRun, await self._post(path, may_repeat=False))
-
-    async def watch_pipeline_run(
-        self, run_id: str, *, after: int = 0, give_up_after_s: float = GIVE_UP_AFTER_S
-    ) -> AsyncIterator[r.RunEvent]:
-        """Each event once and in order, over broken connections, until the run has ended."""
-        await self.get_pipeline_run(run_id)  # a wrong address or id fails now, not after retries
-        path, patience = path_of("pipeline-runs", run_id, "events"), Patience(give_up_after_s)
-        while True:
-            topic = ""
-            try:
-                position = {"Last-Event-ID": str(after)}
-                async with self.transport.open("GET", path, headers=position) as response:
-                    if response.status == 204:
-                        return
-                    patience.renew()
-                    async for line in response.content:
-                        if line.startswith(b"data:") and line.endswith(b"\n"):
-                            event: r.RunEvent = orjson.loads(line.removeprefix(b"data:"))
-                            after, topic = event["sequence"], event["topic"]
-                            yield event
-            except (ServerUnreachableError, PipelineApiError) as trouble:
-                await patience.wait_or_raise(trouble)
-            else:
-                if topic in _RUN_ENDINGS:
-                    return
-                await asyncio.sleep(0.5)  # the server is stopping
-
-    async def wait_for_pipeline_run(self, run_id: str) -> r.PipelineRun:
-        async for _ in self.watch_pipeline_run(run_id):
-            pass
-        return await self.get_pipeline_run(run_id)
-
-    # Results
-
-    async def get_pipeline_run_outputs(
-        self, run_id: str, namespace: str, *, limit: int | None = None, cursor: str | None = None
-    ) -> r.OutputPage:
-        path = path_of("pipeline-runs", run_id, "outputs", namespace)
-        return cast(r.OutputPage, await self._get(path, limit=limit, cursor=cursor))
-
-    def iterate_pipeline_run_outputs(
-        self, run_id: str, namespace: str
-    ) -> AsyncIterator[r.WindowOutput]:
-        return self._iterate(path_of("pipeline-runs", run_id, "outputs", namespace))
-
-    def iterate_pipeline_run_windows(
-        self, run_id: str, step_key: str
-    ) -> AsyncIterator[r.WindowState]:
-        return self._iterate(path_of("pipeline-runs", run_id, "windows", step_key))
-
-    def iterate_pipeline_run_frames(self, run_id: str, namespace: str) -> AsyncIterator[r.Frame]:
-        return self._iterate(path_of("pipeline-runs", run_id, "frames", namespace))
-
-    async def get_frame(self, file_id: str, step_run_id: str, t_ms: int) -> bytes:
-        """The JPEG."""
-        chunks = self._download(path_of("files", file_id, "pipeline-frames", step_run_id, t_ms))
-        return b"".join([chunk async for chunk in chunks])
-
-    async def list_file_pipeline_metadata(self, file_id: str) -> list[r.FileNamespace]:
-        path = path_of("files", file_id, "pipeline-metadata")
-        return [each async for each in self._iterate(path)]
-
-    async def get_file_pipeline_metadata(
-        self, file_id: str, namespace: str, *, limit: int | None = None, cursor: str | None = None
-    ) -> r.OutputPage:
-        path = path_of("files", file_id, "pipeline-metadata", namespace)
-        return cast(r.OutputPage, await self._get(path, limit=limit, cursor=cursor))
-
-    def iterate_file_pipeline_metadata(
-        self, file_id: str, namespace: str
-    ) -> AsyncIterator[r.WindowOutput]:
-        return self._iterate(path_of("files", file_id, "pipeline-metadata", namespace))
-
-    # Files
 
     async def upload_fragmented(
         self,
@@ -230,119 +43,10 @@ class AsyncClient(ControlRoutes):
         `on_created` is called before any media is sent, also on resuming: start runs there.
         """
         link = Link(self.transport, on_progress, limit_bytes_per_s, give_up_after_s)
-        judge, in_flight = (
-            EndJudge(follow_idle_s) if follow else None,
-            min(max(max_in_flight, 1), 64),
-        )
+        judge = EndJudge(follow_idle_s) if follow else None
+        in_flight = min(max(max_in_flight, 1), 64)
         uploader = Uploader(self, link, source, on_created, original, realtime, judge, in_flight)
         if file_id:
             return await uploader.until_converted(await uploader.resume(file_id))
         facts = Facts(stream, labels, recorded_at)
         return await uploader.until_converted(await uploader.upload_new(filename, facts))
-
-    async def create_fragmented_file(
-        self,
-        filename: str,
-        *,
-        idempotency_key: str | None = None,
-        stream: str | None = None,
-        labels: Mapping[str, str] | None = None,
-        recorded_at: datetime | str | None = None,
-    ) -> r.File:
-        facts = {"stream": stream, "labels": dict(labels or {}) or None}
-        body = {"filename": filename, **facts, "recorded_at": text_of(recorded_at)}
-        return cast(r.File, await self._create("/files/fragmented", body, idempotency_key))
-
-    async def list_file_fragments(
-        self, file_id: str, *, limit: int | None = None, cursor: str | None = None
-    ) -> r.FragmentPage:
-        path = path_of("files", file_id, "fragments")
-        return cast(r.FragmentPage, await self._get(path, limit=limit, cursor=cursor))
-
-    def iterate_file_fragments(self, file_id: str) -> AsyncIterator[r.StoredFragment]:
-        return self._iterate(path_of("files", file_id, "fragments"))
-
-    async def forget_held_fragments(self, file_id: str) -> r.FragmentReceipt:
-        path = path_of("files", file_id, "fragments", "held")
-        return cast(r.FragmentReceipt, await self._delete(path))
-
-    def iterate_file_pieces(self, file_id: str) -> AsyncIterator[r.ContentPiece]:
-        """The size and hash of each stored piece of the uploaded bytes, in order."""
-        return self._iterate(path_of("files", file_id, "pieces"))
-
-    async def get_stream(self, stream: str) -> r.StreamStatus:
-        """Return the stream's newest file, and whether a live push is connected."""
-        return cast(r.StreamStatus, await self._get(path_of("ingest", stream)))
-
-    async def seal_file(
-        self, file_id: str, fragment_count: int, warnings: Sequence[r.LeftOut] = ()
-    ) -> r.File:
-        body = {"fragment_count": fragment_count, "warnings": list(warnings) or None}
-        return cast(r.File, await self._post(path_of("files", file_id, "seal"), body))
-
-    async def get_file(self, file_id: str) -> r.File:
-        return cast(r.File, await self._get(path_of("files", file_id)))
-
-    async def list_files(
-        self, /, *, limit: int | None = None, cursor: str | None = None, **filters: FileFilter
-    ) -> r.Page[r.File]:
-        """Filters: `status`, `stream`, `label`, `recorded_from`, `recorded_to`, `source_file_id`.
-
-        `label` is one, or a list. `stream` may be a pattern such as `truck-*`. Deleted files are
-        listed unless `include_deleted` is false.
-        """
-        page = await self._get("/files", limit=limit, cursor=cursor, **filters)
-        return cast(r.Page[r.File], page)
-
-    def iterate_files(self, /, **filters: FileFilter) -> AsyncIterator[r.File]:
-        return self._iterate("/files", **filters)
-
-    async def verify_file(self, file_id: str) -> r.FileVerification:
-        """Have the server rehash what it stores. Raises `media_damaged` if that was altered."""
-        # A large file takes longer than a request may be silent, and a repeat joins the same pass.
-        reading_s = (await self.get_file(file_id))["byte_size"] / _SLOWEST_STORE_BYTES_PER_S
-        patience = Patience(self._retry_for_s + reading_s)
-        path = path_of("files", file_id, "verify")
-        verified = await patience.until_done(lambda: self.transport.call("POST", path))
-        return cast(r.FileVerification, verified)
-
-    async def delete_file(self, file_id: str) -> r.File:
-        return cast(r.File, await self._post(path_of("files", file_id, "delete")))
-
-    async def hold_file(self, file_id: str, reason: str) -> r.File:
-        """Keep it from being deleted, by hand or by retention, until it is released."""
-        return cast(r.File, await self._post(path_of("files", file_id, "hold"), {"reason": reason}))
-
-    async def release_file(self, file_id: str) -> r.File:
-        return cast(r.File, await self._delete(path_of("files", file_id, "hold")))
-
-    async def get_file_index(self, file_id: str) -> dict[str, Any]:
-        return cast(dict[str, Any], await self._get(path_of("files", file_id, "index")))
-
-    def download_content(self, file_id: str) -> AsyncIterator[bytes]:
-        return self._download(path_of("files", file_id, "content"))
-
-    def download_track(self, file_id: str, track_id: int) -> AsyncIterator[bytes]:
-        return self._download(path_of("files", file_id, "tracks", track_id))
-
-    def download_clip(
-        self, file_id: str, start_ms: int = 0, end_ms: int | None = None
-    ) -> AsyncIterator[bytes]:
-        return self._download(path_of("files", file_id, "clip"), start_ms=start_ms, end_ms=end_ms)
-
-    def download_proxy(self, file_id: str, start_ms: int, end_ms: int) -> AsyncIterator[bytes]:
-        """Yield a span of at most 10 s, converted to H.264 and AAC so that any browser plays it."""
-        return self._download(path_of("files", file_id, "proxy"), start_ms=start_ms, end_ms=end_ms)
-
-    async def create_url_token(self, file_id: str, path: str = "") -> r.UrlToken:
-        """Return a token that opens, for an hour, what `path` names under the file's URL.
-
-        `path` is such as `hls/master.m3u8` or `clip?start_ms=0&end_ms=5000`. With none, the token
-        opens all of the file's media, the original included.
-        """
-        url = f"/api/v1{path_of('files', file_id)}/{path.lstrip('/')}"
-        return cast(r.UrlToken, await self._post("/url-token", {"url": url}))
-
-    async def create_upload_token(self, file_id: str) -> r.UploadToken:
-        """For a browser, in place of a key. It uploads this one file, for a day."""
-        return cast(r.UploadToken, await self._post(path_of("files", file_id, "upload-token")))

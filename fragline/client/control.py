@@ -7,8 +7,7 @@ from typing import Any, cast
 
 from fragline import resources as r
 from fragline.client.routes import Routes
-from fragline.client.transport import Patience, path_of
-from fragline.upload.transfer import GIVE_UP_AFTER_S
+from fragline.client.transport import GIVE_UP_AFTER_S, Patience, path_of
 
 _AuditFilter = str | datetime | None
 

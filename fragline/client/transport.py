@@ -18,6 +18,8 @@ from yarl import URL
 
 from fragline.errors import FraglineError, PipelineApiError, ServerUnreachableError
 
+GIVE_UP_AFTER_S = 900.0
+
 T = TypeVar("T")
 Trouble = ServerUnreachableError | PipelineApiError
 

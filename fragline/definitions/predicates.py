@@ -38,7 +38,7 @@ _ANNOTATION: Shape = {**dict.fromkeys(Annotation.model_fields, _SCALAR), "keyfra
 
 def output_shape(step_type: StepType | None) -> Shape:
     """Return the shape of a step's output. Of an unknown type, it may be any output."""
-    if step_type and not step_type.has_output:
+    if step_type and step_type.fields == {}:
         return {}
     names = step_type.metadata if step_type else None
     metadata: Shape = _ANYTHING if names is None else dict.fromkeys(names, _ANYTHING)

@@ -1,21 +1,27 @@
-"""The step types and their options.
+"""Declares each step type once. Validation, dispatch, merging and redaction follow from that.
 
 Digests are computed over these defaults, so a released default never changes, and an option added
 later must be left out of the normal form while it has its default.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 
-from fragline.outputs import Box, Kind, Merge
+from fragline.outputs import Box, Kind, Merge, Output
 from fragline.validation import Integer, Share, StrictModel, Uuid
 
 PiiCategory = Literal["card", "email", "phone"]
 PublishFormat = Literal["dash", "hls"]
+MediaKind = Literal["video", "audio"]
+
+# A face that turns away or blurs is looked for, and kept covered, for this long.
+FACE_HOLD_MS = 250
+
+_DAMAGE_FIELDS = {"damaged_frames": Merge.SUM, "damaged_spans_ms": Merge.SUM}
 
 
 class NoOptions(StrictModel):
@@ -82,78 +88,125 @@ class PublishOptions(StrictModel):
 
 @dataclass(frozen=True)
 class StepType:
+    """All that the engine, the CLI and the dashboard know of one type of step."""
+
+    # Who runs its tasks. For `worker`, its module in `stepruntime/steps/` has the coroutine `run`.
+    # For `shared_decode`, it has the class `Consumer`, which is shown decoded pictures.
+    runner: Literal["scheduler", "endpoint", "worker", "shared_decode"]
     options: type[StrictModel] = NoOptions
+    set_options: tuple[str, ...] = ()  # those that are sorted in the normal form, with no repeats
     allows_segments: bool = False
-    # The kinds of track whose media must have arrived before a window starts.
-    reads: tuple[Literal["video", "audio"], ...] = ()
-    # Options that are sets: sorted in the normal form, with no repeats.
-    set_options: tuple[str, ...] = ()
     attempts: int = 3
-    # The fields of its output's metadata, or None if they are not ours to say.
-    metadata: Mapping[str, Merge] | None = None
-    has_output: bool = True
+    reads: tuple[MediaKind, ...] = ()  # the tracks whose media a window waits for
+    lead_ms: int = 0  # how much it reads before its window
+    # How many keyframes before that it decodes from. A gradual refresh needs the second.
+    keyframes_back: int = 2
+    # The fields of its metadata, and how windows merge each. None leaves them to a user's service.
+    fields: Mapping[str, Merge] | None = field(default_factory=dict)
+    # The kinds of annotation that it reports, each with the track in which a render hides it.
+    reports: Mapping[str, MediaKind] = field(default_factory=dict)
+    feeds: tuple[str, ...] = ()  # kinds that a later step would miss where this one did not run
+    finds_private: bool = False  # so a render that lists none of its kinds has misspelt one
+    noun: str = ""  # what `fragline run` says that it found
+
+    @property
+    def metadata(self) -> Mapping[str, Merge] | None:
+        """Return every field that its output may have, with those that count damaged media."""
+        return None if self.fields is None else {**self.fields, **_DAMAGE_FIELDS}
+
+    def output(
+        self, options: Mapping[str, Any], annotations: Iterable[Any] = (), **values: Any
+    ) -> Output:
+        """Return an output. A field that is not given repeats its option, or says "nothing"."""
+        nothing = {Merge.SUM: 0, Merge.ANY: False}
+        rules = (self.fields or {}).items()
+        empty = {name: options.get(name, nothing.get(rule)) for name, rule in rules}
+        return {"metadata": empty | values, "annotations": list(annotations)}
 
 
 def _fields(*names: str, **rules: Merge) -> dict[str, Merge]:
     return dict.fromkeys(names, Merge.LAST) | rules
 
 
-_DAMAGE = {"damaged_frames": Merge.SUM}
-
 STEP_TYPES: dict[str, StepType] = {
     "probe": StepType(
-        metadata=_fields("duration_ms", "width", "height", "has_video", "has_audio", "tracks")
+        "worker",
+        fields=_fields("duration_ms", "width", "height", "has_video", "has_audio", "tracks"),
     ),
     "sample_frames": StepType(
+        "shared_decode",
         SampleFramesOptions,
         allows_segments=True,
         reads=("video",),
-        metadata=_fields("every_ms", frame_count=Merge.SUM, **_DAMAGE),
+        fields=_fields("every_ms", frame_count=Merge.SUM),
+        noun="frame",
     ),
     "detect_scenes": StepType(
+        "shared_decode",
         DetectScenesOptions,
         allows_segments=True,
         reads=("video",),
-        metadata=_fields(cut_count=Merge.SUM, **_DAMAGE),
+        keyframes_back=3,  # it compares with the two pictures before, which may both be keyframes
+        fields=_fields(cut_count=Merge.SUM),
+        reports={"scene.cut": "audio"},
+        noun="cut",
     ),
     "transcribe": StepType(
+        "worker",
         TranscribeOptions,
         allows_segments=True,
         reads=("audio",),
-        metadata=_fields(
-            language=Merge.LAST_KNOWN,
+        fields=_fields(
             word_count=Merge.SUM,
             segment_count=Merge.SUM,
             truncated=Merge.ANY,
-            **_DAMAGE,
+            language=Merge.LAST_KNOWN,
         ),
+        reports={"speech.word": "audio", "speech.segment": "audio"},
+        feeds=("pii.spoken",),
+        noun="word",
     ),
     "detect_faces": StepType(
+        "shared_decode",
         DetectFacesOptions,
         allows_segments=True,
         reads=("video",),
-        metadata=_fields(face_count=Merge.SUM, damaged_spans_ms=Merge.SUM, **_DAMAGE),
+        lead_ms=FACE_HOLD_MS,
+        fields=_fields(face_count=Merge.SUM),
+        reports={"face": "video"},
+        finds_private=True,
+        noun="face",
     ),
     "detect_pii": StepType(
-        DetectPiiOptions, set_options=("categories", "terms"), metadata=_fields("match_count")
+        "worker",
+        DetectPiiOptions,
+        set_options=("categories", "terms"),
+        fields=_fields("match_count"),
+        reports={"pii.spoken": "audio"},
+        finds_private=True,
+        noun="private phrase",
     ),
-    "endpoint": StepType(EndpointOptions, allows_segments=True, reads=("video", "audio")),
-    "filter": StepType(allows_segments=True, has_output=False),
-    "join": StepType(allows_segments=True, has_output=False),
-    "review": StepType(ReviewOptions, metadata=_fields("decision")),
+    "endpoint": StepType(
+        "endpoint", EndpointOptions, allows_segments=True, reads=("video", "audio"), fields=None
+    ),
+    "filter": StepType("worker", allows_segments=True),  # the scheduler judges the small ones
+    "join": StepType("scheduler", allows_segments=True),
+    "review": StepType("scheduler", ReviewOptions, fields=_fields("decision")),
     "redact_render": StepType(
+        "worker",
         RedactRenderOptions,
         set_options=("kinds",),
         attempts=1,
-        metadata=_fields(
+        fields=_fields(
             *("status", "render_id", "output_file_id", "output_url", "blurred_count"),
             *("muted_count", "unchecked_ms", "obscured_ms", "silenced_ms"),
-            *("copied_frames", "encoded_frames", "damaged_frames"),
+            *("copied_frames", "encoded_frames"),
         ),
     ),
     "publish": StepType(
+        "worker",
         PublishOptions,
         set_options=("formats",),
-        metadata=_fields("file_id", "source_url", "hls_url", "dash_url"),
+        fields=_fields("file_id", "source_url", "hls_url", "dash_url"),
     ),
 }

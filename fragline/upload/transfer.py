@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from fragline.client.api import ApiRoutes
 from fragline.errors import MediaError, PipelineApiError
 from fragline.resources import File, LeftOut, Pipeline, PipelineRun
 from fragline.upload.byte_sender import ByteSender
@@ -18,10 +19,6 @@ from fragline.upload.growing import EndJudge
 from fragline.upload.link import Link, Listener, UploadProgress, tell
 from fragline.upload.recording import Form, MediaSource, Recording, name_of
 
-if TYPE_CHECKING:
-    from fragline.client.async_client import AsyncClient
-
-GIVE_UP_AFTER_S = 900.0
 MAX_IN_FLIGHT = 8
 _LONGEST_POLL_S = 2.0
 _YEAR_2200_S = 7_258_118_400
@@ -51,7 +48,7 @@ def is_open(file: File) -> bool:
 
 
 async def start_run_once(
-    client: "AsyncClient", pipeline: Pipeline, file_id: str, external_id: str | None
+    client: ApiRoutes, pipeline: Pipeline, file_id: str, external_id: str | None
 ) -> PipelineRun:
     """An upload that resumes finds the run that it started before."""
     key = f"upload:{file_id}:{pipeline['id']}"
@@ -62,7 +59,7 @@ async def start_run_once(
 
 @dataclass
 class Uploader:
-    client: "AsyncClient"
+    client: ApiRoutes
     link: Link
     source: MediaSource
     on_created: Listener[File] | None = None

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterable
 
 from ingest.fragments.body import Spool
-from store.files.parts import read_parts
+from store.media.content import read_parts
 from store.media.reader import Media
 
 _CHUNK_BYTES = 1 << 20

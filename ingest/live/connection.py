@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from fragline.errors import Refusal
 from ingest.byte_stream.intake import TICK_S
+from store import streams
 from store.database import Database
 from store.errors import StoreUnavailableError
-from store.files import streams
-from store.files.streams import Live, Push, State
 from store.signals import Watch
+from store.streams import Live, Push, State
 
 T = TypeVar("T")
 

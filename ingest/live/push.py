@@ -16,17 +16,16 @@ from ingest.fragments.body import BODY_MEMORY_BYTES, Body, Spool, Spooled
 from ingest.live.connection import Connection, patiently
 from ingest.live.formats import begins_a_recording, is_other_container
 from ingest.live.rewriting import Placed, init_without_samples
-from store.access import quotas
+from store import streams as live
 from store.database import Record
 from store.disk.room import full_refusal
 from store.errors import StorageFullError, StoreUnavailableError
-from store.files import byte_streams, fragments
-from store.files import streams as live
+from store.files import byte_streams, fragments, quotas
 from store.files.fragments import StoredBody
-from store.files.streams import Live, State
 from store.files.wall_clock import Source, WallClock
 from store.ids import new_id
 from store.store import Store
+from store.streams import Live, State
 
 _GROUP_SAMPLES = 10_000
 _HEAD_BYTES = 1024  # by which a fragment that was cut off is known again

@@ -27,9 +27,9 @@ from fragline.upload.recording import Recording, open_recording
 from stepruntime.decode.source import Source, TimedSample, Worker
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import KeepBody, TrackJob
+from stepruntime.process.render_plan import Plan
 from stepruntime.render.audio import AudioRender
 from stepruntime.render.fragments import Packet, fragments
-from stepruntime.render.plan import Plan
 from stepruntime.render.video import VideoRender
 from store.media.samples import Segment
 

@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any
 
-from stepruntime.decode.video.job import run_job
 from stepruntime.errors import StepError, internal_error
 from stepruntime.process import protocol
 from stepruntime.process.protocol import LENGTH_BYTES, Done, Job, StillWorking, VideoJob, encode
@@ -21,9 +20,10 @@ from stepruntime.process.protocol import LENGTH_BYTES, Done, Job, StillWorking, 
 _SIGN_OF_LIFE_S = 2.0
 # Imported at first need: most processes never hold a model, or the libraries that run one.
 _HANDLERS = {
+    VideoJob: "stepruntime.steps.shared_decode:run_job",
     protocol.ConversionJob: "stepruntime.convert.job:convert",
-    protocol.SpeechJob: "stepruntime.steps.transcribe.step:transcribe",
-    protocol.PiiJob: "stepruntime.steps.detect_pii.step:detect_pii",
+    protocol.SpeechJob: "stepruntime.steps.transcribe.job:transcribe",
+    protocol.PiiJob: "stepruntime.steps.detect_pii.job:detect_pii",
     protocol.RenderJob: "stepruntime.render.job:render",
     protocol.ProxyJob: "stepruntime.proxy.job:make_proxy",
 }
@@ -83,9 +83,8 @@ class _Pipe:
 
 def _results(job: Job, pipe: _Pipe) -> list[Any]:
     try:
-        if isinstance(job, VideoJob):
-            return run_job(job, pipe)
-        return [resolve_name(_HANDLERS[type(job)])(job, pipe)]
+        result = resolve_name(_HANDLERS[type(job)])(job, pipe)
+        return result if isinstance(job, VideoJob) else [result]
     except StepError as error:
         failure = error
     except Exception as error:
@@ -98,6 +97,7 @@ def main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # with the worker gone, end quietly
     os.nice(5)  # uploads and the API come before decoding
     pipe = _Pipe()
+    resolve_name(_HANDLERS[VideoJob])  # so that a warm process has loaded its decoders
     while True:
         pipe.send(Done(_results(pipe.receive(), pipe)))
 

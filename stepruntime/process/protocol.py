@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from fragline.mp4.movie import Movie, Track
 from fragline.spans import Span
 from fragline.timeline import TrackClock
-from stepruntime.render.plan import Plan
+from stepruntime.process.render_plan import Plan
 
 DEFAULT_FACE_MODEL = "opencv/face_detection_yunet"
 LENGTH_BYTES = 8

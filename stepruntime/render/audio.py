@@ -14,9 +14,9 @@ from fragline.mp4.movie import Edits
 from fragline.spans import Span
 from stepruntime.decode.audio import AAC_RATES, AudioReader, Sound
 from stepruntime.decode.source import Source
+from stepruntime.process.render_plan import Plan
 from stepruntime.render.encoders import audio_encoder
 from stepruntime.render.fragments import Packet
-from stepruntime.render.plan import Plan
 
 _LAYOUTS = {1: "mono", 6: "5.1"}
 _PRIMING = 1024  # samples that the encoder puts before the first

@@ -4,7 +4,7 @@ import struct
 from fractions import Fraction
 
 from fragline.mp4.codecs import SampleEntry, visual_boxes
-from stepruntime.render.plan import Edges
+from stepruntime.process.render_plan import Edges
 
 
 def clean_aperture(entry: SampleEntry) -> Edges | None:

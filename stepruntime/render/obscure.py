@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fragline.mp4.movie import Track
-from stepruntime.render.plan import Edges
+from stepruntime.process.render_plan import Edges
 
 _MOST_CELLS = 3  # on a side
 _LEAST_CELL_PIXELS = 16

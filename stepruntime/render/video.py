@@ -23,11 +23,11 @@ from stepruntime.decode.video.decoder import Decoder
 from stepruntime.decode.video.h264_headers import read_sps
 from stepruntime.decode.video.stretches import Stretch, stretches
 from stepruntime.errors import StepError
+from stepruntime.process.render_plan import BoxSweep, Edges, Plan
 from stepruntime.render.crops import clean_aperture
 from stepruntime.render.encoders import output_format, video_encoder
 from stepruntime.render.fragments import Packet
 from stepruntime.render.obscure import as_stored, blank_outside, obscure
-from stepruntime.render.plan import BoxSweep, Edges, Plan
 
 _BOXES_OF_LOOK = ("colr", "pasp", "clap", "mdcv", "clli")
 _LEAST_GOP_S = 0.4

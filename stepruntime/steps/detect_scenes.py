@@ -12,13 +12,12 @@ from stepruntime.decode.video.stretches import Stretch
 from stepruntime.decode.video.tails import Tails
 from stepruntime.decode.video.viewer import BranchingViewer, Setting
 from stepruntime.errors import StepError
-from stepruntime.steps import scenes_output
 
 _COMPARED_COUNT = 2  # a picture's score depends on so many before it
 _TAILS = Tails(limit_bytes=32 << 20)  # five of 1080p, more streams than one process keeps up with
 
 
-class SceneDetector(BranchingViewer):
+class Consumer(BranchingViewer):
     def __init__(self, setting: Setting, is_branch: bool = False) -> None:
         super().__init__(setting)
         self._scorer = CutScorer(setting.options["threshold"])
@@ -64,4 +63,4 @@ class SceneDetector(BranchingViewer):
             raise StepError("output_too_large", message)
         if self._setting.job.is_window and self._latest and not self.damaged_count:
             _TAILS.keep(*zip(*self._latest, strict=True))
-        return scenes_output(self._cuts)
+        return self.output(self._cuts, cut_count=len(self._cuts))

@@ -2,10 +2,11 @@
 
 from fragline.outputs import Output
 from fragline.timeline import Timeline
-from store.database import Record
+from stepruntime.worker.attempt import Attempt
 
 
-def probe(file: Record) -> Output:
+async def run(attempt: Attempt) -> Output:
+    file = attempt.claim.file
     states = Timeline.load(file.timeline).tracks
     tracks = [
         each | {"sample_count": states[each["track_id"]].sample_count} for each in file.tracks

@@ -12,13 +12,12 @@ from stepruntime.decode.video.jpeg import JpegWriter
 from stepruntime.decode.video.stretches import Stretch
 from stepruntime.decode.video.viewer import BranchingViewer, Setting
 from stepruntime.process.protocol import Jpeg, KeepFrames
-from stepruntime.steps import frames_output
 
 _BATCH_BYTES = 4 << 20
 _BATCH_JPEGS = 2000
 
 
-class FrameSampler(BranchingViewer):
+class Consumer(BranchingViewer):
     takes_stand_ins = True
 
     def __init__(self, setting: Setting) -> None:
@@ -62,7 +61,7 @@ class FrameSampler(BranchingViewer):
 
     def finish(self) -> Output:
         self._send_batch()
-        return frames_output(self._every_ms, self._frame_count)
+        return self.output(frame_count=self._frame_count)
 
     def _end_of(self, stretch: Stretch) -> int:
         """Its last picture stays until the next one, or ends with the video."""

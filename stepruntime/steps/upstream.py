@@ -1,13 +1,13 @@
 """What `detect_pii` and `redact_render` take from the steps before them. Both fail closed."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from fragline.definitions import Definition, Step
 from fragline.spans import merge_spans
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import Spoken
-from stepruntime.render.plan import (
+from stepruntime.process.render_plan import (
     Edges,
     Plan,
     Reading,
@@ -15,13 +15,16 @@ from stepruntime.render.plan import (
     moving_box,
     whole_picture,
 )
-from stepruntime.steps.redact_render.unchecked import KINDS_FROM, REPORTED_BY, unchecked_spans
+from stepruntime.steps.redact_render.unchecked import unchecked_spans
+from stepruntime.worker.attempt import Attempt
 from store.database import Reader, Record
 from store.runs.inputs import Inputs
 from store.runs.model import load_run, steps_of
 from store.runs.pipelines import load_definition
 from store.runs.results import output_of, tasks_of
 from store.runs.tasks import Task
+
+T = TypeVar("T")
 
 
 class Redaction(NamedTuple):
@@ -105,10 +108,10 @@ class Upstream:
     def _may_be_reported(self, kinds: set[str]) -> bool:
         """With a detector upstream and none of its kinds listed, one is surely misspelt."""
         types = {step.type for step in self._steps}
-        found = {kind for name, its in REPORTED_BY.items() if name in types for kind in its}
-        if kinds & found or types & {"endpoint", "review"}:
+        found = {kind: step.traits for step in self._steps for kind in step.traits.reports}
+        if kinds & found.keys() or types & {"endpoint", "review"}:
             return True
-        if private := found & {"face", "pii.spoken"}:
+        if private := [kind for kind, traits in found.items() if traits.finds_private]:
             message = f"No step upstream reports any of its 'kinds'. Add {min(private)!r} to them."
             raise StepError("input_missing", message)
         return False
@@ -134,9 +137,15 @@ class Upstream:
                 kinds_seen |= {each["kind"] for each in row.output["annotations"]}
                 yield from (each for each in output["annotations"] if each["kind"] in kinds)
             # What was left out may be all that there was of its kind.
-            its_kinds = KINDS_FROM.get(step.type) or kinds_seen or kinds
+            its_kinds = {*step.traits.reports, *step.traits.feeds} or kinds_seen or kinds
             if is_truncated and its_kinds & kinds:
                 raise _incomplete(f"The output of {step.key!r} is truncated")
+
+
+async def read_upstream(attempt: Attempt, read: Callable[[Upstream], T]) -> T:
+    return await attempt.shop.store.database.read(
+        lambda reader: read(Upstream(reader, attempt.claim.file, attempt.task))
+    )
 
 
 def _words(annotations: list[dict[str, Any]]) -> list[tuple[str, int, int]]:

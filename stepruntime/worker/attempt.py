@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 from fragline.mp4.movie import TrackKind
 from stepruntime.errors import StepError
 from stepruntime.process.pool import DecoderPool
 from stepruntime.process.protocol import Job, KeepBody, KeepFrames, Models, TrackJob
-from stepruntime.steps.upstream import Upstream
 from stepruntime.worker.file_jobs import run_on_file, track_job
 from store.blobs import new_key
 from store.database import Transaction, brief
@@ -21,7 +20,6 @@ from store.store import Store
 
 _BRIEF_FRAMES = 100
 
-T = TypeVar("T")
 KeepsBodies = Callable[[bytes], Awaitable[None]]
 
 
@@ -49,11 +47,6 @@ class Attempt:
     ) -> TrackJob | None:
         """The first of its kind, unless it has nothing to decode."""
         return await track_job(self.shop.store, self.claim.file, kind, from_ms, keyframes_back)
-
-    async def upstream(self, read: Callable[[Upstream], T]) -> T:
-        return await self.shop.store.database.read(
-            lambda reader: read(Upstream(reader, self.claim.file, self.task))
-        )
 
     async def results(self, job: Job, keep_body: KeepsBodies | None = None) -> list[Any]:
         """One for each task, which may be a `StepError`."""

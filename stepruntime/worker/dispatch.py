@@ -2,48 +2,36 @@
 
 import logging
 
+from fragline.definitions.step_types import STEP_TYPES
 from fragline.errors import Refusal
 from fragline.outputs import Output
 from stepruntime.errors import StepError, internal_error
-from stepruntime.process.protocol import AUDIO_LEAD_MS, PiiJob, SpeechJob, VideoJob
-from stepruntime.steps import FACE_HOLD_MS, KEYFRAMES_BACK, output_without_track
-from stepruntime.steps.probe import probe
-from stepruntime.steps.publish import publish
-from stepruntime.steps.redact_render.step import redact_render
-from stepruntime.steps.upstream import Upstream
+from stepruntime.process.protocol import VideoJob
+from stepruntime.steps import module_of
 from stepruntime.worker.attempt import Attempt
-from store.database import Reader
 from store.errors import BlobMissingError, StoreUnavailableError
-from store.files.renders import RenderLostError
 from store.media.integrity import MediaDamagedError
-from store.runs.inputs import read_inputs
-from store.runs.tasks import Outcome, Report, Task
+from store.runs.renders import RenderLostError
+from store.runs.tasks import Outcome, Report
 
 log = logging.getLogger(__name__)
+
+_RUNS = {name: module_of(name).run for name, it in STEP_TYPES.items() if it.runner == "worker"}
 
 
 async def run_claim(attempt: Attempt) -> list[Report]:
     """One report for each task. Trouble with the store is no fault of theirs, and is raised."""
-    results: list[Output | StepError]
+    step = attempt.task.step
     try:
-        if attempt.task.step.type == "filter":
-            is_passed = await attempt.shop.store.database.read(_passes, attempt.task)
-            return [Report(Outcome.SUCCEEDED if is_passed else Outcome.SKIPPED)]
-        if run_one := _OF_ONE_TASK.get(attempt.task.step.type):
-            results = [await run_one(attempt)]
+        if step.traits.runner == "shared_decode":
+            results = await _decode_once_for_all(attempt)
         else:
-            results = await _look_at_video(attempt)
+            results = [await _RUNS[step.type](attempt)]
     except StoreUnavailableError:
         raise
     except Exception as error:
         results = [_as_step_error(error)] * len(attempt.claim.tasks)
     return [_report(result) for result in results]
-
-
-def _passes(reader: Reader, task: Task) -> bool:
-    assert task.step.when
-    inputs = read_inputs(reader, task.run_id, task.step, (task.start_ms, task.end_ms))
-    return inputs.satisfy(task.step.when)
 
 
 def _as_step_error(error: Exception) -> StepError:
@@ -62,51 +50,20 @@ def _as_step_error(error: Exception) -> StepError:
     return internal_error(error)
 
 
-def _report(result: Output | StepError) -> Report:
+def _report(result: Output | Report | StepError) -> Report:
+    if isinstance(result, Report):
+        return result
     if not isinstance(result, StepError):
         return Report(Outcome.SUCCEEDED, result)
     outcome = Outcome.MAY_RETRY if result.may_retry else Outcome.FAILED
     return Report(outcome, error={"code": result.code, "message": result.message})
 
 
-async def _look_at_video(attempt: Attempt) -> list[Output | StepError]:
-    steps = [(task.step.type, task.step.options) for task in attempt.claim.tasks]
-    core, back = attempt.task.core, max(KEYFRAMES_BACK[step_type] for step_type, _ in steps)
-    lead_ms = FACE_HOLD_MS if any(step_type == "detect_faces" for step_type, _ in steps) else 0
-    if video := await attempt.track("video", core[0] - lead_ms, back):
-        is_window = attempt.task.step.shape is not None
-        return await attempt.results(VideoJob(video, core, steps, attempt.shop.models, is_window))
-    return [output_without_track(*step) for step in steps]
-
-
-async def _probe(attempt: Attempt) -> Output:
-    return probe(attempt.claim.file)
-
-
-async def _transcribe(attempt: Attempt) -> Output:
-    task, step = attempt.task, attempt.task.step
-    audio = await attempt.track("audio", task.start_ms - AUDIO_LEAD_MS)
-    if audio is None:
-        return output_without_track(step.type, step.options)
-    heard = (task.start_ms, task.end_ms)
-    owned = step.owned_span(task.core, attempt.claim.file.duration_ms)
-    job = SpeechJob(audio, heard, owned, step.options.get("language"), attempt.shop.models)
-    output: Output = await attempt.result(job)
-    return output
-
-
-async def _detect_pii(attempt: Attempt) -> Output:
-    options, transcripts = attempt.task.step.options, await attempt.upstream(Upstream.transcripts)
-    output: Output = await attempt.result(
-        PiiJob(transcripts, options["categories"], options["terms"], attempt.claim.file.duration_ms)
-    )
-    return output
-
-
-_OF_ONE_TASK = {
-    "probe": _probe,
-    "transcribe": _transcribe,
-    "detect_pii": _detect_pii,
-    "redact_render": redact_render,
-    "publish": publish,
-}
+async def _decode_once_for_all(attempt: Attempt) -> list[Output | StepError]:
+    steps, core = [task.step for task in attempt.claim.tasks], attempt.task.core
+    from_ms = core[0] - max(step.traits.lead_ms for step in steps)
+    back = max(step.traits.keyframes_back for step in steps)
+    if not (video := await attempt.track("video", from_ms, back)):
+        return [step.traits.output(step.options) for step in steps]
+    asked, is_window = [(step.type, step.options) for step in steps], steps[0].shape is not None
+    return await attempt.results(VideoJob(video, core, asked, attempt.shop.models, is_window))

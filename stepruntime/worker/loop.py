@@ -10,9 +10,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from functools import partial
 
+from fragline.definitions.step_types import STEP_TYPES
 from stepruntime.process.pool import DecoderPool
 from stepruntime.process.protocol import Models
-from stepruntime.steps import KEYFRAMES_BACK
 from stepruntime.worker.attempt import Attempt, Workshop
 from stepruntime.worker.dispatch import run_claim
 from stepruntime.worker.leases import LAST_WRITE_S, InHand
@@ -33,6 +33,7 @@ _MOST_UNREPORTED = 1024
 _SLOW_S = 0.25
 _WARM_SPARE_AFTER_S = 1.0
 _LEAST_SPARES = 2
+_SHARING_TYPES = [name for name, it in STEP_TYPES.items() if it.runner == "shared_decode"]
 
 
 class Worker:
@@ -113,7 +114,7 @@ class Worker:
     async def _claim_into(self, room: int, is_spare: bool) -> bool:
         held = (task for claim in self._in_hand.running.values() for task in claim.tasks)
         busy_step_ids = sorted({task.lease.step_id for task in held}) if is_spare else None
-        asked = (self._lease_ms, [*KEYFRAMES_BACK], room, busy_step_ids)
+        asked = (self._lease_ms, _SHARING_TYPES, room, busy_step_ids)
         claims = await self._database.write(tasks.claim, *asked)
         for claim in claims:
             keys = ",".join(task.step.key for task in claim.tasks)

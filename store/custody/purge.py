@@ -12,11 +12,11 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, select
 
 from store.blobs import file_id_of
-from store.custody.erasure import ERASED, erase_record, erase_some
 from store.database import Database, Reader, Record, Transaction
 from store.database.schema import deliveries, files, set_aside_events, streams
 from store.database.sqlite.database import SqliteDatabase
 from store.errors import StoreUnavailableError
+from store.files.erasure import ERASED, erase_record, erase_some
 from store.files.model import lock_file
 from store.store import Store
 

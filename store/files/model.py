@@ -10,10 +10,10 @@ from sqlalchemy import bindparam, func, select
 from fragline.errors import Refusal
 from fragline.timeline import Timeline
 from store.clock.times import iso_time
-from store.custody.erasure import erase_record
 from store.database import Reader, Record, Transaction
 from store.database.prepared import LONGEST_LIST
 from store.database.schema import file_labels, files, fragments, streams
+from store.files.erasure import erase_record
 from store.monitoring.notes import note_file
 from store.paging import Page, PageRequest, matching, merged_page, read_page
 from store.webhooks.model import Notice, notify, where_and_when

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, select
 
 from fragline.resources import UploadMethod
-from store.access.quotas import Limits, admit_upload
 from store.database import Record, Transaction
 from store.database.schema import file_labels, files, streams
 from store.files.model import hold_on, load_file, tell_of_file
+from store.files.quotas import Limits, admit_upload
 from store.files.wall_clock import WallClock
 from store.idempotency import earlier_resource
 from store.ids import new_id

@@ -4,14 +4,13 @@ They are the beginning of a fragment that is not whole yet, what follows a file'
 all of a file in another format.
 """
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 
 from sqlalchemy import bindparam, func, select
 
 from store.database import Reader, Record, Transaction
 from store.database.schema import parts
 from store.errors import BlobMissingError
-from store.media.reader import Extent, Media, Piece
 
 PARTS_PER_READ = 256
 
@@ -36,19 +35,6 @@ def parts_from(
     if not rows or not rows[0].start <= offset < rows[0].start + rows[0].byte_size:
         raise BlobMissingError("The upload was changed or deleted while it was being read.")
     return rows
-
-
-def read_parts(media: Media, file_id: str, span: range) -> AsyncIterator[bytes]:
-    async def pieces() -> AsyncIterator[Piece]:
-        offset = span.start
-        while offset < span.stop:
-            for part in await media.database.read(parts_from, file_id, offset):
-                skipped = offset - part.start
-                media.verified.expect(part)
-                yield Extent(part.blob_key, skipped, part.byte_size - skipped)
-                offset = part.start + part.byte_size
-
-    return media.read(pieces(), 0, len(span))
 
 
 def delete_parts(tx: Transaction, file: Record) -> list[str]:

@@ -8,7 +8,7 @@ from fragline.resources import ContentPiece
 from store.database import Reader, Record
 from store.database.schema import INIT_INDEX, parts
 from store.files.byte_streams import is_open
-from store.files.parts import read_parts
+from store.files.parts import parts_from
 from store.media.reader import Extent, Media, Piece
 from store.media.segments import last_at_or_before, read_fragments
 from store.media.tracks import Rendition
@@ -86,3 +86,16 @@ async def _fragments(media: Media, file: Record, first: int) -> AsyncIterator[Pi
             media.verified.expect(row)
             yield Extent(row.blob_key, 0, row.byte_size)
         first += len(rows)
+
+
+def read_parts(media: Media, file_id: str, span: range) -> AsyncIterator[bytes]:
+    async def pieces() -> AsyncIterator[Piece]:
+        offset = span.start
+        while offset < span.stop:
+            for part in await media.database.read(parts_from, file_id, offset):
+                skipped = offset - part.start
+                media.verified.expect(part)
+                yield Extent(part.blob_key, skipped, part.byte_size - skipped)
+                offset = part.start + part.byte_size
+
+    return media.read(pieces(), 0, len(span))

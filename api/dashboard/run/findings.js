@@ -10,11 +10,10 @@ import { html, useMemo, useRef, useState } from "../vendor/preact.js";
 
 const REFRESH_MS = 1000;
 const MOST_PER_STEP = 50_000;
-// In the order of their tabs.
-const FINDERS = ["transcribe", "detect_scenes", "detect_faces", "detect_pii", "endpoint"];
+const FIND_NOTHING = ["probe", "sample_frames", "filter", "join", "review", "redact_render", "publish"];
 const NOTHING = new Map();
 
-const findersOf = (run) => FINDERS.flatMap((type) => run.steps.filter((s) => s.type === type));
+const findersOf = (run) => run.steps.filter(({ type }) => !FIND_NOTHING.includes(type));
 
 /** Reads a step's annotations a page at a time, and again only what may have changed. */
 class StepReader {

@@ -15,8 +15,8 @@ from api.server.settings import Role
 from store.errors import StoreUnavailableError
 from store.events.base import CONSUMERS
 from store.events.table import unread_rows
-from store.monitoring.backlog import gauge, gauges, read_backlog
 from store.monitoring.metrics import REGISTRY
+from store.summaries.backlog import gauge, gauges, read_backlog
 
 T = TypeVar("T")
 

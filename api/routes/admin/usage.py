@@ -9,8 +9,8 @@ from api.http.request import Call
 from api.http.routing import Routes
 from fragline import resources as r
 from fragline.validation import Label
-from store.access import quotas
 from store.database import Reader
+from store.files import quotas
 
 routes = Routes()
 

@@ -16,11 +16,12 @@ from fragline.validation import MAX_SAFE_INTEGER, Uuid
 from store.clock.times import iso_time
 from store.database import Reader, Record
 from store.files.model import check_not_deleted, get_file
-from store.files.streams import is_connected
 from store.media.clip import picture_times_ms
-from store.runs import overview, results
+from store.runs import results
 from store.runs.model import get_run, get_run_with_results
 from store.runs.reviews import get_review
+from store.streams import is_connected
+from store.summaries import overview
 
 routes = Routes()
 

@@ -16,9 +16,9 @@ from fragline.errors import Refusal
 from fragline.validation import Label, StrictModel, issue
 from ingest.live.connection import Connection
 from ingest.live.push import LiveIntake
+from store import streams
 from store.access import devices
 from store.database import Reader, Record
-from store.files import streams
 from store.ids import new_id
 
 routes = Routes()

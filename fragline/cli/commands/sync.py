@@ -15,13 +15,14 @@ from platformdirs import user_state_path
 from fragline.cli.common import AsJson, IdleSeconds, Labels, LimitRate, Stream, in_loop, labels_of
 from fragline.cli.output import print_json, printable, say
 from fragline.client.async_client import AsyncClient
+from fragline.client.transport import GIVE_UP_AFTER_S
 from fragline.errors import FraglineError, PipelineApiError, ServerUnreachableError
 from fragline.sync.folder import Folder
 from fragline.sync.ledger import Ledger
 from fragline.sync.sender import Event, Sender
 from fragline.sync.syncer import Syncer
 from fragline.upload.link import Link, UploadProgress
-from fragline.upload.transfer import GIVE_UP_AFTER_S, Facts
+from fragline.upload.transfer import Facts
 
 _OFFLINE_PAUSE_S = 5.0
 

@@ -27,10 +27,11 @@ from fragline.cli.common import (
 from fragline.cli.display import Display
 from fragline.cli.output import print_json, print_rows, say
 from fragline.client.async_client import AsyncClient
+from fragline.client.transport import GIVE_UP_AFTER_S
 from fragline.errors import FraglineError, ServerUnreachableError
 from fragline.resources import File, PipelineRun
 from fragline.upload.link import Link
-from fragline.upload.transfer import GIVE_UP_AFTER_S, is_open, start_run_once
+from fragline.upload.transfer import is_open, start_run_once
 
 
 @dataclass

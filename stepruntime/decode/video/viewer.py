@@ -1,10 +1,12 @@
 """What a step that looks at pictures provides. Several share one decode."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import av
 
+from fragline.definitions.step_types import StepType
 from fragline.outputs import Output
 from stepruntime.decode.source import Picture, Source, Worker
 from stepruntime.decode.video.stretches import Stretch
@@ -14,6 +16,7 @@ from stepruntime.process.protocol import VideoJob
 class Setting(NamedTuple):
     job: VideoJob
     step_number: int
+    step_type: StepType
     options: dict[str, Any]
     source: Source
     before: list[Picture]  # the last two shown before the core
@@ -35,6 +38,9 @@ class Viewer(ABC):
 
     def note_damage(self, picture: Picture) -> None:
         self.damaged_count += self.owns(picture)
+
+    def output(self, annotations: Iterable[Any] = (), **metadata: Any) -> Output:
+        return self._setting.step_type.output(self._setting.options, annotations, **metadata)
 
     @abstractmethod
     def choose(self, stretch: Stretch) -> set[int]:

@@ -7,13 +7,13 @@ from typing import Any
 import av
 import orjson
 
+from fragline.definitions.step_types import FACE_HOLD_MS
 from fragline.outputs import MAX_ANNOTATIONS, MAX_OUTPUT_BYTES, Output
 from fragline.spans import Span, merge_spans
 from stepruntime.decode.source import Picture
 from stepruntime.decode.video.stretches import Stretch
 from stepruntime.decode.video.viewer import Setting, Viewer
 from stepruntime.errors import StepError
-from stepruntime.steps import FACE_HOLD_MS, faces_output
 from stepruntime.steps.detect_faces.boxes import Face, keyframes, one_at_a_time
 from stepruntime.steps.detect_faces.search import Scene, Searcher
 from stepruntime.steps.detect_faces.tracker import Tracker, Trail
@@ -25,7 +25,7 @@ _ROOM_FOR_METADATA_BYTES = 64
 _MOST_DAMAGED_SPANS = 1000
 
 
-class FaceFinder(Viewer):
+class Consumer(Viewer):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         models, worker = setting.job.models, setting.worker
@@ -62,7 +62,8 @@ class FaceFinder(Viewer):
         in_core = (each for each in found if each.sightings[-1][0] + FACE_HOLD_MS > self._core[0])
         trails = sorted(in_core, key=lambda trail: trail.sightings[0][0])
         for slack in _SLACKS if len(found) <= MAX_ANNOTATIONS else ():
-            output = faces_output([self._annotation(*each, slack) for each in enumerate(trails)])
+            faces = [self._annotation(*each, slack) for each in enumerate(trails)]
+            output = self.output(faces, face_count=len(faces))
             if damaged := merge_spans(self._damaged):
                 is_few = len(damaged) <= _MOST_DAMAGED_SPANS
                 spans = damaged if is_few else [(damaged[0][0], damaged[-1][1])]

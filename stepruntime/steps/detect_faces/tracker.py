@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from stepruntime.steps import FACE_HOLD_MS
+from fragline.definitions.step_types import FACE_HOLD_MS
 from stepruntime.steps.detect_faces.boxes import Face, Sighting
 from stepruntime.steps.detect_faces.search import Scene
 
@@ -20,9 +20,7 @@ _EVERY_PICTURE_MS = 200  # up to the default, which stored definitions have writ
 @dataclass(eq=False)
 class Trail:
     sightings: list[Sighting]
-    lead_ms: int = (
-        FACE_HOLD_MS  # for how long before its first sighting the face may have been there
-    )
+    lead_ms: int = FACE_HOLD_MS  # how long before its first sighting it may have been there
 
     @property
     def last(self) -> Face:

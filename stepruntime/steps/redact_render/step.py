@@ -7,18 +7,19 @@ from functools import partial
 from fragline.outputs import Output
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import RenderJob
-from stepruntime.render.plan import Plan
+from stepruntime.process.render_plan import Plan
+from stepruntime.steps.upstream import read_upstream
 from stepruntime.worker.attempt import Attempt
 from stepruntime.worker.bodies import BodyKeeper
 from stepruntime.worker.leases import LAST_WRITE_S
 from store.errors import StoreUnavailableError
-from store.files import renders
+from store.runs import renders
 from store.store import Store
 
 
-async def redact_render(attempt: Attempt) -> Output:
+async def run(attempt: Attempt) -> Output:
     kinds = [kind for kind in ("video", "audio") if await attempt.track(kind)]
-    plan, hidden = await attempt.upstream(lambda upstream: upstream.redaction(kinds))
+    plan, hidden = await read_upstream(attempt, lambda upstream: upstream.redaction(kinds))
     file_id, url, counts = None, None, dict[str, int]()
     if hidden["muted_count"] or plan.mutes or plan.boxes or plan.zones:
         api_url = await attempt.shop.api_url()

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from fragline.definitions import Definition, Step
+from fragline.definitions.step_types import STEP_TYPES
 from fragline.spans import Span, merge_spans
 from store.database import Reader
 from store.files.model import load_file
@@ -11,20 +12,9 @@ from store.runs.model import load_run, steps_of
 from store.runs.pipelines import load_definition
 from store.runs.results import outputs_in, tasks_of
 
-# An endpoint or a review may report anything.
-REPORTED_BY = {
-    "detect_faces": {"face"},
-    "detect_scenes": {"scene.cut"},
-    "transcribe": {"speech.word", "speech.segment"},
-    "detect_pii": {"pii.spoken"},
-}
-# What would be missed where a detector did not run.
-KINDS_FROM = REPORTED_BY | {"transcribe": REPORTED_BY["transcribe"] | {"pii.spoken"}}
-
 _ENDED = ("succeeded", "failed", "skipped", "cancelled")
 _TRACKS = ("video", "audio")
-_TRACK_OF_KIND = {kind: "audio" for kinds in REPORTED_BY.values() for kind in kinds}
-_TRACK_OF_KIND["face"] = "video"
+_TRACK_OF_KIND = {kind: track for it in STEP_TYPES.values() for kind, track in it.reports.items()}
 
 
 class Work(NamedTuple):
@@ -60,14 +50,15 @@ def _read_work(reader: Reader, step: Step, step_id: str, end_ms: int) -> Work:
         if row.status == "succeeded"
     ]
     unchecked, reported = _outside(checked, end_ms), set[tuple[str, str]]()
-    has_more_to_say = step.type in ("endpoint", "detect_faces")
+    finds_boxes = "video" in step.traits.reports.values()
+    has_more_to_say = finds_boxes or step.type == "endpoint"
     for row in outputs_in(reader, step_id, (0, end_ms + 1)) if has_more_to_say else ():
         metadata, found = row.output["metadata"], row.output["annotations"]
         reported |= {
             (each["kind"], "video" if each.get("keyframes") else "audio") for each in found
         }
-        if step.type == "detect_faces" and metadata.get("damaged_frames"):
-            # An output from an earlier release does not say where in its window they are.
+        if finds_boxes and metadata.get("damaged_frames"):
+            # An output that does not say where they are leaves its whole window unchecked.
             spans = metadata.get("damaged_spans_ms", [(row.core_start_ms, row.end_ms)])
             unchecked += map(tuple, spans)
     return Work(_outside(unchecked, end_ms), reported)
@@ -93,14 +84,13 @@ def _duties(
 ) -> Iterator[tuple[str, str]]:
     """Yield the key of each step that the render relies on, with a track that the step checks."""
     kinds, steps = set(render.options["kinds"]), [definition.steps[key] for key in work]
-    built_in = {kind for step in steps for kind in REPORTED_BY.get(step.type, ())}
+    built_in = {kind for step in steps for kind in step.traits.reports}
     reported = {each for done in work.values() for each in done.reported}
     transcribers = _transcribers(definition, work) if "pii.spoken" in kinds else set()
     for step in steps:
         if step.type != "endpoint":
-            yield from (
-                (step.key, _TRACK_OF_KIND[k]) for k in kinds & KINDS_FROM.get(step.type, set())
-            )
+            its_kinds = kinds & {*step.traits.reports, *step.traits.feeds}
+            yield from ((step.key, _TRACK_OF_KIND[kind]) for kind in its_kinds)
             continue
         # A service answers for what it reported, and for all that no built-in step looks for.
         tracks = {track for kind, track in work[step.key].reported if kind in kinds}
@@ -115,12 +105,12 @@ def _duties(
 
 def _transcribers(definition: Definition, work: Mapping[str, Work]) -> set[str]:
     """Return the keys of the steps from which a `detect_pii` may have had its words."""
-    found = set()
+    found, speech = set(), STEP_TYPES["transcribe"].reports
     for searcher in (key for key in work if definition.steps[key].type == "detect_pii"):
         before = definition.upstream[searcher]
         has_built_in = any(definition.steps[key].type == "transcribe" for key in before)
         for key in before:
-            gave_words = any(kind in REPORTED_BY["transcribe"] for kind, _ in work[key].reported)
+            gave_words = any(kind in speech for kind, _ in work[key].reported)
             if gave_words or not has_built_in:
                 found.add(key)
     return found

@@ -13,10 +13,10 @@ from api.http.rate_limits import BURST_S, FRESH_MS, Bucket
 from api.server.settings import load_settings
 from fragline import AsyncClient
 from fragline.client import transport
-from store.access import quotas
 from store.access.keys import create_key
 from store.database.schema import files
 from store.errors import SetupError
+from store.files import quotas
 from store.files.new_files import NewFile, create_file
 from store.monitoring.metrics import REGISTRY
 from tests.features.api.stock import FROM_OUR_PAGE

@@ -12,7 +12,7 @@ from api.http.routing import API_PREFIX
 from api.server import engine
 from store.access.tokens import Grant, Session
 from store.database import now_ms
-from store.runs import overview
+from store.summaries import overview
 from tests.features.api.stock import FROM_OUR_PAGE, PROBE, RECORDING, cookie_of
 from tests.support.service import calling
 from tests.support.ways import push, tus_create

@@ -13,12 +13,12 @@ from scheduler.control.retry import delete_file
 from store.access.audit import Actor
 from store.blobs import new_key
 from store.custody import purge
-from store.custody.erasure import ERASED
 from store.database.schema import audit_entries, facts, files, reviews, streams
 from store.database.sqlite.database import SqliteDatabase
 from store.errors import StoreUnavailableError
 from store.events.set_aside import set_aside
 from store.events.table import ROUTES
+from store.files.erasure import ERASED
 from store.files.model import load_file
 from store.ids import new_id
 from tests.features.custody.support import (

@@ -4,9 +4,10 @@ import asyncio
 
 from sqlalchemy import func, select, text
 
-from store.custody import erasure, pruning, purge
+from store.custody import pruning, purge
 from store.database.schema import facts, idempotency_keys, run_events, set_aside_events, tasks
 from store.events.set_aside import set_aside
+from store.files import erasure
 from tests.support.api import segment
 from tests.support.service import serving
 

@@ -6,10 +6,10 @@ from api.server.settings import Role
 from scheduler.control import retention
 from store.custody.sweep import DAY_MS
 from store.database.schema import audit_entries
-from store.files import renders
 from store.files.model import load_file, mark_ready
 from store.files.new_files import NewFile, insert_file
 from store.ids import new_id
+from store.runs import renders
 from tests.features.custody.support import row_of
 from tests.support import boxes
 from tests.support.api import until

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from store.runs import overview
+from store.summaries import overview
 from tests.features.dashboard.support import (
     button,
     confirm,

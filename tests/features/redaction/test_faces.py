@@ -10,7 +10,7 @@ import pytest
 from bench.harness.placed_faces import Case, leaks, write_clip
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import DEFAULT_FACE_MODEL
-from stepruntime.render.plan import moving_box
+from stepruntime.process.render_plan import moving_box
 from stepruntime.steps.detect_faces.boxes import Face, keyframes
 from tests.features.redaction.support import (
     H264,

@@ -198,8 +198,8 @@ async def test_a_folder_that_holds_no_model_fails_the_step_and_names_the_setting
 @pytest.mark.parametrize(("word_count", "kinds_kept"), [(4000, 2), (9000, 1), (60_000, 1)])
 def test_an_output_keeps_segments_in_order_and_words_only_if_all_fit(word_count, kinds_kept):
     from fragline.outputs import validate_output
+    from stepruntime.steps.transcribe.job import Transcript
     from stepruntime.steps.transcribe.pieces import Heard
-    from stepruntime.steps.transcribe.step import Transcript
 
     transcript = Transcript((0, 1 << 40), 1 << 40)
     transcript.add(

@@ -1,6 +1,6 @@
 """Fills a data folder through the public API and command alone, and records what it then shows.
 
-`python -m tests.system.upgrades.fill FOLDER [--commit COMMIT]` leaves FOLDER/data and FOLDER/record.json.
+`python -m tests.system.upgrades.fill DIR [--commit COMMIT]` leaves DIR/data and DIR/record.json.
 """
 
 import argparse

@@ -1,13 +1,8 @@
-"""All that programs may rely on, a line for each. `python -m tests.system.upgrades.surface` renews it.
+"""All that programs may rely on, a line for each. At a release, run this module to renew it."""
 
-It also runs on the code of earlier releases, so it imports only what they had.
-"""
-
-import argparse
 import dataclasses
 import inspect
 import re
-import sys
 import tempfile
 from pathlib import Path
 from typing import get_args, is_typeddict
@@ -116,12 +111,5 @@ def _commands(command=None, owner="command fragline"):
         yield from _commands(inner, f"{owner} {name}")
 
 
-def _renew():
-    parser = argparse.ArgumentParser(prog="python -m tests.system.upgrades.surface")
-    parser.add_argument("--print", action="store_true", help="and leave the snapshot as it is")
-    text = "".join(f"{line}\n" for line in sorted(surface()))
-    (sys.stdout.write if parser.parse_args().print else SNAPSHOT.write_text)(text)
-
-
 if __name__ == "__main__":
-    _renew()
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(surface())))

@@ -1,15 +1,13 @@
 """Names may be added, and none may go."""
 
-import os
 import subprocess
-import sys
 
 import pytest
 
 import fragline
 from api.http import app
 from fragline import errors
-from tests.system.upgrades.releases import RELEASED_COMMITS
+from tests.system.upgrades.releases import RELEASED_COMMITS, ROOT
 from tests.system.upgrades.surface import SNAPSHOT, breaks, surface
 
 pytestmark = [pytest.mark.embedded_only, pytest.mark.usefixtures("no_outside_settings")]
@@ -23,8 +21,10 @@ def test_all_that_the_snapshot_lists_is_still_offered():
 @pytest.mark.parametrize("commit", RELEASED_COMMITS)
 def test_all_that_a_release_offered_is_still_offered(code_of, commit):
     """Renewing the snapshot cannot hide a loss from this one."""
-    command = [sys.executable, "-P", "-m", "tests.system.upgrades.surface", "--print"]
-    printed = subprocess.check_output(command, env=os.environ | code_of(commit), text=True)
+    code_of(commit)  # which skips the test in a clone without that commit
+    names = subprocess.check_output(["git", "ls-tree", "-r", "--name-only", commit], cwd=ROOT)
+    (path,) = (name for name in names.decode().splitlines() if name.endswith("/surface.txt"))
+    printed = subprocess.check_output(["git", "show", f"{commit}:{path}"], cwd=ROOT, text=True)
     assert breaks(set(printed.splitlines()), surface()) == []
 
 

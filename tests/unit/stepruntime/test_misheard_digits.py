@@ -5,7 +5,7 @@ import pytest
 
 from fragline.spans import merge_spans
 from stepruntime.process.protocol import PiiJob, Spoken
-from stepruntime.steps.detect_pii.step import detect_pii
+from stepruntime.steps.detect_pii.job import detect_pii
 
 
 @pytest.mark.parametrize(

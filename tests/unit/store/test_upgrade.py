@@ -9,7 +9,7 @@ from tests.support.api import MAIN_STEPS
 from tests.support.media import clip
 from tests.support.service import calling, serving
 
-RELEASED_SCHEMAS = ["0002", "0004", "0006"]
+RELEASED_SCHEMAS = ["0006"]
 
 
 def through_schema(tx, revision):

@@ -13,12 +13,12 @@ from fragline.spans import Span
 from store.database import Reader, Record
 from store.database.schema import files, frames, runs, steps, streams, tasks
 from store.files.byte_streams import is_open
-from store.files.streams import is_connected
 from store.paging import Page, PageRequest, read_page
 from store.runs.inputs import Inputs
 from store.runs.model import load_run, steps_of
 from store.runs.pipelines import load_definition
 from store.runs.results import WINDOW_COLUMNS, frames_in, within_page_bytes
+from store.streams import is_connected
 
 FAILURES_SHOWN = 5
 SILENT_AFTER_MS = 15_000

@@ -1,10 +1,10 @@
-"""One pass over a span of video, for all the steps that look at it."""
+"""In a decoder process: one pass over a span of video, for all the steps that look at it."""
 
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain
-from pkgutil import resolve_name
 
+from fragline.definitions.step_types import STEP_TYPES
 from fragline.outputs import Output
 from stepruntime.decode.source import Picture, Source, Worker
 from stepruntime.decode.video.showing import Showing
@@ -12,13 +12,7 @@ from stepruntime.decode.video.stretches import Stretch, stretches
 from stepruntime.decode.video.viewer import Setting, Viewer
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import VideoJob
-
-# Imported at first need, as the face detector brings onnxruntime.
-_VIEWERS = {
-    "sample_frames": "stepruntime.steps.sample_frames:FrameSampler",
-    "detect_scenes": "stepruntime.steps.detect_scenes:SceneDetector",
-    "detect_faces": "stepruntime.steps.detect_faces.step:FaceFinder",
-}
+from stepruntime.steps import module_of
 
 
 def run_job(job: VideoJob, worker: Worker) -> list[Output | StepError]:
@@ -27,7 +21,7 @@ def run_job(job: VideoJob, worker: Worker) -> list[Output | StepError]:
         rest = stretches(source.samples(job.video.clock.last_tick_by(job.core[1] + beyond_ms)))
         head, before = _up_to_core(job, rest)
         started = [
-            _start(kind, Setting(job, number, options, source, before, worker))
+            _start(kind, Setting(job, number, STEP_TYPES[kind], options, source, before, worker))
             for number, (kind, options) in enumerate(job.steps)
         ]
         viewers = [each for each in started if isinstance(each, Viewer)]
@@ -41,7 +35,7 @@ def run_job(job: VideoJob, worker: Worker) -> list[Output | StepError]:
 def _start(step_type: str, setting: Setting) -> Viewer | StepError:
     """A model that does not load fails its own step, and not those that share the pass."""
     try:
-        viewer: Viewer = resolve_name(_VIEWERS[step_type])(setting)
+        viewer: Viewer = module_of(step_type).Consumer(setting)
     except StepError as error:
         return error
     return viewer

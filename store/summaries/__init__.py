@@ -1,0 +1,1 @@
+"""Read-only summaries across files and runs, for the dashboard and for metrics."""
