@@ -2,7 +2,7 @@
 
 from fragline import resources
 from store.access.devices import owns
-from store.access.tokens import Session
+from store.access.tokens import SessionGrant
 from store.clock.times import iso_time, iso_time_of_day, iso_time_of_day_or_none, iso_time_or_none
 from store.database import Record
 from store.files.model import hold_on, shown_status
@@ -12,7 +12,7 @@ from store.media.content import content_bytes
 from store.runs.model import RunRecord
 from store.runs.results import window_of
 from store.runs.reviews import decision_of
-from store.streams import State, is_connected
+from store.streams import StreamState, is_connected
 
 
 def pipeline(row: Record) -> resources.Pipeline:
@@ -145,7 +145,9 @@ def file_for(row: Record, is_only_uploader: bool) -> resources.File:
     return shown
 
 
-def stream(state: State, run_id: str | None, key: Record, now_ms: int) -> resources.StreamStatus:
+def stream(
+    state: StreamState, run_id: str | None, key: Record, now_ms: int
+) -> resources.StreamStatus:
     row = state.stream
     file = state.file if state.file and owns(key, state.file) else None
     return {
@@ -263,7 +265,7 @@ def allowance(open_uploads: int, stored_bytes: int, limit: Limit) -> resources.A
     }
 
 
-def session(key: Record, signed_in: Session) -> resources.Session:
+def session(key: Record, signed_in: SessionGrant) -> resources.Session:
     return {
         "key_id": key.id,
         "name": key.name,

@@ -59,7 +59,7 @@ class Scheduler:
         )
 
     async def handle_file(self, file_id: str) -> None:
-        await self._handle(await self._database.glance(_open_runs_of, file_id))
+        await self._handle(await self._database.read_inline(_open_runs_of, file_id))
 
     async def handle_run(self, run_id: str) -> None:
         try:
@@ -72,7 +72,7 @@ class Scheduler:
             await self._database.write(abandon_run, run_id)
 
     async def handle_due(self) -> None:
-        await self._handle(await self._database.glance(_due_runs, self._database.clock()))
+        await self._handle(await self._database.read_inline(_due_runs, self._database.clock()))
 
     async def _handle(self, found: Collection[Record]) -> None:
         """A batch's runs wait their turn in memory. Should that be lost, the sweep finds them."""
@@ -95,7 +95,7 @@ class Scheduler:
             self._has_backlog.clear()
 
     async def _consume(self) -> None:
-        with self._database.following("scheduler", self._follow):
+        with self._database.consuming_inline("scheduler", self._follow):
             await self._store.events.consume("scheduler", self.handle_file)
 
     def _follow(self, tx: Transaction, file_id: str) -> bool:

@@ -15,7 +15,7 @@ class PageRequest(NamedTuple):
     after: str | int | None  # the sort key of the last row of the page before
 
 
-class Page(NamedTuple):
+class RowPage(NamedTuple):
     rows: Sequence[Record]
     last: str | int | None  # None on the last page
 
@@ -41,19 +41,19 @@ def read_page(
     column: Column[Any],
     page: PageRequest,
     ascending: bool = False,
-) -> Page:
+) -> RowPage:
     if page.after is not None:
         query = query.where(column > page.after if ascending else column < page.after)
     rows = reader.all(query.order_by(column if ascending else column.desc()).limit(page.limit + 1))
     if len(rows) <= page.limit:
-        return Page(rows, None)
-    return Page(rows[:-1], getattr(rows[-2], column.name))
+        return RowPage(rows, None)
+    return RowPage(rows[:-1], getattr(rows[-2], column.name))
 
 
-def merged_page(pages: Sequence[Page], limit: int) -> Page:
+def merged_page(pages: Sequence[RowPage], limit: int) -> RowPage:
     """Return one page, newest id first, of several that were read from the same place."""
     rows = sorted(
         (row for page in pages for row in page.rows), key=lambda row: row.id, reverse=True
     )
     has_more = len(rows) > limit or any(page.last is not None for page in pages)
-    return Page(rows[:limit], rows[limit - 1].id if has_more else None)
+    return RowPage(rows[:limit], rows[limit - 1].id if has_more else None)

@@ -51,7 +51,7 @@ class Push(NamedTuple):
     connection: str  # an id of its own
 
 
-class State(NamedTuple):
+class StreamState(NamedTuple):
     stream: Record
     file: Record | None  # the latest, which may be sealed
 
@@ -64,14 +64,16 @@ def stream_signal(org_id: str, name: str) -> str:
     return f"stream:{lock_number(f'{org_id} {name}')}"  # a signal's name is one short word
 
 
-def state_of(reader: Reader, org_id: str, name: str) -> State:
+def state_of(reader: Reader, org_id: str, name: str) -> StreamState:
     stream = reader.first(STREAM, org_id=org_id, name=name)
     if stream is None or stream.seen_at_ms is None:
         raise Refusal("stream_not_found")
-    return State(stream, find_file(reader, stream.file_id) if stream.file_id else None)
+    return StreamState(stream, find_file(reader, stream.file_id) if stream.file_id else None)
 
 
-def latest_of(reader: Reader, org_id: str, name: str, now_ms: int) -> tuple[State, str | None]:
+def latest_of(
+    reader: Reader, org_id: str, name: str, now_ms: int
+) -> tuple[StreamState, str | None]:
     """Return a stream with its newest file by any way in, and the id of that file's run."""
     stream = reader.first(STREAM, org_id=org_id, name=name)
     if stream is None:
@@ -81,9 +83,9 @@ def latest_of(reader: Reader, org_id: str, name: str, now_ms: int) -> tuple[Stat
     kept = select(files).filter_by(org_id=org_id, stream=name).where(files.c.status != "deleted")
     file = reader.first(kept.order_by(files.c.id.desc()).limit(1))
     if file is None or (file.id == stream.file_id and stream.run_id):
-        return State(stream, file), stream.run_id
+        return StreamState(stream, file), stream.run_id
     its_runs = select(runs.c.id).filter_by(file_id=file.id)
-    return State(stream, file), reader.value(its_runs.order_by(runs.c.id.desc()).limit(1))
+    return StreamState(stream, file), reader.value(its_runs.order_by(runs.c.id.desc()).limit(1))
 
 
 def is_connected(stream: Record, now_ms: int) -> bool:
@@ -95,11 +97,13 @@ def was_pushed(reader: Reader, stream: Record, sha256: str) -> bool:
     return reader.first(_WAS_PUSHED, **since, sha256=sha256) is not None
 
 
-def claim(tx: Transaction, push: Push, silent_since_ms: int, reconnect_ms: int) -> State | None:
+def claim(
+    tx: Transaction, push: Push, silent_since_ms: int, reconnect_ms: int
+) -> StreamState | None:
     """None while another connection holds the stream. It is asked to store what it has, and go."""
     org_id = push.key.org_id
     stream = lock_stream(tx, org_id, push.name)
-    live = Live(tx, stream)
+    live = LockedStream(tx, stream)
     is_abandoned = live.file and live.is_abandoned(reconnect_ms)
     if live.file and not is_abandoned and not devices.owns(push.key, live.file):
         raise Refusal("forbidden", "The stream's open file is not this device's. Let it end first.")
@@ -116,15 +120,15 @@ def claim(tx: Transaction, push: Push, silent_since_ms: int, reconnect_ms: int) 
 
 
 def commit(
-    tx: Transaction, push: Push, commit_count: int, work: Callable[["Live"], object]
-) -> tuple[State, list[str]]:
+    tx: Transaction, push: Push, commit_count: int, work: Callable[["LockedStream"], object]
+) -> tuple[StreamState, list[str]]:
     """Also returns the blobs now unused. By the count, one that seemed to fail can be repeated."""
     stream = lock_stream(tx, push.key.org_id, push.name)
     if stream.commit_count == commit_count + 1 and stream.connection in (None, push.connection):
         return state_of(tx, stream.org_id, stream.name), []
     if stream.connection != push.connection:
         raise Refusal("stream_taken_over")
-    live = Live(tx, stream)
+    live = LockedStream(tx, stream)
     work(live)
     return live.save(), live.unused_blobs
 
@@ -135,14 +139,14 @@ def abandoned(reader: Reader, cutoff_ms: int) -> Sequence[Record]:
 
 def end_if_abandoned(tx: Transaction, org_id: str, name: str, reconnect_ms: int) -> None:
     stream = lock_stream(tx, org_id, name)
-    live = Live(tx, stream)
+    live = LockedStream(tx, stream)
     if live.is_abandoned(reconnect_ms):
         live.end_file()
         live.change(connection=None, commit_count=stream.commit_count + 1)  # not a holder's next
         live.save()
 
 
-class Live:
+class LockedStream:
     """A stream and its open file, both locked, as one transaction changes them."""
 
     def __init__(self, tx: Transaction, stream: Record) -> None:
@@ -169,7 +173,7 @@ class Live:
     def change(self, **columns: Any) -> None:
         self._stream |= columns
 
-    def save(self) -> State:
+    def save(self) -> StreamState:
         org_id, name = self._stream["org_id"], self._stream["name"]
         self.change(seen_at_ms=self.tx.now_ms, commit_count=self._stream["commit_count"] + 1)
         not_ours = ("org_id", "name", "last_file_id")
@@ -177,7 +181,7 @@ class Live:
         self.tx.update(streams, org_id, name, **columns)
         if self._stream["connection"] is None:
             self.tx.wakes.add(stream_signal(org_id, name))
-        return State(self.tx.one(STREAM, org_id=org_id, name=name), self._latest)
+        return StreamState(self.tx.one(STREAM, org_id=org_id, name=name), self._latest)
 
     def reload(self) -> None:
         self._latest = load_file(self.tx, self._stream["file_id"])

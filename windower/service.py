@@ -8,7 +8,7 @@ from itertools import islice
 from sqlalchemy import bindparam, func, select, text
 
 from fragline.definitions import WindowShape
-from store.database import Database, Reader, Record, Transaction, brief
+from store.database import Database, Reader, Record, Transaction, runs_on_loop
 from store.database.schema import boundaries, files, window_shapes, windows
 from store.errors import StoreUnavailableError
 from store.files.model import fail_file, lock_file, mark_ready
@@ -59,7 +59,7 @@ _WINDOW = select(*(windows.c[name] for name in Window._fields)).where(
 
 async def consume(store: Store) -> None:
     handle = partial(handle_file, store.database)
-    with store.database.following("windower", _follow):
+    with store.database.consuming_inline("windower", _follow):
         await keep_running("The windower", lambda: store.events.consume("windower", handle))
 
 
@@ -72,7 +72,7 @@ async def catch_up(store: Store) -> None:
 
 async def handle_file(database: Database, file_id: str) -> None:
     try:
-        has_work = await database.glance(_has_work, file_id)
+        has_work = await database.read_inline(_has_work, file_id)
         while has_work:
             has_work = await database.write(advance_file, file_id)
     except StoreUnavailableError:
@@ -92,7 +92,7 @@ def _has_work(reader: Reader, file_id: str) -> bool:
     return bool(reader.value(_HAS_WORK, file_id=file_id))
 
 
-@brief
+@runs_on_loop
 def advance_file(tx: Transaction, file_id: str) -> bool:
     """Cut some of the windows that are due, and say whether there may be more."""
     file, room = lock_file(tx, file_id), WINDOWS_PER_TRANSACTION

@@ -12,7 +12,7 @@ from api.http import cors
 from api.http.auth import authorized
 from api.http.body import put_off_continue, waits_to_continue
 from api.http.replies import has_started, refusal_reply
-from api.http.request import Visit
+from api.http.request import Request
 from api.http.request_log import ids_in, note_answer, note_refusal, route_name
 from api.http.routing import ALL_ROUTES, API_PREFIX, Access, Route
 from api.routes.admin import audit, dashboard, documents, health, keys, metrics, session, usage
@@ -118,7 +118,9 @@ def _handler(
         if route.access is Access.CAMERA and "X-Requested-With" not in request.headers:
             request[_CHALLENGE] = 'Basic realm="Fragline"'  # ffmpeg sends a password only if asked
         is_open = route.access is Access.OPEN
-        visit = Visit(request, services) if is_open else await authorized(request, services, route)
+        visit = (
+            Request(request, services) if is_open else await authorized(request, services, route)
+        )
         return await route.handler(visit, **route.inputs_of(request))
 
     return handle
@@ -144,7 +146,7 @@ async def _refusing(request: web.Request, handler: Handler) -> web.StreamRespons
                 request.transport.abort()  # the only way left to say that the body is not whole
     note_answer(request, response.status, time.monotonic() - started_s)
     if tus.is_tus(request):
-        tus.dress(request, response)
+        tus.add_tus_headers(request, response)
     # A body that was never asked for may still come, and would be taken for the next request.
     if traffic.is_draining or (waits_to_continue(request) and not request.content.is_eof()):
         response.force_close()

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from api.http import cors
 from api.http.media_urls import check_scope
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import Access, Route
 from api.server.services import Services
 from fragline.errors import Refusal
@@ -21,7 +21,9 @@ from store.database import Record
 SESSION_COOKIE = "fragline_session"
 
 
-async def authorized(request: web.Request, services: Services, route: Route) -> Call:
+async def authorized(
+    request: web.Request, services: Services, route: Route
+) -> AuthenticatedRequest:
     call = await _identified(request, services, route)
     call.count_toward_rate()
     if devices.device_of(call.key) is None:
@@ -29,23 +31,25 @@ async def authorized(request: web.Request, services: Services, route: Route) -> 
     if route.access not in (Access.DEVICE, Access.CAMERA):
         raise Refusal("forbidden", "An 'ingest' key only uploads, and starts and reads runs.")
     if "file_id" in request.match_info:
-        await call.database.glance(devices.check_file, call.key, call.id("file"))
+        await call.database.read_inline(devices.check_file, call.key, call.id("file"))
     if "run_id" in request.match_info:
-        await call.database.glance(devices.check_run, call.key, call.id("run"))
+        await call.database.read_inline(devices.check_run, call.key, call.id("run"))
     return call
 
 
-async def _identified(request: web.Request, services: Services, route: Route) -> Call:
+async def _identified(
+    request: web.Request, services: Services, route: Route
+) -> AuthenticatedRequest:
     if route.access is Access.SESSION:
         return await _signed_in(request, services)
     presented = _credential(request, route.access)
     if presented.startswith(UploadTokens.prefix):
         key = await _key_of_upload_token(request, services, route, presented)
-        return Call(request, services, key, is_by_upload_token=True)
+        return AuthenticatedRequest(request, services, key, is_by_upload_token=True)
     if presented and not presented.startswith(MediaTokens.prefix):
         _check_no_guest(request, services)
-        found = await services.store.database.glance(keys.authenticate, presented)
-        return Call(request, services, _known(found))
+        found = await services.store.database.read_inline(keys.authenticate, presented)
+        return AuthenticatedRequest(request, services, _known(found))
     if token := presented or request.query.get("media_token"):
         return await _by_media_token(request, services, route, token)
     if SESSION_COOKIE not in request.cookies:
@@ -53,7 +57,7 @@ async def _identified(request: web.Request, services: Services, route: Route) ->
     return await _signed_in(request, services)
 
 
-async def _signed_in(request: web.Request, services: Services) -> Call:
+async def _signed_in(request: web.Request, services: Services) -> AuthenticatedRequest:
     database, cookie = services.store.database, request.cookies.get(SESSION_COOKIE)
     if cookie is None:
         raise Refusal("unauthorized", "Sign in first.")
@@ -64,10 +68,10 @@ async def _signed_in(request: web.Request, services: Services) -> Call:
         raise Refusal("unauthorized", "Another key has signed in since. Sign in again.")
     if request.method not in ("GET", "HEAD") or "X-HTTP-Method-Override" in request.headers:
         cors.check_not_forged(request.headers, services.settings.public_url)
-    key = await database.glance(keys.key_of_session, session)
+    key = await database.read_inline(keys.key_of_session, session)
     if key is None:
         raise Refusal("unauthorized", "The session has ended. Sign in again.")
-    return Call(request, services, key, session)
+    return AuthenticatedRequest(request, services, key, session)
 
 
 async def _key_of_upload_token(
@@ -77,12 +81,12 @@ async def _key_of_upload_token(
     grant = services.upload_tokens.check(token, database.clock())
     if not route.takes_upload_token or grant.file_id != request.match_info["file_id"].lower():
         raise Refusal("forbidden", "An upload token only uploads its own file. Use a key.")
-    return _known(await database.glance(keys.active_key, grant.key_id))
+    return _known(await database.read_inline(keys.active_key, grant.key_id))
 
 
 async def _by_media_token(
     request: web.Request, services: Services, route: Route, token: str
-) -> Call:
+) -> AuthenticatedRequest:
     database = services.store.database
     grant = services.tokens.check(token, database.clock())
     is_media = route.access is Access.MEDIA_TOKEN
@@ -90,10 +94,10 @@ async def _by_media_token(
         raise Refusal("forbidden")
     check_scope(grant.scope, request)
     if grant.key_id == NO_KEY:
-        key = await database.glance(devices.stand_in_key, grant.file_id)
+        key = await database.read_inline(devices.stand_in_key, grant.file_id)
     else:
-        key = await database.glance(keys.active_key, grant.key_id)
-    return Call(request, services, _known(key), media_grant=grant)
+        key = await database.read_inline(keys.active_key, grant.key_id)
+    return AuthenticatedRequest(request, services, _known(key), media_grant=grant)
 
 
 def _known(key: Record | None) -> Record:

@@ -17,17 +17,17 @@ class Connections:
     """Knows which connections have a request in hand. A body has its own limit on silence."""
 
     def __init__(self) -> None:
-        self._in_hand: set[web.RequestHandler] = set()
+        self._jobs: set[web.RequestHandler] = set()
         self._still: dict[web.RequestHandler, tuple[int, float]] = {}  # unsent bytes, and since
 
     @contextmanager
     def serving(self, connection: web.RequestHandler) -> Iterator[None]:
-        self._in_hand.add(connection)
+        self._jobs.add(connection)
         self._still.pop(connection, None)
         try:
             yield
         finally:
-            self._in_hand.discard(connection)
+            self._jobs.discard(connection)
 
     async def close_silent_for_ever(self, server: web.Server) -> None:
         """Close those that send no whole request head, and those that read none of an answer."""
@@ -38,7 +38,7 @@ class Connections:
                 if (transport := connection.transport) is None:
                     continue
                 unsent = transport.get_write_buffer_size()
-                if connection in self._in_hand and not unsent:
+                if connection in self._jobs and not unsent:
                     continue
                 unsent_before, since_s = before.get(connection, (unsent, now_s))
                 since_s = since_s if unsent == unsent_before else now_s

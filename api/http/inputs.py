@@ -26,13 +26,13 @@ def valid(model: type[ModelT], raw: object, context: object = None) -> ModelT:
     return parsed
 
 
-class Input(Generic[ModelT]):
+class RequestInput(Generic[ModelT]):
     def __init__(self, request: web.Request, model: type[ModelT]) -> None:
         self._request = request
         self._model = model
 
 
-class Query(Input[ModelT]):
+class Query(RequestInput[ModelT]):
     def read(self) -> ModelT:
         """An empty parameter is as none. One whose field is a list may be given more than once."""
         query, lists = self._request.query, _lists_of(self._model)
@@ -46,7 +46,7 @@ def _lists_of(model: type[BaseModel]) -> set[str]:
     return {name for name in fields if get_origin(fields[name].annotation) is list}
 
 
-class Body(Input[ModelT]):
+class JsonBody(RequestInput[ModelT]):
     if_empty: ClassVar[bytes] = b""
 
     async def read(self, context: object = None, limit_bytes: int = MAX_JSON_BYTES) -> ModelT:
@@ -60,5 +60,5 @@ class Body(Input[ModelT]):
         return valid(self._model, raw, context)
 
 
-class OptionalBody(Body[ModelT]):
+class OptionalBody(JsonBody[ModelT]):
     if_empty = b"{}"

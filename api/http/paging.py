@@ -10,7 +10,7 @@ from api.http.replies import Json, T, json_reply
 from fragline import resources
 from fragline.errors import Refusal
 from fragline.validation import issue
-from store.paging import Page, PageRequest
+from store.paging import PageRequest, RowPage
 
 
 class Paged(BaseModel):
@@ -40,11 +40,11 @@ class Paged(BaseModel):
         return text.removeprefix("after:")
 
 
-def next_cursor(page: Page) -> str | None:
+def next_cursor(page: RowPage) -> str | None:
     if page.last is None:
         return None
     return base64.urlsafe_b64encode(f"after:{page.last}".encode()).decode().rstrip("=")
 
 
-def list_reply(items: Iterable[T], page: Page) -> Json[resources.Page[T]]:
+def list_reply(items: Iterable[T], page: RowPage) -> Json[resources.Page[T]]:
     return json_reply({"data": list(items), "next_cursor": next_cursor(page)})

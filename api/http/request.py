@@ -19,7 +19,7 @@ from store.access import audit
 from store.access.audit import Actor
 from store.access.devices import device_of
 from store.access.keys import active_key, key_of_session
-from store.access.tokens import LIFETIME_MS, NO_KEY, Grant, Session
+from store.access.tokens import LIFETIME_MS, NO_KEY, Grant, SessionGrant
 from store.clock.times import iso_time
 from store.database import Database, Reader, Record
 from store.errors import StoreUnavailableError
@@ -30,9 +30,9 @@ __all__ = [
     "FOR_UPLOADERS",
     "INGEST_ONLY",
     "Access",
-    "Call",
+    "AuthenticatedRequest",
+    "Request",
     "Routes",
-    "Visit",
 ]
 
 KEY_CHECK_S = 2.0
@@ -41,7 +41,7 @@ IsRepeat = Callable[[Reader], bool]  # whether a body is of bytes that are store
 
 
 @dataclass(frozen=True)
-class Visit:
+class Request:
     request: web.Request
     services: Services
 
@@ -51,11 +51,11 @@ class Visit:
 
 
 @dataclass(frozen=True)
-class Call(Visit):
+class AuthenticatedRequest(Request):
     """A visit whose key is known."""
 
     key: Record
-    session: Session | None = None
+    session: SessionGrant | None = None
     is_by_upload_token: bool = False
     media_grant: Grant | None = None
 
@@ -139,7 +139,7 @@ class Call(Visit):
                 yield chunk
         except Refusal as refusal:
             is_full = refusal.code in ("storage_limit_reached", "storage_full")
-            if not (is_full and is_repeat and await self.database.glance(is_repeat)):
+            if not (is_full and is_repeat and await self.database.read_inline(is_repeat)):
                 raise
             yield chunk
             async for chunk in chunks:
@@ -151,7 +151,7 @@ class Call(Visit):
             if time.monotonic() - checked_s >= KEY_CHECK_S:
                 checked_s = time.monotonic()
                 with suppress(StoreUnavailableError):
-                    if not await self.database.glance(self.is_still_allowed):
+                    if not await self.database.read_inline(self.is_still_allowed):
                         ended = "The session has ended." if self.session else "The key was revoked."
                         raise Refusal("unauthorized", ended)
             yield chunk

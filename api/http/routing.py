@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack, get_args, get_or
 from aiohttp import web
 from pydantic import BaseModel
 
-from api.http.inputs import Input
+from api.http.inputs import RequestInput
 from api.http.replies import Json
 from api.server.settings import Role
 
@@ -39,7 +39,7 @@ class Access(Enum):
     DEVICE = auto()  # an `ingest` key, on its own files and their runs
     CAMERA = auto()  # the same, and a key may be the password of Basic authentication
     SESSION = auto()  # a session, and not the key itself
-    OPEN = auto()  # anybody: its handler gets a `Visit`, which has no key
+    OPEN = auto()  # anybody: its handler gets a `Request`, which has no key
 
 
 class Header(NamedTuple):
@@ -84,7 +84,7 @@ class Route:
     headers: Sequence[Header] = ()
     reply_headers: Sequence[Header] = ()
     takes_upload_token: bool = False
-    inputs: dict[str, tuple[type[Input[Any]], type[BaseModel]]] = field(default_factory=dict)
+    inputs: dict[str, tuple[type[RequestInput[Any]], type[BaseModel]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.name = self.name or self.handler.__name__
@@ -92,10 +92,10 @@ class Route:
             kind: Any = get_origin(hint)
             if kind is Json:
                 self.gives = {"application/json": get_args(hint)[0]}
-            elif isinstance(kind, type) and issubclass(kind, Input):
+            elif isinstance(kind, type) and issubclass(kind, RequestInput):
                 self.inputs[parameter] = (kind, get_args(hint)[0])
 
-    def inputs_of(self, request: web.Request) -> dict[str, Input[Any]]:
+    def inputs_of(self, request: web.Request) -> dict[str, RequestInput[Any]]:
         return {name: kind(request, model) for name, (kind, model) in self.inputs.items()}
 
 

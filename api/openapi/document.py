@@ -10,7 +10,7 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from api.http.auth import SESSION_COOKIE
-from api.http.inputs import Body, Query
+from api.http.inputs import JsonBody, Query
 from api.http.routing import API_PREFIX, Access, Header, Route
 from api.openapi.reply_schemas import ReplyBook
 from fragline import resources
@@ -145,7 +145,7 @@ def _header_parameter(header: Header) -> _Json:
 
 def _request_body(book: ReplyBook, route: Route) -> _Json | None:
     for kind, model in route.inputs.values():
-        if issubclass(kind, Body):
+        if issubclass(kind, JsonBody):
             return {"required": not kind.if_empty, **_content(book, {"application/json": model})}
     return {"required": True, **_content(book, {route.takes: bytes})} if route.takes else None
 

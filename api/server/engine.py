@@ -100,7 +100,7 @@ async def _api_url(services: Services) -> str:
     """For the URLs that steps hand out. A worker's own address serves none of them."""
     own_url = next(iter(services.own_urls), None) if Role.API in services.roles else None
     url = services.settings.public_url or own_url
-    url = url or await services.store.database.glance(recall, API_ADDRESS)
+    url = url or await services.store.database.read_inline(recall, API_ADDRESS)
     if url is None:
         raise StoreUnavailableError("No process has the role 'api' yet. Set FRAGLINE_PUBLIC_URL.")
     return url + API_PREFIX

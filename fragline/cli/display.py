@@ -20,7 +20,7 @@ _REFRESH_S = 0.1
 _STYLES = {"succeeded": "green", "failed": "red", "running": "cyan", "ready": "cyan"}
 
 
-class Display:
+class ProgressDisplay:
     """Events are printed as lines. On a terminal, bars are kept below them."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ import orjson
 from fragline import resources as r
 from fragline.client.control import ControlRoutes
 from fragline.client.routes import text_of
-from fragline.client.transport import GIVE_UP_AFTER_S, Patience, path_of
+from fragline.client.transport import GIVE_UP_AFTER_S, Backoff, path_of
 from fragline.errors import PipelineApiError, ServerUnreachableError
 
 FileFilter = str | list[str] | datetime | bool | None
@@ -127,7 +127,7 @@ class ApiRoutes(ControlRoutes):
     ) -> AsyncIterator[r.RunEvent]:
         """Each event once and in order, over broken connections, until the run has ended."""
         await self.get_pipeline_run(run_id)  # a wrong address or id fails now, not after retries
-        path, patience = path_of("pipeline-runs", run_id, "events"), Patience(give_up_after_s)
+        path, backoff = path_of("pipeline-runs", run_id, "events"), Backoff(give_up_after_s)
         while True:
             topic = ""
             try:
@@ -135,14 +135,14 @@ class ApiRoutes(ControlRoutes):
                 async with self.transport.open("GET", path, headers=position) as response:
                     if response.status == 204:
                         return
-                    patience.renew()
+                    backoff.renew()
                     async for line in response.content:
                         if line.startswith(b"data:") and line.endswith(b"\n"):
                             event: r.RunEvent = orjson.loads(line.removeprefix(b"data:"))
                             after, topic = event["sequence"], event["topic"]
                             yield event
             except (ServerUnreachableError, PipelineApiError) as trouble:
-                await patience.wait_or_raise(trouble)
+                await backoff.wait_or_raise(trouble)
             else:
                 if topic in _RUN_ENDINGS:
                     return
@@ -257,9 +257,9 @@ class ApiRoutes(ControlRoutes):
         """Have the server rehash what it stores. Raises `media_damaged` if that was altered."""
         # A large file takes longer than a request may be silent, and a repeat joins the same pass.
         reading_s = (await self.get_file(file_id))["byte_size"] / _SLOWEST_STORE_BYTES_PER_S
-        patience = Patience(self._retry_for_s + reading_s)
+        backoff = Backoff(self._retry_for_s + reading_s)
         path = path_of("files", file_id, "verify")
-        verified = await patience.until_done(lambda: self.transport.call("POST", path))
+        verified = await backoff.until_done(lambda: self.transport.call("POST", path))
         return cast(r.FileVerification, verified)
 
     async def delete_file(self, file_id: str) -> r.File:

@@ -7,7 +7,7 @@ from fragline import resources as r
 from fragline.client.api import ApiRoutes
 from fragline.client.transport import GIVE_UP_AFTER_S
 from fragline.upload.growing import EndJudge
-from fragline.upload.link import Link, Listener, UploadProgress
+from fragline.upload.link import Listener, Uplink, UploadProgress
 from fragline.upload.recording import MediaSource
 from fragline.upload.transfer import MAX_IN_FLIGHT, Facts, Uploader, UploadResult
 
@@ -42,7 +42,7 @@ class AsyncClient(ApiRoutes):
 
         `on_created` is called before any media is sent, also on resuming: start runs there.
         """
-        link = Link(self.transport, on_progress, limit_bytes_per_s, give_up_after_s)
+        link = Uplink(self.transport, on_progress, limit_bytes_per_s, give_up_after_s)
         judge = EndJudge(follow_idle_s) if follow else None
         in_flight = min(max(max_in_flight, 1), 64)
         uploader = Uploader(self, link, source, on_created, original, realtime, judge, in_flight)

@@ -6,15 +6,15 @@ from datetime import datetime
 from typing import Any, cast
 
 from fragline import resources as r
-from fragline.client.routes import Routes
-from fragline.client.transport import GIVE_UP_AFTER_S, Patience, path_of
+from fragline.client.routes import BaseRoutes
+from fragline.client.transport import GIVE_UP_AFTER_S, Backoff, path_of
 
 _AuditFilter = str | datetime | None
 
 _LONGEST_POLL_S = 2.0
 
 
-class ControlRoutes(Routes):
+class ControlRoutes(BaseRoutes):
     # Endpoints
 
     async def create_pipeline_endpoint(
@@ -119,15 +119,15 @@ class ControlRoutes(Routes):
 
     async def watch_pipeline_batch(self, batch_id: str) -> AsyncIterator[r.PipelineBatch]:
         """The batch as it is, and again whenever its counts change, until it is completed."""
-        batch, patience, pause_s = (
+        batch, backoff, pause_s = (
             await self.get_pipeline_batch(batch_id),
-            Patience(GIVE_UP_AFTER_S),
+            Backoff(GIVE_UP_AFTER_S),
             0.05,
         )
         yield batch
         while batch["status"] != "completed":
             await asyncio.sleep(pause_s := min(pause_s * 1.5, _LONGEST_POLL_S))
-            now = await patience.until_done(lambda: self.get_pipeline_batch(batch_id))
+            now = await backoff.until_done(lambda: self.get_pipeline_batch(batch_id))
             if now != batch:
                 yield (batch := now)
 

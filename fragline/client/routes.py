@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from datetime import datetime
 from typing import Any
 
-from fragline.client.transport import Patience, Transport
+from fragline.client.transport import Backoff, Transport
 from fragline.errors import Refusal
 from fragline.json_text import to_json
 
@@ -18,7 +18,7 @@ def text_of(value: object) -> object:
     return value.astimezone().isoformat() if isinstance(value, datetime) else value
 
 
-class Routes:
+class BaseRoutes:
     def __init__(
         self, token: str | None = None, host: str | None = None, *, retry_for_s: float = 2.0
     ) -> None:
@@ -26,8 +26,8 @@ class Routes:
         self._retry_for_s = retry_for_s
 
     async def _get(self, path: str, **query: object) -> Any:
-        patience, given = Patience(self._retry_for_s), {n: text_of(v) for n, v in query.items()}
-        return await patience.until_done(lambda: self.transport.call("GET", path, given))
+        backoff, given = Backoff(self._retry_for_s), {n: text_of(v) for n, v in query.items()}
+        return await backoff.until_done(lambda: self.transport.call("GET", path, given))
 
     async def _post(
         self,
@@ -39,14 +39,14 @@ class Routes:
         given = {name: value for name, value in (body or {}).items() if value is not None}
         data = to_json(given, "invalid_request")
         headers = {"Content-Type": "application/json", **(headers or {})}
-        patience = Patience(self._retry_for_s, may_repeat=may_repeat)
-        return await patience.until_done(
+        backoff = Backoff(self._retry_for_s, may_repeat=may_repeat)
+        return await backoff.until_done(
             lambda: self.transport.call("POST", path, headers=headers, body=data)
         )
 
     async def _delete(self, path: str, may_repeat: bool = True) -> Any:
-        patience = Patience(self._retry_for_s, may_repeat=may_repeat)
-        return await patience.until_done(lambda: self.transport.call("DELETE", path))
+        backoff = Backoff(self._retry_for_s, may_repeat=may_repeat)
+        return await backoff.until_done(lambda: self.transport.call("DELETE", path))
 
     async def _create(self, path: str, body: Mapping[str, object], key: str | None) -> Any:
         if key is not None and not key.isprintable():
@@ -64,7 +64,7 @@ class Routes:
 
     async def _download(self, path: str, **query: object) -> AsyncIterator[bytes]:
         async with AsyncExitStack() as stack:
-            response = await Patience(self._retry_for_s).until_done(
+            response = await Backoff(self._retry_for_s).until_done(
                 lambda: stack.enter_async_context(self.transport.open("GET", path, query))
             )
             async for chunk in response.content.iter_any():

@@ -37,7 +37,7 @@ def is_over_limit(error: Exception) -> bool:
     return isinstance(error, PipelineApiError) and error.status == 429
 
 
-class Patience:
+class Backoff:
     """Decides whether, and when, to try again. The pause doubles, with jitter."""
 
     def __init__(

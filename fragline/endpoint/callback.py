@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from fragline.client.transport import SILENCE_LIMIT_S, Patience, error_of, proxy_for
+from fragline.client.transport import SILENCE_LIMIT_S, Backoff, error_of, proxy_for
 from fragline.errors import ServerUnreachableError
 from fragline.json_text import to_json
 
@@ -40,7 +40,7 @@ async def exchange(
             raise error_of(response, answer)
         return answer
 
-    return await Patience(retry_for_s).until_done(attempt)
+    return await Backoff(retry_for_s).until_done(attempt)
 
 
 async def post_callback_async(

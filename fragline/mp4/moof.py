@@ -19,7 +19,7 @@ _DURATION, _SIZE, _FLAGS, _COMPOSITION_OFFSET = 0x100, 0x200, 0x400, 0x800
 _NOT_A_KEYFRAME = 0x0101_0000  # "depends on others", or "is not a sync sample"
 
 
-class Extent(NamedTuple):
+class RunExtent(NamedTuple):
     """The bytes that one `trun` claims."""
 
     trun_offset: int
@@ -35,10 +35,10 @@ class _Position(NamedTuple):
 
 def read_moof(
     moof: Box, movie: Movie, sample_limit: int = MAX_SAMPLES
-) -> tuple[list[TrackRun], list[Extent]]:
+) -> tuple[list[TrackRun], list[RunExtent]]:
     """One run for each `traf` that holds samples, and the bytes that they claim."""
     runs: list[TrackRun] = []
-    extents: list[Extent] = []
+    extents: list[RunExtent] = []
     # A `traf` that names no base follows the data of the one before it.
     data_end = _Position(moof.offset, False)
     for traf in moof.children():
@@ -93,7 +93,7 @@ def _read_trun(
     base: int,
     start: int,
     sample_limit: int,
-) -> Extent:
+) -> RunExtent:
     """Add the box's samples to `run`. Their data follows `start`, unless the box says where."""
     flags, count = trun.unpack("II")
     at, first_flags = 8, None
@@ -125,4 +125,4 @@ def _read_trun(
         run.keyframes += [not each & _NOT_A_KEYFRAME for each in sample_flags]
     else:
         run.keyframes += [True] * count
-    return Extent(trun.offset, start, end, run.is_absolute)
+    return RunExtent(trun.offset, start, end, run.is_absolute)

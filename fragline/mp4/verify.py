@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fragline.errors import Refusal
 from fragline.mp4.boxes import MAX_SAMPLES, Box, invalid
-from fragline.mp4.moof import Extent, read_moof
+from fragline.mp4.moof import RunExtent, read_moof
 from fragline.mp4.movie import Movie, read_movie
 from fragline.mp4.sample_table import read_samples
 from fragline.mp4.samples import Timing, TrackRun
@@ -42,7 +42,7 @@ class SampleGroup(NamedTuple):
 class Fragment:
     groups: list[SampleGroup]
     # Bytes claimed by offsets from the start of the file, with the `mdat`s they must lie in.
-    absolute_claims: list[tuple[Extent, list[_Span]]]
+    absolute_claims: list[tuple[RunExtent, list[_Span]]]
 
     def check_position(self, file_offset: int) -> None:
         """Finish verifying, now that it is known where in the file this body starts."""
@@ -135,7 +135,7 @@ def verify_fragment(boxes: Sequence[Box], movie: Movie) -> Fragment:
 
 def read_new_moof(
     moof: Box, movie: Movie, sample_limit: int = MAX_SAMPLES
-) -> tuple[list[TrackRun], list[Extent]]:
+) -> tuple[list[TrackRun], list[RunExtent]]:
     """With the limits that one which is already stored is not held to."""
     moof.check_nesting()
     runs, extents = read_moof(moof, movie, sample_limit)
@@ -165,7 +165,7 @@ def _is_inside(start: int, end: int, mdats: list[_Span]) -> bool:
     return index >= 0 and end <= mdats[index][1]
 
 
-def _check_extent(extent: Extent, mdats: list[_Span], file_offset: int) -> None:
+def _check_extent(extent: RunExtent, mdats: list[_Span], file_offset: int) -> None:
     start, end = extent.start - file_offset, extent.end - file_offset
     if start < end and not _is_inside(start, end, mdats):
         held = ", ".join(f"{span[0]}-{span[1]}" for span in mdats[:3])
@@ -173,7 +173,7 @@ def _check_extent(extent: Extent, mdats: list[_Span], file_offset: int) -> None:
         raise invalid("trun", extent.trun_offset, problem)
 
 
-def _check_total(moof: Box, extents: list[Extent], mdats: list[_Span]) -> None:
+def _check_total(moof: Box, extents: list[RunExtent], mdats: list[_Span]) -> None:
     """Runs that claim the same bytes again and again would make a small body a huge track."""
     claimed, held = sum(e.end - e.start for e in extents), _bytes_in(mdats)
     if claimed > held:

@@ -17,7 +17,7 @@ from fragline.resources import ContentPiece, File
 from fragline.sync.folder import differing_pieces, head_of
 from fragline.sync.ledger import Begun, Ledger
 from fragline.upload.growing import EndJudge, GrowingFile
-from fragline.upload.link import Link
+from fragline.upload.link import Uplink
 from fragline.upload.local_file import OverwrittenError
 from fragline.upload.transfer import Facts, Uploader, filename_of, is_open, start_run_once
 
@@ -27,7 +27,7 @@ _NOT_ITS_FILE = (
 )
 
 
-class Event(NamedTuple):
+class SyncEvent(NamedTuple):
     what: Literal[
         "uploading",
         "ready",
@@ -49,11 +49,11 @@ class Sender:
     """It reads through one open file, so a recording may be renamed or removed meanwhile."""
 
     client: AsyncClient
-    link: Link
+    link: Uplink
     ledger: Ledger
     facts: Facts
     pipeline: str | None
-    tell: Callable[[Event], None]
+    tell: Callable[[SyncEvent], None]
     damaged_ids: set[str] = field(default_factory=set)  # files that no recording may count on
     _has_run: dict[str, bool] = field(default_factory=dict)  # by file, of those that were tried
 
@@ -85,10 +85,12 @@ class Sender:
         async def listed() -> list[ContentPiece]:
             return [each async for each in self.client.iterate_file_pieces(file_id)]
 
-        return await asyncio.to_thread(differing_pieces, opened, await self.link.patiently(listed))
+        return await asyncio.to_thread(
+            differing_pieces, opened, await self.link.with_retries(listed)
+        )
 
     async def file(self, file_id: str) -> File:
-        return await self.link.patiently(lambda: self.client.get_file(file_id))
+        return await self.link.with_retries(lambda: self.client.get_file(file_id))
 
     async def give_up(self, begun: Begun) -> None:
         """What arrived of a recording that is gone is all that there will be."""
@@ -139,7 +141,7 @@ class Sender:
         if begun.file_id:
             return await self.file(begun.file_id)
         self.ledger.note_begun(begun)
-        return await self.link.patiently(
+        return await self.link.with_retries(
             lambda: self.client.create_fragmented_file(
                 filename_of(begun.path), idempotency_key=begun.key, **self.facts._asdict()
             )
@@ -147,7 +149,7 @@ class Sender:
 
     async def _upload(self, path: Path, opened: IO[bytes], file: File, judge: EndJudge) -> File:
         async def begin(file: File) -> None:
-            self.tell(Event("uploading", path, file["id"]))
+            self.tell(SyncEvent("uploading", path, file["id"]))
             await self.start_run(path, file["id"])
 
         source = cast(IO[bytes], GrowingFile(opened, judge))
@@ -164,12 +166,12 @@ class Sender:
 
         if self.pipeline is not None and file_id not in self._has_run:
             try:
-                await self.link.patiently(partial(start, self.pipeline))
+                await self.link.with_retries(partial(start, self.pipeline))
                 self._has_run[file_id] = True
             except PipelineApiError as error:  # the footage comes first
                 self._has_run[file_id] = error.code == "idempotency_conflict"
                 if not self._has_run[file_id]:
-                    self.tell(Event("not_run", path, file_id, str(error)))
+                    self.tell(SyncEvent("not_run", path, file_id, str(error)))
         return self._has_run.get(file_id, False)
 
     async def whole_file(self, file_id: str) -> File | None:
@@ -185,6 +187,6 @@ class Sender:
 
     async def _seal(self, file: File) -> None:
         if file["upload_method"] != "fragments":  # as it is until its first byte comes
-            await self.link.patiently(
+            await self.link.with_retries(
                 lambda: self.client.seal_file(file["id"], file["fragment_count"])
             )

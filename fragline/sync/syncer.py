@@ -12,7 +12,7 @@ from fragline.errors import MediaError, PipelineApiError
 from fragline.resources import File
 from fragline.sync.folder import Folder, Found, in_order, sha256_of
 from fragline.sync.ledger import Sent, Verdict
-from fragline.sync.sender import Event, Sender
+from fragline.sync.sender import Sender, SyncEvent
 from fragline.upload.growing import EndJudge
 from fragline.upload.local_file import OverwrittenError, fingerprint_of, stamp_of
 
@@ -96,12 +96,12 @@ class Syncer:
             pass  # the next look finds it under its new name, or not at all
         except OverwrittenError:
             message = "What had been sent of it is kept."
-            self.sender.tell(Event("overwritten", found.path, None, message))
+            self.sender.tell(SyncEvent("overwritten", found.path, None, message))
         except (OSError, MediaError, PipelineApiError) as error:
             if isinstance(error, PipelineApiError) and not _is_about_one_file(error):
                 raise
             found.is_done, message = True, getattr(error, "strerror", str(error))
-            self.sender.tell(Event("failed", found.path, None, message))
+            self.sender.tell(SyncEvent("failed", found.path, None, message))
 
     async def _read_shape(self, found: Found) -> None:
         async with self._tolerating(found):
@@ -115,7 +115,7 @@ class Syncer:
                 is_safe = sent is not None and await self._conclude(found, opened, sent)
             if is_safe and sent and found.is_unchanged():  # Windows deletes no open file
                 found.path.unlink()
-                self.sender.tell(Event("deleted", found.path, sent.file_id))
+                self.sender.tell(SyncEvent("deleted", found.path, sent.file_id))
 
     async def _stored_as(self, found: Found, opened: IO[bytes]) -> Sent | None:
         """Send it if it is finished, or begin to follow it. Return its file if it has one."""
@@ -135,7 +135,7 @@ class Syncer:
             if sent.verdict != "lost":
                 return sent
             message = "The server no longer has all of it, so it is sent again."
-            self.sender.tell(Event("lost", found.path, sent.file_id, message))
+            self.sender.tell(SyncEvent("lost", found.path, sent.file_id, message))
         if sent is None and not is_finished:
             self._followed[inode] = asyncio.create_task(self._follow(found))
         elif fingerprint and (sent := await self._send(found, opened, fingerprint, sent)):
@@ -202,9 +202,11 @@ class Syncer:
         is_news, tell = file["status"] != sent.verdict, self.sender.tell
         if is_news and file["status"] == "ready":
             warnings = " ".join(f"{each['message']} ({each['code']})" for each in file["warnings"])
-            tell(Event("ready", found.path, file["id"], warnings or None))
+            tell(SyncEvent("ready", found.path, file["id"], warnings or None))
         elif is_news and (error := file["error"]):
-            tell(Event("failed", found.path, file["id"], f"{error['message']} ({error['code']})"))
+            tell(
+                SyncEvent("failed", found.path, file["id"], f"{error['message']} ({error['code']})")
+            )
         is_judged = file["status"] in ("ready", "failed", "deleted")
         verdict = cast(Verdict, file["status"]) if is_judged else "sent"
         return sent._replace(verdict=verdict, stream=file["stream"] or "")
@@ -216,7 +218,7 @@ class Syncer:
             return False
         if self.sender.facts.stream not in (None, sent.stream):
             before = f"the stream {sent.stream}" if sent.stream else "no stream"
-            tell(Event("skipped", found.path, sent.file_id, _OTHER_STREAM.format(before)))
+            tell(SyncEvent("skipped", found.path, sent.file_id, _OTHER_STREAM.format(before)))
             return False
         if not self.deletes or found.is_kept:
             return False
@@ -224,7 +226,7 @@ class Syncer:
             found.is_done = False
             return False
         if reason := await self._reason_to_keep(found, opened, sent):
-            tell(Event("kept", found.path, sent.file_id, reason))
+            tell(SyncEvent("kept", found.path, sent.file_id, reason))
         return reason is None
 
     async def _reason_to_keep(self, found: Found, opened: IO[bytes], sent: Sent) -> str | None:
@@ -237,7 +239,9 @@ class Syncer:
         if file["status"] != "ready":
             return f"On the server it is {file['status']}."
         try:
-            verified = await sender.link.patiently(lambda: sender.client.verify_file(sent.file_id))
+            verified = await sender.link.with_retries(
+                lambda: sender.client.verify_file(sent.file_id)
+            )
         except PipelineApiError as error:
             if error.code != "media_damaged":
                 raise

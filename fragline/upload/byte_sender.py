@@ -7,13 +7,13 @@ import aiohttp
 from fragline.client.transport import path_of
 from fragline.errors import PipelineApiError
 from fragline.upload.feed import Feed
-from fragline.upload.link import Link, Request, base64_sha256
+from fragline.upload.link import Request, Uplink, base64_sha256
 
 _TUS = {"Tus-Resumable": "1.0.0"}
 
 
 class ByteSender:
-    def __init__(self, link: Link, file_id: str, offset: int) -> None:
+    def __init__(self, link: Uplink, file_id: str, offset: int) -> None:
         self._link = link
         self._path = path_of("tus", file_id)
         self._offset = offset

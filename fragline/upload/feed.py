@@ -24,7 +24,7 @@ _LEAST_INTERVAL_S = 0.25  # between bodies that are not full, so that one-frame 
 _NOTHING = Piece(b"", 0)
 
 
-class Stored(NamedTuple):
+class ResumePoint(NamedTuple):
     """What the server already has of the file."""
 
     init_sha256: str | None
@@ -39,7 +39,7 @@ class Feed:
         source: MediaSource,
         form: Form,
         follow: EndJudge | None,
-        stored: Stored,
+        stored: ResumePoint,
         realtime: bool,
     ) -> None:
         self._opened = open_recording(source, form, follow)
@@ -108,7 +108,7 @@ class Feed:
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._changed.set)
 
-    def _fill(self, stored: Stored, realtime: bool) -> None:
+    def _fill(self, stored: ResumePoint, realtime: bool) -> None:
         try:
             with self._opened as recording:
                 pieces = _after(stored, recording)
@@ -145,7 +145,7 @@ class Feed:
             yield piece
 
 
-def _after(stored: Stored, recording: Recording) -> Iterator[Piece]:
+def _after(stored: ResumePoint, recording: Recording) -> Iterator[Piece]:
     """The pieces that the server lacks. What it has is compared first, however it was grouped."""
     if stored.init_sha256 not in (None, hashlib.sha256(recording.init_bytes).hexdigest()):
         raise _conflict("the init")

@@ -7,7 +7,7 @@ from fragline.client.transport import path_of
 from fragline.errors import FraglineError
 from fragline.resources import FragmentReceipt
 from fragline.upload.feed import Feed
-from fragline.upload.link import PROGRESS_EVERY_S, Link, Request, base64_sha256
+from fragline.upload.link import PROGRESS_EVERY_S, Request, Uplink, base64_sha256
 
 
 @dataclass
@@ -21,7 +21,7 @@ class _Body:
 
 
 class FragmentSender:
-    def __init__(self, link: Link, file_id: str, max_in_flight: int) -> None:
+    def __init__(self, link: Uplink, file_id: str, max_in_flight: int) -> None:
         self._link = link
         self._file_id = file_id
         self._max_in_flight = max_in_flight

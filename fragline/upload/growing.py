@@ -25,7 +25,7 @@ _MOST_BOXES = 64
 _TRANSPORT_STREAM = re.compile(rb"G.{187}G|.{4}G.{191}G", re.DOTALL)
 
 
-class Shape(NamedTuple):
+class Layout(NamedTuple):
     grows_at_end: bool = False  # other formats go back to their header when they are closed
     looks_complete: bool = False
     created_s: int = 0
@@ -62,13 +62,13 @@ class EndJudge:
         return not self.has_resumed and (is_closed or looks_complete or self.idle_s is not None)
 
 
-def shape_of(descriptor: int) -> Shape:
+def shape_of(descriptor: int) -> Layout:
     size = os.fstat(descriptor).st_size
     tail = read_at(descriptor, max(0, size - _SAMPLE_BYTES), _SAMPLE_BYTES)
     is_preallocated = not tail.strip(b"\0")  # so its size says nothing of how much is written
     head = read_at(descriptor, 0, _SAMPLE_BYTES)
     if head[4:8].decode("latin-1") not in FIRST_BOXES:
-        return Shape(bool(_TRANSPORT_STREAM.match(head)) and not is_preallocated)
+        return Layout(bool(_TRANSPORT_STREAM.match(head)) and not is_preallocated)
     offset, kinds, created_s = 0, set(), 0
     with suppress(Refusal):
         for _ in range(_MOST_BOXES):
@@ -78,11 +78,11 @@ def shape_of(descriptor: int) -> Shape:
             if header.type == "moov" and header.size <= MAX_HEADER_BOX_BYTES:
                 movie = read_movie(box_at(read_at(descriptor, offset, header.size), offset), 256)
                 if movie.is_fragmented:
-                    return Shape(not is_preallocated, _ends_in_index(tail), movie.created_s)
+                    return Layout(not is_preallocated, _ends_in_index(tail), movie.created_s)
                 created_s = movie.created_s
             kinds.add(header.type)
             offset += header.size
-    return Shape(False, offset == size and {"moov", "mdat"} <= kinds, created_s)
+    return Layout(False, offset == size and {"moov", "mdat"} <= kinds, created_s)
 
 
 def _ends_in_index(tail: bytes) -> bool:

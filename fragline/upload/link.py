@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import aiohttp
 
-from fragline.client.transport import Patience, Transport, Trouble, is_over_limit
+from fragline.client.transport import Backoff, Transport, Trouble, is_over_limit
 from fragline.errors import PipelineApiError
 from fragline.upload.pace import Pace
 
@@ -53,7 +53,7 @@ class Request:
     silence_s: float = 0  # how long it may show no sign of life
 
 
-class Link:
+class Uplink:
     def __init__(
         self,
         transport: Transport,
@@ -70,12 +70,12 @@ class Link:
         self._free_at_s = 0.0  # when the limit on the rate allows more
         self._delivered_bytes = 0
 
-    async def patiently(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        return await Patience(self._give_up_after_s, self._note_trouble).until_done(attempt)
+    async def with_retries(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        return await Backoff(self._give_up_after_s, self._note_trouble).until_done(attempt)
 
     async def deliver(self, byte_count: int, attempt: Callable[[], Awaitable[T]]) -> T:
         started_s, delivered_before = time.monotonic(), self._delivered_bytes
-        answer = await self.patiently(attempt)
+        answer = await self.with_retries(attempt)
         self._delivered_bytes += byte_count
         self.pace.note(self._delivered_bytes - delivered_before, time.monotonic() - started_s)
         self.progress = replace(self.progress, trouble=None)

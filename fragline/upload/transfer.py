@@ -13,10 +13,10 @@ from fragline.client.api import ApiRoutes
 from fragline.errors import MediaError, PipelineApiError
 from fragline.resources import File, LeftOut, Pipeline, PipelineRun
 from fragline.upload.byte_sender import ByteSender
-from fragline.upload.feed import Feed, Stored
+from fragline.upload.feed import Feed, ResumePoint
 from fragline.upload.fragment_sender import FragmentSender
 from fragline.upload.growing import EndJudge
-from fragline.upload.link import Link, Listener, UploadProgress, tell
+from fragline.upload.link import Listener, Uplink, UploadProgress, tell
 from fragline.upload.recording import Form, MediaSource, Recording, name_of
 
 MAX_IN_FLIGHT = 8
@@ -60,7 +60,7 @@ async def start_run_once(
 @dataclass
 class Uploader:
     client: ApiRoutes
-    link: Link
+    link: Uplink
     source: MediaSource
     on_created: Listener[File] | None = None
     is_original: bool = False
@@ -72,20 +72,20 @@ class Uploader:
     async def upload_new(self, filename: str | None, facts: Facts) -> UploadResult:
         """The file is made only once the source is known to be usable."""
         name, key = filename or filename_of(self.source), str(uuid.uuid4())
-        with self._feed(Stored(None, []), None) as feed:
+        with self._feed(ResumePoint(None, []), None) as feed:
             recording = await feed.recording()
-            file = await self.link.patiently(
+            file = await self.link.with_retries(
                 lambda: self.client.create_fragmented_file(
                     name, idempotency_key=key, **facts._asdict()
                 )
             )
-            return await self._send(file, Stored(None, []), feed, recording)
+            return await self._send(file, ResumePoint(None, []), feed, recording)
 
     async def resume(self, file_id: str) -> UploadResult:
-        file = await self.link.patiently(lambda: self.client.get_file(file_id))
+        file = await self.link.with_retries(lambda: self.client.get_file(file_id))
         if file["upload_method"] == "live":
             raise PipelineApiError(409, "upload_method_conflict", "The file is a live push's.")
-        stored = await self.link.patiently(lambda: self._stored(file))
+        stored = await self.link.with_retries(lambda: self._stored(file))
         is_bytes = file["upload_method"] != "fragments"
         form: Form | None = "original" if is_bytes else "fragments" if stored.init_sha256 else None
         with self._feed(stored, form) as feed:
@@ -97,28 +97,28 @@ class Uploader:
         while file["status"] == "processing" and file["duration_ms"] is None:
             await asyncio.sleep(pause_s)
             pause_s = min(pause_s * 1.5, _LONGEST_POLL_S)
-            file = await self.link.patiently(lambda: self.client.get_file(result.file["id"]))
+            file = await self.link.with_retries(lambda: self.client.get_file(result.file["id"]))
         if error := file["error"]:
             raise MediaError.about(name_of(self.source), error["message"], error["code"])
         await self.link.report(total_bytes=file["byte_size"], watermark_ms=file["watermark_ms"])
         return replace(result, file=file)
 
-    def _feed(self, stored: Stored, form: Form | None) -> Feed:
+    def _feed(self, stored: ResumePoint, form: Form | None) -> Feed:
         form = form or ("original" if self.is_original else "early" if self.realtime else "best")
         return Feed(self.source, form, self.follow, stored, self.realtime)
 
-    async def _stored(self, file: File) -> Stored:
+    async def _stored(self, file: File) -> ResumePoint:
         client, file_id = self.client, file["id"]
         if file["upload_method"] != "fragments":
-            return Stored(None, [each async for each in client.iterate_file_pieces(file_id)])
+            return ResumePoint(None, [each async for each in client.iterate_file_pieces(file_id)])
         await client.forget_held_fragments(file_id)
         fragments = [each async for each in client.iterate_file_fragments(file_id)]
-        return Stored(
+        return ResumePoint(
             (await client.list_file_fragments(file_id, limit=1))["init_sha256"], fragments
         )
 
     async def _send(
-        self, file: File, stored: Stored, feed: Feed, recording: Recording
+        self, file: File, stored: ResumePoint, feed: Feed, recording: Recording
     ) -> UploadResult:
         await tell(self.on_created, file)
         offset = sum(piece["byte_size"] for piece in stored.pieces)
@@ -129,7 +129,7 @@ class Uploader:
         await sender.send_init(recording.init_bytes)
         count = await sender.send_all(feed, len(stored.pieces), offset + len(recording.init_bytes))
         left_out: list[LeftOut] = [{"code": c, "message": m} for c, m in recording.warnings]
-        sealed = await self.link.patiently(
+        sealed = await self.link.with_retries(
             lambda: self.client.seal_file(file["id"], count, left_out)
         )
         return UploadResult(sealed, [f"{message} ({code})" for code, message in recording.warnings])
@@ -145,4 +145,4 @@ class Uploader:
         if 0 < ended_s < _YEAR_2200_S:  # a clock that was never set can be before 1970
             told["Recorded-Until"] = datetime.fromtimestamp(ended_s, UTC).isoformat()
         await sender.finish(told)
-        return await self.link.patiently(lambda: self.client.get_file(file["id"]))
+        return await self.link.with_retries(lambda: self.client.get_file(file["id"]))

@@ -13,7 +13,7 @@ from fragline.mp4.boxes import Box
 from fragline.mp4.movie import Movie
 from fragline.mp4.splitter import Splitter
 from fragline.mp4.verify import Fragment, verify_fragment
-from ingest.byte_stream.pending import Pending, Plan
+from ingest.byte_stream.pending import CommitPlan, Pending
 from ingest.fragments.body import Body, Spool, Spooled
 from store.blobs import new_key
 from store.database import Record
@@ -72,13 +72,13 @@ class Intake(ABC):
         """All that is unsaved."""
 
     @abstractmethod
-    async def _meet_flaw(self, flaw: Refusal, is_in_init: bool) -> None:
+    async def _meet_flaw(self, parse_error: Refusal, is_in_init: bool) -> None:
         """Stop or restart the splitting, or raise. All whole pieces before it have been stored."""
 
     async def _go_on_with(self, file: Record) -> None:
         self._pending.file_id, self._pending.saved_until = file.id, file.received_bytes
         self._splitter = splitter_of(file)
-        self._is_foreign, self._flaw = file.is_foreign, file.flaw
+        self._is_foreign, self._flaw = file.needs_conversion, file.parse_error
         self._movie = await self._store.media.movie(file) if file.init_key else None
 
     async def _take(self, chunk: bytes) -> None:
@@ -128,10 +128,10 @@ class Intake(ABC):
     @property
     def _verdicts(self) -> dict[str, Any]:
         """They are stored with the next part, which holds the bytes that they are about."""
-        return {"is_foreign": self._is_foreign, "flaw": self._flaw}
+        return {"needs_conversion": self._is_foreign, "parse_error": self._flaw}
 
     async def _put_checked(
-        self, file_id: str, plan: Plan, verify: Callable[[list[Box]], T]
+        self, file_id: str, plan: CommitPlan, verify: Callable[[list[Box]], T]
     ) -> tuple[StoredBody, T]:
         with Body(self._spool) as body:
             await body.receive(self._pending.chunks(plan))

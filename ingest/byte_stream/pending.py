@@ -8,7 +8,7 @@ from store.media.reader import Media
 
 _CHUNK_BYTES = 1 << 20
 
-Plan = Iterable[range | bytes]  # spans of the sender's bytes, and new bytes between them
+CommitPlan = Iterable[range | bytes]  # spans of the sender's bytes, and new bytes between them
 
 
 class Pending:
@@ -48,7 +48,7 @@ class Pending:
     async def read(self, span: range) -> bytes:
         return b"".join([chunk async for chunk in self.chunks([span])])
 
-    async def chunks(self, plan: Plan) -> AsyncIterator[bytes]:
+    async def chunks(self, plan: CommitPlan) -> AsyncIterator[bytes]:
         for span in plan:
             if isinstance(span, bytes):
                 yield span

@@ -34,7 +34,7 @@ class ResumableIntake(Intake):
         try:
             return await self._receive(offset, chunks)
         except BlobMissingError as error:
-            file = await self._store.database.glance(load_file, self._file.id)
+            file = await self._store.database.read_inline(load_file, self._file.id)
             if file.byte_size <= self._file.byte_size:
                 raise
             # A request that its sender gave up has made fragments of the parts that this one read.
@@ -119,11 +119,11 @@ class ResumableIntake(Intake):
         add = partial(byte_streams.add_part, body=blob, splitter=self._splitter, **self._verdicts)
         await self._commit(add, blob)
 
-    async def _meet_flaw(self, flaw: Refusal, is_in_init: bool) -> None:
+    async def _meet_flaw(self, parse_error: Refusal, is_in_init: bool) -> None:
         if is_in_init:
             self._is_foreign = True
         else:
-            self._flaw = self._flaw or flaw.message
+            self._flaw = self._flaw or parse_error.message
 
     async def _commit(self, change: Change, blob: StoredBody | None = None) -> None:
         file_id, received_bytes = self._file.id, self._file.received_bytes
@@ -151,7 +151,7 @@ async def receive_repeatable(
                 return await intake.receive(offset, chunks)
             except Refusal as refusal:
                 offset, head = await intake.unstored()
-                file = await store.database.glance(load_file, file.id)
+                file = await store.database.read_inline(load_file, file.id)
                 is_race = refusal.code in ("offset_mismatch", "file_sealed")
                 if not is_race or not head or file.received_bytes <= offset:
                     raise

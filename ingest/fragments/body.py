@@ -187,8 +187,8 @@ class Body(Spooled):
         try:
             for chunk in chunks if self._flaw is None else ():
                 self._scanner.feed(chunk)
-        except Refusal as flaw:
-            self._flaw = flaw
+        except Refusal as parse_error:
+            self._flaw = parse_error
 
 
 def _is_plain(start: bytes, size: int) -> bool:

@@ -14,7 +14,7 @@ from fragline.mp4.movie import Movie
 from fragline.mp4.verify import Fragment, verify_fragment, verify_init
 from ingest.fragments.body import Body, Spool
 from store.blobs import new_key
-from store.database import Reader, Record, Transaction, brief
+from store.database import Reader, Record, Transaction, runs_on_loop
 from store.errors import BlobMissingError, StoreUnavailableError
 from store.files import byte_streams, fragments
 from store.files.fragments import FileWarning, Receipt, StoredBody
@@ -67,7 +67,7 @@ class Receiver:
         declared_offset: int | None,
         chunks: AsyncIterator[bytes],
     ) -> Receipt:
-        file, stored = await self._database.glance(_look_up, org_id, file_id, number)
+        file, stored = await self._database.read_inline(_look_up, org_id, file_id, number)
         fragments.check_takes_fragments(check_usable(file))
         if file.held_count and number > file.fragment_count + fragments.MAX_FRAGMENTS_AHEAD:
             file = await self.append_held(org_id, file_id)
@@ -89,12 +89,12 @@ class Receiver:
             def commit(tx: Transaction, blob: StoredBody) -> Receipt:
                 return fragments.store_fragment(tx, file_id, number, blob, fragment)
 
-            is_brief = len(fragment.groups) <= _BRIEF_GROUPS
+            is_on_loop = len(fragment.groups) <= _BRIEF_GROUPS
             blob = await self._put(file, body, declared_offset)
             # Were it held for overtaking that one, it would have to be read and verified again.
             if before := self._arrived.get((file_id, number - 1)):
                 await before.wait()
-            receipt = await self._commit(blob, brief(commit) if is_brief else commit)
+            receipt = await self._commit(blob, runs_on_loop(commit) if is_on_loop else commit)
         if receipt.held_count:
             return fragments.receipt_of(await self.append_held(org_id, file_id))
         return receipt
@@ -113,14 +113,14 @@ class Receiver:
         # Requests that are in flight together would each read and verify the same fragments.
         async with self._appending.setdefault(file_id, asyncio.Lock()):
             while True:
-                file, held = await self._database.glance(_look_up, org_id, file_id, None)
+                file, held = await self._database.read_inline(_look_up, org_id, file_id, None)
                 if held is None or file.status != "receiving":
                     return file
                 try:
                     fragment = await self._verify_again(held, await self._store.media.movie(file))
                     await self._database.write(fragments.append_held, held, fragment)
-                except (Refusal, BlobMissingError) as flaw:
-                    if await self._database.write(fragments.drop_held, held, str(flaw)):
+                except (Refusal, BlobMissingError) as parse_error:
+                    if await self._database.write(fragments.drop_held, held, str(parse_error)):
                         await self._discard(held.blob_key)
 
     @contextmanager

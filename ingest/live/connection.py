@@ -12,7 +12,7 @@ from store import streams
 from store.database import Database
 from store.errors import StoreUnavailableError
 from store.signals import Watch
-from store.streams import Live, Push, State
+from store.streams import LockedStream, Push, StreamState
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ _HANDOVER_MS = 4000  # for which the holder may show no sign of life
 _LAST_BYTES = 64 << 20  # more than buffers hold of what was sent before the next connection came
 
 
-async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+async def with_retries(attempt: Callable[[], Awaitable[T]]) -> T:
     give_up_s = time.monotonic() + PATIENCE_S
     while True:
         try:
@@ -34,7 +34,7 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
 
 
 class Connection:
-    def __init__(self, database: Database, push: Push, watch: Watch, state: State) -> None:
+    def __init__(self, database: Database, push: Push, watch: Watch, state: StreamState) -> None:
         self.push = push
         self.state = state
         self._database = database
@@ -54,10 +54,10 @@ class Connection:
                 return cls(database, push, watch, state)
             await watch.wait(TICK_S)
 
-    async def commit(self, work: Callable[[Live], object]) -> list[str]:
+    async def commit(self, work: Callable[[LockedStream], object]) -> list[str]:
         """Returns the blobs that are now unused."""
         count = self.state.stream.commit_count
-        self.state, unused = await patiently(
+        self.state, unused = await with_retries(
             lambda: self._database.write(streams.commit, self.push, count, work)
         )
         return unused
@@ -92,7 +92,7 @@ class Connection:
             self._watch.event.clear()
             self._looked_s = time.monotonic()
             with suppress(StoreUnavailableError):
-                stream, _ = await self._database.glance(
+                stream, _ = await self._database.read_inline(
                     streams.state_of, stream.org_id, stream.name
                 )
         return bool(stream.is_wanted or stream.connection != self.push.connection)

@@ -13,7 +13,7 @@ from fragline.mp4.verify import MAX_BODY_BYTES, Fragment, verify_init
 from fragline.timeline import Timeline
 from ingest.byte_stream.intake import GROUP_BYTES, Intake, is_flaw, until_broken, verify_piece
 from ingest.fragments.body import BODY_MEMORY_BYTES, Body, Spool, Spooled
-from ingest.live.connection import Connection, patiently
+from ingest.live.connection import Connection, with_retries
 from ingest.live.formats import begins_a_recording, is_other_container
 from ingest.live.rewriting import Placed, init_without_samples
 from store import streams as live
@@ -22,10 +22,10 @@ from store.disk.room import full_refusal
 from store.errors import StorageFullError, StoreUnavailableError
 from store.files import byte_streams, fragments, quotas
 from store.files.fragments import StoredBody
-from store.files.wall_clock import Source, WallClock
+from store.files.wall_clock import ClockSource, WallClock
 from store.ids import new_id
 from store.store import Store
-from store.streams import Live, State
+from store.streams import LockedStream, StreamState
 
 _GROUP_SAMPLES = 10_000
 _HEAD_BYTES = 1024  # by which a fragment that was cut off is known again
@@ -55,7 +55,7 @@ class LiveIntake(Intake):
 
     async def receive(
         self, chunks: AsyncIterator[bytes], byte_count: int | None, has_more: bool
-    ) -> State:
+    ) -> StreamState:
         try:
             await self._check_may_open()
             is_one_of_many = has_more or self._stream.is_continuing
@@ -104,7 +104,7 @@ class LiveIntake(Intake):
         if breaks:
             raise breaks[0]
 
-        def finish(live: Live) -> None:
+        def finish(live: LockedStream) -> None:
             if not has_more:
                 live.end_file()
             elif self._has_begun:
@@ -129,7 +129,7 @@ class LiveIntake(Intake):
         error = {"code": refusal.code, "message": refusal.message}
         cut = await self._cut(self._pending.end) if self._has_begun else None
 
-        def release(live: Live) -> None:
+        def release(live: LockedStream) -> None:
             if refusal.code == "media_damaged":  # or each reconnect would go on with that file
                 live.end_file()
             elif self._has_begun and live.file:
@@ -149,24 +149,24 @@ class LiveIntake(Intake):
     async def _head_of(self, span: range) -> str:
         return hashlib.sha256(await self._pending.read(span[:_HEAD_BYTES])).hexdigest()
 
-    async def _meet_flaw(self, flaw: Refusal, is_in_init: bool) -> None:
+    async def _meet_flaw(self, parse_error: Refusal, is_in_init: bool) -> None:
         splitter = self._splitter
-        if isinstance(flaw, AnotherInitError):
+        if isinstance(parse_error, AnotherInitError):
             await self._restart_at(splitter.offset)
         elif is_in_init:
             start = self._start_of_pending
             head = await self._pending.read(range(start, self._pending.end)[:_HEAD_BYTES])
-            is_ordinary_mp4 = begins_a_recording(head) and flaw.code != "invalid_mp4"
-            if flaw.code in _UNUSABLE or not (is_ordinary_mp4 or is_other_container(head)):
-                raise flaw
+            is_ordinary_mp4 = begins_a_recording(head) and parse_error.code != "invalid_mp4"
+            if parse_error.code in _UNUSABLE or not (is_ordinary_mp4 or is_other_container(head)):
+                raise parse_error
             self._is_foreign = True
             await self._store_in_new_file(range(start, self._pending.end))
         else:
             # A power cut leaves zeros, and they end a recording as its last box would.
             rest = range(splitter.needed_until - 4, self._pending.end)
             if (await self._pending.read(rest)).strip(b"\0"):
-                raise flaw
-            self._flaw = flaw.message
+                raise parse_error
+            self._flaw = parse_error.message
 
     @property
     def _start_of_pending(self) -> int:
@@ -189,7 +189,7 @@ class LiveIntake(Intake):
             file_id = file.id if file and not file.init_key else new_id()
             blob = None if is_same else await self._put(file_id, body)
 
-        def change(live: Live) -> None:
+        def change(live: LockedStream) -> None:
             if blob:
                 self._make_file(live, file_id)
                 fragments.store_init(live.tx, file_id, blob, init)
@@ -201,7 +201,7 @@ class LiveIntake(Intake):
         await self._commit(change, piece.stop)
         self._movie = init.movie
 
-    def _make_file(self, live: Live, file_id: str) -> None:
+    def _make_file(self, live: LockedStream, file_id: str) -> None:
         if live.file and live.file.id != file_id:
             live.move_past(0)  # its parts are the beginning of the new file
         if not live.file or live.file.id != file_id:
@@ -219,14 +219,14 @@ class LiveIntake(Intake):
         file_id = file.id if file and not file.init_key else new_id()
         blob = await self._put_part(file_id, span)
 
-        def change(live: Live) -> None:
+        def change(live: LockedStream) -> None:
             self._make_file(live, file_id)
             live.move_past(span.start, has_init=False)
             self._add_part(live, blob)
 
         await self._commit(change, span.stop)
 
-    def _add_part(self, live: Live, blob: StoredBody) -> None:
+    def _add_part(self, live: LockedStream, blob: StoredBody) -> None:
         byte_streams.add_part(live.tx, live.filling, blob, self._splitter, **self._verdicts)
         live.reload()
 
@@ -238,10 +238,12 @@ class LiveIntake(Intake):
                 group = await self._store_group(group)
             try:
                 placed = await self._place(group, piece)
-            except Refusal as flaw:
+            except Refusal as parse_error:
                 await self._store_group(group)
-                where = f"In the fragment at byte {piece.start}: {flaw.message}"
-                raise Refusal(flaw.code, where) if is_flaw(flaw) else flaw from None
+                where = f"In the fragment at byte {piece.start}: {parse_error.message}"
+                raise (
+                    Refusal(parse_error.code, where) if is_flaw(parse_error) else parse_error
+                ) from None
             if placed:
                 group = await self._add(group, *placed)
             group.until = piece.stop
@@ -256,8 +258,8 @@ class LiveIntake(Intake):
         stream, sha256 = self._stream, body.hex_digest
         if cut := stream.cut:
             group.mends_cut |= cut.get("head") == await self._head_of(piece[: cut["byte_size"]])
-        was_pushed = partial(self._store.database.glance, live.was_pushed, stream, sha256)
-        if stream.is_replaying and not group.plan and await patiently(was_pushed):
+        was_pushed = partial(self._store.database.read_inline, live.was_pushed, stream, sha256)
+        if stream.is_replaying and not group.plan and await with_retries(was_pushed):
             return None
         place = (piece, fragment, group.timeline, group.file_offset)
         return await asyncio.to_thread(Placed, *place), sha256
@@ -280,7 +282,7 @@ class LiveIntake(Intake):
         stored = await self._put_fragment(self._file.id, group.plan)
         has_moved = group.until > self._start_of_pending
 
-        def change(live: Live) -> None:
+        def change(live: LockedStream) -> None:
             if stored or group.mends_cut:
                 live.settle_cut(group.mends_cut)
             if stored:
@@ -301,11 +303,13 @@ class LiveIntake(Intake):
         clock = WallClock.load(old.clock)
         new = self._push.new_file._replace(
             labels=self._push.new_file.labels or old.labels,
-            recorded_at_ms=clock.recorded_ms(keyframe_ms) if clock.source >= Source.TOLD else None,
+            recorded_at_ms=clock.recorded_ms(keyframe_ms)
+            if clock.source >= ClockSource.TOLD
+            else None,
             limits=None,  # it only takes the place of the file before it
         )
 
-        def change(live: Live) -> None:
+        def change(live: LockedStream) -> None:
             assert first
             if last:
                 live.append(*last, [])
@@ -320,9 +324,9 @@ class LiveIntake(Intake):
     async def _init_of(self, file: Record) -> bytes:
         assert self._movie
         read = partial(self._store.media.verified.read, file.init_key)
-        moov = await patiently(partial(read, file.moov_offset, file.moov_size))
+        moov = await with_retries(partial(read, file.moov_offset, file.moov_size))
         bare = await asyncio.to_thread(init_without_samples, box_at(moov, 0), self._movie)
-        return bare or await patiently(partial(read, 0, file.moov_offset)) + moov
+        return bare or await with_retries(partial(read, 0, file.moov_offset)) + moov
 
     async def _put_fragment(
         self, file_id: str, plan: list[range | bytes]
@@ -332,18 +336,18 @@ class LiveIntake(Intake):
         return await self._put_checked(file_id, plan, verify) if plan else None
 
     async def _put(self, file_id: str, body: Spooled) -> StoredBody:
-        return await patiently(partial(super()._put, file_id, body))
+        return await with_retries(partial(super()._put, file_id, body))
 
-    async def _commit(self, work: Callable[[Live], object], stored_until: int = 0) -> None:
+    async def _commit(self, work: Callable[[LockedStream], object], stored_until: int = 0) -> None:
         unused = await self._connection.commit(work)
         self._pending.forget(stored_until)
         self._pending.file_id = self._stream.file_id
         await self._discard(unused)
 
 
-def _start_again(live: Live, offset: int, cut: Mapping[str, object] | None) -> None:
+def _start_again(live: LockedStream, offset: int, cut: Mapping[str, object] | None) -> None:
     """An init comes next, at that offset among the sender's bytes."""
-    if live.filling.is_foreign:
+    if live.filling.needs_conversion:
         live.end_file()  # nothing can continue it
     else:
         live.move_past(offset, has_init=False)

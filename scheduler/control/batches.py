@@ -5,7 +5,7 @@ from sqlalchemy import ColumnElement, bindparam, exists, func, select
 from scheduler.control.retry import cancel_if_open
 from store.database import Database, Reader, Transaction
 from store.database.schema import batches, runs
-from store.runs.batches import BATCHES_SIGNAL, get_batch, lock_batch, tell_of_batch
+from store.runs.batches import BATCHES_SIGNAL, get_batch, lock_batch, record_batch_event
 
 # Few in a transaction, as live uploads wait for it.
 _STARTED_AT_ONCE = 16
@@ -39,7 +39,7 @@ async def advance_for_ever(database: Database) -> None:
     """It goes by what the database says, so a lost signal costs only a poll."""
     with database.signals.watch(BATCHES_SIGNAL) as watch:
         while True:
-            due_ids = await database.glance(_due_ids)
+            due_ids = await database.read_inline(_due_ids)
             for batch_id in due_ids:
                 await database.write(advance_batch, batch_id)
             if not due_ids:
@@ -68,7 +68,7 @@ def advance_batch(tx: Transaction, batch_id: str) -> bool:
     if tx.first(_OPEN, batch_id=batch_id, count=1):
         return True
     tx.update(batches, batch_id, completed_at_ms=tx.now_ms)
-    tell_of_batch(tx, batch.org_id, batch_id, "completed")
+    record_batch_event(tx, batch.org_id, batch_id, "completed")
     return False
 
 

@@ -57,7 +57,7 @@ def expire_review(state: RunState, step: StepState) -> Report:
     state.tx.update(reviews, review.id, status="expired", decided_at_ms=state.tx.now_ms)
     on_expiry = step.spec.options["on_expiry"]
     _record(state.tx, Actor("scheduler"), review, "expired", on_expiry=on_expiry)
-    state.tell_of_review("expired", step, review.id, "expired", None, on_expiry=on_expiry)
+    state.record_review_event("expired", step, review.id, "expired", None, on_expiry=on_expiry)
     return {
         "approve": Report(Outcome.SUCCEEDED, _output("expired", ())),
         "reject": Report(Outcome.SKIPPED),
@@ -90,7 +90,7 @@ def decide(
     tx.update(tasks, review.step_id, 0, **task_rows.reported(tx, report))
     step = state.steps[review.step_key]
     told = (review_id, decision.status, decision.decided_by)
-    state.tell_of_review("decided", step, *told, reason=decision.reason)
+    state.record_review_event("decided", step, *told, reason=decision.reason)
     state.save()
     tx.emit("runs", review.file_id, org_id=org_id, run_id=review.run_id, reason="review_decided")
     return get_review(tx, org_id, review_id)

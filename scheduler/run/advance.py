@@ -16,7 +16,7 @@ from scheduler.run.late_media import check_late_media
 from scheduler.run.queue import TaskQueue
 from scheduler.run.settle import settle
 from scheduler.run.state import RunState, StepState
-from store.database import Record, Transaction, brief
+from store.database import Record, Transaction, runs_on_loop
 from store.database.schema import runs, tasks, window_shapes, windows
 from store.files.model import lock_file
 from store.runs.endpoints import archived_error, which_are_active
@@ -79,7 +79,7 @@ class Place(NamedTuple):
     end_ms: int
 
 
-@brief
+@runs_on_loop
 def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
     """Says whether there is more to do at once, in another transaction."""
     if tx.first(_UNSTARTED_IN_BATCH, run_id=run_id):
@@ -291,7 +291,7 @@ class _Progress:
         step.now.opened_ms = places[-1].end_ms
         self.room = max(0, self.room - len(places))
         is_unconditional = not (needs or known or step.spec.type in _DECIDED_HERE)
-        if is_unconditional and self.queue.has_lane_alone(step):
+        if is_unconditional and self.queue.has_queue_alone(step):
             self.queue.insert(step, rows)
             return
         self._tx.insert(tasks, rows)

@@ -12,7 +12,7 @@ from sqlalchemy import bindparam, func, select
 
 from scheduler.run.state import RunState, StepState
 from store.database.schema import tasks
-from store.runs.tasks import BACKLOG_TURNS, CALLS_SIGNAL, DECODERS_LANE, TASKS_SIGNAL
+from store.runs.tasks import CALLS_SIGNAL, DECODERS_QUEUE, FIRST_BACKLOG_POSITION, TASKS_SIGNAL
 
 _FRESH_MS = 60_000
 _IS_QUEUED = tasks.c.turn.is_not(None) & (tasks.c.lane == bindparam("lane"))
@@ -34,17 +34,17 @@ class TaskQueue:
     def add(self, step: StepState, core_start_ms: int, is_new: bool = True) -> None:
         self._state.ready_step(step)
         columns = self._liveness(step) if is_new else {}
-        self._added.setdefault(_lane_of(step), []).append((core_start_ms, step.id, columns))
+        self._added.setdefault(_queue_of(step), []).append((core_start_ms, step.id, columns))
 
-    def has_lane_alone(self, step: StepState) -> bool:
+    def has_queue_alone(self, step: StepState) -> bool:
         """Whether its new tasks have no others of the run to be put in order with."""
-        lanes = [_lane_of(each) for each in self._state.steps.values()]
-        return lanes.count(_lane_of(step)) == 1 and _lane_of(step) not in self._added
+        lanes = [_queue_of(each) for each in self._state.steps.values()]
+        return lanes.count(_queue_of(step)) == 1 and _queue_of(step) not in self._added
 
     def insert(self, step: StepState, rows: Sequence[dict[str, Any]]) -> None:
         """New tasks that are ready from the start, so that each is written once."""
         self._state.ready_step(step)
-        turns = self._turns(_lane_of(step))
+        turns = self._turns(_queue_of(step))
         self._state.tx.insert(tasks, [row | next(turns) | self._liveness(step) for row in rows])
 
     def save(self) -> None:
@@ -61,18 +61,20 @@ class TaskQueue:
         now_ms, file = self._state.tx.now_ms, self._state.file
         is_fresh = now_ms - (file.advanced_at_ms or 0) < _FRESH_MS
         is_live = step.spec.shape and not self._state.run.batch_id
-        may_pass = is_live and (is_fresh or _lane_of(step) != DECODERS_LANE)
+        may_pass = is_live and (is_fresh or _queue_of(step) != DECODERS_QUEUE)
         return {"live_at_ms": now_ms if may_pass else None}
 
     def _turns(self, lane: str) -> Iterator[dict[str, Any]]:
         """The columns of each next task of the run in that lane."""
         tx, run = self._state.tx, self._state.run
-        first = BACKLOG_TURNS if run.batch_id else 0
-        turns = tx.one(_TURNS, lane=lane, run_id=run.id, first=first, end=first + BACKLOG_TURNS)
-        tx.wakes.add(TASKS_SIGNAL if lane == DECODERS_LANE else CALLS_SIGNAL)
+        first = FIRST_BACKLOG_POSITION if run.batch_id else 0
+        turns = tx.one(
+            _TURNS, lane=lane, run_id=run.id, first=first, end=first + FIRST_BACKLOG_POSITION
+        )
+        tx.wakes.add(TASKS_SIGNAL if lane == DECODERS_QUEUE else CALLS_SIGNAL)
         queued = {"status": "ready", "lane": lane, "due_ms": None}
         return (queued | {"turn": n} for n in count(max(turn or first for turn in turns) + 1))
 
 
-def _lane_of(step: StepState) -> str:
-    return str(step.spec.options.get("endpoint_id", DECODERS_LANE))
+def _queue_of(step: StepState) -> str:
+    return str(step.spec.options.get("endpoint_id", DECODERS_QUEUE))

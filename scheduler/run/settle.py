@@ -87,7 +87,7 @@ def _settle_task(
     def note(outcome: str, code: str | None = None) -> None:
         place = {"step_key": step.spec.key, "window": task.window_index, "attempt": task.attempt}
         about = (step.spec.type, outcome, code, task.lane, state.ids | place)
-        state.tx.afterwards.append(partial(note_attempt, *about))
+        state.tx.on_commit.append(partial(note_attempt, *about))
 
     expiry_count = task.expiry_count + (task.outcome is None)
     failure_count = task.attempt - task.attempts_before
@@ -113,7 +113,7 @@ def _settle_task(
         )
         change(status="ready", due_ms=state.tx.now_ms + delay_ms, error=error)
         note("retried", error["code"])
-        state.tell_of_retry(step, task, error, delay_ms)
+        state.record_retry_event(step, task, error, delay_ms)
     else:
         change(status="failed", error=error)
         note("failed", error["code"])

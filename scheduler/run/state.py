@@ -176,26 +176,26 @@ class RunState:
         if step.now.status == "ready":
             step.now.status = "running"
             step.now.started_at_ms = step.now.progress_at_ms = self.tx.now_ms
-            self._tell_of_step("pipeline_step.started", step)
+            self._record_step_event("pipeline_step.started", step)
 
     def wait_step(self, step: StepState, status: str, deadline_ms: int, **fields: Any) -> None:
         step.now.deadline_at_ms = deadline_ms
         if step.now.status != status:
             step.now.status = status
-            self._tell_of_step(f"pipeline_step.{status}", step, **fields)
+            self._record_step_event(f"pipeline_step.{status}", step, **fields)
 
-    def tell_of_review(
+    def record_review_event(
         self, what: str, step: StepState, review_id: str, decision: str, by: str | None, **more: Any
     ) -> None:
         told = {"review_id": review_id, "status": decision, "decision": decision, "decided_by": by}
-        self._tell_of_step(f"pipeline_review.{what}", step, **told, **more)
+        self._record_step_event(f"pipeline_review.{what}", step, **told, **more)
 
     def raise_watermark(self, step: StepState, watermark_ms: int) -> None:
         if watermark_ms > step.now.watermark_ms:
             step.now.watermark_ms = watermark_ms
             if self.tx.now_ms - (step.now.progress_at_ms or self.tx.now_ms) >= PROGRESS_EVERY_MS:
                 step.now.progress_at_ms = self.tx.now_ms
-                self._tell_of_step("pipeline_step.progress", step)
+                self._record_step_event("pipeline_step.progress", step)
 
     def end_step(self, step: StepState, status: str, error: Error | None = None) -> None:
         step.now.status, step.now.error, step.now.completed_at_ms = status, error, self.tx.now_ms
@@ -203,7 +203,7 @@ class RunState:
         if status in ("failed", "cancelled"):
             self._cancel_tasks(step)
         ending = "completed" if status == "succeeded" else status
-        self._tell_of_step(f"pipeline_step.{ending}", step)
+        self._record_step_event(f"pipeline_step.{ending}", step)
 
     def end_task(
         self, step: StepState, task: Any, status: str, attempt: int, error: Error | None = None
@@ -224,13 +224,17 @@ class RunState:
                 "error": error,
             }
             sent_with = with_output if step.spec.notifies else None
-            self._tell_of_step("pipeline_window.completed", step, sent_with=sent_with, **fields)
+            self._record_step_event(
+                "pipeline_window.completed", step, sent_with=sent_with, **fields
+            )
 
-    def tell_of_retry(self, step: StepState, task: Record, error: Error, delay_ms: int) -> None:
+    def record_retry_event(
+        self, step: StepState, task: Record, error: Error, delay_ms: int
+    ) -> None:
         fields = {"attempt": task.attempt, "error": error, "delay_ms": delay_ms}
-        self._tell_of_step("pipeline_step.retrying", step, window=window_of(task), **fields)
+        self._record_step_event("pipeline_step.retrying", step, window=window_of(task), **fields)
 
-    def _tell_of_step(self, topic: str, step: StepState, **fields: Any) -> None:
+    def _record_step_event(self, topic: str, step: StepState, **fields: Any) -> None:
         about: dict[str, Any] = {
             "step_run_id": step.id,
             "step_key": step.spec.key,
@@ -248,7 +252,7 @@ class RunState:
         topic = topic or _RUN_TOPICS.get(status, status)
         self._history.add(f"pipeline_run.{topic}", status=status, error=error)
         cause = {name: error.get(name) for name in ("step_key", "code")} if error else {}
-        self.tx.afterwards.append(partial(note_run, status, not self.is_open, self.ids | cause))
+        self.tx.on_commit.append(partial(note_run, status, not self.is_open, self.ids | cause))
 
     def _cancel_tasks(self, step: StepState) -> None:
         its_open = (tasks.c.step_id == step.id) & tasks.c.status.in_(OPEN)

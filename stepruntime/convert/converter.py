@@ -10,8 +10,8 @@ from fragline.errors import Refusal
 from stepruntime.errors import StepError, internal_error
 from stepruntime.process.pool import DecoderPool
 from stepruntime.process.protocol import ConversionJob, KeepBody, WantPart
-from stepruntime.worker.bodies import BodyKeeper
-from stepruntime.worker.leases import InHand
+from stepruntime.worker.bodies import FragmentWriter
+from stepruntime.worker.leases import LeasedJobs
 from store.database import Record
 from store.errors import BlobMissingError, StoreUnavailableError
 from store.files import conversions
@@ -37,21 +37,21 @@ class Converter:
         self._slots = asyncio.Semaphore(slot_count)
         self._lease_ms = lease_ms
         self._pool = DecoderPool()
-        self._in_hand = InHand[Record](self._slots.release)
+        self._jobs = LeasedJobs[Record](self._slots.release)
 
     async def run(self) -> None:
         """Until cancelled. It then hands back the files in hand."""
         try:
             await keep_running("The converter", self._claim_for_ever)
         finally:
-            await self._in_hand.wind_down(0, self._hand_back)
+            await self._jobs.wind_down(0, self._hand_back)
             await self._pool.close()
 
     async def _claim_for_ever(self) -> None:
         with self._database.signals.watch(CONVERSIONS_SIGNAL) as watch:
             while True:
                 async with self._slots:  # waits for a free one
-                    is_due = await self._database.glance(
+                    is_due = await self._database.read_inline(
                         conversions.is_any_due, self._database.clock()
                     )
                 if is_due and (
@@ -59,7 +59,7 @@ class Converter:
                 ):
                     await self._slots.acquire()
                     with logging_about(file_id=file.id):
-                        self._in_hand.start(file, self._work_on(file))
+                        self._jobs.start(file, self._work_on(file))
                 else:
                     await watch.wait()
 
@@ -113,13 +113,13 @@ class _Conversion:
         self._store = store
         self._file = file
         self._lent = AsyncExitStack()
-        self._bodies = BodyKeeper(store, file.id, lambda tx: conversions.hold(tx, file))
+        self._bodies = FragmentWriter(store, file.id, lambda tx: conversions.hold(tx, file))
 
     async def run(self, pool: DecoderPool, scratch_folder: Path) -> None:
         file, warnings = self._file, list[FileWarning]()
         if file.md5 and is_complete(file):
             await self._check_md5()
-        if file.is_foreign:
+        if file.needs_conversion:
             async with self._lent:
                 job = ConversionJob(file.part_bytes, scratch_folder)
                 (result,) = (await pool.run(job, self._answer)).results

@@ -13,7 +13,7 @@ from fragline.errors import MediaError
 from fragline.upload.recording import Recording, open_recording
 from stepruntime.convert.remux import remux
 from stepruntime.convert.splice import splice
-from stepruntime.decode.source import Worker
+from stepruntime.decode.source import ParentChannel
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import ConversionJob, Converted, KeepBody, WantPart
 
@@ -22,10 +22,10 @@ _BODY_SAMPLES = 10_000
 _BEYOND_HELP = ("encrypted_media", "unsupported_tracks")
 
 
-def convert(job: ConversionJob, worker: Worker) -> Converted | StepError:
+def convert(job: ConversionJob, parent: ParentChannel) -> Converted | StepError:
     try:
-        with io.BufferedReader(_Original(job.byte_size, worker), 1 << 16) as original:
-            return Converted(_convert(original, job, worker))
+        with io.BufferedReader(_Original(job.byte_size, parent), 1 << 16) as original:
+            return Converted(_convert(original, job, parent))
     except StepError as error:
         return error
     except MediaError as error:
@@ -34,7 +34,9 @@ def convert(job: ConversionJob, worker: Worker) -> Converted | StepError:
         return StepError("unavailable", f"The data folder failed: {error.strerror}.")
 
 
-def _convert(original: IO[bytes], job: ConversionJob, worker: Worker) -> list[tuple[str, str, int]]:
+def _convert(
+    original: IO[bytes], job: ConversionJob, parent: ParentChannel
+) -> list[tuple[str, str, int]]:
     with ExitStack() as stack:
         recording, warnings = None, list[tuple[str, str, int]]()
         try:
@@ -44,37 +46,37 @@ def _convert(original: IO[bytes], job: ConversionJob, worker: Worker) -> list[tu
                 raise
         if recording is None or recording.init is None:
             original.seek(0)
-            if (notices := splice(original, job.scratch_folder, worker)) is not None:
+            if (notices := splice(original, job.scratch_folder, parent)) is not None:
                 return notices
             original.seek(0)
             remuxed = stack.enter_context(tempfile.TemporaryFile(dir=job.scratch_folder))
-            warnings = remux(original, remuxed, worker.note_progress)
+            warnings = remux(original, remuxed, parent.note_progress)
             remuxed.seek(0)
             recording = stack.enter_context(open_recording(remuxed, "fragments"))
-        _send(recording, worker)
+        _send(recording, parent)
         return warnings + [(code, message, 1) for code, message in recording.warnings]
 
 
-def _send(recording: Recording, worker: Worker) -> None:
+def _send(recording: Recording, parent: ParentChannel) -> None:
     """Grouped by the media alone, so that a second attempt finds the first one's bodies stored."""
-    worker.ask(KeepBody(recording.init_bytes))
+    parent.ask(KeepBody(recording.init_bytes))
     body, sample_count = bytearray(), 0
     for piece in recording.pieces:
         if body and (len(body) + len(piece.data) > _BODY_BYTES or sample_count > _BODY_SAMPLES):
-            worker.ask(KeepBody(bytes(body)))
+            parent.ask(KeepBody(bytes(body)))
             body, sample_count = bytearray(), 0
         body += piece.data
         sample_count += piece.sample_count
     if body:
-        worker.ask(KeepBody(bytes(body)))
+        parent.ask(KeepBody(bytes(body)))
 
 
 class _Original(io.RawIOBase):
     """The upload's parts as one file."""
 
-    def __init__(self, byte_size: int, worker: Worker) -> None:
+    def __init__(self, byte_size: int, parent: ParentChannel) -> None:
         self._byte_size = byte_size
-        self._worker = worker
+        self._parent = parent
         self._position = 0
         self._part = range(0)
         self._descriptor: int | None = None
@@ -93,11 +95,11 @@ class _Original(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if self._position >= self._byte_size:
             return 0
-        self._worker.note_progress()
+        self._parent.note_progress()
         try:
             if self._descriptor is None or self._position not in self._part:
                 self._close_part()
-                self._part, path = self._worker.ask(WantPart(self._position))
+                self._part, path = self._parent.ask(WantPart(self._position))
                 self._descriptor = os.open(path, os.O_RDONLY)
             count = os.preadv(self._descriptor, [buffer], self._position - self._part.start)
         except OSError as error:  # no fault of the media's

@@ -24,10 +24,10 @@ from fragline.mp4.write import init_segment
 from fragline.timeline import Advance, Timeline, TrackClock
 from fragline.timeline.timeline import MAX_CUT_PICTURE_MS
 from fragline.upload.recording import Recording, open_recording
-from stepruntime.decode.source import Source, TimedSample, Worker
+from stepruntime.decode.source import ParentChannel, SampleSource, TimedSample
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import KeepBody, TrackJob
-from stepruntime.process.render_plan import Plan
+from stepruntime.process.render_plan import RenderPlan
 from stepruntime.render.audio import AudioRender
 from stepruntime.render.fragments import Packet, fragments
 from stepruntime.render.video import VideoRender
@@ -38,7 +38,7 @@ MAX_PARTS = 10_000  # of one track; each may cost the decoding of a GOP
 Notice = tuple[str, str, int]  # a warning's code, message and count
 
 
-def splice(original: IO[bytes], scratch_folder: Path, worker: Worker) -> list[Notice] | None:
+def splice(original: IO[bytes], scratch_folder: Path, parent: ParentChannel) -> list[Notice] | None:
     """Store the parts that an MP4's edit lists show, and return the warnings.
 
     Returns None, and stores nothing, for a file in another format or with nothing left out.
@@ -58,13 +58,13 @@ def splice(original: IO[bytes], scratch_folder: Path, worker: Worker) -> list[No
             (track.edits.delay_s for track in filled if track.is_media), default=Fraction()
         )
         sources = [
-            stack.enter_context(closing(_Spliced(copy, track, zero_s, worker))) for track in filled
+            stack.enter_context(closing(_Spliced(copy, track, zero_s, parent))) for track in filled
         ]
         outputs = [_output_of(source) for source in sources]
         tracks = [replace(out, id=old.id) for old, (out, _) in zip(filled, outputs, strict=True)]
-        worker.ask(KeepBody(init_segment(tracks, created_s=movie.created_s)))
+        parent.ask(KeepBody(init_segment(tracks, created_s=movie.created_s)))
         for body in fragments(tracks, [packets for _, packets in outputs]):
-            worker.ask(KeepBody(body))
+            parent.ask(KeepBody(body))
     notices = [(code, message, 1) for code, message in recording.warnings]
     for track in filled:
         if track.is_media:
@@ -122,17 +122,17 @@ def _groups_of(piece: bytes, movie: Movie, file_offset: int) -> list[SampleGroup
     return fragment.groups
 
 
-class _Spliced(Source):
+class _Spliced(SampleSource):
     """A track's samples part by part, with the times at which the edit list shows them."""
 
-    def __init__(self, copy: _Copy, track: Track, zero_s: Fraction, worker: Worker) -> None:
+    def __init__(self, copy: _Copy, track: Track, zero_s: Fraction, parent: ParentChannel) -> None:
         edits, clock = track.edits, TrackClock(track.timescale * 1000, 1000, 0)
         if len(edits.parts) > MAX_PARTS:
             message = f"Track {track.id} has {len(edits.parts)} edits; the limit is {MAX_PARTS}."
             raise StepError("too_large", message)
         least_offset = copy.timeline.tracks[track.id].least_composition_offset
         job = TrackJob(copy.movie, copy.movie.tracks[track.id], clock, least_offset, range(0))
-        super().__init__(job, worker)
+        super().__init__(job, parent)
         self._copy = copy
         self._shown = edits.parts or (Part(edits.media_time or 0, OPEN_END),)
         self._delay = round((edits.delay_s - zero_s) * track.timescale)
@@ -172,11 +172,11 @@ class _Spliced(Source):
         """Hide the picture that an edit starts in, by the timeline's rule."""
         track = self.track_job.track
         is_cut = track.kind == "video" and sample.start > sample.pts
-        is_brief = (sample.end - sample.start) * 1000 <= MAX_CUT_PICTURE_MS * track.timescale
-        return sample._replace(is_shown=False) if is_cut and is_brief else sample
+        is_on_loop = (sample.end - sample.start) * 1000 <= MAX_CUT_PICTURE_MS * track.timescale
+        return sample._replace(is_shown=False) if is_cut and is_on_loop else sample
 
     def _read(self, blob_key: str, offset: int, size: int) -> bytes:
-        self._worker.note_progress()
+        self._parent.note_progress()
         return os.pread(self._copy.file.fileno(), size, offset)
 
 
@@ -185,10 +185,10 @@ def _moved(sample: TimedSample, shift: int) -> TimedSample:
     return sample._replace(start=start, end=end, pts=pts, shown_until=sample.shown_until + shift)
 
 
-def _output_of(source: Source) -> tuple[Track, Iterator[Packet]]:
+def _output_of(source: SampleSource) -> tuple[Track, Iterator[Packet]]:
     track = source.track_job.track
     if track.is_media:
-        render = (VideoRender if track.kind == "video" else AudioRender)(source, Plan())
+        render = (VideoRender if track.kind == "video" else AudioRender)(source, RenderPlan())
         return render.track, render.packets()
     shown = (s for s in source.samples() if s.is_shown and s.description == 1 and s.start >= 0)
     return track, (Packet(s.start, s.end - s.start, 0, True, source.data(s)) for s in shown)

@@ -10,7 +10,7 @@ from av.audio.codeccontext import AudioCodecContext
 from numpy.typing import NDArray
 
 from stepruntime.decode.decoders import open_decoder
-from stepruntime.decode.source import Source, TimedSample
+from stepruntime.decode.source import SampleSource, TimedSample
 from stepruntime.errors import StepError
 
 Samples = NDArray[np.float32]
@@ -35,7 +35,7 @@ class Sound(NamedTuple):
 
 
 class AudioReader:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SampleSource) -> None:
         self.damaged_count = 0
         self._source = source
         self._decoders: dict[int, AudioCodecContext] = {}
@@ -82,7 +82,7 @@ class AudioReader:
             return []
 
 
-def _seconds(source: Source, tick: int) -> float:
+def _seconds(source: SampleSource, tick: int) -> float:
     clock = source.track_job.clock
     return (tick * clock.scale + clock.offset) / clock.rate
 

@@ -19,7 +19,7 @@ _OPEN_BLOBS = 32
 _FIRST_PAGE_SEGMENTS = 16
 
 
-class Worker(Protocol):
+class ParentChannel(Protocol):
     def ask(self, question: object) -> Any: ...
 
     def open_blob(self, key: str) -> int:
@@ -57,15 +57,15 @@ class TimedSample(NamedTuple):
         return self._replace(start=start, end=until, is_shown=is_shown, shown_until=end)
 
 
-Picture = TimedSample
+CodedPicture = TimedSample
 
 
-class Source:
-    def __init__(self, track_job: TrackJob, worker: Worker) -> None:
+class SampleSource:
+    def __init__(self, track_job: TrackJob, parent: ParentChannel) -> None:
         self.track_job = track_job
         self.gaps: list[tuple[int, int]] = []  # in order, as far as `samples` has come
         self.next_start: int | None = None  # of what follows, once `samples` has stopped short
-        self._worker = worker
+        self._parent = parent
         self._parts = sorted(track_job.track.edits.parts)
         self._part_ends = list(accumulate((part.end for part in self._parts), max))
         self._descriptors: OrderedDict[str, int] = OrderedDict()
@@ -94,11 +94,11 @@ class Source:
         return self._read(sample.blob_key, sample.offset, sample.size)
 
     def _read(self, blob_key: str, offset: int, size: int) -> bytes:
-        self._worker.note_progress()
+        self._parent.note_progress()
         with self._one_reader:
             descriptor = self._descriptors.pop(blob_key, None)
             if descriptor is None:
-                descriptor = self._worker.open_blob(blob_key)
+                descriptor = self._parent.open_blob(blob_key)
             self._descriptors[blob_key] = descriptor
             if len(self._descriptors) > _OPEN_BLOBS:
                 os.close(self._descriptors.popitem(last=False)[1])
@@ -112,7 +112,7 @@ class Source:
         while first < numbers.stop:
             # Pages grow, as most windows need only a few segments.
             end = min(first + max(_FIRST_PAGE_SEGMENTS, first - numbers.start), numbers.stop)
-            page = self._worker.ask(WantSegments(self.track_job.track.id, first, end))
+            page = self._parent.ask(WantSegments(self.track_job.track.id, first, end))
             yield from page
             first += len(page)
 

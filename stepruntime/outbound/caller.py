@@ -11,7 +11,7 @@ import orjson
 from fragline.errors import Refusal
 from stepruntime.outbound.signed_requests import Answer, NoAnswerError, Outgoing
 from stepruntime.steps import endpoint
-from stepruntime.worker.leases import InHand
+from stepruntime.worker.leases import LeasedJobs
 from stepruntime.worker.loop import GRACE_S
 from store.access.tokens import CallbackTokens, MediaTokens
 from store.access.vault import SecretUnreadableError, Vault
@@ -21,7 +21,7 @@ from store.loops import keep_running
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import STEP_SECONDS
 from store.runs import endpoint_calls, endpoint_outputs
-from store.runs.endpoint_calls import Call
+from store.runs.endpoint_calls import EndpointCall
 from store.runs.endpoints import archived_error
 from store.runs.inputs import MAX_REQUEST_BYTES
 from store.runs.tasks import CALLS_SIGNAL, Outcome, Report
@@ -50,18 +50,18 @@ class Caller:
     def __post_init__(self) -> None:
         self._credentials = lru_cache(maxsize=256)(Vault(self.secret_key).open)
         self._tokens = (MediaTokens(self.secret_key), CallbackTokens(self.secret_key))
-        self._in_hand = InHand[Call](lambda: self.database.signals.wake([CALLS_SIGNAL]))
+        self._jobs = LeasedJobs[EndpointCall](lambda: self.database.signals.wake([CALLS_SIGNAL]))
         self._requests: dict[str, asyncio.Task[Report | None]] = {}  # by slot
 
     async def run(self) -> None:
         """Until cancelled. It then finishes or hands back the requests in hand."""
         signals = self.database.signals
-        keep = partial(self._in_hand.keep_leases, signals, self.lease_ms, self._stop_lost)
+        keep = partial(self._jobs.keep_leases, signals, self.lease_ms, self._stop_lost)
         keeper = asyncio.create_task(keep_running("The renewal of slots", keep))
         try:
             await keep_running("The caller of endpoints", self._claim_for_ever)
         finally:
-            await self._in_hand.wind_down(
+            await self._jobs.wind_down(
                 GRACE_S, lambda call: self.database.write(endpoint_calls.finish, call, _HANDED_BACK)
             )
             keeper.cancel()
@@ -70,7 +70,7 @@ class Caller:
     async def _claim_for_ever(self) -> None:
         with self.database.signals.watch(CALLS_SIGNAL) as watch:
             while True:
-                held = self._in_hand.running.values()
+                held = self._jobs.running.values()
                 room = self.max_calls - len(held)
                 backlog_room = endpoint_calls.backlog_limit(self.max_calls) - sum(
                     c.is_backlog for c in held
@@ -80,11 +80,11 @@ class Caller:
                 for call in claimed:
                     ids = {"file_id": call.file.id, "run_id": call.task.run_id}
                     with logging_about(**ids, step_key=call.task.key):
-                        self._in_hand.start(call, self._work_on(call))
+                        self._jobs.start(call, self._work_on(call))
                 if not claimed:
                     await watch.wait()
 
-    async def _work_on(self, call: Call) -> None:
+    async def _work_on(self, call: EndpointCall) -> None:
         request = self._requests[call.slot_id] = asyncio.create_task(self._attempt(call))
         try:
             await asyncio.wait([request])
@@ -96,7 +96,7 @@ class Caller:
             "A report", lambda: self.database.write(endpoint_calls.finish, call, report)
         )
 
-    async def _attempt(self, call: Call) -> Report | None:
+    async def _attempt(self, call: EndpointCall) -> Report | None:
         """None if the service will call back."""
         if call.endpoint.archived_at_ms is not None:
             return Report(Outcome.FAILED, error=archived_error(call.endpoint.id))
@@ -118,8 +118,8 @@ class Caller:
             log.exception("A request to an endpoint failed")
             return _failure("internal_error", "The server's log has the cause.", Outcome.MAY_RETRY)
 
-    async def _request(self, call: Call) -> Answer:
-        upstream, service = endpoint.Upstream({}, []), call.endpoint
+    async def _request(self, call: EndpointCall) -> Answer:
+        upstream, service = endpoint.RequestInputs({}, []), call.endpoint
         if call.definition.steps[call.task.key].needs:
             upstream = await self.database.read(endpoint.read_upstream, call)
         body = orjson.dumps(
@@ -134,7 +134,7 @@ class Caller:
             return await self.outgoing.post(service.url, *signing, body, *limits)
 
     async def _stop_lost(self, renews: bool) -> None:
-        held = list(self._in_hand.running.values())
+        held = list(self._jobs.running.values())
         if renews:
             wanted = await self.database.write(endpoint_calls.renew, held, self.lease_ms)
         else:
@@ -143,7 +143,7 @@ class Caller:
             self._requests[slot_id].cancel()
 
 
-async def _report_of(answer: Answer, call: Call) -> Report | None:
+async def _report_of(answer: Answer, call: EndpointCall) -> Report | None:
     if answer.status == 202:
         return None
     if not 200 <= answer.status < 300:

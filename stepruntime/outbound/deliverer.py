@@ -7,14 +7,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 from stepruntime.outbound.signed_requests import NoAnswerError, Outgoing
-from stepruntime.worker.leases import InHand
+from stepruntime.worker.leases import LeasedJobs
 from store.access.vault import SecretUnreadableError, Vault
 from store.database import Database, Record
 from store.loops import keep_running, run_all
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import WEBHOOK_ERRORS
 from store.webhooks import deliveries
-from store.webhooks.deliveries import Outcome
+from store.webhooks.deliveries import DeliveryOutcome
 from store.webhooks.model import DELIVERIES_SIGNAL
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class Deliverer:
     lease_ms: int
 
     def __post_init__(self) -> None:
-        self._in_hand = InHand[Record](lambda: self.database.signals.wake([DELIVERIES_SIGNAL]))
+        self._jobs = LeasedJobs[Record](lambda: self.database.signals.wake([DELIVERIES_SIGNAL]))
 
     async def run(self) -> None:
         """Until cancelled. It then finishes or hands back the deliveries in hand."""
@@ -45,15 +45,15 @@ class Deliverer:
                 ]
             )
         finally:
-            await self._in_hand.wind_down(
+            await self._jobs.wind_down(
                 _GRACE_S, lambda row: self.database.write(deliveries.put_off, [row], 0)
             )
 
     async def _claim_for_ever(self) -> None:
         with self.database.signals.watch(DELIVERIES_SIGNAL) as watch:
             while True:
-                due_ms = await self.database.glance(deliveries.next_due_ms)
-                busy = Counter(row.webhook_id for row in self._in_hand.running.values())
+                due_ms = await self.database.read_inline(deliveries.next_due_ms)
+                busy = Counter(row.webhook_id for row in self._jobs.running.values())
                 now_ms = self.database.clock()
                 waits_ms = {
                     id_: at - now_ms for id_, at in due_ms.items() if busy[id_] < _IN_FLIGHT
@@ -61,7 +61,7 @@ class Deliverer:
                 rooms = {id_: _IN_FLIGHT - busy[id_] for id_, wait in waits_ms.items() if wait <= 0}
                 if rooms:
                     for row in await self.database.write(deliveries.claim, rooms, self.lease_ms):
-                        self._in_hand.start(row, self._deliver(row))
+                        self._jobs.start(row, self._deliver(row))
                 await watch.wait(max(10, min(waits_ms.values(), default=60_000)) / 1000)
 
     async def _deliver(self, row: Record) -> None:
@@ -76,21 +76,21 @@ class Deliverer:
             "A delivery", lambda: self.database.write(deliveries.finish, row, outcome, delay_ms)
         )
 
-    async def _attempt(self, row: Record) -> Outcome:
+    async def _attempt(self, row: Record) -> DeliveryOutcome:
         try:
             credentials = self.vault.open(row.webhook_id, row.sealed)
             body = row.body.encode()
             answer = await self.outgoing.post(row.url, credentials, row.id, body, TIMEOUT_MS, 0)
         except (NoAnswerError, SecretUnreadableError) as error:
-            return Outcome(None, str(error))
+            return DeliveryOutcome(None, str(error))
         except Exception:
             log.exception("A request to a webhook failed")
-            return Outcome(None, "The server's log has the cause.")
+            return DeliveryOutcome(None, "The server's log has the cause.")
         error_told = None if 200 <= answer.status < 300 else answer.told
-        return Outcome(answer.status, error_told, answer.retry_after_ms)
+        return DeliveryOutcome(answer.status, error_told, answer.retry_after_ms)
 
     async def _keep_leases(self) -> None:
         while True:
             await asyncio.sleep(self.lease_ms / 3000)
-            if held := list(self._in_hand.running.values()):
+            if held := list(self._jobs.running.values()):
                 await self.database.write(deliveries.put_off, held, self.lease_ms)

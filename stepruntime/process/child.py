@@ -20,7 +20,7 @@ from stepruntime.process.protocol import LENGTH_BYTES, Done, Job, StillWorking, 
 _SIGN_OF_LIFE_S = 2.0
 # Imported at first need: most processes never hold a model, or the libraries that run one.
 _HANDLERS = {
-    VideoJob: "stepruntime.steps.shared_decode:run_job",
+    VideoJob: "stepruntime.steps.video_job:run_job",
     protocol.ConversionJob: "stepruntime.convert.job:convert",
     protocol.SpeechJob: "stepruntime.steps.transcribe.job:transcribe",
     protocol.PiiJob: "stepruntime.steps.detect_pii.job:detect_pii",

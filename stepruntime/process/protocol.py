@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from fragline.mp4.movie import Movie, Track
 from fragline.spans import Span
 from fragline.timeline import TrackClock
-from stepruntime.process.render_plan import Plan
+from stepruntime.process.render_plan import RenderPlan
 
 DEFAULT_FACE_MODEL = "opencv/face_detection_yunet"
 LENGTH_BYTES = 8
@@ -72,7 +72,7 @@ class PiiJob(NamedTuple):
 class RenderJob(NamedTuple):
     video: TrackJob | None
     audio: TrackJob | None
-    plan: Plan
+    plan: RenderPlan
 
 
 class ProxyJob(NamedTuple):

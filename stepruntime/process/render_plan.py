@@ -50,7 +50,7 @@ class Reading(NamedTuple):
     fragment_count: int
 
 
-class Plan(NamedTuple):
+class RenderPlan(NamedTuple):
     boxes: Sequence[MovingBox] = ()  # by start
     zones: Sequence[Edges] = ()
     mutes: Sequence[Span] = ()  # in order, and apart
@@ -89,7 +89,7 @@ def length_ms(spans: Iterable[Span]) -> int:
 class BoxSweep:
     """Finds each picture's boxes in one pass through time."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: RenderPlan) -> None:
         self._plan = plan
         self._started_count = 0
         self._current: list[MovingBox] = []

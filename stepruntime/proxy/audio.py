@@ -9,7 +9,7 @@ import numpy as np
 from fragline.mp4.movie import Edits, Track
 from fragline.spans import Span
 from stepruntime.decode.audio import AudioReader
-from stepruntime.decode.source import Source
+from stepruntime.decode.source import SampleSource
 from stepruntime.process.protocol import AUDIO_LEAD_MS
 from stepruntime.render.encoders import audio_encoder
 from stepruntime.render.fragments import Packet
@@ -18,7 +18,7 @@ _RATE, _BIT_RATE = 48_000, 128_000
 _PACKET_SAMPLES = 1024  # the encoder also puts this many before the first
 
 
-def encode_audio(source: Source, span: Span) -> tuple[Track, list[Packet]]:
+def encode_audio(source: SampleSource, span: Span) -> tuple[Track, list[Packet]]:
     """Return the proxy's audio track and its packets."""
     stored, clock = source.track_job.track, source.track_job.clock
     from_tick, last_tick = map(clock.last_tick_by, (span[0] - AUDIO_LEAD_MS, span[1]))

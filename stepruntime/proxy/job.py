@@ -6,7 +6,7 @@ from fractions import Fraction
 from fragline.mp4.movie import Track
 from fragline.mp4.samples import Sample, TrackRun
 from fragline.mp4.write import PlainTrack, plain_header
-from stepruntime.decode.source import Source, Worker
+from stepruntime.decode.source import ParentChannel, SampleSource
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import ProxyJob
 from stepruntime.proxy.audio import encode_audio
@@ -14,20 +14,20 @@ from stepruntime.proxy.video import encode_video
 from stepruntime.render.fragments import Packet
 
 
-def make_proxy(job: ProxyJob, worker: Worker) -> bytes:
+def make_proxy(job: ProxyJob, parent: ParentChannel) -> bytes:
     """Return an MP4 whose time zero is the start of the job's span."""
     encoded: list[tuple[Track, list[Packet]]] = []
     # The sound is small and goes first, so that a player need not jump ahead for it.
     if job.audio:
         try:
-            with closing(Source(job.audio, worker)) as source:
+            with closing(SampleSource(job.audio, parent)) as source:
                 encoded.append(encode_audio(source, job.span))
         except StepError as error:
             # Sound that no decoder reads must not cost the picture. No render carries it either.
             if not (job.video and error.code == "decode_failed"):
                 raise
     if job.video:
-        with closing(Source(job.video, worker)) as source:
+        with closing(SampleSource(job.video, parent)) as source:
             encoded.append(encode_video(source, job.span))
     return _as_mp4(encoded, Fraction(job.span[1] - job.span[0], 1000))
 

@@ -13,11 +13,11 @@ from av.video.reformatter import ColorRange, Colorspace
 from fragline.mp4.codecs import SampleEntry
 from fragline.mp4.movie import Edits, Track
 from fragline.spans import Span
-from stepruntime.decode.source import Source
+from stepruntime.decode.source import SampleSource
 from stepruntime.decode.video import h264
+from stepruntime.decode.video.decode_units import DecodeUnit, decode_units
 from stepruntime.decode.video.decoder import Decoder
 from stepruntime.decode.video.display import BT709, Display, upright
-from stepruntime.decode.video.stretches import Stretch, stretches
 from stepruntime.errors import StepError
 from stepruntime.render.encoders import opened_encoder
 from stepruntime.render.fragments import Packet
@@ -37,7 +37,7 @@ _OPTIONS = {
 }
 
 
-def encode_video(source: Source, span: Span) -> tuple[Track, list[Packet]]:
+def encode_video(source: SampleSource, span: Span) -> tuple[Track, list[Packet]]:
     """Return the proxy's video track and its packets. Its ticks are milliseconds."""
     stored, pictures = source.track_job.track, _pictures(source, span)
     first = next(pictures, None)
@@ -71,25 +71,25 @@ def encode_video(source: Source, span: Span) -> tuple[Track, list[Packet]]:
     return track, packets
 
 
-def _pictures(source: Source, span: Span) -> Iterator[tuple[int, av.VideoFrame]]:
+def _pictures(source: SampleSource, span: Span) -> Iterator[tuple[int, av.VideoFrame]]:
     """Yield the span's pictures with their times, from the one on screen as the span starts.
 
     If the video starts after the span, that is its first picture alone.
     """
     clock, decoder = source.track_job.clock, Decoder(source)
-    found: dict[int, tuple[Stretch, int]] = {}  # by time, the stretch and the picture's number
-    for stretch in stretches(source.samples(clock.last_tick_by(span[1]))):
-        for picture in stretch.shown if stretch.feed else ():
+    found: dict[int, tuple[DecodeUnit, int]] = {}  # by time, the stretch and the picture's number
+    for unit in decode_units(source.samples(clock.last_tick_by(span[1]))):
+        for picture in unit.shown if unit.feed else ():
             time_ms = clock.to_ms(picture.start)
             is_next = time_ms < span[1] and time_ms > next(reversed(found), time_ms)
             if is_next and time_ms <= span[0]:
                 found.clear()
             if is_next or not found:
-                found[time_ms] = (stretch, picture.number)
-    for stretch in {id(each): each for each, _ in found.values()}.values():
-        times_ms = {number: ms for ms, (its, number) in found.items() if its is stretch}
+                found[time_ms] = (unit, picture.number)
+    for unit in {id(each): each for each, _ in found.values()}.values():
+        times_ms = {number: ms for ms, (its, number) in found.items() if its is unit}
         last_ms = None
-        for picture, frame in decoder.decode(stretch, times_ms.keys()):
+        for picture, frame in decoder.decode(unit, times_ms.keys()):
             if last_ms is None or times_ms[picture.number] > last_ms:
                 last_ms = times_ms[picture.number]
                 yield last_ms, frame

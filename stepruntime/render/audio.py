@@ -13,8 +13,8 @@ from av.audio.codeccontext import AudioCodecContext
 from fragline.mp4.movie import Edits
 from fragline.spans import Span
 from stepruntime.decode.audio import AAC_RATES, AudioReader, Sound
-from stepruntime.decode.source import Source
-from stepruntime.process.render_plan import Plan
+from stepruntime.decode.source import SampleSource
+from stepruntime.process.render_plan import RenderPlan
 from stepruntime.render.encoders import audio_encoder
 from stepruntime.render.fragments import Packet
 
@@ -27,7 +27,7 @@ _FADE_MS = 5  # outside a muted span, or its edges would click
 
 
 class AudioRender:
-    def __init__(self, source: Source, plan: Plan) -> None:
+    def __init__(self, source: SampleSource, plan: RenderPlan) -> None:
         self.reader = AudioReader(source)
         self._source, self._plan = source, plan
         stored = source.track_job.track

@@ -17,13 +17,13 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from fragline.mp4.codecs import SampleEntry, visual_boxes
 from fragline.mp4.movie import Edits
 from fragline.mp4.write import with_visual_boxes
-from stepruntime.decode.source import Picture, Source
+from stepruntime.decode.source import CodedPicture, SampleSource
 from stepruntime.decode.video import h264
+from stepruntime.decode.video.decode_units import DecodeUnit, decode_units
 from stepruntime.decode.video.decoder import Decoder
 from stepruntime.decode.video.h264_headers import read_sps
-from stepruntime.decode.video.stretches import Stretch, stretches
 from stepruntime.errors import StepError
-from stepruntime.process.render_plan import BoxSweep, Edges, Plan
+from stepruntime.process.render_plan import BoxSweep, Edges, RenderPlan
 from stepruntime.render.crops import clean_aperture
 from stepruntime.render.encoders import output_format, video_encoder
 from stepruntime.render.fragments import Packet
@@ -36,7 +36,7 @@ _LEAST_GOP_S = 0.4
 class _Slot(NamedTuple):
     """A picture that the render shows."""
 
-    picture: Picture
+    picture: CodedPicture
     boxes: list[Edges]
 
 
@@ -44,18 +44,20 @@ class _Coded(NamedTuple):
     data: bytes
     is_keyframe: bool
     pts: int
-    place: Picture  # the one that has its rank in the order of showing, and gives its decode time
+    place: (
+        CodedPicture  # the one that has its rank in the order of showing, and gives its decode time
+    )
 
 
 class VideoRender:
-    def __init__(self, source: Source, plan: Plan) -> None:
+    def __init__(self, source: SampleSource, plan: RenderPlan) -> None:
         self.copied_count = self.encoded_count = self.damaged_count = 0
         self._source, self._plan = source, plan
         self._stored, self._clock = source.track_job.track, source.track_job.clock
         self._decoder, self._scaler = Decoder(source), VideoReformatter()
         self._apertures = [clean_aperture(entry) for entry in self._stored.entries]
         self._sweep, self._last_start = BoxSweep(plan), -(1 << 63)
-        self._stretches = (each for each in stretches(source.samples()) if each.feed)
+        self._stretches = (each for each in decode_units(source.samples()) if each.feed)
         first, frame = self._first_picture()
         self._stretches = (each for each in chain([first], self._stretches))
         self._size = [max(16, side + side % 2) for side in (frame.width, frame.height)]
@@ -70,7 +72,7 @@ class VideoRender:
         self._encoder: VideoCodecContext | None
         self._encoder, self._entry = self._open_encoder()
         self._own = h264.Parameters.read(visual_boxes(self._entry).get("avcC", b""))
-        self._waiting: deque[Picture] = deque()  # in the encoder
+        self._waiting: deque[CodedPicture] = deque()  # in the encoder
         self._keyframe_tick: int | None = None
         # Every picture is decoded this long before its turn, so a seam needs no step in time.
         self._delay = (
@@ -95,15 +97,15 @@ class VideoRender:
         position = bisect_left(gaps, from_tick, key=lambda gap: gap[0])
         return position < len(gaps) and gaps[position][0] < until_tick
 
-    def _first_picture(self) -> tuple[Stretch, av.VideoFrame]:
-        for stretch in self._stretches:
-            for _, frame in self._decoder.decode(stretch, {p.number for p in stretch.feed}):
-                return stretch, frame
-            self.damaged_count += len(stretch.shown)
+    def _first_picture(self) -> tuple[DecodeUnit, av.VideoFrame]:
+        for unit in self._stretches:
+            for _, frame in self._decoder.decode(unit, {p.number for p in unit.feed}):
+                return unit, frame
+            self.damaged_count += len(unit.shown)
         raise StepError("decode_failed", "No picture of the video can be decoded.")
 
     def _parameters_to_splice_with(
-        self, first: Stretch, frame: av.VideoFrame
+        self, first: DecodeUnit, frame: av.VideoFrame
     ) -> h264.Parameters | None:
         is_plain = frame.format.name == self._format != "yuv420p10le" and not frame.interlaced_frame
         is_same_size = [frame.width, frame.height] == self._size
@@ -127,21 +129,21 @@ class VideoRender:
         return with_visual_boxes(self._entry, boxes)
 
     def _coded(self) -> Iterator[_Coded]:
-        for stretch in self._stretches:
-            slots = list(self._slots(stretch))
-            if slots and self._can_copy(stretch, slots):
+        for unit in self._stretches:
+            slots = list(self._slots(unit))
+            if slots and self._can_copy(unit, slots):
                 yield from self._drain()
-                yield from self._copy(stretch)
+                yield from self._copy(unit)
             elif slots:
-                yield from self._encode(stretch, slots)
+                yield from self._encode(unit, slots)
         yield from self._drain()
 
-    def _slots(self, stretch: Stretch) -> Iterator[_Slot]:
-        next_starts = [each.start for each in stretch.shown[1:]]
+    def _slots(self, unit: DecodeUnit) -> Iterator[_Slot]:
+        next_starts = [each.start for each in unit.shown[1:]]
         # Through a gap, the last picture stays on screen until the next keyframe.
-        ends = [each.end for each in stretch.shown[-1:]]
-        next_starts.append(max([*ends, *(each.start for each in stretch.following[:1])], default=0))
-        for picture, next_start in zip(stretch.shown, next_starts, strict=False):
+        ends = [each.end for each in unit.shown[-1:]]
+        next_starts.append(max([*ends, *(each.start for each in unit.following[:1])], default=0))
+        for picture, next_start in zip(unit.shown, next_starts, strict=False):
             start_ms = self._clock.to_ms(picture.start)
             is_checked = self._plan.was_checked("video", start_ms, picture.fragment_number)
             if is_checked and picture.start > self._last_start:
@@ -149,22 +151,22 @@ class VideoRender:
                 end_ms = self._clock.to_ms(next_start)
                 yield _Slot(picture, self._sweep.on_picture((start_ms, max(end_ms, start_ms + 1))))
 
-    def _can_copy(self, stretch: Stretch, slots: list[_Slot]) -> bool:
+    def _can_copy(self, unit: DecodeUnit, slots: list[_Slot]) -> bool:
         """A closed GOP, all of which is shown, and none of which changes."""
         if not self._original:
             return False
-        units = self._units(stretch.feed[0])
+        units = self._units(unit.feed[0])
         self._original.learn(units)
         return (
             h264.starts_afresh(units)
             and self._original.sequences() == self._first_sequences  # or the size may differ
-            and len(slots) == len(stretch.feed)
+            and len(slots) == len(unit.feed)
             and all(not boxes and each.start == each.pts and each.size for each, boxes in slots)
-            and _delay_of(stretch.feed) <= self._delay
-            and self._keeps_its_sequences(stretch.feed[1:])
+            and _delay_of(unit.feed) <= self._delay
+            and self._keeps_its_sequences(unit.feed[1:])
         )
 
-    def _keeps_its_sequences(self, pictures: list[Picture]) -> bool:
+    def _keeps_its_sequences(self, pictures: list[CodedPicture]) -> bool:
         """Return whether no picture brings a new SPS, which could crop differently."""
         assert self._original
         for picture in pictures:
@@ -175,22 +177,22 @@ class VideoRender:
                 return False
         return True
 
-    def _units(self, picture: Picture) -> list[bytes]:
+    def _units(self, picture: CodedPicture) -> list[bytes]:
         assert self._original
         return h264.needed(h264.units_of(self._source.data(picture), self._original.length_bytes))
 
-    def _copy(self, stretch: Stretch) -> Iterator[_Coded]:
+    def _copy(self, unit: DecodeUnit) -> Iterator[_Coded]:
         assert self._original
-        for picture, place in zip(stretch.feed, stretch.shown, strict=True):
+        for picture, place in zip(unit.feed, unit.shown, strict=True):
             units = self._units(picture)
             self._original.learn(units)
             units = self._original.leading(units) if picture.is_keyframe else units
             yield _Coded(h264.as_sample(units), picture.is_keyframe, picture.pts, place)
-        self.copied_count += len(stretch.feed)
+        self.copied_count += len(unit.feed)
 
-    def _encode(self, stretch: Stretch, slots: list[_Slot]) -> Iterator[_Coded]:
+    def _encode(self, unit: DecodeUnit, slots: list[_Slot]) -> Iterator[_Coded]:
         boxes, last_start = {slot.picture.number: slot.boxes for slot in slots}, None
-        for picture, decoded in self._decoder.decode(stretch, boxes.keys()):
+        for picture, decoded in self._decoder.decode(unit, boxes.keys()):
             if last_start is not None and picture.start <= last_start:
                 continue
             frame = self._converted(decoded)
@@ -248,7 +250,7 @@ class VideoRender:
             yield _Coded(h264.as_sample(units), packet.is_keyframe, picture.start, picture)
 
 
-def _delay_of(feed: list[Picture]) -> int:
+def _delay_of(feed: list[CodedPicture]) -> int:
     """How much earlier than in turn they must be decoded, for none to be shown before it is."""
     in_turn = sorted(each.pts for each in feed)
     return max((turn - each.pts for turn, each in zip(in_turn, feed, strict=True)), default=0)

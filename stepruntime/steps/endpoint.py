@@ -8,7 +8,7 @@ from store.access import scopes
 from store.access.tokens import CallbackTokens, Grant, MediaTokens
 from store.clock.times import iso_time
 from store.database import Reader, Record
-from store.runs.endpoint_calls import Call
+from store.runs.endpoint_calls import EndpointCall
 from store.runs.inputs import Inputs
 from store.runs.model import steps_of
 from store.runs.results import frames_in, window_on_clock
@@ -19,12 +19,12 @@ MAX_FRAMES = 1000
 MEDIA_LIFETIME_MS = 4 * 3_600_000  # as long as may be, since heartbeats can stretch the work
 
 
-class Upstream(NamedTuple):
+class RequestInputs(NamedTuple):
     outputs: dict[str, Output]
     frames: Sequence[Record]  # one more than is sent, if there are more
 
 
-def read_upstream(reader: Reader, call: Call) -> Upstream:
+def read_upstream(reader: Reader, call: EndpointCall) -> RequestInputs:
     task, step = call.task, call.definition.steps[call.task.key]
     ids = {row.key: row.id for row in steps_of(reader, task.run_id) if row.status != "skipped"}
     span = (task.start_ms, task.end_ms)
@@ -35,16 +35,22 @@ def read_upstream(reader: Reader, call: Call) -> Upstream:
         if each.type == "sample_frames"
         for frame in frames_in(reader, ids[each.key], span, MAX_FRAMES + 1)
     ]
-    return Upstream(inputs.all(), sorted(frames, key=lambda frame: frame.t_ms)[: MAX_FRAMES + 1])
+    return RequestInputs(
+        inputs.all(), sorted(frames, key=lambda frame: frame.t_ms)[: MAX_FRAMES + 1]
+    )
 
 
-def idempotency_key(call: Call) -> str:
+def idempotency_key(call: EndpointCall) -> str:
     parts = (call.lease.step_id, call.lease.attempt, call.task.window_index)
     return ":".join(str(part) for part in parts if part is not None)
 
 
 def request_of(
-    call: Call, upstream: Upstream, api_url: str, media: MediaTokens, callbacks: CallbackTokens
+    call: EndpointCall,
+    upstream: RequestInputs,
+    api_url: str,
+    media: MediaTokens,
+    callbacks: CallbackTokens,
 ) -> dict[str, Any]:
     task, file, endpoint = call.task, call.file, call.endpoint
     deadline_at = iso_time(call.sent_at_ms + endpoint.callback_timeout_ms)
@@ -80,7 +86,7 @@ def request_of(
 
 
 def _media(
-    call: Call, frames: Sequence[Record], api_url: str, tokens: MediaTokens
+    call: EndpointCall, frames: Sequence[Record], api_url: str, tokens: MediaTokens
 ) -> dict[str, Any]:
     """Return the request's URLs. Their token opens what they name, and no other track."""
     track_ids = {each["type"]: each["track_id"] for each in call.file.tracks[::-1]}

@@ -7,7 +7,7 @@ from store.runs.tasks import Outcome, Report, Task
 
 
 async def run(attempt: Attempt) -> Report:
-    is_passed = await attempt.shop.store.database.read(_passes, attempt.task)
+    is_passed = await attempt.context.store.database.read(_passes, attempt.task)
     return Report(Outcome.SUCCEEDED if is_passed else Outcome.SKIPPED)
 
 

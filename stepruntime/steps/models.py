@@ -13,7 +13,7 @@ from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, Offl
 from huggingface_hub.utils.tqdm import tqdm
 from tqdm import tqdm as any_tqdm
 
-from stepruntime.decode.source import Worker
+from stepruntime.decode.source import ParentChannel
 from stepruntime.errors import StepError
 
 # Picks the files that make a model from those of a folder, or none if they are not all there.
@@ -27,10 +27,10 @@ any_tqdm.set_lock(threading.RLock())
 
 
 @contextmanager
-def loading(setting: str, name: str, worker: Worker) -> Iterator[None]:
+def loading(setting: str, name: str, parent: ParentChannel) -> Iterator[None]:
     """Whatever goes wrong inside is told as a fault of that setting."""
     try:
-        with worker.busy():
+        with parent.busy():
             yield
     except Exception as error:
         cause = " ".join(str(error).split())[:400] or type(error).__name__
@@ -39,7 +39,7 @@ def loading(setting: str, name: str, worker: Worker) -> Iterator[None]:
         raise StepError("model_unavailable", message, may_pass) from error
 
 
-def model_files(name: str, choose: Choice, wanted: str, worker: Worker) -> list[Path]:
+def model_files(name: str, choose: Choice, wanted: str, parent: ParentChannel) -> list[Path]:
     """`wanted` says in words what `choose` looks for."""
     path = Path(name).expanduser()
     if path.is_file():
@@ -49,7 +49,7 @@ def model_files(name: str, choose: Choice, wanted: str, worker: Worker) -> list[
     elif name.startswith(("/", ".", "~")):
         raise FileNotFoundError("There is no such file or folder.")
     else:
-        found = _cached(name, choose) or _downloaded(name, choose, worker)
+        found = _cached(name, choose) or _downloaded(name, choose, parent)
     if not found:
         raise ValueError(f"It needs {wanted}.")
     return found
@@ -67,7 +67,7 @@ def _cached(name: str, choose: Choice) -> list[Path]:
     return []
 
 
-def _downloaded(name: str, choose: Choice, worker: Worker) -> list[Path]:
+def _downloaded(name: str, choose: Choice, parent: ParentChannel) -> list[Path]:
     class Progress(tqdm):
         def __init__(self, *arguments: Any, **options: Any) -> None:
             quiet = {"file": io.StringIO(), "mininterval": _PROGRESS_EVERY_S, "disable": False}
@@ -76,7 +76,7 @@ def _downloaded(name: str, choose: Choice, worker: Worker) -> list[Path]:
         def display(self, *_: Any, **__: Any) -> None:
             if (self.total or 0) >= _QUIET_BELOW_BYTES:
                 share = f"{self.n / self.total:.0%} of {self.total / 1e6:.0f} MB"
-                worker.tell(f"Downloading the model {name}: {share}")
+                parent.tell(f"Downloading the model {name}: {share}")
 
     try:
         names = choose(list_repo_files(name))

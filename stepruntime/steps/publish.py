@@ -1,14 +1,14 @@
 """`publish`: where a file plays. The routes serve its stored fragments, with no transcoding."""
 
 from fragline.outputs import Output
-from stepruntime.process.render_plan import Plan
+from stepruntime.process.render_plan import RenderPlan
 from stepruntime.steps.redact_render.step import make_render
 from stepruntime.steps.upstream import Upstream, read_upstream
 from stepruntime.worker.attempt import Attempt
 
 
 async def run(attempt: Attempt) -> Output:
-    options, api_url = attempt.task.step.options, await attempt.shop.api_url()
+    options, api_url = attempt.task.step.options, await attempt.context.api_url()
     is_redacted = options["source"] == "redacted"
     file_id = await _redacted_id(attempt) if is_redacted else attempt.claim.file.id
     base, formats = f"{api_url}/files/{file_id}", options["formats"]
@@ -25,5 +25,5 @@ async def _redacted_id(attempt: Attempt) -> str:
     """Even with nothing to hide, a token for the original would open its places and its frames."""
     if file_id := (await read_upstream(attempt, Upstream.render_output))["output_file_id"]:
         return str(file_id)
-    plan = Plan(readings=await read_upstream(attempt, Upstream.readings))
+    plan = RenderPlan(readings=await read_upstream(attempt, Upstream.readings))
     return (await make_render(attempt, plan))[0]

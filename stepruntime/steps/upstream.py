@@ -9,8 +9,8 @@ from stepruntime.errors import StepError
 from stepruntime.process.protocol import Spoken
 from stepruntime.process.render_plan import (
     Edges,
-    Plan,
     Reading,
+    RenderPlan,
     length_ms,
     moving_box,
     whole_picture,
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 class Redaction(NamedTuple):
-    plan: Plan
+    plan: RenderPlan
     counts: dict[str, int]  # for the step's metadata
 
 
@@ -96,7 +96,9 @@ class Upstream:
         boxes += (whole_picture(span, end_ms) for span in obscured)
         boxes.sort(key=lambda box: box.start_ms)
         zones = [Edges.of(zone) for zone in options["zones"] if "video" in track_kinds]
-        return Redaction(Plan(boxes, zones, merge_spans(mutes + silenced), self.readings()), counts)
+        return Redaction(
+            RenderPlan(boxes, zones, merge_spans(mutes + silenced), self.readings()), counts
+        )
 
     def _refuse_failed_windows(self) -> None:
         for step in self._steps:
@@ -143,7 +145,7 @@ class Upstream:
 
 
 async def read_upstream(attempt: Attempt, read: Callable[[Upstream], T]) -> T:
-    return await attempt.shop.store.database.read(
+    return await attempt.context.store.database.read(
         lambda reader: read(Upstream(reader, attempt.claim.file, attempt.task))
     )
 

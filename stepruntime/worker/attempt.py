@@ -12,19 +12,19 @@ from stepruntime.process.pool import DecoderPool
 from stepruntime.process.protocol import Job, KeepBody, KeepFrames, Models, TrackJob
 from stepruntime.worker.file_jobs import run_on_file, track_job
 from store.blobs import new_key
-from store.database import Transaction, brief
+from store.database import Transaction, runs_on_loop
 from store.media.integrity import sha256_of
 from store.runs.results import note_frame_hashes
 from store.runs.tasks import Claim, StoredFrames, Task, add_frames
 from store.store import Store
 
-_BRIEF_FRAMES = 100
+_MOST_FRAMES_ON_LOOP = 100
 
 KeepsBodies = Callable[[bytes], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Workshop:
+class WorkerContext:
     """What all of a worker's attempts share."""
 
     store: Store
@@ -35,7 +35,7 @@ class Workshop:
 
 @dataclass(frozen=True)
 class Attempt:
-    shop: Workshop
+    context: WorkerContext
     claim: Claim
 
     @property
@@ -46,7 +46,7 @@ class Attempt:
         self, kind: TrackKind, from_ms: int | None = None, keyframes_back: int = 1
     ) -> TrackJob | None:
         """The first of its kind, unless it has nothing to decode."""
-        return await track_job(self.shop.store, self.claim.file, kind, from_ms, keyframes_back)
+        return await track_job(self.context.store, self.claim.file, kind, from_ms, keyframes_back)
 
     async def results(self, job: Job, keep_body: KeepsBodies | None = None) -> list[Any]:
         """One for each task, which may be a `StepError`."""
@@ -58,7 +58,9 @@ class Attempt:
                 case KeepBody(data) if keep_body:
                     await keep_body(data)
 
-        return await run_on_file(self.shop.pool, self.shop.store, self.claim.file.id, job, keep)
+        return await run_on_file(
+            self.context.pool, self.context.store, self.claim.file.id, job, keep
+        )
 
     async def result(self, job: Job, keep_body: KeepsBodies | None = None) -> Any:
         (result,) = await self.results(job, keep_body)
@@ -67,7 +69,7 @@ class Attempt:
         return result
 
     async def _keep_frames(self, batch: KeepFrames) -> None:
-        store = self.shop.store
+        store = self.context.store
         offsets = accumulate((len(jpeg.data) for jpeg in batch.jpegs), initial=0)
         places = [
             (t_ms, jpeg.pts_ms, offset, len(jpeg.data))
@@ -86,7 +88,7 @@ class Attempt:
             return is_held
 
         if not await store.database.write(
-            brief(commit) if len(places) <= _BRIEF_FRAMES else commit
+            runs_on_loop(commit) if len(places) <= _MOST_FRAMES_ON_LOOP else commit
         ):
             await store.blobs.delete([stored.blob_key])
 

@@ -16,7 +16,7 @@ from store.files.fragments import StoredBody
 from store.store import Store
 
 
-class BodyKeeper:
+class FragmentWriter:
     """`hold` raises if the file is no longer this worker's to write."""
 
     def __init__(self, store: Store, file_id: str, hold: Callable[[Transaction], object]) -> None:

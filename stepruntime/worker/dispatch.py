@@ -66,4 +66,4 @@ async def _decode_once_for_all(attempt: Attempt) -> list[Output | StepError]:
     if not (video := await attempt.track("video", from_ms, back)):
         return [step.traits.output(step.options) for step in steps]
     asked, is_window = [(step.type, step.options) for step in steps], steps[0].shape is not None
-    return await attempt.results(VideoJob(video, core, asked, attempt.shop.models, is_window))
+    return await attempt.results(VideoJob(video, core, asked, attempt.context.models, is_window))

@@ -26,7 +26,7 @@ async def track_job(
         return None
     if from_ms is not None:
         place = (file.id, track.id, clock.last_tick_by(from_ms), keyframes_back)
-        first = await store.database.glance(seek, *place)
+        first = await store.database.read_inline(seek, *place)
     numbers = range(first, state.segment_count)
     return TrackJob(movie, track, clock, state.least_composition_offset, numbers)
 
@@ -46,7 +46,7 @@ async def run_on_file(
             await lent.aclose()
             match question:
                 case WantSegments():
-                    page = await store.database.glance(read_segments, file_id, *question)
+                    page = await store.database.read_inline(read_segments, file_id, *question)
                     numbers.update((each.blob_key, each.fragment_number) for each in page)
                     return page
                 case WantBlob(key):

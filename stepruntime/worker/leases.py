@@ -19,7 +19,7 @@ T = TypeVar("T")
 LAST_WRITE_S = 3.0
 
 
-class InHand(Generic[T]):
+class LeasedJobs(Generic[T]):
     def __init__(self, on_done: Callable[[], None]) -> None:
         self.running: dict[asyncio.Task[None], T] = {}
         self._on_done = on_done

@@ -13,10 +13,10 @@ from functools import partial
 from fragline.definitions.step_types import STEP_TYPES
 from stepruntime.process.pool import DecoderPool
 from stepruntime.process.protocol import Models
-from stepruntime.worker.attempt import Attempt, Workshop
+from stepruntime.worker.attempt import Attempt, WorkerContext
 from stepruntime.worker.dispatch import run_claim
-from stepruntime.worker.leases import LAST_WRITE_S, InHand
-from store.database.gathered import Gathered
+from stepruntime.worker.leases import LAST_WRITE_S, LeasedJobs
+from store.database.write_batcher import WriteBatcher
 from store.errors import StoreUnavailableError
 from store.loops import keep_running
 from store.monitoring.log_fields import logging_about
@@ -54,16 +54,16 @@ class Worker:
         self._reporting_count = self._spares_in_use = 0
         self._started_s = time.monotonic()  # the last task that took a slot
         self._has_room = asyncio.Event()
-        self._reports = Gathered(store.database, tasks.report)
+        self._reports = WriteBatcher(store.database, tasks.report)
         self._pool = DecoderPool()
-        self._shop = Workshop(store, self._pool, models, api_url)
-        self._in_hand = InHand[Claim](self._has_room.set)
+        self._context = WorkerContext(store, self._pool, models, api_url)
+        self._jobs = LeasedJobs[Claim](self._has_room.set)
         self._claiming: asyncio.Task[bool] | None = None
 
     async def run(self) -> None:
         """Until cancelled. It then finishes or hands back the tasks in hand."""
         signals = self._database.signals
-        keep = partial(self._in_hand.keep_leases, signals, self._lease_ms, self._stop_lost)
+        keep = partial(self._jobs.keep_leases, signals, self._lease_ms, self._stop_lost)
         keeper = asyncio.create_task(keep_running("The renewal of leases", keep))
         try:
             await self._pool.warm_up()
@@ -82,7 +82,7 @@ class Worker:
         """
         wanted_count = self._slot_count * (2 if self._reports.is_flooded else 1)
         freed_count = min(self._reporting_count, _MOST_UNREPORTED)
-        return wanted_count + freed_count + self._spares_in_use - len(self._in_hand.running)
+        return wanted_count + freed_count + self._spares_in_use - len(self._jobs.running)
 
     @property
     def _spare_room(self) -> int:
@@ -112,7 +112,7 @@ class Worker:
         return await asyncio.shield(self._claiming)
 
     async def _claim_into(self, room: int, is_spare: bool) -> bool:
-        held = (task for claim in self._in_hand.running.values() for task in claim.tasks)
+        held = (task for claim in self._jobs.running.values() for task in claim.tasks)
         busy_step_ids = sorted({task.lease.step_id for task in held}) if is_spare else None
         asked = (self._lease_ms, _SHARING_TYPES, room, busy_step_ids)
         claims = await self._database.write(tasks.claim, *asked)
@@ -120,7 +120,7 @@ class Worker:
             keys = ",".join(task.step.key for task in claim.tasks)
             self._spares_in_use += is_spare
             with logging_about(file_id=claim.file.id, run_id=claim.tasks[0].run_id, step_key=keys):
-                self._in_hand.start(claim, self._work_on(claim, is_spare))
+                self._jobs.start(claim, self._work_on(claim, is_spare))
         if claims and not is_spare:
             self._started_s = time.monotonic()
         return bool(claims)
@@ -131,7 +131,7 @@ class Worker:
         try:
             async with nullcontext() if is_spare else self._slots:
                 started_s = time.monotonic()
-                reports = await run_claim(Attempt(self._shop, claim))
+                reports = await run_claim(Attempt(self._context, claim))
             for task in claim.tasks:
                 STEP_SECONDS.labels(task.step.type).observe(time.monotonic() - started_s)
         except StoreUnavailableError as error:
@@ -148,7 +148,7 @@ class Worker:
             self._reporting_count -= 1
 
     async def _stop_lost(self, renews: bool) -> None:
-        running = dict(self._in_hand.running)
+        running = dict(self._jobs.running)
         leases = [task.lease for claim in running.values() for task in claim.tasks]
         if renews:
             held = await self._database.write(tasks.renew, leases, self._lease_ms)
@@ -162,7 +162,7 @@ class Worker:
         if self._claiming:
             with suppress(StoreUnavailableError, TimeoutError):
                 await asyncio.wait_for(self._claiming, LAST_WRITE_S)
-        await self._in_hand.wind_down(
+        await self._jobs.wind_down(
             self._grace_s,
             lambda claim: self._database.write(tasks.report, [(claim, _handed_back(claim))]),
         )

@@ -9,7 +9,7 @@ from store.clock.times import stored_spans
 from store.database import Reader, Transaction
 from store.database.schema import audit_entries, files
 from store.ids import new_id
-from store.paging import Page, PageRequest, matching, read_page
+from store.paging import PageRequest, RowPage, matching, read_page
 
 
 class Actor(NamedTuple):
@@ -46,7 +46,7 @@ def record(
     tx.insert(audit_entries, [{"id": new_id(), "org_id": org_id, "at_ms": tx.now_ms} | who | what])
 
 
-def list_entries(reader: Reader, org_id: str, page: PageRequest, wanted: EntryFilter) -> Page:
+def list_entries(reader: Reader, org_id: str, page: PageRequest, wanted: EntryFilter) -> RowPage:
     """Return a page of entries. Those of a file include those of the files made from it."""
     equal: dict[str, object] = {"action": wanted.action, "actor": wanted.actor}
     if wanted.file_id:

@@ -12,11 +12,11 @@ from fragline.errors import Refusal
 from fragline.validation import issue
 from store.access import audit
 from store.access.audit import OPERATOR, Actor
-from store.access.tokens import Session
+from store.access.tokens import SessionGrant
 from store.database import Reader, Record, Transaction
 from store.database.schema import facts, keys, orgs
 from store.ids import new_id
-from store.paging import Page, PageRequest
+from store.paging import PageRequest, RowPage
 
 DEFAULT_ORG = "default"
 INGEST_SCOPE = "ingest"
@@ -91,17 +91,17 @@ def get_key(reader: Reader, key_id: str) -> Record:
     return reader.one(_WITH_ORG.where(keys.c.id == key_id))
 
 
-def page_of_keys(reader: Reader, org_id: str, page: PageRequest) -> Page:
+def page_of_keys(reader: Reader, org_id: str, page: PageRequest) -> RowPage:
     """Newest first. Their ids are random, so the time of the page's last one is looked up."""
     query = select(keys).filter_by(org_id=org_id)
     if page.after is not None:
         last = reader.first(query.filter_by(id=page.after))
         if last is None:
-            return Page([], None)
+            return RowPage([], None)
         query = query.where(tuple_(keys.c.created_at_ms, keys.c.id) < (last.created_at_ms, last.id))
     newest_first = query.order_by(keys.c.created_at_ms.desc(), keys.c.id.desc())
     rows = reader.all(newest_first.limit(page.limit + 1))
-    return Page(rows[: page.limit], rows[-2].id if len(rows) > page.limit else None)
+    return RowPage(rows[: page.limit], rows[-2].id if len(rows) > page.limit else None)
 
 
 def revoke_own_key(tx: Transaction, org_id: str, key_id: str, actor: Actor) -> Record:
@@ -136,11 +136,11 @@ def authenticate(reader: Reader, presented: str) -> Record | None:
     return None
 
 
-def key_of_session(reader: Reader, session: Session) -> Record | None:
+def key_of_session(reader: Reader, session: SessionGrant) -> Record | None:
     return reader.first(_OF_SESSION, id=session.key_id, fact=_SIGNED_OUT + session.id)
 
 
-def end_session(tx: Transaction, session: Session) -> None:
+def end_session(tx: Transaction, session: SessionGrant) -> None:
     is_signed_out = facts.c.name.startswith(_SIGNED_OUT, autoescape=True)
     tx.execute(facts.delete().where(is_signed_out, facts.c.value < f"{tx.now_ms:015}"))
     fact = {"name": _SIGNED_OUT + session.id, "value": f"{session.expires_at_ms:015}"}

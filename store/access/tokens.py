@@ -34,7 +34,7 @@ class Grant(NamedTuple):
         return cls(file_id, NO_KEY, expires_at_ms, scope)
 
 
-class Session(NamedTuple):
+class SessionGrant(NamedTuple):
     id: str
     key_id: str
     expires_at_ms: int
@@ -63,7 +63,7 @@ class _KeyTokens(_Tokens):
     lifetime_ms: ClassVar[int]
     refusal: ClassVar[str]
 
-    def make(self, grant: Grant | Session) -> str:
+    def make(self, grant: Grant | SessionGrant) -> str:
         claim = self.prefix + "_".join(str(part) for part in grant if part != EVERYTHING)
         return f"{claim}_{self._signature(claim)}"
 
@@ -101,8 +101,8 @@ class SessionTokens(_KeyTokens):
     lifetime_ms = 12 * 3_600_000
     refusal = "The session {}. Sign in again."
 
-    def check(self, token: str, now_ms: int) -> Session:
-        return Session(*self._claim(token, now_ms)[:3])
+    def check(self, token: str, now_ms: int) -> SessionGrant:
+        return SessionGrant(*self._claim(token, now_ms)[:3])
 
 
 class CallbackTokens(_Tokens):

@@ -15,7 +15,7 @@ LONGEST_TRUSTED_GAP_MS = 15_000  # over `MARK_EVERY_MS`, so no stored time is la
 MAX_STEPS = 512  # a query by time of day may have a condition for each
 
 
-class Step(NamedTuple):
+class ClockStep(NamedTuple):
     """From this steady time on, the wall clock was `offset_ms` ahead of the steady clock."""
 
     from_ms: int
@@ -31,7 +31,7 @@ class Mark(NamedTuple):
     """The steady time that a running process last stored, with its machine's uptime."""
 
     steady_ms: int
-    last_step: Step
+    last_step: ClockStep
     uptime: Uptime | None
 
 
@@ -50,13 +50,13 @@ def resumed_ms(mark: Mark, wall_ms: int, uptime: Uptime | None) -> int:
     return mark.steady_ms + (gap_ms if is_trusted else LONGEST_TRUSTED_GAP_MS)
 
 
-def offset_at(steps: Sequence[Step], steady_ms: int) -> int:
+def offset_at(steps: Sequence[ClockStep], steady_ms: int) -> int:
     """Return how far the wall clock was ahead at a steady time, past or future."""
     count = bisect_right(steps, steady_ms, key=lambda step: step.from_ms)
     return steps[count - 1].offset_ms if count else 0
 
 
-def with_step(steps: Sequence[Step], step: Step) -> list[Step]:
+def with_step(steps: Sequence[ClockStep], step: ClockStep) -> list[ClockStep]:
     """Return `steps` with a new last one. Past `MAX_STEPS`, the smallest step is forgotten."""
     kept = [each for each in steps if each.from_ms < step.from_ms]
     if len(kept) >= MAX_STEPS:
@@ -66,7 +66,7 @@ def with_step(steps: Sequence[Step], step: Step) -> list[Step]:
     return [*kept, step]
 
 
-def steady_spans(steps: Sequence[Step], shown: range) -> list[range]:
+def steady_spans(steps: Sequence[ClockStep], shown: range) -> list[range]:
     """Return the spans of steady time during which the wall clock was within `shown`."""
     spans: list[range] = []
     starts_ms = [step.from_ms for step in steps]

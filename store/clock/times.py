@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Protocol
 
-from store.clock.steady import Step, offset_at, steady_spans
+from store.clock.steady import ClockStep, offset_at, steady_spans
 
 
 class SteadyClock(Protocol):
-    steps: Sequence[Step]
+    steps: Sequence[ClockStep]
 
     def now_ns(self) -> int: ...
 
@@ -19,7 +19,7 @@ class SteadyClock(Protocol):
 class _WallClock:
     """Stands in while no database is open."""
 
-    steps: Sequence[Step] = ()
+    steps: Sequence[ClockStep] = ()
 
     def now_ns(self) -> int:
         return time.time_ns()

@@ -62,7 +62,7 @@ async def _rehash(store: Store, file: Record) -> ContentHash:
             offset += row.byte_size
     # The fragments that a conversion made are what plays, and nothing makes them again.
     number = INIT_INDEX
-    while file.is_foreign and file.init_key and number < file.fragment_count:
+    while file.needs_conversion and file.init_key and number < file.fragment_count:
         for row in await store.database.read(read_fragments, file.id, number, file.fragment_count):
             await _check_blob(store.blobs, row, lambda _: None)
             number += 1

@@ -92,7 +92,7 @@ async def erase_traces(database: Database, deleted: Sequence[Record]) -> None:
 async def purge_due(store: Store) -> int:
     """Returns how many files it purged."""
     now_ms = store.database.clock()
-    if due := await store.database.glance(lambda reader: reader.all(_DUE, now_ms=now_ms)):
+    if due := await store.database.read_inline(lambda reader: reader.all(_DUE, now_ms=now_ms)):
         await purge(store, due)
     return len(due)
 
@@ -110,7 +110,7 @@ async def drop_copies_for_ever(store: Store) -> None:
         file_ids = sorted(set(map(file_id_of, keys)))
         for first in range(0, len(file_ids), _IDS_PER_READ):
             some = file_ids[first : first + _IDS_PER_READ]
-            if deleted := await store.database.glance(_deleted_among, some):
+            if deleted := await store.database.read_inline(_deleted_among, some):
                 store.blobs.forget({key for key in keys if file_id_of(key) in deleted})
         await asyncio.sleep(LOOK_S)
 

@@ -35,7 +35,9 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 EventRoutes = Mapping[str, Sequence[str]]  # topic: who gets a row in the events table
 
-Follower = Callable[["Transaction", str], bool]  # takes a file id, and says whether more is to do
+InlineConsumer = Callable[
+    ["Transaction", str], bool
+]  # takes a file id, and says whether more is to do
 
 EVENT_VERSION = 1
 
@@ -53,9 +55,9 @@ def lock_number(name: str) -> int:
     return int.from_bytes(hashlib.sha256(f"fragline {name}".encode()).digest()[:8], signed=True)
 
 
-def brief(function: F) -> F:
+def runs_on_loop(function: F) -> F:
     """Marks a write of a bounded number of busy rows, which the event loop can afford to run."""
-    vars(function)["is_brief"] = True
+    vars(function)["is_on_loop"] = True
     return function
 
 
@@ -100,15 +102,15 @@ class Transaction(Reader):
     """
 
     def __init__(
-        self, link: Link, now_ms: int, routes: EventRoutes, followed: Container[str] = ()
+        self, link: Link, now_ms: int, routes: EventRoutes, inline: Container[str] = ()
     ) -> None:
         super().__init__(link)
         self.now_ms = now_ms
         self.wakes: set[str] = set()  # signals to send after the commit
-        self.afterwards: list[Callable[[], object]] = []  # counting and logging, if it commits
+        self.on_commit: list[Callable[[], object]] = []  # counting and logging, if it commits
         self.unread: dict[tuple[str, str], Event] = {}  # by follower and file
         self._routes = routes
-        self._followed = followed
+        self._inline = inline
 
     def execute(self, statement: Executable, /, **parameters: Any) -> int:
         """Returns how many rows it changed."""
@@ -154,16 +156,16 @@ class Transaction(Reader):
 
     def emit_each(self, topic: str, about: Iterable[Values]) -> None:
         """Each has a `file_id`."""
-        unfollowed = []
+        stored = []
         for fields in about:
             for reader in self._routes[topic]:
                 event = Event(reader, topic, fields["file_id"], fields)
-                if reader in self._followed:
+                if reader in self._inline:
                     self.unread[reader, event.file_id] = event
                 else:
-                    unfollowed.append(event)
-        if unfollowed:
-            self.publish(unfollowed)
+                    stored.append(event)
+        if stored:
+            self.publish(stored)
 
     def publish(self, emitted: Sequence[Event]) -> None:
         rows, at_ms = [], time_of_day_ms(self.now_ms)
@@ -208,16 +210,16 @@ class Database(ABC):
         self.clock = clock  # the steady time, which `store.times` turns into a time of day
         self.room = room or Room()
         self._routes = routes
-        self._followers: dict[str, Follower] = {}
+        self._inline_consumers: dict[str, InlineConsumer] = {}
 
     @contextmanager
-    def following(self, consumer: str, follower: Follower) -> Iterator[None]:
+    def consuming_inline(self, consumer: str, consume: InlineConsumer) -> Iterator[None]:
         """Offers to handle this process's events before their commit, which a back end may do."""
-        self._followers[consumer] = follower
+        self._inline_consumers[consumer] = consume
         try:
             yield
         finally:
-            self._followers.pop(consumer, None)
+            self._inline_consumers.pop(consumer, None)
 
     def check_writer(self) -> None:  # noqa: B027
         """Raise `StoreUnavailableError` if this process can no longer write at all."""
@@ -236,7 +238,7 @@ class Database(ABC):
         """All of its statements see one consistent view."""
 
     @abstractmethod
-    async def glance(
+    async def read_inline(
         self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """A cheaper read of a few busy rows by index. Each statement has a view of its own."""

@@ -144,9 +144,9 @@ files = Table(
     _count("received_bytes"),
     _count("part_bytes"),
     _optional("splitter", Json),
-    _optional("flaw", Text),  # why no more fragments are looked for
+    _optional("parse_error", Text),  # why no more fragments are looked for
     # It is no fragmented MP4: its parts are the original, and its fragments are made from them.
-    Column("is_foreign", Boolean, nullable=False, server_default=false()),
+    Column("needs_conversion", Boolean, nullable=False, server_default=false()),
     _optional("md5", Text),
     _optional("tus_metadata", Text),
     _optional("conversion_due_ms"),  # when a worker may take it, or its lease ends

@@ -13,14 +13,14 @@ from sqlalchemy import bindparam, select
 from store.clock.steady import (
     MARK_EVERY_MS,
     TOLERANCE_MS,
+    ClockStep,
     Mark,
-    Step,
     Uptime,
     resumed_ms,
     with_step,
 )
 from store.clock.times import as_process_clock
-from store.database.base import Database, Reader, Transaction, brief
+from store.database.base import Database, Reader, Transaction, runs_on_loop
 from store.database.schema import facts
 from store.errors import StoreUnavailableError
 from store.loops import keep_running
@@ -31,7 +31,7 @@ LOOK_S = 0.5
 CLOCK_FACTS = (_MARK := "clock", _STEPS := "clock_steps")
 
 _JITTER_MS = 100
-_NO_STEP = Step(0, 0)
+_NO_STEP = ClockStep(0, 0)
 _FACT = select(facts.c.value).where(facts.c.name == bindparam("name"))
 _LOCKED_FACT = _FACT.with_for_update()
 
@@ -45,7 +45,7 @@ class Timekeeper:
     def __init__(
         self, database: Database, wall_ms: Callable[[Reader], int], is_serving: bool
     ) -> None:
-        self.steps: Sequence[Step] = ()
+        self.steps: Sequence[ClockStep] = ()
         self._database = database
         self._wall_ms = wall_ms
         self._is_serving = is_serving
@@ -61,7 +61,7 @@ class Timekeeper:
         return _monotonic_ms() + self._lead_ms
 
     async def start(self) -> None:
-        if await self._database.glance(self._is_store_due):
+        if await self._database.read_inline(self._is_store_due):
             with suppress(StoreUnavailableError):  # a server must start on a full disk
                 await self._store_mark()
         self._in_use.enter_context(as_process_clock(self))
@@ -77,7 +77,7 @@ class Timekeeper:
     async def _keep_time(self) -> None:
         while True:
             await asyncio.sleep(LOOK_S)
-            if await self._database.glance(self._is_store_due):
+            if await self._database.read_inline(self._is_store_due):
                 await self._store_mark()
 
     async def _store_mark(self) -> None:
@@ -90,8 +90,8 @@ class Timekeeper:
         is_stale = mark is None or self.now_ms() - mark.steady_ms >= MARK_EVERY_MS
         return is_stepped or (is_stale and self._is_serving)
 
-    @brief
-    def _write_mark(self, tx: Transaction) -> list[Step]:
+    @runs_on_loop
+    def _write_mark(self, tx: Transaction) -> list[ClockStep]:
         """Store the steady time and any new step. Return all steps if there is a new one."""
         tx.insert_missing(facts, [{"name": name, "value": "null"} for name in CLOCK_FACTS])
         mark, steps = _parsed_mark(tx.value(_LOCKED_FACT, name=_MARK)), []
@@ -101,15 +101,15 @@ class Timekeeper:
             tx.update(facts, _STEPS, value=_as_json(steps))
             jump_s = (step.offset_ms - last_step.offset_ms) / 1000
             message = "The clock moved by %+.0f s, which is not counted as time that has passed"
-            tx.afterwards.append(lambda: log.info(message, jump_s))
+            tx.on_commit.append(lambda: log.info(message, jump_s))
         tx.update(facts, _MARK, value=_as_json(Mark(self.now_ms(), step or last_step, _uptime())))
         return steps
 
-    def _compare(self, reader: Reader, mark: Mark | None) -> Step | None:
+    def _compare(self, reader: Reader, mark: Mark | None) -> ClockStep | None:
         """Correct this clock's drift, or return the step that the wall clock has made."""
         if mark and mark.last_step != (self.steps[-1] if self.steps else _NO_STEP):
             stored = orjson.loads(reader.value(_FACT, name=_STEPS))
-            self.steps = [Step(*each) for each in stored or ()]
+            self.steps = [ClockStep(*each) for each in stored or ()]
         before_ms, wall_ms, after_ms = _monotonic_ms(), self._wall_ms(reader), _monotonic_ms()
         # A mark from the future means that this machine was suspended while others ran.
         if not self._is_set or (mark and mark.steady_ms > self.now_ms() + _JITTER_MS):
@@ -119,7 +119,7 @@ class Timekeeper:
         read_at_ms = wall_ms - offset_ms - self._lead_ms  # between those two, if the clocks agree
         error_ms = read_at_ms - min(max(read_at_ms, before_ms), after_ms)
         if abs(error_ms) > TOLERANCE_MS:
-            return Step(self.now_ms(), offset_ms + error_ms)
+            return ClockStep(self.now_ms(), offset_ms + error_ms)
         if abs(error_ms) > _JITTER_MS:
             self._lead_ms += error_ms
         return None
@@ -145,4 +145,4 @@ def _parsed_mark(text: str | None) -> Mark | None:
     if (fields := orjson.loads(text or "null")) is None:
         return None
     steady_ms, last_step, uptime = fields
-    return Mark(steady_ms, Step(*last_step), uptime and Uptime(*uptime))
+    return Mark(steady_ms, ClockStep(*last_step), uptime and Uptime(*uptime))

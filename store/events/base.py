@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 TOPICS = ("watermarks", "windows", "runs")
 CONSUMERS = {"windower": ("watermarks",), "scheduler": TOPICS}  # and the topics that each reads
 
-Handler = Callable[[str], Awaitable[None]]  # takes a file id
+EventHandler = Callable[[str], Awaitable[None]]  # takes a file id
 
 
 class EventLog(ABC):
@@ -34,7 +34,7 @@ class EventLog(ABC):
         """Carry committed events to where consumers read them. Any number of processes may."""
 
     @abstractmethod
-    async def consume(self, consumer: str, handle: Handler) -> None:
+    async def consume(self, consumer: str, handle: EventHandler) -> None:
         """Call `handle` for each file with new events, until cancelled or the store fails.
 
         Events count as read once it has returned. Different files are handled side by side.

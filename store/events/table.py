@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from sqlalchemy import Executable, bindparam, func, select
 
-from store.database import Database, Reader, Record, Transaction, brief
+from store.database import Database, Reader, Record, Transaction, runs_on_loop
 from store.database.schema import events
-from store.events.base import CONSUMERS, TOPICS, EventLog, Handler
+from store.events.base import CONSUMERS, TOPICS, EventHandler, EventLog
 from store.loops import run_all
 
 ROUTES = {
@@ -46,7 +46,7 @@ class TableEventLog(EventLog):
         """They are read where they are written."""
         await self._database.write(drop_events_for, [OUTBOX])
 
-    async def consume(self, consumer: str, handle: Handler) -> None:
+    async def consume(self, consumer: str, handle: EventHandler) -> None:
         async def take(rows: Sequence[Record]) -> None:
             await run_all(map(handle, dict.fromkeys(row.file_id for row in rows)))
 
@@ -62,7 +62,7 @@ async def drain(
     """For ever, hand a reader's rows over in order, and delete each batch once it is taken."""
     with database.signals.watch(f"events:{reader}") as watch:
         while True:
-            if rows := await database.glance(lambda view: view.all(waiting, reader=reader)):
+            if rows := await database.read_inline(lambda view: view.all(waiting, reader=reader)):
                 await take(rows)
                 await database.write(_delete_events, [row.id for row in rows])
             if len(rows) < BATCH_SIZE:
@@ -76,7 +76,7 @@ def unread_rows(reader: Reader) -> dict[str, int]:
     return dict.fromkeys([*CONSUMERS, "relay"], 0) | found
 
 
-@brief
+@runs_on_loop
 def _delete_events(tx: Transaction, ids: list[int]) -> None:
     # By id, never "up to": on PostgreSQL a lower id can commit after a higher one.
     tx.execute(_DELETE, ids=ids)

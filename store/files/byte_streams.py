@@ -15,12 +15,12 @@ from store.database.schema import files, parts
 from store.files import fragments
 from store.files.fragments import FileWarning, StoredBody
 from store.files.model import (
-    announce,
     check_usable,
+    emit_watermark,
     fail_file,
     load_file,
     lock_file,
-    tell_of_file,
+    record_file_event,
     with_warnings,
 )
 from store.files.parts import delete_parts
@@ -85,7 +85,7 @@ def splitter_of(file: Record) -> Splitter:
 def move_past(tx: Transaction, file: Record, offset: int, has_init: bool = True) -> list[str]:
     """All before that offset has become fragments, or is dropped. Returns the blobs now unused."""
     splitter = asdict(Splitter.at(offset, has_init))
-    _advance(tx, file, received_bytes=offset, part_bytes=0, splitter=splitter, flaw=None)
+    _advance(tx, file, received_bytes=offset, part_bytes=0, splitter=splitter, parse_error=None)
     return delete_parts(tx, file)
 
 
@@ -146,14 +146,14 @@ def end_upload(tx: Transaction, file: Record, *warnings: FileWarning) -> Record:
     else:
         fragments.seal(tx, file.id)
     if (ended := load_file(tx, file.id)).status != "failed":
-        tell_of_file(tx, file.org_id, file.id, "sealed")
+        record_file_event(tx, file.org_id, file.id, "sealed")
     return ended
 
 
 def _cause_of_tail(file: Record) -> str | None:
     """Why the parts after the last fragment are no proper end of the file, if they are not."""
-    if file.flaw:
-        return str(file.flaw)
+    if file.parse_error:
+        return str(file.parse_error)
     is_proper = splitter_of(file).is_between_fragments(file.received_bytes)
     return None if is_proper or not file.part_bytes else "they end too soon."
 
@@ -163,9 +163,9 @@ def _hand_to_worker(tx: Transaction, file: Record) -> None:
     queued = {"stage": "processing", "conversion_due_ms": tx.now_ms, "updated_at_ms": tx.now_ms}
     if file.upload_method == "live":  # it was being recorded until its last byte came
         note_end_time(tx, file, file.updated_at_ms)
-    tx.update(files, file.id, is_foreign=file.init_key is None, **queued)
+    tx.update(files, file.id, needs_conversion=file.init_key is None, **queued)
     tx.wakes.add(CONVERSIONS_SIGNAL)
-    announce(tx, file, status="processing")
+    emit_watermark(tx, file, status="processing")
 
 
 def seal(tx: Transaction, file_id: str, fragment_count: int, *warnings: FileWarning) -> Record:
@@ -173,6 +173,6 @@ def seal(tx: Transaction, file_id: str, fragment_count: int, *warnings: FileWarn
     file = check_usable(lock_file(tx, file_id))
     if file.upload_method is None and file.init_key is None:
         raise Refusal("init_required")
-    if not file.is_foreign:
+    if not file.needs_conversion:
         fragments.check_count(file, fragment_count)
     return end_upload(tx, file, *warnings) if is_open(file) else file

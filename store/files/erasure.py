@@ -26,7 +26,7 @@ _OF_MEDIA = (
     schema.late_spans,
     schema.windows,
 )
-_EMPTIED = ("timeline", "init_key", "init_sha256", "conversion_due_ms", "splitter", "flaw")
+_EMPTIED = ("timeline", "init_key", "init_sha256", "conversion_due_ms", "splitter", "parse_error")
 # There are more of these the longer a file is.
 _TOPICS_OF_WINDOWS = (
     "pipeline_window.completed",

@@ -17,8 +17,8 @@ from store.clock.times import time_of_day_ms
 from store.custody.sweep import check_fresh
 from store.database import Reader, Record, Transaction
 from store.database.schema import INIT_INDEX, boundaries, files, fragments, late_spans, segments
-from store.files.model import announce, check_usable, fail_file, lock_file, with_warnings
-from store.files.wall_clock import Source, WallClock
+from store.files.model import check_usable, emit_watermark, fail_file, lock_file, with_warnings
+from store.files.wall_clock import ClockSource, WallClock
 from store.monitoring.notes import note_fragment
 
 MAX_FRAGMENTS_AHEAD = 64
@@ -129,7 +129,7 @@ def store_init(tx: Transaction, file_id: str, body: StoredBody, init: Init) -> R
         "moov_size": init.moov.size,
     }
     tx.update(files, file_id, **changes)
-    announce(tx, file, timeline, 0, advance.boundaries_ms)
+    emit_watermark(tx, file, timeline, 0, advance.boundaries_ms)
     return Receipt(0, timeline.watermark_ms, 0, used_blob=True)
 
 
@@ -205,7 +205,7 @@ def seal(tx: Transaction, file_id: str) -> None:
     changes = _record(tx, file, file.fragment_count, timeline, advance, clock)
     changes |= {"status": "processing", "duration_ms": timeline.end_ms, "tracks": tracks}
     tx.update(files, file_id, stage=None, **changes)
-    announce(tx, file, timeline, 0, advance.boundaries_ms, status="processing")
+    emit_watermark(tx, file, timeline, 0, advance.boundaries_ms, status="processing")
 
 
 def _check_offset(file: Record, declared_offset: int | None) -> None:
@@ -237,15 +237,15 @@ def _append(
     for group in fragment.groups:
         timeline.add(group, advance)
         clock.note_references(group.reference_times, timeline, time_of_day_ms(tx.now_ms))
-    if file.upload_method == "live" and not file.is_foreign:
+    if file.upload_method == "live" and not file.needs_conversion:
         clock.note(
-            Source.ARRIVAL, start_ms, time_of_day_ms(tx.now_ms) - (timeline.end_ms - start_ms)
+            ClockSource.ARRIVAL, start_ms, time_of_day_ms(tx.now_ms) - (timeline.end_ms - start_ms)
         )
     changes = _record(tx, file, file.fragment_count, timeline, advance, clock)
     changes |= {"byte_size": file.byte_size + byte_size, "fragment_count": file.fragment_count + 1}
     tx.update(files, file.id, held_count=held_count, **changes)
-    announce(tx, file, timeline, 1, advance.boundaries_ms)
-    tx.afterwards.append(partial(note_fragment, file.upload_method, byte_size))
+    emit_watermark(tx, file, timeline, 1, advance.boundaries_ms)
+    tx.on_commit.append(partial(note_fragment, file.upload_method, byte_size))
     return Receipt(file.fragment_count + 1, timeline.watermark_ms, held_count)
 
 

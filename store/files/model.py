@@ -15,7 +15,7 @@ from store.database.prepared import LONGEST_LIST
 from store.database.schema import file_labels, files, fragments, streams
 from store.files.erasure import erase_record
 from store.monitoring.notes import note_file
-from store.paging import Page, PageRequest, matching, merged_page, read_page
+from store.paging import PageRequest, RowPage, matching, merged_page, read_page
 from store.webhooks.model import Notice, notify, where_and_when
 
 _LONGEST_WARNING = 4000
@@ -99,7 +99,7 @@ def shown_status(file: Record) -> Any:
     return file.stage if file.status == "receiving" and file.stage else file.status
 
 
-def list_files(reader: Reader, org_id: str, page: PageRequest, wanted: FileFilter) -> Page:
+def list_files(reader: Reader, org_id: str, page: PageRequest, wanted: FileFilter) -> RowPage:
     is_open = wanted.status in ("created", "uploading", "receiving", "processing")
     equal = {"source_file_id": wanted.source_file_id}
     equal["status"] = None if is_open else wanted.status or None
@@ -151,11 +151,11 @@ def find_by_md5(reader: Reader, org_id: str, md5: str, device: str | None) -> Re
 
 def list_fragments(
     reader: Reader, org_id: str, file_id: str, page: PageRequest
-) -> tuple[Record, Page]:
+) -> tuple[Record, RowPage]:
     """Only those that are acknowledged: the sender must keep any that are just held."""
     file = get_file(reader, org_id, file_id)
     if file.status == "deleted":  # whose rows may still wait for their purge
-        return file, Page([], None)
+        return file, RowPage([], None)
     query = select(fragments).where(
         fragments.c.file_id == file_id, fragments.c.number.between(0, file.fragment_count - 1)
     )
@@ -175,7 +175,7 @@ def with_warnings(
     return list(by_code.values())
 
 
-def announce(
+def emit_watermark(
     tx: Transaction,
     file: Record,
     timeline: Timeline | None = None,
@@ -208,7 +208,7 @@ def _track_marks(timeline: Timeline) -> list[dict[str, Any]]:
     ]
 
 
-def tell_of_file(
+def record_file_event(
     tx: Transaction, org_id: str, file_id: str, what: str, code: str | None = None
 ) -> None:
     """Tell webhooks and the operator, once the change is made."""
@@ -225,13 +225,13 @@ def tell_of_file(
         }
 
     notify(tx, org_id, [Notice(f"file.{what}", file_id, data)])
-    tx.afterwards.append(partial(note_file, file_id, what, code))
+    tx.on_commit.append(partial(note_file, file_id, what, code))
 
 
 def mark_ready(tx: Transaction, file: Record) -> None:
     tx.update(files, file.id, status="ready", updated_at_ms=tx.now_ms)
     tx.emit("windows", file.id, org_id=file.org_id, status="ready", shape=None, windows=[])
-    tell_of_file(tx, file.org_id, file.id, "ready")
+    record_file_event(tx, file.org_id, file.id, "ready")
 
 
 def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
@@ -241,8 +241,8 @@ def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
         error = {"code": code, "message": message}
         ended = {"status": "failed", "conversion_due_ms": None, "updated_at_ms": tx.now_ms}
         tx.update(files, file_id, error=error, **ended)
-        announce(tx, file, status="failed")
-        tell_of_file(tx, file.org_id, file_id, "failed", code)
+        emit_watermark(tx, file, status="failed")
+        record_file_event(tx, file.org_id, file_id, "failed", code)
 
 
 def empty_file(tx: Transaction, file: Record) -> None:
@@ -251,5 +251,5 @@ def empty_file(tx: Transaction, file: Record) -> None:
         raise Refusal("file_held")
     erase_record(tx, file)
     tx.update(files, file.id, status="deleted", updated_at_ms=tx.now_ms, purge_due_ms=tx.now_ms)
-    announce(tx, file, status="deleted")
-    tx.afterwards.append(partial(note_file, file.id, "deleted"))
+    emit_watermark(tx, file, status="deleted")
+    tx.on_commit.append(partial(note_file, file.id, "deleted"))

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, select
 from fragline.resources import UploadMethod
 from store.database import Record, Transaction
 from store.database.schema import file_labels, files, streams
-from store.files.model import hold_on, load_file, tell_of_file
+from store.files.model import hold_on, load_file, record_file_event
 from store.files.quotas import Limits, admit_upload
 from store.files.wall_clock import WallClock
 from store.idempotency import earlier_resource
@@ -72,7 +72,7 @@ def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **sour
     tx.insert(files, [row])
     owner, labels = {"org_id": org_id, "file_id": file_id}, new.labels or {}
     tx.insert(file_labels, [owner | {"name": name, "value": labels[name]} for name in labels])
-    tell_of_file(tx, org_id, file_id, "receiving")
+    record_file_event(tx, org_id, file_id, "receiving")
     return load_file(tx, file_id)
 
 

@@ -71,7 +71,7 @@ class Amount(NamedTuple):
     key: int
 
 
-class Stored(NamedTuple):
+class StoredBytes(NamedTuple):
     bytes_by_uploader: Counter[str]
     untallied_count: int  # of the files that `tally` would take
 
@@ -83,12 +83,12 @@ def open_uploads(reader: Reader, org_id: str, uploader: str) -> Amount:
     return Amount(*reader.one(_OPEN, org_id=org_id, uploader=uploader))
 
 
-def stored(reader: Reader, org_id: str) -> Stored:
+def stored(reader: Reader, org_id: str) -> StoredBytes:
     by_uploader, untallied_count = Counter[str](), 0
     for uploader, byte_count, closed_count in reader.all(_STORED, org_id=org_id):
         by_uploader[uploader] += int(byte_count)
         untallied_count += closed_count
-    return Stored(by_uploader, untallied_count)
+    return StoredBytes(by_uploader, untallied_count)
 
 
 def tally(tx: Transaction, org_id: str) -> None:

@@ -19,7 +19,7 @@ _BELIEVABLE_MS = range(946_684_800_000, 7_258_118_400_000)  # 2000 to 2200
 _FURTHEST_REFERENCE_MS = 3_600_000
 
 
-class Source(IntEnum):
+class ClockSource(IntEnum):
     """A later one replaces an earlier one. The numbers are stored."""
 
     NONE = 0
@@ -32,7 +32,7 @@ class Source(IntEnum):
 
 @dataclass
 class WallClock:
-    source: int = Source.NONE
+    source: int = ClockSource.NONE
     anchors: list[tuple[int, int]] = field(default_factory=list)  # media time and time of day
     told_ms: int | None = None
     ended_ms: int | None = None
@@ -42,7 +42,7 @@ class WallClock:
     def of(cls, told_ms: int | None) -> Self:
         clock = cls(told_ms=told_ms)
         if told_ms is not None:
-            clock.note(Source.TOLD, 0, told_ms)
+            clock.note(ClockSource.TOLD, 0, told_ms)
         return clock
 
     @classmethod
@@ -73,7 +73,7 @@ class WallClock:
         moved_ms = 0 if self.told_ms is None else self.told_ms - self.at_ms(0)
         return self.at_ms(media_ms) + moved_ms
 
-    def note(self, source: Source, media_ms: int, at_ms: int) -> None:
+    def note(self, source: ClockSource, media_ms: int, at_ms: int) -> None:
         if source > self.source:
             self.source, self.anchors = source, [(0, max(0, at_ms - media_ms))]
         elif (
@@ -87,13 +87,13 @@ class WallClock:
 
     def note_end(self, end_ms: int) -> None:
         if self.ended_ms is not None and self.ended_ms in _BELIEVABLE_MS:
-            self.note(Source.ENDED, end_ms, self.ended_ms)
+            self.note(ClockSource.ENDED, end_ms, self.ended_ms)
 
     def note_header(self, created_s: int) -> None:
         """Some cameras count from 1970, where MP4 counts from 1904."""
         since_1970_s = created_s - _FROM_1904_TO_1970_S * (created_s >= _FROM_1904_TO_1970_S)
         if since_1970_s * 1000 in _BELIEVABLE_MS:
-            self.note(Source.HEADER, 0, since_1970_s * 1000)
+            self.note(ClockSource.HEADER, 0, since_1970_s * 1000)
 
     def note_references(self, times: list[ReferenceTime], timeline: Timeline, now_ms: int) -> None:
         """`timeline` has just taken the samples that they speak of."""
@@ -108,7 +108,7 @@ class WallClock:
             if (track := timeline.tracks.get(track_id)) and at_ms in _BELIEVABLE_MS:
                 media_ms = timeline.clock(track_id).to_ms(ticks + track.shift)
                 if abs(media_ms - timeline.end_ms) <= _FURTHEST_REFERENCE_MS:
-                    self.note(Source.PRFT, media_ms, at_ms)
+                    self.note(ClockSource.PRFT, media_ms, at_ms)
 
     def _forget_least_anchor(self) -> None:
         steps_ms = [abs(b[1] - b[0] - a[1] + a[0]) for a, b in pairwise(self.anchors[:-1])]

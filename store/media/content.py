@@ -12,12 +12,12 @@ from store.files.parts import parts_from
 from store.media.reader import Extent, Media, Piece
 from store.media.segments import last_at_or_before, read_fragments
 from store.media.tracks import Rendition
-from store.paging import Page, PageRequest
+from store.paging import PageRequest, RowPage
 
 
 def content_bytes(file: Record) -> int:
     """An open file's unfinished fragment is left out, as it is about to move or be dropped."""
-    has_settled = file.is_foreign or not is_open(file)
+    has_settled = file.needs_conversion or not is_open(file)
     return _fragment_bytes(file) + (int(file.part_bytes) if has_settled else 0)
 
 
@@ -41,7 +41,7 @@ async def read(media: Media, file: Record, offset: int, size: int) -> AsyncItera
 
 def page_of_pieces(
     reader: Reader, file: Record, page: PageRequest
-) -> tuple[list[ContentPiece], Page]:
+) -> tuple[list[ContentPiece], RowPage]:
     """Each stored blob's place and hash, in order. The cursor is the offset of the next."""
     offset, split, lead = int(page.after or 0), _fragment_bytes(file), _lead_of_parts(file)
     if offset < split:
@@ -57,11 +57,11 @@ def page_of_pieces(
         for start, row in zip(offsets, rows, strict=True)
     ]
     end = offsets[-1] + rows[-1].byte_size if rows else None
-    return pieces, Page(rows, None if end == split + file.part_bytes else end)
+    return pieces, RowPage(rows, None if end == split + file.part_bytes else end)
 
 
 def _fragment_bytes(file: Record) -> int:
-    return 0 if file.is_foreign else int(file.byte_size)
+    return 0 if file.needs_conversion else int(file.byte_size)
 
 
 def _lead_of_parts(file: Record) -> int:

@@ -155,7 +155,7 @@ class VerifiedBlobs:
         if known := self._known.get(key):
             self._known.move_to_end(key)
             return known
-        read = self._database.read if number is None else self._database.glance
+        read = self._database.read if number is None else self._database.read_inline
         return self._remember(await read(_row_of, key, number))
 
     def _remember(self, row: Record) -> _Known:

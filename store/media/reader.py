@@ -61,7 +61,7 @@ class Media:
         try:
             moov = await self.verified.read(*place, INIT_INDEX)
         except BlobMissingError:
-            if (await self.database.glance(load_file, file.id)).status == "deleted":
+            if (await self.database.read_inline(load_file, file.id)).status == "deleted":
                 raise Refusal("file_deleted") from None
             raise
         return await asyncio.to_thread(read_movie, box_at(moov, file.moov_offset))

@@ -13,7 +13,7 @@ from store.database import Reader, Record, Transaction
 from store.database.schema import batches, files, runs
 from store.idempotency import earlier_resource
 from store.ids import new_id
-from store.paging import Page, PageRequest, read_page
+from store.paging import PageRequest, RowPage, read_page
 from store.runs.model import NewRun, insert_runs
 from store.runs.pipelines import get_active_pipeline, load_definition
 from store.webhooks.model import Notice, notify
@@ -54,7 +54,7 @@ def create_batch(
     new = [NewRun(new_id(), found[file_id], external_id) for file_id, external_id in request.runs]
     insert_runs(tx, of | {"batch_id": batch_id, "is_held": True}, definition, new)
     tx.wakes.add(BATCHES_SIGNAL)
-    return tell_of_batch(tx, org_id, batch_id, "created"), True
+    return record_batch_event(tx, org_id, batch_id, "created"), True
 
 
 def _usable_files(reader: Reader, org_id: str, ids: list[str]) -> dict[str, Record]:
@@ -68,7 +68,7 @@ def _usable_files(reader: Reader, org_id: str, ids: list[str]) -> dict[str, Reco
     return found
 
 
-def tell_of_batch(tx: Transaction, org_id: str, batch_id: str, what: str) -> PipelineBatch:
+def record_batch_event(tx: Transaction, org_id: str, batch_id: str, what: str) -> PipelineBatch:
     batch = get_batch(tx, org_id, batch_id)
     data = {"batch_id": batch_id, "at": iso_time(tx.now_ms), **batch}
     notify(tx, org_id, [Notice(f"pipeline_batch.{what}", None, lambda: data)])
@@ -88,7 +88,7 @@ def get_batch(reader: Reader, org_id: str, batch_id: str) -> PipelineBatch:
 
 def list_batches(
     reader: Reader, org_id: str, page: PageRequest
-) -> tuple[list[PipelineBatch], Page]:
+) -> tuple[list[PipelineBatch], RowPage]:
     found = read_page(reader, select(batches).filter_by(org_id=org_id), batches.c.id, page)
     return [_counted(reader, row) for row in found.rows], found
 

@@ -14,7 +14,7 @@ from sqlalchemy import bindparam, exists, func, select
 
 from fragline.definitions import Definition
 from fragline.errors import Refusal
-from store.database import Reader, Record, Transaction, brief
+from store.database import Reader, Record, Transaction, runs_on_loop
 from store.database.schema import calls, endpoints, runs, steps, tasks
 from store.files.model import load_files
 from store.ids import new_id
@@ -22,8 +22,8 @@ from store.runs import outages
 from store.runs import tasks as task_rows
 from store.runs.pipelines import definition_of_run
 from store.runs.tasks import (
-    BACKLOG_TURNS,
     CALLS_SIGNAL,
+    FIRST_BACKLOG_POSITION,
     IS_ATTEMPT,
     IS_LIVE,
     Lease,
@@ -86,7 +86,7 @@ _DELETE = calls.delete().where(_THESE)
 _RENEW = calls.update().where(_THESE, _IS_UNEXPIRED).returning(calls.c.id)
 
 
-class Call(NamedTuple):
+class EndpointCall(NamedTuple):
     slot_id: str
     lease: Lease
     task: Record  # with its step's key, and what a request says of its run
@@ -97,7 +97,7 @@ class Call(NamedTuple):
 
     @property
     def is_backlog(self) -> bool:
-        return bool(self.task.turn >= BACKLOG_TURNS)
+        return bool(self.task.turn >= FIRST_BACKLOG_POSITION)
 
 
 def backlog_limit(slot_count: int) -> int:
@@ -105,9 +105,9 @@ def backlog_limit(slot_count: int) -> int:
     return max(1, slot_count * 7 // 8)
 
 
-@brief
-def claim(tx: Transaction, room: int, backlog_room: int, lease_ms: int) -> list[Call]:
-    wanted, claimed = tx.all(_WANTED, now_ms=tx.now_ms), list[Call]()
+@runs_on_loop
+def claim(tx: Transaction, room: int, backlog_room: int, lease_ms: int) -> list[EndpointCall]:
+    wanted, claimed = tx.all(_WANTED, now_ms=tx.now_ms), list[EndpointCall]()
     slots = {endpoint.id: _slots_of(tx, endpoint) for endpoint in wanted}
     # The least busy first, so that a slow one does not get all of a worker's room.
     for number, endpoint in enumerate(sorted(wanted, key=lambda each: len(slots[each.id]))):
@@ -132,7 +132,7 @@ def _claim_for(
     share: int,
     backlog_share: int,
     lease_ms: int,
-) -> list[Call]:
+) -> list[EndpointCall]:
     room = min(share, endpoint.max_concurrency - len(slots))
     if outages.is_waited_out(endpoint, tx.now_ms) and endpoint.archived_at_ms is None:
         room = min(room, 1) if not slots and endpoint.probe_at_ms <= tx.now_ms else 0
@@ -141,7 +141,7 @@ def _claim_for(
     backlog_room = min(backlog_share, limit - sum(slot.is_backlog for slot in slots))
     counts = Counter(slot.step_id for slot in slots)
     full = {slot.step_id for slot in slots if counts[slot.step_id] >= slot.step_limit}
-    claimed: list[Call] = []
+    claimed: list[EndpointCall] = []
     is_newest_first = endpoint.is_catching_up
     while len(claimed) < room:
         count, first = room - len(claimed), len(claimed)
@@ -149,11 +149,11 @@ def _claim_for(
         if is_newest_first:
             rows = tx.all(_NEWEST, **wanted)
         else:
-            below_turn = 2 * BACKLOG_TURNS if backlog_room > 0 else BACKLOG_TURNS
+            below_turn = 2 * FIRST_BACKLOG_POSITION if backlog_room > 0 else FIRST_BACKLOG_POSITION
             rows = tx.all(_QUEUED, **wanted, below_turn=below_turn)
         files = load_files(tx, {row.file_id for row in rows})
         for row in rows:
-            is_backlog = row.turn >= BACKLOG_TURNS
+            is_backlog = row.turn >= FIRST_BACKLOG_POSITION
             if row.step_id not in full and (backlog_room > 0 or not is_backlog):
                 claimed.append(call := _call_of(tx, endpoint, row, files[row.file_id]))
                 backlog_room -= is_backlog
@@ -171,16 +171,20 @@ def _claim_for(
     return claimed
 
 
-def _step_limit(call: Call) -> int:
+def _step_limit(call: EndpointCall) -> int:
     return int(call.definition.steps[call.task.key].options["max_concurrency"])
 
 
-def _call_of(tx: Transaction, endpoint: Record, row: Record, file: Record) -> Call:
+def _call_of(tx: Transaction, endpoint: Record, row: Record, file: Record) -> EndpointCall:
     definition = definition_of_run(tx, row.run_id, row.pipeline_id, row.pipeline_version)
-    return Call(new_id(), task_rows.lease_of(row), row, definition, file, endpoint, tx.now_ms)
+    return EndpointCall(
+        new_id(), task_rows.lease_of(row), row, definition, file, endpoint, tx.now_ms
+    )
 
 
-def _start(tx: Transaction, endpoint: Record, claimed: Sequence[Call], lease_ms: int) -> None:
+def _start(
+    tx: Transaction, endpoint: Record, claimed: Sequence[EndpointCall], lease_ms: int
+) -> None:
     starting = [(call.task, call.file) for call in claimed]
     task_rows.start(tx, starting, lease_ms, deadline_ms=tx.now_ms + endpoint.callback_timeout_ms)
     slots = [
@@ -192,7 +196,7 @@ def _start(tx: Transaction, endpoint: Record, claimed: Sequence[Call], lease_ms:
     tx.insert(calls, slots)
 
 
-def renew(tx: Transaction, held: Sequence[Call], lease_ms: int) -> set[str]:
+def renew(tx: Transaction, held: Sequence[EndpointCall], lease_ms: int) -> set[str]:
     """Returns the slots whose requests should go on."""
     ids, until_ms = [call.slot_id for call in held], tx.now_ms + lease_ms
     kept = {row.id for row in tx.all(_RENEW, ids=ids, now_ms=tx.now_ms, expires_at_ms=until_ms)}
@@ -200,12 +204,12 @@ def renew(tx: Transaction, held: Sequence[Call], lease_ms: int) -> set[str]:
     return kept & still_wanted(tx, held)
 
 
-def still_wanted(reader: Reader, held: Sequence[Call]) -> set[str]:
+def still_wanted(reader: Reader, held: Sequence[EndpointCall]) -> set[str]:
     return {call.slot_id for call in held if reader.first(_IS_WANTED, **fence(call.lease))}
 
 
-@brief
-def finish(tx: Transaction, call: Call, report: Report | None) -> None:
+@runs_on_loop
+def finish(tx: Transaction, call: EndpointCall, report: Report | None) -> None:
     """With no report, the service has accepted the work and will call back."""
     outcome, since_ms = report.outcome if report else None, tx.now_ms
     if report and report.error and outcome is Outcome.UNAVAILABLE:
@@ -236,7 +240,7 @@ def task_of(reader: Reader, lease: Lease) -> Record:
     return task
 
 
-@brief
+@runs_on_loop
 def call_back(tx: Transaction, lease: Lease, report: Report | None) -> int | None:
     """With no report it is a heartbeat, and this returns the new deadline."""
     task = tx.first(_LOCKED_TASK, **fence(lease))

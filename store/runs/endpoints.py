@@ -8,7 +8,7 @@ from sqlalchemy import select
 from fragline.errors import Refusal
 from store.database import Reader, Record, Transaction
 from store.database.schema import endpoints
-from store.paging import Page, PageRequest, read_page
+from store.paging import PageRequest, RowPage, read_page
 
 
 def create_endpoint(tx: Transaction, org_id: str, columns: Mapping[str, Any]) -> Record:
@@ -23,7 +23,9 @@ def get_endpoint(reader: Reader, org_id: str, endpoint_id: str) -> Record:
     return found
 
 
-def list_endpoints(reader: Reader, org_id: str, page: PageRequest, include_archived: bool) -> Page:
+def list_endpoints(
+    reader: Reader, org_id: str, page: PageRequest, include_archived: bool
+) -> RowPage:
     query = select(endpoints).filter_by(org_id=org_id)
     query = query if include_archived else query.filter_by(archived_at_ms=None)
     return read_page(reader, query, endpoints.c.id, page)

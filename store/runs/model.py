@@ -10,10 +10,10 @@ from fragline.definitions import Definition
 from fragline.errors import Refusal
 from store.database import Reader, Record, Transaction
 from store.database.schema import files, run_events, runs, steps, window_shapes
-from store.files.model import announce, check_usable, get_file, lock_file
+from store.files.model import check_usable, emit_watermark, get_file, lock_file
 from store.idempotency import earlier_resource
 from store.ids import new_id
-from store.paging import Page, PageRequest, matching, read_page
+from store.paging import PageRequest, RowPage, matching, read_page
 from store.runs.history import event_data, notice_of
 from store.runs.pipelines import get_active_pipeline, load_definition
 from store.webhooks.model import notify
@@ -96,7 +96,7 @@ def register_shapes(tx: Transaction, file: Record, definition: Definition) -> No
     uncut = {"file_id": file.id, "window_count": 0, "cut_ms": 0, "is_complete": False}
     shapes = {step.shape for step in definition.steps.values() if step.shape}
     tx.insert_missing(window_shapes, [uncut | shape._asdict() for shape in shapes])
-    announce(tx, file)
+    emit_watermark(tx, file)
 
 
 def _step_rows(run_id: str, definition: Definition) -> list[dict[str, Any]]:
@@ -142,7 +142,7 @@ def get_run_with_results(reader: Reader, org_id: str, run_id: str) -> RunRecord:
 
 def list_runs(
     reader: Reader, org_id: str, page: PageRequest, filters: Mapping[str, str], device: str | None
-) -> tuple[list[RunRecord], Page]:
+) -> tuple[list[RunRecord], RowPage]:
     wanted = matching(runs, org_id, filters).join(files).add_columns(_FILE_STATUS, files.c.stream)
     if device is not None:
         wanted = wanted.where(files.c.device == device)

@@ -10,7 +10,7 @@ from fragline.errors import Refusal
 from store.database import Reader, Record, Transaction
 from store.database.schema import pipelines, versions
 from store.ids import new_id
-from store.paging import Page, PageRequest, read_page
+from store.paging import PageRequest, RowPage, read_page
 
 _promoted = versions.alias("promoted")
 _WITH_VERSIONS = (
@@ -73,7 +73,7 @@ def find_pipeline(reader: Reader, org_id: str, id_or_name: str) -> Record:
 
 def list_pipelines(
     reader: Reader, org_id: str, page: PageRequest, include_archived: bool, name: str | None
-) -> Page:
+) -> RowPage:
     query = _WITH_VERSIONS.where(pipelines.c.org_id == org_id)
     if not include_archived:
         query = query.where(pipelines.c.archived_at_ms.is_(None))
@@ -130,7 +130,7 @@ def get_version(reader: Reader, org_id: str, pipeline_id: str, number: int) -> R
     return found
 
 
-def list_versions(reader: Reader, org_id: str, pipeline_id: str, page: PageRequest) -> Page:
+def list_versions(reader: Reader, org_id: str, pipeline_id: str, page: PageRequest) -> RowPage:
     get_pipeline(reader, org_id, pipeline_id)
     query = select(versions).filter_by(pipeline_id=pipeline_id)
     return read_page(reader, query, versions.c.version, page)

@@ -14,7 +14,7 @@ from store.clock.times import iso_time_of_day
 from store.database import Reader, Record, Transaction
 from store.database.schema import frames, runs, steps, tasks
 from store.files.wall_clock import WallClock
-from store.paging import Page, PageRequest, read_page
+from store.paging import PageRequest, RowPage, read_page
 
 MAX_PAGE_BYTES = 8 << 20
 
@@ -156,14 +156,16 @@ def step_writing(run_steps: Sequence[Record], namespace: str) -> Record:
     raise Refusal("namespace_not_found", f"No step writes this namespace. The run has: {known}.")
 
 
-def within_page_bytes(planned: Page) -> Page:
+def within_page_bytes(planned: RowPage) -> RowPage:
     """A page of tasks ends early rather than pass its limit on their `output_bytes`."""
     totals = accumulate(row.output_bytes for row in planned.rows)
     fitting = planned.rows[: max(1, sum(total <= MAX_PAGE_BYTES for total in totals))]
-    return Page(fitting, fitting[-1].core_start_ms) if len(fitting) < len(planned.rows) else planned
+    return (
+        RowPage(fitting, fitting[-1].core_start_ms) if len(fitting) < len(planned.rows) else planned
+    )
 
 
-def page_of_outputs(reader: Reader, step_id: str, page: PageRequest) -> Page:
+def page_of_outputs(reader: Reader, step_id: str, page: PageRequest) -> RowPage:
     """Rows hold `output_json` as stored."""
     own = (tasks.c.step_id == step_id) & _HAS_OUTPUT
     sizes = select(tasks.c.core_start_ms, tasks.c.output_bytes).where(own)
@@ -173,17 +175,17 @@ def page_of_outputs(reader: Reader, step_id: str, page: PageRequest) -> Page:
     first_ms, last_ms = planned.rows[0].core_start_ms, planned.rows[-1].core_start_ms
     query = select(*WINDOW_COLUMNS, type_coerce(tasks.c.output, Text).label("output_json"))
     query = query.where(own, tasks.c.core_start_ms.between(first_ms, last_ms))
-    return Page(reader.all(query.order_by(tasks.c.core_start_ms)), planned.last)
+    return RowPage(reader.all(query.order_by(tasks.c.core_start_ms)), planned.last)
 
 
-def page_of_windows(reader: Reader, step_id: str, page: PageRequest) -> Page:
+def page_of_windows(reader: Reader, step_id: str, page: PageRequest) -> RowPage:
     query = select(*WINDOW_COLUMNS, tasks.c.status, tasks.c.attempt, tasks.c.error)
     return read_page(
         reader, query.filter_by(step_id=step_id), tasks.c.core_start_ms, page, ascending=True
     )
 
 
-def page_of_frames(reader: Reader, step_id: str, page: PageRequest) -> Page:
+def page_of_frames(reader: Reader, step_id: str, page: PageRequest) -> RowPage:
     query = _VISIBLE_FRAMES.where(frames.c.step_id == step_id)
     return read_page(reader, query, frames.c.t_ms, page, ascending=True)
 

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from fragline.errors import Refusal
 from store.database import Reader, Record
 from store.database.schema import reviews
-from store.paging import Page, PageRequest, matching, read_page
+from store.paging import PageRequest, RowPage, matching, read_page
 
 
 def get_review(reader: Reader, org_id: str, review_id: str) -> Record:
@@ -19,7 +19,7 @@ def get_review(reader: Reader, org_id: str, review_id: str) -> Record:
 
 def list_reviews(
     reader: Reader, org_id: str, page: PageRequest, filters: Mapping[str, str]
-) -> Page:
+) -> RowPage:
     return read_page(reader, matching(reviews, org_id, filters), reviews.c.id, page)
 
 

@@ -17,7 +17,7 @@ from fragline.definitions import Step
 from fragline.outputs import Output
 from fragline.spans import Span
 from store.custody.sweep import check_fresh
-from store.database import Reader, Record, Transaction, brief
+from store.database import Reader, Record, Transaction, runs_on_loop
 from store.database.schema import frames, runs, steps, tasks
 from store.files.model import load_files
 from store.runs.pipelines import definition_of_run
@@ -25,8 +25,8 @@ from store.runs.pipelines import definition_of_run
 TASKS_SIGNAL = "tasks"
 CALLS_SIGNAL = "calls"
 CANCELLATIONS_SIGNAL = "cancellations"
-DECODERS_LANE = ""  # each endpoint has a lane of its own
-BACKLOG_TURNS = 1 << 48  # a batch's tasks have turns from here on, so all others go first
+DECODERS_QUEUE = ""  # each endpoint has a lane of its own
+FIRST_BACKLOG_POSITION = 1 << 48  # a batch's tasks have turns from here on, so all others go first
 
 _MOST_CLAIMED = 32  # in one transaction
 _SPARE_HEADS = 32  # the most that are tried in vain while other workers are taking them
@@ -86,7 +86,7 @@ def _heads(where: ColumnElement[bool], *order: str) -> Executable:
     # Cut off before any join. A planner that last saw the queue empty would sort all of it.
     front = (
         select(*tasks.c["run_id", "core_start_ms", "end_ms", "step_id", "turn", "live_at_ms"])
-        .where(where, tasks.c.lane == DECODERS_LANE)
+        .where(where, tasks.c.lane == DECODERS_QUEUE)
         .order_by(*tasks.c[order])
         .limit(bindparam("count"))
         .subquery()
@@ -139,7 +139,7 @@ _UPDATE_HELD = tasks.update().where(_IS_HELD)
 _HELD = select(tasks.c.attempt).where(_IS_HELD)
 
 
-@brief
+@runs_on_loop
 def claim(
     tx: Transaction,
     lease_ms: int,
@@ -188,10 +188,12 @@ def start(
         if row.step_status != "running" or row.step_attempt <= row.attempt:  # what its step shows
             news[row.run_id] = file
     tx.update_each(tasks, changes)
-    _tell_of_runs(tx, news.items(), "task_started")
+    _emit_run_events(tx, news.items(), "task_started")
 
 
-def _tell_of_runs(tx: Transaction, with_files: Iterable[tuple[str, Record]], reason: str) -> None:
+def _emit_run_events(
+    tx: Transaction, with_files: Iterable[tuple[str, Record]], reason: str
+) -> None:
     about = (
         {"file_id": file.id, "org_id": file.org_id, "run_id": run_id, "reason": reason}
         for run_id, file in with_files
@@ -294,7 +296,7 @@ def reported(tx: Transaction, report: Report) -> dict[str, Any]:
     }
 
 
-@brief
+@runs_on_loop
 def report(tx: Transaction, ended: Sequence[tuple[Claim, Sequence[Report]]]) -> None:
     """Each claim comes with a report for each of its tasks."""
     by_lease = {
@@ -305,4 +307,4 @@ def report(tx: Transaction, ended: Sequence[tuple[Claim, Sequence[Report]]]) -> 
     in_order = sorted(by_lease)  # as the scheduler locks them
     tx.execute_each(_UPDATE_HELD, [fence(n) | reported(tx, by_lease[n]) for n in in_order])
     files = {claimed.tasks[0].run_id: claimed.file for claimed, _ in ended}
-    _tell_of_runs(tx, files.items(), "task_reported")
+    _emit_run_events(tx, files.items(), "task_reported")

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, FromClause, case, func, select
 from store.database import Reader
 from store.database.schema import deliveries, files, orgs, reviews, runs, tasks
 from store.events.set_aside import count_set_aside
-from store.runs.tasks import BACKLOG_TURNS, DECODERS_LANE
+from store.runs.tasks import DECODERS_QUEUE, FIRST_BACKLOG_POSITION
 
 STALE_AFTER_S = (60, 600, 3600, 86_400)
 
@@ -61,11 +61,11 @@ def _uploads(reader: Reader, now_ms: int) -> Iterator[GaugeMetricFamily]:
 
 
 def _queues(reader: Reader) -> GaugeMetricFamily:
-    in_batch = func.count(case((tasks.c.turn >= BACKLOG_TURNS, 1)))
+    in_batch = func.count(case((tasks.c.turn >= FIRST_BACKLOG_POSITION, 1)))
     query = select(tasks.c.lane, func.count(), in_batch).where(tasks.c.turn.is_not(None))
     depths: dict[tuple[str, ...], float] = {}
-    for lane, total, batched in [(DECODERS_LANE, 0, 0), *reader.all(query.group_by(tasks.c.lane))]:
-        name = "decoders" if lane == DECODERS_LANE else lane
+    for lane, total, batched in [(DECODERS_QUEUE, 0, 0), *reader.all(query.group_by(tasks.c.lane))]:
+        name = "decoders" if lane == DECODERS_QUEUE else lane
         depths |= {(name, "live"): total - batched, (name, "batch"): batched}
     meaning = "Tasks that wait for a decoder, or for the endpoint of that id."
     return gauges("queued_tasks", meaning, ["lane", "priority"], depths)

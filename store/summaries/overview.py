@@ -13,7 +13,7 @@ from fragline.spans import Span
 from store.database import Reader, Record
 from store.database.schema import files, frames, runs, steps, streams, tasks
 from store.files.byte_streams import is_open
-from store.paging import Page, PageRequest, read_page
+from store.paging import PageRequest, RowPage, read_page
 from store.runs.inputs import Inputs
 from store.runs.model import load_run, steps_of
 from store.runs.pipelines import load_definition
@@ -106,7 +106,7 @@ def _stretch(rows: Sequence[Record]) -> WindowStretch:
     )
 
 
-def page_of_annotated(reader: Reader, step_id: str, from_ms: int, page: PageRequest) -> Page:
+def page_of_annotated(reader: Reader, step_id: str, from_ms: int, page: PageRequest) -> RowPage:
     """The tasks that found anything, from the one whose core starts at `from_ms`."""
     found_nothing = type_coerce(tasks.c.output, Text).endswith('"annotations":[]}')
     own = (tasks.c.step_id == step_id) & (tasks.c.status == "succeeded") & ~found_nothing
@@ -115,7 +115,7 @@ def page_of_annotated(reader: Reader, step_id: str, from_ms: int, page: PageRequ
     planned = within_page_bytes(read_page(reader, sizes, tasks.c.core_start_ms, page, True))
     is_planned = tasks.c.core_start_ms.in_([row.core_start_ms for row in planned.rows])
     query = select(*WINDOW_COLUMNS, tasks.c.output).where(own, is_planned)
-    return Page(reader.all(query.order_by(tasks.c.core_start_ms)), planned.last)
+    return RowPage(reader.all(query.order_by(tasks.c.core_start_ms)), planned.last)
 
 
 def filmstrip(
@@ -151,7 +151,7 @@ def inputs_of(reader: Reader, review: Record) -> dict[str, Output]:
     return Inputs(reader, run.id, definition, ids, definition.steps[review.step_key], None).all()
 
 
-def page_of_streams(reader: Reader, org_id: str, page: PageRequest) -> tuple[Page, list[Record]]:
+def page_of_streams(reader: Reader, org_id: str, page: PageRequest) -> tuple[RowPage, list[Record]]:
     """Return a page of streams, and the newest file of each, not deleted if it has such a one."""
     query = select(streams).filter_by(org_id=org_id).where(streams.c.last_file_id.is_not(None))
     found = read_page(reader, query, streams.c.last_file_id, page)

@@ -35,7 +35,7 @@ _UPDATE_HELD = deliveries.update().where(
 )
 
 
-class Outcome(NamedTuple):
+class DeliveryOutcome(NamedTuple):
     response_status: int | None
     error: str | None
     retry_after_ms: int = 0
@@ -71,7 +71,7 @@ def put_off(tx: Transaction, held: Sequence[Record], for_ms: int) -> None:
         )
 
 
-def finish(tx: Transaction, row: Record, outcome: Outcome, delay_ms: int) -> None:
+def finish(tx: Transaction, row: Record, outcome: DeliveryOutcome, delay_ms: int) -> None:
     columns: dict[str, object] = {
         "response_status": outcome.response_status,
         "error": outcome.error,

@@ -12,7 +12,7 @@ from store.clock.times import iso_time_of_day_or_none
 from store.database import Reader, Record, Transaction
 from store.database.schema import deliveries, orgs, webhooks
 from store.ids import new_id
-from store.paging import Page, PageRequest, read_page
+from store.paging import PageRequest, RowPage, read_page
 
 DELIVERIES_SIGNAL = "deliveries"
 MAX_WEBHOOKS = 100  # of one organization
@@ -80,7 +80,7 @@ def get_webhook(reader: Reader, org_id: str, webhook_id: str) -> Record:
     return found
 
 
-def list_webhooks(reader: Reader, org_id: str, page: PageRequest) -> Page:
+def list_webhooks(reader: Reader, org_id: str, page: PageRequest) -> RowPage:
     return read_page(reader, select(webhooks).filter_by(org_id=org_id), webhooks.c.id, page)
 
 
@@ -108,7 +108,7 @@ def delete_webhook(tx: Transaction, org_id: str, webhook_id: str) -> Record:
 
 def list_deliveries(
     reader: Reader, org_id: str, webhook_id: str, page: PageRequest, status: str | None
-) -> Page:
+) -> RowPage:
     get_webhook(reader, org_id, webhook_id)
     columns = (column for column in deliveries.c if column.name != "body")
     query = select(*columns).filter_by(webhook_id=webhook_id)

@@ -13,7 +13,7 @@ from itertools import count
 from yarl import URL
 
 from fragline.errors import ServerUnreachableError
-from fragline.upload.link import Link
+from fragline.upload.link import Uplink
 
 SILENCE_S = 3.0  # how long senders are to wait
 _UPLOAD = re.compile(rb"(?:PUT|PATCH) /api/v1/\w+/([\w-]+)\S* HTTP/1.1\r\n(.*?)\r\n\r\n", re.S)
@@ -45,7 +45,7 @@ class Chaos:
 
     def watch_senders(self, monkeypatch):
         """Shortens their patience, numbers their attempts, and notes those that they wait out."""
-        send, numbers = Link.send, count()
+        send, numbers = Uplink.send, count()
 
         @asynccontextmanager
         async def numbered(link, request, method, path, headers, body):
@@ -59,7 +59,7 @@ class Chaos:
                     self._waited_out.add(attempt.encode())
                 raise
 
-        monkeypatch.setattr(Link, "send", numbered)
+        monkeypatch.setattr(Uplink, "send", numbered)
         monkeypatch.setattr("fragline.upload.link.FIRST_SILENCE_S", SILENCE_S)
         monkeypatch.setattr("fragline.client.transport.SILENCE_LIMIT_S", SILENCE_S)
 

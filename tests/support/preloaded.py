@@ -10,7 +10,7 @@ _IMPORTED_BY_COMMANDS = (
     "api.commands",
     "api.server.engine",
     "alembic.command",
-    "stepruntime.steps.shared_decode",
+    "stepruntime.steps.video_job",
     "store.blobs.s3",
     "store.database.postgres.database",
     "store.events.kafka",

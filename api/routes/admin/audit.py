@@ -6,7 +6,7 @@ from api import views
 from api.http.inputs import Query
 from api.http.paging import Paged, list_reply
 from api.http.replies import Json
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import Routes
 from api.routes.upload.new_files import TimeMs, check_in_order
 from fragline import resources as r
@@ -27,7 +27,9 @@ class _Listing(Paged):
 
 
 @routes.on("GET", "/audit")
-async def list_audit_entries(call: Call, query: Query[_Listing]) -> Json[r.Page[r.AuditEntry]]:
+async def list_audit_entries(
+    call: AuthenticatedRequest, query: Query[_Listing]
+) -> Json[r.Page[r.AuditEntry]]:
     """Who made keys, tokens, holds, deletions and decisions, and who fetched footage."""
     asked = query.read()
     check_in_order("since", asked.since, "until", asked.until)

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from api.http.replies import Json, json_reply
-from api.http.request import Visit
+from api.http.request import Request
 from api.http.routing import ALL_ROUTES, API_PREFIX, Access, Routes
 from api.openapi.document import openapi_document
 from fragline.definitions.schema import definition_schema
@@ -24,7 +24,7 @@ def _for_any_page(document: dict[str, Any]) -> Json[dict[str, Any]]:
 
 
 @routes.on("GET", "/openapi.json", access=Access.OPEN)
-async def get_openapi(visit: Visit) -> Json[dict[str, Any]]:
+async def get_openapi(visit: Request) -> Json[dict[str, Any]]:
     """This document."""
     api_url = (visit.services.settings.public_url or "") + API_PREFIX
     table = visit.request.app[ALL_ROUTES]
@@ -32,6 +32,6 @@ async def get_openapi(visit: Visit) -> Json[dict[str, Any]]:
 
 
 @routes.on("GET", "/definition.schema.json", access=Access.OPEN)
-async def get_definition_schema(_: Visit) -> Json[dict[str, Any]]:
+async def get_definition_schema(_: Request) -> Json[dict[str, Any]]:
     """The JSON Schema of a definition, for editors."""
     return _for_any_page(await asyncio.to_thread(_definition_schema))

@@ -6,10 +6,10 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 
 from api import views
-from api.http.inputs import Body, Query
+from api.http.inputs import JsonBody, Query
 from api.http.paging import Paged, list_reply
 from api.http.replies import Json, created_reply, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import Routes
 from fragline import resources as r
 from fragline.errors import Refusal
@@ -58,7 +58,7 @@ def _check_pipelines_exist(reader: Reader, org_id: str, ids_or_names: list[str])
 
 
 @routes.on("POST", "/keys", statuses=(201,))
-async def create_key(call: Call, body: Body[_NewApiKey]) -> Json[r.ApiKey]:
+async def create_key(call: AuthenticatedRequest, body: JsonBody[_NewApiKey]) -> Json[r.ApiKey]:
     """Only this answer has the `key`."""
     new = await body.read()
     await call.database.read(_check_pipelines_exist, call.org_id, new.pipelines)
@@ -70,14 +70,14 @@ async def create_key(call: Call, body: Body[_NewApiKey]) -> Json[r.ApiKey]:
 
 
 @routes.on("GET", "/keys")
-async def list_keys(call: Call, query: Query[Paged]) -> Json[r.Page[r.ApiKey]]:
+async def list_keys(call: AuthenticatedRequest, query: Query[Paged]) -> Json[r.Page[r.ApiKey]]:
     """Revoked ones too."""
     page = await call.database.read(keys.page_of_keys, call.org_id, query.read().by_text())
     return list_reply(map(views.key, page.rows), page)
 
 
 @routes.on("POST", "/keys/{key_id}/revoke")
-async def revoke_key(call: Call) -> Json[r.ApiKey]:
+async def revoke_key(call: AuthenticatedRequest) -> Json[r.ApiKey]:
     """Its sessions and tokens end with it."""
     key_id = call.request.match_info["key_id"]
     revoked = await call.database.write(keys.revoke_own_key, call.org_id, key_id, call.actor)

@@ -8,15 +8,15 @@ from pydantic import Field
 from api import views
 from api.http import cors
 from api.http.auth import SESSION_COOKIE
-from api.http.inputs import Body
+from api.http.inputs import JsonBody
 from api.http.replies import Json, json_reply
-from api.http.request import Call, Visit
+from api.http.request import AuthenticatedRequest, Request
 from api.http.routing import Access, Header, Routes
 from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import StrictModel
 from store.access import audit, devices, keys
-from store.access.tokens import Session
+from store.access.tokens import SessionGrant
 
 routes = Routes()
 
@@ -30,13 +30,13 @@ class _SignIn(StrictModel):
     key: str = Field(max_length=1024)
 
 
-def _is_https(visit: Visit) -> bool:
+def _is_https(visit: Request) -> bool:
     """The server sits behind a TLS proxy, so the page's own origin tells best."""
     told = visit.request.headers.get("Origin") or visit.request.headers.get("X-Forwarded-Proto")
     return (told or visit.services.settings.public_url or "").startswith("https")
 
 
-def _set_cookie(visit: Visit, response: web.Response, value: str, age_s: int) -> None:
+def _set_cookie(visit: Request, response: web.Response, value: str, age_s: int) -> None:
     is_https = _is_https(visit) or None
     response.set_cookie(
         SESSION_COOKIE, value, max_age=age_s, httponly=True, samesite="Strict", secure=is_https
@@ -46,16 +46,19 @@ def _set_cookie(visit: Visit, response: web.Response, value: str, age_s: int) ->
 @routes.on(
     "POST", "/session", access=Access.OPEN, headers=[_REQUESTED_WITH], reply_headers=[_COOKIE]
 )
-async def create_session(visit: Visit, body: Body[_SignIn]) -> Json[r.Session]:
+async def create_session(visit: Request, body: JsonBody[_SignIn]) -> Json[r.Session]:
     """Exchanges a key of the scope `full` for a cookie, which lasts 12 hours."""
     cors.check_not_forged(visit.request.headers, visit.services.settings.public_url)
-    key = await visit.database.glance(keys.authenticate, (await body.read()).key.strip())
+    key = await visit.database.read_inline(keys.authenticate, (await body.read()).key.strip())
     if key is None:
         raise Refusal("unauthorized", "This key is not valid, or it was revoked.")
     if devices.device_of(key):
         raise Refusal("forbidden", "An 'ingest' key cannot sign in. Use one of the scope 'full'.")
-    session, tokens = Session.new(key.id, visit.database.clock()), visit.services.session_tokens
-    call = Call(visit.request, visit.services, key, session)
+    session, tokens = (
+        SessionGrant.new(key.id, visit.database.clock()),
+        visit.services.session_tokens,
+    )
+    call = AuthenticatedRequest(visit.request, visit.services, key, session)
     call.count_toward_rate()
     shown = views.session(await visit.database.read(keys.get_key, key.id), session)
     entry = (call.org_id, call.actor, "session.created")
@@ -66,7 +69,7 @@ async def create_session(visit: Visit, body: Body[_SignIn]) -> Json[r.Session]:
 
 
 @routes.on("GET", "/session", access=Access.SESSION)
-async def get_session(call: Call) -> Json[r.Session]:
+async def get_session(call: AuthenticatedRequest) -> Json[r.Session]:
     assert call.session
     key = await call.database.read(keys.get_key, call.key.id)
     return json_reply(views.session(key, call.session))
@@ -75,7 +78,7 @@ async def get_session(call: Call) -> Json[r.Session]:
 @routes.on(
     "DELETE", "/session", access=Access.OPEN, statuses=(204,), gives={}, headers=[_REQUESTED_WITH]
 )
-async def delete_session(visit: Visit) -> web.Response:
+async def delete_session(visit: Request) -> web.Response:
     """Signs out. A copy of the cookie stops working too."""
     cors.check_not_forged(visit.request.headers, visit.services.settings.public_url)
     cookie = visit.request.cookies.get(SESSION_COOKIE, "")

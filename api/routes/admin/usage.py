@@ -5,7 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from api import views
 from api.http.inputs import Query
 from api.http.replies import Json, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import Routes
 from fragline import resources as r
 from fragline.validation import Label
@@ -22,7 +22,7 @@ class _Whose(BaseModel):
 
 
 @routes.on("GET", "/usage")
-async def get_usage(call: Call, query: Query[_Whose]) -> Json[r.Usage]:
+async def get_usage(call: AuthenticatedRequest, query: Query[_Whose]) -> Json[r.Usage]:
     """Of the organization, and of the keys that have one name."""
     name, limits = query.read().key_name or call.key.name, call.services.settings.limits
 

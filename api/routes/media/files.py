@@ -8,7 +8,7 @@ from api import views
 from api.http.inputs import Query
 from api.http.paging import Paged, list_reply
 from api.http.replies import Json, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import FOR_UPLOADERS, Access, Routes
 from api.routes.upload.new_files import MAX_LABELS, TimeMs, check_in_order
 from fragline import resources as r
@@ -35,7 +35,7 @@ class _Listing(Paged):
 
 
 @routes.on("GET", "/files")
-async def list_files(call: Call, query: Query[_Listing]) -> Json[r.Page[r.File]]:
+async def list_files(call: AuthenticatedRequest, query: Query[_Listing]) -> Json[r.Page[r.File]]:
     """A `label` is `NAME=VALUE`, or `NAME` for any value. A file must have each that is given."""
     asked = query.read()
     pairs = (each.partition("=") for each in asked.label if each)
@@ -50,13 +50,13 @@ async def list_files(call: Call, query: Query[_Listing]) -> Json[r.Page[r.File]]
 
 
 @routes.on("GET", "/files/{file_id}", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
-async def get_file(call: Call) -> Json[r.File]:
+async def get_file(call: AuthenticatedRequest) -> Json[r.File]:
     file = await call.database.read(files.get_file, call.org_id, call.id("file"))
     return json_reply(views.file_for(file, call.is_only_uploader))
 
 
 @routes.on("POST", "/files/{file_id}/verify", FOR_UPLOADERS, Access.DEVICE)
-async def verify_file(call: Call) -> Json[r.FileVerification]:
+async def verify_file(call: AuthenticatedRequest) -> Json[r.FileVerification]:
     """Rehashes the stored bytes, and gives the SHA-256 of the content, or 409 `media_damaged`."""
     file = await call.database.read(files.get_file, call.org_id, call.id("file"))
     sha256, byte_size, at_ms = await call.services.content_hasher.rehash(file)
@@ -71,7 +71,7 @@ async def verify_file(call: Call) -> Json[r.FileVerification]:
 
 
 @routes.on("POST", "/files/{file_id}/delete")
-async def delete_file(call: Call) -> Json[r.File]:
+async def delete_file(call: AuthenticatedRequest) -> Json[r.File]:
     """Cancels its open runs, and removes its media, its outputs and the files made from it."""
     asked = (call.org_id, call.id("file"), call.actor)
     deleted = await call.database.write(retry.delete_file, *asked)

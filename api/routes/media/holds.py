@@ -5,9 +5,9 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from api import views
-from api.http.inputs import Body
+from api.http.inputs import JsonBody
 from api.http.replies import Json, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import Routes
 from fragline import resources as r
 from fragline.validation import StrictModel, not_blank, without_nul
@@ -26,7 +26,7 @@ class _NewHold(StrictModel):
 
 
 @routes.on("POST", "/files/{file_id}/hold")
-async def hold_file(call: Call, body: Body[_NewHold]) -> Json[r.File]:
+async def hold_file(call: AuthenticatedRequest, body: JsonBody[_NewHold]) -> Json[r.File]:
     """Neither it nor the file that it was made from can be deleted, by hand or by retention.
 
     A file has one hold: another reason replaces the first.
@@ -36,7 +36,7 @@ async def hold_file(call: Call, body: Body[_NewHold]) -> Json[r.File]:
 
 
 @routes.on("DELETE", "/files/{file_id}/hold")
-async def release_file(call: Call) -> Json[r.File]:
+async def release_file(call: AuthenticatedRequest) -> Json[r.File]:
     """Ends its hold, if it has one."""
     file = await call.database.write(holds.release_hold, call.org_id, call.id("file"), call.actor)
     return json_reply(views.file(file))

@@ -9,10 +9,10 @@ import orjson
 from aiohttp import web
 from pydantic import Field
 
-from api.http.inputs import Body, Query
+from api.http.inputs import JsonBody, Query
 from api.http.media_urls import ClipSpan, scope_of_url
 from api.http.replies import Json, json_reply, ranged_reply, stream_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import RANGE, Access, Routes
 from fragline import resources as r
 from fragline.errors import Refusal
@@ -40,14 +40,14 @@ class _NewUrlToken(StrictModel):
     url: str = Field(max_length=8192)
 
 
-async def file_with_media(call: Call) -> Record:
+async def file_with_media(call: AuthenticatedRequest) -> Record:
     """For HLS and DASH."""
     file = await file_with_any_media(call)
     await call.record_fetch(file, "playback")
     return file
 
 
-async def file_with_any_media(call: Call) -> Record:
+async def file_with_any_media(call: AuthenticatedRequest) -> Record:
     file = await call.database.read(get_file, call.org_id, call.id("file"))
     if file.init_key is None:
         raise _no_media(file)
@@ -65,19 +65,19 @@ def mp4_type(file: Record, track_id: int | None = None) -> str:
 
 
 @_get("/files/{file_id}/content", gives=_MP4 | {"application/octet-stream": bytes})
-async def get_file_content(call: Call) -> web.StreamResponse:
+async def get_file_content(call: AuthenticatedRequest) -> web.StreamResponse:
     """The uploaded bytes, exactly."""
     file = await call.database.read(get_file, call.org_id, call.id("file"))
     uploaded = content(call.services.store.media, file)
     if file.status == "deleted" or not uploaded.size:
         raise _no_media(file)
-    media_type = "application/octet-stream" if file.is_foreign else mp4_type(file)
+    media_type = "application/octet-stream" if file.needs_conversion else mp4_type(file)
     await call.record_fetch(file, "content")
     return await ranged_reply(call.request, uploaded, media_type)
 
 
 @_get("/files/{file_id}/tracks/{track}", gives=_MP4)
-async def get_file_track(call: Call) -> web.StreamResponse:
+async def get_file_track(call: AuthenticatedRequest) -> web.StreamResponse:
     """One track as a fragmented MP4, on the file's timeline."""
     file, media = await file_with_any_media(call), call.services.store.media
     track_id = call.number("track", Refusal("track_not_found"))
@@ -92,7 +92,7 @@ async def get_file_track(call: Call) -> web.StreamResponse:
     access=Access.MEDIA_TOKEN,
     gives={"application/json": dict[str, r.TrackIndex]},
 )
-async def get_file_index(call: Call) -> web.StreamResponse:
+async def get_file_index(call: AuthenticatedRequest) -> web.StreamResponse:
     """By track id."""
     file, media = await file_with_any_media(call), call.services.store.media
     movie = await media.movie(file)
@@ -118,7 +118,7 @@ async def _index(streams: dict[int, TrackStream]) -> AsyncIterator[bytes]:
 
 
 @_get("/files/{file_id}/clip", gives=_MP4)
-async def get_file_clip(call: Call, query: Query[ClipSpan]) -> web.StreamResponse:
+async def get_file_clip(call: AuthenticatedRequest, query: Query[ClipSpan]) -> web.StreamResponse:
     """An ordinary MP4 that covers the span, made without re-encoding."""
     file, span = await file_with_any_media(call), query.read()
     cut = await clip(call.services.store.media, file, (span.start_ms, span.end_ms))
@@ -127,7 +127,7 @@ async def get_file_clip(call: Call, query: Query[ClipSpan]) -> web.StreamRespons
 
 
 @_get("/files/{file_id}/pipeline-frames/{frame_id}/{t_ms}", gives={"image/jpeg": bytes})
-async def get_frame(call: Call) -> web.StreamResponse:
+async def get_frame(call: AuthenticatedRequest) -> web.StreamResponse:
     """`frame_id` is the id of the step that took it."""
     file, t_ms = await file_with_any_media(call), call.number("t_ms", Refusal("frame_not_found"))
     frame = await call.database.read(results.get_frame, file.id, call.id("frame"), t_ms)
@@ -140,7 +140,9 @@ async def get_frame(call: Call) -> web.StreamResponse:
 
 
 @routes.on("POST", "/url-token")
-async def create_url_token(call: Call, body: Body[_NewUrlToken]) -> Json[r.UrlToken]:
+async def create_url_token(
+    call: AuthenticatedRequest, body: JsonBody[_NewUrlToken]
+) -> Json[r.UrlToken]:
     """A token that opens, for an hour, what `url` names.
 
     That is playback, a clip's span, frames, tracks or content. The file's own URL names them all.

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from aiohttp import web
 
 from api.http.replies import stream_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import Access, Routes
 from api.routes.media.media import file_with_media
 from fragline.errors import Refusal
@@ -29,7 +29,7 @@ _LINES_PER_CHUNK = 1000
 
 
 @_get("/files/{file_id}/hls/master.m3u8", gives={_HLS_TYPE: str})
-async def get_master_playlist(call: Call) -> web.StreamResponse:
+async def get_master_playlist(call: AuthenticatedRequest) -> web.StreamResponse:
     """HLS. A media token carries over to every URL inside."""
     _, presentation = await _presentation(call)
     lines = hls.master_playlist(await presentation.tracks(), _query(call))
@@ -37,23 +37,27 @@ async def get_master_playlist(call: Call) -> web.StreamResponse:
 
 
 @_get("/files/{file_id}/hls/{track}.m3u8", gives={_HLS_TYPE: str})
-async def get_media_playlist(call: Call) -> web.StreamResponse:
+async def get_media_playlist(call: AuthenticatedRequest) -> web.StreamResponse:
     """HLS of one track. It grows while the file is `receiving`."""
     lines = hls.media_playlist(await _track(call), _query(call))
     return await _reply(call, _chunks(lines), _HLS_TYPE)
 
 
 @_get("/files/{file_id}/dash/manifest.mpd", gives={_DASH_TYPE: str})
-async def get_dash_manifest(call: Call) -> web.StreamResponse:
+async def get_dash_manifest(call: AuthenticatedRequest) -> web.StreamResponse:
     """DASH, `dynamic` while the file is `receiving`. A media token carries over as in HLS."""
     file, presentation = await _presentation(call)
-    live = None if presentation.has_ended else dash.Live(file.created_at_ms, call.database.clock())
+    live = (
+        None
+        if presentation.has_ended
+        else dash.LiveTimes(file.created_at_ms, call.database.clock())
+    )
     lines = dash.manifest(await presentation.tracks(), _query(call), live)
     return await _reply(call, _chunks(lines), _DASH_TYPE)
 
 
 @_get("/files/{file_id}/segments/{track}/init.mp4", gives=_MP4)
-async def get_init_segment(call: Call) -> web.StreamResponse:
+async def get_init_segment(call: AuthenticatedRequest) -> web.StreamResponse:
     """What a player reads before a track's segments."""
     played = await _track(call)
 
@@ -64,24 +68,24 @@ async def get_init_segment(call: Call) -> web.StreamResponse:
 
 
 @_get("/files/{file_id}/segments/{track}/{time}.m4s", gives=_MP4)
-async def get_media_segment(call: Call) -> web.StreamResponse:
+async def get_media_segment(call: AuthenticatedRequest) -> web.StreamResponse:
     """`time` is a segment's name in a playlist or manifest."""
     played = await _track(call)
     body = played.read(call.number("time", Refusal("media_not_found")))
     return await _reply(call, body, f"{played.track.kind}/mp4")
 
 
-async def _presentation(call: Call) -> tuple[Record, Presentation]:
+async def _presentation(call: AuthenticatedRequest) -> tuple[Record, Presentation]:
     file, media = await file_with_media(call), call.services.store.media
     return file, Presentation(media, file, await media.movie(file))
 
 
-async def _track(call: Call) -> PlayedTrack:
+async def _track(call: AuthenticatedRequest) -> PlayedTrack:
     _, presentation = await _presentation(call)
     return await presentation.track(call.number("track", Refusal("track_not_found")))
 
 
-def _query(call: Call) -> str:
+def _query(call: AuthenticatedRequest) -> str:
     """A player sends no header of its own, so each URL repeats the token. Never a key."""
     scheme, _, text = call.request.headers.get("Authorization", "").partition(" ")
     bearer = text.strip() if scheme.lower() == "bearer" else ""
@@ -89,7 +93,9 @@ def _query(call: Call) -> str:
     return "?" + urlencode({"media_token": token}) if token.startswith(MediaTokens.prefix) else ""
 
 
-async def _reply(call: Call, body: AsyncIterator[bytes], content_type: str) -> web.StreamResponse:
+async def _reply(
+    call: AuthenticatedRequest, body: AsyncIterator[bytes], content_type: str
+) -> web.StreamResponse:
     return await stream_reply(call.request, body, {"Content-Type": content_type})
 
 

@@ -7,7 +7,7 @@ from aiohttp import web
 from api.http.inputs import Query
 from api.http.media_urls import ClipSpan
 from api.http.replies import ranged_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import RANGE, Access, Routes
 from api.routes.media.media import file_with_any_media, mp4_type
 from store.media.tracks import Rendition
@@ -25,7 +25,7 @@ _CHUNK_BYTES = 256 << 10
     headers=[RANGE],
     gives=dict.fromkeys(("video/mp4", "audio/mp4"), bytes),
 )
-async def get_file_proxy(call: Call, query: Query[ClipSpan]) -> web.StreamResponse:
+async def get_file_proxy(call: AuthenticatedRequest, query: Query[ClipSpan]) -> web.StreamResponse:
     """A span of at most 10 s as H.264 and AAC, with every picture at its own time."""
     file, span = await file_with_any_media(call), query.read()
     proxy = await call.services.proxy_maker.proxy(file, (span.start_ms, span.end_ms))

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from api.http.inputs import Body, Query
+from api.http.inputs import JsonBody, Query
 from api.http.paging import Paged, list_reply
 from api.http.replies import Json, created_reply, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import IDEMPOTENCY_KEY, Routes
 from fragline import resources as r
 from fragline.errors import Refusal
@@ -33,7 +33,9 @@ class _NewPipelineBatch(StrictModel):
 
 
 @routes.on("POST", "/pipeline-batches", statuses=(201, 200), headers=[IDEMPOTENCY_KEY])
-async def create_pipeline_batch(call: Call, body: Body[_NewPipelineBatch]) -> Json[r.PipelineBatch]:
+async def create_pipeline_batch(
+    call: AuthenticatedRequest, body: JsonBody[_NewPipelineBatch]
+) -> Json[r.PipelineBatch]:
     """One run for each file, of which `max_in_flight` are open at a time."""
     given = await body.read(limit_bytes=_MAX_BODY_BYTES)
     if repeats := list(duplicates([each.file_id for each in given.runs], ("runs",))):
@@ -49,18 +51,20 @@ async def create_pipeline_batch(call: Call, body: Body[_NewPipelineBatch]) -> Js
 
 
 @routes.on("GET", "/pipeline-batches")
-async def list_pipeline_batches(call: Call, query: Query[Paged]) -> Json[r.Page[r.PipelineBatch]]:
+async def list_pipeline_batches(
+    call: AuthenticatedRequest, query: Query[Paged]
+) -> Json[r.Page[r.PipelineBatch]]:
     page = query.read().by_text()
     return list_reply(*await call.database.read(batches.list_batches, call.org_id, page))
 
 
 @routes.on("GET", "/pipeline-batches/{batch_id}")
-async def get_pipeline_batch(call: Call) -> Json[r.PipelineBatch]:
+async def get_pipeline_batch(call: AuthenticatedRequest) -> Json[r.PipelineBatch]:
     return json_reply(await call.database.read(batches.get_batch, call.org_id, call.id("batch")))
 
 
 @routes.on("POST", "/pipeline-batches/{batch_id}/cancel")
-async def cancel_pipeline_batch(call: Call) -> Json[r.PipelineBatch]:
+async def cancel_pipeline_batch(call: AuthenticatedRequest) -> Json[r.PipelineBatch]:
     """Cancels each of its runs that has not ended."""
     # Should this process die halfway, the scheduler cancels the rest.
     await call.database.write(request_cancel, call.org_id, call.id("batch"))

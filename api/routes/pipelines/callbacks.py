@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, RootModel, WithJsonSchema, model_validator
 
-from api.http.inputs import Body
+from api.http.inputs import JsonBody
 from api.http.replies import Json, json_reply
-from api.http.request import Visit
+from api.http.request import Request
 from api.http.routing import Access, Routes
 from fragline import resources as r
 from fragline.definitions.schema_book import described_as
@@ -59,11 +59,11 @@ class _CallbackReport(RootModel[_CallbackSuccess | _CallbackFailure | _CallbackH
 
 
 @routes.on("POST", "/pipeline-callbacks/{token}", access=Access.OPEN)
-async def post_callback(visit: Visit, body: Body[_CallbackReport]) -> Json[r.CallbackReceipt]:
+async def post_callback(visit: Request, body: JsonBody[_CallbackReport]) -> Json[r.CallbackReceipt]:
     """The `callback.url` of an endpoint's request. 409 `step_not_waiting` once that is over."""
     database = visit.database
     lease = visit.services.callback_tokens.check(visit.request.match_info["token"])
-    task = await database.glance(endpoint_calls.task_of, lease)
+    task = await database.read_inline(endpoint_calls.task_of, lease)
     report: Report | None
     refusal: Refusal | None
     try:

@@ -7,10 +7,10 @@ from pydantic import AfterValidator, Field, field_validator
 from pydantic_core import PydanticCustomError
 
 from api import views
-from api.http.inputs import Body, Query
+from api.http.inputs import JsonBody, Query
 from api.http.paging import Paged, list_reply
 from api.http.replies import Json, created_reply, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import Routes
 from api.routes.pipelines.outgoing_urls import OutgoingUrl, url_rules
 from fragline import resources as r
@@ -70,7 +70,7 @@ class _Listing(Paged):
 
 @routes.on("POST", "/pipeline-endpoints", statuses=(201,))
 async def create_pipeline_endpoint(
-    call: Call, body: Body[_NewPipelineEndpoint]
+    call: AuthenticatedRequest, body: JsonBody[_NewPipelineEndpoint]
 ) -> Json[r.PipelineEndpoint]:
     """Only this answer has the `signing_secret`. The values of `headers` are never returned."""
     given, endpoint_id, secret = await body.read(url_rules(call)), new_id(), new_secret()
@@ -83,7 +83,7 @@ async def create_pipeline_endpoint(
 
 @routes.on("GET", "/pipeline-endpoints")
 async def list_pipeline_endpoints(
-    call: Call, query: Query[_Listing]
+    call: AuthenticatedRequest, query: Query[_Listing]
 ) -> Json[r.Page[r.PipelineEndpoint]]:
     asked = query.read()
     page = await call.database.read(
@@ -93,13 +93,13 @@ async def list_pipeline_endpoints(
 
 
 @routes.on("GET", "/pipeline-endpoints/{endpoint_id}")
-async def get_pipeline_endpoint(call: Call) -> Json[r.PipelineEndpoint]:
+async def get_pipeline_endpoint(call: AuthenticatedRequest) -> Json[r.PipelineEndpoint]:
     row = await call.database.read(endpoints.get_endpoint, call.org_id, call.id("endpoint"))
     return json_reply(views.endpoint(row))
 
 
 @routes.on("POST", "/pipeline-endpoints/{endpoint_id}/archive")
-async def archive_pipeline_endpoint(call: Call) -> Json[r.PipelineEndpoint]:
+async def archive_pipeline_endpoint(call: AuthenticatedRequest) -> Json[r.PipelineEndpoint]:
     """No new definition can name it."""
     row = await call.database.write(endpoints.archive_endpoint, call.org_id, call.id("endpoint"))
     return json_reply(views.endpoint(row))

@@ -8,7 +8,7 @@ import orjson
 from aiohttp import web
 
 from api.http.replies import EVENT_STREAM_HEADERS, HEARTBEAT_S, stream_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import FOR_UPLOADERS, Access, Header, Routes
 from fragline.errors import Refusal
 from fragline.resources import RunEvent
@@ -33,7 +33,7 @@ _LAST_EVENT_ID = Header(
     gives={"text/event-stream": RunEvent},
     headers=[_LAST_EVENT_ID],
 )
-async def watch_pipeline_run(call: Call) -> web.StreamResponse:
+async def watch_pipeline_run(call: AuthenticatedRequest) -> web.StreamResponse:
     """The run's whole history, each event's data a `RunEvent`. A 204 says that none is left."""
     run, _ = await call.database.read(get_run, call.org_id, call.id("run"))
     last_id = call.request.headers.get(_LAST_EVENT_ID.name) or "0"
@@ -46,7 +46,7 @@ async def watch_pipeline_run(call: Call) -> web.StreamResponse:
     return await stream_reply(call.request, messages, EVENT_STREAM_HEADERS)
 
 
-async def _messages(call: Call, run_id: str, sequence: int) -> AsyncIterator[bytes]:
+async def _messages(call: AuthenticatedRequest, run_id: str, sequence: int) -> AsyncIterator[bytes]:
     yield b"retry: 1000\n\n"
     sent_s = time.monotonic()
     with call.database.signals.watch(run_signal(run_id)) as watch:
@@ -61,7 +61,9 @@ async def _messages(call: Call, run_id: str, sequence: int) -> AsyncIterator[byt
                 await watch.wait()
 
 
-def _news(reader: Reader, call: Call, run_id: str, sequence: int) -> tuple[Sequence[Record], bool]:
+def _news(
+    reader: Reader, call: AuthenticatedRequest, run_id: str, sequence: int
+) -> tuple[Sequence[Record], bool]:
     if not call.is_still_allowed(reader):
         return [], True
     is_over = load_run(reader, run_id).completed_at_ms is not None

@@ -8,7 +8,7 @@ from api import views
 from api.http.inputs import Query
 from api.http.paging import Paged, list_reply
 from api.http.replies import Json, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import Routes
 from fragline import resources as r
 from fragline.outputs import Kind, Output
@@ -115,7 +115,9 @@ class StalledUploads(TypedDict):
 
 
 @routes.on("GET", "/pipeline-runs/{run_id}/timeline")
-async def get_pipeline_run_timeline(call: Call, query: Query[_Slots]) -> Json[RunTimeline]:
+async def get_pipeline_run_timeline(
+    call: AuthenticatedRequest, query: Query[_Slots]
+) -> Json[RunTimeline]:
     """By step key, the windows of the span in about `count` stretches, and the first failures."""
 
     def read(reader: Reader) -> RunTimeline:
@@ -146,7 +148,7 @@ def _expected_ms(file: Record) -> int | None:
 
 @routes.on("GET", "/pipeline-runs/{run_id}/annotations/{namespace}")
 async def list_pipeline_run_annotations(
-    call: Call, query: Query[_Annotated]
+    call: AuthenticatedRequest, query: Query[_Annotated]
 ) -> Json[r.Page[WindowAnnotations]]:
     """The windows that have any, from the first whose core starts at or after `start_ms`."""
     run = await call.database.read(get_run_with_results, call.org_id, call.id("run"))
@@ -165,12 +167,14 @@ async def list_pipeline_run_annotations(
     return list_reply(map(found_in, page.rows), page)
 
 
-async def _kept_file(call: Call) -> Record:
+async def _kept_file(call: AuthenticatedRequest) -> Record:
     return check_not_deleted(await call.database.read(get_file, call.org_id, call.id("file")))
 
 
 @routes.on("GET", "/files/{file_id}/filmstrip")
-async def get_file_filmstrip(call: Call, query: Query[_FrameSlots]) -> Json[Filmstrip]:
+async def get_file_filmstrip(
+    call: AuthenticatedRequest, query: Query[_FrameSlots]
+) -> Json[Filmstrip]:
     """About `count` sampled frames, spread over the span. `pipeline-frames` has their JPEGs."""
     file, asked = await _kept_file(call), query.read()
     span = (
@@ -181,7 +185,7 @@ async def get_file_filmstrip(call: Call, query: Query[_FrameSlots]) -> Json[Film
 
 
 @routes.on("GET", "/files/{file_id}/frame-times")
-async def get_file_frame_times(call: Call, query: Query[_Span]) -> Json[FrameTimes]:
+async def get_file_frame_times(call: AuthenticatedRequest, query: Query[_Span]) -> Json[FrameTimes]:
     """When each picture starts, for at most a minute from `start_ms`."""
     file, asked = await _kept_file(call), query.read()
     span = (asked.start_ms, min(asked.end_ms, asked.start_ms + _MAX_FRAME_TIMES_MS))
@@ -192,7 +196,7 @@ async def get_file_frame_times(call: Call, query: Query[_Span]) -> Json[FrameTim
 
 
 @routes.on("GET", "/pipeline-reviews/{review_id}/inputs")
-async def get_pipeline_review_inputs(call: Call) -> Json[ReviewInputs]:
+async def get_pipeline_review_inputs(call: AuthenticatedRequest) -> Json[ReviewInputs]:
     """What is to be reviewed, by namespace, with earlier reviews' corrections. At most 16 MiB."""
     review = await call.database.read(get_review, call.org_id, call.id("review"))
     check_not_deleted(await call.database.read(get_file, call.org_id, review.file_id))
@@ -200,7 +204,7 @@ async def get_pipeline_review_inputs(call: Call) -> Json[ReviewInputs]:
 
 
 @routes.on("GET", "/streams")
-async def list_streams(call: Call, query: Query[Paged]) -> Json[r.Page[Stream]]:
+async def list_streams(call: AuthenticatedRequest, query: Query[Paged]) -> Json[r.Page[Stream]]:
     """The last to begin a file comes first. `last_file` is deleted only if all its files are."""
     page, files = await call.database.read(
         overview.page_of_streams, call.org_id, query.read().by_text()
@@ -219,7 +223,9 @@ async def list_streams(call: Call, query: Query[Paged]) -> Json[r.Page[Stream]]:
 
 
 @routes.on("GET", "/stalled-uploads")
-async def list_stalled_uploads(call: Call, query: Query[_Uploads]) -> Json[StalledUploads]:
+async def list_stalled_uploads(
+    call: AuthenticatedRequest, query: Query[_Uploads]
+) -> Json[StalledUploads]:
     """Those of the files that are open, and whose camera has left or which got nothing for 15 s."""
     asked = (call.org_id, query.read().file_id, call.database.clock())
     stalled: list[StalledUpload] = [

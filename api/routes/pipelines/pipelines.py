@@ -6,10 +6,10 @@ from typing import Annotated, Any, TypedDict
 from pydantic import Field
 
 from api import views
-from api.http.inputs import Body, Query
+from api.http.inputs import JsonBody, Query
 from api.http.paging import Paged, list_reply
 from api.http.replies import Json, created_reply, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import FOR_UPLOADERS, Access, Routes
 from fragline import resources as r
 from fragline.definitions import Definition, parse_definition
@@ -18,7 +18,7 @@ from fragline.definitions.schema_book import described_as
 from fragline.errors import Issue, Refusal
 from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, Name, StrictModel, issue
 from store.access import devices
-from store.paging import Page
+from store.paging import RowPage
 from store.runs import pipelines
 from store.runs.endpoints import which_are_active
 
@@ -46,7 +46,7 @@ class _Listing(Paged):
     name: Label | None = None
 
 
-async def _parsed(call: Call, raw: object) -> Definition:
+async def _parsed(call: AuthenticatedRequest, raw: object) -> Definition:
     """What is wrong with its endpoints is told together with all else."""
     named = endpoints_named(raw)
     is_active = await call.database.read(which_are_active, call.org_id, set(named.values()))
@@ -67,7 +67,9 @@ async def _parsed(call: Call, raw: object) -> Definition:
 
 
 @routes.on("POST", "/definitions/check")
-async def check_definition(call: Call, body: Body[_NewPipelineVersion]) -> Json[DefinitionCheck]:
+async def check_definition(
+    call: AuthenticatedRequest, body: JsonBody[_NewPipelineVersion]
+) -> Json[DefinitionCheck]:
     """All that would keep it from being saved. Nothing is stored."""
     given = await body.read()
     try:
@@ -78,7 +80,9 @@ async def check_definition(call: Call, body: Body[_NewPipelineVersion]) -> Json[
 
 
 @routes.on("POST", "/pipelines", statuses=(201,))
-async def create_pipeline(call: Call, body: Body[_NewPipeline]) -> Json[r.Pipeline]:
+async def create_pipeline(
+    call: AuthenticatedRequest, body: JsonBody[_NewPipeline]
+) -> Json[r.Pipeline]:
     """The definition becomes version 1."""
     given = await body.read()
     definition = await _parsed(call, given.definition)
@@ -87,14 +91,16 @@ async def create_pipeline(call: Call, body: Body[_NewPipeline]) -> Json[r.Pipeli
 
 
 @routes.on("GET", "/pipelines", FOR_UPLOADERS, Access.DEVICE)
-async def list_pipelines(call: Call, query: Query[_Listing]) -> Json[r.Page[r.Pipeline]]:
+async def list_pipelines(
+    call: AuthenticatedRequest, query: Query[_Listing]
+) -> Json[r.Page[r.Pipeline]]:
     """An `ingest` key must give `name`, which may then be an id."""
     asked = query.read()
     if devices.device_of(call.key):
         if asked.name is None:
             raise Refusal("forbidden", "An 'ingest' key only looks up one pipeline, by its 'name'.")
         found = await call.database.read(devices.permitted_pipeline, call.key, asked.name)
-        return list_reply([views.pipeline(found)], Page([], None))
+        return list_reply([views.pipeline(found)], RowPage([], None))
     page = await call.database.read(
         pipelines.list_pipelines, call.org_id, asked.by_text(), asked.include_archived, asked.name
     )
@@ -102,13 +108,13 @@ async def list_pipelines(call: Call, query: Query[_Listing]) -> Json[r.Page[r.Pi
 
 
 @routes.on("GET", "/pipelines/{pipeline_id}", FOR_UPLOADERS)
-async def get_pipeline(call: Call) -> Json[r.Pipeline]:
+async def get_pipeline(call: AuthenticatedRequest) -> Json[r.Pipeline]:
     row = await call.database.read(pipelines.get_pipeline, call.org_id, call.id("pipeline"))
     return json_reply(views.pipeline(row))
 
 
 @routes.on("POST", "/pipelines/{pipeline_id}/archive")
-async def archive_pipeline(call: Call) -> Json[r.Pipeline]:
+async def archive_pipeline(call: AuthenticatedRequest) -> Json[r.Pipeline]:
     """It takes no more versions or runs, and its name is free again."""
     row = await call.database.write(pipelines.archive_pipeline, call.org_id, call.id("pipeline"))
     return json_reply(views.pipeline(row))
@@ -116,7 +122,7 @@ async def archive_pipeline(call: Call) -> Json[r.Pipeline]:
 
 @routes.on("POST", "/pipelines/{pipeline_id}/versions", statuses=(201, 200))
 async def create_pipeline_version(
-    call: Call, body: Body[_NewPipelineVersion]
+    call: AuthenticatedRequest, body: JsonBody[_NewPipelineVersion]
 ) -> Json[r.PipelineVersion]:
     """A new version is promoted. If one has the same digest, it is returned with 200."""
     pipeline_id = call.id("pipeline")
@@ -129,7 +135,9 @@ async def create_pipeline_version(
 
 
 @routes.on("POST", "/pipelines/{pipeline_id}/promote")
-async def promote_pipeline_version(call: Call, body: Body[_Promotion]) -> Json[r.Pipeline]:
+async def promote_pipeline_version(
+    call: AuthenticatedRequest, body: JsonBody[_Promotion]
+) -> Json[r.Pipeline]:
     """From now on, runs and batches that name no version use this one."""
     asked = (call.org_id, call.id("pipeline"), (await body.read()).version)
     return json_reply(views.pipeline(await call.database.write(pipelines.promote_version, *asked)))
@@ -137,7 +145,7 @@ async def promote_pipeline_version(call: Call, body: Body[_Promotion]) -> Json[r
 
 @routes.on("GET", "/pipelines/{pipeline_id}/versions")
 async def list_pipeline_versions(
-    call: Call, query: Query[Paged]
+    call: AuthenticatedRequest, query: Query[Paged]
 ) -> Json[r.Page[r.PipelineVersion]]:
     page = await call.database.read(
         pipelines.list_versions, call.org_id, call.id("pipeline"), query.read().by_number()
@@ -146,7 +154,7 @@ async def list_pipeline_versions(
 
 
 @routes.on("GET", "/pipelines/{pipeline_id}/versions/{version}")
-async def get_pipeline_version(call: Call) -> Json[r.PipelineVersion]:
+async def get_pipeline_version(call: AuthenticatedRequest) -> Json[r.PipelineVersion]:
     pipeline_id = call.id("pipeline")
     number = call.number("version", Refusal("pipeline_version_not_found"))
     row = await call.database.read(pipelines.get_version, call.org_id, pipeline_id, number)

@@ -9,7 +9,7 @@ from api import views
 from api.http.inputs import Query
 from api.http.paging import Paged, list_reply, next_cursor
 from api.http.replies import Json, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import Access, Routes
 from fragline import resources as r
 from fragline.errors import Refusal
@@ -17,18 +17,20 @@ from fragline.outputs import Output
 from store.access import scopes
 from store.database import Record
 from store.files.model import check_not_deleted, get_file
-from store.paging import Page
+from store.paging import RowPage
 from store.runs import results
 from store.runs.model import RunRecord, get_run_with_results
 
 routes = Routes()
 
 
-async def _run(call: Call) -> RunRecord:
+async def _run(call: AuthenticatedRequest) -> RunRecord:
     return await call.database.read(get_run_with_results, call.org_id, call.id("run"))
 
 
-async def _outputs_reply(call: Call, query: Query[Paged], step: Record) -> Json[r.NamespaceOutputs]:
+async def _outputs_reply(
+    call: AuthenticatedRequest, query: Query[Paged], step: Record
+) -> Json[r.NamespaceOutputs]:
     page = await call.database.read(results.page_of_outputs, step.id, query.read().by_number())
     outputs: list[r.WindowOutput] = [
         {"window": results.window_of(row), "output": cast(Output, orjson.Fragment(row.output_json))}
@@ -40,14 +42,18 @@ async def _outputs_reply(call: Call, query: Query[Paged], step: Record) -> Json[
 
 
 @routes.on("GET", "/pipeline-runs/{run_id}/outputs/{namespace}", access=Access.DEVICE)
-async def get_pipeline_run_outputs(call: Call, query: Query[Paged]) -> Json[r.NamespaceOutputs]:
+async def get_pipeline_run_outputs(
+    call: AuthenticatedRequest, query: Query[Paged]
+) -> Json[r.NamespaceOutputs]:
     """In window order, as far as they have succeeded. A page ends early at 8 MiB."""
     step = results.step_writing((await _run(call)).steps, call.request.match_info["namespace"])
     return await _outputs_reply(call, query, step)
 
 
 @routes.on("GET", "/pipeline-runs/{run_id}/windows/{step_key}", access=Access.DEVICE)
-async def list_pipeline_run_windows(call: Call, query: Query[Paged]) -> Json[r.Page[r.WindowState]]:
+async def list_pipeline_run_windows(
+    call: AuthenticatedRequest, query: Query[Paged]
+) -> Json[r.Page[r.WindowState]]:
     """In window order, skipped and failed ones too."""
     steps = {step.key: step for step in (await _run(call)).steps}
     step = steps.get(call.request.match_info["step_key"])
@@ -58,7 +64,9 @@ async def list_pipeline_run_windows(call: Call, query: Query[Paged]) -> Json[r.P
 
 
 @routes.on("GET", "/pipeline-runs/{run_id}/frames/{namespace}")
-async def list_pipeline_run_frames(call: Call, query: Query[Paged]) -> Json[r.Page[r.Frame]]:
+async def list_pipeline_run_frames(
+    call: AuthenticatedRequest, query: Query[Paged]
+) -> Json[r.Page[r.Frame]]:
     """In time order. Each `url` works for an hour, with no key."""
     run, steps = await _run(call)
     step = results.step_writing(steps, call.request.match_info["namespace"])
@@ -72,24 +80,26 @@ async def list_pipeline_run_frames(call: Call, query: Query[Paged]) -> Json[r.Pa
     return list_reply(frames, page)
 
 
-async def _latest_writers(call: Call) -> dict[str, Record]:
+async def _latest_writers(call: AuthenticatedRequest) -> dict[str, Record]:
     file = await call.database.read(get_file, call.org_id, call.id("file"))
     return await call.database.read(results.latest_writers, check_not_deleted(file).id)
 
 
 @routes.on("GET", "/files/{file_id}/pipeline-metadata")
 async def list_file_pipeline_metadata(
-    call: Call, query: Query[Paged]
+    call: AuthenticatedRequest, query: Query[Paged]
 ) -> Json[r.Page[r.FileNamespace]]:
     """The namespaces that runs have written, by name."""
     limit, after = query.read().by_text()
     rest = [step for name, step in (await _latest_writers(call)).items() if name > str(after or "")]
-    page = Page(rest[:limit], rest[limit - 1].namespace if rest[limit:] else None)
+    page = RowPage(rest[:limit], rest[limit - 1].namespace if rest[limit:] else None)
     return list_reply(map(views.namespace, page.rows), page)
 
 
 @routes.on("GET", "/files/{file_id}/pipeline-metadata/{namespace}")
-async def get_file_pipeline_metadata(call: Call, query: Query[Paged]) -> Json[r.NamespaceOutputs]:
+async def get_file_pipeline_metadata(
+    call: AuthenticatedRequest, query: Query[Paged]
+) -> Json[r.NamespaceOutputs]:
     """The outputs of the latest step that wrote the namespace."""
     step = (await _latest_writers(call)).get(call.request.match_info["namespace"])
     if step is None:

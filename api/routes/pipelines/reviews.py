@@ -9,7 +9,7 @@ from api import views
 from api.http.inputs import OptionalBody, Query
 from api.http.paging import Paged, list_reply
 from api.http.replies import Json, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import Routes
 from fragline import resources as r
 from fragline.errors import Refusal
@@ -47,7 +47,7 @@ class _Rejection(StrictModel):
 
 @routes.on("GET", "/pipeline-reviews")
 async def list_pipeline_reviews(
-    call: Call, query: Query[_Listing]
+    call: AuthenticatedRequest, query: Query[_Listing]
 ) -> Json[r.Page[r.PipelineReview]]:
     asked = query.read()
     filters = asked.model_dump(exclude=set(Paged.model_fields), exclude_none=True)
@@ -56,13 +56,13 @@ async def list_pipeline_reviews(
 
 
 @routes.on("GET", "/pipeline-reviews/{review_id}")
-async def get_pipeline_review(call: Call) -> Json[r.PipelineReview]:
+async def get_pipeline_review(call: AuthenticatedRequest) -> Json[r.PipelineReview]:
     row = await call.database.read(reviews.get_review, call.org_id, call.id("review"))
     return json_reply(views.review(row))
 
 
 @routes.on("GET", "/pipeline-reviews/{review_id}/renders")
-async def get_pipeline_review_renders(call: Call) -> Json[r.ReviewRenders]:
+async def get_pipeline_review_renders(call: AuthenticatedRequest) -> Json[r.ReviewRenders]:
     """What each render after the review hides: its kinds, its zones, and the unchecked spans."""
     review = await call.database.read(reviews.get_review, call.org_id, call.id("review"))
     return json_reply({"renders": await call.database.read(renders_after, review)})
@@ -70,7 +70,7 @@ async def get_pipeline_review_renders(call: Call) -> Json[r.ReviewRenders]:
 
 @routes.on("POST", "/pipeline-reviews/{review_id}/approve")
 async def approve_pipeline_review(
-    call: Call, body: OptionalBody[_Approval]
+    call: AuthenticatedRequest, body: OptionalBody[_Approval]
 ) -> Json[r.PipelineReview]:
     """For later steps, the patch replaces each kind that it holds or lists. At most 16 MiB."""
     await call.database.read(reviews.get_review, call.org_id, call.id("review"))
@@ -81,7 +81,7 @@ async def approve_pipeline_review(
 
 @routes.on("POST", "/pipeline-reviews/{review_id}/reject")
 async def reject_pipeline_review(
-    call: Call, body: OptionalBody[_Rejection]
+    call: AuthenticatedRequest, body: OptionalBody[_Rejection]
 ) -> Json[r.PipelineReview]:
     reason = (await body.read()).reason
     return await _decided(call, Decision("rejected", call.key.name, reason))
@@ -95,7 +95,7 @@ def _approval(given: _Approval, decided_by: str) -> Decision:
     return Decision("approved", decided_by, None, annotations, patch.reviewed_kinds)
 
 
-async def _decided(call: Call, decision: Decision) -> Json[r.PipelineReview]:
+async def _decided(call: AuthenticatedRequest, decision: Decision) -> Json[r.PipelineReview]:
     def transact(tx: Transaction) -> Record:
         review = decide(tx, call.org_id, call.id("review"), decision, call.actor)
         # At once, so that nothing which ends the run can come between a decision and its effect.

@@ -5,10 +5,10 @@ from typing import Annotated
 from pydantic import Field
 
 from api import views
-from api.http.inputs import Body, Query
+from api.http.inputs import JsonBody, Query
 from api.http.paging import Paged, list_reply
 from api.http.replies import Json, created_reply, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import FOR_UPLOADERS, IDEMPOTENCY_KEY, Access, Routes
 from fragline import resources as r
 from fragline.resources import RunStatus
@@ -43,7 +43,9 @@ class _Listing(Paged):
     statuses=(201, 200),
     headers=[IDEMPOTENCY_KEY],
 )
-async def create_pipeline_run(call: Call, body: Body[_NewPipelineRun]) -> Json[r.PipelineRun]:
+async def create_pipeline_run(
+    call: AuthenticatedRequest, body: JsonBody[_NewPipelineRun]
+) -> Json[r.PipelineRun]:
     """Before, during or after the file's upload."""
     request = RunRequest(**(await body.read()).model_dump())
     if device := devices.device_of(call.key):
@@ -56,7 +58,9 @@ async def create_pipeline_run(call: Call, body: Body[_NewPipelineRun]) -> Json[r
 
 
 @routes.on("GET", "/pipeline-runs", access=Access.DEVICE)
-async def list_pipeline_runs(call: Call, query: Query[_Listing]) -> Json[r.Page[r.PipelineRun]]:
+async def list_pipeline_runs(
+    call: AuthenticatedRequest, query: Query[_Listing]
+) -> Json[r.Page[r.PipelineRun]]:
     asked = query.read()
     filters = asked.model_dump(exclude=set(Paged.model_fields), exclude_none=True)
     device = devices.device_of(call.key)
@@ -67,20 +71,20 @@ async def list_pipeline_runs(call: Call, query: Query[_Listing]) -> Json[r.Page[
 
 
 @routes.on("GET", "/pipeline-runs/{run_id}", FOR_UPLOADERS, Access.DEVICE)
-async def get_pipeline_run(call: Call) -> Json[r.PipelineRun]:
+async def get_pipeline_run(call: AuthenticatedRequest) -> Json[r.PipelineRun]:
     run = await call.database.read(get_run, call.org_id, call.id("run"))
     return json_reply(views.run(run))
 
 
 @routes.on("POST", "/pipeline-runs/{run_id}/cancel")
-async def cancel_pipeline_run(call: Call) -> Json[r.PipelineRun]:
+async def cancel_pipeline_run(call: AuthenticatedRequest) -> Json[r.PipelineRun]:
     """Stops work in hand. 409 `run_not_cancellable` if the run ended in another way."""
     run = await call.database.write(retry.cancel_run, call.org_id, call.id("run"))
     return json_reply(views.run(run))
 
 
 @routes.on("POST", "/pipeline-runs/{run_id}/retry")
-async def retry_pipeline_run(call: Call) -> Json[r.PipelineRun]:
+async def retry_pipeline_run(call: AuthenticatedRequest) -> Json[r.PipelineRun]:
     """For a failed or cancelled run. What succeeded is kept."""
     run = await call.database.write(retry.retry_run, call.org_id, call.id("run"))
     return json_reply(views.run(run))

@@ -7,10 +7,10 @@ from pydantic import AfterValidator, Field
 from pydantic_core import PydanticCustomError
 
 from api import views
-from api.http.inputs import Body, Query
+from api.http.inputs import JsonBody, Query
 from api.http.paging import Paged, list_reply
 from api.http.replies import Json, created_reply, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import Routes
 from api.routes.pipelines.outgoing_urls import OutgoingUrl, url_rules
 from fragline import resources as r
@@ -51,7 +51,9 @@ def _with_errors(reader: Reader, rows: Sequence[Record]) -> list[r.Webhook]:
 
 
 @routes.on("POST", "/webhooks", statuses=(201,))
-async def create_webhook(call: Call, body: Body[_NewWebhook]) -> Json[r.Webhook]:
+async def create_webhook(
+    call: AuthenticatedRequest, body: JsonBody[_NewWebhook]
+) -> Json[r.Webhook]:
     """Only this answer has the `signing_secret`."""
     given, webhook_id, secret = await body.read(url_rules(call)), new_id(), new_secret()
     sealed = call.services.vault.seal(webhook_id, Credentials(secret, {}))
@@ -61,19 +63,19 @@ async def create_webhook(call: Call, body: Body[_NewWebhook]) -> Json[r.Webhook]
 
 
 @routes.on("GET", "/webhooks")
-async def list_webhooks(call: Call, query: Query[Paged]) -> Json[r.Page[r.Webhook]]:
+async def list_webhooks(call: AuthenticatedRequest, query: Query[Paged]) -> Json[r.Page[r.Webhook]]:
     page = await call.database.read(webhooks.list_webhooks, call.org_id, query.read().by_text())
     return list_reply(await call.database.read(_with_errors, page.rows), page)
 
 
 @routes.on("GET", "/webhooks/{webhook_id}")
-async def get_webhook(call: Call) -> Json[r.Webhook]:
+async def get_webhook(call: AuthenticatedRequest) -> Json[r.Webhook]:
     row = await call.database.read(webhooks.get_webhook, call.org_id, call.id("webhook"))
     return json_reply(views.webhook(row, await call.database.read(webhooks.delivery_error, row.id)))
 
 
 @routes.on("DELETE", "/webhooks/{webhook_id}")
-async def delete_webhook(call: Call) -> Json[r.Webhook]:
+async def delete_webhook(call: AuthenticatedRequest) -> Json[r.Webhook]:
     """What has not been sent is dropped."""
     row = await call.database.write(webhooks.delete_webhook, call.org_id, call.id("webhook"))
     return json_reply(views.webhook(row))
@@ -81,7 +83,7 @@ async def delete_webhook(call: Call) -> Json[r.Webhook]:
 
 @routes.on("GET", "/webhooks/{webhook_id}/deliveries")
 async def list_webhook_deliveries(
-    call: Call, query: Query[_Listing]
+    call: AuthenticatedRequest, query: Query[_Listing]
 ) -> Json[r.Page[r.WebhookDelivery]]:
     """A week's log."""
     asked = query.read()

@@ -8,10 +8,10 @@ from aiohttp import web
 from pydantic import Field
 
 from api import views
-from api.http.inputs import Body, Query
+from api.http.inputs import JsonBody, Query
 from api.http.paging import Paged, list_reply, next_cursor
 from api.http.replies import Json, created_reply, json_reply
-from api.http.request import Call, IsRepeat
+from api.http.request import AuthenticatedRequest, IsRepeat
 from api.http.routing import (
     BYTE_COUNT,
     FOR_UPLOADERS,
@@ -34,7 +34,7 @@ from store.files import fragments, new_files
 from store.files.fragments import Receipt
 from store.files.model import check_usable, get_file, list_fragments, load_file
 from store.media import content
-from store.paging import Page
+from store.paging import RowPage
 
 routes = Routes()
 
@@ -62,7 +62,7 @@ def _declared_sha256(request: web.Request) -> str:
     return base64.b64decode(member[1] + "=").hex()
 
 
-def _is_stored(call: Call, number: int) -> IsRepeat:
+def _is_stored(call: AuthenticatedRequest, number: int) -> IsRepeat:
     def look(reader: Reader) -> bool:
         file = load_file(reader, call.id("file"))
         return fragments.stored_fragment(reader, file, number) is not None
@@ -84,7 +84,9 @@ def _receipt_reply(receipt: Receipt, status: int = 200) -> Json[r.FragmentReceip
     statuses=(201, 200),
     headers=[IDEMPOTENCY_KEY],
 )
-async def create_fragmented_file(call: Call, body: Body[FileFacts]) -> Json[r.File]:
+async def create_fragmented_file(
+    call: AuthenticatedRequest, body: JsonBody[FileFacts]
+) -> Json[r.File]:
     """A run can be created on it at once."""
     new, key = (await body.read()).new_file(call), call.idempotency_key()
     file, is_new = await call.database.write(new_files.create_file, call.org_id, new, key)
@@ -100,7 +102,7 @@ async def create_fragmented_file(call: Call, body: Body[FileFacts]) -> Json[r.Fi
     takes="application/octet-stream",
     headers=[_DIGEST],
 )
-async def put_file_init(call: Call) -> Json[r.FragmentReceipt]:
+async def put_file_init(call: AuthenticatedRequest) -> Json[r.FragmentReceipt]:
     """The body is all that comes before the first fragment."""
     chunks = call.chunks(_is_stored(call, INIT_INDEX))
     receipt = await call.services.receiver.put_init(
@@ -119,7 +121,7 @@ async def put_file_init(call: Call) -> Json[r.FragmentReceipt]:
     headers=[_DIGEST, _OFFSET],
     statuses=(200, 202),
 )
-async def put_file_fragment(call: Call) -> Json[r.FragmentReceipt]:
+async def put_file_fragment(call: AuthenticatedRequest) -> Json[r.FragmentReceipt]:
     """Each fragment below `next_fragment` is durable. One that came early is only held: 202."""
     no_index = issue(("index",), "invalid_value", "Fragments are numbered from 0.")
     number = call.number("index", Refusal("invalid_request", issues=[no_index]))
@@ -133,7 +135,9 @@ async def put_file_fragment(call: Call) -> Json[r.FragmentReceipt]:
 @routes.on(
     "GET", "/files/{file_id}/fragments", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True
 )
-async def list_file_fragments(call: Call, query: Query[Paged]) -> Json[r.FragmentPage]:
+async def list_file_fragments(
+    call: AuthenticatedRequest, query: Query[Paged]
+) -> Json[r.FragmentPage]:
     """In index order."""
     file_id, asked = call.id("file"), query.read().by_number()
     await call.services.receiver.append_held(call.org_id, file_id)
@@ -158,17 +162,19 @@ async def list_file_fragments(call: Call, query: Query[Paged]) -> Json[r.Fragmen
     Access.DEVICE,
     takes_upload_token=True,
 )
-async def forget_held_fragments(call: Call) -> Json[r.FragmentReceipt]:
+async def forget_held_fragments(call: AuthenticatedRequest) -> Json[r.FragmentReceipt]:
     """Drops the fragments that came early, so that others can take their places."""
     file = await call.services.receiver.append_held(call.org_id, call.id("file"))
     return _receipt_reply(await call.database.write(fragments.forget_held, file.id))
 
 
 @routes.on("GET", "/files/{file_id}/pieces", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
-async def list_file_pieces(call: Call, query: Query[Paged]) -> Json[r.Page[r.ContentPiece]]:
+async def list_file_pieces(
+    call: AuthenticatedRequest, query: Query[Paged]
+) -> Json[r.Page[r.ContentPiece]]:
     """The hashes of the stored content, in order."""
 
-    def read(reader: Reader) -> tuple[list[r.ContentPiece], Page]:
+    def read(reader: Reader) -> tuple[list[r.ContentPiece], RowPage]:
         file = get_file(reader, call.org_id, call.id("file"))
         if file.status == "deleted":
             raise Refusal("file_deleted")
@@ -178,7 +184,7 @@ async def list_file_pieces(call: Call, query: Query[Paged]) -> Json[r.Page[r.Con
 
 
 @routes.on("POST", "/files/{file_id}/seal", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
-async def seal_file(call: Call, body: Body[_Seal]) -> Json[r.File]:
+async def seal_file(call: AuthenticatedRequest, body: JsonBody[_Seal]) -> Json[r.File]:
     """Ends the upload. Repeating it is harmless."""
     file_id, given = call.id("file"), await body.read()
     warnings = [(each.code, each.message, 1) for each in given.warnings]
@@ -187,7 +193,7 @@ async def seal_file(call: Call, body: Body[_Seal]) -> Json[r.File]:
 
 
 @routes.on("POST", "/files/{file_id}/upload-token", FOR_UPLOADERS, Access.DEVICE)
-async def create_upload_token(call: Call) -> Json[r.UploadToken]:
+async def create_upload_token(call: AuthenticatedRequest) -> Json[r.UploadToken]:
     """For a browser, in place of a key. It opens this file's upload routes for a day."""
     file = check_usable(await call.database.read(get_file, call.org_id, call.id("file")))
     tokens = call.services.upload_tokens

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from api import views
 from api.http.inputs import Query, valid
 from api.http.replies import Json, json_reply
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import FOR_UPLOADERS, INGEST_ONLY, Access, Routes
 from api.routes.upload.new_files import FileFacts, labels_of_text
 from fragline import resources as r
@@ -42,7 +42,7 @@ class _Named(StrictModel):
     stream: Label
 
 
-def _stream_of(call: Call) -> str:
+def _stream_of(call: AuthenticatedRequest) -> str:
     name = valid(_Named, {"stream": call.request.match_info["stream"]}).stream
     devices.check_stream(call.key, name)
     return name
@@ -64,7 +64,7 @@ def _check_pipeline(reader: Reader, key: Record, id_or_name: str) -> None:
 
 @routes.on("PUT", _PATH, INGEST_ONLY, Access.CAMERA, takes="video/mp4")
 @routes.on("POST", _PATH, INGEST_ONLY, Access.CAMERA, takes="video/mp4", name="post_stream")
-async def push_stream(call: Call, query: Query[_Options]) -> Json[r.StreamStatus]:
+async def push_stream(call: AuthenticatedRequest, query: Query[_Options]) -> Json[r.StreamStatus]:
     """One long body, as a camera sends it. It makes the stream's files, and a run on each."""
     try:
         state = await _push(call, query)
@@ -75,7 +75,7 @@ async def push_stream(call: Call, query: Query[_Options]) -> Json[r.StreamStatus
     return json_reply(views.stream(state, state.stream.run_id, call.key, call.database.clock()))
 
 
-async def _push(call: Call, query: Query[_Options]) -> streams.State:
+async def _push(call: AuthenticatedRequest, query: Query[_Options]) -> streams.StreamState:
     name, options, services = _stream_of(call), query.read(), call.services
     told = {"labels": _labels(options), "recorded_at": options.recorded_at}
     facts = valid(FileFacts, {"filename": name, "stream": name, **told})
@@ -91,7 +91,7 @@ async def _push(call: Call, query: Query[_Options]) -> streams.State:
 
 
 @routes.on("GET", _PATH, FOR_UPLOADERS, Access.CAMERA)
-async def get_stream(call: Call) -> Json[r.StreamStatus]:
+async def get_stream(call: AuthenticatedRequest) -> Json[r.StreamStatus]:
     """The stream's newest file by any way in, and whether a live push is connected."""
     now_ms = call.database.clock()
     latest = await call.database.read(streams.latest_of, call.org_id, _stream_of(call), now_ms)

@@ -8,7 +8,7 @@ import orjson
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 from pydantic_core import PydanticCustomError
 
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from fragline.errors import Refusal
 from fragline.validation import Label, Name, StrictModel, issue, without_nul
 from store.access import devices
@@ -62,7 +62,7 @@ class FileFacts(StrictModel):
     labels: Labels | None = None
     recorded_at: TimeMs | None = None
 
-    def new_file(self, call: Call, **more: Any) -> NewFile:
+    def new_file(self, call: AuthenticatedRequest, **more: Any) -> NewFile:
         devices.check_stream(call.key, self.stream)
         facts = (self.filename, self.stream, self.labels or None, self.recorded_at)
         more |= {"uploader": call.key.name, "limits": call.services.settings.limits}

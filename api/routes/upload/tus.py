@@ -10,7 +10,7 @@ from pydantic import Field
 
 from api.http.cors import preflight_headers
 from api.http.inputs import valid
-from api.http.request import Call, Visit
+from api.http.request import AuthenticatedRequest, Request
 from api.http.routing import (
     API_PREFIX,
     BYTE_COUNT,
@@ -83,7 +83,7 @@ def is_tus(request: web.Request) -> bool:
     return request.path == PREFIX or request.path.startswith(f"{PREFIX}/")
 
 
-def dress(request: web.Request, response: web.StreamResponse) -> None:
+def add_tus_headers(request: web.Request, response: web.StreamResponse) -> None:
     """Every answer, refusals too. Until origins are listed, any page may call with a key."""
     response.headers["Tus-Resumable"] = VERSION
     response.headers["Cache-Control"] = "no-store"
@@ -101,7 +101,7 @@ def dress(request: web.Request, response: web.StreamResponse) -> None:
 
 
 @keyless_routes.on("OPTIONS", "/tus", tuple(Role), Access.OPEN, statuses=(204,), gives={})
-async def describe_tus(visit: Visit) -> web.StreamResponse:
+async def describe_tus(visit: Request) -> web.StreamResponse:
     """The versions, extensions and limits, as headers."""
     return await _describe(visit.request)
 
@@ -129,7 +129,7 @@ def _check_version(request: web.Request) -> None:
         raise Refusal("tus_version_unsupported")
 
 
-def _reply(call: Call, file: Record, status: int, **headers: str) -> web.Response:
+def _reply(call: AuthenticatedRequest, file: Record, status: int, **headers: str) -> web.Response:
     headers["Upload-Offset"] = str(file.received_bytes)
     if byte_streams.is_open(file):
         expires_ms = file.updated_at_ms + call.services.settings.idle_upload_ms
@@ -151,7 +151,7 @@ _create_on = partial(
 
 @_create_on("/tus")
 @_create_on("/tus/")
-async def create_tus_upload(call: Call) -> web.Response:
+async def create_tus_upload(call: AuthenticatedRequest) -> web.Response:
     """Send either `Upload-Length` or `Upload-Defer-Length`."""
     _check_version(request := call.request)
     if "Upload-Concat" in request.headers:  # or each part would become a file of its own
@@ -214,8 +214,8 @@ _on = partial(
     statuses=(200, 204),
     headers=[_RESUMABLE, _OVERRIDE],
 )
-async def on_upload(call: Call) -> web.Response:
-    file = await call.database.glance(get_file, call.org_id, call.id("file"))
+async def on_upload(call: AuthenticatedRequest) -> web.Response:
+    file = await call.database.read_inline(get_file, call.org_id, call.id("file"))
     _check_version(call.request)
     handler = {"HEAD": _head, "PATCH": _patch, "DELETE": _delete}.get(_method_of(call.request))
     if handler is None:
@@ -227,14 +227,14 @@ async def on_upload(call: Call) -> web.Response:
     return await handler(call, file)
 
 
-async def _head(call: Call, file: Record) -> web.Response:
+async def _head(call: AuthenticatedRequest, file: Record) -> web.Response:
     is_deferred = file.total_bytes is None
     told = {"Upload-Defer-Length": "1"} if is_deferred else {"Upload-Length": str(file.total_bytes)}
     told |= {"Upload-Metadata": file.tus_metadata} if file.tus_metadata else {}
     return _reply(call, file, 200, **told)
 
 
-async def _patch(call: Call, file: Record) -> web.Response:
+async def _patch(call: AuthenticatedRequest, file: Record) -> web.Response:
     request, services = call.request, call.services
     if request.content_type != _MEDIA_TYPE:
         raise Refusal("unsupported_media_type")
@@ -265,7 +265,7 @@ async def _patch(call: Call, file: Record) -> web.Response:
         return _reply(call, await stack.enter_context(intake).receive(offset, chunks), 204)
 
 
-def _length_after(call: Call, file: Record) -> int | None:
+def _length_after(call: AuthenticatedRequest, file: Record) -> int | None:
     told = call.byte_count("Upload-Length")
     if told is None:
         return None if file.total_bytes is None else int(file.total_bytes)
@@ -286,7 +286,7 @@ async def _checked(
     return body.again()
 
 
-async def _delete(call: Call, file: Record) -> web.Response:
+async def _delete(call: AuthenticatedRequest, file: Record) -> web.Response:
     def delete(tx: Transaction) -> list[Record]:
         is_limited = call.is_by_upload_token or devices.device_of(call.key)
         if is_limited and not byte_streams.is_open(lock_file(tx, file.id)):

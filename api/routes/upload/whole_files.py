@@ -11,7 +11,7 @@ from aiohttp import web
 from pydantic import AfterValidator, Field
 
 from api import views
-from api.http.inputs import Body
+from api.http.inputs import JsonBody
 from api.http.replies import (
     EVENT_STREAM_HEADERS,
     HEARTBEAT_S,
@@ -20,7 +20,7 @@ from api.http.replies import (
     json_reply,
     stream_reply,
 )
-from api.http.request import Call
+from api.http.request import AuthenticatedRequest
 from api.http.routing import FOR_UPLOADERS, IDEMPOTENCY_KEY, INGEST_ONLY, Access, Header, Routes
 from api.routes.upload.new_files import FileFacts
 from fragline import resources as r
@@ -55,7 +55,7 @@ class _NewFile(FileFacts):
 @routes.on(
     "POST", "/files", FOR_UPLOADERS, Access.DEVICE, statuses=(201, 200), headers=[IDEMPOTENCY_KEY]
 )
-async def create_file(call: Call, body: Body[_NewFile]) -> Json[r.File]:
+async def create_file(call: AuthenticatedRequest, body: JsonBody[_NewFile]) -> Json[r.File]:
     """A file of known size, in any format, to be sent in chunks."""
     given = await body.read()
     byte_streams.check_file_size(given.byte_size)
@@ -67,7 +67,7 @@ async def create_file(call: Call, body: Body[_NewFile]) -> Json[r.File]:
 
 
 @routes.on("GET", "/files/md5/{md5}", FOR_UPLOADERS, Access.DEVICE)
-async def find_file_by_md5(call: Call) -> Json[r.File]:
+async def find_file_by_md5(call: AuthenticatedRequest) -> Json[r.File]:
     md5, device = call.request.match_info["md5"], devices.device_of(call.key)
     if not re.fullmatch(_MD5_PATTERN, md5):
         raise Refusal("file_not_found", "No file has this MD5.")
@@ -76,8 +76,8 @@ async def find_file_by_md5(call: Call) -> Json[r.File]:
     return json_reply(views.file_for(file, call.is_only_uploader))
 
 
-async def _whole_file(call: Call) -> Record:
-    file = await call.database.glance(get_file, call.org_id, call.id("file"))
+async def _whole_file(call: AuthenticatedRequest) -> Record:
+    file = await call.database.read_inline(get_file, call.org_id, call.id("file"))
     if file.upload_method != "whole":
         raise fragments.other_method(file)
     # The last chunk of a file that then failed may come again, and gets the same answer.
@@ -93,7 +93,7 @@ async def _whole_file(call: Call) -> Record:
     takes_upload_token=True,
     statuses=(200, 202),
 )
-async def get_file_upload(call: Call) -> Json[r.File]:
+async def get_file_upload(call: AuthenticatedRequest) -> Json[r.File]:
     """200 once all of it has come, and 202 before."""
     file = await call.database.read(get_file, call.org_id, call.id("file"))
     if file.status == "deleted":
@@ -114,7 +114,7 @@ async def get_file_upload(call: Call) -> Json[r.File]:
     headers=[_CONTENT_RANGE],
     statuses=(201, 202),
 )
-async def upload_file_chunk(call: Call) -> Json[r.File]:
+async def upload_file_chunk(call: AuthenticatedRequest) -> Json[r.File]:
     """201 once all of it has come, and 202 before. A chunk may be repeated."""
     file, services = await _whole_file(call), call.services
     span = _span_of(call.request, file.total_bytes)
@@ -164,18 +164,18 @@ async def _exactly(byte_count: int, chunks: AsyncIterator[bytes]) -> AsyncIterat
     takes_upload_token=True,
     gives={"text/event-stream": dict[str, Any]},
 )
-async def watch_file_progress(call: Call) -> web.StreamResponse:
+async def watch_file_progress(call: AuthenticatedRequest) -> web.StreamResponse:
     """The events `progress`, `heartbeat`, `complete` and `error`."""
     await call.database.read(get_file, call.org_id, call.id("file"))
     return await stream_reply(call.request, _progress_events(call), EVENT_STREAM_HEADERS)
 
 
-async def _progress_events(call: Call) -> AsyncIterator[bytes]:
+async def _progress_events(call: AuthenticatedRequest) -> AsyncIterator[bytes]:
     told, sent_s = -1.0, time.monotonic()
     while call.request.transport and not call.services.traffic.is_draining:
-        if not await call.database.glance(call.is_still_allowed):
+        if not await call.database.read_inline(call.is_still_allowed):
             return
-        file = await call.database.glance(load_file, call.id("file"))
+        file = await call.database.read_inline(load_file, call.id("file"))
         if file.status in ("failed", "deleted"):
             gone = Refusal("file_deleted")
             yield _event("error", file.error or {"code": gone.code, "message": gone.message})

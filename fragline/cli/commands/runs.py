@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fragline.cli.common import AsJson, PipelineName, Watch, group, in_loop
-from fragline.cli.display import Display
+from fragline.cli.display import ProgressDisplay
 from fragline.cli.listing import Pages, listing
 from fragline.cli.output import (
     Columns,
@@ -88,7 +88,7 @@ def exit_for(run: PipelineRun) -> None:
 
 async def _show(client: AsyncClient, run: PipelineRun, watch: bool, as_json: bool) -> None:
     if watch:
-        with Display() as display:
+        with ProgressDisplay() as display:
             run = await display.follow(client, run)
     details: Columns[PipelineRun] = {
         "pipeline": lambda each: f"{each['pipeline_id']} version {each['pipeline_version']}",

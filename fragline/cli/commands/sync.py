@@ -19,9 +19,9 @@ from fragline.client.transport import GIVE_UP_AFTER_S
 from fragline.errors import FraglineError, PipelineApiError, ServerUnreachableError
 from fragline.sync.folder import Folder
 from fragline.sync.ledger import Ledger
-from fragline.sync.sender import Event, Sender
+from fragline.sync.sender import Sender, SyncEvent
 from fragline.sync.syncer import Syncer
-from fragline.upload.link import Link, UploadProgress
+from fragline.upload.link import Uplink, UploadProgress
 from fragline.upload.transfer import Facts
 
 _OFFLINE_PAUSE_S = 5.0
@@ -33,7 +33,7 @@ class _Log:
         self._as_json = as_json
         self._is_in_trouble = False
 
-    def tell(self, event: Event) -> None:
+    def tell(self, event: SyncEvent) -> None:
         self.has_failed |= event.what in ("failed", "not_run", "skipped")
         self._is_in_trouble = False
         if self._as_json:
@@ -44,13 +44,13 @@ class _Log:
             line = f"{event.what} {event.path}{about}" + f": {event.message}" * bool(event.message)
             say(line, "red" if event.what == "failed" else "")
 
-    def tell_of_trouble(self, trouble: str | None) -> None:
+    def report_trouble(self, trouble: str | None) -> None:
         if trouble and not self._is_in_trouble:
             say(f"Trying again: {trouble}", "yellow")
         self._is_in_trouble = bool(trouble)
 
     def show_progress(self, progress: UploadProgress) -> None:
-        self.tell_of_trouble(progress.trouble)
+        self.report_trouble(progress.trouble)
 
 
 @in_loop
@@ -78,7 +78,7 @@ async def sync(
     """Upload each recording in a folder once, in order, and follow the one being written."""
     root, log, facts = _checked(folder), _Log(as_json), Facts(stream, labels_of(labels))
     async with AsyncClient() as client:
-        link = Link(
+        link = Uplink(
             client.transport, log.show_progress, limit_rate, GIVE_UP_AFTER_S if once else math.inf
         )
         with closing(Ledger(state or _default_state(client.transport.host, root))) as ledger:
@@ -94,14 +94,16 @@ async def _keep_syncing(syncer: Syncer, log: _Log) -> None:
         try:
             # At first a wrong name is a slip to point out. Later it must not hold footage back.
             if sender.pipeline is not None and sender.ledger.is_new():
-                await sender.link.patiently(partial(sender.client.find_pipeline, sender.pipeline))
+                await sender.link.with_retries(
+                    partial(sender.client.find_pipeline, sender.pipeline)
+                )
             return await syncer.run()
         except (ServerUnreachableError, PipelineApiError) as trouble:
             # A truck starts with no link, or behind a Wi-Fi's sign-in page.
             is_refusal = isinstance(trouble, PipelineApiError) and "http_" not in trouble.code
             if syncer.is_once or is_refusal:
                 raise
-            log.tell_of_trouble(str(trouble))
+            log.report_trouble(str(trouble))
             await asyncio.sleep(_OFFLINE_PAUSE_S)
 
 

@@ -24,13 +24,13 @@ from fragline.cli.common import (
     source_of,
     time_option,
 )
-from fragline.cli.display import Display
+from fragline.cli.display import ProgressDisplay
 from fragline.cli.output import print_json, print_rows, say
 from fragline.client.async_client import AsyncClient
 from fragline.client.transport import GIVE_UP_AFTER_S
 from fragline.errors import FraglineError, ServerUnreachableError
 from fragline.resources import File, PipelineRun
-from fragline.upload.link import Link
+from fragline.upload.link import Uplink
 from fragline.upload.transfer import is_open, start_run_once
 
 
@@ -48,7 +48,7 @@ class Transfer:
     _following: asyncio.Task[PipelineRun] | None = None
 
     async def perform(self, video: str, **options: Any) -> None:
-        with Display() as display:
+        with ProgressDisplay() as display:
             try:
                 result = await self.client.upload_fragmented(
                     source_of(video),
@@ -68,7 +68,7 @@ class Transfer:
         for warning in result.file["warnings"]:
             say(f"warning: {warning['message']} ({warning['code']})", "yellow")
 
-    async def _begin(self, file: File, display: Display) -> None:
+    async def _begin(self, file: File, display: ProgressDisplay) -> None:
         self.file = file
         if self.announces_file:
             say(f"uploading as file {file['id']}")
@@ -115,16 +115,16 @@ async def upload(
         raise typer.BadParameter("--watch and --external-id need --run PIPELINE.")
     facts = {"stream": stream, "labels": labels_of(labels), "recorded_at": recorded_at}
     async with AsyncClient() as client:
-        link = Link(client.transport, None, None, give_up_after_s)
+        link = Uplink(client.transport, None, None, give_up_after_s)
         found = (
             None
             if pipeline is None
-            else await link.patiently(lambda: client.find_pipeline(pipeline))
+            else await link.with_retries(lambda: client.find_pipeline(pipeline))
         )
 
         async def start_run(file: File) -> PipelineRun:
             assert found
-            return await link.patiently(
+            return await link.with_retries(
                 lambda: start_run_once(client, found, file["id"], external_id)
             )
 

@@ -14,7 +14,7 @@ _MAX_REORDER_DEPTH = 16
 _USUAL_FRAME_S = 1 / 25
 
 
-class Stamp(NamedTuple):
+class PacketTimes(NamedTuple):
     """What a container says about a packet."""
 
     pts_s: float | None
@@ -23,7 +23,7 @@ class Stamp(NamedTuple):
     is_keyframe: bool = True
 
 
-class Place(NamedTuple):
+class PacketPlace(NamedTuple):
     era: int  # how many clock resets came before
     time_s: float  # on that era's clock
     duration_s: float
@@ -38,7 +38,7 @@ class _Track:
     recent_s: deque[float] = field(default_factory=lambda: deque(maxlen=_MAX_REORDER_DEPTH))
     reorder_depth: int = 0
 
-    def time_of(self, stamp: Stamp) -> float:
+    def time_of(self, stamp: PacketTimes) -> float:
         if stamp.pts_s is None:
             return (self.next_s if stamp.dts_s is None else stamp.dts_s) + self.lag_s
         if stamp.is_keyframe and stamp.dts_s is not None:
@@ -49,7 +49,7 @@ class _Track:
         steps_s = [after - before for before, after in pairwise(sorted(set(self.recent_s)))]
         return median_low(steps_s) if steps_s else _USUAL_FRAME_S
 
-    def steps_back(self, time_s: float, stamp: Stamp) -> bool:
+    def steps_back(self, time_s: float, stamp: PacketTimes) -> bool:
         if time_s >= self.recent_s[-1] - MAX_STEP_BACK_S:
             return False
         # At a low frame rate, reordering alone goes back this far.
@@ -66,7 +66,7 @@ class Clock:
         self._spans_s: list[dict[int, tuple[float, float]]] = [{}]  # by era, then by track
         self._now_s = 0.0  # in the newest era
 
-    def place(self, index: int, stamp: Stamp) -> Place:
+    def place(self, index: int, stamp: PacketTimes) -> PacketPlace:
         track = self._tracks.get(index)
         if track is None:
             track = self._tracks[index] = _Track(len(self._spans_s) - 1, next_s=self._now_s)
@@ -87,9 +87,9 @@ class Clock:
         spans_s = self._spans_s[track.era]
         start_s, end_s = spans_s.get(index, (time_s, time_s))
         spans_s[index] = min(start_s, time_s), max(end_s, time_s + duration_s)
-        return Place(track.era, time_s, duration_s)
+        return PacketPlace(track.era, time_s, duration_s)
 
-    def _era_of(self, track: _Track, time_s: float, stamp: Stamp) -> int:
+    def _era_of(self, track: _Track, time_s: float, stamp: PacketTimes) -> int:
         """Tracks cross a reset one by one, and one that was silent may see no step at all."""
         newest, step_s = len(self._spans_s) - 1, time_s - track.recent_s[-1]
         from_now_s = abs(time_s - self._now_s)

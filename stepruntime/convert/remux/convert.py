@@ -9,7 +9,7 @@ import av
 from stepruntime.convert.remux.clock import Clock
 from stepruntime.convert.remux.demux import open_input, stamp_of
 from stepruntime.convert.remux.mux import CannotMux, TrackWriter, correct_edits, open_output
-from stepruntime.convert.remux.survey import Notice, Plan, survey
+from stepruntime.convert.remux.survey import Notice, RemuxPlan, survey
 from stepruntime.convert.remux.tracks import Copy, ToAac, ToH264
 from stepruntime.errors import StepError
 
@@ -33,7 +33,7 @@ def remux(source: IO[bytes], target: IO[bytes], note_progress: Callable[[], None
 def _write(
     file: IO[bytes],
     target: IO[bytes],
-    plan: Plan,
+    plan: RemuxPlan,
     copied: frozenset[int],
     note_progress: Callable[[], None],
 ) -> list[Notice]:

@@ -12,7 +12,7 @@ from av.stream import Stream
 
 from fragline.mp4.fragmenter import most_sample_bytes
 from fragline.mp4.silence import AAC_RATES_BY_INDEX
-from stepruntime.convert.remux.clock import Stamp
+from stepruntime.convert.remux.clock import PacketTimes
 from stepruntime.convert.remux.fields import with_fields_joined
 from stepruntime.decode.containers import MAX_PIXELS, open_container
 from stepruntime.errors import StepError
@@ -190,17 +190,17 @@ def adts_setup(packet: Packet) -> AdtsSetup | None:
     )
 
 
-def stamp_of(packet: Packet) -> Stamp:
+def stamp_of(packet: Packet) -> PacketTimes:
     tick_s = float(packet.time_base)
     if setup := adts_setup(packet):
         # FFmpeg counts on from the last stated time at the file's first rate, which may change.
         is_stated = packet.pos is not None and packet.stream.container.format.name != "aac"
         time_s = packet.pts * tick_s if is_stated and packet.pts is not None else None
-        return Stamp(time_s, time_s, setup.sample_count / setup.rate)
+        return PacketTimes(time_s, time_s, setup.sample_count / setup.rate)
     duration_s = (packet.duration or 0) * tick_s
     # FFmpeg takes the millisecond clock of a browser's recording for its frame rate.
     least_s = 0.001 if packet.stream.type == "video" else 0
-    return Stamp(
+    return PacketTimes(
         None if packet.pts is None else packet.pts * tick_s,
         None if packet.dts is None else packet.dts * tick_s,
         duration_s if duration_s > least_s else None,

@@ -15,7 +15,7 @@ from fragline.mp4.boxes import box_at, read_header
 from fragline.mp4.verify import MAX_SAMPLE_S
 from stepruntime.convert.remux.clock import SampleOrder
 from stepruntime.convert.remux.demux import Packet
-from stepruntime.convert.remux.survey import Track
+from stepruntime.convert.remux.survey import SurveyedTrack
 
 _MOVIE_TIMESCALE = 90_000
 _OPTIONS = {
@@ -58,7 +58,9 @@ def video_time_base(source: Stream) -> Fraction:
 class TrackWriter:
     """Make it once the header is written, which settles the stream's time base."""
 
-    def __init__(self, output: OutputContainer, stream: Stream, track: Track, depth: int) -> None:
+    def __init__(
+        self, output: OutputContainer, stream: Stream, track: SurveyedTrack, depth: int
+    ) -> None:
         assert stream.time_base
         self.timescale = stream.time_base.denominator
         self._output, self._stream, self._track, self._depth = output, stream, track, depth

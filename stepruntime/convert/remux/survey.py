@@ -10,7 +10,7 @@ import av
 from av.stream import Disposition, Stream
 
 from fragline.mp4.movie import MAX_TRACKS
-from stepruntime.convert.remux.clock import Clock, Place
+from stepruntime.convert.remux.clock import Clock, PacketPlace
 from stepruntime.convert.remux.demux import (
     AdtsSetup,
     Input,
@@ -35,7 +35,7 @@ _DECLARE_DURATION = ("matroska", "mov", "flv", "mxf", "flac")
 
 
 @dataclass
-class Track:
+class SurveyedTrack:
     index: int
     kind: str
     codec: str
@@ -66,8 +66,8 @@ class Track:
         return self.is_reordered and self.lacks_pts
 
 
-class Plan(NamedTuple):
-    tracks: list[Track]
+class RemuxPlan(NamedTuple):
+    tracks: list[SurveyedTrack]
     timed: set[int]  # the tracks that the clock saw, and must see again to find the same eras
     shifts_s: list[float]  # from each era's clock to the output's
     notices: list[Notice]
@@ -79,13 +79,13 @@ class _Watcher:
         is_cover = bool(stream.disposition & Disposition.attached_pic)
         kind = "cover art" if is_cover else stream.type
         can_copy = codec in _COPIED_VIDEO + _COPIED_AUDIO
-        self.track = Track(stream.index, kind, codec, kind in ("video", "audio"), can_copy)
+        self.track = SurveyedTrack(stream.index, kind, codec, kind in ("video", "audio"), can_copy)
         self.held_bytes = 0
         self._stream = stream
         self._setup: AdtsSetup | None = None
         self._skips_ahead = False
 
-    def see(self, packet: Packet, place: Place) -> None:
+    def see(self, packet: Packet, place: PacketPlace) -> None:
         track = self.track
         if packet.has_sidedata("encryption_info") or "enc_key_id" in self._stream.metadata:
             raise StepError("encrypted_media", f"{track} is encrypted; send media without DRM.")
@@ -135,7 +135,7 @@ def _is_broken(packet: Packet, codec: str) -> bool:
     return packet.is_corrupt and not codec.startswith("pcm_")
 
 
-def survey(file: IO[bytes], note_progress: Callable[[], None]) -> Plan:
+def survey(file: IO[bytes], note_progress: Callable[[], None]) -> RemuxPlan:
     clock, end_s, end_offset = Clock(), 0.0, 0
     with open_input(file) as source:
         watchers = [_Watcher(stream) for stream in source.container.streams]
@@ -170,10 +170,10 @@ def survey(file: IO[bytes], note_progress: Callable[[], None]) -> Plan:
         notices.append(("discontinuity", message, reset_count))
     if is_cut:
         notices.append(("tail_dropped", "The file is cut short; all that is whole is kept.", 1))
-    return Plan(kept, {track.index for track in tracks if track.is_media}, shifts_s, notices)
+    return RemuxPlan(kept, {track.index for track in tracks if track.is_media}, shifts_s, notices)
 
 
-def _choose(tracks: list[Track]) -> tuple[list[Track], list[Notice]]:
+def _choose(tracks: list[SurveyedTrack]) -> tuple[list[SurveyedTrack], list[Notice]]:
     filled = [track for track in tracks if track.last_kept >= 0]
     videos = [track for track in filled if track.kind == "video"]
     if not filled:
@@ -194,7 +194,7 @@ def _choose(tracks: list[Track]) -> tuple[list[Track], list[Notice]]:
     return kept, notices
 
 
-def _why_left_out(track: Track) -> str:
+def _why_left_out(track: SurveyedTrack) -> str:
     if not track.is_media:
         return "only audio and video are kept"
     if track.last_kept < 0:

@@ -16,7 +16,7 @@ from av.video.reformatter import ColorRange
 from fragline.mp4.verify import MAX_SAMPLE_S
 from stepruntime.convert.remux.demux import Packet
 from stepruntime.convert.remux.mux import video_time_base
-from stepruntime.convert.remux.survey import Track
+from stepruntime.convert.remux.survey import SurveyedTrack
 from stepruntime.decode.audio import AAC_RATES
 from stepruntime.decode.video.display import BT601, deinterlacing, matrix_of
 from stepruntime.decode.video.filters import FilterChain, kind_of
@@ -36,7 +36,7 @@ _MAX_OVERLAP_S = 0.25
 class Copy:
     dropped_count = 0
 
-    def __init__(self, output: OutputContainer, source: Stream, track: Track) -> None:
+    def __init__(self, output: OutputContainer, source: Stream, track: SurveyedTrack) -> None:
         template: Any = source
         self.stream = output.add_stream_from_template(template, opaque=True)
         context, frame = self.stream.codec_context, track.first_frame
@@ -58,7 +58,7 @@ class Copy:
 
 
 class ToH264:
-    def __init__(self, output: OutputContainer, source: Stream, track: Track) -> None:
+    def __init__(self, output: OutputContainer, source: Stream, track: SurveyedTrack) -> None:
         first = track.first_frame
         assert isinstance(source, av.VideoStream)
         assert isinstance(first, av.VideoFrame)
@@ -146,7 +146,7 @@ class ToH264:
 
 
 class ToAac:
-    def __init__(self, output: OutputContainer, source: Stream, track: Track) -> None:
+    def __init__(self, output: OutputContainer, source: Stream, track: SurveyedTrack) -> None:
         first = track.first_frame
         assert isinstance(source, av.AudioStream)
         assert isinstance(first, av.AudioFrame)

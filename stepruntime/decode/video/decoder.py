@@ -7,15 +7,15 @@ from av.video.codeccontext import VideoCodecContext
 
 from fragline.mp4.codecs import visual_boxes
 from stepruntime.decode.decoders import open_decoder
-from stepruntime.decode.source import Picture, Source
+from stepruntime.decode.source import CodedPicture, SampleSource
 from stepruntime.decode.video import h264
-from stepruntime.decode.video.stretches import Stretch
+from stepruntime.decode.video.decode_units import DecodeUnit
 
 _MAX_REORDER_DEPTH = 16
 
 
 class Decoder:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SampleSource) -> None:
         self._track = source.track_job.track
         self._source = source
         self._description = 0
@@ -23,16 +23,16 @@ class Decoder:
         self._may_skip = False
 
     def decode(
-        self, stretch: Stretch, wanted: Collection[int]
-    ) -> Iterator[tuple[Picture, av.VideoFrame]]:
+        self, unit: DecodeUnit, wanted: Collection[int]
+    ) -> Iterator[tuple[CodedPicture, av.VideoFrame]]:
         """In presentation order. A picture that is too damaged just does not come."""
-        feed = stretch.feed
+        feed = unit.feed
         context = self._context_for(feed[0].description)
         context.flush_buffers()
         by_number = {picture.number: picture for picture in feed if picture.number in wanted}
         needed = feed[: max(by_number) - feed[0].number + 1]
-        if stretch.preceding and self._is_refreshed_gradually(feed[0]):
-            needed = stretch.preceding + needed
+        if unit.preceding and self._is_refreshed_gradually(feed[0]):
+            needed = unit.preceding + needed
         context.reorder_depth = max(context.reorder_depth, _reorder_depth(needed))
         for picture in [*needed, None]:
             packet = None
@@ -51,7 +51,7 @@ class Decoder:
                 if frame.pts in by_number:
                     yield by_number.pop(frame.pts), frame
 
-    def _is_refreshed_gradually(self, keyframe: Picture) -> bool:
+    def _is_refreshed_gradually(self, keyframe: CodedPicture) -> bool:
         """Low-latency encoders mark where a refresh begins. The picture is whole a GOP later."""
         entry = self._track.entries[keyframe.description - 1]
         if entry.codec != "h264":
@@ -76,7 +76,7 @@ def _has_one_temporal_layer(hvcc: bytes) -> bool:
     return len(hvcc) > 21 and hvcc[21] >> 3 & 7 == 1
 
 
-def _reorder_depth(pictures: list[Picture]) -> int:
+def _reorder_depth(pictures: list[CodedPicture]) -> int:
     """Told nothing, the H.264 decoder finds this out by dropping a picture."""
     by_time = sorted(range(len(pictures)), key=lambda position: pictures[position].pts)
     depth = max(decoded - shown for shown, decoded in enumerate(by_time))

@@ -10,9 +10,9 @@ import orjson
 from fragline.definitions.step_types import FACE_HOLD_MS
 from fragline.outputs import MAX_ANNOTATIONS, MAX_OUTPUT_BYTES, Output
 from fragline.spans import Span, merge_spans
-from stepruntime.decode.source import Picture
-from stepruntime.decode.video.stretches import Stretch
-from stepruntime.decode.video.viewer import Setting, Viewer
+from stepruntime.decode.source import CodedPicture
+from stepruntime.decode.video.consumer import FrameConsumer, VideoStepContext
+from stepruntime.decode.video.decode_units import DecodeUnit
 from stepruntime.errors import StepError
 from stepruntime.steps.detect_faces.boxes import Face, keyframes, one_at_a_time
 from stepruntime.steps.detect_faces.search import Scene, Searcher
@@ -25,29 +25,29 @@ _ROOM_FOR_METADATA_BYTES = 64
 _MOST_DAMAGED_SPANS = 1000
 
 
-class Consumer(Viewer):
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        models, worker = setting.job.models, setting.worker
-        model = load_yunet(models.face, models.thread_count, worker)
-        self._searcher = Searcher(model, setting.job.video.track, worker.note_progress)
-        self._tracker = Tracker(setting.options["every_ms"], setting.options["min_confidence"])
+class Consumer(FrameConsumer):
+    def __init__(self, context: VideoStepContext) -> None:
+        super().__init__(context)
+        models, parent = context.job.models, context.parent
+        model = load_yunet(models.face, models.thread_count, parent)
+        self._searcher = Searcher(model, context.job.video.track, parent.note_progress)
+        self._tracker = Tracker(context.options["every_ms"], context.options["min_confidence"])
         self._last_start: int | None = None
         self._numbers = count()
         self._damaged: list[Span] = []
 
-    def note_damage(self, picture: Picture) -> None:
+    def note_damage(self, picture: CodedPicture) -> None:
         super().note_damage(picture)
         if self.owns(picture):
             start_ms, end_ms = self._clock.to_ms(picture.start), self._clock.to_ms(picture.end)
             self._damaged.append((start_ms, max(end_ms, start_ms + 1)))
 
-    def choose(self, stretch: Stretch) -> set[int]:
+    def choose(self, unit: DecodeUnit) -> set[int]:
         """Also those just before the core, as a face that is lost there is still held in it."""
         from_ms, until_ms = self._core[0] - FACE_HOLD_MS, self._core[1]
-        return {p.number for p in stretch.shown if from_ms <= self._clock.to_ms(p.start) < until_ms}
+        return {p.number for p in unit.shown if from_ms <= self._clock.to_ms(p.start) < until_ms}
 
-    def see(self, picture: Picture, frame: av.VideoFrame, shown: Picture) -> None:
+    def see(self, picture: CodedPicture, frame: av.VideoFrame, shown: CodedPicture) -> None:
         is_next = self._last_start is None or picture.start > self._last_start
         if is_next and len(self._tracker.trails) <= MAX_ANNOTATIONS:
             scene = Scene(
@@ -57,7 +57,7 @@ class Consumer(Viewer):
             self._last_start = picture.start
 
     def finish(self) -> Output:
-        self._tracker.finish(is_at_seam=self._setting.job.is_window)
+        self._tracker.finish(is_at_seam=self._context.job.is_window)
         found = self._tracker.trails
         in_core = (each for each in found if each.sightings[-1][0] + FACE_HOLD_MS > self._core[0])
         trails = sorted(in_core, key=lambda trail: trail.sightings[0][0])

@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
-from stepruntime.decode.source import Worker
+from stepruntime.decode.source import ParentChannel
 from stepruntime.process.protocol import DEFAULT_FACE_MODEL
 from stepruntime.steps.models import loading, model_files
 
@@ -70,14 +70,14 @@ def _of_any_size(path: Path) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def load_yunet(name: str, thread_count: int, worker: Worker) -> YuNet:
+def load_yunet(name: str, thread_count: int, parent: ParentChannel) -> YuNet:
     if name not in _loaded:
-        with loading(SETTING, name, worker):
+        with loading(SETTING, name, parent):
             if name == DEFAULT_FACE_MODEL:
-                (path,) = model_files(name, _choose_default, _DEFAULT_FILE, worker)
+                (path,) = model_files(name, _choose_default, _DEFAULT_FILE, parent)
                 _check_default(path)
             else:
-                (path,) = model_files(name, _choose, "a YuNet model as an .onnx file", worker)
+                (path,) = model_files(name, _choose, "a YuNet model as an .onnx file", parent)
             _loaded[name] = YuNet(path, thread_count)
     return _loaded[name]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from fragline.errors import Refusal
 from fragline.outputs import Output, validate_output
-from stepruntime.decode.source import Worker
+from stepruntime.decode.source import ParentChannel
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import PiiJob, Spoken
 from stepruntime.steps.detect_pii.find import find_pii
@@ -16,8 +16,8 @@ from stepruntime.steps.detect_pii.tokens import Word
 _LONGEST_TEXT = 1000
 
 
-def detect_pii(job: PiiJob, worker: Worker) -> Output:
-    with worker.busy():
+def detect_pii(job: PiiJob, parent: ParentChannel) -> Output:
+    with parent.busy():
         found = {
             (each["start_ms"], each["end_ms"], each["label"]): each
             for spoken in job.transcripts

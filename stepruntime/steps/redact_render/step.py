@@ -7,10 +7,10 @@ from functools import partial
 from fragline.outputs import Output
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import RenderJob
-from stepruntime.process.render_plan import Plan
+from stepruntime.process.render_plan import RenderPlan
 from stepruntime.steps.upstream import read_upstream
 from stepruntime.worker.attempt import Attempt
-from stepruntime.worker.bodies import BodyKeeper
+from stepruntime.worker.bodies import FragmentWriter
 from stepruntime.worker.leases import LAST_WRITE_S
 from store.errors import StoreUnavailableError
 from store.runs import renders
@@ -22,7 +22,7 @@ async def run(attempt: Attempt) -> Output:
     plan, hidden = await read_upstream(attempt, lambda upstream: upstream.redaction(kinds))
     file_id, url, counts = None, None, dict[str, int]()
     if hidden["muted_count"] or plan.mutes or plan.boxes or plan.zones:
-        api_url = await attempt.shop.api_url()
+        api_url = await attempt.context.api_url()
         file_id, counts = await make_render(attempt, plan)
         url = f"{api_url}/files/{file_id}/content"
     metadata = {
@@ -34,15 +34,15 @@ async def run(attempt: Attempt) -> Output:
     return {"metadata": metadata | hidden | counts, "annotations": []}
 
 
-async def make_render(attempt: Attempt, plan: Plan) -> tuple[str, dict[str, int]]:
+async def make_render(attempt: Attempt, plan: RenderPlan) -> tuple[str, dict[str, int]]:
     """The new file's id, and what the render counted."""
-    store, task = attempt.shop.store, attempt.task
+    store, task = attempt.context.store, attempt.task
     job = RenderJob(await attempt.track("video"), await attempt.track("audio"), plan)
     file, left_ids = await store.database.write(renders.begin, attempt.claim.file, task)
     try:
         for file_id in left_ids:
             await store.blobs.delete_file(file_id)
-        keeper = BodyKeeper(store, file.id, partial(renders.hold, file_id=file.id, task=task))
+        keeper = FragmentWriter(store, file.id, partial(renders.hold, file_id=file.id, task=task))
         counts = await attempt.result(job, keeper.keep)
         if (await store.database.write(renders.finish, file.id, task)).status == "failed":
             raise StepError("decode_failed", "Nothing in the file can be shown or heard.")

@@ -17,7 +17,7 @@ _TRACKS = ("video", "audio")
 _TRACK_OF_KIND = {kind: track for it in STEP_TYPES.values() for kind, track in it.reports.items()}
 
 
-class Work(NamedTuple):
+class Coverage(NamedTuple):
     """What one step upstream of a render did."""
 
     checked: list[Span]
@@ -36,14 +36,14 @@ def unchecked_spans(reader: Reader, run_id: str, render_key: str) -> dict[str, l
     work = {
         row.key: _read_work(reader, definition.steps[row.key], row.id, end_ms)
         if row.status in _ENDED
-        else Work([(0, end_ms)], set())
+        else Coverage([(0, end_ms)], set())
         for row in steps_of(reader, run_id)
         if row.key in definition.upstream[render_key]
     }
     return _unchecked_by_track(definition, definition.steps[render_key], work, end_ms)
 
 
-def _read_work(reader: Reader, step: Step, step_id: str, end_ms: int) -> Work:
+def _read_work(reader: Reader, step: Step, step_id: str, end_ms: int) -> Coverage:
     checked = [
         step.owned_span((row.core_start_ms, row.end_ms), end_ms)
         for row in tasks_of(reader, step_id)
@@ -61,11 +61,11 @@ def _read_work(reader: Reader, step: Step, step_id: str, end_ms: int) -> Work:
             # An output that does not say where they are leaves its whole window unchecked.
             spans = metadata.get("damaged_spans_ms", [(row.core_start_ms, row.end_ms)])
             unchecked += map(tuple, spans)
-    return Work(_outside(unchecked, end_ms), reported)
+    return Coverage(_outside(unchecked, end_ms), reported)
 
 
 def _unchecked_by_track(
-    definition: Definition, render: Step, work: Mapping[str, Work], end_ms: int
+    definition: Definition, render: Step, work: Mapping[str, Coverage], end_ms: int
 ) -> dict[str, list[Span]]:
     """Each detector must cover the file. Steps that run the same one may share the work."""
     checked: dict[tuple[str, object], list[Span]] = {}
@@ -80,7 +80,7 @@ def _unchecked_by_track(
 
 
 def _duties(
-    definition: Definition, render: Step, work: Mapping[str, Work]
+    definition: Definition, render: Step, work: Mapping[str, Coverage]
 ) -> Iterator[tuple[str, str]]:
     """Yield the key of each step that the render relies on, with a track that the step checks."""
     kinds, steps = set(render.options["kinds"]), [definition.steps[key] for key in work]
@@ -103,7 +103,7 @@ def _duties(
                 yield key, "video"
 
 
-def _transcribers(definition: Definition, work: Mapping[str, Work]) -> set[str]:
+def _transcribers(definition: Definition, work: Mapping[str, Coverage]) -> set[str]:
     """Return the keys of the steps from which a `detect_pii` may have had its words."""
     found, speech = set(), STEP_TYPES["transcribe"].reports
     for searcher in (key for key in work if definition.steps[key].type == "detect_pii"):

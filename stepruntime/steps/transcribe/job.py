@@ -11,7 +11,7 @@ import orjson
 from fragline.outputs import MAX_ANNOTATIONS, MAX_OUTPUT_BYTES, Output
 from fragline.spans import Span
 from stepruntime.decode.audio import AudioReader, Sound
-from stepruntime.decode.source import Source, Worker
+from stepruntime.decode.source import ParentChannel, SampleSource
 from stepruntime.process.protocol import SpeechJob
 from stepruntime.steps.transcribe.pieces import RATE, Heard, pieces_of
 from stepruntime.steps.transcribe.whisper import load_whisper
@@ -23,11 +23,11 @@ _LONGEST_SEGMENT_MS = 15_000
 _ROOM_FOR_METADATA_BYTES = 256
 
 
-def transcribe(job: SpeechJob, worker: Worker) -> Output:
-    model = load_whisper(job.models.whisper, job.models.thread_count, worker)
+def transcribe(job: SpeechJob, parent: ParentChannel) -> Output:
+    model = load_whisper(job.models.whisper, job.models.thread_count, parent)
     model.check_language(job.language)
     transcript, languages, language = Transcript(job.owned, job.heard[1]), Counter[str](), None
-    with closing(Source(job.audio, worker)) as source:
+    with closing(SampleSource(job.audio, parent)) as source:
         reader = AudioReader(source)
         coded = source.samples(job.audio.clock.last_tick_by(job.heard[1]))
         start, end = (at_ms * RATE // 1000 for at_ms in job.heard)
@@ -35,7 +35,7 @@ def transcribe(job: SpeechJob, worker: Worker) -> Output:
         sounds = (sound.within(start, end) for sound in reader.sounds(coded, RATE, layout))
         for piece in pieces_of(_mixed(sound) for sound in sounds if sound.samples.size):
             speech = piece.samples()
-            with worker.busy(_PIECE_LIMIT_S):
+            with parent.busy(_PIECE_LIMIT_S):
                 language = job.language or model.language_of(speech, language)
                 words = [piece.on_timeline(word) for word in model.words_of(speech, language)]
             languages[language] += transcript.add(words)

@@ -42,7 +42,7 @@ class Utterance(NamedTuple):
 
 
 @dataclass
-class Piece:
+class SpeechPiece:
     utterances: list[Utterance] = field(default_factory=list)
 
     @property
@@ -71,12 +71,12 @@ class Piece:
         return word._replace(start_ms=placed_ms(start, first), end_ms=placed_ms(end, last))
 
 
-def pieces_of(sounds: Iterable[Sound]) -> Iterator[Piece]:
-    piece = Piece()
+def pieces_of(sounds: Iterable[Sound]) -> Iterator[SpeechPiece]:
+    piece = SpeechPiece()
     for utterance in _utterances(sounds):
         if piece.length + len(utterance.samples) > _PIECE:
             yield piece
-            piece = Piece()
+            piece = SpeechPiece()
         piece.utterances.append(utterance)
     if piece.utterances:
         yield piece

@@ -12,6 +12,6 @@ async def run(attempt: Attempt) -> Output:
         return step.traits.output(step.options)
     heard = (task.start_ms, task.end_ms)
     owned = step.owned_span(task.core, attempt.claim.file.duration_ms)
-    job = SpeechJob(audio, heard, owned, step.options.get("language"), attempt.shop.models)
+    job = SpeechJob(audio, heard, owned, step.options.get("language"), attempt.context.models)
     output: Output = await attempt.result(job)
     return output

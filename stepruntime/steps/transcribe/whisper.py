@@ -11,7 +11,7 @@ from faster_whisper.audio import pad_or_trim
 from faster_whisper.tokenizer import _LANGUAGE_CODES
 
 from stepruntime.decode.audio import Samples
-from stepruntime.decode.source import Worker
+from stepruntime.decode.source import ParentChannel
 from stepruntime.errors import StepError
 from stepruntime.steps.models import loading, model_files
 from stepruntime.steps.transcribe.convert import KEPT_BESIDE, converted, files_to_convert
@@ -65,7 +65,7 @@ class Whisper(WhisperModel):  # type: ignore[misc]
                 return
 
 
-def load_whisper(name: str, thread_count: int, worker: Worker) -> Whisper:
+def load_whisper(name: str, thread_count: int, worker: ParentChannel) -> Whisper:
     if name not in _loaded:
         with loading(SETTING, name, worker):
             folder = in_own_layout(model_files(name, choose_files, _WANTED, worker))
@@ -87,7 +87,7 @@ def choose_files(names: Sequence[str]) -> list[str]:
     return [*beside, "model.bin"]
 
 
-def _on_gpu(folder: Path, worker: Worker) -> Whisper | None:
+def _on_gpu(folder: Path, worker: ParentChannel) -> Whisper | None:
     if not ctranslate2.get_cuda_device_count():
         return None
     try:

@@ -21,7 +21,7 @@ from store.database.migrations import migrate
 from store.database.postgres.errors import ConflictError, as_setup_error, as_unavailable
 from store.database.postgres.link import PostgresLink
 from store.database.postgres.peers import check_peers, label_of
-from store.database.postgres.session import Messenger, Session, connect
+from store.database.postgres.session import Messenger, PostgresSession, connect
 from store.database.timekeeper import Timekeeper
 from store.disk.room import Room
 from store.errors import SetupError
@@ -80,7 +80,7 @@ class PostgresDatabase(Database):
             "repeatable_read", lambda link: function(Reader(link), *args, **kwargs)
         )
 
-    async def glance(
+    async def read_inline(
         self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         return await self._run(None, lambda link: function(Reader(link), *args, **kwargs))
@@ -99,12 +99,12 @@ class PostgresDatabase(Database):
         result, tx = await self._run("read_committed", transact)
         self.signals.wake(tx.wakes)
         self._messenger.send(tx.wakes)
-        for note in tx.afterwards:
+        for note in tx.on_commit:
             note()
         return result
 
     async def exclusively(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
-        async with aclosing(await Session.open(self._url)) as session:
+        async with aclosing(await PostgresSession.open(self._url)) as session:
             await session.lock(lock_number(name))
             await run_until_one_ends(work(), session.keep_alive())
 

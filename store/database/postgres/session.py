@@ -65,7 +65,7 @@ async def _connect_to(url: str, host_url: str, statement_limit_s: float | None) 
     return connection
 
 
-class Session:
+class PostgresSession:
     """It gives up on a silent server well before that server would give its locks away."""
 
     def __init__(self, connection: Any) -> None:
@@ -125,7 +125,7 @@ class Messenger:
 
     async def run(self) -> None:
         try:
-            async with aclosing(await Session.open(self._url)) as session:
+            async with aclosing(await PostgresSession.open(self._url)) as session:
                 await session.value("SELECT set_config('application_name', $1, false)", self._label)
                 with as_unavailable():
                     await session.connection.add_listener(_CHANNEL, self._hear)
@@ -140,7 +140,7 @@ class Messenger:
         if connection.is_closed() or sender_pid != connection.get_server_pid():
             self._signals.wake(names.split())
 
-    async def _notify(self, session: Session) -> None:
+    async def _notify(self, session: PostgresSession) -> None:
         while True:
             await self._has_news.wait()
             self._has_news.clear()

@@ -82,8 +82,8 @@ class SqliteDatabase(Database):
         link = await asyncio.to_thread(self._connect_making_room)
         self._writer = Writer(
             link,
-            lambda: Transaction(link, self.clock(), self._routes, self._followers),
-            self._followers,
+            lambda: Transaction(link, self.clock(), self._routes, self._inline_consumers),
+            self._inline_consumers,
             self.signals,
             self.room,
         )
@@ -112,7 +112,7 @@ class SqliteDatabase(Database):
             self._readers, self._read, lambda reader: function(reader, *args, **kwargs)
         )
 
-    async def glance(
+    async def read_inline(
         self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         # On the event loop: such rows are in memory, a reader never waits for the writer, and a
@@ -127,8 +127,8 @@ class SqliteDatabase(Database):
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        is_brief = hasattr(function, "is_brief")
-        return await self._open_writer().write(lambda tx: function(tx, *args, **kwargs), is_brief)
+        is_on_loop = hasattr(function, "is_on_loop")
+        return await self._open_writer().write(lambda tx: function(tx, *args, **kwargs), is_on_loop)
 
     async def exclusively(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
         while not (lock := try_lock(self._path.with_name(f"{name}.lock"))):  # noqa: ASYNC110

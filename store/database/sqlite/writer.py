@@ -1,8 +1,8 @@
 """The one writer: writes that wait together commit together, and share one sync.
 
 A thread must queue for the interpreter's lock after every statement, which on a busy server costs
-more than the statement. So `brief` writes run on the event loop, and a thread takes only what may
-be slow: other writes, waiting for another process, and the sync.
+more than the statement. So writes marked `runs_on_loop` stay there, and a thread takes only what
+may be slow: other writes, waiting for another process, and the sync.
 """
 
 import asyncio
@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from store.database.base import Follower, T, Transaction
-from store.database.followers import follow, in_savepoint
+from store.database.base import InlineConsumer, T, Transaction
+from store.database.inline_consumers import in_savepoint, run_inline_consumers
 from store.database.links import SqliteLink
 from store.database.sqlite.errors import as_unavailable, is_of_storage, is_out_of_room
 from store.disk.room import Room
@@ -31,7 +31,7 @@ _MAX_WAITING_WRITES = 4096
 @dataclass(slots=True)
 class _Write:
     function: Callable[[Transaction], Any]
-    is_brief: bool
+    is_on_loop: bool
     future: asyncio.Future[Any]
     result: Any = None
     error: Exception | None = None
@@ -42,14 +42,14 @@ class Writer:
         self,
         link: SqliteLink,
         begin: Callable[[], Transaction],
-        followers: Mapping[str, Follower],
+        inline_consumers: Mapping[str, InlineConsumer],
         signals: Signals,
         disk: Room,
     ) -> None:
         self._link = link
         self._driver = link.driver
         self._begin = begin
-        self._followers = followers
+        self._inline_consumers = inline_consumers
         self._signals = signals
         self._disk = disk
         self._thread = ThreadPoolExecutor(1, "sqlite-writer")
@@ -70,11 +70,11 @@ class Writer:
             await self._in_thread(self._link.connection.close)
         self._thread.shutdown()
 
-    async def write(self, function: Callable[[Transaction], T], is_brief: bool) -> T:
+    async def write(self, function: Callable[[Transaction], T], is_on_loop: bool) -> T:
         async with self._room:
             self.check_open()
             future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-            self._waiting.append(_Write(function, is_brief, future))
+            self._waiting.append(_Write(function, is_on_loop, future))
             self._has_work.set()
             return await future
 
@@ -84,7 +84,9 @@ class Writer:
         async def in_turn() -> T:
             async with self._turn:
                 self.check_open()
-                return await self._making_room(lambda: self._in_thread(self._patiently, work))
+                return await self._making_room(
+                    lambda: self._in_thread(self._waiting_for_lock, work)
+                )
 
         with as_unavailable():
             return await asyncio.shield(in_turn())
@@ -98,7 +100,7 @@ class Writer:
     def _in_thread(self, work: Callable[..., T], *args: object) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._thread, work, *args)
 
-    def _patiently(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def _waiting_for_lock(self, work: Callable[[sqlite3.Connection], T]) -> T:
         self._driver.execute(f"PRAGMA busy_timeout={BUSY_TIMEOUT_MS}")
         try:
             return work(self._driver)
@@ -120,7 +122,7 @@ class Writer:
                 for write in group:
                     write.error = error
                 for tx in done:
-                    tx.afterwards.clear()
+                    tx.on_commit.clear()
             self._answer(group, done)
             await asyncio.sleep(0)  # so that the writes which these lead to can share a group
 
@@ -143,19 +145,21 @@ class Writer:
         try:
             driver.execute("BEGIN IMMEDIATE")
         except sqlite3.OperationalError:  # another process is writing
-            await self._in_thread(self._patiently, lambda _: driver.execute("BEGIN IMMEDIATE"))
-        changes_before, is_brief = driver.total_changes, True
+            await self._in_thread(
+                self._waiting_for_lock, lambda _: driver.execute("BEGIN IMMEDIATE")
+            )
+        changes_before, is_on_loop = driver.total_changes, True
         try:
             for write in group:  # those that arrive meanwhile join it
-                if write.is_brief:
+                if write.is_on_loop:
                     self._run(write, done)
                 else:
-                    is_brief = False
+                    is_on_loop = False
                     await self._in_thread(self._run, write, done)
                 if self._waiting and len(group) < _MAX_GROUP:
                     group.append(self._waiting.popleft())
-            done += follow(driver, self._begin, self._followers, done)
-            if is_brief and driver.total_changes == changes_before:
+            done += run_inline_consumers(driver, self._begin, self._inline_consumers, done)
+            if is_on_loop and driver.total_changes == changes_before:
                 driver.commit()  # which has nothing to sync
             else:
                 await self._in_thread(driver.commit)
@@ -176,8 +180,8 @@ class Writer:
     def _answer(self, group: list[_Write], done: list[Transaction]) -> None:
         for tx in done:
             self._signals.wake(tx.wakes)
-            if tx.afterwards:
-                asyncio.get_running_loop().call_soon(_call_each, tx.afterwards)
+            if tx.on_commit:
+                asyncio.get_running_loop().call_soon(_call_each, tx.on_commit)
         for write in group:
             if write.future.cancelled():
                 continue

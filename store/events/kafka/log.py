@@ -6,7 +6,7 @@ from functools import partial
 
 from store.database import Database
 from store.errors import SetupError, StoreUnavailableError
-from store.events.base import EventLog, Handler
+from store.events.base import EventHandler, EventLog
 from store.events.kafka.broker import (
     KafkaOptions,
     KafkaRefusedError,
@@ -59,7 +59,7 @@ class KafkaEventLog(EventLog):
     async def relay(self) -> None:
         await self._database.exclusively("relay", partial(relay, self._database, self._options))
 
-    async def consume(self, consumer: str, handle: Handler) -> None:
+    async def consume(self, consumer: str, handle: EventHandler) -> None:
         await ensure_topics(self._options)
         member = Member(self._database, self._options, consumer, handle)
         await run_until_one_ends(member.run(), self._watch_topics())

@@ -10,7 +10,7 @@ from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.errors import KafkaError
 
 from store.database import Database
-from store.events.base import CONSUMERS, Handler
+from store.events.base import CONSUMERS, EventHandler
 from store.events.kafka.broker import KafkaOptions, as_unavailable, started
 from store.events.set_aside import UnreadableEventError, file_id_of, set_aside
 from store.events.table import BATCH_SIZE
@@ -22,7 +22,7 @@ _COMMIT_LIMIT_S = 2.0
 
 class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(
-        self, database: Database, options: KafkaOptions, consumer: str, handle: Handler
+        self, database: Database, options: KafkaOptions, consumer: str, handle: EventHandler
     ) -> None:
         self._database = database
         self._handle = handle

@@ -11,14 +11,14 @@ from store.media.playback.track import PlayedTrack
 _CHANNELS_SCHEME = "urn:mpeg:dash:23003:3:audio_channel_configuration:2011"
 
 
-class Live(NamedTuple):
+class LiveTimes(NamedTuple):
     """Steady times. The manifest sets the player's clock, so a step of ours moves no segment."""
 
     started_at_ms: int
     now_ms: int
 
 
-def manifest(tracks: Sequence[PlayedTrack], query: str, live: Live | None) -> Iterator[str]:
+def manifest(tracks: Sequence[PlayedTrack], query: str, live: LiveTimes | None) -> Iterator[str]:
     early_s = _early_s(tracks[0])
     if live:
         timing = {

@@ -46,7 +46,7 @@ class Cut(NamedTuple):
     start: Start
 
 
-class Span(NamedTuple):
+class SegmentSpan(NamedTuple):
     """A segment, from one cut to the next."""
 
     first: Cut
@@ -61,7 +61,7 @@ class Span(NamedTuple):
         return self.first.start is Start.GAP
 
 
-class Plan:
+class SegmentPlan:
     def __init__(
         self,
         timescale: int,
@@ -102,13 +102,13 @@ class Plan:
         """Of the last whole segment."""
         return self._open.time if self._open else self._zero
 
-    def spans(self, count: int) -> Iterator[Span]:
-        return (Span(self._at(n), self._at(n + 1)) for n in range(count))
+    def spans(self, count: int) -> Iterator[SegmentSpan]:
+        return (SegmentSpan(self._at(n), self._at(n + 1)) for n in range(count))
 
-    def span_from(self, time: int) -> Span | None:
+    def span_from(self, time: int) -> SegmentSpan | None:
         n = bisect_left(self._times, time - self._zero)
         is_cut = n < len(self) and self._times[n] == time - self._zero
-        return Span(self._at(n), self._at(n + 1)) if is_cut else None
+        return SegmentSpan(self._at(n), self._at(n + 1)) if is_cut else None
 
     def add(self, run: Outline) -> None:
         if run.number == 0:

@@ -10,7 +10,7 @@ from fragline.mp4.silence import silent_frame
 from fragline.timeline import Timeline
 from store.database import Record
 from store.media.playback.apple import as_hvc1
-from store.media.playback.plan import Plan
+from store.media.playback.plan import SegmentPlan
 from store.media.playback.track import PlayedTrack
 from store.media.reader import Media
 from store.media.segments import read_outlines
@@ -29,7 +29,7 @@ _CACHED_PLANS = 1024
 _CACHED_SEGMENTS = 1_000_000  # 17 bytes each
 
 # By init and track. An init's key is never reused, and the runs after it never change.
-_plans: OrderedDict[tuple[str, int], tuple[Plan, asyncio.Lock]] = OrderedDict()
+_plans: OrderedDict[tuple[str, int], tuple[SegmentPlan, asyncio.Lock]] = OrderedDict()
 
 
 class Presentation:
@@ -91,7 +91,7 @@ class Presentation:
         is_stalled = self._timeline.tracks[track.id].is_stalled and not self.has_ended
         return track.kind == "audio" and (is_stalled or track.codec not in _STREAMED_AUDIO)
 
-    async def _plan(self, track: Track, pads: bool) -> Plan:
+    async def _plan(self, track: Track, pads: bool) -> SegmentPlan:
         """Plans are kept, so a reload of a live playlist reads only the runs that are new."""
         key, state = (self._file.init_key, track.id), self._timeline.tracks[track.id]
         if key not in _plans:
@@ -112,12 +112,12 @@ class Presentation:
                     _forget_old_plans()
         return plan
 
-    def _new_plan(self, track: Track) -> Plan:
+    def _new_plan(self, track: Track) -> SegmentPlan:
         zero_tick = self._timeline.clock(track.id).zero_tick
         earliest_tick = zero_tick - (self._lead_s - _MOST_REORDER_S) * track.timescale
         target_s = CAMERA_TARGET_S if self._file.upload_method == "live" else TARGET_S
         shown, is_audio = self._timeline.tracks[track.id].shown_ticks, track.kind == "audio"
-        return Plan(track.timescale, zero_tick, earliest_tick, shown, is_audio, target_s)
+        return SegmentPlan(track.timescale, zero_tick, earliest_tick, shown, is_audio, target_s)
 
     def _padded_end(self, track: Track) -> int | None:
         timeline = self._timeline

@@ -17,7 +17,7 @@ from fragline.mp4.movie import Edits, Movie, Track
 from fragline.mp4.samples import Sample, TrackRun
 from fragline.mp4.silence import SilentFrame
 from fragline.mp4.write import fragment_header, init_segment
-from store.media.playback.plan import Cut, Plan, Span, Start
+from store.media.playback.plan import Cut, SegmentPlan, SegmentSpan, Start
 from store.media.playback.preroll import Timed, packed, timed
 from store.media.reader import Media, Piece, extents_of
 from store.media.samples import Segment
@@ -35,7 +35,7 @@ class PlayedTrack:
     file_id: str
     movie: Movie
     track: Track
-    plan: Plan
+    plan: SegmentPlan
     segment_count: int
     has_ended: bool
     lead_ticks: int  # the time that is written for the file's zero
@@ -78,7 +78,7 @@ class PlayedTrack:
             raise Refusal("media_not_found", "No segment starts at this time. Read the playlist.")
         return self.media.read(self._pieces(span), 0, _ALL_BYTES)
 
-    async def _pieces(self, span: Span) -> AsyncIterator[Piece]:
+    async def _pieces(self, span: SegmentSpan) -> AsyncIterator[Piece]:
         """A fragment for each run, so that memory holds one run however many a segment has."""
         is_empty = True
         if not span.is_gap:
@@ -105,7 +105,9 @@ class PlayedTrack:
         if is_empty:
             yield _EMPTY_SEGMENT  # ffmpeg fetches a gap too, and would report a 404
 
-    async def _stored_runs(self, span: Span) -> AsyncIterator[tuple[Segment, Segment | None]]:
+    async def _stored_runs(
+        self, span: SegmentSpan
+    ) -> AsyncIterator[tuple[Segment, Segment | None]]:
         """Each with the run after it, if the span reaches that."""
         numbers = range(span.first.run, min(span.end.run + 1, self.plan.run_count))
         previous = None
@@ -116,7 +118,7 @@ class PlayedTrack:
         if previous and (previous.number < span.end.run or span.end.start is not Start.GAP):
             yield previous, None
 
-    async def _preroll(self, span: Span) -> dict[int, list[Timed]]:
+    async def _preroll(self, span: SegmentSpan) -> dict[int, list[Timed]]:
         """By run, the samples of a span that begins with pictures which the edit list hides."""
         numbers = self.plan.preroll_runs
         if not numbers or span.first.time != self.plan.beginning:
@@ -134,7 +136,7 @@ class PlayedTrack:
         return {n: list(filter(None, islice(retimed, len(run)))) for n, run in runs.items()}
 
     def _samples(
-        self, whole: TrackRun, stored: Segment, following: Segment | None, span: Span
+        self, whole: TrackRun, stored: Segment, following: Segment | None, span: SegmentSpan
     ) -> list[Timed]:
         """Return the run's samples that are in the span."""
         first, end = 0, len(whole)
@@ -169,10 +171,10 @@ class PlayedTrack:
         extents = extents_of(stored.blob_key, run.offsets, run.sizes)
         return [fragment_header(stored.number, [run]), *extents]
 
-    def _awaits_picture(self, span: Span) -> bool:
+    def _awaits_picture(self, span: SegmentSpan) -> bool:
         return self.track.kind == "video" and span.first.time < self.plan.beginning
 
-    async def _still_fragment(self, span: Span) -> list[Piece]:
+    async def _still_fragment(self, span: SegmentSpan) -> list[Piece]:
         """The first keyframe, once a second. hls.js never starts a video that opens with a gap."""
         stored, keyframe = await self._first_keyframe(span.first.run)
         start, count = span.first.time + self.shift, -(-span.duration // self.track.timescale)
@@ -197,7 +199,7 @@ class PlayedTrack:
                         return found
         return found
 
-    def _silent_fragment(self, span: Span, frame: SilentFrame) -> bytes:
+    def _silent_fragment(self, span: SegmentSpan, frame: SilentFrame) -> bytes:
         """Whole frames on one grid, so that a long gap does not drift from segment to segment."""
         frame_ticks: Fraction = frame.duration_s * self.track.timescale
         first, end = (math.floor((cut.time + self.shift) / frame_ticks) for cut in span)
@@ -207,5 +209,5 @@ class PlayedTrack:
         return fragment_header(span.first.run, [run]) + frame.data * len(run)
 
 
-def _ends_before(span: Span, following: Segment) -> bool:
+def _ends_before(span: SegmentSpan, following: Segment) -> bool:
     return span.end.start is Start.GAP and span.end.run == following.number

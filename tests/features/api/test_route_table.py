@@ -10,7 +10,7 @@ import pytest
 from api.http.app import KEYLESS_ROUTES, ROUTES, create_app
 from api.http.routing import API_PREFIX
 from api.server import engine
-from store.access.tokens import Grant, Session
+from store.access.tokens import Grant, SessionGrant
 from store.database import now_ms
 from store.summaries import overview
 from tests.features.api.stock import FROM_OUR_PAGE, PROBE, RECORDING, cookie_of
@@ -145,7 +145,7 @@ class Holders:
         }
 
     def _session(self, key_id, left_ms):
-        token = self.services.session_tokens.make(Session(NOTHING, key_id, now_ms() + left_ms))
+        token = self.services.session_tokens.make(SessionGrant(NOTHING, key_id, now_ms() + left_ms))
         return Credential(headers={"Cookie": f"fragline_session={token}"} | FROM_OUR_PAGE)
 
     def valid(self, file_id):

@@ -1,6 +1,6 @@
 import pytest
 
-from store.files.wall_clock import MAX_ANCHORS, Source, WallClock
+from store.files.wall_clock import MAX_ANCHORS, ClockSource, WallClock
 from tests.support import boxes
 from tests.support.judge import ffmpeg
 from tests.support.media import clip
@@ -97,6 +97,6 @@ async def test_a_file_that_is_not_told_its_time_takes_its_own(api, tmp_path, nam
 def test_a_clock_that_is_always_out_keeps_its_largest_steps():
     clock = WallClock()
     for second in range(3 * MAX_ANCHORS):
-        clock.note(Source.ARRIVAL, second * 1000, second * 3000 + 60_000 * (second >= 5))
+        clock.note(ClockSource.ARRIVAL, second * 1000, second * 3000 + 60_000 * (second >= 5))
     assert len(clock.anchors) == MAX_ANCHORS
     assert (clock.at_ms(5000), clock.at_ms(second * 1000)) == (75_000, second * 3000 + 60_000)

@@ -17,7 +17,7 @@ from fragline.sync.ledger import Ledger
 from fragline.sync.sender import Sender
 from fragline.sync.syncer import Syncer
 from fragline.upload import growing
-from fragline.upload.link import Link
+from fragline.upload.link import Uplink
 from fragline.upload.local_file import fingerprint_of, has_writer
 from fragline.upload.transfer import Facts
 from tests.features.custody.support import flip_a_bit, fragment_key
@@ -274,7 +274,7 @@ async def test_two_cameras_that_pause_out_of_sight_are_each_sent_once(api, card,
 
     async with AsyncClient(api.key, api.url) as client:
         with closing(Ledger(card.state / "sync.db")) as ledger:
-            link = Link(client.transport, None, None, 10)
+            link = Uplink(client.transport, None, None, 10)
             sender = Sender(client, link, ledger, Facts(), None, lambda _: None)
             async with running(Syncer(Folder(card.root, None), sender, False, False).run()):
                 for body in BODIES[1:3]:

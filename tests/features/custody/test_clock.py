@@ -8,7 +8,7 @@ from api.server.backends import make_store
 from ingest.fragments.receiver import Receiver
 from ingest.idle import seal_idle
 from scheduler.control import retention
-from store.clock.steady import LONGEST_TRUSTED_GAP_MS, Mark, Step, Uptime, resumed_ms
+from store.clock.steady import LONGEST_TRUSTED_GAP_MS, ClockStep, Mark, Uptime, resumed_ms
 from store.clock.times import time_of_day_ms
 from store.custody.sweep import DAY_MS
 from store.database import timekeeper
@@ -109,5 +109,5 @@ async def test_a_step_between_two_starts_is_not_time_that_passed(step_clock, set
     ],
 )
 def test_only_proven_time_counts_across_a_restart(wall_ms, uptime, passed_ms):
-    mark = Mark(0, Step(0, 0), Uptime("same boot", 5000))
+    mark = Mark(0, ClockStep(0, 0), Uptime("same boot", 5000))
     assert resumed_ms(mark, wall_ms, uptime) == passed_ms

@@ -141,7 +141,9 @@ async def test_the_scheduler_finishes_what_a_crash_or_an_earlier_release_left(ap
 
     def half_delete(tx):
         tx.execute(streams.update().values(file_id=file_id, cut={"byte_size": 9}))
-        tx.update(files, file_id, status="deleted", purge_due_ms=0, flaw="Box 'abcd' is odd.")
+        tx.update(
+            files, file_id, status="deleted", purge_due_ms=0, parse_error="Box 'abcd' is odd."
+        )
 
     async def is_purged():
         return (await store.database.read(load_file, file_id)).purge_due_ms
@@ -149,7 +151,7 @@ async def test_the_scheduler_finishes_what_a_crash_or_an_earlier_release_left(ap
     await store.database.write(half_delete)
     await until(is_purged)
     assert await blobs_of(store, file_id) == []
-    assert (await row_of(store, files, id=file_id)).flaw is None
+    assert (await row_of(store, files, id=file_id)).parse_error is None
     assert (await row_of(store, streams, name="van")).cut is None
 
 

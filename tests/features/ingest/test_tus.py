@@ -144,7 +144,7 @@ async def test_passing_trouble_does_not_make_a_client_start_again(api, store, mo
 
     file_id = await tus_file(api, len(DATA))
     with monkeypatch.context() as meanwhile:
-        meanwhile.setattr(store.database, "glance", fail)
+        meanwhile.setattr(store.database, "read_inline", fail)
         assert (await api.send("HEAD", f"/tus/{file_id}", TUS)).status == 423
 
 

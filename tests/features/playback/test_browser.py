@@ -49,7 +49,7 @@ def settings(environment, monkeypatch):
     return load_settings()
 
 
-class Viewer:
+class FrameConsumer:
     def __init__(self, api, page):
         self.api, self.page = api, page
 
@@ -84,7 +84,7 @@ async def viewer(api):
         page = await browser.new_page()
         await page.goto(api.url.replace("127.0.0.1", "localhost") + "/healthz")
         await page.add_script_tag(path=HLS_JS)
-        yield Viewer(api, page)
+        yield FrameConsumer(api, page)
 
 
 async def test_a_stored_file_plays_to_its_end(api, viewer, tmp_path):

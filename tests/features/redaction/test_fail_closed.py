@@ -6,7 +6,7 @@ import pytest
 
 from ingest.fragments.receiver import Receiver
 from ingest.idle import seal_idle
-from stepruntime.worker.bodies import BodyKeeper
+from stepruntime.worker.bodies import FragmentWriter
 from tests.features.redaction.support import (
     REVIEWED,
     box,
@@ -225,7 +225,7 @@ async def test_pictures_that_came_after_their_window_was_read_are_left_out(api, 
 @pytest.fixture
 def half_made(api, file_id, monkeypatch):
     """Starts a run whose render stops after its first fragment."""
-    keep, is_halfway = BodyKeeper.keep, asyncio.Event()
+    keep, is_halfway = FragmentWriter.keep, asyncio.Event()
 
     async def keep_one(self, data):
         await keep(self, data)
@@ -234,7 +234,7 @@ def half_made(api, file_id, monkeypatch):
             await asyncio.Event().wait()
 
     async def start():
-        monkeypatch.setattr(BodyKeeper, "keep", keep_one)
+        monkeypatch.setattr(FragmentWriter, "keep", keep_one)
         run_id = await api.start({"render": redact(zones=[dict.fromkeys("xywh", 0.1)])}, file_id)
         await is_halfway.wait()
         (file,) = await renders_of(api, file_id)

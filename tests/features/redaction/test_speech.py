@@ -215,8 +215,8 @@ def test_an_output_keeps_segments_in_order_and_words_only_if_all_fit(word_count,
 
 
 def test_digits_with_pauses_keep_every_utterance_and_another_word_only_one():
-    from stepruntime.steps.transcribe.pieces import RATE, Heard, Piece, Utterance
+    from stepruntime.steps.transcribe.pieces import RATE, Heard, SpeechPiece, Utterance
 
-    piece = Piece([Utterance(at_s * RATE, np.zeros(2 * RATE)) for at_s in (10, 20, 30)])
+    piece = SpeechPiece([Utterance(at_s * RATE, np.zeros(2 * RATE)) for at_s in (10, 20, 30)])
     for text, span_ms in ((" 62910", (20_000, 30_700)), (" hello", (20_000, 22_000))):
         assert piece.on_timeline(Heard(text, 1800, 4700, 1))[1:3] == span_ms

@@ -10,7 +10,7 @@ from api.server.backends import make_database
 from api.server.settings import ALL_ROLES, Role
 from store.database import now_ms
 from store.database.base import lock_number
-from store.database.postgres.session import Session
+from store.database.postgres.session import PostgresSession
 from store.errors import StoreUnavailableError
 from store.ids import new_id
 from store.runs import tasks
@@ -118,7 +118,7 @@ async def test_leases_go_by_the_databases_clock(store, monkeypatch):
 
 
 async def test_a_frozen_process_loses_its_lock(store):
-    frozen = await Session.open(os.environ["FRAGLINE_DATABASE_URL"])
+    frozen = await PostgresSession.open(os.environ["FRAGLINE_DATABASE_URL"])
     await frozen.lock(lock_number("a"))
     await store.database.exclusively("a", lambda: asyncio.sleep(0))
     with pytest.raises(StoreUnavailableError):

@@ -11,7 +11,7 @@ from api.http.paging import Paged, next_cursor
 from fragline.errors import Refusal
 from store.database import Reader
 from store.database.links import SqliteLink
-from store.paging import Page, read_page
+from store.paging import RowPage, read_page
 
 WORDS = [
     *(b"after:", b"YWZ0ZXI6", b"=", b"-", b"\n", b"\0", b"\xff", b"'", b"9" * 18, b"z" * 64),
@@ -39,7 +39,7 @@ def _reader():
 
 def seeds():
     keys = _NUMBERS + _TEXTS
-    cursors = [next_cursor(Page([], key)) for key in keys]
+    cursors = [next_cursor(RowPage([], key)) for key in keys]
     return [each.encode() for each in (*cursors, *(f"after:{key}" for key in keys))]
 
 
@@ -56,13 +56,13 @@ def _check_list(cursor, ask, column, keys, ascending):
     except Refusal as refusal:
         assert [issue["path"] for issue in refusal.issues] == ["cursor"]  # noqa: PT017
         orjson.dumps([refusal.message, refusal.issues])
-        assert cursor not in {next_cursor(Page([], key)) for key in keys}
+        assert cursor not in {next_cursor(RowPage([], key)) for key in keys}
         return False
     after = asked.after
     assert type(after) is type(keys[0])
     # SQLite would take more than PostgreSQL does.
     assert 0 <= after < 2**63 if ascending else after.isascii() and after.isprintable()
-    assert ask(Paged(cursor=next_cursor(Page([], after)), limit=_LIMIT)) == asked
+    assert ask(Paged(cursor=next_cursor(RowPage([], after)), limit=_LIMIT)) == asked
     rest = [k for k in keys if k > after] if ascending else [k for k in keys[::-1] if k < after]
     page = read_page(_reader(), select(column), column, asked, ascending)
     assert [key for (key,) in page.rows] == rest[:_LIMIT]

@@ -14,7 +14,7 @@ from store.access.tokens import (
     CallbackTokens,
     Grant,
     MediaTokens,
-    Session,
+    SessionGrant,
     SessionTokens,
     UploadTokens,
 )
@@ -31,7 +31,7 @@ WORDS = [
 _NOW_MS = 1_800_000_000_000
 _ID = "0192f0c1-7e55-7abc-8def-0123456789ab"
 _SECRET, _OTHER_SECRET = b"this installation", b"another installation"
-_KINDS = {MediaTokens: Grant, UploadTokens: Grant, SessionTokens: Session}
+_KINDS = {MediaTokens: Grant, UploadTokens: Grant, SessionTokens: SessionGrant}
 
 
 def _or_none(check, text):

@@ -181,7 +181,7 @@ class Services:
 
         async def post(process):
             database = process.store.database
-            task = await database.glance(endpoint_calls.task_of, lease)
+            task = await database.read_inline(endpoint_calls.task_of, lease)
             is_report = told is None or isinstance(told, Report)
             report = told if is_report else endpoint_outputs.report_of_output(told, task)[0]
             await database.write(endpoint_calls.call_back, lease, report)

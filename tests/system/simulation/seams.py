@@ -8,7 +8,7 @@ from sqlalchemy import StaticPool, create_engine
 
 from store.blobs.folder import FolderBlobs
 from store.database import Database, Reader, Transaction, now_ms
-from store.database.followers import follow
+from store.database.inline_consumers import run_inline_consumers
 from store.database.links import SqliteLink
 from store.database.migrations import migrate
 from store.errors import StoreUnavailableError
@@ -37,14 +37,14 @@ class Disk:
         cursor.row_factory = sqlite3.Row
         return cursor.execute(query, parameters).fetchall()
 
-    def commit(self, function, followers=()):
+    def commit(self, function, inline_consumers=()):
         """Gives the signals to send, its result, and whether it changed anything."""
-        begin = partial(Transaction, self.link, now_ms(), ROUTES, followers)
+        begin = partial(Transaction, self.link, now_ms(), ROUTES, inline_consumers)
         tx, changes = begin(), self.driver.total_changes
         self.driver.execute("BEGIN")
         try:
             result = function(tx)
-            done = [tx, *follow(self.driver, begin, followers, [tx])]
+            done = [tx, *run_inline_consumers(self.driver, begin, inline_consumers, [tx])]
             self.driver.commit()
         finally:
             self.driver.rollback()
@@ -71,7 +71,7 @@ class SimulatedDatabase(Database):
         await self._process.lag()
         return result
 
-    glance = read
+    read_inline = read
 
     async def write(self, function, /, *args, **kwargs):
         await self._process.reach_store()
@@ -87,8 +87,8 @@ class SimulatedDatabase(Database):
     def _commit(self, done, name, function):
         world = self._world
         try:
-            followers = self._followers if world.follows else {}
-            wakes, result, has_changed = world.disk.commit(function, followers)
+            inline_consumers = self._inline_consumers if world.follows else {}
+            wakes, result, has_changed = world.disk.commit(function, inline_consumers)
         except Exception as error:
             if not done.cancelled():
                 done.set_exception(error)

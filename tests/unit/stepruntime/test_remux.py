@@ -16,7 +16,7 @@ import pytest
 
 from fragline.upload.recording import open_recording
 from stepruntime.convert.remux import remux
-from stepruntime.convert.remux.clock import Clock, SampleOrder, Stamp
+from stepruntime.convert.remux.clock import Clock, PacketTimes, SampleOrder
 from stepruntime.decode.containers import _ANY_TAGS
 from stepruntime.errors import StepError
 from tests.support.judge import ffmpeg
@@ -406,7 +406,7 @@ def test_progress_is_noted_for_each_packet(make):
 )
 def test_only_large_steps_are_clock_resets(times_s, expected_s):
     clock = Clock()
-    places = [clock.place(0, Stamp(time_s, time_s, 1.0)) for time_s in times_s]
+    places = [clock.place(0, PacketTimes(time_s, time_s, 1.0)) for time_s in times_s]
     assert [time_s + clock.shifts_s()[era] for era, time_s, _ in places] == expected_s
 
 

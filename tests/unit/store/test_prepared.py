@@ -7,17 +7,17 @@ from store.database.schema import files
 
 
 async def each_time(database, statement, **values):
-    return [await database.glance(lambda r: r.all(statement, **values)) for _ in range(3)]
+    return [await database.read_inline(lambda r: r.all(statement, **values)) for _ in range(3)]
 
 
 async def test_a_row_is_the_same_each_time(database, file_id):
-    own = {"filename": "'; -- ? $1 %s é", "labels": {"a": ["\0", 2**60]}, "is_foreign": True}
+    own = {"filename": "'; -- ? $1 %s é", "labels": {"a": ["\0", 2**60]}, "needs_conversion": True}
     for _ in range(3):
         await database.write(lambda tx: tx.update(files, file_id, **own))
     first, *later = await each_time(database, select(files).filter_by(id=bindparam("i")), i=file_id)
     assert later == [first, first]
     assert {name: getattr(later[-1][0], name) for name in own} == own
-    assert later[-1][0].is_foreign is True
+    assert later[-1][0].needs_conversion is True
 
 
 @pytest.mark.parametrize("name", ["word", "it's", "a' OR 'a' = 'a", "?", ":id", "$1"])

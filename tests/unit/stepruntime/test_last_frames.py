@@ -1,27 +1,27 @@
 import av
 import pytest
 
-from stepruntime.decode.source import Picture
-from stepruntime.decode.video.tails import Tails
+from stepruntime.decode.source import CodedPicture
+from stepruntime.decode.video.last_frames import LastFramesCache
 from tests.support.api import segment
 from tests.support.media import clip, split
 
 
 def pair(blob_key):
-    blank = Picture(*[0] * len(Picture._fields))
+    blank = CodedPicture(*[0] * len(CodedPicture._fields))
     pictures = [blank._replace(blob_key=blob_key, offset=offset) for offset in (8, 90)]
     return pictures, [av.VideoFrame(64, 64, "gray") for _ in pictures]
 
 
 def test_the_oldest_tails_go_when_the_limit_is_passed():
-    tails, pairs = Tails(limit_bytes=4 * 64 * 64), [pair(key) for key in "abbc"]
+    tails, pairs = LastFramesCache(limit_bytes=4 * 64 * 64), [pair(key) for key in "abbc"]
     for pictures, frames in pairs:
         tails.keep(pictures, frames)
     assert [tails.take(pictures) for pictures, _ in pairs] == [(), pairs[2][1], (), pairs[3][1]]
 
 
 def test_a_tail_serves_only_the_very_same_pictures():
-    tails, (pictures, frames) = Tails(limit_bytes=1 << 20), pair("a")
+    tails, (pictures, frames) = LastFramesCache(limit_bytes=1 << 20), pair("a")
     tails.keep(pictures, frames)
     assert not tails.take(pictures[1:])
     assert not tails.take(pair("b")[0])

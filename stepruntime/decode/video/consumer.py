@@ -8,53 +8,53 @@ import av
 
 from fragline.definitions.step_types import StepType
 from fragline.outputs import Output
-from stepruntime.decode.source import Picture, Source, Worker
-from stepruntime.decode.video.stretches import Stretch
+from stepruntime.decode.source import CodedPicture, ParentChannel, SampleSource
+from stepruntime.decode.video.decode_units import DecodeUnit
 from stepruntime.process.protocol import VideoJob
 
 
-class Setting(NamedTuple):
+class VideoStepContext(NamedTuple):
     job: VideoJob
     step_number: int
     step_type: StepType
     options: dict[str, Any]
-    source: Source
-    before: list[Picture]  # the last two shown before the core
-    worker: Worker
+    source: SampleSource
+    before: list[CodedPicture]  # the last two shown before the core
+    parent: ParentChannel
 
 
-class Viewer(ABC):
+class FrameConsumer(ABC):
     # Whether a neighbour should stand in for a wanted picture that cannot be decoded.
     takes_stand_ins = False
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, context: VideoStepContext) -> None:
         self.damaged_count = 0
-        self._setting = setting
-        self._clock = setting.job.video.clock
-        self._core = setting.job.core
+        self._context = context
+        self._clock = context.job.video.clock
+        self._core = context.job.core
 
-    def owns(self, picture: Picture) -> bool:
+    def owns(self, picture: CodedPicture) -> bool:
         return self._core[0] <= self._clock.to_ms(picture.start) < self._core[1]
 
-    def note_damage(self, picture: Picture) -> None:
+    def note_damage(self, picture: CodedPicture) -> None:
         self.damaged_count += self.owns(picture)
 
     def output(self, annotations: Iterable[Any] = (), **metadata: Any) -> Output:
-        return self._setting.step_type.output(self._setting.options, annotations, **metadata)
+        return self._context.step_type.output(self._context.options, annotations, **metadata)
 
     @abstractmethod
-    def choose(self, stretch: Stretch) -> set[int]:
+    def choose(self, unit: DecodeUnit) -> set[int]:
         """The numbers of the stretch's pictures that it wants. Stretches come in order."""
 
     @abstractmethod
-    def see(self, picture: Picture, frame: av.VideoFrame, shown: Picture) -> None:
+    def see(self, picture: CodedPicture, frame: av.VideoFrame, shown: CodedPicture) -> None:
         """`frame` is that of `shown`, which is `picture` unless it stands in."""
 
     @abstractmethod
     def finish(self) -> Output: ...
 
 
-class BranchingViewer(Viewer):
+class BranchingConsumer(FrameConsumer):
     """One that can see several stretches at once, each through a branch on a thread of its own."""
 
     @abstractmethod

@@ -1,7 +1,7 @@
 import asyncio
 
-from store.database.gathered import Gathered
 from store.database.schema import files
+from store.database.write_batcher import WriteBatcher
 from store.files.model import load_file, lock_file
 
 
@@ -14,14 +14,14 @@ def adding_to(file_id, batches):
 
 
 async def test_a_flood_shares_bounded_transactions_and_loses_nothing(database, file_id):
-    gathered = Gathered(database, adding_to(file_id, batches := []))
+    gathered = WriteBatcher(database, adding_to(file_id, batches := []))
     await asyncio.gather(*(gathered.write(1) for _ in range(1100)))
     assert (await database.read(load_file, file_id)).byte_size == 1100
     assert batches == [512, 512, 76]
 
 
 async def test_a_bad_item_fails_alone(database, file_id):
-    gathered = Gathered(database, adding_to(file_id, []))
+    gathered = WriteBatcher(database, adding_to(file_id, []))
     results = await asyncio.gather(*map(gathered.write, [1, "2", 4]), return_exceptions=True)
     assert [type(each) for each in results] == [type(None), TypeError, type(None)]
     assert (await database.read(load_file, file_id)).byte_size == 5

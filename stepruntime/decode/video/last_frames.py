@@ -9,32 +9,32 @@ from collections.abc import Sequence
 
 import av
 
-from stepruntime.decode.source import Picture
+from stepruntime.decode.source import CodedPicture
 
 _Key = tuple[tuple[str, int], ...]
 
 
-class Tails:
+class LastFramesCache:
     def __init__(self, limit_bytes: int) -> None:
         self._limit_bytes = limit_bytes
         self._frames: OrderedDict[_Key, Sequence[av.VideoFrame]] = OrderedDict()  # oldest first
         self._held_bytes = 0
 
-    def keep(self, pictures: Sequence[Picture], frames: Sequence[av.VideoFrame]) -> None:
+    def keep(self, pictures: Sequence[CodedPicture], frames: Sequence[av.VideoFrame]) -> None:
         self.take(pictures)
         self._frames[_key_of(pictures)] = frames
         self._held_bytes += _weight_bytes(frames)
         while self._held_bytes > self._limit_bytes:
             self._held_bytes -= _weight_bytes(self._frames.popitem(last=False)[1])
 
-    def take(self, pictures: Sequence[Picture]) -> Sequence[av.VideoFrame]:
+    def take(self, pictures: Sequence[CodedPicture]) -> Sequence[av.VideoFrame]:
         """All of their frames, or none."""
         frames = self._frames.pop(_key_of(pictures), ())
         self._held_bytes -= _weight_bytes(frames)
         return frames
 
 
-def _key_of(pictures: Sequence[Picture]) -> _Key:
+def _key_of(pictures: Sequence[CodedPicture]) -> _Key:
     """A blob never changes, and its key is never used twice."""
     return tuple((picture.blob_key, picture.offset) for picture in pictures)
 

@@ -9,7 +9,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from store.database.base import Event, Follower, Transaction
+from store.database.base import Event, InlineConsumer, Transaction
 from store.database.sqlite.errors import is_of_storage
 
 T = TypeVar("T")
@@ -32,10 +32,10 @@ def in_savepoint(
     return result
 
 
-def follow(
+def run_inline_consumers(
     driver: sqlite3.Connection,
     begin: Callable[[], Transaction],
-    followers: Mapping[str, Follower],
+    inline_consumers: Mapping[str, InlineConsumer],
     done: Iterable[Transaction],
 ) -> list[Transaction]:
     """Call before the commit of those that are done. Returns the transactions that this adds."""
@@ -45,7 +45,9 @@ def follow(
         # Each file is handled once by a consumer, after those that may give it more events.
         consumer = min({consumer for consumer, _ in unread}, key=_UPSTREAM_FIRST.index)
         for place in [place for place in unread if place[0] == consumer]:
-            added.append(tx := _handle(driver, begin, followers.get(consumer), unread.pop(place)))
+            added.append(
+                tx := _handle(driver, begin, inline_consumers.get(consumer), unread.pop(place))
+            )
             unread |= tx.unread
     return added
 
@@ -53,13 +55,13 @@ def follow(
 def _handle(
     driver: sqlite3.Connection,
     begin: Callable[[], Transaction],
-    follower: Follower | None,
+    consume: InlineConsumer | None,
     event: Event,
 ) -> Transaction:
     tx, has_more = begin(), True
     try:
-        if follower:
-            has_more = in_savepoint(driver, lambda tx: follower(tx, event.file_id), tx)
+        if consume:
+            has_more = in_savepoint(driver, lambda tx: consume(tx, event.file_id), tx)
     except Exception as error:
         if is_of_storage(error):
             raise

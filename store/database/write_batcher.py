@@ -16,7 +16,7 @@ _FLOOD_COUNT, _FLOOD_S = 32, 0.1  # more items than this, in that time
 _PAUSE_S = 0.25
 
 
-class Gathered(Generic[T]):
+class WriteBatcher(Generic[T]):
     """Items that come while one transaction is under way go into the next.
 
     In a flood it pauses between transactions, so that each, and all that follows it, serves many.

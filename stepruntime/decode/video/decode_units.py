@@ -9,18 +9,18 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from stepruntime.decode.source import Picture
+from stepruntime.decode.source import CodedPicture
 
 
-class Stretch(NamedTuple):
-    feed: list[Picture]  # in decode order; empty before the first keyframe
-    shown: list[Picture]  # in presentation order
-    following: list[Picture]  # the next GOP, in decode order
-    preceding: list[Picture]  # the GOP before, if it is of the same stream and was read
+class DecodeUnit(NamedTuple):
+    feed: list[CodedPicture]  # in decode order; empty before the first keyframe
+    shown: list[CodedPicture]  # in presentation order
+    following: list[CodedPicture]  # the next GOP, in decode order
+    preceding: list[CodedPicture]  # the GOP before, if it is of the same stream and was read
 
 
-def _gops(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
-    gop: list[Picture] = []
+def _gops(pictures: Iterable[CodedPicture]) -> Iterator[list[CodedPicture]]:
+    gop: list[CodedPicture] = []
     for picture in pictures:
         if picture.is_keyframe and gop:
             yield gop
@@ -30,7 +30,7 @@ def _gops(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
         yield gop
 
 
-def _leading(gop: list[Picture]) -> list[Picture]:
+def _leading(gop: list[CodedPicture]) -> list[CodedPicture]:
     """Those shown before their keyframe. Any after a step back in time are not of that kind."""
     found = []
     for picture in gop[1:]:
@@ -40,20 +40,20 @@ def _leading(gop: list[Picture]) -> list[Picture]:
     return found
 
 
-def stretches(pictures: Iterable[Picture]) -> Iterator[Stretch]:
+def decode_units(pictures: Iterable[CodedPicture]) -> Iterator[DecodeUnit]:
     taken_count = 0  # of this GOP's leading pictures, by the stretch before
-    preceding: list[Picture] = []
+    preceding: list[CodedPicture] = []
     for gop, following in pairwise(chain(_gops(pictures), [[]])):
         if not gop[0].is_keyframe:
-            yield Stretch([], _in_order(gop), following, [])
+            yield DecodeUnit([], _in_order(gop), following, [])
             continue
         is_same_stream = following and following[0].description == gop[0].description
         borrowed = _leading(following) if is_same_stream else []
         feed = [*gop, following[0], *borrowed] if borrowed else gop
         shown = _in_order([gop[0], *gop[1 + taken_count :], *borrowed])
-        yield Stretch(feed, shown, following, preceding)
+        yield DecodeUnit(feed, shown, following, preceding)
         taken_count, preceding = len(borrowed), gop if is_same_stream else []
 
 
-def _in_order(pictures: list[Picture]) -> list[Picture]:
+def _in_order(pictures: list[CodedPicture]) -> list[CodedPicture]:
     return sorted(picture for picture in pictures if picture.is_shown)

@@ -16,14 +16,14 @@ async def test_a_follower_works_in_the_commit_of_its_event_which_needs_no_row(da
         tx.update(files, of_file, byte_size=load_file(tx, of_file).byte_size + 1)
         return False
 
-    with database.following("scheduler", follow):
+    with database.consuming_inline("scheduler", follow):
         await database.write(lambda tx: [tx.emit("runs", file_id) for _ in range(3)])
     assert (await database.read(load_file, file_id)).byte_size == 1
     assert await readers_waiting(database) == []
 
 
 async def test_what_a_follower_leaves_gets_its_row(database, file_id):
-    with database.following("scheduler", lambda *_: True):
+    with database.consuming_inline("scheduler", lambda *_: True):
         await database.write(lambda tx: tx.emit("runs", file_id))
     assert await readers_waiting(database) == ["scheduler"]
 
@@ -37,7 +37,7 @@ async def test_a_failed_follower_is_undone_alone_and_its_event_is_kept(database,
         tx.update(files, file_id, filename="kept")
         tx.emit("runs", file_id)
 
-    with database.following("scheduler", follow):
+    with database.consuming_inline("scheduler", follow):
         await database.write(write)
     file = await database.read(load_file, file_id)
     assert (file.filename, file.byte_size) == ("kept", 0)
@@ -49,7 +49,10 @@ async def test_the_event_of_a_failed_write_is_not_followed(database, file_id):
         tx.emit("runs", file_id)
         raise KeyError
 
-    followed = []
-    with database.following("scheduler", lambda *_: followed.append(1)), pytest.raises(KeyError):
+    inline = []
+    with (
+        database.consuming_inline("scheduler", lambda *_: inline.append(1)),
+        pytest.raises(KeyError),
+    ):
         await database.write(fail)
-    assert followed == []
+    assert inline == []
