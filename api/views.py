@@ -1,21 +1,35 @@
 """Rows as the resources that the API returns."""
 
 from fragline import resources
+from store.access.audit import AuditEntry
 from store.access.devices import owns
+from store.access.keys import KeyWithOrg
 from store.access.tokens import SessionGrant
 from store.clock.times import iso_time, iso_time_of_day, iso_time_of_day_or_none, iso_time_or_none
-from store.database import Record
+from store.database import present
+from store.database.schema import (
+    DeliveryRow,
+    EndpointRow,
+    FileRow,
+    KeyRow,
+    ReviewRow,
+    StepRow,
+    TaskRow,
+    VersionRow,
+    WebhookRow,
+)
 from store.files.model import hold_on, shown_status
 from store.files.quotas import Limit
 from store.files.wall_clock import WallClock
 from store.media.content import content_bytes
 from store.runs.model import RunRecord
+from store.runs.pipelines import Pipeline
 from store.runs.results import window_of
 from store.runs.reviews import decision_of
 from store.streams import StreamState, is_connected
 
 
-def pipeline(row: Record) -> resources.Pipeline:
+def pipeline(row: Pipeline) -> resources.Pipeline:
     return {
         "id": row.id,
         "name": row.name,
@@ -36,7 +50,7 @@ def pipeline(row: Record) -> resources.Pipeline:
     }
 
 
-def version(row: Record) -> resources.PipelineVersion:
+def version(row: VersionRow) -> resources.PipelineVersion:
     return {
         "version": row.version,
         "digest": row.digest,
@@ -65,7 +79,7 @@ def run(record: RunRecord) -> resources.PipelineRun:
     }
 
 
-def _step(row: Record) -> resources.RunStep:
+def _step(row: StepRow) -> resources.RunStep:
     return {
         "id": row.id,
         "step_key": row.key,
@@ -84,7 +98,7 @@ def _step(row: Record) -> resources.RunStep:
     }
 
 
-def window_state(task: Record) -> resources.WindowState:
+def window_state(task: TaskRow) -> resources.WindowState:
     return {
         "window": window_of(task),
         "status": task.status,
@@ -93,7 +107,7 @@ def window_state(task: Record) -> resources.WindowState:
     }
 
 
-def file(row: Record) -> resources.File:
+def file(row: FileRow) -> resources.File:
     anchors = WallClock.load(row.clock).anchors
     shown: resources.File = {
         "id": row.id,
@@ -128,16 +142,18 @@ def file(row: Record) -> resources.File:
         )
     if row.source_file_id:
         shown["source"] = resources.FileSource(
-            file_id=row.source_file_id, run_id=row.source_run_id, step_key=row.source_step_key
+            file_id=row.source_file_id,
+            run_id=present(row.source_run_id),
+            step_key=present(row.source_step_key),
         )
     if row.upload_method == "whole":
-        shown["byte_size"], shown["md5"] = row.total_bytes, row.md5
+        shown["byte_size"], shown["md5"] = present(row.total_bytes), row.md5
     if row.upload_method in ("whole", "tus"):
         shown["next_byte"] = row.received_bytes
     return shown
 
 
-def file_for(row: Record, is_only_uploader: bool) -> resources.File:
+def file_for(row: FileRow, is_only_uploader: bool) -> resources.File:
     """Whoever has the camera may be the one whom a hold is about."""
     shown = file(row)
     if is_only_uploader:
@@ -146,7 +162,7 @@ def file_for(row: Record, is_only_uploader: bool) -> resources.File:
 
 
 def stream(
-    state: StreamState, run_id: str | None, key: Record, now_ms: int
+    state: StreamState, run_id: str | None, key: KeyRow, now_ms: int
 ) -> resources.StreamStatus:
     row = state.stream
     file = state.file if state.file and owns(key, state.file) else None
@@ -159,7 +175,7 @@ def stream(
     }
 
 
-def namespace(step: Record) -> resources.FileNamespace:
+def namespace(step: StepRow) -> resources.FileNamespace:
     return {
         "namespace": step.namespace,
         "run_id": step.run_id,
@@ -170,7 +186,7 @@ def namespace(step: Record) -> resources.FileNamespace:
     }
 
 
-def endpoint(row: Record) -> resources.PipelineEndpoint:
+def endpoint(row: EndpointRow) -> resources.PipelineEndpoint:
     return {
         "id": row.id,
         "url": row.url,
@@ -184,7 +200,7 @@ def endpoint(row: Record) -> resources.PipelineEndpoint:
     }
 
 
-def review(row: Record) -> resources.PipelineReview:
+def review(row: ReviewRow) -> resources.PipelineReview:
     return {
         "id": row.id,
         "run_id": row.run_id,
@@ -203,7 +219,7 @@ def review(row: Record) -> resources.PipelineReview:
     }
 
 
-def webhook(row: Record, error: str | None = None) -> resources.Webhook:
+def webhook(row: WebhookRow, error: str | None = None) -> resources.Webhook:
     return {
         "id": row.id,
         "url": row.url,
@@ -213,7 +229,7 @@ def webhook(row: Record, error: str | None = None) -> resources.Webhook:
     }
 
 
-def delivery(row: Record) -> resources.WebhookDelivery:
+def delivery(row: DeliveryRow) -> resources.WebhookDelivery:
     return {
         "id": row.id,
         "topic": row.topic,
@@ -228,7 +244,7 @@ def delivery(row: Record) -> resources.WebhookDelivery:
     }
 
 
-def key(row: Record) -> resources.ApiKey:
+def key(row: KeyRow) -> resources.ApiKey:
     return {
         "id": row.id,
         "name": row.name,
@@ -240,7 +256,7 @@ def key(row: Record) -> resources.ApiKey:
     }
 
 
-def audit_entry(row: Record) -> resources.AuditEntry:
+def audit_entry(row: AuditEntry) -> resources.AuditEntry:
     return {
         "id": row.id,
         "at": iso_time(row.at_ms),
@@ -265,7 +281,7 @@ def allowance(open_uploads: int, stored_bytes: int, limit: Limit) -> resources.A
     }
 
 
-def session(key: Record, signed_in: SessionGrant) -> resources.Session:
+def session(key: KeyWithOrg, signed_in: SessionGrant) -> resources.Session:
     return {
         "key_id": key.id,
         "name": key.name,

@@ -56,8 +56,8 @@ __all__ = [
 _MODULES = {
     "AsyncClient": "client.async_client",
     "Client": "client.blocking",
-    "UploadProgress": "client.link",
-    "UploadResult": "client.upload",
+    "UploadProgress": "upload.link",
+    "UploadResult": "upload.transfer",
     "is_pipeline_run_terminal": "resources",
     "parse_definition": "definitions",
     "read_definition": "definitions.file",

@@ -41,9 +41,11 @@ async def seal_idle(
     now_ms = database.clock()
     for org_id, name in await database.read(streams.abandoned, now_ms - reconnect_ms):
         await database.write(streams.end_if_abandoned, org_id, name, reconnect_ms)
-    for file in await database.read(lambda view: view.all(_IDLE, cutoff_ms=now_ms - idle_ms)):
-        if (await receiver.append_held(file.org_id, file.id)).status == "receiving":
-            await database.write(_end_if_idle, file.id, now_ms - idle_ms)
+    cutoff_ms = now_ms - idle_ms
+    idle = await database.read(lambda view: view.all(tuple[str, str], _IDLE, cutoff_ms=cutoff_ms))
+    for file_id, org_id in idle:
+        if (await receiver.append_held(org_id, file_id)).status == "receiving":
+            await database.write(_end_if_idle, file_id, cutoff_ms)
 
 
 def _end_if_idle(tx: Transaction, file_id: str, cutoff_ms: int) -> None:

@@ -4,13 +4,14 @@ import asyncio
 import logging
 import time
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
 from scheduler.control.batches import advance_for_ever
-from scheduler.control.retry import abandon_run
+from scheduler.control.cancel import abandon_run
 from scheduler.run.advance import advance_run
-from store.database import Reader, Record, Transaction
+from store.database import Reader, Transaction
 from store.database.schema import runs, tasks
 from store.errors import StoreUnavailableError
 from store.loops import keep_running, reconcile, run_all
@@ -24,8 +25,15 @@ _LIVE_S = 30  # for which batches hold back after a run that is in none had work
 _PAUSE_RATIO = 2
 _DUE_AT_ONCE = 500
 _FOLLOWED_RUNS = 4  # of one file
+
+
+class _OpenRun(NamedTuple):
+    id: str
+    batch_id: str | None
+
+
 _ADMITTED = select(runs.c.id, runs.c.batch_id).where(
-    runs.c.completed_at_ms.is_(None), ~runs.c.is_held
+    runs.c.completed_at_ms.is_(None), ~runs.c.awaits_admission
 )
 _OF_FILE = _ADMITTED.where(runs.c.file_id == bindparam("file_id")).order_by(runs.c.id)
 _DUE_RUNS = (
@@ -74,7 +82,7 @@ class Scheduler:
     async def handle_due(self) -> None:
         await self._handle(await self._database.read_inline(_due_runs, self._database.clock()))
 
-    async def _handle(self, found: Collection[Record]) -> None:
+    async def _handle(self, found: Collection[_OpenRun]) -> None:
         """A batch's runs wait their turn in memory. Should that be lost, the sweep finds them."""
         self._backlog |= dict.fromkeys(run.id for run in found if run.batch_id)
         if self._backlog:
@@ -113,16 +121,16 @@ class Scheduler:
             await asyncio.sleep(_TIMER_S)
 
 
-def _open_runs_of(reader: Reader, file_id: str) -> Sequence[Record]:
-    return reader.all(_OF_FILE, file_id=file_id)
+def _open_runs_of(reader: Reader, file_id: str) -> Sequence[_OpenRun]:
+    return reader.all(_OpenRun, _OF_FILE, file_id=file_id)
 
 
-def _due_runs(reader: Reader, now_ms: int) -> Collection[Record]:
-    found = reader.all(_DUE_RUNS, now_ms=now_ms)
+def _due_runs(reader: Reader, now_ms: int) -> Collection[_OpenRun]:
+    found = reader.all(_OpenRun, _DUE_RUNS, now_ms=now_ms)
     is_crowded = len(found) == _DUE_AT_ONCE
-    live = reader.all(_DUE_LIVE_RUNS, now_ms=now_ms) if is_crowded else ()
+    live = reader.all(_OpenRun, _DUE_LIVE_RUNS, now_ms=now_ms) if is_crowded else ()
     return dict.fromkeys([*found, *live])
 
 
 def _all_open_runs(reader: Reader) -> list[str]:
-    return [row.id for row in reader.all(_ADMITTED)]
+    return reader.values(str, _ADMITTED)

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from fragline.errors import Refusal
 from store.database import Transaction
-from store.database.schema import idempotency_keys
+from store.database.schema import IdempotencyKeyRow, idempotency_keys
 
 
 def earlier_resource(
@@ -32,7 +32,7 @@ def earlier_resource(
     row = identity | {"request_sha256": request_sha256, "resource_id": resource_id}
     if tx.insert_missing(idempotency_keys, [row | {"created_at_ms": tx.now_ms}]):
         return None
-    earlier = tx.one(select(idempotency_keys).filter_by(**identity))
+    earlier = tx.one(IdempotencyKeyRow, select(idempotency_keys).filter_by(**identity))
     if earlier.request_sha256 != request_sha256:
         raise Refusal("idempotency_conflict")
     return str(earlier.resource_id)

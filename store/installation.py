@@ -7,7 +7,7 @@ from sqlalchemy import select
 from fragline.validation import UUID_PATTERN
 from store.blobs import Blobs, new_key
 from store.database import Database, Reader, Transaction
-from store.database.schema import facts, files
+from store.database.schema import FactRow, facts, files
 from store.errors import BlobMissingError, SetupError, StoreUnavailableError
 
 API_ADDRESS = "api_address"  # of the latest process to start with that role
@@ -51,7 +51,7 @@ async def _check_database_not_lost(database: Database, blobs: Blobs) -> None:
         if not re.fullmatch(UUID_PATTERN, file_id):
             continue
         # Read after the listing, as a peer that started first may have taken uploads since.
-        if await database.read(lambda reader: reader.first(select(files.c.id).limit(1))):
+        if await database.read(lambda reader: reader.exists(select(files.c.id).limit(1))):
             return
         raise SetupError(
             f"There is stored media, such as that of file {file_id}, and the database knows no "
@@ -62,7 +62,7 @@ async def _check_database_not_lost(database: Database, blobs: Blobs) -> None:
 
 def media_mark(reader: Reader) -> str:
     """The key of the blob that tells this installation's media from any other's."""
-    return str(reader.one(select(facts.c.value).filter_by(name=_MEDIA_MARK)).value)
+    return str(reader.one(FactRow, select(facts).filter_by(name=_MEDIA_MARK)).value)
 
 
 async def put_media_mark(blobs: Blobs, key: str) -> None:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
 
+from fragline.backoff import backoff
 from store.errors import StoreUnavailableError
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ _crash_counts: dict[tuple[str, object], int] = {}
 
 async def keep_running(name: str, work: Callable[[], Awaitable[object]]) -> None:
     """Start `work` afresh whenever it fails, with a growing pause, until it returns."""
-    pause_s, loop, task = _FIRST_PAUSE_S, asyncio.get_running_loop(), asyncio.current_task()
+    failure_count, loop, task = 0, asyncio.get_running_loop(), asyncio.current_task()
     own = (name, object())
     try:
         while True:
@@ -42,8 +43,8 @@ async def keep_running(name: str, work: Callable[[], Awaitable[object]]) -> None
             if task and task.cancelling():
                 raise asyncio.CancelledError  # a failure as it cleaned up took the cancel's place
             ran_well = time.monotonic() - started_s > _RAN_WELL_S
-            pause_s = _FIRST_PAUSE_S if ran_well else min(pause_s * 2, _LONGEST_PAUSE_S)
-            await asyncio.sleep(pause_s)
+            failure_count = 1 if ran_well else failure_count + 1
+            await asyncio.sleep(backoff(_FIRST_PAUSE_S, _LONGEST_PAUSE_S, failure_count))
     finally:
         _crash_counts.pop(own, None)
 

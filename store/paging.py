@@ -1,11 +1,14 @@
 """Keyset paging: a page costs the same however deep in a list it is."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from sqlalchemy import Column, Select, Table, select
 
-from store.database import Reader, Record
+from store.database import Reader
+from store.database.schema import FileRow
+
+T = TypeVar("T")
 
 _PARENTS = frozenset(("file_id", "source_file_id", "run_id", "batch_id"))
 
@@ -15,8 +18,8 @@ class PageRequest(NamedTuple):
     after: str | int | None  # the sort key of the last row of the page before
 
 
-class RowPage(NamedTuple):
-    rows: Sequence[Record]
+class RowPage(NamedTuple, Generic[T]):
+    rows: Sequence[T]
     last: str | int | None  # None on the last page
 
 
@@ -37,20 +40,22 @@ def matching(table: Table, org_id: str, filters: Mapping[str, object]) -> Select
 
 def read_page(
     reader: Reader,
+    row: type[T],
     query: Select[*tuple[Any, ...]],
     column: Column[Any],
     page: PageRequest,
     ascending: bool = False,
-) -> RowPage:
+) -> RowPage[T]:
     if page.after is not None:
         query = query.where(column > page.after if ascending else column < page.after)
-    rows = reader.all(query.order_by(column if ascending else column.desc()).limit(page.limit + 1))
+    query = query.order_by(column if ascending else column.desc())
+    rows = reader.all(row, query.limit(page.limit + 1))
     if len(rows) <= page.limit:
         return RowPage(rows, None)
     return RowPage(rows[:-1], getattr(rows[-2], column.name))
 
 
-def merged_page(pages: Sequence[RowPage], limit: int) -> RowPage:
+def merged_page(pages: Sequence[RowPage[FileRow]], limit: int) -> RowPage[FileRow]:
     """Return one page, newest id first, of several that were read from the same place."""
     rows = sorted(
         (row for page in pages for row in page.rows), key=lambda row: row.id, reverse=True

@@ -8,9 +8,9 @@ from sqlalchemy import bindparam, select
 from fragline.errors import Refusal
 from fragline.mp4.verify import Fragment
 from store.access import devices
-from store.database import Reader, Record, Transaction
+from store.database import Reader, Transaction, present
 from store.database.base import lock_number
-from store.database.schema import files, pushed_hashes, runs, streams
+from store.database.schema import FileRow, KeyRow, StreamRow, files, pushed_hashes, runs, streams
 from store.files import byte_streams, fragments
 from store.files.fragments import FileWarning, StoredBody
 from store.files.model import find_file, load_file, lock_file, with_warnings
@@ -43,7 +43,7 @@ _ABANDONED = (
 class Push(NamedTuple):
     """One request."""
 
-    key: Record
+    key: KeyRow
     name: str  # of the stream
     new_file: NewFile
     pipeline: str | None  # its id or name
@@ -52,11 +52,11 @@ class Push(NamedTuple):
 
 
 class StreamState(NamedTuple):
-    stream: Record
-    file: Record | None  # the latest, which may be sealed
+    stream: StreamRow
+    file: FileRow | None  # the latest, which may be sealed
 
     @property
-    def open_file(self) -> Record | None:
+    def open_file(self) -> FileRow | None:
         return self.file if self.file and byte_streams.is_open(self.file) else None
 
 
@@ -65,7 +65,7 @@ def stream_signal(org_id: str, name: str) -> str:
 
 
 def state_of(reader: Reader, org_id: str, name: str) -> StreamState:
-    stream = reader.first(STREAM, org_id=org_id, name=name)
+    stream = reader.first(StreamRow, STREAM, org_id=org_id, name=name)
     if stream is None or stream.seen_at_ms is None:
         raise Refusal("stream_not_found")
     return StreamState(stream, find_file(reader, stream.file_id) if stream.file_id else None)
@@ -75,26 +75,26 @@ def latest_of(
     reader: Reader, org_id: str, name: str, now_ms: int
 ) -> tuple[StreamState, str | None]:
     """Return a stream with its newest file by any way in, and the id of that file's run."""
-    stream = reader.first(STREAM, org_id=org_id, name=name)
+    stream = reader.first(StreamRow, STREAM, org_id=org_id, name=name)
     if stream is None:
         raise Refusal("stream_not_found")
     if is_connected(stream, now_ms):
         return state_of(reader, org_id, name), stream.run_id
     kept = select(files).filter_by(org_id=org_id, stream=name).where(files.c.status != "deleted")
-    file = reader.first(kept.order_by(files.c.id.desc()).limit(1))
+    file = reader.first(FileRow, kept.order_by(files.c.id.desc()).limit(1))
     if file is None or (file.id == stream.file_id and stream.run_id):
         return StreamState(stream, file), stream.run_id
     its_runs = select(runs.c.id).filter_by(file_id=file.id)
     return StreamState(stream, file), reader.value(its_runs.order_by(runs.c.id.desc()).limit(1))
 
 
-def is_connected(stream: Record, now_ms: int) -> bool:
-    return stream.connection is not None and now_ms - stream.seen_at_ms < _GONE_MS
+def is_connected(stream: StreamRow, now_ms: int) -> bool:
+    return stream.connection is not None and now_ms - present(stream.seen_at_ms) < _GONE_MS
 
 
-def was_pushed(reader: Reader, stream: Record, sha256: str) -> bool:
+def was_pushed(reader: Reader, stream: StreamRow, sha256: str) -> bool:
     since = {"org_id": stream.org_id, "name": stream.name, "first_file_id": stream.first_file_id}
-    return reader.first(_WAS_PUSHED, **since, sha256=sha256) is not None
+    return reader.exists(_WAS_PUSHED, **since, sha256=sha256)
 
 
 def claim(
@@ -108,7 +108,7 @@ def claim(
     if live.file and not is_abandoned and not devices.owns(push.key, live.file):
         raise Refusal("forbidden", "The stream's open file is not this device's. Let it end first.")
     is_held = stream.connection != push.connection and is_connected(stream, tx.now_ms)
-    if is_held and stream.seen_at_ms > silent_since_ms:
+    if is_held and present(stream.seen_at_ms) > silent_since_ms:
         if not stream.is_wanted:
             tx.update(streams, org_id, push.name, is_wanted=True)
             tx.wakes.add(stream_signal(org_id, push.name))
@@ -133,8 +133,8 @@ def commit(
     return live.save(), live.unused_blobs
 
 
-def abandoned(reader: Reader, cutoff_ms: int) -> Sequence[Record]:
-    return reader.all(_ABANDONED, cutoff_ms=cutoff_ms)
+def abandoned(reader: Reader, cutoff_ms: int) -> Sequence[tuple[str, str]]:
+    return reader.all(tuple[str, str], _ABANDONED, cutoff_ms=cutoff_ms)
 
 
 def end_if_abandoned(tx: Transaction, org_id: str, name: str, reconnect_ms: int) -> None:
@@ -149,18 +149,18 @@ def end_if_abandoned(tx: Transaction, org_id: str, name: str, reconnect_ms: int)
 class LockedStream:
     """A stream and its open file, both locked, as one transaction changes them."""
 
-    def __init__(self, tx: Transaction, stream: Record) -> None:
+    def __init__(self, tx: Transaction, stream: StreamRow) -> None:
         self.tx = tx
         self.unused_blobs: list[str] = []
-        self._stream: dict[str, Any] = stream._asdict()
+        self._stream: dict[str, Any] = dict(vars(stream))
         self._latest = lock_file(tx, stream.file_id) if stream.file_id else None
 
     @property
-    def file(self) -> Record | None:
+    def file(self) -> FileRow | None:
         return self._latest if self._latest and byte_streams.is_open(self._latest) else None
 
     @property
-    def filling(self) -> Record:
+    def filling(self) -> FileRow:
         """The file, which a user may have sealed or deleted under the connection."""
         assert self._latest
         return byte_streams.check_open(self._latest)
@@ -181,7 +181,7 @@ class LockedStream:
         self.tx.update(streams, org_id, name, **columns)
         if self._stream["connection"] is None:
             self.tx.wakes.add(stream_signal(org_id, name))
-        return StreamState(self.tx.one(STREAM, org_id=org_id, name=name), self._latest)
+        return StreamState(self.tx.one(StreamRow, STREAM, org_id=org_id, name=name), self._latest)
 
     def reload(self) -> None:
         self._latest = load_file(self.tx, self._stream["file_id"])

@@ -8,8 +8,8 @@ from itertools import islice
 from sqlalchemy import bindparam, func, select, text
 
 from fragline.definitions import WindowShape
-from store.database import Database, Reader, Record, Transaction, runs_on_loop
-from store.database.schema import boundaries, files, window_shapes, windows
+from store.database import Database, Reader, Transaction, runs_on_loop, select_as
+from store.database.schema import FileRow, WindowShapeRow, boundaries, files, window_shapes, windows
 from store.errors import StoreUnavailableError
 from store.files.model import fail_file, lock_file, mark_ready
 from store.loops import keep_running, reconcile
@@ -52,7 +52,7 @@ _BOUNDARIES = (
     .order_by(boundaries.c.time_ms)
     .limit(_BOUNDARIES_PER_READ)
 )
-_WINDOW = select(*(windows.c[name] for name in Window._fields)).where(
+_WINDOW = select_as(Window, windows).where(
     *(column == bindparam(column.name) for column in windows.primary_key)
 )
 
@@ -96,7 +96,7 @@ def _has_work(reader: Reader, file_id: str) -> bool:
 def advance_file(tx: Transaction, file_id: str) -> bool:
     """Cut some of the windows that are due, and say whether there may be more."""
     file, room = lock_file(tx, file_id), WINDOWS_PER_TRANSACTION
-    for shape in tx.all(_DUE_SHAPES_OF_FILE, file_id=file_id):
+    for shape in tx.all(WindowShapeRow, _DUE_SHAPES_OF_FILE, file_id=file_id):
         room -= _cut(tx, file, shape, room)
         if room == 0:
             return True
@@ -105,11 +105,10 @@ def advance_file(tx: Transaction, file_id: str) -> bool:
     return False
 
 
-def _cut(tx: Transaction, file: Record, stored: Record, room: int) -> int:
+def _cut(tx: Transaction, file: FileRow, stored: WindowShapeRow, room: int) -> int:
     shape = WindowShape(stored.window_ms, stored.overlap_ms)
     owner = {"file_id": file.id, **shape._asdict()}
-    last = tx.first(_WINDOW, **owner, number=stored.window_count - 1)
-    previous = Window(*last) if last else None
+    previous = tx.first(Window, _WINDOW, **owner, number=stored.window_count - 1)
     boundaries_ms = _boundaries(tx, file.id, previous.start_ms if previous else 0)
     cut = list(islice(cut_windows(shape, previous, boundaries_ms, file.duration_ms), room))
     is_complete = file.duration_ms is not None and len(cut) < room
@@ -141,13 +140,13 @@ def _published(window: Window) -> dict[str, int]:
 
 def _boundaries(reader: Reader, file_id: str, from_ms: int) -> Iterator[int]:
     while True:
-        rows = reader.all(_BOUNDARIES, file_id=file_id, from_ms=from_ms)
-        yield from (row.time_ms for row in rows)
-        if len(rows) < _BOUNDARIES_PER_READ:
+        times_ms = reader.values(int, _BOUNDARIES, file_id=file_id, from_ms=from_ms)
+        yield from times_ms
+        if len(times_ms) < _BOUNDARIES_PER_READ:
             return
-        from_ms = rows[-1].time_ms + 1
+        from_ms = times_ms[-1] + 1
 
 
 def _files_behind(reader: Reader) -> list[str]:
     with_due_shapes = _DUE_SHAPES.with_only_columns(window_shapes.c.file_id)
-    return [row[0] for row in reader.all(with_due_shapes.union(_SEALED))]
+    return reader.values(str, with_due_shapes.union(_SEALED))

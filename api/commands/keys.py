@@ -12,7 +12,8 @@ from fragline.cli.common import AsJson, group, in_loop
 from fragline.cli.output import Columns, print_item, print_json, print_page, say
 
 if TYPE_CHECKING:
-    from store.database import Database, Record
+    from store.access.keys import KeyWithOrg
+    from store.database import Database
 
 app = group("Create, list and revoke API keys.")
 
@@ -50,7 +51,7 @@ async def _database(data: Path | None, may_be_new: bool = False) -> AsyncIterato
         await database.close()
 
 
-def _view(key: "Record") -> dict[str, Any]:
+def _view(key: "KeyWithOrg") -> dict[str, Any]:
     from api import views
 
     return {**views.key(key), "org": key.org_name}

@@ -16,7 +16,7 @@ from api.server.services import Services
 from fragline.errors import Refusal
 from store.access import devices, keys
 from store.access.tokens import NO_KEY, MediaTokens, UploadTokens
-from store.database import Record
+from store.database.schema import KeyRow
 
 SESSION_COOKIE = "fragline_session"
 
@@ -76,7 +76,7 @@ async def _signed_in(request: web.Request, services: Services) -> AuthenticatedR
 
 async def _key_of_upload_token(
     request: web.Request, services: Services, route: Route, token: str
-) -> Record:
+) -> KeyRow:
     database = services.store.database
     grant = services.upload_tokens.check(token, database.clock())
     if not route.takes_upload_token or grant.file_id != request.match_info["file_id"].lower():
@@ -100,7 +100,7 @@ async def _by_media_token(
     return AuthenticatedRequest(request, services, _known(key), media_grant=grant)
 
 
-def _known(key: Record | None) -> Record:
+def _known(key: KeyRow | None) -> KeyRow:
     if key is None:
         raise Refusal("unauthorized")
     return key

@@ -1,14 +1,16 @@
 """Puts who fetched footage in the audit log, without an entry for each request of a player."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Any
 from weakref import WeakValueDictionary
 
+from cachetools import LRUCache
+
 from store.access import audit
 from store.access.audit import Actor
-from store.database import Database, Record
+from store.database import Database
+from store.database.schema import FileRow
 
 QUIET_MS = 600_000  # for which the same fetch is not recorded again
 _REMEMBERED = 50_000
@@ -17,10 +19,10 @@ _REMEMBERED = 50_000
 class Fetches:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._recorded_ms = OrderedDict[Hashable, int]()
+        self._recorded_ms = LRUCache[Hashable, int](_REMEMBERED)
         self._recording = WeakValueDictionary[Hashable, asyncio.Lock]()
 
-    async def record(self, file: Record, actor: Actor, **details: Any) -> None:
+    async def record(self, file: FileRow, actor: Actor, **details: Any) -> None:
         """Returns once an entry is durable, be it that of a request which came just before."""
         fetch = (file.id, actor, *details.items())
         async with self._recording.setdefault(fetch, asyncio.Lock()):
@@ -30,6 +32,3 @@ class Fetches:
             entry = (file.org_id, actor, "file.fetched", file.id)
             await self._database.write(lambda tx: audit.record(tx, *entry, **details))
             self._recorded_ms[fetch] = now_ms
-            self._recorded_ms.move_to_end(fetch)
-            if len(self._recorded_ms) > _REMEMBERED:
-                self._recorded_ms.popitem(last=False)

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -40,11 +41,11 @@ class Paged(BaseModel):
         return text.removeprefix("after:")
 
 
-def next_cursor(page: RowPage) -> str | None:
+def next_cursor(page: RowPage[Any]) -> str | None:
     if page.last is None:
         return None
     return base64.urlsafe_b64encode(f"after:{page.last}".encode()).decode().rstrip("=")
 
 
-def list_reply(items: Iterable[T], page: RowPage) -> Json[resources.Page[T]]:
+def list_reply(items: Iterable[T], page: RowPage[Any]) -> Json[resources.Page[T]]:
     return json_reply({"data": list(items), "next_cursor": next_cursor(page)})

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from fragline.errors import Refusal
 from store.access.tokens import NO_KEY
-from store.database import Database, Record
+from store.database import Database
+from store.database.schema import KeyRow
 from store.disk.room import full_refusal
 from store.errors import StorageFullError, StoreUnavailableError
 from store.files import quotas
@@ -39,7 +40,7 @@ class Rates:
         self._limits = limits
         self._buckets: dict[str, Bucket] = {}  # by the id of a key or an organization
 
-    def count(self, key: Record, now_ms: int) -> None:
+    def count(self, key: KeyRow, now_ms: int) -> None:
         """A refused request is not counted, so one key's flood leaves room for the others."""
         payers = [(key.org_id, "organization", self._limits.org.requests_per_s)]
         if key.id != NO_KEY:  # which stands for every endpoint
@@ -72,7 +73,7 @@ class StorageMeter:
         self._limits = limits
         self._readings = defaultdict[str, _Reading](_Reading)
 
-    async def check(self, key: Record, byte_count: int) -> None:
+    async def check(self, key: KeyRow, byte_count: int) -> None:
         """Refuse bytes that would pass the key's limits, or reach into the disk's reserve."""
         try:
             self._database.room.check(byte_count)
@@ -84,7 +85,7 @@ class StorageMeter:
         used = Amount(reading.total_bytes, reading.bytes_by_uploader[key.name])
         quotas.check_fits(byte_count, used, self._limits)
 
-    async def take(self, key: Record, byte_count: int) -> None:
+    async def take(self, key: KeyRow, byte_count: int) -> None:
         await self.check(key, byte_count)
         reading = self._readings[key.org_id]
         reading.total_bytes += byte_count

@@ -21,7 +21,8 @@ from store.access.devices import device_of
 from store.access.keys import active_key, key_of_session
 from store.access.tokens import LIFETIME_MS, NO_KEY, Grant, SessionGrant
 from store.clock.times import iso_time
-from store.database import Database, Reader, Record
+from store.database import Database, Reader
+from store.database.schema import FileRow, KeyRow
 from store.errors import StoreUnavailableError
 
 __all__ = [
@@ -54,7 +55,7 @@ class Request:
 class AuthenticatedRequest(Request):
     """A visit whose key is known."""
 
-    key: Record
+    key: KeyRow
     session: SessionGrant | None = None
     is_by_upload_token: bool = False
     media_grant: Grant | None = None
@@ -173,7 +174,7 @@ class AuthenticatedRequest(Request):
             lambda tx: audit.record(tx, self.org_id, self.actor, action, grant.file_id, **details)
         )
 
-    async def record_fetch(self, file: Record, form: str, **span: int) -> None:
+    async def record_fetch(self, file: FileRow, form: str, **span: int) -> None:
         """Before any footage leaves."""
         if self.request.method == "HEAD":
             return

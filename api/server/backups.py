@@ -10,7 +10,7 @@ from sqlalchemy import URL, Connection, NullPool, create_engine, select
 
 from api.server.backends import secret_key
 from api.server.settings import Settings
-from scheduler.control.retry import delete_file
+from scheduler.control.delete import delete_file
 from store.access.audit import Actor
 from store.blobs import Blobs, file_id_of
 from store.blobs.folder import FolderBlobs
@@ -21,9 +21,9 @@ from store.custody.copying import copy_blob, copy_rows
 from store.custody.inventory import NamedBlob, blobs_of, is_named, kept_file_ids, named_keys
 from store.custody.purge import erase_traces
 from store.custody.verify import Tally, for_each
-from store.database import Database, Reader, Record, Transaction
+from store.database import Database, Reader, Transaction
 from store.database.migrations import migrate
-from store.database.schema import facts, files, frames, orgs, parts
+from store.database.schema import FileRow, facts, files, frames, orgs, parts
 from store.database.sqlite.database import SqliteDatabase
 from store.database.timekeeper import CLOCK_FACTS
 from store.errors import SetupError
@@ -115,7 +115,7 @@ async def _back_up_file(
     tally.file_count += 1
 
 
-def _delete(tx: Transaction, file_id: str) -> list[Record]:
+def _delete(tx: Transaction, file_id: str) -> list[FileRow]:
     family = lock_family(tx, file_id)
     for file in family:  # as it was deleted, any hold had been released
         tx.update(files, file.id, hold=None, inherited_hold=None)
@@ -126,7 +126,7 @@ def _do_without(tx: Transaction, file_id: str, keys: list[str]) -> None:
     """An open upload goes back to its last whole fragment, from where its sender resumes."""
     file = lock_file(tx, file_id)
     tx.execute(frames.delete().where(frames.c.blob_key.in_(keys)))
-    if tx.first(select(parts).filter_by(file_id=file_id).where(parts.c.blob_key.in_(keys))):
+    if tx.exists(select(parts).filter_by(file_id=file_id).where(parts.c.blob_key.in_(keys))):
         offset = file.received_bytes - file.part_bytes
         byte_streams.move_past(tx, file, offset, has_init=file.init_key is not None)
     if file.held_count and file.status == "receiving":
@@ -147,7 +147,7 @@ async def _prune(snapshot: Database, blobs: Blobs, mark: str) -> None:
 def _check_empty(reader: Reader) -> None:
     """A start that was refused has stored nothing but its clock."""
     any_fact = select(facts).where(facts.c.name.not_in(CLOCK_FACTS)).limit(1)
-    if reader.first(select(orgs).limit(1)) or reader.first(any_fact):
+    if reader.exists(select(orgs).limit(1)) or reader.exists(any_fact):
         raise SetupError(
             "This database has been used. Restore into a new one, before any server starts on it."
         )

@@ -27,9 +27,11 @@ from stepruntime.outbound.signed_requests import outgoing
 from stepruntime.process.cores import core_count
 from stepruntime.process.protocol import Models
 from stepruntime.worker.loop import GRACE_S, Worker
+from store.custody.compaction import compact_for_ever
 from store.custody.pruning import prune_for_ever
 from store.custody.purge import drop_copies_for_ever, purge_for_ever
 from store.custody.sweep import DAY_MS, sweep_daily
+from store.database.sqlite.database import SqliteDatabase
 from store.errors import SetupError, StoreUnavailableError
 from store.installation import API_ADDRESS, note_api_address, recall
 from store.loops import keep_running, run_until_one_ends
@@ -79,6 +81,8 @@ async def _upkeep(store: Store, settings: Settings) -> None:
         "The purge": partial(purge_for_ever, store),
         "The pruning": partial(prune_for_ever, store.database),
     }
+    if isinstance(store.database, SqliteDatabase):
+        jobs["Compaction"] = partial(compact_for_ever, store.database)
     if settings.retention_days:
         retention_ms = round(settings.retention_days * DAY_MS)
         jobs["Retention"] = partial(expire_for_ever, store.database, retention_ms)

@@ -119,11 +119,8 @@ class ControlRoutes(BaseRoutes):
 
     async def watch_pipeline_batch(self, batch_id: str) -> AsyncIterator[r.PipelineBatch]:
         """The batch as it is, and again whenever its counts change, until it is completed."""
-        batch, backoff, pause_s = (
-            await self.get_pipeline_batch(batch_id),
-            Backoff(GIVE_UP_AFTER_S),
-            0.05,
-        )
+        batch = await self.get_pipeline_batch(batch_id)
+        backoff, pause_s = Backoff(GIVE_UP_AFTER_S), 0.05
         yield batch
         while batch["status"] != "completed":
             await asyncio.sleep(pause_s := min(pause_s * 1.5, _LONGEST_POLL_S))

@@ -16,6 +16,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from fragline.backoff import backoff
 from fragline.errors import FraglineError, PipelineApiError, ServerUnreachableError
 
 GIVE_UP_AFTER_S = 900.0
@@ -54,10 +55,11 @@ class Backoff:
 
     def renew(self) -> None:
         self._failing_since_s: float | None = None
-        self._pause_s = _FIRST_PAUSE_S
+        self._failure_count = 0
 
     async def wait_or_raise(self, trouble: Trouble) -> None:
-        pause_s = self._pause_s * random.uniform(0.5, 1)
+        self._failure_count += 1
+        pause_s = backoff(_FIRST_PAUSE_S, _LONGEST_PAUSE_S, self._failure_count, random.random())
         if not (self._may_repeat or is_over_limit(trouble)):
             raise trouble
         if isinstance(trouble, PipelineApiError):
@@ -69,7 +71,6 @@ class Backoff:
             raise trouble
         if self._on_retry:
             await self._on_retry(trouble)
-        self._pause_s = min(self._pause_s * 2, _LONGEST_PAUSE_S)
         await asyncio.sleep(pause_s)
 
     async def until_done(self, attempt: Callable[[], Awaitable[T]]) -> T:

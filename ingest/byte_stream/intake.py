@@ -4,7 +4,6 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -15,9 +14,7 @@ from fragline.mp4.splitter import Splitter
 from fragline.mp4.verify import Fragment, verify_fragment
 from ingest.byte_stream.pending import CommitPlan, Pending
 from ingest.fragments.body import Body, Spool, Spooled
-from store.blobs import new_key
-from store.database import Record
-from store.errors import StoreUnavailableError
+from store.database.schema import FileRow
 from store.files.byte_streams import check_file_size, splitter_of
 from store.files.fragments import StoredBody
 from store.store import Store
@@ -31,7 +28,7 @@ _UNSAVED_S = 5.0  # so that a slow sender holds no memory for long
 _PARSE_IN_THREAD_BYTES = 16 << 10
 
 
-def is_flaw(refusal: Refusal) -> bool:
+def is_parse_error(refusal: Refusal) -> bool:
     """Whether it is about the media, and not about the state of the file."""
     return refusal.status in (413, 422) or refusal.code == "init_required"
 
@@ -49,8 +46,8 @@ class Intake(ABC):
         self._pending = Pending(store.media, spool)
         self._splitter = Splitter()
         self._movie: Movie | None = None
-        self._is_foreign = False
-        self._flaw: str | None = None
+        self._needs_conversion = False
+        self._parse_error: str | None = None
         self._pieces: list[range] = []  # whole, and not stored yet
         self._grouped_s = 0.0
         self._saved_s = time.monotonic()
@@ -72,13 +69,13 @@ class Intake(ABC):
         """All that is unsaved."""
 
     @abstractmethod
-    async def _meet_flaw(self, parse_error: Refusal, is_in_init: bool) -> None:
+    async def _meet_parse_error(self, parse_error: Refusal, is_in_init: bool) -> None:
         """Stop or restart the splitting, or raise. All whole pieces before it have been stored."""
 
-    async def _go_on_with(self, file: Record) -> None:
+    async def _go_on_with(self, file: FileRow) -> None:
         self._pending.file_id, self._pending.saved_until = file.id, file.received_bytes
         self._splitter = splitter_of(file)
-        self._is_foreign, self._flaw = file.needs_conversion, file.parse_error
+        self._needs_conversion, self._parse_error = file.needs_conversion, file.parse_error
         self._movie = await self._store.media.movie(file) if file.init_key else None
 
     async def _take(self, chunk: bytes) -> None:
@@ -94,7 +91,7 @@ class Intake(ABC):
             await self._store_all()
 
     async def _split(self) -> None:
-        while not (self._is_foreign or self._flaw):
+        while not (self._needs_conversion or self._parse_error):
             splitter = self._splitter
             if splitter.needed_until > self._pending.end:
                 return
@@ -108,10 +105,10 @@ class Intake(ABC):
                 elif piece:
                     self._pieces.append(piece)
             except Refusal as refusal:
-                if not is_flaw(refusal):
+                if not is_parse_error(refusal):
                     raise
                 await self._store_whole_pieces()
-                await self._meet_flaw(refusal, is_in_init)
+                await self._meet_parse_error(refusal, is_in_init)
 
     async def _store_whole_pieces(self) -> None:
         if pieces := self._pieces:
@@ -122,13 +119,13 @@ class Intake(ABC):
     async def _store_all(self) -> None:
         await self._store_whole_pieces()
         if self._pending.unsaved:
-            check_file_size(self._pending.end if self._is_foreign else 0)
+            check_file_size(self._pending.end if self._needs_conversion else 0)
             await self._store_part()
 
     @property
     def _verdicts(self) -> dict[str, Any]:
         """They are stored with the next part, which holds the bytes that they are about."""
-        return {"needs_conversion": self._is_foreign, "parse_error": self._flaw}
+        return {"needs_conversion": self._needs_conversion, "parse_error": self._parse_error}
 
     async def _put_checked(
         self, file_id: str, plan: CommitPlan, verify: Callable[[list[Box]], T]
@@ -145,15 +142,7 @@ class Intake(ABC):
             return await self._put(file_id, body)
 
     async def _put(self, file_id: str, body: Spooled) -> StoredBody:
-        now_ms = self._store.database.clock()
-        blob = StoredBody(new_key(file_id), body.size, body.hex_digest, now_ms)
-        await self._store.blobs.put(blob.blob_key, body.source)
-        return blob
-
-    async def _discard(self, blob_keys: list[str]) -> None:
-        if blob_keys:
-            with suppress(StoreUnavailableError):  # the sweep will find them
-                await self._store.blobs.delete(blob_keys)
+        return await self._store.put_body(file_id, body.source, body.size, body.hex_digest)
 
 
 async def until_broken(chunks: AsyncIterator[bytes], breaks: list[Refusal]) -> AsyncIterator[bytes]:

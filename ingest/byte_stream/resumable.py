@@ -8,28 +8,32 @@ from functools import partial
 
 from fragline.errors import Refusal
 from fragline.mp4.verify import verify_init
-from ingest.byte_stream.intake import Intake, is_flaw, until_broken, verify_piece
+from ingest.byte_stream.intake import Intake, is_parse_error, until_broken, verify_piece
 from ingest.fragments.body import Spool
-from store.database import Record, Transaction
+from store.access import devices
+from store.database import Transaction
+from store.database.schema import FileRow, KeyRow
 from store.errors import BlobMissingError, StoreUnavailableError
 from store.files import byte_streams, fragments
 from store.files.fragments import StoredBody
 from store.files.model import load_file
+from store.files.new_files import NewFile, create_file
 from store.media import content
+from store.runs.model import RunRequest, create_run
 from store.store import Store
 
 _SILENT_TICKS = 2  # after which all is stored, as the sender may be about to ask how much is
 
-Change = Callable[[Transaction, Record], list[str] | None]  # gives the blobs that it leaves unused
+Change = Callable[[Transaction, FileRow], list[str] | None]  # gives the blobs that it leaves unused
 
 
 class ResumableIntake(Intake):
-    def __init__(self, store: Store, spool: Spool, file: Record, total_bytes: int | None) -> None:
+    def __init__(self, store: Store, spool: Spool, file: FileRow, total_bytes: int | None) -> None:
         super().__init__(store, spool)
         self._file = file
         self._total_bytes = total_bytes
 
-    async def receive(self, offset: int, chunks: AsyncIterator[bytes]) -> Record:
+    async def receive(self, offset: int, chunks: AsyncIterator[bytes]) -> FileRow:
         """From that offset, which is at most what the file has. What it has already is compared."""
         try:
             return await self._receive(offset, chunks)
@@ -41,7 +45,7 @@ class ResumableIntake(Intake):
             byte_streams.check_offset(file, self._file.received_bytes)
             raise StoreUnavailableError(str(error)) from error
 
-    async def _receive(self, offset: int, chunks: AsyncIterator[bytes]) -> Record:
+    async def _receive(self, offset: int, chunks: AsyncIterator[bytes]) -> FileRow:
         await self._go_on_with(self._file)
         stored, silent_ticks, breaks = self._file, 0, list[Refusal]()
         async for chunk in until_broken(chunks, breaks):
@@ -66,7 +70,7 @@ class ResumableIntake(Intake):
         """What it has taken and not stored, and where that starts."""
         return self._pending.saved_until, await self._pending.read(self._pending.unsaved)
 
-    async def _compare(self, stored: Record, offset: int, data: bytes) -> None:
+    async def _compare(self, stored: FileRow, offset: int, data: bytes) -> None:
         if not data:
             return
         try:
@@ -82,7 +86,7 @@ class ResumableIntake(Intake):
     async def _store_init(self, piece: range) -> None:
         blob, init = await self._put_checked(self._file.id, [piece], verify_init)
 
-        def change(tx: Transaction, file: Record) -> list[str]:
+        def change(tx: Transaction, file: FileRow) -> list[str]:
             fragments.store_init(tx, file.id, blob, init)
             return byte_streams.move_past(tx, file, piece.stop)
 
@@ -94,10 +98,10 @@ class ResumableIntake(Intake):
         try:
             await self._store_fragment(span)
         except Refusal as refusal:
-            if not is_flaw(refusal):
+            if not is_parse_error(refusal):
                 raise
             if len(pieces) == 1:
-                self._flaw = f"In the fragment at byte {span.start}: {refusal.message}"
+                self._parse_error = f"In the fragment at byte {span.start}: {refusal.message}"
                 return
             for half in (pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]):
                 if half[0].start == self._file.byte_size:
@@ -108,7 +112,7 @@ class ResumableIntake(Intake):
         verify = partial(verify_piece, self._movie)
         blob, fragment = await self._put_checked(self._file.id, [span], verify)
 
-        def change(tx: Transaction, file: Record) -> list[str]:
+        def change(tx: Transaction, file: FileRow) -> list[str]:
             fragments.store_fragment(tx, file.id, file.fragment_count, blob, fragment)
             return byte_streams.move_past(tx, file, span.stop)
 
@@ -119,31 +123,27 @@ class ResumableIntake(Intake):
         add = partial(byte_streams.add_part, body=blob, splitter=self._splitter, **self._verdicts)
         await self._commit(add, blob)
 
-    async def _meet_flaw(self, parse_error: Refusal, is_in_init: bool) -> None:
+    async def _meet_parse_error(self, parse_error: Refusal, is_in_init: bool) -> None:
         if is_in_init:
-            self._is_foreign = True
+            self._needs_conversion = True
         else:
-            self._flaw = self._flaw or parse_error.message
+            self._parse_error = self._parse_error or parse_error.message
 
     async def _commit(self, change: Change, blob: StoredBody | None = None) -> None:
         file_id, received_bytes = self._file.id, self._file.received_bytes
 
-        def transact(tx: Transaction) -> tuple[list[str], Record]:
+        def transact(tx: Transaction) -> tuple[list[str], FileRow]:
             unused = change(tx, byte_streams.lock_at(tx, file_id, received_bytes))
             return unused or [], byte_streams.end_if_complete(tx, file_id, self._total_bytes)
 
-        try:
-            unused, self._file = await self._store.database.write(transact)
-        except Refusal:
-            await self._discard([blob.blob_key] if blob else [])
-            raise
+        unused, self._file = await self._store.commit([blob.blob_key] if blob else [], transact)
         self._pending.forget(self._file.received_bytes)
-        await self._discard(unused)
+        await self._store.discard(unused)
 
 
 async def receive_repeatable(
-    store: Store, spool: Spool, file: Record, offset: int, chunks: AsyncIterator[bytes]
-) -> Record:
+    store: Store, spool: Spool, file: FileRow, offset: int, chunks: AsyncIterator[bytes]
+) -> FileRow:
     """If a copy of the same chunk gets ahead of this one, it goes on by comparing."""
     while True:
         with ResumableIntake(store, spool, file, file.total_bytes) as intake:
@@ -162,3 +162,15 @@ async def _after(head: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes
     yield head
     async for chunk in rest:
         yield chunk
+
+
+def create_tus_file(
+    tx: Transaction, key: KeyRow, new: NewFile, pipeline: str | None, idempotency_key: str | None
+) -> FileRow:
+    file, is_new = create_file(tx, key.org_id, new, idempotency_key)
+    if not is_new:
+        return file
+    if pipeline:
+        request = RunRequest(devices.permitted_pipeline(tx, key, pipeline).id, None, file.id, None)
+        create_run(tx, key.org_id, request, None)
+    return byte_streams.end_if_complete(tx, file.id, new.total_bytes)

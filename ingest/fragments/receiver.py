@@ -5,17 +5,19 @@ The order never varies: verify, write the blob, commit its row and event, answer
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
 
 from fragline.errors import Refusal
 from fragline.mp4.boxes import BoxScanner
 from fragline.mp4.movie import Movie
 from fragline.mp4.verify import Fragment, verify_fragment, verify_init
 from ingest.fragments.body import Body, Spool
-from store.blobs import new_key
-from store.database import Reader, Record, Transaction, runs_on_loop
-from store.errors import BlobMissingError, StoreUnavailableError
+from store.database import Reader, Transaction, present, runs_on_loop
+from store.database.schema import FileRow, FragmentRow
+from store.errors import BlobMissingError
 from store.files import byte_streams, fragments
 from store.files.fragments import FileWarning, Receipt, StoredBody
 from store.files.model import check_usable, get_file, lock_file
@@ -34,7 +36,7 @@ class Receiver:
         self._appending = WeakValueDictionary[str, asyncio.Lock]()
         self._arrived: dict[tuple[str, int], asyncio.Event] = {}  # whole, and not yet committed
         # Until their first fragments, which come in a crowd when a fleet starts its files together.
-        self._unused_movies: dict[str, Movie] = {}
+        self._unused_movies = LRUCache[str, Movie](_UNUSED_MOVIES)
 
     async def put_init(
         self, org_id: str, file_id: str, sha256: str, chunks: AsyncIterator[bytes]
@@ -47,15 +49,13 @@ class Receiver:
             if fragments.is_repeat(file.init_sha256, sha256, "the init"):
                 return fragments.receipt_of(file)
 
-            def commit(tx: Transaction, blob: StoredBody) -> Receipt:
+            def commit(tx: Transaction) -> Receipt:
                 fragments.check_takes_fragments(lock_file(tx, file_id))
                 return fragments.store_init(tx, file_id, blob, init)
 
             receipt = await self._commit(blob := await self._put(file, body, None), commit)
         if receipt.used_blob and init.moov.size <= _UNUSED_MOOV_BYTES:
             self._unused_movies[blob.blob_key] = init.movie
-            if len(self._unused_movies) > _UNUSED_MOVIES:
-                del self._unused_movies[next(iter(self._unused_movies))]
         return receipt
 
     async def put_fragment(
@@ -72,8 +72,8 @@ class Receiver:
         if file.held_count and number > file.fragment_count + fragments.MAX_FRAGMENTS_AHEAD:
             file = await self.append_held(org_id, file_id)
         fragments.check_place(file, number)
-        if parsed := self._unused_movies.pop(file.init_key, None):
-            self._store.media.remember(file.init_key, parsed, file.moov_size)
+        if parsed := self._unused_movies.pop(present(file.init_key), None):
+            self._store.media.remember(file, parsed)
         movie = await self._store.media.movie(file)
         with Body(self._spool) as body, ExitStack() as stack:
             await body.receive(chunks)
@@ -86,7 +86,7 @@ class Receiver:
                     await self.append_held(org_id, file_id) if file.held_count else file
                 )
 
-            def commit(tx: Transaction, blob: StoredBody) -> Receipt:
+            def commit(tx: Transaction) -> Receipt:
                 return fragments.store_fragment(tx, file_id, number, blob, fragment)
 
             is_on_loop = len(fragment.groups) <= _BRIEF_GROUPS
@@ -101,11 +101,11 @@ class Receiver:
 
     async def seal(
         self, org_id: str, file_id: str, fragment_count: int, warnings: Sequence[FileWarning]
-    ) -> Record:
+    ) -> FileRow:
         await self.append_held(org_id, file_id)
         return await self._database.write(byte_streams.seal, file_id, fragment_count, *warnings)
 
-    async def append_held(self, org_id: str, file_id: str) -> Record:
+    async def append_held(self, org_id: str, file_id: str) -> FileRow:
         """Append the held fragments whose turn has come, and return the file.
 
         The request that closed the gap does this. After a crash, the next one about the file does.
@@ -119,9 +119,9 @@ class Receiver:
                 try:
                     fragment = await self._verify_again(held, await self._store.media.movie(file))
                     await self._database.write(fragments.append_held, held, fragment)
-                except (Refusal, BlobMissingError) as parse_error:
-                    if await self._database.write(fragments.drop_held, held, str(parse_error)):
-                        await self._discard(held.blob_key)
+                except (Refusal, BlobMissingError) as fault:
+                    if await self._database.write(fragments.drop_held, held, str(fault)):
+                        await self._store.discard([held.blob_key])
 
     @contextmanager
     def _on_its_way(self, file_id: str, number: int) -> Iterator[None]:
@@ -132,30 +132,17 @@ class Receiver:
             self._arrived.pop((file_id, number), None)
             is_settled.set()
 
-    async def _put(self, file: Record, body: Body, declared_offset: int | None) -> StoredBody:
-        now_ms = self._database.clock()
-        blob = StoredBody(new_key(file.id), body.size, body.hex_digest, now_ms, declared_offset)
-        await self._store.blobs.put(blob.blob_key, body.source)
-        return blob
+    async def _put(self, file: FileRow, body: Body, declared_offset: int | None) -> StoredBody:
+        blob = await self._store.put_body(file.id, body.source, body.size, body.hex_digest)
+        return blob._replace(declared_offset=declared_offset)
 
-    async def _commit(
-        self, blob: StoredBody, commit: Callable[[Transaction, StoredBody], Receipt]
-    ) -> Receipt:
-        # Any other failure may have committed after all, so its blob is left to the sweep.
-        try:
-            receipt = await self._database.write(commit, blob)
-        except Refusal:
-            await self._discard(blob.blob_key)
-            raise
+    async def _commit(self, blob: StoredBody, commit: Callable[[Transaction], Receipt]) -> Receipt:
+        receipt = await self._store.commit([blob.blob_key], commit)
         if not receipt.used_blob:
-            await self._discard(blob.blob_key)
+            await self._store.discard([blob.blob_key])
         return receipt
 
-    async def _discard(self, blob_key: str) -> None:
-        with suppress(StoreUnavailableError):  # the sweep will find it
-            await self._store.blobs.delete([blob_key])
-
-    async def _verify_again(self, held: Record, movie: Movie) -> Fragment:
+    async def _verify_again(self, held: FragmentRow, movie: Movie) -> Fragment:
         scanner = BoxScanner()
         self._store.media.verified.expect(held)
         for offset in range(0, held.byte_size, READ_BYTES):
@@ -167,7 +154,7 @@ class Receiver:
 
 def _look_up(
     reader: Reader, org_id: str, file_id: str, number: int | None
-) -> tuple[Record, Record | None]:
+) -> tuple[FileRow, FragmentRow | None]:
     """The file, and what is stored as that fragment, or as the next one."""
     file = get_file(reader, org_id, file_id)
     wanted = file.fragment_count if number is None else number

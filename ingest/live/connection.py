@@ -9,7 +9,7 @@ from typing import TypeVar
 from fragline.errors import Refusal
 from ingest.byte_stream.intake import TICK_S
 from store import streams
-from store.database import Database
+from store.database import Database, present
 from store.errors import StoreUnavailableError
 from store.signals import Watch
 from store.streams import LockedStream, Push, StreamState
@@ -85,7 +85,7 @@ class Connection:
 
     async def _is_wanted(self) -> bool:
         stream = self.state.stream
-        if self._database.clock() - stream.seen_at_ms >= streams.HEARTBEAT_MS:
+        if self._database.clock() - present(stream.seen_at_ms) >= streams.HEARTBEAT_MS:
             await self.commit(lambda _: None)
             stream = self.state.stream
         elif self._watch.event.is_set() or time.monotonic() - self._looked_s >= _LOOK_S:

@@ -10,18 +10,25 @@ from fragline.errors import Refusal
 from fragline.mp4.boxes import box_at
 from fragline.mp4.splitter import AnotherInitError, Splitter
 from fragline.mp4.verify import MAX_BODY_BYTES, Fragment, verify_init
-from fragline.timeline import Timeline
-from ingest.byte_stream.intake import GROUP_BYTES, Intake, is_flaw, until_broken, verify_piece
+from ingest.byte_stream.intake import (
+    GROUP_BYTES,
+    Intake,
+    is_parse_error,
+    until_broken,
+    verify_piece,
+)
 from ingest.fragments.body import BODY_MEMORY_BYTES, Body, Spool, Spooled
 from ingest.live.connection import Connection, with_retries
 from ingest.live.formats import begins_a_recording, is_other_container
 from ingest.live.rewriting import Placed, init_without_samples
 from store import streams as live
-from store.database import Record
+from store.database import present
+from store.database.schema import FileRow, StreamRow
 from store.disk.room import full_refusal
 from store.errors import StorageFullError, StoreUnavailableError
 from store.files import byte_streams, fragments, quotas
 from store.files.fragments import StoredBody
+from store.files.model import timeline_of
 from store.files.wall_clock import ClockSource, WallClock
 from store.ids import new_id
 from store.store import Store
@@ -36,8 +43,8 @@ _NO_FAULT = ("bad_request", "stream_taken_over")  # links break, and `connected`
 class _Group:
     """Pieces that will be one stored fragment."""
 
-    def __init__(self, file: Record, until: int) -> None:
-        self.timeline = Timeline.load(file.timeline)
+    def __init__(self, file: FileRow, until: int) -> None:
+        self.timeline = timeline_of(file)
         self.file_offset: int = file.byte_size  # of the next piece
         self.until = until  # among the sender's bytes
         self.plan: list[range | bytes] = []
@@ -74,11 +81,11 @@ class LiveIntake(Intake):
         return self._connection.state
 
     @property
-    def _stream(self) -> Record:
+    def _stream(self) -> StreamRow:
         return self._connection.state.stream
 
     @property
-    def _file(self) -> Record:
+    def _file(self) -> FileRow:
         assert self._connection.state.file
         return self._connection.state.file
 
@@ -94,11 +101,11 @@ class LiveIntake(Intake):
         async for chunk in until_broken(chunks, breaks):
             if chunk and not self._has_begun:
                 await self._begin(chunk)
-            if self._flaw and (chunk.strip(b"\0") or self._file.part_bytes > MAX_BODY_BYTES):
-                raise Refusal("invalid_mp4", self._flaw)
+            if self._parse_error and (chunk.strip(b"\0") or self._file.part_bytes > MAX_BODY_BYTES):
+                raise Refusal("invalid_mp4", self._parse_error)
             await self._take(chunk)
         await self._store_whole_pieces()
-        if breaks and not self._is_foreign:
+        if breaks and not self._needs_conversion:
             raise breaks[0]
         await self._store_all()
         if breaks:
@@ -149,7 +156,7 @@ class LiveIntake(Intake):
     async def _head_of(self, span: range) -> str:
         return hashlib.sha256(await self._pending.read(span[:_HEAD_BYTES])).hexdigest()
 
-    async def _meet_flaw(self, parse_error: Refusal, is_in_init: bool) -> None:
+    async def _meet_parse_error(self, parse_error: Refusal, is_in_init: bool) -> None:
         splitter = self._splitter
         if isinstance(parse_error, AnotherInitError):
             await self._restart_at(splitter.offset)
@@ -159,14 +166,14 @@ class LiveIntake(Intake):
             is_ordinary_mp4 = begins_a_recording(head) and parse_error.code != "invalid_mp4"
             if parse_error.code in _UNUSABLE or not (is_ordinary_mp4 or is_other_container(head)):
                 raise parse_error
-            self._is_foreign = True
+            self._needs_conversion = True
             await self._store_in_new_file(range(start, self._pending.end))
         else:
             # A power cut leaves zeros, and they end a recording as its last box would.
             rest = range(splitter.needed_until - 4, self._pending.end)
             if (await self._pending.read(rest)).strip(b"\0"):
                 raise parse_error
-            self._flaw = parse_error.message
+            self._parse_error = parse_error.message
 
     @property
     def _start_of_pending(self) -> int:
@@ -242,7 +249,7 @@ class LiveIntake(Intake):
                 await self._store_group(group)
                 where = f"In the fragment at byte {piece.start}: {parse_error.message}"
                 raise (
-                    Refusal(parse_error.code, where) if is_flaw(parse_error) else parse_error
+                    Refusal(parse_error.code, where) if is_parse_error(parse_error) else parse_error
                 ) from None
             if placed:
                 group = await self._add(group, *placed)
@@ -321,9 +328,9 @@ class LiveIntake(Intake):
 
         await self._commit(change, placed.span.stop)
 
-    async def _init_of(self, file: Record) -> bytes:
+    async def _init_of(self, file: FileRow) -> bytes:
         assert self._movie
-        read = partial(self._store.media.verified.read, file.init_key)
+        read = partial(self._store.media.verified.read, present(file.init_key))
         moov = await with_retries(partial(read, file.moov_offset, file.moov_size))
         bare = await asyncio.to_thread(init_without_samples, box_at(moov, 0), self._movie)
         return bare or await with_retries(partial(read, 0, file.moov_offset)) + moov
@@ -341,8 +348,8 @@ class LiveIntake(Intake):
     async def _commit(self, work: Callable[[LockedStream], object], stored_until: int = 0) -> None:
         unused = await self._connection.commit(work)
         self._pending.forget(stored_until)
-        self._pending.file_id = self._stream.file_id
-        await self._discard(unused)
+        self._pending.file_id = self._stream.file_id or ""
+        await self._store.discard(unused)
 
 
 def _start_again(live: LockedStream, offset: int, cut: Mapping[str, object] | None) -> None:

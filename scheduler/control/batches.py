@@ -2,7 +2,7 @@
 
 from sqlalchemy import ColumnElement, bindparam, exists, func, select
 
-from scheduler.control.retry import cancel_if_open
+from scheduler.control.cancel import cancel_if_open
 from store.database import Database, Reader, Transaction
 from store.database.schema import batches, runs
 from store.runs.batches import BATCHES_SIGNAL, get_batch, lock_batch, record_batch_event
@@ -16,13 +16,15 @@ def _is_open(batch_id: object) -> ColumnElement[bool]:
     return (runs.c.batch_id == batch_id) & runs.c.completed_at_ms.is_(None)
 
 
-_IN_FLIGHT = select(func.count()).where(_is_open(batches.c.id), ~runs.c.is_held).scalar_subquery()
+_IN_FLIGHT = (
+    select(func.count()).where(_is_open(batches.c.id), ~runs.c.awaits_admission).scalar_subquery()
+)
 _DUE = select(batches.c.id).where(
     batches.c.completed_at_ms.is_(None),
     batches.c.cancel_requested_at_ms.is_not(None)
     | ~exists().where(_is_open(batches.c.id))
     | (
-        exists().where(_is_open(batches.c.id), runs.c.is_held)
+        exists().where(_is_open(batches.c.id), runs.c.awaits_admission)
         & (batches.c.max_in_flight > _IN_FLIGHT)
     ),
 )
@@ -32,7 +34,7 @@ _OPEN = (
     .where(_is_open(bindparam("batch_id")))
     .limit(bindparam("count"))
 )
-_OLDEST_HELD = _OPEN.where(runs.c.is_held).order_by(runs.c.id)
+_OLDEST_HELD = _OPEN.where(runs.c.awaits_admission).order_by(runs.c.id)
 
 
 async def advance_for_ever(database: Database) -> None:
@@ -47,7 +49,7 @@ async def advance_for_ever(database: Database) -> None:
 
 
 def _due_ids(reader: Reader) -> list[str]:
-    return [row.id for row in reader.all(_DUE)]
+    return reader.values(str, _DUE)
 
 
 def advance_batch(tx: Transaction, batch_id: str) -> bool:
@@ -56,16 +58,19 @@ def advance_batch(tx: Transaction, batch_id: str) -> bool:
     if batch.completed_at_ms is not None:
         return False
     if batch.cancel_requested_at_ms is not None:
-        for run in tx.all(
-            _OPEN.order_by(runs.c.is_held), batch_id=batch_id, count=_CANCELLED_AT_ONCE
+        for run_id in tx.values(
+            str,
+            _OPEN.order_by(runs.c.awaits_admission),
+            batch_id=batch_id,
+            count=_CANCELLED_AT_ONCE,
         ):
-            cancel_if_open(tx, run.id)
+            cancel_if_open(tx, run_id)
     else:
         room = max(0, min(tx.value(_ROOM, batch_id=batch_id), _STARTED_AT_ONCE))
-        for run in tx.all(_OLDEST_HELD, batch_id=batch_id, count=room):
-            tx.update(runs, run.id, is_held=False)
-            tx.emit("runs", run.file_id, org_id=batch.org_id, run_id=run.id, reason="admitted")
-    if tx.first(_OPEN, batch_id=batch_id, count=1):
+        for run_id, file_id in tx.all(tuple[str, str], _OLDEST_HELD, batch_id=batch_id, count=room):
+            tx.update(runs, run_id, awaits_admission=False)
+            tx.emit("runs", file_id, org_id=batch.org_id, run_id=run_id, reason="admitted")
+    if tx.exists(_OPEN, batch_id=batch_id, count=1):
         return True
     tx.update(batches, batch_id, completed_at_ms=tx.now_ms)
     record_batch_event(tx, batch.org_id, batch_id, "completed")

@@ -4,14 +4,16 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
-from sqlalchemy import bindparam, select, text
+from sqlalchemy import bindparam, text
 
-from scheduler.control.retry import delete_file
+from scheduler.control.delete import delete_file
 from store.access.audit import Actor
-from store.database import Database, Reader, Record, Transaction
-from store.database.schema import files
+from store.database import Database, Reader, Row, Transaction, select_as
+from store.database.rows import JsonObject
+from store.database.schema import FileRow, files
 from store.files.model import hold_on, lock_family
 from store.runs.model import open_run_ids
+from store.states import FileState
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +21,19 @@ FILES_PER_READ = 200
 
 _ACTOR = Actor("retention")
 _LONGEST_PAUSE_S = 60.0
+
+
+class _KeptFile(Row):
+    id: str
+    status: FileState
+    hold: JsonObject | None
+    inherited_hold: JsonObject | None
+    created_at_ms: int
+    advanced_at_ms: int | None
+
+
 _KEPT = (
-    select(*files.c["id", "status", "hold", "inherited_hold", "created_at_ms", "advanced_at_ms"])
+    select_as(_KeptFile, files)
     # Spelled out, or no database could tell that the index `kept_files` holds them all.
     .where(text("status <> 'deleted'"), files.c.id > bindparam("after"))
     .order_by(files.c.id)
@@ -28,7 +41,7 @@ _KEPT = (
 )
 
 
-def has_expired(file: Record, cutoff_ms: int) -> bool:
+def has_expired(file: FileRow | _KeptFile, cutoff_ms: int) -> bool:
     """Age counts from its last media, or a slow upload could be deleted as it ends."""
     has_settled = file.status in ("ready", "failed")
     return has_settled and max(file.created_at_ms, file.advanced_at_ms or 0) <= cutoff_ms
@@ -46,7 +59,7 @@ async def expire_files(database: Database, retention_ms: int) -> int:
     cutoff_ms, after, count = database.clock() - retention_ms, "", 0
     while page := await database.read(_kept_after, after):
         for file in page:
-            if not hold_on(file) and has_expired(file, cutoff_ms):
+            if not (file.hold or file.inherited_hold) and has_expired(file, cutoff_ms):
                 count += await database.write(_expire, file.id, cutoff_ms)
         if page[-1].created_at_ms > cutoff_ms:
             break
@@ -54,8 +67,8 @@ async def expire_files(database: Database, retention_ms: int) -> int:
     return count
 
 
-def _kept_after(reader: Reader, after: str) -> Sequence[Record]:
-    return reader.all(_KEPT, after=after)
+def _kept_after(reader: Reader, after: str) -> Sequence[_KeptFile]:
+    return reader.all(_KeptFile, _KEPT, after=after)
 
 
 def _expire(tx: Transaction, file_id: str, cutoff_ms: int) -> bool:

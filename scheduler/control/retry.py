@@ -1,64 +1,27 @@
-"""What users do to runs: cancel one, retry one, or delete the file under them."""
+"""Reopens a run that has ended, so that what failed or is out of date is done again."""
 
 from sqlalchemy import select
 
 from fragline.errors import Refusal
 from fragline.spans import Span, merge_spans, touches
 from fragline.validation import MAX_SAFE_INTEGER
-from scheduler.rules import OPEN
 from scheduler.run.late_media import first_stale_ms
 from scheduler.run.state import RunState, StepState
-from store.access.audit import Actor, record
-from store.database import Record, Transaction
-from store.database.schema import batches, frames, reviews, runs, steps, tasks
+from store.database import Transaction
+from store.database.schema import (
+    BatchRow,
+    TaskRow,
+    batches,
+    frames,
+    tasks,
+)
 from store.files.model import (
     check_usable,
-    empty_file,
-    get_file,
-    hold_on,
-    load_file,
-    lock_family,
     lock_file,
 )
 from store.runs.batches import BATCHES_SIGNAL, lock_batch
-from store.runs.history import History
-from store.runs.model import RunRecord, get_run, lock_run, open_run_ids
-from store.runs.results import tasks_of
-from store.runs.tasks import CANCELLATIONS_SIGNAL
-
-
-def cancel_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
-    get_run(tx, org_id, run_id)
-    if (status := cancel_if_open(tx, run_id)) != "cancelled":
-        raise Refusal("run_not_cancellable", f"The run has already ended as {status}.")
-    return get_run(tx, org_id, run_id)
-
-
-def cancel_if_open(tx: Transaction, run_id: str) -> str:
-    """Returns its status."""
-    if (state := RunState(tx, run_id)).is_open:
-        state.cancel()
-        state.save()
-    return state.status
-
-
-def delete_file(tx: Transaction, org_id: str, file_id: str, actor: Actor) -> list[Record]:
-    """It, and then all that was made from it. A purge goes on to remove their bytes."""
-    family = lock_family(tx, get_file(tx, org_id, file_id).id)
-    kept = [file for file in family if file.status != "deleted"]
-    for file in kept:
-        if hold := hold_on(file):
-            relation = "from which it was made" if file.id == file_id else "which was made from it"
-            held_id = hold["file_id"]
-            which = "The file" if held_id == file_id else f"File {held_id}, {relation},"
-            raise Refusal("file_held", f"{which} is held. Release the hold first.")
-    for file in kept:
-        for run_id in open_run_ids(tx, file.id):
-            cancel_if_open(tx, run_id)
-        empty_file(tx, file)
-        cause = {} if file.id == file_id else {"with_file_id": file_id}
-        record(tx, org_id, actor, "file.deleted", file.id, **cause)
-    return [load_file(tx, file.id) for file in family]
+from store.runs.model import RunRecord, get_run
+from store.runs.results import TASKS, tasks_of
 
 
 def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
@@ -90,32 +53,11 @@ def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
     return get_run(tx, org_id, run_id)
 
 
-def _reopen_batch(tx: Transaction, batch: Record) -> None:
+def _reopen_batch(tx: Transaction, batch: BatchRow) -> None:
     """One that is still being cancelled stays so."""
     if batch.completed_at_ms is not None:
         tx.update(batches, batch.id, completed_at_ms=None, cancel_requested_at_ms=None)
     tx.wakes.add(BATCHES_SIGNAL)
-
-
-def abandon_run(tx: Transaction, run_id: str) -> None:
-    """Fail a run whose state the scheduler cannot handle, touching as little of it as possible."""
-    if (run := lock_run(tx, run_id)).completed_at_ms is not None:
-        return
-    message = "The run could not be scheduled. The server's log has the cause."
-    error = {"code": "internal_error", "message": message, "step_key": None}
-    tx.update(runs, run_id, status="failed", error=error, completed_at_ms=tx.now_ms)
-    open_steps = steps.update().where(steps.c.run_id == run_id, steps.c.status.in_(OPEN))
-    tx.execute(
-        open_steps, status="cancelled", completed_at_ms=tx.now_ms, deadline_at_ms=None, outage=None
-    )
-    open_tasks = tasks.update().where(tasks.c.run_id == run_id, tasks.c.status.in_(OPEN))
-    tx.execute(open_tasks, status="cancelled", turn=None, due_ms=None, outcome=None)
-    pending = reviews.update().filter_by(run_id=run_id, status="pending")
-    tx.execute(pending.values(status="cancelled"))
-    tx.wakes.update((BATCHES_SIGNAL, CANCELLATIONS_SIGNAL))
-    history = History(tx, run, load_file(tx, run.file_id))
-    history.add("pipeline_run.failed", status="failed", error=error)
-    history.save()
 
 
 def _void(tx: Transaction, step: StepState, stale: list[Span]) -> list[Span]:
@@ -135,7 +77,7 @@ def _reopen(tx: Transaction, step: StepState) -> None:
     undone = (tasks.c.step_id == step.id) & (tasks.c.status != "succeeded")
     its_frames = frames.c.core_start_ms.in_(select(tasks.c.core_start_ms).where(undone))
     tx.execute(frames.delete().where(frames.c.step_id == step.id, its_frames))
-    first = tx.first(select(tasks).where(undone).order_by(tasks.c.core_start_ms).limit(1))
+    first = tx.first(TaskRow, TASKS.where(undone).order_by(tasks.c.core_start_ms).limit(1))
     tx.execute(
         tasks.update().where(undone).values(attempts_before=tasks.c.attempt),
         status="pending",
@@ -149,5 +91,6 @@ def _reopen(tx: Transaction, step: StepState) -> None:
         now.opened_count, now.opened_ms = first.window_index or 0, first.core_start_ms
     if not step.spec.shape:
         now.opened_count = now.opened_ms = 0
-    now.status, now.error, now.failed_window_count = "pending", None, 0
+    step.become("pending")
+    now.error, now.failed_window_count = None, 0
     now.ready_at_ms = now.started_at_ms = now.progress_at_ms = now.completed_at_ms = None

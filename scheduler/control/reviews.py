@@ -1,26 +1,21 @@
-"""A review step: opening its task for a person, and what a decision or the lack of one does."""
+"""Records a person's decision on a review, and what it does to the step."""
 
 import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import select
 
 from fragline.errors import Refusal
-from fragline.outputs import Output
-from scheduler.run.state import RunState, StepState
-from store.access import audit
+from scheduler.run.advance import advance_run
+from scheduler.run.reviews import audit_decision, review_output
+from scheduler.run.state import RunState
 from store.access.audit import Actor
-from store.clock.times import iso_time
-from store.database import Record, Transaction
-from store.database.schema import reviews, tasks
-from store.ids import new_id
+from store.database import Transaction
+from store.database.schema import ReviewRow, reviews, tasks
 from store.runs import tasks as task_rows
 from store.runs.reviews import get_review
 from store.runs.tasks import Outcome, Report
-
-_EXPIRED = {"code": "review_expired", "message": "Nobody decided the review in time."}
 
 
 class Decision(NamedTuple):
@@ -31,43 +26,9 @@ class Decision(NamedTuple):
     reviewed_kinds: Sequence[str] = ()
 
 
-def open_review(state: RunState, step: StepState) -> None:
-    tx, options, attempt = state.tx, step.spec.options, step.now.attempt + 1
-    expires_at_ms, review_id = tx.now_ms + options["expires_after_ms"], new_id()
-    upstream = (state.steps[key] for key in state.definition.upstream[step.spec.key])
-    namespaces = sorted(
-        each.spec.namespace
-        for each in upstream
-        if each.now.status == "succeeded" and each.spec.type not in ("filter", "join")
-    )
-    run = {"org_id": state.run.org_id, "run_id": state.run.id, "file_id": state.file.id}
-    about = {"step_id": step.id, "step_key": step.spec.key, "input_namespaces": namespaces}
-    row = {"id": review_id, "status": "pending", "instructions": options.get("instructions")}
-    times = {"created_at_ms": tx.now_ms, "expires_at_ms": expires_at_ms}
-    tx.insert(reviews, [{**run, **about, **row, **times}])
-    tx.update(tasks, step.id, 0, status="waiting_review", attempt=attempt, due_ms=expires_at_ms)
-    state.start_step(step, attempt)
-    told = {"review_id": review_id, "expires_at": iso_time(expires_at_ms)}
-    state.wait_step(step, "waiting_review", expires_at_ms, **told)
-
-
-def expire_review(state: RunState, step: StepState) -> Report:
-    is_pending = {"run_id": state.run.id, "step_id": step.id, "status": "pending"}
-    review = state.tx.one(select(reviews).filter_by(**is_pending))
-    state.tx.update(reviews, review.id, status="expired", decided_at_ms=state.tx.now_ms)
-    on_expiry = step.spec.options["on_expiry"]
-    _record(state.tx, Actor("scheduler"), review, "expired", on_expiry=on_expiry)
-    state.record_review_event("expired", step, review.id, "expired", None, on_expiry=on_expiry)
-    return {
-        "approve": Report(Outcome.SUCCEEDED, _output("expired", ())),
-        "reject": Report(Outcome.SKIPPED),
-        "fail": Report(Outcome.FAILED, error=_EXPIRED),
-    }[on_expiry]
-
-
 def decide(
     tx: Transaction, org_id: str, review_id: str, decision: Decision, actor: Actor | None = None
-) -> Record:
+) -> ReviewRow:
     """The run's lock picks one of two people who decide at once. The caller then advances it."""
     state = RunState(tx, get_review(tx, org_id, review_id).run_id)
     review = get_review(tx, org_id, review_id)
@@ -84,8 +45,10 @@ def decide(
     }
     patch = {"kinds": kinds, "patch_sha256": patch_sha256, "decided_at_ms": tx.now_ms}
     tx.update(reviews, review_id, **decided, **patch)
-    _record(tx, actor or Actor(decision.decided_by), review, decision.status, corrected_kinds=kinds)
-    approval = Report(Outcome.SUCCEEDED, _output("approved", decision.annotations))
+    audit_decision(
+        tx, actor or Actor(decision.decided_by), review, decision.status, corrected_kinds=kinds
+    )
+    approval = Report(Outcome.SUCCEEDED, review_output("approved", decision.annotations))
     report = approval if decision.status == "approved" else Report(Outcome.SKIPPED)
     tx.update(tasks, review.step_id, 0, **task_rows.reported(tx, report))
     step = state.steps[review.step_key]
@@ -96,13 +59,7 @@ def decide(
     return get_review(tx, org_id, review_id)
 
 
-def _record(tx: Transaction, actor: Actor, review: Record, status: str, **details: Any) -> None:
-    """Not the reason or the corrections: they may quote the footage, and an entry outlives it."""
-    about = {"review_id": review.id, "run_id": review.run_id, "step_key": review.step_key}
-    audit.record(tx, review.org_id, actor, f"review.{status}", review.file_id, **about, **details)
-
-
-def _check_pending(review: Record, now_ms: int) -> None:
+def _check_pending(review: ReviewRow, now_ms: int) -> None:
     if review.status in ("approved", "rejected"):
         message = f"{review.decided_by} has already {review.status} it, with another result."
         raise Refusal("review_conflict", message)
@@ -112,5 +69,15 @@ def _check_pending(review: Record, now_ms: int) -> None:
         raise Refusal("review_expired")
 
 
-def _output(decision: str, annotations: Sequence[dict[str, Any]]) -> Output:
-    return {"metadata": {"decision": decision}, "annotations": list(annotations)}
+def decide_and_advance(
+    tx: Transaction,
+    org_id: str,
+    review_id: str,
+    decision: Decision,
+    actor: Actor,
+    retry_base_ms: int,
+) -> ReviewRow:
+    """Decide and advance the run in one commit, so that nothing can end the run in between."""
+    review = decide(tx, org_id, review_id, decision, actor)
+    advance_run(tx, review.run_id, retry_base_ms)
+    return review

@@ -2,27 +2,30 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
 from fragline.definitions import WindowShape
+from fragline.resources import StepStatus
 from fragline.timeline import Timeline
-from scheduler import rules
-from scheduler.control.reviews import open_review
-from scheduler.rules import Earlier, Need, TaskState, Verdict
+from scheduler.rules import readiness
+from scheduler.rules.endings import run_ending, step_ending
+from scheduler.rules.readiness import Earlier, Need, Verdict
 from scheduler.run.filters import Filters
 from scheduler.run.late_media import check_late_media
 from scheduler.run.queue import TaskQueue
+from scheduler.run.reviews import open_review
 from scheduler.run.settle import settle
 from scheduler.run.state import RunState, StepState
-from store.database import Record, Transaction, runs_on_loop
-from store.database.schema import runs, tasks, window_shapes, windows
-from store.files.model import lock_file
+from store.database import Row, Transaction, present, select_as
+from store.database.schema import WindowShapeRow, runs, tasks, window_shapes, windows
+from store.files.model import lock_file, timeline_of
 from store.runs.endpoints import archived_error, which_are_active
 from store.runs.model import load_run, register_shapes
 from store.runs.outages import LONGEST_OUTAGE_MS, find_outage
-from store.runs.results import states_in
+from store.runs.results import TaskPlace, states_in
+from store.states import FINISHED, OPEN
 
 WINDOWS_PER_TRANSACTION = 500
 MAX_OPEN_WINDOWS = 2000  # of one step
@@ -31,7 +34,7 @@ _DECIDED_HERE = ("filter", "join", "review")
 _OF_STEP = tasks.c.step_id == bindparam("step_id")
 _SHAPES = select(window_shapes).where(window_shapes.c.file_id == bindparam("file_id"))
 _WINDOWS = (
-    select(windows.c.number, windows.c.start_ms, windows.c.core_start_ms, windows.c.end_ms)
+    select_as(TaskPlace, windows, window_index=windows.c.number)
     .where(*(windows.c[name] == bindparam(name) for name in ("file_id", *WindowShape._fields)))
     .where(windows.c.number >= bindparam("first"), windows.c.number < bindparam("end"))
     .order_by(windows.c.number)
@@ -39,16 +42,24 @@ _WINDOWS = (
 _OPENED = _OF_STEP & (tasks.c.core_start_ms < bindparam("opened_ms"))
 _STILL_OPEN = select(func.count(), func.min(tasks.c.core_start_ms)).where(
     _OF_STEP,
-    tasks.c.status.in_(rules.OPEN),
+    tasks.c.status.in_(OPEN),
     # The sum keeps PostgreSQL off the primary key, by which it would read every finished window.
     tasks.c.core_start_ms + 0 < bindparam("opened_ms"),
 )
 _PENDING_IN = (
-    select(tasks.c.window_index, tasks.c.start_ms, tasks.c.core_start_ms, tasks.c.end_ms)
+    select_as(TaskPlace, tasks)
     .where(_OPENED, tasks.c.status == "pending")
     .where(tasks.c.end_ms > bindparam("from_ms"), tasks.c.start_ms < bindparam("until_ms"))
     .order_by(tasks.c.core_start_ms)
 )
+
+
+class _UnderWay(Row):
+    status: StepStatus
+    attempt: int
+    due_ms: int | None
+
+
 _UNDER_WAY = (
     select(
         tasks.c.status,
@@ -70,29 +81,19 @@ _FIRST_ERROR = (
 )
 
 
-class Place(NamedTuple):
-    """What a task covers."""
-
-    window_index: int | None
-    start_ms: int
-    core_start_ms: int
-    end_ms: int
-
-
-@runs_on_loop
 def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
     """Says whether there is more to do at once, in another transaction."""
-    if tx.first(_UNSTARTED_IN_BATCH, run_id=run_id):
+    if tx.exists(_UNSTARTED_IN_BATCH, run_id=run_id):
         lock_file(tx, load_run(tx, run_id).file_id)  # for its shapes, and before the run's lock
     state = RunState(tx, run_id)
-    if not state.is_open or state.run.is_held:
+    if not state.is_open or state.run.awaits_admission:
         return False
     if state.file.status == "deleted":  # just as its batch was being made, or as half a render
         state.cancel()
     if state.status == "pending":
         _start(state)
     if state.is_open and state.file.status == "failed":
-        state.fail("file_failed", f"The file failed: {state.file.error['message']}")
+        state.fail("file_failed", f"The file failed: {present(state.file.error)['message']}")
     progress = _Progress(state)
     if state.is_open:
         settle(state, progress.queue, retry_base_ms)
@@ -105,7 +106,7 @@ def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
         assert failing.now.error
         state.fail(**failing.now.error, step=failing)
     statuses = {key: step.now.status for key, step in state.steps.items()}
-    if state.is_open and (ending := rules.run_ending(state.definition.steps, statuses)):
+    if state.is_open and (ending := run_ending(state.definition.steps, statuses)):
         state.end(ending)
     progress.queue.save()
     for step in state.steps.values():
@@ -138,23 +139,23 @@ def _has_windows_left(state: RunState) -> bool:
 
 def _show_waiting(state: RunState, step: StepState) -> None:
     """An endpoint step waits during an outage, and when callbacks are all that it has under way."""
-    under_way = {row.status: row for row in state.tx.all(_UNDER_WAY, step_id=step.id)}
+    under_way = {row.status: row for row in state.tx.all(_UnderWay, _UNDER_WAY, step_id=step.id)}
     may_be_out = "ready" in under_way or (under_way and step.now.outage)
     out = find_outage(state.tx, step.spec.options["endpoint_id"]) if may_be_out else None
     step.now.outage = out.outage if out else None
     if out:
         state.start_step(step, max(row.attempt for row in under_way.values()))
-        until_ms = out.outage_since_ms + LONGEST_OUTAGE_MS
+        until_ms = present(out.outage_since_ms) + LONGEST_OUTAGE_MS
         state.wait_step(step, "waiting_external", until_ms, outage=out.outage)
         return
     if waiting := under_way.get("waiting_external"):
         state.start_step(step, waiting.attempt)
     if waiting and len(under_way) == 1:
-        state.wait_step(step, "waiting_external", waiting.due_ms)
+        state.wait_step(step, "waiting_external", present(waiting.due_ms))
         return
     step.now.deadline_at_ms = waiting.due_ms if waiting else None
     if step.now.status == "waiting_external":
-        step.now.status = "running"
+        step.become("running")
 
 
 class _Progress:
@@ -173,7 +174,7 @@ class _Progress:
             for need in needs
             if need.now.status == "skipped" and not _pairs_windows(step, need)
         }
-        if rules.is_cut_off(step.spec, wholly_skipped):
+        if readiness.is_cut_off(step.spec, wholly_skipped):
             self._state.end_step(step, "skipped")
         elif step.spec.type != "join" and self._is_behind_open_branch(step):
             return
@@ -191,11 +192,11 @@ class _Progress:
 
     @cached_property
     def _timeline(self) -> Timeline:
-        return Timeline.load(self._state.file.timeline)
+        return timeline_of(self._state.file)
 
     @cached_property
-    def _shapes(self) -> dict[WindowShape, Record]:
-        rows = self._tx.all(_SHAPES, file_id=self._state.file.id)
+    def _shapes(self) -> dict[WindowShape, WindowShapeRow]:
+        rows = self._tx.all(WindowShapeRow, _SHAPES, file_id=self._state.file.id)
         return {WindowShape(row.window_ms, row.overlap_ms): row for row in rows}
 
     def _advance_whole(self, step: StepState, needs: list[StepState]) -> None:
@@ -209,21 +210,23 @@ class _Progress:
                 self._state.steps[k] for k in self._state.definition.upstream[step.spec.key]
             )
             seen = [Earlier(s.spec.type, s.now.status, s.now.attempt > 0) for s in upstream]
-            if rules.is_barred(step.spec, seen):
+            if readiness.is_barred(step.spec, seen):
                 self._state.end_step(step, "skipped")
                 return
-            self._open(step, [Place(None, 0, 0, file.duration_ms)], needs)
+            self._open(step, [TaskPlace(None, 0, 0, present(file.duration_ms))], needs)
         elif not step.finished_spans:
             return
-        if set(statuses := self._statuses(step)) <= set(rules.FINISHED):
+        if set(statuses := self._statuses(step)) <= set(FINISHED):
             self._end(step, statuses)
 
     def _advance_windows(self, step: StepState, shape: WindowShape, needs: list[StepState]) -> None:
         freed = [(a - need.spec.reach_ms, b) for need in needs for a, b in need.finished_spans]
         if freed:
             span = {"from_ms": min(freed)[0], "until_ms": max(end_ms for _, end_ms in freed)}
-            rows = self._tx.all(_PENDING_IN, step_id=step.id, opened_ms=step.now.opened_ms, **span)
-            self._judge(step, [Place(*row) for row in rows], needs)
+            rows = self._tx.all(
+                TaskPlace, _PENDING_IN, step_id=step.id, opened_ms=step.now.opened_ms, **span
+            )
+            self._judge(step, rows, needs)
         cut = self._shapes[shape]
         if step.now.opened_count < cut.window_count:
             self._open(step, self._startable(step, shape, needs), needs)
@@ -252,12 +255,14 @@ class _Progress:
             return 0
         return need.now.opened_ms - (0 if self._is_all_opened(need) else need.spec.reach_ms)
 
-    def _still_open(self, step: StepState) -> Record:
-        return self._tx.one(_STILL_OPEN, step_id=step.id, opened_ms=step.now.opened_ms)
+    def _still_open(self, step: StepState) -> tuple[int, int]:
+        return self._tx.one(
+            tuple[int, int], _STILL_OPEN, step_id=step.id, opened_ms=step.now.opened_ms
+        )
 
     def _startable(
         self, step: StepState, shape: WindowShape, needs: list[StepState]
-    ) -> list[Place]:
+    ) -> list[TaskPlace]:
         """The next windows whose media has arrived, and whose needs have got as far."""
         upstream_ms = [self._covered_ms(need) for need in needs if need.is_open]
         opened_upstream_ms = min(upstream_ms, default=float("inf"))
@@ -271,22 +276,22 @@ class _Progress:
         timeline = self._timeline
         reached_ms = timeline.reached_ms(step.spec.traits.reads)
         return [
-            Place(*row)
-            for row in self._tx.all(_WINDOWS, **owner, first=first, end=end)
+            row
+            for row in self._tx.all(TaskPlace, _WINDOWS, **owner, first=first, end=end)
             if row.end_ms <= opened_upstream_ms
-            and rules.media_needed_ms(step.spec, row.end_ms) <= reached_ms
+            and readiness.media_needed_ms(step.spec, row.end_ms) <= reached_ms
             # The last window keeps the words at its end, so it must be known which is the last.
             and (not step.spec.lag_ms or timeline.is_sealed or row.end_ms < timeline.end_ms)
         ]
 
-    def _open(self, step: StepState, places: list[Place], needs: list[StepState]) -> None:
+    def _open(self, step: StepState, places: list[TaskPlace], needs: list[StepState]) -> None:
         if not places:
             return
         # After a retry some already have a row, and those that succeeded are kept.
         span = (places[0].core_start_ms, places[-1].core_start_ms + 1)
         known = {row.core_start_ms: row.status for row in states_in(self._tx, step.id, span)}
         fresh = self._fresh_task(step)
-        rows = [fresh | p._asdict() for p in places if p.core_start_ms not in known]
+        rows = [fresh | vars(p) for p in places if p.core_start_ms not in known]
         step.now.opened_count += len(places)
         step.now.opened_ms = places[-1].end_ms
         self.room = max(0, self.room - len(places))
@@ -302,13 +307,13 @@ class _Progress:
         owner = {"step_id": step.id, "run_id": self._state.run.id}
         return owner | counts | {"status": "pending", "is_redelivery": False}
 
-    def _judge(self, step: StepState, places: Sequence[Place], needs: list[StepState]) -> None:
+    def _judge(self, step: StepState, places: Sequence[TaskPlace], needs: list[StepState]) -> None:
         if not places:
             return
         reach_ms = max((need.spec.reach_ms for need in needs), default=0)
         span = (places[0].start_ms, places[-1].end_ms + reach_ms)
         nearby = {
-            need.id: [TaskState(*row) for row in states_in(self._tx, need.id, span)]
+            need.id: states_in(self._tx, need.id, span)
             for need in needs
             if _pairs_windows(step, need)
         }
@@ -317,7 +322,7 @@ class _Progress:
             seen = [
                 Need(need.now.status, nearby.get(need.id), need.spec.reach_ms) for need in needs
             ]
-            verdict = rules.judge(step.spec, own, place.core_start_ms, seen)
+            verdict = readiness.judge(step.spec, own, place.core_start_ms, seen)
             if verdict is Verdict.SKIP:
                 self._finish(step, place, "skipped", attempt=0)
             elif verdict is Verdict.START and step.spec.type in ("filter", "join"):
@@ -327,7 +332,7 @@ class _Progress:
             elif verdict is Verdict.START:
                 self.queue.add(step, place.core_start_ms)
 
-    def _filter(self, step: StepState, place: Place) -> None:
+    def _filter(self, step: StepState, place: TaskPlace) -> None:
         is_passed = self._filters.passes(step, (place.start_ms, place.end_ms))
         if is_passed is None:
             self.queue.add(step, place.core_start_ms)
@@ -335,16 +340,16 @@ class _Progress:
             self._state.start_step(step, attempt=1)
             self._finish(step, place, "succeeded" if is_passed else "skipped", attempt=1)
 
-    def _finish(self, step: StepState, place: Place, status: str, attempt: int) -> None:
+    def _finish(self, step: StepState, place: TaskPlace, status: StepStatus, attempt: int) -> None:
         ran = {"attempt": attempt} if attempt else {}
         self._tx.update(tasks, step.id, place.core_start_ms, status=status, **ran)
         self._state.end_task(step, place, status, attempt)
 
     def _statuses(self, step: StepState) -> list[str]:
-        return [row.status for row in self._tx.all(_STATUSES, step_id=step.id)]
+        return self._tx.values(str, _STATUSES, step_id=step.id)
 
     def _end(self, step: StepState, task_statuses: list[str]) -> None:
-        ending = rules.step_ending(task_statuses)
+        ending = step_ending(task_statuses)
         if step.now.error:
             self._state.end_step(step, "failed", step.now.error)
         elif ending == "failed":

@@ -33,7 +33,7 @@ def first_stale_ms(state: RunState, step: StepState) -> int | None:
 
 def check_late_media(state: RunState) -> None:
     """Once it has found some, `late_count` stays behind, which tells a retry what to redo."""
-    if any((step.now.error or {}).get("code") == _LATE for step in state.steps.values()):
+    if any(step.now.error and step.now.error["code"] == _LATE for step in state.steps.values()):
         return
     for step in state.steps.values():
         stale_ms = first_stale_ms(state, step)

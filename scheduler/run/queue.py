@@ -1,6 +1,6 @@
-"""Gives ready tasks their turn, in the decoders' lane or in their endpoint's.
+"""Gives ready tasks their turn, in the decoders' queue or in their endpoint's.
 
-Workers take the lowest turn. A run's tasks get turns one apart, counted from the head of the lane,
+Workers take the lowest turn. A run's tasks get turns one apart, counted from the head of the queue,
 so runs alternate: none waits for another's whole backlog. A batch's runs come after all others.
 """
 
@@ -15,12 +15,16 @@ from store.database.schema import tasks
 from store.runs.tasks import CALLS_SIGNAL, DECODERS_QUEUE, FIRST_BACKLOG_POSITION, TASKS_SIGNAL
 
 _FRESH_MS = 60_000
-_IS_QUEUED = tasks.c.turn.is_not(None) & (tasks.c.lane == bindparam("lane"))
+_IS_QUEUED = tasks.c.queue_position.is_not(None) & (tasks.c.queue == bindparam("queue"))
 _TURNS = select(
-    select(func.min(tasks.c.turn))
-    .where(_IS_QUEUED, tasks.c.turn >= bindparam("first"), tasks.c.turn < bindparam("end"))
+    select(func.min(tasks.c.queue_position))
+    .where(
+        _IS_QUEUED,
+        tasks.c.queue_position >= bindparam("first"),
+        tasks.c.queue_position < bindparam("end"),
+    )
     .scalar_subquery(),
-    select(func.max(tasks.c.turn))
+    select(func.max(tasks.c.queue_position))
     .where(_IS_QUEUED, tasks.c.run_id == bindparam("run_id"))
     .scalar_subquery(),
 )
@@ -29,7 +33,7 @@ _TURNS = select(
 class TaskQueue:
     def __init__(self, state: RunState) -> None:
         self._state = state
-        self._added: dict[str, list[tuple[int, str, dict[str, Any]]]] = {}  # by lane
+        self._added: dict[str, list[tuple[int, str, dict[str, Any]]]] = {}  # by queue
 
     def add(self, step: StepState, core_start_ms: int, is_new: bool = True) -> None:
         self._state.ready_step(step)
@@ -38,8 +42,8 @@ class TaskQueue:
 
     def has_queue_alone(self, step: StepState) -> bool:
         """Whether its new tasks have no others of the run to be put in order with."""
-        lanes = [_queue_of(each) for each in self._state.steps.values()]
-        return lanes.count(_queue_of(step)) == 1 and _queue_of(step) not in self._added
+        queues = [_queue_of(each) for each in self._state.steps.values()]
+        return queues.count(_queue_of(step)) == 1 and _queue_of(step) not in self._added
 
     def insert(self, step: StepState, rows: Sequence[dict[str, Any]]) -> None:
         """New tasks that are ready from the start, so that each is written once."""
@@ -49,8 +53,8 @@ class TaskQueue:
 
     def save(self) -> None:
         """Earlier media goes first, whichever step it is for."""
-        for lane, added in self._added.items() if self._state.is_open else ():
-            turns = self._turns(lane)
+        for queue, added in self._added.items() if self._state.is_open else ():
+            turns = self._turns(queue)
             changes = (
                 ((step_id, at_ms), next(turns) | own) for at_ms, step_id, own in sorted(added)
             )
@@ -64,16 +68,23 @@ class TaskQueue:
         may_pass = is_live and (is_fresh or _queue_of(step) != DECODERS_QUEUE)
         return {"live_at_ms": now_ms if may_pass else None}
 
-    def _turns(self, lane: str) -> Iterator[dict[str, Any]]:
-        """The columns of each next task of the run in that lane."""
+    def _turns(self, queue: str) -> Iterator[dict[str, Any]]:
+        """The columns of each next task of the run in that queue."""
         tx, run = self._state.tx, self._state.run
         first = FIRST_BACKLOG_POSITION if run.batch_id else 0
         turns = tx.one(
-            _TURNS, lane=lane, run_id=run.id, first=first, end=first + FIRST_BACKLOG_POSITION
+            tuple[int | None, int | None],
+            _TURNS,
+            queue=queue,
+            run_id=run.id,
+            first=first,
+            end=first + FIRST_BACKLOG_POSITION,
         )
-        tx.wakes.add(TASKS_SIGNAL if lane == DECODERS_QUEUE else CALLS_SIGNAL)
-        queued = {"status": "ready", "lane": lane, "due_ms": None}
-        return (queued | {"turn": n} for n in count(max(turn or first for turn in turns) + 1))
+        tx.wakes.add(TASKS_SIGNAL if queue == DECODERS_QUEUE else CALLS_SIGNAL)
+        queued = {"status": "ready", "queue": queue, "due_ms": None}
+        return (
+            queued | {"queue_position": n} for n in count(max(turn or first for turn in turns) + 1)
+        )
 
 
 def _queue_of(step: StepState) -> str:

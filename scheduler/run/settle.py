@@ -4,28 +4,30 @@ import random
 from functools import partial
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam
 
-from scheduler.control.reviews import expire_review
-from scheduler.rules import EXPIRIES_PER_ATTEMPT, retry_delay_ms
+from fragline.resources import Failure, StepStatus
+from scheduler.rules.retries import EXPIRIES_PER_ATTEMPT, retry_delay_ms
 from scheduler.run.queue import TaskQueue
-from scheduler.run.state import Error, RunState, StepState
-from store.database import Record
-from store.database.schema import tasks
+from scheduler.run.reviews import expire_review
+from scheduler.run.state import RunState, StepState
+from store.database import present
+from store.database.schema import TaskError, TaskRow, tasks
 from store.monitoring.notes import note_attempt
 from store.runs.outages import refusal_delay_ms
+from store.runs.results import TASKS
 from store.runs.tasks import Outcome, Report, reported
+from store.states import TASK
 
-_TASKS = select(*(column for column in tasks.c if column.name != "output"))
 _WATCHED = (
-    _TASKS.where(tasks.c.run_id == bindparam("run_id"), tasks.c.due_ms.is_not(None))
+    TASKS.where(tasks.c.run_id == bindparam("run_id"), tasks.c.due_ms.is_not(None))
     .where((tasks.c.status == "running") | (tasks.c.due_ms <= bindparam("now_ms")))
     .order_by(tasks.c.step_id, tasks.c.core_start_ms)  # as workers lock them
     .with_for_update()
 )
 _SETTLED = {"outcome": None, "due_ms": None, "is_redelivery": False, "expiry_count": 0}
 _OF_EVERY_WINDOW = ("endpoint_not_found", "endpoint_not_allowed", "secret_unreadable")
-_LEASE_EXPIRED = {
+_LEASE_EXPIRED: TaskError = {
     "code": "lease_expired",
     "message": f"The worker went silent {EXPIRIES_PER_ATTEMPT} times during one attempt.",
 }
@@ -37,7 +39,7 @@ _CALLBACK_MISSED = {
 
 def settle(state: RunState, queue: TaskQueue, retry_base_ms: int) -> None:
     by_id = {step.id: step for step in state.steps.values()}
-    watched = state.tx.all(_WATCHED, run_id=state.run.id, now_ms=state.tx.now_ms)
+    watched = state.tx.all(TaskRow, _WATCHED, run_id=state.run.id, now_ms=state.tx.now_ms)
     # Successes go first, so that a failure which ends the run cancels no finished work.
     successes = filter(_is_reported_success, watched)
     done = _SETTLED | {"status": "succeeded"}
@@ -56,50 +58,55 @@ def settle(state: RunState, queue: TaskQueue, retry_base_ms: int) -> None:
         elif task.status == "waiting_external":
             task = _with_report(state, task, Report(Outcome.MAY_RETRY, error=_CALLBACK_MISSED))
         has_read = task.outcome and task.late_count is not None
-        if has_read and task.late_count < state.checked_late_count:
+        if has_read and present(task.late_count) < state.checked_late_count:
             # Its claim may have committed only after those spans were checked.
             state.change(late_count=task.late_count)
-        if task.outcome or task.due_ms <= state.tx.now_ms:
+        if task.outcome or present(task.due_ms) <= state.tx.now_ms:
             _settle_task(state, queue, step, task, retry_base_ms, is_written)
 
 
-def _is_reported_success(task: Record) -> bool:
+def _is_reported_success(task: TaskRow) -> bool:
     return bool(task.status == "running" and task.outcome == Outcome.SUCCEEDED)
 
 
-def _with_report(state: RunState, task: Record, report: Report) -> Record:
+def _with_report(state: RunState, task: TaskRow, report: Report) -> TaskRow:
     state.tx.update(tasks, task.step_id, task.core_start_ms, **reported(state.tx, report))
     its_own = {"step_id": task.step_id, "core_start_ms": task.core_start_ms}
-    return state.tx.one(_TASKS.filter_by(**its_own))
+    return state.tx.one(TaskRow, TASKS.filter_by(**its_own))
 
 
 def _settle_task(
     state: RunState,
     queue: TaskQueue,
     step: StepState,
-    task: Record,
+    task: TaskRow,
     retry_base_ms: int,
     is_written: bool,
 ) -> None:
-    def change(**columns: Any) -> None:
+    def change(status: StepStatus, **columns: Any) -> None:
+        columns["status"] = TASK.check(task.status, status)
         state.tx.update(tasks, task.step_id, task.core_start_ms, **_SETTLED | columns)
 
     def note(outcome: str, code: str | None = None) -> None:
         place = {"step_key": step.spec.key, "window": task.window_index, "attempt": task.attempt}
-        about = (step.spec.type, outcome, code, task.lane, state.ids | place)
+        about = (step.spec.type, outcome, code, task.queue, state.ids | place)
         state.tx.on_commit.append(partial(note_attempt, *about))
 
     expiry_count = task.expiry_count + (task.outcome is None)
     failure_count = task.attempt - task.attempts_before
-    error: Error = dict(task.error or {}) if task.outcome else dict(_LEASE_EXPIRED)
-    retry_after_ms = error.pop("retry_after_ms", 0)
+    told = task.error if task.outcome and task.error else _LEASE_EXPIRED
+    error = Failure(code=told["code"], message=told["message"])
+    retry_after_ms = told.get("retry_after_ms", 0)
     if task.outcome in (Outcome.SUCCEEDED, Outcome.SKIPPED):
+        status: StepStatus = "succeeded" if task.outcome == Outcome.SUCCEEDED else "skipped"
         if not is_written:
-            change(status=task.outcome)
-        note(task.outcome)
-        state.end_task(step, task, task.outcome, task.attempt)
+            change(status)
+        note(status)
+        state.end_task(step, task, status, task.attempt)
     elif task.outcome == Outcome.UNAVAILABLE:
-        due_ms = state.tx.now_ms + refusal_delay_ms(state.tx.now_ms - task.refused_since_ms)
+        due_ms = state.tx.now_ms + refusal_delay_ms(
+            state.tx.now_ms - present(task.refused_since_ms)
+        )
         again = {"is_redelivery": True, "expiry_count": task.expiry_count}
         change(status="ready", due_ms=due_ms, error=error, **again)
         note("put_off", error["code"])

@@ -1,85 +1,64 @@
 """One run as one transaction sees it. Every change of a run's or a step's status is made here."""
 
-from dataclasses import dataclass, field, fields
+from copy import copy
+from dataclasses import dataclass, field
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
 from fragline.definitions import Step
+from fragline.resources import Failure, RunFailure, RunStatus, StepStatus
 from fragline.spans import Span
-from scheduler.rules import OPEN
-from store.database import Record, Transaction
-from store.database.schema import boundaries, reviews, runs, steps, tasks
+from store.database import Transaction
+from store.database.schema import StepRow, TaskRow, boundaries, reviews, runs, steps, tasks
 from store.files.model import load_file
 from store.monitoring.notes import note_run
 from store.runs.batches import BATCHES_SIGNAL
 from store.runs.history import History
 from store.runs.model import lock_run, steps_of
 from store.runs.pipelines import definition_of_run
-from store.runs.results import output_json_of, window_of, window_on_clock
+from store.runs.results import TaskPlace, output_json_of, window_of, window_on_clock
 from store.runs.tasks import CANCELLATIONS_SIGNAL
-
-Error = dict[str, Any]
+from store.states import OPEN, RUN, STEP
 
 PROGRESS_EVERY_MS = 10_000
 
 _LAST_BOUNDARY_MS = select(func.max(boundaries.c.time_ms)).where(
     boundaries.c.file_id == bindparam("file_id"), boundaries.c.time_ms <= bindparam("by_ms")
 )
+_CHANGING = StepRow.__match_args__[StepRow.__match_args__.index("status") :]
 _RUN_TOPICS = {"running": "started", "succeeded": "completed"}
-
-
-@dataclass
-class StepColumns:
-    status: str
-    attempt: int
-    watermark_ms: int
-    opened_count: int
-    opened_ms: int
-    error: Error | None
-    ready_at_ms: int | None
-    started_at_ms: int | None
-    progress_at_ms: int | None
-    completed_at_ms: int | None
-    deadline_at_ms: int | None
-    failed_window_count: int
-    outage: Error | None
-
-    @classmethod
-    def of(cls, row: Record) -> "StepColumns":
-        return cls(*_step_columns_of(row))
-
-
-_step_columns_of = attrgetter(*(each.name for each in fields(StepColumns)))
 
 
 @dataclass
 class StepState:
     id: str
     spec: Step
-    now: StepColumns
-    stored: StepColumns
+    now: StepRow
+    stored: StepRow
     finished_spans: list[Span] = field(default_factory=list)  # cores finished in this transaction
 
     @property
     def is_open(self) -> bool:
         return self.now.status in OPEN
 
+    def become(self, status: StepStatus) -> None:
+        self.now.status = STEP.check(self.now.status, status)
+
 
 class RunState:
     def __init__(self, tx: Transaction, run_id: str) -> None:
         self.tx = tx
         self.run = lock_run(tx, run_id)
-        self.status: str = self.run.status
+        self.status = self.run.status
         self.file = load_file(tx, self.run.file_id)
         self.definition = definition_of_run(
             tx, run_id, self.run.pipeline_id, self.run.pipeline_version
         )
         specs = self.definition.steps
         self.steps: dict[str, StepState] = {
-            row.key: StepState(row.id, specs[row.key], StepColumns.of(row), StepColumns.of(row))
+            row.key: StepState(row.id, specs[row.key], copy(row), row)
             for row in steps_of(tx, run_id)
         }
         self._history = History(tx, self.run, self.file)
@@ -113,7 +92,8 @@ class RunState:
             self.tx.update(runs, self.run.id, **self._changes)
         for step in self.steps.values():
             if step.now != step.stored:
-                self.tx.update(steps, step.id, **vars(step.now))
+                changed = {name: getattr(step.now, name) for name in _CHANGING}
+                self.tx.update(steps, step.id, **changed)
         self._history.save()
 
     def change(self, **columns: Any) -> None:
@@ -130,12 +110,12 @@ class RunState:
                 step.now.watermark_ms = self.final_ms(step, step.now.opened_ms)
         self.change(error=None, cancel_requested_at_ms=None, completed_at_ms=None)
         if self.run.batch_id:  # it waits for room again
-            self.change(is_held=True)
+            self.change(awaits_admission=True)
         else:
             self.change(started_at_ms=self.run.started_at_ms or self.tx.now_ms)
         self._become("pending" if self.run.batch_id else "running", topic="retried")
 
-    def end(self, status: str, error: Error | None = None) -> None:
+    def end(self, status: RunStatus, error: RunFailure | None = None) -> None:
         """End the run, and cancel whatever of it is still open."""
         for step in self.steps.values():
             if step.is_open:
@@ -152,7 +132,10 @@ class RunState:
     def fail(self, code: str, message: str, step: StepState | None = None) -> None:
         if step and step.is_open:
             self.end_step(step, "failed", {"code": code, "message": message})
-        self.end("failed", {"code": code, "message": message, "step_key": step and step.spec.key})
+        self.end(
+            "failed",
+            {"code": code, "message": message, "step_key": step.spec.key if step else None},
+        )
 
     def fail_window(self, code: str, message: str, step: StepState) -> None:
         """Fail the run. While its file is arriving, only mark the step, so that windows go on."""
@@ -168,20 +151,23 @@ class RunState:
 
     def ready_step(self, step: StepState) -> None:
         if step.now.status == "pending":
-            step.now.status, step.now.ready_at_ms = "ready", self.tx.now_ms
+            step.become("ready")
+            step.now.ready_at_ms = self.tx.now_ms
 
     def start_step(self, step: StepState, attempt: int) -> None:
         self.ready_step(step)
         step.now.attempt = max(step.now.attempt, attempt)
         if step.now.status == "ready":
-            step.now.status = "running"
+            step.become("running")
             step.now.started_at_ms = step.now.progress_at_ms = self.tx.now_ms
             self._record_step_event("pipeline_step.started", step)
 
-    def wait_step(self, step: StepState, status: str, deadline_ms: int, **fields: Any) -> None:
+    def wait_step(
+        self, step: StepState, status: StepStatus, deadline_ms: int, **fields: Any
+    ) -> None:
         step.now.deadline_at_ms = deadline_ms
         if step.now.status != status:
-            step.now.status = status
+            step.become(status)
             self._record_step_event(f"pipeline_step.{status}", step, **fields)
 
     def record_review_event(
@@ -197,8 +183,9 @@ class RunState:
                 step.now.progress_at_ms = self.tx.now_ms
                 self._record_step_event("pipeline_step.progress", step)
 
-    def end_step(self, step: StepState, status: str, error: Error | None = None) -> None:
-        step.now.status, step.now.error, step.now.completed_at_ms = status, error, self.tx.now_ms
+    def end_step(self, step: StepState, status: StepStatus, error: Failure | None = None) -> None:
+        step.become(status)
+        step.now.error, step.now.completed_at_ms = error, self.tx.now_ms
         step.now.deadline_at_ms = step.now.outage = None
         if status in ("failed", "cancelled"):
             self._cancel_tasks(step)
@@ -206,7 +193,12 @@ class RunState:
         self._record_step_event(f"pipeline_step.{ending}", step)
 
     def end_task(
-        self, step: StepState, task: Any, status: str, attempt: int, error: Error | None = None
+        self,
+        step: StepState,
+        task: TaskPlace | TaskRow,
+        status: StepStatus,
+        attempt: int,
+        error: Failure | None = None,
     ) -> None:
         """Note a task whose row has been given its last status."""
         step.finished_spans.append((task.core_start_ms, task.end_ms))
@@ -229,7 +221,7 @@ class RunState:
             )
 
     def record_retry_event(
-        self, step: StepState, task: Record, error: Error, delay_ms: int
+        self, step: StepState, task: TaskRow, error: Failure, delay_ms: int
     ) -> None:
         fields = {"attempt": task.attempt, "error": error, "delay_ms": delay_ms}
         self._record_step_event("pipeline_step.retrying", step, window=window_of(task), **fields)
@@ -247,8 +239,8 @@ class RunState:
         }
         self._history.add(topic, **about | fields)
 
-    def _become(self, status: str, topic: str = "", error: Error | None = None) -> None:
-        self.status = self._changes["status"] = status
+    def _become(self, status: RunStatus, topic: str = "", error: RunFailure | None = None) -> None:
+        self.status = self._changes["status"] = RUN.check(self.status, status)
         topic = topic or _RUN_TOPICS.get(status, status)
         self._history.add(f"pipeline_run.{topic}", status=status, error=error)
         cause = {name: error.get(name) for name in ("step_key", "code")} if error else {}
@@ -256,7 +248,7 @@ class RunState:
 
     def _cancel_tasks(self, step: StepState) -> None:
         its_open = (tasks.c.step_id == step.id) & tasks.c.status.in_(OPEN)
-        cleared = dict.fromkeys(("turn", "due_ms", "outcome", "output"))
+        cleared = dict.fromkeys(("queue_position", "due_ms", "outcome", "output"))
         self.tx.execute(
             tasks.update().where(its_open), status="cancelled", output_bytes=0, **cleared
         )

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from fragline.errors import Refusal
@@ -12,7 +13,8 @@ from stepruntime.process.pool import DecoderPool
 from stepruntime.process.protocol import ConversionJob, KeepBody, WantPart
 from stepruntime.worker.bodies import FragmentWriter
 from stepruntime.worker.leases import LeasedJobs
-from store.database import Record
+from store.database import present
+from store.database.schema import FileRow
 from store.errors import BlobMissingError, StoreUnavailableError
 from store.files import conversions
 from store.files.byte_streams import CONVERSIONS_SIGNAL, is_complete
@@ -37,12 +39,16 @@ class Converter:
         self._slots = asyncio.Semaphore(slot_count)
         self._lease_ms = lease_ms
         self._pool = DecoderPool()
-        self._jobs = LeasedJobs[Record](self._slots.release)
+        self._jobs = LeasedJobs[_Conversion](self._slots.release)
 
     async def run(self) -> None:
         """Until cancelled. It then hands back the files in hand."""
         try:
-            await keep_running("The converter", self._claim_for_ever)
+            keep = partial(self._jobs.keep_leases, self._database.signals, self._lease_ms)
+            await run_until_one_ends(
+                keep_running("The converter", self._claim_for_ever),
+                keep_running("The renewal of conversions", lambda: keep(self._stop_lost)),
+            )
         finally:
             await self._jobs.wind_down(0, self._hand_back)
             await self._pool.close()
@@ -59,22 +65,21 @@ class Converter:
                 ):
                     await self._slots.acquire()
                     with logging_about(file_id=file.id):
-                        self._jobs.start(file, self._work_on(file))
+                        job = _Conversion(self._store, file)
+                        self._jobs.start(job, self._work_on(job))
                 else:
                     await watch.wait()
 
-    async def _hand_back(self, file: Record) -> None:
+    async def _hand_back(self, job: "_Conversion") -> None:
         with suppress(LeaseLostError):
-            await self._database.write(conversions.hand_back, file, 0, False)
+            await self._database.write(conversions.hand_back, job.file, 0, False)
 
-    async def _work_on(self, file: Record) -> None:
+    async def _work_on(self, job: "_Conversion") -> None:
         """If not even the outcome can be written, the lease runs out instead."""
-        job, write = _Conversion(self._store, file), self._database.write
+        file, write = job.file, self._database.write
         with suppress(LeaseLostError, StoreUnavailableError):
             try:
-                await run_until_one_ends(
-                    job.run(self._pool, self._scratch_folder), self._keep_lease(file, job)
-                )
+                await job.run(self._pool, self._scratch_folder)
             except LeaseLostError:
                 raise
             except Exception as error:
@@ -87,10 +92,14 @@ class Converter:
                 else:
                     await write(conversions.fail, file, failure.code, failure.message)
 
-    async def _keep_lease(self, file: Record, job: "_Conversion") -> None:
-        while True:
-            await asyncio.sleep(self._lease_ms / 3000)
-            await self._database.write(conversions.renew, file, self._lease_ms, job.read_bytes)
+    async def _stop_lost(self, renews: bool) -> None:
+        for task, job in list(self._jobs.running.items()) if renews else ():
+            try:
+                await self._database.write(
+                    conversions.renew, job.file, self._lease_ms, job.read_bytes
+                )
+            except LeaseLostError:
+                task.cancel()
 
 
 def _as_step_error(error: Exception) -> StepError:
@@ -108,15 +117,15 @@ def _as_step_error(error: Exception) -> StepError:
 
 
 class _Conversion:
-    def __init__(self, store: Store, file: Record) -> None:
+    def __init__(self, store: Store, file: FileRow) -> None:
         self.read_bytes = 0
         self._store = store
-        self._file = file
+        self.file = file
         self._lent = AsyncExitStack()
         self._bodies = FragmentWriter(store, file.id, lambda tx: conversions.hold(tx, file))
 
     async def run(self, pool: DecoderPool, scratch_folder: Path) -> None:
-        file, warnings = self._file, list[FileWarning]()
+        file, warnings = self.file, list[FileWarning]()
         if file.md5 and is_complete(file):
             await self._check_md5()
         if file.needs_conversion:
@@ -129,8 +138,8 @@ class _Conversion:
         await self._store.database.write(conversions.finish, file, warnings)
 
     async def _check_md5(self) -> None:
-        file, md5 = self._file, hashlib.md5(usedforsecurity=False)
-        async for chunk in content.read(self._store.media, file, 0, file.total_bytes):
+        file, md5 = self.file, hashlib.md5(usedforsecurity=False)
+        async for chunk in content.read(self._store.media, file, 0, present(file.total_bytes)):
             await asyncio.to_thread(md5.update, chunk)
         if md5.hexdigest() != file.md5:
             message = f"The upload's MD5 is {md5.hexdigest()}, not {file.md5}. Upload it again."
@@ -140,7 +149,7 @@ class _Conversion:
         await self._lent.aclose()
         match question:
             case WantPart(offset):
-                file = self._file
+                file = self.file
                 lead = file.received_bytes - file.part_bytes  # a live push may have begun before it
                 (part,) = await self._store.database.read(parts_from, file.id, offset + lead, 1)
                 verified = self._store.media.verified

@@ -1,20 +1,20 @@
 """Sends webhooks. Each has a few requests of its own in flight, so a dead one delays no other."""
 
-import asyncio
 import logging
 import random
 from collections import Counter
 from dataclasses import dataclass
 
+from fragline.backoff import backoff
 from stepruntime.outbound.signed_requests import NoAnswerError, Outgoing
 from stepruntime.worker.leases import LeasedJobs
 from store.access.vault import SecretUnreadableError, Vault
-from store.database import Database, Record
+from store.database import Database, present
 from store.loops import keep_running, run_all
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import WEBHOOK_ERRORS
 from store.webhooks import deliveries
-from store.webhooks.deliveries import DeliveryOutcome
+from store.webhooks.deliveries import LONGEST_DELAY_MS, DeliveryOutcome, DueDelivery
 from store.webhooks.model import DELIVERIES_SIGNAL
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,9 @@ class Deliverer:
     lease_ms: int
 
     def __post_init__(self) -> None:
-        self._jobs = LeasedJobs[Record](lambda: self.database.signals.wake([DELIVERIES_SIGNAL]))
+        self._jobs = LeasedJobs[DueDelivery](
+            lambda: self.database.signals.wake([DELIVERIES_SIGNAL])
+        )
 
     async def run(self) -> None:
         """Until cancelled. It then finishes or hands back the deliveries in hand."""
@@ -64,22 +66,22 @@ class Deliverer:
                         self._jobs.start(row, self._deliver(row))
                 await watch.wait(max(10, min(waits_ms.values(), default=60_000)) / 1000)
 
-    async def _deliver(self, row: Record) -> None:
+    async def _deliver(self, row: DueDelivery) -> None:
         with logging_about(file_id=row.file_id, webhook_id=row.webhook_id):
             outcome = await self._attempt(row)
         if outcome.error:
             WEBHOOK_ERRORS.labels(row.webhook_id).inc()
         delay_ms = round(
-            self.retry_base_ms * 2 ** min(row.attempt, 30) * random.uniform(0.75, 1.25)
+            backoff(self.retry_base_ms, LONGEST_DELAY_MS, row.attempt + 1, random.random())
         )
         await keep_running(
             "A delivery", lambda: self.database.write(deliveries.finish, row, outcome, delay_ms)
         )
 
-    async def _attempt(self, row: Record) -> DeliveryOutcome:
+    async def _attempt(self, row: DueDelivery) -> DeliveryOutcome:
         try:
             credentials = self.vault.open(row.webhook_id, row.sealed)
-            body = row.body.encode()
+            body = present(row.body).encode()
             answer = await self.outgoing.post(row.url, credentials, row.id, body, TIMEOUT_MS, 0)
         except (NoAnswerError, SecretUnreadableError) as error:
             return DeliveryOutcome(None, str(error))
@@ -90,7 +92,9 @@ class Deliverer:
         return DeliveryOutcome(answer.status, error_told, answer.retry_after_ms)
 
     async def _keep_leases(self) -> None:
-        while True:
-            await asyncio.sleep(self.lease_ms / 3000)
-            if held := list(self._jobs.running.values()):
+        async def renew(is_due: bool) -> None:
+            if is_due:
+                held = list(self._jobs.running.values())
                 await self.database.write(deliveries.put_off, held, self.lease_ms)
+
+        await self._jobs.keep_leases(self.database.signals, self.lease_ms, renew)

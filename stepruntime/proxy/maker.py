@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from fragline.errors import Refusal
 from fragline.spans import Span
-from fragline.timeline import Timeline
 from stepruntime.errors import StepError
 from stepruntime.process.cores import core_count
 from stepruntime.process.pool import DecoderPool
 from stepruntime.process.protocol import AUDIO_LEAD_MS, ProxyJob
 from stepruntime.worker.file_jobs import run_on_file, track_job
-from store.database import Record
+from store.database.schema import FileRow
+from store.files.model import timeline_of
 from store.store import Store
 
 MAX_PROXY_MS = 10_000
@@ -41,9 +41,9 @@ class ProxyMaker:
         self._kept: dict[_Key, bytes] = {}  # the oldest first
         self._expiries: set[asyncio.Task[None]] = set()
 
-    async def proxy(self, file: Record, span: Span) -> bytes:
+    async def proxy(self, file: FileRow, span: Span) -> bytes:
         """Return the proxy of as much of the span as the file has."""
-        timeline = Timeline.load(file.timeline)
+        timeline = timeline_of(file)
         span = (span[0], min(span[1], timeline.end_ms))
         if timeline.zero is None or span[0] >= span[1]:
             raise Refusal("media_not_found")
@@ -63,7 +63,7 @@ class ProxyMaker:
             await asyncio.wait(tasks)
         await self._pool.close()
 
-    def _begin(self, file: Record, key: _Key) -> asyncio.Task[bytes]:
+    def _begin(self, file: FileRow, key: _Key) -> asyncio.Task[bytes]:
         if self._unfinished_by_org[file.org_id] >= MAX_UNFINISHED_FOR_AN_ORG:
             message = f"{MAX_UNFINISHED_FOR_AN_ORG} proxies are being made for you already."
             raise Refusal("rate_limited", message, retry_after_s=1)
@@ -81,7 +81,7 @@ class ProxyMaker:
         task.add_done_callback(finish)
         return task
 
-    async def _make(self, file: Record, span: Span) -> bytes:
+    async def _make(self, file: FileRow, span: Span) -> bytes:
         async with self._slots:
             # Two keyframes back, as an open GOP or a gradual refresh needs the GOP before.
             video = await track_job(self._store, file, "video", span[0], keyframes_back=2)

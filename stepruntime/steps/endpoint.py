@@ -7,7 +7,8 @@ from fragline.outputs import Output
 from store.access import scopes
 from store.access.tokens import CallbackTokens, Grant, MediaTokens
 from store.clock.times import iso_time
-from store.database import Reader, Record
+from store.database import Reader
+from store.database.schema import FrameRow
 from store.runs.endpoint_calls import EndpointCall
 from store.runs.inputs import Inputs
 from store.runs.model import steps_of
@@ -21,7 +22,7 @@ MEDIA_LIFETIME_MS = 4 * 3_600_000  # as long as may be, since heartbeats can str
 
 class RequestInputs(NamedTuple):
     outputs: dict[str, Output]
-    frames: Sequence[Record]  # one more than is sent, if there are more
+    frames: Sequence[FrameRow]  # one more than is sent, if there are more
 
 
 def read_upstream(reader: Reader, call: EndpointCall) -> RequestInputs:
@@ -86,7 +87,7 @@ def request_of(
 
 
 def _media(
-    call: EndpointCall, frames: Sequence[Record], api_url: str, tokens: MediaTokens
+    call: EndpointCall, frames: Sequence[FrameRow], api_url: str, tokens: MediaTokens
 ) -> dict[str, Any]:
     """Return the request's URLs. Their token opens what they name, and no other track."""
     track_ids = {each["type"]: each["track_id"] for each in call.file.tracks[::-1]}

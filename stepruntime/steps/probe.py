@@ -1,13 +1,13 @@
 """`probe`: what the file holds. The verifier has already read it all, so nothing is decoded."""
 
 from fragline.outputs import Output
-from fragline.timeline import Timeline
 from stepruntime.worker.attempt import Attempt
+from store.files.model import timeline_of
 
 
 async def run(attempt: Attempt) -> Output:
     file = attempt.claim.file
-    states = Timeline.load(file.timeline).tracks
+    states = timeline_of(file).tracks
     tracks = [
         each | {"sample_count": states[each["track_id"]].sample_count} for each in file.tracks
     ]

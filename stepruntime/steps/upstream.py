@@ -17,7 +17,8 @@ from stepruntime.process.render_plan import (
 )
 from stepruntime.steps.redact_render.unchecked import unchecked_spans
 from stepruntime.worker.attempt import Attempt
-from store.database import Reader, Record
+from store.database import Reader, present
+from store.database.schema import FileRow
 from store.runs.inputs import Inputs
 from store.runs.model import load_run, steps_of
 from store.runs.pipelines import load_definition
@@ -33,7 +34,7 @@ class Redaction(NamedTuple):
 
 
 class Upstream:
-    def __init__(self, reader: Reader, file: Record, task: Task) -> None:
+    def __init__(self, reader: Reader, file: FileRow, task: Task) -> None:
         self._reader, self._file, self._step = reader, file, task.step
         self._run_id = task.run_id
         run = load_run(reader, task.run_id)
@@ -74,7 +75,7 @@ class Upstream:
 
     def redaction(self, track_kinds: Sequence[str]) -> Redaction:
         """Return what the render hides in a file with these kinds of track."""
-        options, end_ms = self._step.options, self._file.duration_ms
+        options, end_ms = self._step.options, present(self._file.duration_ms)
         self._refuse_failed_windows()
         is_reported = self._may_be_reported(set(options["kinds"]))
         boxes, mutes, pad_ms = [], [], options["mute_pad_ms"]

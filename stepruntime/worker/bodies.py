@@ -7,12 +7,9 @@ from collections.abc import Callable
 from fragline.mp4.boxes import BoxScanner
 from fragline.mp4.movie import Movie
 from fragline.mp4.verify import Fragment, Init, verify_fragment, verify_init
-from store.blobs import new_key
 from store.database import Transaction
 from store.database.schema import INIT_INDEX
-from store.errors import StoreUnavailableError
 from store.files import fragments
-from store.files.fragments import StoredBody
 from store.store import Store
 
 
@@ -31,8 +28,7 @@ class FragmentWriter:
         file_id, number, database = self._file_id, self._number, self._store.database
         await database.room.wait(len(data))  # or a render would be made and discarded for ever
         sha256, verified = await asyncio.to_thread(_verified, data, self._movie)
-        blob = StoredBody(new_key(file_id), len(data), sha256, database.clock())
-        await self._store.blobs.put(blob.blob_key, [data])
+        blob = await self._store.put_body(file_id, [data], len(data), sha256)
 
         def commit(tx: Transaction) -> fragments.Receipt:
             self._hold(tx)
@@ -40,15 +36,8 @@ class FragmentWriter:
                 return fragments.store_init(tx, file_id, blob, verified)
             return fragments.store_fragment(tx, file_id, number, blob, verified)
 
-        is_used = False
-        try:
-            is_used = (await database.write(commit)).used_blob
-        except (StoreUnavailableError, asyncio.CancelledError):
-            is_used = True  # it may have committed, so the blob is left to the sweep
-            raise
-        finally:
-            if not is_used:
-                await self._store.blobs.delete([blob.blob_key])
+        if not (await self._store.commit([blob.blob_key], commit)).used_blob:
+            await self._store.discard([blob.blob_key])
         self._movie = verified.movie if isinstance(verified, Init) else self._movie
         self._number += 1
 

@@ -5,19 +5,23 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from fragline.mp4.movie import TrackKind
-from fragline.timeline import Timeline
 from stepruntime.process.pool import DecoderPool
 from stepruntime.process.protocol import Job, TrackJob, WantBlob, WantSegments
-from store.database import Record
+from store.database.schema import FileRow
+from store.files.model import timeline_of
 from store.media.segments import read_segments, seek
 from store.store import Store
 
 
 async def track_job(
-    store: Store, file: Record, kind: TrackKind, from_ms: int | None = None, keyframes_back: int = 1
+    store: Store,
+    file: FileRow,
+    kind: TrackKind,
+    from_ms: int | None = None,
+    keyframes_back: int = 1,
 ) -> TrackJob | None:
     """Return the file's first track of that kind, unless it has nothing to decode."""
-    movie, timeline = await store.media.movie(file), Timeline.load(file.timeline)
+    movie, timeline = await store.media.movie(file), timeline_of(file)
     if (track := movie.first(kind)) is None:
         return None
     state, clock, first = timeline.tracks[track.id], timeline.clock(track.id), 0

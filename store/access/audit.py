@@ -7,7 +7,7 @@ from sqlalchemy import false, or_, select
 from fragline.validation import MAX_SAFE_INTEGER
 from store.clock.times import stored_spans
 from store.database import Reader, Transaction
-from store.database.schema import audit_entries, files
+from store.database.schema import AuditRow, audit_entries, files
 from store.ids import new_id
 from store.paging import PageRequest, RowPage, matching, read_page
 
@@ -21,6 +21,11 @@ class Actor(NamedTuple):
 # No key may have one of these names, or its acts would read as Fragline's own.
 SYSTEM_ACTORS = ("operator", "first start", "retention", "scheduler", "backup", "endpoint")
 OPERATOR = Actor("operator")  # whoever runs a command on the store itself
+
+
+class AuditEntry(AuditRow):
+    filename: str | None
+    source_file_id: str | None
 
 
 class EntryFilter(NamedTuple):
@@ -46,7 +51,9 @@ def record(
     tx.insert(audit_entries, [{"id": new_id(), "org_id": org_id, "at_ms": tx.now_ms} | who | what])
 
 
-def list_entries(reader: Reader, org_id: str, page: PageRequest, wanted: EntryFilter) -> RowPage:
+def list_entries(
+    reader: Reader, org_id: str, page: PageRequest, wanted: EntryFilter
+) -> RowPage[AuditEntry]:
     """Return a page of entries. Those of a file include those of the files made from it."""
     equal: dict[str, object] = {"action": wanted.action, "actor": wanted.actor}
     if wanted.file_id:
@@ -66,11 +73,11 @@ def list_entries(reader: Reader, org_id: str, page: PageRequest, wanted: EntryFi
         spans = stored_spans(range(wanted.since_ms or 0, until_ms))
         within = (audit_entries.c.at_ms.between(span.start, span.stop - 1) for span in spans)
         query = query.where(or_(false(), *within))
-    return read_page(reader, query, audit_entries.c.id, page)
+    return read_page(reader, AuditEntry, query, audit_entries.c.id, page)
 
 
 def _with_copies(reader: Reader, file_id: str) -> list[str]:
     ids = [file_id]
     for each in ids:  # which grows
-        ids += [row.id for row in reader.all(select(files.c.id).filter_by(source_file_id=each))]
+        ids += reader.values(str, select(files.c.id).filter_by(source_file_id=each))
     return ids

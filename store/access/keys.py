@@ -5,6 +5,7 @@ import hmac
 import re
 import secrets
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import bindparam, exists, select, tuple_
 
@@ -13,8 +14,8 @@ from fragline.validation import issue
 from store.access import audit
 from store.access.audit import OPERATOR, Actor
 from store.access.tokens import SessionGrant
-from store.database import Reader, Record, Transaction
-from store.database.schema import facts, keys, orgs
+from store.database import Reader, Transaction
+from store.database.schema import KeyRow, facts, keys, orgs
 from store.ids import new_id
 from store.paging import PageRequest, RowPage
 
@@ -24,6 +25,12 @@ KEY_ID_PATTERN = "[0-9a-f]{16}"
 
 _KEY_FORM = re.compile(rf"ef_({KEY_ID_PATTERN})_([0-9a-f]{{48}})")
 _ACTIVE = select(keys).where(keys.c.id == bindparam("id"), keys.c.revoked_at_ms.is_(None))
+
+
+class KeyWithOrg(KeyRow):
+    org_name: str
+
+
 _WITH_ORG = select(keys, orgs.c.name.label("org_name")).join(orgs)
 # Sessions are not stored. One that was signed out of is a fact until it would have expired.
 _SIGNED_OUT = "signed_out:"
@@ -43,7 +50,7 @@ def create_key(
     stream_globs: Sequence[str] = (),
     pipelines: Sequence[str] = (),
     actor: Actor = OPERATOR,
-) -> tuple[Record, str]:
+) -> tuple[KeyWithOrg, str]:
     """The key's record, and the key itself, which cannot be had again."""
     if name and " ".join(name.split()).casefold() in audit.SYSTEM_ACTORS:
         message = f"The audit log gives the name {name!r} to Fragline itself. Choose another."
@@ -67,56 +74,56 @@ def create_key(
     return key, f"ef_{key_id}_{secret}"
 
 
-def _record(tx: Transaction, actor: Actor, action: str, key: Record) -> None:
-    about = {"id": key.id, "name": key.name, "scope": key.scope}
-    limited = {"streams": key.stream_globs, "pipelines": key.pipelines}
+def _record(tx: Transaction, actor: Actor, action: str, key: KeyRow) -> None:
+    about: dict[str, Any] = {"id": key.id, "name": key.name, "scope": key.scope}
+    limited: dict[str, Any] = {"streams": key.stream_globs, "pipelines": key.pipelines}
     audit.record(tx, key.org_id, actor, action, **about, **{n: v for n, v in limited.items() if v})
 
 
 def create_first_key(tx: Transaction) -> str | None:
     """A key for a new installation. Of processes that start together, one gets it."""
-    if tx.first(select(keys.c.id).limit(1)):
+    if tx.exists(select(keys.c.id).limit(1)):
         return None
     if not tx.insert_missing(orgs, [{"id": new_id(), "name": DEFAULT_ORG}]):
         return None
     return create_key(tx, DEFAULT_ORG, "admin", actor=Actor("first start"))[1]
 
 
-def list_keys(reader: Reader, org_name: str | None) -> Sequence[Record]:
+def list_keys(reader: Reader, org_name: str | None) -> Sequence[KeyWithOrg]:
     query = _WITH_ORG if org_name is None else _WITH_ORG.where(orgs.c.name == org_name)
-    return reader.all(query.order_by(keys.c.created_at_ms.desc(), keys.c.id))
+    return reader.all(KeyWithOrg, query.order_by(keys.c.created_at_ms.desc(), keys.c.id))
 
 
-def get_key(reader: Reader, key_id: str) -> Record:
-    return reader.one(_WITH_ORG.where(keys.c.id == key_id))
+def get_key(reader: Reader, key_id: str) -> KeyWithOrg:
+    return reader.one(KeyWithOrg, _WITH_ORG.where(keys.c.id == key_id))
 
 
-def page_of_keys(reader: Reader, org_id: str, page: PageRequest) -> RowPage:
+def page_of_keys(reader: Reader, org_id: str, page: PageRequest) -> RowPage[KeyRow]:
     """Newest first. Their ids are random, so the time of the page's last one is looked up."""
     query = select(keys).filter_by(org_id=org_id)
     if page.after is not None:
-        last = reader.first(query.filter_by(id=page.after))
+        last = reader.first(KeyRow, query.filter_by(id=page.after))
         if last is None:
             return RowPage([], None)
         query = query.where(tuple_(keys.c.created_at_ms, keys.c.id) < (last.created_at_ms, last.id))
     newest_first = query.order_by(keys.c.created_at_ms.desc(), keys.c.id.desc())
-    rows = reader.all(newest_first.limit(page.limit + 1))
+    rows = reader.all(KeyRow, newest_first.limit(page.limit + 1))
     return RowPage(rows[: page.limit], rows[-2].id if len(rows) > page.limit else None)
 
 
-def revoke_own_key(tx: Transaction, org_id: str, key_id: str, actor: Actor) -> Record:
+def revoke_own_key(tx: Transaction, org_id: str, key_id: str, actor: Actor) -> KeyRow:
     is_id = re.fullmatch(KEY_ID_PATTERN, key_id)
-    if not (is_id and tx.first(select(keys.c.id).filter_by(id=key_id, org_id=org_id))):
+    if not (is_id and tx.exists(select(keys.c.id).filter_by(id=key_id, org_id=org_id))):
         raise Refusal("key_not_found")
     return revoke_key(tx, key_id, actor)
 
 
-def revoke_key(tx: Transaction, id_or_key: str, actor: Actor = OPERATOR) -> Record:
+def revoke_key(tx: Transaction, id_or_key: str, actor: Actor = OPERATOR) -> KeyWithOrg:
     whole_key = _KEY_FORM.fullmatch(id_or_key)
     is_it = keys.c.id == (whole_key[1] if whole_key else id_or_key)
     if_active = keys.update().where(is_it, keys.c.revoked_at_ms.is_(None))
     was_active = tx.execute(if_active, revoked_at_ms=tx.now_ms)
-    revoked = tx.first(_WITH_ORG.where(is_it))
+    revoked = tx.first(KeyWithOrg, _WITH_ORG.where(is_it))
     if revoked is None:
         raise Refusal("key_not_found", "No key has this id. 'fragline keys list' shows them.")
     if was_active:
@@ -124,11 +131,11 @@ def revoke_key(tx: Transaction, id_or_key: str, actor: Actor = OPERATOR) -> Reco
     return revoked
 
 
-def active_key(reader: Reader, key_id: str) -> Record | None:
-    return reader.first(_ACTIVE, id=key_id)
+def active_key(reader: Reader, key_id: str) -> KeyRow | None:
+    return reader.first(KeyRow, _ACTIVE, id=key_id)
 
 
-def authenticate(reader: Reader, presented: str) -> Record | None:
+def authenticate(reader: Reader, presented: str) -> KeyRow | None:
     parts = _KEY_FORM.fullmatch(presented)
     key = active_key(reader, parts[1]) if parts else None
     if parts and key and hmac.compare_digest(key.secret_sha256, _hash(parts[2])):
@@ -136,8 +143,8 @@ def authenticate(reader: Reader, presented: str) -> Record | None:
     return None
 
 
-def key_of_session(reader: Reader, session: SessionGrant) -> Record | None:
-    return reader.first(_OF_SESSION, id=session.key_id, fact=_SIGNED_OUT + session.id)
+def key_of_session(reader: Reader, session: SessionGrant) -> KeyRow | None:
+    return reader.first(KeyRow, _OF_SESSION, id=session.key_id, fact=_SIGNED_OUT + session.id)
 
 
 def end_session(tx: Transaction, session: SessionGrant) -> None:

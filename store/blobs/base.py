@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from store.errors import StoreUnavailableError
 from store.ids import new_id
 
 BlobSource = list[bytes] | IO[bytes]  # pieces in memory, or a whole file
@@ -68,3 +69,9 @@ class Blobs(ABC):
 
     def forget(self, keys: Collection[str]) -> None:  # noqa: B027
         """Drop this process's copies, so that the next read asks the store itself."""
+
+
+def check_fresh(now_ms: int, written_at_ms: int) -> None:
+    """Refuse to give a row to a blob over an hour old, so that no commit races the sweep."""
+    if now_ms - written_at_ms > 3_600_000:
+        raise StoreUnavailableError("The write took over an hour to commit.")

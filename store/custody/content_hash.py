@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from fragline.errors import Refusal
 from store.blobs import Blobs
-from store.database import Record
-from store.database.schema import INIT_INDEX
+from store.database.schema import INIT_INDEX, FileRow, FragmentRow, PartRow
 from store.errors import BlobMissingError
 from store.files.model import check_not_deleted, load_file
 from store.media.content import content_bytes, page_of_pieces
@@ -33,7 +32,7 @@ class ContentHasher:
         self._store = store
         self._passes: dict[tuple[str, int], asyncio.Task[ContentHash]] = {}
 
-    async def rehash(self, file: Record) -> ContentHash:
+    async def rehash(self, file: FileRow) -> ContentHash:
         """Return the hash of the file's content, or raise `media_damaged`."""
         key = (check_not_deleted(file).id, content_bytes(file))
         if key not in self._passes:
@@ -41,7 +40,7 @@ class ContentHasher:
             self._passes[key].add_done_callback(lambda _: self._passes.pop(key))
         return await asyncio.shield(self._passes[key])
 
-    async def _rehash_unless_deleted(self, file: Record) -> ContentHash:
+    async def _rehash_unless_deleted(self, file: FileRow) -> ContentHash:
         try:
             return await _rehash(self._store, file)
         except (BlobMissingError, MediaDamagedError) as error:
@@ -49,7 +48,7 @@ class ContentHasher:
             raise Refusal("media_damaged", str(error)) from None
 
 
-async def _rehash(store: Store, file: Record) -> ContentHash:
+async def _rehash(store: Store, file: FileRow) -> ContentHash:
     began_at_ms, size = store.database.clock(), content_bytes(file)
     whole, offset = hashlib.sha256(), 0
     while offset < size:
@@ -69,7 +68,9 @@ async def _rehash(store: Store, file: Record) -> ContentHash:
     return ContentHash(whole.hexdigest(), size, began_at_ms)
 
 
-async def _check_blob(blobs: Blobs, row: Record, take: Callable[[bytes], None]) -> None:
+async def _check_blob(
+    blobs: Blobs, row: FragmentRow | PartRow, take: Callable[[bytes], None]
+) -> None:
     """Pass a fragment's or a part's bytes to `take`, and hold them to their recorded hash."""
     sha256 = hashlib.sha256()
 

@@ -8,7 +8,8 @@ from sqlalchemy import Connection
 from store.blobs import Blobs
 from store.custody.inventory import NamedBlob
 from store.custody.verify import Problem, problems_of
-from store.database.schema import events, metadata
+from store.database.rows import metadata
+from store.database.schema import events
 from store.media.integrity import HASH_BYTES
 
 _ROWS_AT_ONCE = 200  # an output may have megabytes

@@ -5,12 +5,12 @@ from typing import Any
 from fragline.errors import Refusal
 from store.access import audit
 from store.access.audit import Actor
-from store.database import Record, Transaction
-from store.database.schema import files
+from store.database import Transaction, present
+from store.database.schema import FileRow, files
 from store.files.model import get_file, hold_on, load_file, lock_family, lock_file
 
 
-def place_hold(tx: Transaction, org_id: str, file_id: str, actor: Actor, reason: str) -> Record:
+def place_hold(tx: Transaction, org_id: str, file_id: str, actor: Actor, reason: str) -> FileRow:
     file = lock_file(tx, get_file(tx, org_id, file_id).id)
     if file.status == "deleted":
         raise Refusal("file_deleted")
@@ -22,7 +22,7 @@ def place_hold(tx: Transaction, org_id: str, file_id: str, actor: Actor, reason:
     return load_file(tx, file_id)
 
 
-def release_hold(tx: Transaction, org_id: str, file_id: str, actor: Actor) -> Record:
+def release_hold(tx: Transaction, org_id: str, file_id: str, actor: Actor) -> FileRow:
     file = lock_file(tx, get_file(tx, org_id, file_id).id)
     if file.hold is None and file.inherited_hold:
         source_id = file.inherited_hold["file_id"]
@@ -39,4 +39,6 @@ def _set_hold(tx: Transaction, file_id: str, hold: dict[str, Any] | None) -> Non
     tx.update(files, file_id, hold=hold)
     for made in lock_family(tx, file_id)[1:]:  # each comes after its source
         if made.status != "deleted":
-            tx.update(files, made.id, inherited_hold=hold_on(load_file(tx, made.source_file_id)))
+            tx.update(
+                files, made.id, inherited_hold=hold_on(load_file(tx, present(made.source_file_id)))
+            )

@@ -8,7 +8,17 @@ from sqlalchemy import ColumnElement, Select, select, union
 
 from store.blobs import file_id_of
 from store.database import Database, Reader
-from store.database.schema import files, fragments, frames, parts, runs, steps
+from store.database.schema import (
+    FragmentRow,
+    FrameRow,
+    PartRow,
+    files,
+    fragments,
+    frames,
+    parts,
+    runs,
+    steps,
+)
 from store.media.integrity import frame_name, name_of
 
 _FILES_PER_READ = 500
@@ -37,23 +47,25 @@ class NamedBlob(NamedTuple):
 async def kept_file_ids(database: Database) -> AsyncIterator[str]:
     """Newest first, as the blobs of open uploads are the first to change."""
     newest = select(files.c.id).where(_IS_KEPT).order_by(files.c.id.desc()).limit(_FILES_PER_READ)
-    page = await database.read(Reader.all, newest)
+    page = await database.read(Reader.values, str, newest)
     while page:
-        for row in page:
-            yield row.id
-        page = await database.read(Reader.all, newest.where(files.c.id < page[-1].id))
+        for file_id in page:
+            yield file_id
+        page = await database.read(Reader.values, str, newest.where(files.c.id < page[-1]))
 
 
 def blobs_of(reader: Reader, file_id: str) -> list[NamedBlob]:
-    rows = [
-        *reader.all(select(parts).filter_by(file_id=file_id).order_by(parts.c.start)),
-        *reader.all(select(fragments).filter_by(file_id=file_id).order_by(fragments.c.number)),
+    rows: list[PartRow | FragmentRow] = [
+        *reader.all(PartRow, select(parts).filter_by(file_id=file_id).order_by(parts.c.start)),
+        *reader.all(
+            FragmentRow, select(fragments).filter_by(file_id=file_id).order_by(fragments.c.number)
+        ),
     ]
     named = [
         NamedBlob(r.blob_key, [Item(name_of(r), 0, r.byte_size, r.sha256)], True) for r in rows
     ]
     by_key = defaultdict(list)
-    for row in reader.all(select(frames).where(_is_frame_of(file_id))):
+    for row in reader.all(FrameRow, select(frames).where(_is_frame_of(file_id))):
         by_key[row.blob_key].append(
             Item(frame_name(row), row.blob_offset, row.byte_size, row.sha256)
         )
@@ -61,12 +73,12 @@ def blobs_of(reader: Reader, file_id: str) -> list[NamedBlob]:
 
 
 def named_keys(reader: Reader, file_id: str) -> set[str]:
-    return {row.blob_key for row in reader.all(union(*_naming(file_id)))}
+    return set(reader.values(str, union(*_naming(file_id))))
 
 
 def is_named(reader: Reader, key: str) -> bool:
     queries = _naming(file_id_of(key))
-    return any(reader.first(query.filter_by(blob_key=key).limit(1)) for query in queries)
+    return any(reader.exists(query.filter_by(blob_key=key).limit(1)) for query in queries)
 
 
 def _naming(file_id: str) -> list[Select[str]]:

@@ -6,8 +6,15 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, exists, select
 
 from store.custody.sweep import DAY_MS, HOUR_MS
-from store.database import Database, Reader, Record, Transaction
-from store.database.schema import batches, files, idempotency_keys, runs, set_aside_events
+from store.database import Database, Reader, Transaction, present
+from store.database.schema import (
+    IdempotencyKeyRow,
+    batches,
+    files,
+    idempotency_keys,
+    runs,
+    set_aside_events,
+)
 from store.webhooks import deliveries
 
 KEPT_MS = 30 * DAY_MS
@@ -17,7 +24,7 @@ _RESOURCE_ID = idempotency_keys.c.resource_id
 _IS_KEPT = files.c.status != "deleted"
 # However late a request is repeated, it must not make a second of something that is still there.
 _SPENT_KEYS = (
-    select(*idempotency_keys.primary_key, idempotency_keys.c.created_at_ms)
+    select(idempotency_keys)
     .where(idempotency_keys.c.created_at_ms.between(bindparam("from_ms"), bindparam("until_ms")))
     .where(~exists().where(files.c.id == _RESOURCE_ID, _IS_KEPT))
     .where(~exists().where(runs.c.id == _RESOURCE_ID, files.c.id == runs.c.file_id, _IS_KEPT))
@@ -41,17 +48,17 @@ async def prune(database: Database) -> None:
     from_ms, until_ms = 0, database.clock() - KEPT_MS
     while spent := await database.read(_spent_keys, from_ms, until_ms):
         await database.write(_delete_keys, spent)
-        from_ms = spent[-1].created_at_ms
+        from_ms = present(spent[-1].created_at_ms)
     for prune_some in (_prune_set_aside, deliveries.prune):
         while await database.write(prune_some):
             pass
 
 
-def _spent_keys(reader: Reader, from_ms: int, until_ms: int) -> Sequence[Record]:
-    return reader.all(_SPENT_KEYS, from_ms=from_ms, until_ms=until_ms)
+def _spent_keys(reader: Reader, from_ms: int, until_ms: int) -> Sequence[IdempotencyKeyRow]:
+    return reader.all(IdempotencyKeyRow, _SPENT_KEYS, from_ms=from_ms, until_ms=until_ms)
 
 
-def _delete_keys(tx: Transaction, keys: Sequence[Record]) -> None:
+def _delete_keys(tx: Transaction, keys: Sequence[IdempotencyKeyRow]) -> None:
     names = idempotency_keys.primary_key.columns.keys()
     rows = [{f"of_{name}": getattr(key, name) for name in names} for key in keys]
     tx.execute_each(_DELETE_KEY, rows)

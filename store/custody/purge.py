@@ -12,11 +12,12 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, select
 
 from store.blobs import file_id_of
-from store.database import Database, Reader, Record, Transaction
-from store.database.schema import deliveries, files, set_aside_events, streams
+from store.custody.compaction import note_deletion
+from store.database import Database, Reader, Transaction
+from store.database.schema import FileRow, deliveries, files, set_aside_events, streams
 from store.database.sqlite.database import SqliteDatabase
 from store.errors import StoreUnavailableError
-from store.files.erasure import ERASED, erase_record, erase_some
+from store.files.erasure import ERASED, erase_some
 from store.files.model import lock_file
 from store.store import Store
 
@@ -24,7 +25,6 @@ AGAIN_AFTER_MS = (60_000, 3_600_000)
 FILES_AT_ONCE = 100
 LOOK_S = 1.0
 
-_LARGEST_SCRUB_IN_REQUEST_BYTES = 256 << 20
 _IDS_PER_READ = 500
 _DUE = (
     select(files)
@@ -47,22 +47,7 @@ def next_purge_ms(deleted_at_ms: int, began_ms: int) -> int | None:
     return next((time_ms for time_ms in times_ms if time_ms > began_ms), None)
 
 
-async def purge_for_request(store: Store, deleted: Sequence[Record]) -> None:
-    """A large SQLite database is scrubbed just after the answer, for many deletions at once."""
-    database = store.database
-    is_large = (
-        isinstance(database, SqliteDatabase)
-        and database.byte_size > _LARGEST_SCRUB_IN_REQUEST_BYTES
-    )
-    if is_large:
-        for file in deleted:
-            await store.blobs.delete_file(file.id)
-            await _erase_rows(database, file)
-    else:
-        await purge(store, deleted)
-
-
-async def purge(store: Store, deleted: Sequence[Record]) -> None:
+async def purge(store: Store, deleted: Sequence[FileRow]) -> None:
     """Neither a failing database nor one blob that will not go keeps the rest from going."""
     database, began_ms, failure = store.database, store.database.clock(), None
     emptied = []
@@ -79,20 +64,23 @@ async def purge(store: Store, deleted: Sequence[Record]) -> None:
         raise failure
 
 
-async def erase_traces(database: Database, deleted: Sequence[Record]) -> None:
-    """All that the database still holds of them, in rows and between rows."""
+async def erase_traces(database: Database, deleted: Sequence[FileRow]) -> None:
+    """Remove the rows of deleted files, and the mentions of them in other rows."""
     for file in deleted:
         await _erase_rows(database, file)
     mentions = await database.read(_find_mentions, [file.id for file in deleted])
     await database.write(_erase_mentions, mentions)
     if isinstance(database, SqliteDatabase):
-        await database.scrub()
+        await database.write(note_deletion)
+        await database.empty_log()
 
 
 async def purge_due(store: Store) -> int:
     """Returns how many files it purged."""
     now_ms = store.database.clock()
-    if due := await store.database.read_inline(lambda reader: reader.all(_DUE, now_ms=now_ms)):
+    if due := await store.database.read_inline(
+        lambda reader: reader.all(FileRow, _DUE, now_ms=now_ms)
+    ):
         await purge(store, due)
     return len(due)
 
@@ -115,13 +103,13 @@ async def drop_copies_for_ever(store: Store) -> None:
         await asyncio.sleep(LOOK_S)
 
 
-def _is_first_purge(file: Record) -> bool:
+def _is_first_purge(file: FileRow) -> bool:
     return file.purge_due_ms is not None and file.purge_due_ms <= file.updated_at_ms
 
 
 def _deleted_among(reader: Reader, file_ids: Sequence[str]) -> set[str]:
-    rows = reader.all(select(files.c.id, files.c.status).where(files.c.id.in_(file_ids)))
-    return {row.id for row in rows if row.status == "deleted"}
+    query = select(files.c.id, files.c.status).where(files.c.id.in_(file_ids))
+    return {id_ for id_, status in reader.all(tuple[str, str], query) if status == "deleted"}
 
 
 def _find_mentions(reader: Reader, file_ids: Sequence[str]) -> _Mentions:
@@ -133,7 +121,7 @@ def _find_mentions(reader: Reader, file_ids: Sequence[str]) -> _Mentions:
     names = [file_id.encode() for file_id in file_ids]
     set_aside = reader.connection.execute(select(*set_aside_events.c["id", "payload"]))
     naming = [row.id for row in set_aside if any(name in row.payload for name in names)]
-    return _Mentions([row.id for row in reader.all(answered)], naming)
+    return _Mentions(reader.values(str, answered), naming)
 
 
 def _erase_mentions(tx: Transaction, mentions: _Mentions) -> None:
@@ -143,19 +131,19 @@ def _erase_mentions(tx: Transaction, mentions: _Mentions) -> None:
         tx.execute(set_aside_events.delete().filter_by(id=event_id))
 
 
-async def _erase_rows(database: Database, file: Record) -> None:
+async def _erase_rows(database: Database, file: FileRow) -> None:
     while await database.write(_erase_some, file):
         pass
 
 
-def _erase_some(tx: Transaction, file: Record) -> bool:
+def _erase_some(tx: Transaction, file: FileRow) -> bool:
     if file.stream is not None:  # which a deletion cannot lock, as it comes before the file
         its_stream = {"org_id": file.org_id, "name": file.stream, "file_id": file.id}
         tx.execute(streams.update().filter_by(**its_stream).values(cut=None))
-    erase_record(tx, lock_file(tx, file.id))  # which an earlier release left as it was
+    lock_file(tx, file.id)
     return erase_some(tx, file.id)
 
 
-def _note_purged(tx: Transaction, purged: Sequence[Record], began_ms: int) -> None:
+def _note_purged(tx: Transaction, purged: Sequence[FileRow], began_ms: int) -> None:
     for file in sorted(purged, key=lambda file: file.id):
         tx.update(files, file.id, purge_due_ms=next_purge_ms(file.updated_at_ms, began_ms))

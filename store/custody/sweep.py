@@ -8,8 +8,7 @@ import logging
 
 from store.blobs import Blobs, ListedBlob
 from store.custody.inventory import named_keys
-from store.database import Database, Reader, Transaction
-from store.errors import StoreUnavailableError
+from store.database import Database, Reader
 from store.files.model import find_file
 from store.ids import made_at_ms
 
@@ -17,11 +16,6 @@ log = logging.getLogger(__name__)
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
-
-
-def check_fresh(tx: Transaction, written_at_ms: int) -> None:
-    if tx.now_ms - written_at_ms > HOUR_MS:
-        raise StoreUnavailableError("The write took over an hour to commit.")
 
 
 async def sweep_blobs(database: Database, blobs: Blobs) -> int:

@@ -25,7 +25,6 @@ from sqlalchemy.exc import NoResultFound
 from store.clock.times import time_of_day_ms
 from store.database.links import Link
 from store.database.prepared import Values
-from store.database.records import Record
 from store.database.schema import events
 from store.disk.room import Room
 from store.signals import Signals
@@ -78,20 +77,28 @@ class Reader:
     def connection(self) -> Connection:
         return self._link.connection
 
-    def all(self, statement: Executable, /, **parameters: Any) -> Sequence[Record]:
-        return self._link.rows(statement, parameters, False)
+    def all(self, row: type[T], statement: Executable, /, **parameters: Any) -> list[T]:
+        """Return the rows as that class, whose fields are the columns, or as a `tuple[...]`."""
+        return self._link.rows(row, statement, parameters, False)
 
-    def first(self, statement: Executable, /, **parameters: Any) -> Record | None:
-        rows = self._link.rows(statement, parameters, True)
+    def first(self, row: type[T], statement: Executable, /, **parameters: Any) -> T | None:
+        rows = self._link.rows(row, statement, parameters, True)
         return rows[0] if rows else None
 
-    def one(self, statement: Executable, /, **parameters: Any) -> Record:
-        if rows := self._link.rows(statement, parameters, True):
+    def one(self, row: type[T], statement: Executable, /, **parameters: Any) -> T:
+        if rows := self._link.rows(row, statement, parameters, True):
             return rows[0]
         raise NoResultFound
 
+    def exists(self, statement: Executable, /, **parameters: Any) -> bool:
+        return bool(self._link.rows(tuple, statement, parameters, True))
+
+    def values(self, _: type[T], statement: Executable, /, **parameters: Any) -> list[T]:
+        """Return the first column of each row."""
+        return [row[0] for row in self._link.rows(tuple, statement, parameters, False)]
+
     def value(self, statement: Executable, /, **parameters: Any) -> Any:
-        rows = self._link.rows(statement, parameters, True)
+        rows = self._link.rows(tuple, statement, parameters, True)
         return rows[0][0] if rows else None
 
 

@@ -2,14 +2,16 @@
 
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any, cast
+from itertools import starmap
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import Connection, Executable
 
-from store.database.prepared import Prepared, Statements, Values
-from store.database.records import Record, record_type
+from store.database.prepared import Statements, Values
+
+T = TypeVar("T")
 
 _statements_of = cache(Statements)
 
@@ -19,14 +21,19 @@ class Link(ABC):
         self.connection = connection
         self._prepared = _statements_of(connection.dialect).prepared
 
-    def rows(self, statement: Executable, values: Values, only_first: bool) -> Sequence[Record]:
+    def rows(
+        self, row: type[T], statement: Executable, values: Values, only_first: bool
+    ) -> list[T]:
+        fields, make = getattr(row, "__match_args__", None), cast(Any, row)
         if prepared := self._prepared(statement, values):
-            rows = self._fetch(prepared, prepared.arguments(values), only_first)
-            return [prepared.record_of(row) for row in rows]
-        with self.connection.execute(statement, values) as result:
-            record = record_type(tuple(result.keys()))
-            rows = result.fetchmany(1) if only_first else result.all()
-        return [tuple.__new__(record, row) for row in rows]
+            fetched = self._fetch(prepared.text, prepared.arguments(values), only_first)
+            found: Iterable[Any] = map(prepared.converted, fetched)
+        else:  # as on each statement's first use
+            with self.connection.execute(statement, values) as result:
+                if fields not in (None, names := tuple(result.keys())):
+                    raise TypeError(f"{row.__name__} does not have the columns {names}.")
+                found = result.fetchmany(1) if only_first else result.all()
+        return list(starmap(make, found) if fields else map(make, found))
 
     def change(self, statement: Executable, values: Values) -> int:
         """Returns how many rows it changed."""
@@ -44,8 +51,7 @@ class Link(ABC):
             self.connection.execute(statement, rows)
 
     @abstractmethod
-    def _fetch(self, prepared: Prepared, arguments: list[Any], only_first: bool) -> Sequence[Any]:
-        """It also names the columns, if they have no names yet."""
+    def _fetch(self, text: str, arguments: list[Any], only_first: bool) -> Sequence[Any]: ...
 
     @abstractmethod
     def _change(self, text: str, arguments: list[Any]) -> int: ...
@@ -59,11 +65,9 @@ class SqliteLink(Link):
         super().__init__(connection)
         self.driver = cast(sqlite3.Connection, connection.connection.driver_connection)
 
-    def _fetch(self, prepared: Prepared, arguments: list[Any], only_first: bool) -> Sequence[Any]:
-        cursor = self.driver.execute(prepared.text, arguments)
+    def _fetch(self, text: str, arguments: list[Any], only_first: bool) -> Sequence[Any]:
+        cursor = self.driver.execute(text, arguments)
         try:
-            if prepared.record is None:
-                prepared.name_columns(column[0] for column in cursor.description)
             return cursor.fetchmany(1) if only_first else cursor.fetchall()
         finally:
             cursor.close()  # one that is left open keeps its view of the database

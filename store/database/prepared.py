@@ -15,8 +15,6 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.visitors import replacement_traverse
 from sqlalchemy.types import TypeEngine
 
-from store.database.records import Record, record_type
-
 Values = Mapping[str, Any]
 Convert = Callable[[Any], Any]
 
@@ -42,7 +40,6 @@ class Prepared:
         self._from_driver = _by_position(
             _own(column.type, dialect).result_processor(dialect, None) for column in columns
         )
-        self.record: type[Record] | None = None  # once the driver has named the columns
 
     def arguments(self, values: Values) -> list[Any]:
         if self._constants or self._lists:
@@ -54,17 +51,13 @@ class Prepared:
             arguments[position] = convert(arguments[position])
         return arguments
 
-    def name_columns(self, names: Iterable[str]) -> None:
-        self.record = record_type(tuple(names))
-
-    def record_of(self, row: Iterable[Any]) -> Record:
-        assert self.record
+    def converted(self, row: Iterable[Any]) -> Iterable[Any]:
         if self._from_driver:
             row = list(row)
             for position, convert in self._from_driver:
                 if (value := row[position]) is not None:
                     row[position] = convert(value)
-        return tuple.__new__(self.record, row)
+        return row
 
 
 class Statements:

@@ -84,9 +84,13 @@ class Room:
             self._refused_bytes, self._refused_at_s = byte_count, time.monotonic()
             raise StorageFullError("The server's disk is full.")
 
+    def fits(self, byte_count: int) -> bool:
+        """Return whether so many new bytes fit outside the reserve."""
+        return self._least_spare_bytes() >= byte_count
+
     async def wait(self, byte_count: int = 1) -> None:
         """Return once so many new bytes fit outside the reserve."""
-        while self._least_spare_bytes() < byte_count:
+        while not self.fits(byte_count):
             self._refused_bytes, self._refused_at_s = byte_count, time.monotonic()
             await asyncio.sleep(LOOK_S)
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from sqlalchemy import Executable, bindparam, func, select
+from sqlalchemy import bindparam, func, select
 
-from store.database import Database, Reader, Record, Transaction, runs_on_loop
-from store.database.schema import events
+from store.database import Database, Reader, Transaction, runs_on_loop
+from store.database.schema import EventRow, events
 from store.events.base import CONSUMERS, TOPICS, EventHandler, EventLog
 from store.loops import run_all
 
@@ -17,8 +17,8 @@ OUTBOX = "kafka"  # the one reader when Kafka holds the log
 OUTBOX_ROUTES = {topic: [OUTBOX] for topic in TOPICS}
 
 BATCH_SIZE = 500
-WAITING = (
-    select(events.c.id, events.c.file_id)
+_WAITING = (
+    select(events)
     .where(events.c.reader == bindparam("reader"))
     .order_by(events.c.id)
     .limit(BATCH_SIZE)
@@ -47,7 +47,7 @@ class TableEventLog(EventLog):
         await self._database.write(drop_events_for, [OUTBOX])
 
     async def consume(self, consumer: str, handle: EventHandler) -> None:
-        async def take(rows: Sequence[Record]) -> None:
+        async def take(rows: Sequence[EventRow]) -> None:
             await run_all(map(handle, dict.fromkeys(row.file_id for row in rows)))
 
         await drain(self._database, consumer, take)
@@ -56,13 +56,14 @@ class TableEventLog(EventLog):
 async def drain(
     database: Database,
     reader: str,
-    take: Callable[[Sequence[Record]], Awaitable[None]],
-    waiting: Executable = WAITING,
+    take: Callable[[Sequence[EventRow]], Awaitable[None]],
 ) -> None:
     """For ever, hand a reader's rows over in order, and delete each batch once it is taken."""
     with database.signals.watch(f"events:{reader}") as watch:
         while True:
-            if rows := await database.read_inline(lambda view: view.all(waiting, reader=reader)):
+            if rows := await database.read_inline(
+                lambda view: view.all(EventRow, _WAITING, reader=reader)
+            ):
                 await take(rows)
                 await database.write(_delete_events, [row.id for row in rows])
             if len(rows) < BATCH_SIZE:
@@ -71,7 +72,9 @@ async def drain(
 
 def unread_rows(reader: Reader) -> dict[str, int]:
     """By who is to read them: a consumer, or the relay to Kafka."""
-    counts = reader.all(select(events.c.reader, func.count()).group_by(events.c.reader))
+    counts = reader.all(
+        tuple[str, int], select(events.c.reader, func.count()).group_by(events.c.reader)
+    )
     found = {"relay" if name == OUTBOX else name: count for name, count in counts}
     return dict.fromkeys([*CONSUMERS, "relay"], 0) | found
 

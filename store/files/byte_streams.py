@@ -9,9 +9,9 @@ from typing import Any
 
 from fragline.errors import Refusal
 from fragline.mp4.splitter import Splitter
-from store.custody.sweep import check_fresh
-from store.database import Record, Transaction
-from store.database.schema import files, parts
+from store.blobs.base import check_fresh
+from store.database import Transaction
+from store.database.schema import FileRow, files, parts
 from store.files import fragments
 from store.files.fragments import FileWarning, StoredBody
 from store.files.model import (
@@ -41,34 +41,34 @@ def check_room(end: int, total_bytes: int | None) -> None:
         raise Refusal("too_large", f"The body goes past the file's {total_bytes} bytes.")
 
 
-def is_open(file: Record) -> bool:
+def is_open(file: FileRow) -> bool:
     return bool(file.status == "receiving" and file.stage != "processing")
 
 
-def is_complete(file: Record) -> bool:
+def is_complete(file: FileRow) -> bool:
     return bool(file.received_bytes == file.total_bytes)
 
 
-def check_open(file: Record) -> Record:
+def check_open(file: FileRow) -> FileRow:
     if not is_open(check_usable(file)):
         raise Refusal("file_sealed", "The file is sealed and takes no more bytes.")
     return file
 
 
-def check_resumable(file: Record) -> None:
+def check_resumable(file: FileRow) -> None:
     """A file that was made for fragments and has none can still go either way."""
     is_untouched = file.upload_method is None and file.init_key is None
     if not is_untouched and file.upload_method not in ("tus", "whole"):
         raise fragments.other_method(file)
 
 
-def check_offset(file: Record, offset: int) -> None:
+def check_offset(file: FileRow, offset: int) -> None:
     if offset != file.received_bytes:
         message = f"The file has {file.received_bytes} bytes, not {offset}. Go on from there."
         raise Refusal("offset_mismatch", message)
 
 
-def lock_at(tx: Transaction, file_id: str, received_bytes: int) -> Record:
+def lock_at(tx: Transaction, file_id: str, received_bytes: int) -> FileRow:
     """Of two requests that send the same place, the first to commit goes on."""
     file = check_open(lock_file(tx, file_id))
     check_resumable(file)
@@ -78,11 +78,11 @@ def lock_at(tx: Transaction, file_id: str, received_bytes: int) -> Record:
     return file
 
 
-def splitter_of(file: Record) -> Splitter:
+def splitter_of(file: FileRow) -> Splitter:
     return Splitter(**file.splitter or {})
 
 
-def move_past(tx: Transaction, file: Record, offset: int, has_init: bool = True) -> list[str]:
+def move_past(tx: Transaction, file: FileRow, offset: int, has_init: bool = True) -> list[str]:
     """All before that offset has become fragments, or is dropped. Returns the blobs now unused."""
     splitter = asdict(Splitter.at(offset, has_init))
     _advance(tx, file, received_bytes=offset, part_bytes=0, splitter=splitter, parse_error=None)
@@ -90,9 +90,9 @@ def move_past(tx: Transaction, file: Record, offset: int, has_init: bool = True)
 
 
 def add_part(
-    tx: Transaction, file: Record, body: StoredBody, splitter: Splitter, **columns: Any
+    tx: Transaction, file: FileRow, body: StoredBody, splitter: Splitter, **columns: Any
 ) -> None:
-    check_fresh(tx, body.written_at_ms)
+    check_fresh(tx.now_ms, body.written_at_ms)
     content = {"blob_key": body.blob_key, "byte_size": body.byte_size, "sha256": body.sha256}
     tx.insert(parts, [{"file_id": file.id, "start": file.received_bytes, **content}])
     _advance(
@@ -105,18 +105,18 @@ def add_part(
     )
 
 
-def _advance(tx: Transaction, file: Record, **columns: Any) -> None:
+def _advance(tx: Transaction, file: FileRow, **columns: Any) -> None:
     stage = "uploading" if file.upload_method == "whole" else None
     tx.update(files, file.id, stage=stage, updated_at_ms=tx.now_ms, **columns)
 
 
-def note_end_time(tx: Transaction, file: Record, ended_ms: int) -> None:
+def note_end_time(tx: Transaction, file: FileRow, ended_ms: int) -> None:
     """At the seal it dates a file that nothing else has."""
     clock = replace(WallClock.load(file.clock), ended_ms=ended_ms)
     tx.update(files, file.id, clock=clock.columns(0)["clock"])
 
 
-def end_if_complete(tx: Transaction, file_id: str, total_bytes: int | None) -> Record:
+def end_if_complete(tx: Transaction, file_id: str, total_bytes: int | None) -> FileRow:
     """With the last byte, so that an upload never looks complete and yet stays open."""
     file = load_file(tx, file_id)
     if file.total_bytes != total_bytes:
@@ -127,7 +127,7 @@ def end_if_complete(tx: Transaction, file_id: str, total_bytes: int | None) -> R
     return end_upload(tx, file) if is_complete(file) else file
 
 
-def end_upload(tx: Transaction, file: Record, *warnings: FileWarning) -> Record:
+def end_upload(tx: Transaction, file: FileRow, *warnings: FileWarning) -> FileRow:
     """End an open file at what has arrived, by any method. The caller holds its lock."""
     noted = list(warnings)
     if file.total_bytes is not None and not is_complete(file):
@@ -150,7 +150,7 @@ def end_upload(tx: Transaction, file: Record, *warnings: FileWarning) -> Record:
     return ended
 
 
-def _cause_of_tail(file: Record) -> str | None:
+def _cause_of_tail(file: FileRow) -> str | None:
     """Why the parts after the last fragment are no proper end of the file, if they are not."""
     if file.parse_error:
         return str(file.parse_error)
@@ -158,7 +158,7 @@ def _cause_of_tail(file: Record) -> str | None:
     return None if is_proper or not file.part_bytes else "they end too soon."
 
 
-def _hand_to_worker(tx: Transaction, file: Record) -> None:
+def _hand_to_worker(tx: Transaction, file: FileRow) -> None:
     """To be converted, or to have its MD5 checked."""
     queued = {"stage": "processing", "conversion_due_ms": tx.now_ms, "updated_at_ms": tx.now_ms}
     if file.upload_method == "live":  # it was being recorded until its last byte came
@@ -168,7 +168,7 @@ def _hand_to_worker(tx: Transaction, file: Record) -> None:
     emit_watermark(tx, file, status="processing")
 
 
-def seal(tx: Transaction, file_id: str, fragment_count: int, *warnings: FileWarning) -> Record:
+def seal(tx: Transaction, file_id: str, fragment_count: int, *warnings: FileWarning) -> FileRow:
     """At a sender's word, which names how many fragments it believes to be stored."""
     file = check_usable(lock_file(tx, file_id))
     if file.upload_method is None and file.init_key is None:

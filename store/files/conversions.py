@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, select
 
 from fragline.errors import FraglineError
-from store.database import Reader, Record, Transaction
-from store.database.schema import files
+from store.database import Reader, Transaction
+from store.database.schema import FileRow, files
 from store.files import fragments
 from store.files.fragments import FileWarning
 from store.files.model import fail_file, load_file, lock_file, with_warnings
@@ -33,10 +33,10 @@ class LeaseLostError(FraglineError):
 
 
 def is_any_due(reader: Reader, now_ms: int) -> bool:
-    return reader.first(_DUE, now_ms=now_ms) is not None
+    return reader.exists(_DUE, now_ms=now_ms)
 
 
-def claim(tx: Transaction, lease_ms: int) -> Record | None:
+def claim(tx: Transaction, lease_ms: int) -> FileRow | None:
     while file_id := tx.value(_LOCKED_DUE, now_ms=tx.now_ms):
         attempt = load_file(tx, file_id).conversion_attempt + 1
         if attempt <= MAX_CLAIMS:
@@ -48,33 +48,33 @@ def claim(tx: Transaction, lease_ms: int) -> Record | None:
     return None
 
 
-def hold(tx: Transaction, claimed: Record) -> Record:
+def hold(tx: Transaction, claimed: FileRow) -> FileRow:
     file = lock_file(tx, claimed.id)
     if file.conversion_due_ms is None or file.conversion_attempt != claimed.conversion_attempt:
         raise LeaseLostError
     return file
 
 
-def renew(tx: Transaction, claimed: Record, lease_ms: int, converted_bytes: int) -> None:
+def renew(tx: Transaction, claimed: FileRow, lease_ms: int, converted_bytes: int) -> None:
     read_bytes = max(hold(tx, claimed).converted_bytes, converted_bytes)
     tx.update(files, claimed.id, conversion_due_ms=tx.now_ms + lease_ms, converted_bytes=read_bytes)
 
 
-def has_attempts_left(claimed: Record) -> bool:
+def has_attempts_left(claimed: FileRow) -> bool:
     return bool(claimed.conversion_attempt - 1 + _CLAIMS_PER_ATTEMPT < MAX_CLAIMS)
 
 
-def hand_back(tx: Transaction, claimed: Record, pause_ms: int, costs_attempt: bool) -> None:
+def hand_back(tx: Transaction, claimed: FileRow, pause_ms: int, costs_attempt: bool) -> None:
     attempt = hold(tx, claimed).conversion_attempt - 1 + costs_attempt * _CLAIMS_PER_ATTEMPT
     tx.update(files, claimed.id, conversion_due_ms=tx.now_ms + pause_ms, conversion_attempt=attempt)
 
 
-def finish(tx: Transaction, claimed: Record, warnings: Sequence[FileWarning]) -> None:
+def finish(tx: Transaction, claimed: FileRow, warnings: Sequence[FileWarning]) -> None:
     file = hold(tx, claimed)
     noted = with_warnings(file.warnings, warnings)
     tx.update(files, file.id, conversion_due_ms=None, warnings=noted)
     fragments.seal(tx, file.id)
 
 
-def fail(tx: Transaction, claimed: Record, code: str, message: str) -> None:
+def fail(tx: Transaction, claimed: FileRow, code: str, message: str) -> None:
     fail_file(tx, hold(tx, claimed).id, code, message)

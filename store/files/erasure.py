@@ -8,8 +8,20 @@ import orjson
 from sqlalchemy import ColumnElement, Table, Text, select, tuple_, type_coerce
 
 from fragline.outputs import MAX_OUTPUT_BYTES
-from store.database import Record, Transaction, schema
-from store.database.schema import deliveries, files, frames, reviews, run_events, runs, steps, tasks
+from fragline.resources import Failure
+from store.database import Transaction, schema
+from store.database.schema import (
+    FileRow,
+    RunEventRow,
+    deliveries,
+    files,
+    frames,
+    reviews,
+    run_events,
+    runs,
+    steps,
+    tasks,
+)
 
 ERASED = "The text was removed when the file was deleted."
 # In one transaction, for which all other writes may have to wait.
@@ -47,7 +59,7 @@ def erased_event(data: Mapping[str, Any]) -> dict[str, Any]:
     return {name: erased.get(name, value) for name, value in data.items()}
 
 
-def erase_record(tx: Transaction, file: Record) -> None:
+def erase_record(tx: Transaction, file: FileRow) -> None:
     """Empty a locked file's own row. `erase_some` goes on to the rows that may be many."""
     shapes, emptied = schema.window_shapes, dict.fromkeys(_EMPTIED)
     tx.execute(shapes.delete().where(shapes.c.file_id == file.id))
@@ -78,13 +90,14 @@ def erase_some(tx: Transaction, file_id: str) -> bool:
         if not room:
             return True
     for table, ids in ((runs, its_runs), (steps, its_steps)):
-        for row in tx.all(ids.add_columns(table.c.error).where(table.c.error.is_not(None))):
-            tx.update(table, row.id, error=erased_error(row.error))
+        failed = ids.add_columns(table.c.error).where(table.c.error.is_not(None))
+        for row_id, error in tx.all(tuple[str, Failure], failed):
+            tx.update(table, row_id, error=erased_error(error))
     decided = dict.fromkeys(("reason", "kinds", "patch_sha256"))
     tx.execute(reviews.update().where(reviews.c.run_id.in_(its_runs)).values(decided))
     text = type_coerce(run_events.c.data, Text)
     has_words = text.contains('"message":') | text.contains('"reason":')
-    for event in tx.all(select(run_events).where(its_events, has_words)):
+    for event in tx.all(RunEventRow, select(run_events).where(its_events, has_words)):
         tx.update(run_events, event.run_id, event.sequence, data=erased_event(event.data))
     _erase_webhook_bodies(tx, unsent)
     return False
@@ -98,10 +111,10 @@ def _delete_first(tx: Transaction, table: Table, where: ColumnElement[bool], cou
 def _delete_some_tasks(tx: Transaction, where: ColumnElement[bool]) -> bool:
     """Return whether any may be left."""
     sizes = select(*tasks.primary_key, tasks.c.output_bytes).where(where)
-    rows = tx.all(sizes.order_by(*tasks.primary_key).limit(ROWS_AT_ONCE))
-    totals = accumulate(row.output_bytes for row in rows)
+    rows = tx.all(tuple[str, int, int], sizes.order_by(*tasks.primary_key).limit(ROWS_AT_ONCE))
+    totals = accumulate(output_bytes for *_, output_bytes in rows)
     some = rows[: max(1, sum(total <= BYTES_AT_ONCE for total in totals))]
-    for step_id, last_ms in {row.step_id: row.core_start_ms for row in some}.items():
+    for step_id, last_ms in {step_id: at_ms for step_id, at_ms, _ in some}.items():
         up_to_last = (tasks.c.step_id == step_id) & (tasks.c.core_start_ms <= last_ms)
         tx.execute(tasks.delete().where(up_to_last))
     return len(some) < len(rows) or len(rows) == ROWS_AT_ONCE
@@ -109,9 +122,10 @@ def _delete_some_tasks(tx: Transaction, where: ColumnElement[bool]) -> bool:
 
 def _erase_webhook_bodies(tx: Transaction, unsent: ColumnElement[bool]) -> None:
     """Take the words out of bodies that are still sent: a receiver must hear how a run ended."""
-    for row in tx.all(select(deliveries.c.id, deliveries.c.body).where(unsent).with_for_update()):
-        body = orjson.loads(row.body)
+    bodies = select(deliveries.c.id, deliveries.c.body).where(unsent).with_for_update()
+    for delivery_id, text in tx.all(tuple[str, str], bodies):
+        body = orjson.loads(text)
         if (data := erased_event(body["data"])) != body["data"]:
             erased = orjson.dumps(body | {"data": data}).decode()
             # The answer to an attempt that is under way may quote the old body, so it is not kept.
-            tx.update(deliveries, row.id, body=erased, error=None, leased_attempt=None)
+            tx.update(deliveries, delivery_id, body=erased, error=None, leased_attempt=None)

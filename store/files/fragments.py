@@ -13,11 +13,28 @@ from fragline.errors import Refusal
 from fragline.mp4.movie import Track
 from fragline.mp4.verify import Fragment, Init
 from fragline.timeline import Advance, Placement, Timeline
+from store.blobs.base import check_fresh
 from store.clock.times import time_of_day_ms
-from store.custody.sweep import check_fresh
-from store.database import Reader, Record, Transaction
-from store.database.schema import INIT_INDEX, boundaries, files, fragments, late_spans, segments
-from store.files.model import check_usable, emit_watermark, fail_file, lock_file, with_warnings
+from store.database import Reader, Transaction
+from store.database.schema import (
+    INIT_INDEX,
+    FileRow,
+    FragmentRow,
+    boundaries,
+    files,
+    fragments,
+    late_spans,
+    segments,
+)
+from store.files.model import (
+    change_status,
+    check_usable,
+    emit_watermark,
+    fail_file,
+    lock_file,
+    timeline_of,
+    with_warnings,
+)
 from store.files.wall_clock import ClockSource, WallClock
 from store.monitoring.notes import note_fragment
 
@@ -49,27 +66,27 @@ class Receipt(NamedTuple):
     used_blob: bool = False
 
 
-def receipt_of(file: Record) -> Receipt:
+def receipt_of(file: FileRow) -> Receipt:
     return Receipt(file.fragment_count, file.watermark_ms, file.held_count)
 
 
-def stored_fragment(reader: Reader, file: Record, number: int) -> Record | None:
+def stored_fragment(reader: Reader, file: FileRow, number: int) -> FragmentRow | None:
     if number >= file.fragment_count and not file.held_count:
         return None
-    return reader.first(_FRAGMENT, file_id=file.id, number=number)
+    return reader.first(FragmentRow, _FRAGMENT, file_id=file.id, number=number)
 
 
-def other_method(file: Record) -> Refusal:
+def other_method(file: FileRow) -> Refusal:
     method = file.upload_method or "fragments"
     return Refusal("upload_method_conflict", f"The file's 'upload_method' is '{method}'.")
 
 
-def check_takes_fragments(file: Record) -> None:
+def check_takes_fragments(file: FileRow) -> None:
     if file.upload_method is not None:
         raise other_method(file)
 
 
-def check_count(file: Record, fragment_count: int) -> None:
+def check_count(file: FileRow, fragment_count: int) -> None:
     counts = f"The seal counts {fragment_count} fragments, and {file.fragment_count} are stored."
     if fragment_count > file.fragment_count:
         raise Refusal("fragments_missing", f"{counts} Send the rest, then seal again.")
@@ -77,7 +94,7 @@ def check_count(file: Record, fragment_count: int) -> None:
         raise Refusal("fragment_count_mismatch", counts)
 
 
-def check_place(file: Record, number: int) -> None:
+def check_place(file: FileRow, number: int) -> None:
     """Refuse a fragment that has no place in the file, whatever its bytes."""
     check_usable(file)
     if file.init_key is None:
@@ -150,7 +167,7 @@ def store_fragment(
     return Receipt(file.fragment_count, file.watermark_ms, file.held_count + 1, used_blob=True)
 
 
-def append_held(tx: Transaction, held: Record, fragment: Fragment) -> None:
+def append_held(tx: Transaction, held: FragmentRow, fragment: Fragment) -> None:
     """Append a held fragment whose turn has come, unless another request just did."""
     file = lock_file(tx, held.file_id)
     if _is_still_next(tx, file, held):
@@ -159,7 +176,7 @@ def append_held(tx: Transaction, held: Record, fragment: Fragment) -> None:
         _append(tx, file, held.byte_size, fragment, file.held_count - 1)
 
 
-def drop_held(tx: Transaction, held: Record, reason: str) -> bool:
+def drop_held(tx: Transaction, held: FragmentRow, reason: str) -> bool:
     file = lock_file(tx, held.file_id)
     if not _is_still_next(tx, file, held):
         return False
@@ -177,7 +194,7 @@ def forget_held(tx: Transaction, file_id: str) -> Receipt:
     return receipt_of(file)._replace(held_count=0)
 
 
-def _delete_held(tx: Transaction, file: Record) -> None:
+def _delete_held(tx: Transaction, file: FileRow) -> None:
     if file.held_count:
         first, last = file.fragment_count, file.fragment_count + MAX_FRAGMENTS_AHEAD
         tx.execute(_DELETE_BETWEEN, file_id=file.id, first=first, last=last)
@@ -187,7 +204,7 @@ def _delete_held(tx: Transaction, file: Record) -> None:
 def seal(tx: Transaction, file_id: str) -> None:
     """Of a file that has its init, and is still `receiving`."""
     file = lock_file(tx, file_id)
-    timeline, advance = Timeline.load(file.timeline), Advance()
+    timeline, advance = timeline_of(file), Advance()
     if not timeline.shows_anything:
         fail_file(tx, file_id, "no_media", "The file was sealed with no audio or video to show.")
         return
@@ -203,36 +220,36 @@ def seal(tx: Transaction, file_id: str) -> None:
         for track in file.tracks
     ]
     changes = _record(tx, file, file.fragment_count, timeline, advance, clock)
-    changes |= {"status": "processing", "duration_ms": timeline.end_ms, "tracks": tracks}
-    tx.update(files, file_id, stage=None, **changes)
+    changes |= {"duration_ms": timeline.end_ms, "tracks": tracks}
+    change_status(tx, file, "processing", stage=None, **changes)
     emit_watermark(tx, file, timeline, 0, advance.boundaries_ms, status="processing")
 
 
-def _check_offset(file: Record, declared_offset: int | None) -> None:
+def _check_offset(file: FileRow, declared_offset: int | None) -> None:
     if declared_offset not in (None, file.byte_size):
         places = f"byte {file.byte_size} of the file, and not at {declared_offset}"
         raise Refusal("fragment_conflict", f"Fragment {file.fragment_count} starts at {places}.")
 
 
-def _is_still_next(tx: Transaction, file: Record, held: Record) -> bool:
+def _is_still_next(tx: Transaction, file: FileRow, held: FragmentRow) -> bool:
     stored = stored_fragment(tx, file, file.fragment_count)
     return file.status == "receiving" and stored is not None and stored.blob_key == held.blob_key
 
 
 def _insert_fragment(
-    tx: Transaction, file: Record, number: int, body: StoredBody, file_offset: int | None
+    tx: Transaction, file: FileRow, number: int, body: StoredBody, file_offset: int | None
 ) -> None:
-    check_fresh(tx, body.written_at_ms)
+    check_fresh(tx.now_ms, body.written_at_ms)
     place = {"file_id": file.id, "number": number, "file_offset": file_offset}
     content = {"blob_key": body.blob_key, "byte_size": body.byte_size, "sha256": body.sha256}
     tx.insert(fragments, [place | content | {"declared_offset": body.declared_offset}])
 
 
 def _append(
-    tx: Transaction, file: Record, byte_size: int, fragment: Fragment, held_count: int
+    tx: Transaction, file: FileRow, byte_size: int, fragment: Fragment, held_count: int
 ) -> Receipt:
     fragment.check_position(file.byte_size)
-    timeline, advance = Timeline.load(file.timeline), Advance()
+    timeline, advance = timeline_of(file), Advance()
     clock, start_ms = WallClock.load(file.clock), timeline.end_ms
     for group in fragment.groups:
         timeline.add(group, advance)
@@ -251,7 +268,7 @@ def _append(
 
 def _record(
     tx: Transaction,
-    file: Record,
+    file: FileRow,
     fragment_number: int,
     timeline: Timeline,
     advance: Advance,

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, func, select
 
 from fragline.errors import Refusal
+from fragline.resources import FileStatus, FileWarning
 from fragline.timeline import Timeline
 from store.clock.times import iso_time
-from store.database import Reader, Record, Transaction
+from store.database import Reader, Transaction, present
 from store.database.prepared import LONGEST_LIST
-from store.database.schema import file_labels, files, fragments, streams
+from store.database.schema import FileRow, FragmentRow, file_labels, files, fragments, streams
 from store.files.erasure import erase_record
 from store.monitoring.notes import note_file
 from store.paging import PageRequest, RowPage, matching, merged_page, read_page
+from store.states import FILE, FileState
 from store.webhooks.model import Notice, notify, where_and_when
 
 _LONGEST_WARNING = 4000
@@ -35,40 +37,45 @@ class FileFilter(NamedTuple):
     include_deleted: bool = True
 
 
-def find_file(reader: Reader, file_id: str) -> Record | None:
-    return reader.first(_FILE, id=file_id)
+def find_file(reader: Reader, file_id: str) -> FileRow | None:
+    return reader.first(FileRow, _FILE, id=file_id)
 
 
-def load_file(reader: Reader, file_id: str) -> Record:
-    return reader.one(_FILE, id=file_id)
+def load_file(reader: Reader, file_id: str) -> FileRow:
+    return reader.one(FileRow, _FILE, id=file_id)
 
 
-def load_files(reader: Reader, file_ids: Collection[str]) -> dict[str, Record]:
+def load_files(reader: Reader, file_ids: Collection[str]) -> dict[str, FileRow]:
     """Lists are padded to a few lengths, as each length is a statement to compile."""
-    ids, found = [*file_ids], dict[str, Record]()
+    ids, found = [*file_ids], dict[str, FileRow]()
     for first in range(0, len(ids), LONGEST_LIST):
         some = ids[first : first + LONGEST_LIST]
         padding = some[:1] * ((1 << (len(some) - 1).bit_length()) - len(some))
-        found |= {file.id: file for file in reader.all(_FILES, ids=some + padding)}
+        found |= {file.id: file for file in reader.all(FileRow, _FILES, ids=some + padding)}
     return found
 
 
-def lock_file(tx: Transaction, file_id: str) -> Record:
-    return tx.one(_LOCKED_FILE, id=file_id)
+def lock_file(tx: Transaction, file_id: str) -> FileRow:
+    return tx.one(FileRow, _LOCKED_FILE, id=file_id)
 
 
-def get_file(reader: Reader, org_id: str, file_id: str) -> Record:
+def get_file(reader: Reader, org_id: str, file_id: str) -> FileRow:
     file = find_file(reader, file_id)
     if file is None or file.org_id != org_id:
         raise Refusal("file_not_found")
     return file
 
 
-def made_from(reader: Reader, file_id: str) -> Sequence[Record]:
-    return reader.all(select(files).filter_by(source_file_id=file_id).order_by(files.c.id))
+def timeline_of(file: FileRow) -> Timeline:
+    """Return the timeline of a file that has its init."""
+    return Timeline.load(present(file.timeline))
 
 
-def lock_family(tx: Transaction, file_id: str) -> list[Record]:
+def made_from(reader: Reader, file_id: str) -> Sequence[FileRow]:
+    return reader.all(FileRow, select(files).filter_by(source_file_id=file_id).order_by(files.c.id))
+
+
+def lock_family(tx: Transaction, file_id: str) -> list[FileRow]:
     """Lock and return the file, and then all that was made from it."""
     family = [lock_file(tx, file_id)]
     for each in family:  # which grows. No file can be made from one that is locked.
@@ -76,30 +83,31 @@ def lock_family(tx: Transaction, file_id: str) -> list[Record]:
     return family
 
 
-def hold_on(file: Record) -> dict[str, Any] | None:
+def hold_on(file: FileRow) -> dict[str, Any] | None:
     """Return the file's own hold, or else the nearest on a file that it was made from."""
-    hold: dict[str, Any] | None = file.hold and file.hold | {"file_id": file.id}
-    return hold or file.inherited_hold
+    return file.hold | {"file_id": file.id} if file.hold else file.inherited_hold
 
 
-def check_usable(file: Record) -> Record:
+def check_usable(file: FileRow) -> FileRow:
     if file.status in ("failed", "deleted"):
         raise Refusal(f"file_{file.status}")
     return file
 
 
-def check_not_deleted(file: Record) -> Record:
+def check_not_deleted(file: FileRow) -> FileRow:
     if file.status == "deleted":
         raise Refusal("file_deleted")
     return file
 
 
-def shown_status(file: Record) -> Any:
+def shown_status(file: FileRow) -> FileStatus:
     """To the other roles a file is `receiving` until it has all its fragments, however it comes."""
     return file.stage if file.status == "receiving" and file.stage else file.status
 
 
-def list_files(reader: Reader, org_id: str, page: PageRequest, wanted: FileFilter) -> RowPage:
+def list_files(
+    reader: Reader, org_id: str, page: PageRequest, wanted: FileFilter
+) -> RowPage[FileRow]:
     is_open = wanted.status in ("created", "uploading", "receiving", "processing")
     equal = {"source_file_id": wanted.source_file_id}
     equal["status"] = None if is_open else wanted.status or None
@@ -123,27 +131,31 @@ def list_files(reader: Reader, org_id: str, page: PageRequest, wanted: FileFilte
     if to_ms is not None:  # with both the same, they ask about that moment
         query = query.where(files.c.recorded_at_ms < to_ms + (to_ms == from_ms))
     if wanted.stream is None:
-        return read_page(reader, query, files.c.id, page)
+        return read_page(reader, FileRow, query, files.c.id, page)
     names = _streams_matching(reader, org_id, wanted.stream)
     groups = (names[n : n + _STREAMS_PER_READ] for n in range(0, len(names), _STREAMS_PER_READ))
     of_groups = (query.where(files.c.stream.in_(group)) for group in groups)
-    return merged_page([read_page(reader, q, files.c.id, page) for q in of_groups], page.limit)
+    return merged_page(
+        [read_page(reader, FileRow, q, files.c.id, page) for q in of_groups], page.limit
+    )
 
 
 def _streams_matching(reader: Reader, org_id: str, pattern: str) -> list[str]:
     """Return the names that a pattern stands for. A stream's own name is always among them."""
     if not any(sign in pattern for sign in "*?["):
         return [pattern]
-    names = (row.name for row in reader.all(select(streams.c.name).filter_by(org_id=org_id)))
+    names = reader.values(str, select(streams.c.name).filter_by(org_id=org_id))
     return [name for name in names if name == pattern or fnmatchcase(name, pattern)]
 
 
-def find_by_md5(reader: Reader, org_id: str, md5: str, device: str | None) -> Record:
+def find_by_md5(reader: Reader, org_id: str, md5: str, device: str | None) -> FileRow:
     """The newest that is ready, or else the newest that may yet be."""
     query = select(files).filter_by(org_id=org_id, md5=md5)
     query = query if device is None else query.filter_by(device=device)
     query = query.where(files.c.status.not_in(("failed", "deleted")))
-    file = reader.first(query.order_by(files.c.status != "ready", files.c.id.desc()).limit(1))
+    file = reader.first(
+        FileRow, query.order_by(files.c.status != "ready", files.c.id.desc()).limit(1)
+    )
     if file is None:
         raise Refusal("file_not_found", "No file has this MD5.")
     return file
@@ -151,7 +163,7 @@ def find_by_md5(reader: Reader, org_id: str, md5: str, device: str | None) -> Re
 
 def list_fragments(
     reader: Reader, org_id: str, file_id: str, page: PageRequest
-) -> tuple[Record, RowPage]:
+) -> tuple[FileRow, RowPage[FragmentRow]]:
     """Only those that are acknowledged: the sender must keep any that are just held."""
     file = get_file(reader, org_id, file_id)
     if file.status == "deleted":  # whose rows may still wait for their purge
@@ -159,12 +171,12 @@ def list_fragments(
     query = select(fragments).where(
         fragments.c.file_id == file_id, fragments.c.number.between(0, file.fragment_count - 1)
     )
-    return file, read_page(reader, query, fragments.c.number, page, ascending=True)
+    return file, read_page(reader, FragmentRow, query, fragments.c.number, page, ascending=True)
 
 
 def with_warnings(
-    warnings: Sequence[dict[str, Any]], added: Iterable[tuple[str, str, int]]
-) -> list[dict[str, Any]]:
+    warnings: Sequence[FileWarning], added: Iterable[tuple[str, str, int]]
+) -> list[FileWarning]:
     """One entry a code, with the latest message. Those about tracks name every one."""
     by_code = {warning["code"]: warning for warning in warnings}
     for code, message, count in added:
@@ -177,7 +189,7 @@ def with_warnings(
 
 def emit_watermark(
     tx: Transaction,
-    file: Record,
+    file: FileRow,
     timeline: Timeline | None = None,
     added_fragments: int = 0,
     boundaries_ms: Sequence[int] = (),
@@ -185,7 +197,7 @@ def emit_watermark(
 ) -> None:
     """Emit a `watermarks` event. `file` is the row as it was before the change."""
     if timeline is None and file.timeline:
-        timeline = Timeline.load(file.timeline)
+        timeline = timeline_of(file)
     tx.emit(
         "watermarks",
         file.id,
@@ -228,8 +240,14 @@ def record_file_event(
     tx.on_commit.append(partial(note_file, file_id, what, code))
 
 
-def mark_ready(tx: Transaction, file: Record) -> None:
-    tx.update(files, file.id, status="ready", updated_at_ms=tx.now_ms)
+def change_status(tx: Transaction, file: FileRow, status: FileState, **columns: Any) -> None:
+    """Move a locked file to another status. Every such change is made here."""
+    columns |= {"status": FILE.check(file.status, status), "updated_at_ms": tx.now_ms}
+    tx.update(files, file.id, **columns)
+
+
+def mark_ready(tx: Transaction, file: FileRow) -> None:
+    change_status(tx, file, "ready")
     tx.emit("windows", file.id, org_id=file.org_id, status="ready", shape=None, windows=[])
     record_file_event(tx, file.org_id, file.id, "ready")
 
@@ -239,17 +257,16 @@ def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
     file = lock_file(tx, file_id)
     if file.status not in ("failed", "deleted"):
         error = {"code": code, "message": message}
-        ended = {"status": "failed", "conversion_due_ms": None, "updated_at_ms": tx.now_ms}
-        tx.update(files, file_id, error=error, **ended)
+        change_status(tx, file, "failed", error=error, conversion_due_ms=None)
         emit_watermark(tx, file, status="failed")
         record_file_event(tx, file.org_id, file_id, "failed", code)
 
 
-def empty_file(tx: Transaction, file: Record) -> None:
+def empty_file(tx: Transaction, file: FileRow) -> None:
     """Of a file that the caller has locked. The record stays, and a purge removes the rest."""
     if hold_on(file):
         raise Refusal("file_held")
     erase_record(tx, file)
-    tx.update(files, file.id, status="deleted", updated_at_ms=tx.now_ms, purge_due_ms=tx.now_ms)
+    change_status(tx, file, "deleted", purge_due_ms=tx.now_ms)
     emit_watermark(tx, file, status="deleted")
     tx.on_commit.append(partial(note_file, file.id, "deleted"))

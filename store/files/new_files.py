@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, select
 
 from fragline.resources import UploadMethod
-from store.database import Record, Transaction
-from store.database.schema import file_labels, files, streams
+from store.database import Transaction
+from store.database.schema import FileRow, StreamRow, file_labels, files, streams
 from store.files.model import hold_on, load_file, record_file_event
 from store.files.quotas import Limits, admit_upload
 from store.files.wall_clock import WallClock
@@ -37,7 +37,7 @@ class NewFile(NamedTuple):
 
 def create_file(
     tx: Transaction, org_id: str, new: NewFile, idempotency_key: str | None
-) -> tuple[Record, bool]:
+) -> tuple[FileRow, bool]:
     """The file, and whether it is new."""
     # A repeat is the same request from another key, or under other limits.
     file_id, request = new_id(), new._asdict() | {"uploader": None, "limits": None}
@@ -47,7 +47,7 @@ def create_file(
     return insert_file(tx, org_id, file_id, new), True
 
 
-def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **source: str) -> Record:
+def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **source: str) -> FileRow:
     row: dict[str, Any] = new._asdict() | {
         "id": file_id,
         "org_id": org_id,
@@ -76,11 +76,11 @@ def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **sour
     return load_file(tx, file_id)
 
 
-def lock_stream(tx: Transaction, org_id: str, name: str) -> Record:
+def lock_stream(tx: Transaction, org_id: str, name: str) -> StreamRow:
     """Its row is made when it is first named. It is locked before any of its files."""
     identity = {"org_id": org_id, "name": name}
-    if found := tx.first(_LOCKED_STREAM, **identity):
+    if found := tx.first(StreamRow, _LOCKED_STREAM, **identity):
         return found
     flags = dict.fromkeys(("is_wanted", "is_continuing", "is_replaying"), False)
     tx.insert_missing(streams, [{**identity, **flags, "commit_count": 0}])
-    return tx.one(_LOCKED_STREAM, **identity)
+    return tx.one(StreamRow, _LOCKED_STREAM, **identity)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from sqlalchemy import bindparam, func, select
 
-from store.database import Reader, Record, Transaction
-from store.database.schema import parts
+from store.database import Reader, Transaction
+from store.database.schema import FileRow, PartRow, parts
 from store.errors import BlobMissingError
 
 PARTS_PER_READ = 256
@@ -29,14 +29,14 @@ _DELETE = parts.delete().where(_OF_FILE).returning(parts.c.blob_key)
 
 def parts_from(
     reader: Reader, file_id: str, offset: int, count: int = PARTS_PER_READ
-) -> Sequence[Record]:
+) -> Sequence[PartRow]:
     """The part that holds that byte of the upload, and the next few."""
-    rows = reader.all(_PARTS_FROM, file_id=file_id, offset=offset, count=count)
+    rows = reader.all(PartRow, _PARTS_FROM, file_id=file_id, offset=offset, count=count)
     if not rows or not rows[0].start <= offset < rows[0].start + rows[0].byte_size:
         raise BlobMissingError("The upload was changed or deleted while it was being read.")
     return rows
 
 
-def delete_parts(tx: Transaction, file: Record) -> list[str]:
+def delete_parts(tx: Transaction, file: FileRow) -> list[str]:
     """Returns their blobs. Any that the caller does not remove are left to the sweep."""
-    return [row.blob_key for row in tx.all(_DELETE, file_id=file.id)] if file.part_bytes else []
+    return tx.values(str, _DELETE, file_id=file.id) if file.part_bytes else []

@@ -80,12 +80,14 @@ class StoredBytes(NamedTuple):
 
 
 def open_uploads(reader: Reader, org_id: str, uploader: str) -> Amount:
-    return Amount(*reader.one(_OPEN, org_id=org_id, uploader=uploader))
+    return Amount(*reader.one(tuple[int, int], _OPEN, org_id=org_id, uploader=uploader))
 
 
 def stored(reader: Reader, org_id: str) -> StoredBytes:
     by_uploader, untallied_count = Counter[str](), 0
-    for uploader, byte_count, closed_count in reader.all(_STORED, org_id=org_id):
+    for uploader, byte_count, closed_count in reader.all(
+        tuple[str, int, int], _STORED, org_id=org_id
+    ):
         by_uploader[uploader] += int(byte_count)
         untallied_count += closed_count
     return StoredBytes(by_uploader, untallied_count)
@@ -93,10 +95,10 @@ def stored(reader: Reader, org_id: str) -> StoredBytes:
 
 def tally(tx: Transaction, org_id: str) -> None:
     """Moves some closed files into their uploaders' totals."""
-    rows, changes = tx.all(_TO_TALLY, org_id=org_id), Counter[str]()
+    rows, changes = tx.all(tuple[str, str, int], _TO_TALLY, org_id=org_id), Counter[str]()
     for _, uploader, byte_count in rows:
         changes[uploader] += int(byte_count)
-    taken = files.update().where(files.c.id.in_([row.id for row in rows]))
+    taken = files.update().where(files.c.id.in_([file_id for file_id, *_ in rows]))
     tx.execute(taken.values(tallied_bytes=_STORED_BYTES, tallied_status=files.c.status))
     for uploader, byte_count in sorted(changes.items()):
         owner = {"org_id": org_id, "uploader": uploader}
@@ -110,7 +112,7 @@ def admit_upload(
 ) -> None:
     """Of two processes that would each open the last upload, the lock lets one."""
     check_could_fit(total_bytes or 0, limits)
-    tx.one(_LOCKED_ORG, id=org_id)
+    tx.exists(_LOCKED_ORG, id=org_id)
     check_may_open(open_uploads(tx, org_id, uploader), limits)
     if total_bytes:
         check_fits(total_bytes, stored(tx, org_id).of(uploader), limits)

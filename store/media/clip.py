@@ -16,7 +16,8 @@ from fragline.mp4.samples import Sample, TrackRun
 from fragline.mp4.write import PlainTrack, plain_header
 from fragline.spans import Span
 from fragline.timeline import Timeline
-from store.database import Record
+from store.database.schema import FileRow
+from store.files.model import timeline_of
 from store.media.reader import Extent, Media, Piece, extents_of
 from store.media.samples import Segment
 from store.media.segments import seek
@@ -34,8 +35,8 @@ class _Stored(NamedTuple):
     segment: Segment
 
 
-async def clip(media: Media, file: Record, span: Span) -> Rendition:
-    movie, timeline = await media.movie(file), Timeline.load(file.timeline)
+async def clip(media: Media, file: FileRow, span: Span) -> Rendition:
+    movie, timeline = await media.movie(file), timeline_of(file)
     span = (span[0], min(span[1], timeline.end_ms))
     kept: dict[int, list[_Stored]] = {}
     if timeline.zero is not None and span[0] < span[1]:
@@ -56,9 +57,9 @@ async def clip(media: Media, file: Record, span: Span) -> Rendition:
     return Rendition(size, lambda offset, count: media.read(pieces(), offset, count))
 
 
-async def picture_times_ms(media: Media, file: Record, span: Span) -> list[int]:
+async def picture_times_ms(media: Media, file: FileRow, span: Span) -> list[int]:
     """When each picture of the span starts, in order."""
-    movie, timeline = await media.movie(file), Timeline.load(file.timeline)
+    movie, timeline = await media.movie(file), timeline_of(file)
     track = next((each for each in movie.tracks.values() if each.kind == "video"), None)
     span = (span[0], min(span[1], timeline.end_ms))
     if track is None or timeline.zero is None or span[0] >= span[1]:

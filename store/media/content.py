@@ -1,12 +1,12 @@
 """A file as it was uploaded: the fragments that its sender made, and then its parts."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from sqlalchemy import select
 
 from fragline.resources import ContentPiece
-from store.database import Reader, Record
-from store.database.schema import INIT_INDEX, parts
+from store.database import Reader, present
+from store.database.schema import INIT_INDEX, FileRow, FragmentRow, PartRow, parts
 from store.files.byte_streams import is_open
 from store.files.parts import parts_from
 from store.media.reader import Extent, Media, Piece
@@ -15,17 +15,17 @@ from store.media.tracks import Rendition
 from store.paging import PageRequest, RowPage
 
 
-def content_bytes(file: Record) -> int:
+def content_bytes(file: FileRow) -> int:
     """An open file's unfinished fragment is left out, as it is about to move or be dropped."""
     has_settled = file.needs_conversion or not is_open(file)
     return _fragment_bytes(file) + (int(file.part_bytes) if has_settled else 0)
 
 
-def content(media: Media, file: Record) -> Rendition:
+def content(media: Media, file: FileRow) -> Rendition:
     return Rendition(content_bytes(file), lambda offset, size: read(media, file, offset, size))
 
 
-async def read(media: Media, file: Record, offset: int, size: int) -> AsyncIterator[bytes]:
+async def read(media: Media, file: FileRow, offset: int, size: int) -> AsyncIterator[bytes]:
     """Any of what is stored, an unfinished fragment included."""
     split = _fragment_bytes(file)
     if offset < split:
@@ -40,46 +40,48 @@ async def read(media: Media, file: Record, offset: int, size: int) -> AsyncItera
 
 
 def page_of_pieces(
-    reader: Reader, file: Record, page: PageRequest
-) -> tuple[list[ContentPiece], RowPage]:
+    reader: Reader, file: FileRow, page: PageRequest
+) -> tuple[list[ContentPiece], RowPage[FragmentRow | PartRow]]:
     """Each stored blob's place and hash, in order. The cursor is the offset of the next."""
     offset, split, lead = int(page.after or 0), _fragment_bytes(file), _lead_of_parts(file)
+    rows: Sequence[FragmentRow | PartRow]
     if offset < split:
         first = _locate(reader, file, offset)[0]
-        rows = read_fragments(reader, file.id, first, min(first + page.limit, file.fragment_count))
-        offsets = [row.file_offset for row in rows]
+        last = min(first + page.limit, file.fragment_count)
+        rows = stored = read_fragments(reader, file.id, first, last)
+        offsets = [present(fragment.file_offset) for fragment in stored]
     else:
         query = select(parts).where(parts.c.file_id == file.id, parts.c.start >= offset + lead)
-        rows = reader.all(query.order_by(parts.c.start).limit(page.limit))
-        offsets = [row.start - lead for row in rows]
+        rows = found = reader.all(PartRow, query.order_by(parts.c.start).limit(page.limit))
+        offsets = [part.start - lead for part in found]
     pieces: list[ContentPiece] = [
-        {"offset": start, "byte_size": row.byte_size, "sha256": row.sha256}
-        for start, row in zip(offsets, rows, strict=True)
+        {"offset": offsets[n], "byte_size": rows[n].byte_size, "sha256": rows[n].sha256}
+        for n in range(len(rows))
     ]
     end = offsets[-1] + rows[-1].byte_size if rows else None
     return pieces, RowPage(rows, None if end == split + file.part_bytes else end)
 
 
-def _fragment_bytes(file: Record) -> int:
+def _fragment_bytes(file: FileRow) -> int:
     return 0 if file.needs_conversion else int(file.byte_size)
 
 
-def _lead_of_parts(file: Record) -> int:
+def _lead_of_parts(file: FileRow) -> int:
     """How far the sender's count is ahead of the file's, as it is once a live push reconnects."""
     return int(file.received_bytes - file.part_bytes - _fragment_bytes(file))
 
 
-def _locate(reader: Reader, file: Record, offset: int) -> tuple[int, int]:
+def _locate(reader: Reader, file: FileRow, offset: int) -> tuple[int, int]:
     """The fragment that holds the byte, and where it starts."""
 
     def offset_of(number: int) -> int:
-        return int(read_fragments(reader, file.id, number, number + 1)[0].file_offset)
+        return present(read_fragments(reader, file.id, number, number + 1)[0].file_offset)
 
     first = last_at_or_before(range(INIT_INDEX, file.fragment_count), offset, offset_of)
     return first, offset_of(first)
 
 
-async def _fragments(media: Media, file: Record, first: int) -> AsyncIterator[Piece]:
+async def _fragments(media: Media, file: FileRow, first: int) -> AsyncIterator[Piece]:
     while first < file.fragment_count:
         rows = await media.database.read(read_fragments, file.id, first, file.fragment_count)
         for row in rows:

@@ -10,18 +10,25 @@ import logging
 import time
 import zlib
 from array import array
-from collections import OrderedDict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cachetools import LRUCache
 from sqlalchemy import bindparam, select
 
 from fragline.errors import Refusal
 from store.blobs import Blobs, file_id_of
-from store.database import Database, Reader, Record
-from store.database.schema import INIT_INDEX, fragments, parts
+from store.database import Database, Reader
+from store.database.schema import (
+    INIT_INDEX,
+    FragmentRow,
+    FrameRow,
+    PartRow,
+    fragments,
+    parts,
+)
 from store.errors import BlobMissingError, StoreUnavailableError
 
 log = logging.getLogger(__name__)
@@ -48,14 +55,14 @@ class MediaDamagedError(Refusal):
         super().__init__("media_damaged", f"{what} Restore {blob_key} from a backup.")
 
 
-def name_of(row: Record) -> str:
+def name_of(row: FragmentRow | PartRow) -> str:
     """Of a fragment or a part."""
-    if "number" not in row._fields:
+    if isinstance(row, PartRow):
         return f"the part at byte {row.start}"
     return "the init" if row.number == INIT_INDEX else f"fragment {row.number}"
 
 
-def frame_name(frame: Record) -> str:
+def frame_name(frame: FrameRow) -> str:
     return f"the frame at {frame.t_ms} ms of step {frame.step_id}"
 
 
@@ -87,10 +94,9 @@ class VerifiedBlobs:
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self._database = database
         self._blobs = blobs
-        self._known: OrderedDict[str, _Known] = OrderedDict()  # the least recently used first
-        self._memory_bytes = 0
+        self._known = LRUCache[str, _Known](_REMEMBERED_BYTES, lambda known: known.memory_bytes)
 
-    def expect(self, row: Record) -> None:
+    def expect(self, row: FragmentRow | PartRow) -> None:
         """A fragment's or a part's row that is at hand spares the search for it."""
         self._remember(row)
 
@@ -117,7 +123,7 @@ class VerifiedBlobs:
                 self._blobs.forget([key])
         raise _damaged(known.name, key)
 
-    async def frame(self, frame: Record) -> bytes:
+    async def frame(self, frame: FrameRow) -> bytes:
         for _ in range(2):
             jpeg = await self._blobs.read(frame.blob_key, frame.blob_offset, frame.byte_size)
             if frame.sha256 in (None, await asyncio.to_thread(sha256_of, jpeg)):
@@ -153,18 +159,13 @@ class VerifiedBlobs:
 
     async def _look_up(self, key: str, number: int | None) -> _Known:
         if known := self._known.get(key):
-            self._known.move_to_end(key)
             return known
         read = self._database.read if number is None else self._database.read_inline
         return self._remember(await read(_row_of, key, number))
 
-    def _remember(self, row: Record) -> _Known:
-        if (known := self._known.pop(row.blob_key, None)) is None:
-            known = _Known(name_of(row), row.byte_size, row.sha256)
-            self._memory_bytes += known.memory_bytes
-        self._known[row.blob_key] = known
-        while self._memory_bytes > _REMEMBERED_BYTES:
-            self._memory_bytes -= self._known.popitem(last=False)[1].memory_bytes
+    def _remember(self, row: FragmentRow | PartRow) -> _Known:
+        if (known := self._known.get(row.blob_key)) is None:
+            known = self._known[row.blob_key] = _Known(name_of(row), row.byte_size, row.sha256)
         return known
 
 
@@ -174,12 +175,14 @@ def _damaged(name: str, key: str) -> MediaDamagedError:
     return error
 
 
-def _row_of(reader: Reader, key: str, number: int | None) -> Record:
+def _row_of(reader: Reader, key: str, number: int | None) -> FragmentRow | PartRow:
     place = {"file_id": file_id_of(key), "key": key}
     if number is None:
-        row = reader.first(_FRAGMENT_BY_KEY, **place) or reader.first(_PART_BY_KEY, **place)
+        row = reader.first(FragmentRow, _FRAGMENT_BY_KEY, **place) or reader.first(
+            PartRow, _PART_BY_KEY, **place
+        )
     else:
-        row = reader.first(_FRAGMENT_BY_NUMBER, **place, number=number)
+        row = reader.first(FragmentRow, _FRAGMENT_BY_NUMBER, **place, number=number)
     if row is None or row.blob_key != key:
         raise BlobMissingError("The file was changed or deleted while it was being read.")
     return row

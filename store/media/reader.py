@@ -1,17 +1,19 @@
 """Reads stored media back: a file's tracks, its segments, and their bytes, verified."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable, Iterator
+from operator import itemgetter
 from typing import NamedTuple
+
+from cachetools import LRUCache
 
 from fragline.errors import Refusal
 from fragline.mp4.boxes import box_at
 from fragline.mp4.movie import Movie, read_movie
 from fragline.mp4.samples import TrackRun
 from store.blobs import Blobs
-from store.database import Database, Record
-from store.database.schema import INIT_INDEX
+from store.database import Database, present
+from store.database.schema import INIT_INDEX, FileRow
 from store.errors import BlobMissingError
 from store.files.model import load_file
 from store.media.integrity import VerifiedBlobs
@@ -38,33 +40,28 @@ class Media:
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self.database = database
         self.verified = VerifiedBlobs(database, blobs)
-        self._movies: OrderedDict[str, tuple[Movie, int]] = OrderedDict()  # with their weights
-        self._movie_bytes = 0
+        self._movies = LRUCache[str, tuple[Movie, int]](_CACHED_MOOV_BYTES, itemgetter(1))
 
-    async def movie(self, file: Record) -> Movie:
+    async def movie(self, file: FileRow) -> Movie:
         """Of a file that has its init, which never changes."""
-        if cached := self._movies.get(file.init_key):
-            self._movies.move_to_end(file.init_key)
+        if cached := self._movies.get(present(file.init_key)):
             return cached[0]
-        self.remember(file.init_key, movie := await self._read_movie(file), file.moov_size)
+        self.remember(file, movie := await self._read_movie(file))
         return movie
 
-    def remember(self, init_key: str, movie: Movie, moov_bytes: int) -> None:
-        if init_key not in self._movies:  # as another request may have put it meanwhile
-            self._movies[init_key] = (movie, weight := max(moov_bytes, _LEAST_MOOV_BYTES))
-            self._movie_bytes += weight
-        while self._movie_bytes > _CACHED_MOOV_BYTES:
-            self._movie_bytes -= self._movies.popitem(last=False)[1][1]
+    def remember(self, file: FileRow, movie: Movie) -> None:
+        weight = max(present(file.moov_size), _LEAST_MOOV_BYTES)
+        self._movies[present(file.init_key)] = (movie, weight)
 
-    async def _read_movie(self, file: Record) -> Movie:
-        place = (file.init_key, file.moov_offset, file.moov_size)
+    async def _read_movie(self, file: FileRow) -> Movie:
+        place = (present(file.init_key), present(file.moov_offset), present(file.moov_size))
         try:
             moov = await self.verified.read(*place, INIT_INDEX)
         except BlobMissingError:
             if (await self.database.read_inline(load_file, file.id)).status == "deleted":
                 raise Refusal("file_deleted") from None
             raise
-        return await asyncio.to_thread(read_movie, box_at(moov, file.moov_offset))
+        return await asyncio.to_thread(read_movie, box_at(moov, place[1]))
 
     async def segments(self, file_id: str, track_id: int, numbers: range) -> AsyncIterator[Segment]:
         first = numbers.start

@@ -2,14 +2,17 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from sqlalchemy import bindparam, select
 
-from store.database import Reader, Record
-from store.database.schema import fragments, segments
+from store.database import Reader, select_as
+from store.database.schema import FragmentRow, fragments, segments
 from store.errors import BlobMissingError
 from store.media.playback.plan import Outline
 from store.media.samples import Segment
+
+T = TypeVar("T")
 
 SEGMENTS_PER_READ = 256
 OUTLINES_PER_READ = 1024
@@ -19,8 +22,7 @@ _OF_TRACK = (segments.c.file_id == bindparam("file_id")) & (
     segments.c.track_id == bindparam("track_id")
 )
 _SEGMENTS = (
-    select(*(segments.c[name] for name in Segment._fields[:-2]))
-    .add_columns(fragments.c.blob_key, fragments.c.file_offset)
+    select_as(Segment, segments, fragments)
     .join(
         fragments,
         (fragments.c.file_id == segments.c.file_id)
@@ -30,7 +32,7 @@ _SEGMENTS = (
     .order_by(segments.c.number)
 )
 _OUTLINES = (
-    select(*(segments.c[name] for name in Outline._fields))
+    select_as(Outline, segments)
     .where(_OF_TRACK, segments.c.number >= bindparam("first"), segments.c.number < bindparam("end"))
     .order_by(segments.c.number)
 )
@@ -53,16 +55,18 @@ def read_segments(
 ) -> list[Segment]:
     """The next few of the segments numbered from `first` up to `end`."""
     end = min(end, first + SEGMENTS_PER_READ)
-    rows = reader.all(_SEGMENTS, file_id=file_id, track_id=track_id, first=first, end=end)
-    return [Segment(*row) for row in _all_there(rows, end - first)]
+    rows = reader.all(Segment, _SEGMENTS, file_id=file_id, track_id=track_id, first=first, end=end)
+    return _all_there(rows, end - first)
 
 
-def read_fragments(reader: Reader, file_id: str, first: int, end: int) -> Sequence[Record]:
+def read_fragments(reader: Reader, file_id: str, first: int, end: int) -> Sequence[FragmentRow]:
     end = min(end, first + SEGMENTS_PER_READ)
-    return _all_there(reader.all(_FRAGMENTS, file_id=file_id, first=first, end=end), end - first)
+    return _all_there(
+        reader.all(FragmentRow, _FRAGMENTS, file_id=file_id, first=first, end=end), end - first
+    )
 
 
-def _all_there(rows: Sequence[Record], expected: int) -> Sequence[Record]:
+def _all_there(rows: list[T], expected: int) -> list[T]:
     if len(rows) < expected:
         raise BlobMissingError("The file was deleted while it was being read.")
     return rows
@@ -70,10 +74,10 @@ def _all_there(rows: Sequence[Record], expected: int) -> Sequence[Record]:
 
 def seek(reader: Reader, file_id: str, track_id: int, tick: int, keyframes_back: int = 1) -> int:
     """The segment to start from, to have that many keyframes at or before the tick."""
-    rows = reader.all(
-        _KEYFRAMES_BY, file_id=file_id, track_id=track_id, tick=tick, count=keyframes_back
+    numbers = reader.values(
+        int, _KEYFRAMES_BY, file_id=file_id, track_id=track_id, tick=tick, count=keyframes_back
     )
-    return min(row.number for row in rows) if len(rows) == keyframes_back else 0
+    return min(numbers) if len(numbers) == keyframes_back else 0
 
 
 def last_at_or_before(numbers: range, offset: int, offset_of: Callable[[int], int]) -> int:
@@ -86,5 +90,5 @@ def read_outlines(
 ) -> list[Outline]:
     """Like `read_segments`, with only what a playlist is planned from."""
     end = min(end, first + OUTLINES_PER_READ)
-    rows = reader.all(_OUTLINES, file_id=file_id, track_id=track_id, first=first, end=end)
-    return [Outline(*row) for row in _all_there(rows, end - first)]
+    rows = reader.all(Outline, _OUTLINES, file_id=file_id, track_id=track_id, first=first, end=end)
+    return _all_there(rows, end - first)

@@ -17,8 +17,9 @@ from fragline.mp4.write import (
     fragment_header,
     init_segment,
 )
-from fragline.timeline import Timeline
-from store.database import Reader, Record
+from store.database import Reader
+from store.database.schema import FileRow
+from store.files.model import timeline_of
 from store.media.reader import Media, Piece, extents_of
 from store.media.samples import Segment
 from store.media.segments import last_at_or_before, read_segments
@@ -32,13 +33,13 @@ class Rendition(NamedTuple):
 class TrackStream:
     """One track as a fragmented MP4 whose times, after its edit list, are the file's."""
 
-    def __init__(self, media: Media, file: Record, movie: Movie, track_id: int) -> None:
+    def __init__(self, media: Media, file: FileRow, movie: Movie, track_id: int) -> None:
         if track_id not in movie.tracks:
             known = ", ".join(map(str, movie.tracks))
             raise Refusal("track_not_found", f"The file has no such track. It has: {known}.")
         self._media, self._file_id, self._movie = media, file.id, movie
         self._track = movie.tracks[track_id]
-        timeline = Timeline.load(file.timeline)
+        timeline = timeline_of(file)
         self._state = state = timeline.tracks[track_id]
         # Until zero is fixed the times written here could change, and served bytes never may.
         self._has_times = timeline.zero is not None

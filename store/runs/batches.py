@@ -9,8 +9,9 @@ from sqlalchemy import bindparam, func, select
 from fragline.errors import Refusal
 from fragline.resources import PipelineBatch
 from store.clock.times import iso_time, iso_time_or_none
-from store.database import Reader, Record, Transaction
-from store.database.schema import batches, files, runs
+from store.database import Reader, Transaction
+from store.database.schema import BatchRow, FileRow, batches, runs
+from store.files.model import load_files
 from store.idempotency import earlier_resource
 from store.ids import new_id
 from store.paging import PageRequest, RowPage, read_page
@@ -52,15 +53,13 @@ def create_batch(
     row = {"id": batch_id, "max_in_flight": request.max_in_flight, "created_at_ms": tx.now_ms}
     tx.insert(batches, [of | row])
     new = [NewRun(new_id(), found[file_id], external_id) for file_id, external_id in request.runs]
-    insert_runs(tx, of | {"batch_id": batch_id, "is_held": True}, definition, new)
+    insert_runs(tx, of | {"batch_id": batch_id, "awaits_admission": True}, definition, new)
     tx.wakes.add(BATCHES_SIGNAL)
     return record_batch_event(tx, org_id, batch_id, "created"), True
 
 
-def _usable_files(reader: Reader, org_id: str, ids: list[str]) -> dict[str, Record]:
-    names = ("id", "status", "late_count", "stream", "labels", "recorded_at_ms")
-    query = select(*(files.c[name] for name in names)).where(files.c.id.in_(ids))
-    found = {row.id: row for row in reader.all(query.filter_by(org_id=org_id))}
+def _usable_files(reader: Reader, org_id: str, ids: list[str]) -> dict[str, FileRow]:
+    found = {id_: file for id_, file in load_files(reader, ids).items() if file.org_id == org_id}
     for status in ("not_found", "failed", "deleted"):
         if bad := [i for i in ids if (found[i].status if i in found else "not_found") == status]:
             message = f"{len(bad)} of the files are {status.replace('_', ' ')}; see 'file_ids'."
@@ -75,12 +74,12 @@ def record_batch_event(tx: Transaction, org_id: str, batch_id: str, what: str) -
     return batch
 
 
-def lock_batch(tx: Transaction, batch_id: str) -> Record:
-    return tx.one(_LOCKED, id=batch_id)
+def lock_batch(tx: Transaction, batch_id: str) -> BatchRow:
+    return tx.one(BatchRow, _LOCKED, id=batch_id)
 
 
 def get_batch(reader: Reader, org_id: str, batch_id: str) -> PipelineBatch:
-    found = reader.first(select(batches).filter_by(id=batch_id, org_id=org_id))
+    found = reader.first(BatchRow, select(batches).filter_by(id=batch_id, org_id=org_id))
     if found is None:
         raise Refusal("batch_not_found")
     return _counted(reader, found)
@@ -88,13 +87,15 @@ def get_batch(reader: Reader, org_id: str, batch_id: str) -> PipelineBatch:
 
 def list_batches(
     reader: Reader, org_id: str, page: PageRequest
-) -> tuple[list[PipelineBatch], RowPage]:
-    found = read_page(reader, select(batches).filter_by(org_id=org_id), batches.c.id, page)
+) -> tuple[list[PipelineBatch], RowPage[BatchRow]]:
+    found = read_page(
+        reader, BatchRow, select(batches).filter_by(org_id=org_id), batches.c.id, page
+    )
     return [_counted(reader, row) for row in found.rows], found
 
 
-def _counted(reader: Reader, row: Record) -> PipelineBatch:
-    counts = Counter({each[0]: each[1] for each in reader.all(_COUNTS, batch_id=row.id)})
+def _counted(reader: Reader, row: BatchRow) -> PipelineBatch:
+    counts = Counter(dict(reader.all(tuple[str, int], _COUNTS, batch_id=row.id)))
     return {
         "id": row.id,
         "status": "running" if row.completed_at_ms is None else "completed",

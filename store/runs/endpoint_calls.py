@@ -14,8 +14,17 @@ from sqlalchemy import bindparam, exists, func, select
 
 from fragline.definitions import Definition
 from fragline.errors import Refusal
-from store.database import Reader, Record, Transaction, runs_on_loop
-from store.database.schema import calls, endpoints, runs, steps, tasks
+from store.database import Reader, Transaction, present, runs_on_loop, select_as
+from store.database.schema import (
+    CallRow,
+    EndpointRow,
+    FileRow,
+    TaskRow,
+    calls,
+    endpoints,
+    runs,
+    tasks,
+)
 from store.files.model import load_files
 from store.ids import new_id
 from store.runs import outages
@@ -28,6 +37,7 @@ from store.runs.tasks import (
     IS_LIVE,
     Lease,
     Outcome,
+    QueuedTask,
     Report,
     fence,
 )
@@ -35,46 +45,40 @@ from store.runs.tasks import (
 MOST_CLAIMED = 128  # in one transaction
 _LIVE_MS = 30_000  # for which a backlog leaves room after a run that is in no batch has called
 
-_IS_QUEUED = tasks.c.turn.is_not(None)
+
+class CalledTask(TaskRow):
+    org_id: str
+    file_id: str
+    callback_timeout_ms: int
+
+
+_IS_QUEUED = tasks.c.queue_position.is_not(None)
 _IS_UNEXPIRED = calls.c.expires_at_ms > bindparam("now_ms")
 _BUSY_COUNT = select(func.count()).where(calls.c.endpoint_id == endpoints.c.id, _IS_UNEXPIRED)
 _WANTED = (
     select(endpoints)
-    .where(exists().where(tasks.c.lane == endpoints.c.id, _IS_QUEUED))
+    .where(exists().where(tasks.c.queue == endpoints.c.id, _IS_QUEUED))
     .where(_BUSY_COUNT.scalar_subquery() < endpoints.c.max_concurrency)
     .order_by(endpoints.c.id)
     .with_for_update(of=endpoints, key_share=True)
 )
 _SLOTS = select(calls).where(calls.c.endpoint_id == bindparam("endpoint_id"))
-_ABOUT_RUN = (runs.c.org_id, runs.c.file_id, runs.c.pipeline_id, runs.c.pipeline_version)
 _CLAIMABLE = (
-    select(
-        *(column for column in tasks.c if column.name not in ("output", "error")),
-        steps.c.key,
-        steps.c.status.label("step_status"),
-        steps.c.attempt.label("step_attempt"),
-        runs.c.external_id,
-        *_ABOUT_RUN,
-    )
-    .join(steps, steps.c.id == tasks.c.step_id)
-    .join(runs, runs.c.id == steps.c.run_id)
-    .where(tasks.c.lane == bindparam("lane"))
+    task_rows.QUEUED.where(tasks.c.queue == bindparam("queue"))
     .where(tasks.c.step_id.not_in(bindparam("full_step_ids", expanding=True)))
     .limit(bindparam("count"))
-    .with_for_update(of=tasks, skip_locked=True)
 )
-_QUEUED = _CLAIMABLE.where(_IS_QUEUED, tasks.c.turn < bindparam("below_turn")).order_by(
-    tasks.c.turn
-)
+_QUEUED = _CLAIMABLE.where(
+    _IS_QUEUED, tasks.c.queue_position < bindparam("below_position")
+).order_by(tasks.c.queue_position)
 _NEWEST = _CLAIMABLE.where(IS_LIVE).order_by(
     tasks.c.live_at_ms.desc(), tasks.c.core_start_ms.desc()
 )
 _IS_TASK = (tasks.c.step_id == bindparam("of_step")) & (tasks.c.core_start_ms == bindparam("at_ms"))
 _TASK = (
-    select(*(column for column in tasks.c if column.name != "output"), *_ABOUT_RUN)
-    .add_columns(endpoints.c.callback_timeout_ms)
+    select_as(CalledTask, tasks, runs, endpoints)
     .join(runs, runs.c.id == tasks.c.run_id)
-    .join(endpoints, endpoints.c.id == tasks.c.lane)
+    .join(endpoints, endpoints.c.id == tasks.c.queue)
     .where(_IS_TASK)
 )
 _LOCKED_TASK = _TASK.with_for_update(of=tasks)
@@ -89,15 +93,15 @@ _RENEW = calls.update().where(_THESE, _IS_UNEXPIRED).returning(calls.c.id)
 class EndpointCall(NamedTuple):
     slot_id: str
     lease: Lease
-    task: Record  # with its step's key, and what a request says of its run
+    task: QueuedTask
     definition: Definition
-    file: Record
-    endpoint: Record
+    file: FileRow
+    endpoint: EndpointRow
     sent_at_ms: int
 
     @property
     def is_backlog(self) -> bool:
-        return bool(self.task.turn >= FIRST_BACKLOG_POSITION)
+        return bool(present(self.task.queue_position) >= FIRST_BACKLOG_POSITION)
 
 
 def backlog_limit(slot_count: int) -> int:
@@ -107,7 +111,7 @@ def backlog_limit(slot_count: int) -> int:
 
 @runs_on_loop
 def claim(tx: Transaction, room: int, backlog_room: int, lease_ms: int) -> list[EndpointCall]:
-    wanted, claimed = tx.all(_WANTED, now_ms=tx.now_ms), list[EndpointCall]()
+    wanted, claimed = tx.all(EndpointRow, _WANTED, now_ms=tx.now_ms), list[EndpointCall]()
     slots = {endpoint.id: _slots_of(tx, endpoint) for endpoint in wanted}
     # The least busy first, so that a slow one does not get all of a worker's room.
     for number, endpoint in enumerate(sorted(wanted, key=lambda each: len(slots[each.id]))):
@@ -118,8 +122,8 @@ def claim(tx: Transaction, room: int, backlog_room: int, lease_ms: int) -> list[
     return claimed
 
 
-def _slots_of(tx: Transaction, endpoint: Record) -> list[Record]:
-    rows = tx.all(_SLOTS, endpoint_id=endpoint.id)
+def _slots_of(tx: Transaction, endpoint: EndpointRow) -> list[CallRow]:
+    rows = tx.all(CallRow, _SLOTS, endpoint_id=endpoint.id)
     if expired := [row.id for row in rows if row.expires_at_ms <= tx.now_ms]:
         tx.execute(_DELETE, ids=expired)
     return [row for row in rows if row.expires_at_ms > tx.now_ms]
@@ -127,15 +131,15 @@ def _slots_of(tx: Transaction, endpoint: Record) -> list[Record]:
 
 def _claim_for(
     tx: Transaction,
-    endpoint: Record,
-    slots: list[Record],
+    endpoint: EndpointRow,
+    slots: list[CallRow],
     share: int,
     backlog_share: int,
     lease_ms: int,
 ) -> list[EndpointCall]:
     room = min(share, endpoint.max_concurrency - len(slots))
     if outages.is_waited_out(endpoint, tx.now_ms) and endpoint.archived_at_ms is None:
-        room = min(room, 1) if not slots and endpoint.probe_at_ms <= tx.now_ms else 0
+        room = min(room, 1) if not slots and present(endpoint.probe_at_ms) <= tx.now_ms else 0
     is_live = tx.now_ms - (endpoint.live_at_ms or 0) < _LIVE_MS
     limit = backlog_limit(endpoint.max_concurrency) if is_live else endpoint.max_concurrency
     backlog_room = min(backlog_share, limit - sum(slot.is_backlog for slot in slots))
@@ -145,15 +149,17 @@ def _claim_for(
     is_newest_first = endpoint.is_catching_up
     while len(claimed) < room:
         count, first = room - len(claimed), len(claimed)
-        wanted = {"lane": endpoint.id, "full_step_ids": sorted(full), "count": count}
+        wanted = {"queue": endpoint.id, "full_step_ids": sorted(full), "count": count}
         if is_newest_first:
-            rows = tx.all(_NEWEST, **wanted)
+            rows = tx.all(QueuedTask, _NEWEST, **wanted)
         else:
-            below_turn = 2 * FIRST_BACKLOG_POSITION if backlog_room > 0 else FIRST_BACKLOG_POSITION
-            rows = tx.all(_QUEUED, **wanted, below_turn=below_turn)
+            below_position = (
+                2 * FIRST_BACKLOG_POSITION if backlog_room > 0 else FIRST_BACKLOG_POSITION
+            )
+            rows = tx.all(QueuedTask, _QUEUED, **wanted, below_position=below_position)
         files = load_files(tx, {row.file_id for row in rows})
         for row in rows:
-            is_backlog = row.turn >= FIRST_BACKLOG_POSITION
+            is_backlog = present(row.queue_position) >= FIRST_BACKLOG_POSITION
             if row.step_id not in full and (backlog_room > 0 or not is_backlog):
                 claimed.append(call := _call_of(tx, endpoint, row, files[row.file_id]))
                 backlog_room -= is_backlog
@@ -175,7 +181,9 @@ def _step_limit(call: EndpointCall) -> int:
     return int(call.definition.steps[call.task.key].options["max_concurrency"])
 
 
-def _call_of(tx: Transaction, endpoint: Record, row: Record, file: Record) -> EndpointCall:
+def _call_of(
+    tx: Transaction, endpoint: EndpointRow, row: QueuedTask, file: FileRow
+) -> EndpointCall:
     definition = definition_of_run(tx, row.run_id, row.pipeline_id, row.pipeline_version)
     return EndpointCall(
         new_id(), task_rows.lease_of(row), row, definition, file, endpoint, tx.now_ms
@@ -183,7 +191,7 @@ def _call_of(tx: Transaction, endpoint: Record, row: Record, file: Record) -> En
 
 
 def _start(
-    tx: Transaction, endpoint: Record, claimed: Sequence[EndpointCall], lease_ms: int
+    tx: Transaction, endpoint: EndpointRow, claimed: Sequence[EndpointCall], lease_ms: int
 ) -> None:
     starting = [(call.task, call.file) for call in claimed]
     task_rows.start(tx, starting, lease_ms, deadline_ms=tx.now_ms + endpoint.callback_timeout_ms)
@@ -199,13 +207,13 @@ def _start(
 def renew(tx: Transaction, held: Sequence[EndpointCall], lease_ms: int) -> set[str]:
     """Returns the slots whose requests should go on."""
     ids, until_ms = [call.slot_id for call in held], tx.now_ms + lease_ms
-    kept = {row.id for row in tx.all(_RENEW, ids=ids, now_ms=tx.now_ms, expires_at_ms=until_ms)}
+    kept = set(tx.values(str, _RENEW, ids=ids, now_ms=tx.now_ms, expires_at_ms=until_ms))
     task_rows.renew(tx, [call.lease for call in held if call.slot_id in kept], lease_ms)
     return kept & still_wanted(tx, held)
 
 
 def still_wanted(reader: Reader, held: Sequence[EndpointCall]) -> set[str]:
-    return {call.slot_id for call in held if reader.first(_IS_WANTED, **fence(call.lease))}
+    return {call.slot_id for call in held if reader.exists(_IS_WANTED, **fence(call.lease))}
 
 
 @runs_on_loop
@@ -218,7 +226,7 @@ def finish(tx: Transaction, call: EndpointCall, report: Report | None) -> None:
         outages.end_outage(tx, call.endpoint.id)
     tx.execute(_DELETE, ids=[call.slot_id])
     tx.wakes.add(CALLS_SIGNAL)
-    task = tx.first(_LOCKED_TASK, **fence(call.lease))
+    task = tx.first(CalledTask, _LOCKED_TASK, **fence(call.lease))
     if task is None or not _is_open(task, call.lease):
         return
     if report is None:
@@ -233,8 +241,8 @@ def finish(tx: Transaction, call: EndpointCall, report: Report | None) -> None:
         _record(tx, task, report)
 
 
-def task_of(reader: Reader, lease: Lease) -> Record:
-    task = reader.first(_TASK, **fence(lease))
+def task_of(reader: Reader, lease: Lease) -> CalledTask:
+    task = reader.first(CalledTask, _TASK, **fence(lease))
     if task is None:
         raise Refusal("step_not_waiting")
     return task
@@ -243,10 +251,10 @@ def task_of(reader: Reader, lease: Lease) -> Record:
 @runs_on_loop
 def call_back(tx: Transaction, lease: Lease, report: Report | None) -> int | None:
     """With no report it is a heartbeat, and this returns the new deadline."""
-    task = tx.first(_LOCKED_TASK, **fence(lease))
+    task = tx.first(CalledTask, _LOCKED_TASK, **fence(lease))
     if task and report and task.receipt == _receipt(lease.attempt, report):
         return None
-    is_late = task and task.status == "waiting_external" and task.deadline_ms <= tx.now_ms
+    is_late = task and task.status == "waiting_external" and present(task.deadline_ms) <= tx.now_ms
     if task is None or is_late or not _is_open(task, lease):
         raise Refusal("step_not_waiting")
     if report:
@@ -259,7 +267,7 @@ def call_back(tx: Transaction, lease: Lease, report: Report | None) -> int | Non
     return deadline_ms
 
 
-def _is_open(task: Record, lease: Lease) -> bool:
+def _is_open(task: CalledTask, lease: Lease) -> bool:
     """An attempt that is about to be delivered again can still be ended by the first delivery."""
     is_under_way = task.status in ("running", "waiting_external") or (
         task.status == "ready" and task.is_redelivery
@@ -273,12 +281,12 @@ def _receipt(attempt: int, report: Report) -> str:
     return hashlib.sha256(told).hexdigest()
 
 
-def _record(tx: Transaction, task: Record, report: Report) -> None:
+def _record(tx: Transaction, task: CalledTask, report: Report) -> None:
     columns = task_rows.reported(tx, report) | {"receipt": _receipt(task.attempt, report)}
     _change(tx, task, "task_reported", **columns)
 
 
-def _change(tx: Transaction, task: Record, reason: str, **columns: Any) -> None:
-    unqueued: dict[str, Any] = {"turn": None, "outcome": None}
+def _change(tx: Transaction, task: CalledTask, reason: str, **columns: Any) -> None:
+    unqueued: dict[str, Any] = {"queue_position": None, "outcome": None}
     tx.update(tasks, task.step_id, task.core_start_ms, **unqueued | columns)
     tx.emit("runs", task.file_id, org_id=task.org_id, run_id=task.run_id, reason=reason)

@@ -6,8 +6,8 @@ import orjson
 
 from fragline.errors import Refusal
 from fragline.outputs import MAX_OUTPUT_BYTES, validate_output
-from store.database import Record
-from store.runs.tasks import Outcome, Report
+from store.database.schema import TaskRow
+from store.runs.tasks import Outcome, QueuedTask, Report
 
 MAX_BODY_BYTES = 4 * MAX_OUTPUT_BYTES  # an output at its limit, with generous spacing
 _ISSUES_NAMED = 3
@@ -21,7 +21,7 @@ def invalid(problem: str) -> Report:
 TOO_LARGE = invalid("it has over 1 MiB.")
 
 
-def report_of_body(body: bytes, task: Record) -> Report:
+def report_of_body(body: bytes, task: TaskRow | QueuedTask) -> Report:
     try:
         raw = orjson.loads(body.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
     except orjson.JSONDecodeError as error:
@@ -29,7 +29,7 @@ def report_of_body(body: bytes, task: Record) -> Report:
     return report_of_output(raw, task)[0]
 
 
-def report_of_output(raw: object, task: Record) -> tuple[Report, Refusal | None]:
+def report_of_output(raw: object, task: TaskRow | QueuedTask) -> tuple[Report, Refusal | None]:
     window = None if task.window_index is None else (task.start_ms, task.end_ms)
     try:
         return Report(Outcome.SUCCEEDED, validate_output(raw, window)), None

@@ -6,18 +6,18 @@ from typing import Any
 from sqlalchemy import select
 
 from fragline.errors import Refusal
-from store.database import Reader, Record, Transaction
-from store.database.schema import endpoints
+from store.database import Reader, Transaction
+from store.database.schema import EndpointRow, endpoints
 from store.paging import PageRequest, RowPage, read_page
 
 
-def create_endpoint(tx: Transaction, org_id: str, columns: Mapping[str, Any]) -> Record:
+def create_endpoint(tx: Transaction, org_id: str, columns: Mapping[str, Any]) -> EndpointRow:
     tx.insert(endpoints, [{**columns, "org_id": org_id, "created_at_ms": tx.now_ms}])
     return get_endpoint(tx, org_id, columns["id"])
 
 
-def get_endpoint(reader: Reader, org_id: str, endpoint_id: str) -> Record:
-    found = reader.first(select(endpoints).filter_by(id=endpoint_id, org_id=org_id))
+def get_endpoint(reader: Reader, org_id: str, endpoint_id: str) -> EndpointRow:
+    found = reader.first(EndpointRow, select(endpoints).filter_by(id=endpoint_id, org_id=org_id))
     if found is None:
         raise Refusal("endpoint_not_found")
     return found
@@ -25,13 +25,13 @@ def get_endpoint(reader: Reader, org_id: str, endpoint_id: str) -> Record:
 
 def list_endpoints(
     reader: Reader, org_id: str, page: PageRequest, include_archived: bool
-) -> RowPage:
+) -> RowPage[EndpointRow]:
     query = select(endpoints).filter_by(org_id=org_id)
     query = query if include_archived else query.filter_by(archived_at_ms=None)
-    return read_page(reader, query, endpoints.c.id, page)
+    return read_page(reader, EndpointRow, query, endpoints.c.id, page)
 
 
-def archive_endpoint(tx: Transaction, org_id: str, endpoint_id: str) -> Record:
+def archive_endpoint(tx: Transaction, org_id: str, endpoint_id: str) -> EndpointRow:
     if get_endpoint(tx, org_id, endpoint_id).archived_at_ms is None:
         tx.update(endpoints, endpoint_id, archived_at_ms=tx.now_ms)
     return get_endpoint(tx, org_id, endpoint_id)
@@ -40,8 +40,8 @@ def archive_endpoint(tx: Transaction, org_id: str, endpoint_id: str) -> Record:
 def which_are_active(reader: Reader, org_id: str, ids: Collection[str]) -> dict[str, bool]:
     """Those that the organization does not have are left out."""
     query = select(endpoints.c.id, endpoints.c.archived_at_ms).filter_by(org_id=org_id)
-    rows = reader.all(query.where(endpoints.c.id.in_(ids))) if ids else ()
-    return {row.id: row.archived_at_ms is None for row in rows}
+    rows = reader.all(tuple[str, int | None], query.where(endpoints.c.id.in_(ids))) if ids else ()
+    return {endpoint_id: archived_at_ms is None for endpoint_id, archived_at_ms in rows}
 
 
 def archived_error(endpoint_id: str) -> dict[str, str]:

@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from store.clock.times import iso_time
-from store.database import Reader, Record, Transaction
-from store.database.schema import run_events, runs
+from store.database import Reader, Transaction
+from store.database.schema import FileRow, RunEventRow, RunRow, run_events, runs
 from store.webhooks.model import Notice, notify, where_and_when
 
 EVENTS_PER_READ = 500
@@ -31,7 +31,7 @@ def event_data(run: Mapping[str, Any], sequence: int, now_ms: int, **fields: Any
 
 def notice_of(
     run: Mapping[str, Any],
-    file: Record,
+    file: FileRow,
     topic: str,
     data: Mapping[str, Any],
     more: Callable[[], Mapping[str, Any]] = dict,
@@ -44,9 +44,9 @@ def notice_of(
 class History:
     """Collects the events of one transaction. The caller holds the run's lock."""
 
-    def __init__(self, tx: Transaction, run: Record, file: Record) -> None:
+    def __init__(self, tx: Transaction, run: RunRow, file: FileRow) -> None:
         self._tx = tx
-        self._run = run._asdict()
+        self._run = vars(run)
         self._file = file
         self._rows: list[dict[str, Any]] = []
         self._notices: list[Notice] = []
@@ -70,5 +70,5 @@ class History:
             notify(self._tx, self._run["org_id"], self._notices)
 
 
-def events_after(reader: Reader, run_id: str, sequence: int) -> Sequence[Record]:
-    return reader.all(_AFTER, run_id=run_id, after=sequence)
+def events_after(reader: Reader, run_id: str, sequence: int) -> Sequence[RunEventRow]:
+    return reader.all(RunEventRow, _AFTER, run_id=run_id, after=sequence)

@@ -12,11 +12,11 @@ from fragline.errors import Refusal
 from fragline.outputs import Output, merge_outputs, overlaps
 from fragline.spans import Span
 from fragline.validation import MAX_SAFE_INTEGER
-from store.database import Reader, Record
+from store.database import Reader
 from store.database.schema import reviews
 from store.runs.model import load_run, steps_of
 from store.runs.pipelines import definition_of_run
-from store.runs.results import outputs_in, sizes_in
+from store.runs.results import TaskOutput, outputs_in, sizes_in
 
 MAX_REQUEST_BYTES = 16 << 20
 
@@ -86,7 +86,7 @@ class Inputs:
         start_ms, end_ms = self._window or (0, MAX_SAFE_INTEGER)
         return start_ms, end_ms + step.reach_ms
 
-    def windows_of(self, step: Step) -> Iterator[tuple[Record, Output]]:
+    def windows_of(self, step: Step) -> Iterator[tuple[TaskOutput, Output]]:
         """Each stored task and what counts of its output, a few in memory at a time."""
         corrected = self._corrected.get(step.key, ())
         for row in outputs_in(self._reader, self._step_ids[step.key], self._span(step)):
@@ -113,7 +113,7 @@ class Inputs:
             elif kept:
                 yield Output(metadata={}, annotations=kept)
 
-    def _is_inside(self, annotation: dict[str, Any], source: Record) -> bool:
+    def _is_inside(self, annotation: dict[str, Any], source: TaskOutput) -> bool:
         if self._window is None:
             return True
         # One that starts where its own window ends stays with that, as the next does not wait.

@@ -8,20 +8,39 @@ from sqlalchemy import bindparam, select
 
 from fragline.definitions import Definition
 from fragline.errors import Refusal
-from store.database import Reader, Record, Transaction
-from store.database.schema import files, run_events, runs, steps, window_shapes
+from store.database import Reader, Transaction
+from store.database.schema import (
+    FileRow,
+    RunRow,
+    StepRow,
+    files,
+    run_events,
+    runs,
+    steps,
+    window_shapes,
+)
 from store.files.model import check_usable, emit_watermark, get_file, lock_file
 from store.idempotency import earlier_resource
 from store.ids import new_id
 from store.paging import PageRequest, RowPage, matching, read_page
 from store.runs.history import event_data, notice_of
 from store.runs.pipelines import get_active_pipeline, load_definition
+from store.states import FileState
 from store.webhooks.model import notify
 
 _RUN = select(runs).where(runs.c.id == bindparam("id"))
 _LOCKED_RUN = _RUN.with_for_update(key_share=True)
+
+
+class ShownRun(RunRow):
+    file_status: FileState
+    stream: str | None
+
+
 _FILE_STATUS = files.c.status.label("file_status")
-_SHOWN_RUN = select(runs, _FILE_STATUS).join(files).where(runs.c.id == bindparam("id"))
+_SHOWN_RUN = (
+    select(runs, _FILE_STATUS, files.c.stream).join(files).where(runs.c.id == bindparam("id"))
+)
 _STEPS = select(steps).where(steps.c.run_id == bindparam("run_id")).order_by(steps.c.position)
 _OPEN_RUNS = select(runs.c.id).where(
     runs.c.file_id == bindparam("file_id"), runs.c.completed_at_ms.is_(None)
@@ -37,13 +56,13 @@ class RunRequest(NamedTuple):
 
 class NewRun(NamedTuple):
     id: str
-    file: Record
+    file: FileRow
     external_id: str | None
 
 
 class RunRecord(NamedTuple):
-    run: Record
-    steps: Sequence[Record]
+    run: ShownRun
+    steps: Sequence[StepRow]
 
 
 def create_run(
@@ -91,7 +110,7 @@ def insert_runs(
     )
 
 
-def register_shapes(tx: Transaction, file: Record, definition: Definition) -> None:
+def register_shapes(tx: Transaction, file: FileRow, definition: Definition) -> None:
     """The caller holds the file's lock."""
     uncut = {"file_id": file.id, "window_count": 0, "cut_ms": 0, "is_complete": False}
     shapes = {step.shape for step in definition.steps.values() if step.shape}
@@ -109,24 +128,24 @@ def _step_rows(run_id: str, definition: Definition) -> list[dict[str, Any]]:
     ]
 
 
-def load_run(reader: Reader, run_id: str) -> Record:
-    return reader.one(_RUN, id=run_id)
+def load_run(reader: Reader, run_id: str) -> RunRow:
+    return reader.one(RunRow, _RUN, id=run_id)
 
 
-def lock_run(tx: Transaction, run_id: str) -> Record:
-    return tx.one(_LOCKED_RUN, id=run_id)
+def lock_run(tx: Transaction, run_id: str) -> RunRow:
+    return tx.one(RunRow, _LOCKED_RUN, id=run_id)
 
 
-def steps_of(reader: Reader, run_id: str) -> Sequence[Record]:
-    return reader.all(_STEPS, run_id=run_id)
+def steps_of(reader: Reader, run_id: str) -> Sequence[StepRow]:
+    return reader.all(StepRow, _STEPS, run_id=run_id)
 
 
 def open_run_ids(reader: Reader, file_id: str) -> list[str]:
-    return sorted(row.id for row in reader.all(_OPEN_RUNS, file_id=file_id))
+    return sorted(reader.values(str, _OPEN_RUNS, file_id=file_id))
 
 
 def get_run(reader: Reader, org_id: str, run_id: str) -> RunRecord:
-    run = reader.first(_SHOWN_RUN, id=run_id)
+    run = reader.first(ShownRun, _SHOWN_RUN, id=run_id)
     if run is None or run.org_id != org_id:
         raise Refusal("run_not_found")
     return RunRecord(run, steps_of(reader, run_id))
@@ -142,12 +161,12 @@ def get_run_with_results(reader: Reader, org_id: str, run_id: str) -> RunRecord:
 
 def list_runs(
     reader: Reader, org_id: str, page: PageRequest, filters: Mapping[str, str], device: str | None
-) -> tuple[list[RunRecord], RowPage]:
+) -> tuple[list[RunRecord], RowPage[ShownRun]]:
     wanted = matching(runs, org_id, filters).join(files).add_columns(_FILE_STATUS, files.c.stream)
     if device is not None:
         wanted = wanted.where(files.c.device == device)
-    found = read_page(reader, wanted, runs.c.id, page)
+    found = read_page(reader, ShownRun, wanted, runs.c.id, page)
     query = select(steps).where(steps.c.run_id.in_([run.id for run in found.rows]))
-    rows = reader.all(query.order_by(steps.c.run_id, steps.c.position))
+    rows = reader.all(StepRow, query.order_by(steps.c.run_id, steps.c.position))
     by_run = {run_id: list(its) for run_id, its in groupby(rows, lambda step: step.run_id)}
     return [RunRecord(run, by_run[run.id]) for run in found.rows], found

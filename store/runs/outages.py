@@ -5,9 +5,10 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
+from fragline.backoff import backoff
 from store.clock.times import iso_time
-from store.database import Record, Transaction
-from store.database.schema import endpoints
+from store.database import Transaction, present
+from store.database.schema import EndpointRow, endpoints
 
 LONGEST_OUTAGE_MS = 86_400_000
 FIRST_PROBE_MS = 1000
@@ -20,7 +21,7 @@ _LOCKED = _ENDPOINT.with_for_update(key_share=True)
 
 def probe_delay_ms(probe_count: int) -> int:
     """Return the pause after that many probes were refused."""
-    return min(FIRST_PROBE_MS << min(probe_count, 30), LONGEST_PROBE_GAP_MS)
+    return round(backoff(FIRST_PROBE_MS, LONGEST_PROBE_GAP_MS, probe_count + 1))
 
 
 def refusal_delay_ms(refused_for_ms: int) -> int:
@@ -28,24 +29,29 @@ def refusal_delay_ms(refused_for_ms: int) -> int:
     return min(max(refused_for_ms, FIRST_PROBE_MS) // 2, LONGEST_PROBE_GAP_MS)
 
 
-def is_waited_out(endpoint: Record, now_ms: int) -> bool:
+def is_waited_out(endpoint: EndpointRow, now_ms: int) -> bool:
     """Whether it is in an outage that has not yet lasted too long to wait for."""
-    return endpoint.outage is not None and now_ms - endpoint.outage_since_ms < LONGEST_OUTAGE_MS
+    return (
+        endpoint.outage is not None
+        and now_ms - present(endpoint.outage_since_ms) < LONGEST_OUTAGE_MS
+    )
 
 
-def find_outage(tx: Transaction, endpoint_id: str) -> Record | None:
+def find_outage(tx: Transaction, endpoint_id: str) -> EndpointRow | None:
     """Return the endpoint if its work is waiting."""
-    endpoint = tx.one(_ENDPOINT, endpoint_id=endpoint_id)
+    endpoint = tx.one(EndpointRow, _ENDPOINT, endpoint_id=endpoint_id)
     return endpoint if is_waited_out(endpoint, tx.now_ms) else None
 
 
 def note_refusal(
-    tx: Transaction, asked: Record, error: Mapping[str, str], retry_after_ms: int
+    tx: Transaction, asked: EndpointRow, error: Mapping[str, str], retry_after_ms: int
 ) -> int:
     """Begin or extend an outage, and return when it began. `asked` is the row at the request."""
-    endpoint = tx.one(_LOCKED, endpoint_id=asked.id)
-    is_new = endpoint.outage is None or tx.now_ms - endpoint.probe_at_ms > _FORGOTTEN_AFTER_MS
-    since_ms: int = tx.now_ms if is_new else endpoint.outage_since_ms
+    endpoint = tx.one(EndpointRow, _LOCKED, endpoint_id=asked.id)
+    is_new = (
+        endpoint.outage is None or tx.now_ms - present(endpoint.probe_at_ms) > _FORGOTTEN_AFTER_MS
+    )
+    since_ms: int = tx.now_ms if is_new else present(endpoint.outage_since_ms)
     # Requests that were in flight as it began are not probes.
     probe_count = 0 if is_new else endpoint.probe_count + (asked.outage is not None)
     probe_at_ms = tx.now_ms + max(probe_delay_ms(probe_count), retry_after_ms)

@@ -7,22 +7,33 @@ from sqlalchemy import Text, bindparam, select, type_coerce
 
 from fragline.definitions import Definition
 from fragline.errors import Refusal
-from store.database import Reader, Record, Transaction
-from store.database.schema import pipelines, versions
+from store.database import Reader, Transaction, select_as
+from store.database.rows import JsonObject
+from store.database.schema import PipelineRow, VersionRow, pipelines, versions
 from store.ids import new_id
 from store.paging import PageRequest, RowPage, read_page
 
 _promoted = versions.alias("promoted")
+
+
+class Pipeline(PipelineRow):
+    """A pipeline with its latest version, and its promoted one."""
+
+    digest: str
+    definition: JsonObject
+    version_created_at_ms: int
+    promoted_digest: str
+    promoted_definition: JsonObject
+    promoted_created_at_ms: int
+
+
 _WITH_VERSIONS = (
-    select(
+    select_as(
+        Pipeline,
         pipelines,
-        versions.c.digest,
-        versions.c.definition,
-        versions.c.created_at_ms.label("version_created_at_ms"),
-        *(
-            column.label(f"promoted_{column.name}")
-            for column in _promoted.c["digest", "definition", "created_at_ms"]
-        ),
+        versions,
+        version_created_at_ms=versions.c.created_at_ms,
+        **{f"promoted_{c.name}": c for c in _promoted.c["digest", "definition", "created_at_ms"]},
     )
     .join(
         versions,
@@ -42,7 +53,7 @@ _DEFINITION_TEXT = select(type_coerce(versions.c.definition, Text)).where(
 )
 
 
-def create_pipeline(tx: Transaction, org_id: str, name: str, definition: Definition) -> Record:
+def create_pipeline(tx: Transaction, org_id: str, name: str, definition: Definition) -> Pipeline:
     pipeline_id = new_id()
     row = {"id": pipeline_id, "org_id": org_id, "name": name, "created_at_ms": tx.now_ms}
     if not tx.insert_missing(pipelines, [row | {"latest_version": 1, "promoted_version": 1}]):
@@ -51,20 +62,20 @@ def create_pipeline(tx: Transaction, org_id: str, name: str, definition: Definit
     return get_pipeline(tx, org_id, pipeline_id)
 
 
-def get_pipeline(reader: Reader, org_id: str, pipeline_id: str) -> Record:
+def get_pipeline(reader: Reader, org_id: str, pipeline_id: str) -> Pipeline:
     found = reader.first(
-        _WITH_VERSIONS.where(pipelines.c.id == pipeline_id, pipelines.c.org_id == org_id)
+        Pipeline, _WITH_VERSIONS.where(pipelines.c.id == pipeline_id, pipelines.c.org_id == org_id)
     )
     if found is None:
         raise Refusal("pipeline_not_found")
     return found
 
 
-def find_pipeline(reader: Reader, org_id: str, id_or_name: str) -> Record:
+def find_pipeline(reader: Reader, org_id: str, id_or_name: str) -> Pipeline:
     """By its id, or else by its name, which an archived one has given up."""
     own = _WITH_VERSIONS.where(pipelines.c.org_id == org_id)
-    found = reader.first(own.where(pipelines.c.id == id_or_name.lower())) or reader.first(
-        own.where(pipelines.c.name == id_or_name, pipelines.c.archived_at_ms.is_(None))
+    found = reader.first(Pipeline, own.where(pipelines.c.id == id_or_name.lower())) or reader.first(
+        Pipeline, own.where(pipelines.c.name == id_or_name, pipelines.c.archived_at_ms.is_(None))
     )
     if found is None:
         raise Refusal("pipeline_not_found", f"No pipeline has the id or name {id_or_name!r}.")
@@ -73,22 +84,22 @@ def find_pipeline(reader: Reader, org_id: str, id_or_name: str) -> Record:
 
 def list_pipelines(
     reader: Reader, org_id: str, page: PageRequest, include_archived: bool, name: str | None
-) -> RowPage:
+) -> RowPage[Pipeline]:
     query = _WITH_VERSIONS.where(pipelines.c.org_id == org_id)
     if not include_archived:
         query = query.where(pipelines.c.archived_at_ms.is_(None))
     if name is not None:
         query = query.where(pipelines.c.name == name)
-    return read_page(reader, query, pipelines.c.id, page)
+    return read_page(reader, Pipeline, query, pipelines.c.id, page)
 
 
-def archive_pipeline(tx: Transaction, org_id: str, pipeline_id: str) -> Record:
+def archive_pipeline(tx: Transaction, org_id: str, pipeline_id: str) -> Pipeline:
     if get_pipeline(tx, org_id, pipeline_id).archived_at_ms is None:
         tx.update(pipelines, pipeline_id, archived_at_ms=tx.now_ms)
     return get_pipeline(tx, org_id, pipeline_id)
 
 
-def get_active_pipeline(reader: Reader, org_id: str, pipeline_id: str) -> Record:
+def get_active_pipeline(reader: Reader, org_id: str, pipeline_id: str) -> Pipeline:
     pipeline = get_pipeline(reader, org_id, pipeline_id)
     if pipeline.archived_at_ms is not None:
         raise Refusal("pipeline_archived")
@@ -97,19 +108,19 @@ def get_active_pipeline(reader: Reader, org_id: str, pipeline_id: str) -> Record
 
 def create_version(
     tx: Transaction, org_id: str, pipeline_id: str, definition: Definition
-) -> tuple[Record, bool]:
+) -> tuple[VersionRow, bool]:
     """Return the version with this digest, and whether it is new. A new one is promoted."""
-    tx.first(select(pipelines.c.id).filter_by(id=pipeline_id).with_for_update(key_share=True))
+    tx.exists(select(pipelines.c.id).filter_by(id=pipeline_id).with_for_update(key_share=True))
     number = get_active_pipeline(tx, org_id, pipeline_id).latest_version + 1
     same_digest = select(versions).filter_by(pipeline_id=pipeline_id, digest=definition.digest)
-    if known := tx.first(same_digest):
+    if known := tx.first(VersionRow, same_digest):
         return known, False
     _insert_version(tx, pipeline_id, number, definition)
     tx.update(pipelines, pipeline_id, latest_version=number, promoted_version=number)
-    return tx.one(same_digest), True
+    return tx.one(VersionRow, same_digest), True
 
 
-def promote_version(tx: Transaction, org_id: str, pipeline_id: str, number: int) -> Record:
+def promote_version(tx: Transaction, org_id: str, pipeline_id: str, number: int) -> Pipeline:
     """Make this the version that a run uses if it names none, and return the pipeline."""
     get_active_pipeline(tx, org_id, pipeline_id)
     get_version(tx, org_id, pipeline_id, number)
@@ -122,18 +133,22 @@ def _insert_version(tx: Transaction, pipeline_id: str, number: int, definition: 
     tx.insert(versions, [row | {"digest": definition.digest, "definition": definition.normal_form}])
 
 
-def get_version(reader: Reader, org_id: str, pipeline_id: str, number: int) -> Record:
+def get_version(reader: Reader, org_id: str, pipeline_id: str, number: int) -> VersionRow:
     get_pipeline(reader, org_id, pipeline_id)
-    found = reader.first(select(versions).filter_by(pipeline_id=pipeline_id, version=number))
+    found = reader.first(
+        VersionRow, select(versions).filter_by(pipeline_id=pipeline_id, version=number)
+    )
     if found is None:
         raise Refusal("pipeline_version_not_found")
     return found
 
 
-def list_versions(reader: Reader, org_id: str, pipeline_id: str, page: PageRequest) -> RowPage:
+def list_versions(
+    reader: Reader, org_id: str, pipeline_id: str, page: PageRequest
+) -> RowPage[VersionRow]:
     get_pipeline(reader, org_id, pipeline_id)
     query = select(versions).filter_by(pipeline_id=pipeline_id)
-    return read_page(reader, query, versions.c.version, page)
+    return read_page(reader, VersionRow, query, versions.c.version, page)
 
 
 def load_definition(reader: Reader, pipeline_id: str, version: int) -> Definition:

@@ -3,7 +3,8 @@
 from pathlib import PurePosixPath
 
 from fragline.errors import FraglineError
-from store.database import Record, Transaction
+from store.database import Transaction
+from store.database.schema import FileRow
 from store.files import fragments
 from store.files.model import (
     empty_file,
@@ -26,7 +27,7 @@ class RenderLostError(FraglineError):
     """The attempt is over, or its file was deleted."""
 
 
-def begin(tx: Transaction, source: Record, task: Task) -> tuple[Record, list[str]]:
+def begin(tx: Transaction, source: FileRow, task: Task) -> tuple[FileRow, list[str]]:
     """The new file, and the ids of those that earlier attempts left, which are now deleted."""
     lock_file(tx, source.id)  # which its deletion locks first, to find all that was made from it
     maker = (task.run_id, task.step.key)
@@ -51,7 +52,7 @@ def hold(tx: Transaction, file_id: str, task: Task) -> None:
         raise RenderLostError
 
 
-def finish(tx: Transaction, file_id: str, task: Task) -> Record:
+def finish(tx: Transaction, file_id: str, task: Task) -> FileRow:
     """It is `ready` before any output names it."""
     hold(tx, file_id, task)
     fragments.seal(tx, file_id)

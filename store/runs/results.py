@@ -2,24 +2,53 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 from sqlalchemy import ColumnElement, Text, bindparam, exists, func, select, type_coerce
 
 from fragline.errors import Refusal
+from fragline.outputs import Output
 from fragline.resources import Window
 from fragline.spans import Span
 from store.clock.times import iso_time_of_day
-from store.database import Reader, Record, Transaction
-from store.database.schema import frames, runs, steps, tasks
+from store.database import Reader, Row, Transaction, select_as
+from store.database.schema import FileRow, FrameRow, StepRow, TaskRow, frames, runs, steps, tasks
 from store.files.wall_clock import WallClock
 from store.paging import PageRequest, RowPage, read_page
+from store.runs.tasks import QueuedTask
+from store.states import WindowStatus
+
+T = TypeVar("T")
 
 MAX_PAGE_BYTES = 8 << 20
 
 _OUTPUTS_PER_READ = 16
-WINDOW_COLUMNS = (tasks.c.window_index, tasks.c.start_ms, tasks.c.core_start_ms, tasks.c.end_ms)
+
+
+class TaskPlace(Row):
+    """What a task covers."""
+
+    window_index: int | None
+    start_ms: int
+    core_start_ms: int
+    end_ms: int
+
+
+class TaskOutput(TaskPlace):
+    output: Output
+
+
+class TaskOutputText(TaskPlace):
+    output_json: str  # as it is stored, to be sent on without being parsed
+
+
+class _OutputSize(NamedTuple):
+    core_start_ms: int
+    output_bytes: int
+
+
+TASKS = select_as(TaskRow, tasks)
 _HAS_OUTPUT = (tasks.c.status == "succeeded") & (tasks.c.output_bytes > 0)
 _VISIBLE_FRAMES = select(frames).join(
     tasks,
@@ -58,20 +87,18 @@ def _cores_overlapping() -> ColumnElement[bool]:
 
 
 _STATES_IN = (
-    select(tasks.c.core_start_ms, tasks.c.end_ms, tasks.c.status)
-    .where(_cores_overlapping())
-    .order_by(tasks.c.core_start_ms)
+    select_as(WindowStatus, tasks).where(_cores_overlapping()).order_by(tasks.c.core_start_ms)
 )
 _SIZES_IN = select(tasks.c.output_bytes).where(_cores_overlapping()).limit(bindparam("count"))
 _OUTPUTS_IN = (
-    select(tasks.c.core_start_ms, tasks.c.end_ms, tasks.c.output)
+    select_as(TaskOutput, tasks)
     .where(_cores_overlapping(), _HAS_OUTPUT)
     .order_by(tasks.c.core_start_ms)
     .limit(_OUTPUTS_PER_READ)
 )
 
 
-def window_of(task: Any) -> Window | None:
+def window_of(task: TaskPlace | TaskRow | QueuedTask) -> Window | None:
     if task.window_index is None:
         return None
     return {
@@ -82,7 +109,7 @@ def window_of(task: Any) -> Window | None:
     }
 
 
-def window_on_clock(task: Any, file: Record) -> dict[str, Any] | None:
+def window_on_clock(task: TaskPlace | TaskRow | QueuedTask, file: FileRow) -> dict[str, Any] | None:
     """With the time of day at which it starts, if the file has a clock."""
     if (window := window_of(task)) is None:
         return None
@@ -93,8 +120,10 @@ def window_on_clock(task: Any, file: Record) -> dict[str, Any] | None:
     }
 
 
-def frames_in(reader: Reader, step_id: str, span: Span, limit: int) -> Sequence[Record]:
-    return reader.all(_FRAMES_IN, step_id=step_id, from_ms=span[0], until_ms=span[1], count=limit)
+def frames_in(reader: Reader, step_id: str, span: Span, limit: int) -> Sequence[FrameRow]:
+    return reader.all(
+        FrameRow, _FRAMES_IN, step_id=step_id, from_ms=span[0], until_ms=span[1], count=limit
+    )
 
 
 def note_frame_hashes(
@@ -121,34 +150,34 @@ def output_json_of(reader: Reader, step_id: str, core_start_ms: int) -> orjson.F
     return orjson.Fragment(found) if found else None
 
 
-def states_in(reader: Reader, step_id: str, span: Span) -> Sequence[Record]:
-    return reader.all(_STATES_IN, of_step=step_id, from_ms=span[0], until_ms=span[1])
+def states_in(reader: Reader, step_id: str, span: Span) -> Sequence[WindowStatus]:
+    return reader.all(WindowStatus, _STATES_IN, of_step=step_id, from_ms=span[0], until_ms=span[1])
 
 
 def sizes_in(reader: Reader, step_id: str, span: Span, limit: int) -> list[int]:
-    rows = reader.all(_SIZES_IN, of_step=step_id, from_ms=span[0], until_ms=span[1], count=limit)
-    return [row.output_bytes for row in rows]
-
-
-def tasks_of(reader: Reader, step_id: str) -> Sequence[Record]:
-    query = select(*WINDOW_COLUMNS, tasks.c.status, tasks.c.fragment_count).filter_by(
-        step_id=step_id
+    return reader.values(
+        int, _SIZES_IN, of_step=step_id, from_ms=span[0], until_ms=span[1], count=limit
     )
-    return reader.all(query.order_by(tasks.c.core_start_ms))
 
 
-def outputs_in(reader: Reader, step_id: str, span: Span) -> Iterator[Record]:
+def tasks_of(reader: Reader, step_id: str) -> Sequence[TaskRow]:
+    return reader.all(TaskRow, TASKS.filter_by(step_id=step_id).order_by(tasks.c.core_start_ms))
+
+
+def outputs_in(reader: Reader, step_id: str, span: Span) -> Iterator[TaskOutput]:
     """In window order, a few in memory at a time."""
     from_ms = span[0]
     while True:
-        rows = reader.all(_OUTPUTS_IN, of_step=step_id, from_ms=from_ms, until_ms=span[1])
+        rows = reader.all(
+            TaskOutput, _OUTPUTS_IN, of_step=step_id, from_ms=from_ms, until_ms=span[1]
+        )
         yield from (row for row in rows if row.end_ms > from_ms or from_ms == 0)
         if len(rows) < _OUTPUTS_PER_READ:
             return
         from_ms = rows[-1].end_ms
 
 
-def step_writing(run_steps: Sequence[Record], namespace: str) -> Record:
+def step_writing(run_steps: Sequence[StepRow], namespace: str) -> StepRow:
     for step in run_steps:
         if step.namespace == namespace:
             return step
@@ -156,53 +185,49 @@ def step_writing(run_steps: Sequence[Record], namespace: str) -> Record:
     raise Refusal("namespace_not_found", f"No step writes this namespace. The run has: {known}.")
 
 
-def within_page_bytes(planned: RowPage) -> RowPage:
-    """A page of tasks ends early rather than pass its limit on their `output_bytes`."""
-    totals = accumulate(row.output_bytes for row in planned.rows)
-    fitting = planned.rows[: max(1, sum(total <= MAX_PAGE_BYTES for total in totals))]
-    return (
-        RowPage(fitting, fitting[-1].core_start_ms) if len(fitting) < len(planned.rows) else planned
-    )
+def page_within_bytes(
+    reader: Reader, row: type[T], where: ColumnElement[bool], page: PageRequest, **others: Any
+) -> RowPage[T]:
+    """Return a page of tasks, which ends early rather than pass its limit on their outputs."""
+    at_ms, sizes = tasks.c.core_start_ms, select_as(_OutputSize, tasks).where(where)
+    planned, last = read_page(reader, _OutputSize, sizes, at_ms, page, ascending=True)
+    if not planned:
+        return RowPage([], None)
+    totals = accumulate(each.output_bytes for each in planned)
+    fitting = planned[: max(1, sum(total <= MAX_PAGE_BYTES for total in totals))]
+    is_fitting = at_ms.in_([each.core_start_ms for each in fitting])
+    rows = reader.all(row, select_as(row, tasks, **others).where(where, is_fitting).order_by(at_ms))
+    return RowPage(rows, fitting[-1].core_start_ms if len(fitting) < len(planned) else last)
 
 
-def page_of_outputs(reader: Reader, step_id: str, page: PageRequest) -> RowPage:
-    """Rows hold `output_json` as stored."""
-    own = (tasks.c.step_id == step_id) & _HAS_OUTPUT
-    sizes = select(tasks.c.core_start_ms, tasks.c.output_bytes).where(own)
-    planned = within_page_bytes(read_page(reader, sizes, tasks.c.core_start_ms, page, True))
-    if not planned.rows:
-        return planned
-    first_ms, last_ms = planned.rows[0].core_start_ms, planned.rows[-1].core_start_ms
-    query = select(*WINDOW_COLUMNS, type_coerce(tasks.c.output, Text).label("output_json"))
-    query = query.where(own, tasks.c.core_start_ms.between(first_ms, last_ms))
-    return RowPage(reader.all(query.order_by(tasks.c.core_start_ms)), planned.last)
+def page_of_outputs(reader: Reader, step_id: str, page: PageRequest) -> RowPage[TaskOutputText]:
+    own, text = (tasks.c.step_id == step_id) & _HAS_OUTPUT, type_coerce(tasks.c.output, Text)
+    return page_within_bytes(reader, TaskOutputText, own, page, output_json=text)
 
 
-def page_of_windows(reader: Reader, step_id: str, page: PageRequest) -> RowPage:
-    query = select(*WINDOW_COLUMNS, tasks.c.status, tasks.c.attempt, tasks.c.error)
-    return read_page(
-        reader, query.filter_by(step_id=step_id), tasks.c.core_start_ms, page, ascending=True
-    )
+def page_of_windows(reader: Reader, step_id: str, page: PageRequest) -> RowPage[TaskRow]:
+    query = TASKS.filter_by(step_id=step_id)
+    return read_page(reader, TaskRow, query, tasks.c.core_start_ms, page, ascending=True)
 
 
-def page_of_frames(reader: Reader, step_id: str, page: PageRequest) -> RowPage:
+def page_of_frames(reader: Reader, step_id: str, page: PageRequest) -> RowPage[FrameRow]:
     query = _VISIBLE_FRAMES.where(frames.c.step_id == step_id)
-    return read_page(reader, query, frames.c.t_ms, page, ascending=True)
+    return read_page(reader, FrameRow, query, frames.c.t_ms, page, ascending=True)
 
 
-def get_frame(reader: Reader, file_id: str, step_id: str, t_ms: int) -> Record:
+def get_frame(reader: Reader, file_id: str, step_id: str, t_ms: int) -> FrameRow:
     query = _VISIBLE_FRAMES.join(runs, runs.c.id == tasks.c.run_id).where(
         runs.c.file_id == file_id, frames.c.step_id == step_id, frames.c.t_ms == t_ms
     )
-    frame = reader.first(query)
+    frame = reader.first(FrameRow, query)
     if frame is None:
         raise Refusal("frame_not_found")
     return frame
 
 
-def latest_writers(reader: Reader, file_id: str) -> dict[str, Record]:
+def latest_writers(reader: Reader, file_id: str) -> dict[str, StepRow]:
     """By namespace, the step of the file's newest run that has written to it."""
     has_written = exists().where(tasks.c.step_id == steps.c.id, _HAS_OUTPUT)
     query = select(steps).join(runs).where(runs.c.file_id == file_id, has_written)
-    newest_last = reader.all(query.order_by(runs.c.id))
+    newest_last = reader.all(StepRow, query.order_by(runs.c.id))
     return dict(sorted({step.namespace: step for step in newest_last}.items()))

@@ -15,10 +15,11 @@ from sqlalchemy import ColumnElement, Executable, bindparam, or_, select
 
 from fragline.definitions import Step
 from fragline.outputs import Output
+from fragline.resources import StepStatus
 from fragline.spans import Span
-from store.custody.sweep import check_fresh
-from store.database import Reader, Record, Transaction, runs_on_loop
-from store.database.schema import frames, runs, steps, tasks
+from store.blobs.base import check_fresh
+from store.database import Reader, Row, Transaction, runs_on_loop, select_as
+from store.database.schema import FileRow, frames, runs, steps, tasks
 from store.files.model import load_files
 from store.runs.pipelines import definition_of_run
 
@@ -62,7 +63,7 @@ class Task(NamedTuple):
 class Claim(NamedTuple):
     """Tasks of one run on the same span of its file, which share one pass over the media."""
 
-    file: Record
+    file: FileRow
     tasks: list[Task]
 
 
@@ -79,46 +80,78 @@ class StoredFrames(NamedTuple):
     places: Sequence[tuple[int, int, int, int]]  # t_ms, pts_ms, blob_offset, byte_size
 
 
-IS_LIVE = tasks.c.turn.is_not(None) & tasks.c.live_at_ms.is_not(None)
+class QueuedTask(Row):
+    """What a claim needs to know of a task, its step and its run."""
+
+    step_id: str
+    core_start_ms: int
+    window_index: int | None
+    start_ms: int
+    end_ms: int
+    attempt: int
+    is_redelivery: bool
+    late_count: int | None
+    fragment_count: int | None
+    queue_position: int | None
+    key: str
+    step_status: StepStatus
+    step_attempt: int
+    run_id: str
+    pipeline_id: str
+    pipeline_version: int
+    file_id: str
+    external_id: str | None
+
+
+class _Head(Row):
+    """A task at the front of the queue, which is not locked yet."""
+
+    run_id: str
+    core_start_ms: int
+    end_ms: int
+    step_id: str
+    type: str
+    pipeline_id: str
+    pipeline_version: int
+
+
+IS_LIVE = tasks.c.queue_position.is_not(None) & tasks.c.live_at_ms.is_not(None)
 
 
 def _heads(where: ColumnElement[bool], *order: str) -> Executable:
     # Cut off before any join. A planner that last saw the queue empty would sort all of it.
     front = (
-        select(*tasks.c["run_id", "core_start_ms", "end_ms", "step_id", "turn", "live_at_ms"])
-        .where(where, tasks.c.lane == DECODERS_QUEUE)
+        select(
+            *tasks.c["run_id", "core_start_ms", "end_ms", "step_id", "queue_position", "live_at_ms"]
+        )
+        .where(where, tasks.c.queue == DECODERS_QUEUE)
         .order_by(*tasks.c[order])
         .limit(bindparam("count"))
         .subquery()
     )
     return (
-        select(front, steps.c.type, runs.c.pipeline_id, runs.c.pipeline_version)
+        select_as(_Head, front, steps, runs)
         .join(steps, steps.c.id == front.c.step_id)
         .join(runs, runs.c.id == steps.c.run_id)
         .order_by(*front.c[order])
     )
 
 
-_HEADS = _heads(tasks.c.turn.is_not(None), "turn")
+_HEADS = _heads(tasks.c.queue_position.is_not(None), "queue_position")
 _LIVE_HEADS = _heads(
     IS_LIVE & tasks.c.step_id.not_in(bindparam("busy_step_ids", expanding=True)),
     *("live_at_ms", "core_start_ms"),
 )
-_QUEUED = (
-    select(
-        *tasks.c["step_id", "core_start_ms", "run_id", "start_ms", "end_ms", "attempt"],
-        *tasks.c["is_redelivery", "late_count", "fragment_count"],
-        steps.c.key,
-        steps.c.status.label("step_status"),
-        steps.c.attempt.label("step_attempt"),
-        *runs.c["pipeline_id", "pipeline_version", "file_id"],
+QUEUED = (
+    select_as(
+        QueuedTask, tasks, steps, runs, step_status=steps.c.status, step_attempt=steps.c.attempt
     )
     .join(steps, steps.c.id == tasks.c.step_id)
     .join(runs, runs.c.id == steps.c.run_id)
     .with_for_update(of=tasks, skip_locked=True)
 )
-_QUEUED_ON_SPAN = _QUEUED.where(
-    tasks.c.turn.is_not(None),
+_QUEUED_ON_SPAN = QUEUED.where(
+    tasks.c.queue_position.is_not(None),
     steps.c.run_id == bindparam("run_id"),
     steps.c.type.in_(bindparam("types", expanding=True)),
     tasks.c.core_start_ms == bindparam("core_start_ms"),
@@ -150,9 +183,9 @@ def claim(
     """Claim up to `count`. With `busy_step_ids`, claim only live windows of other steps."""
     count = min(count, _MOST_CLAIMED)
     if busy_step_ids is None:
-        heads = tx.all(_HEADS, count=count + _SPARE_HEADS)
+        heads = tx.all(_Head, _HEADS, count=count + _SPARE_HEADS)
     else:
-        heads = tx.all(_LIVE_HEADS, count=count + _SPARE_HEADS, busy_step_ids=busy_step_ids)
+        heads = tx.all(_Head, _LIVE_HEADS, count=count + _SPARE_HEADS, busy_step_ids=busy_step_ids)
     groups = _lock_next(tx, heads, sharing_types, count)
     files = load_files(tx, {rows[0].file_id for rows in groups})
     claims, starting = [], []
@@ -166,15 +199,20 @@ def claim(
     return claims
 
 
-def lease_of(queued: Record) -> Lease:
+def lease_of(queued: QueuedTask) -> Lease:
     return Lease(queued.step_id, queued.core_start_ms, queued.attempt + (not queued.is_redelivery))
 
 
 def start(
-    tx: Transaction, starting: Sequence[tuple[Record, Record]], lease_ms: int, **columns: Any
+    tx: Transaction, starting: Sequence[tuple[QueuedTask, FileRow]], lease_ms: int, **columns: Any
 ) -> None:
     """Of queued tasks that the caller has locked, each with its file."""
-    running = {"status": "running", "turn": None, "due_ms": tx.now_ms + lease_ms, **columns}
+    running = {
+        "status": "running",
+        "queue_position": None,
+        "due_ms": tx.now_ms + lease_ms,
+        **columns,
+    }
     changes, news = [], {}
     for row, file in starting:
         own = {
@@ -192,7 +230,7 @@ def start(
 
 
 def _emit_run_events(
-    tx: Transaction, with_files: Iterable[tuple[str, Record]], reason: str
+    tx: Transaction, with_files: Iterable[tuple[str, FileRow]], reason: str
 ) -> None:
     about = (
         {"file_id": file.id, "org_id": file.org_id, "run_id": run_id, "reason": reason}
@@ -201,24 +239,24 @@ def _emit_run_events(
     tx.emit_each("runs", about)
 
 
-def _specs_of(reader: Reader, task: Record) -> Mapping[str, Step]:
+def _specs_of(reader: Reader, task: QueuedTask | _Head) -> Mapping[str, Step]:
     return definition_of_run(reader, task.run_id, task.pipeline_id, task.pipeline_version).steps
 
 
 def _lock_next(
-    tx: Transaction, queued: Sequence[Record], sharing_types: Sequence[str], count: int
-) -> list[Sequence[Record]]:
+    tx: Transaction, queued: Sequence[_Head], sharing_types: Sequence[str], count: int
+) -> list[Sequence[QueuedTask]]:
     """Workers that are woken together must not split the tasks that could share one pass."""
 
-    def may_share(head: Record) -> bool:
+    def may_share(head: _Head) -> bool:
         types = [spec.type for spec in _specs_of(tx, head).values() if spec.type in sharing_types]
         return head.type in types and len(types) > 1
 
-    heads: dict[tuple[str, int, int, str], Record] = {}  # a shared span is one, with no step's id
+    heads: dict[tuple[str, int, int, str], _Head] = {}  # a shared span is one, with no step's id
     for head in queued:
         step_id = "" if may_share(head) else head.step_id
         heads[head.run_id, head.core_start_ms, head.end_ms, step_id] = head
-    found, untried = list[Sequence[Record]](), iter(heads)
+    found, untried = list[Sequence[QueuedTask]](), iter(heads)
     while places := list(islice(untried, count - len(found))):
         alone = _lock_alone(tx, [heads[place] for place in places if place[-1]])
         for run_id, core_start_ms, end_ms, step_id in places:
@@ -226,16 +264,18 @@ def _lock_next(
             if row := alone.get((step_id, core_start_ms)):
                 found.append([row])
             elif not step_id and tx.try_lock(f"claim {run_id} {core_start_ms} {end_ms} "):
-                found += filter(None, [tx.all(_QUEUED_ON_SPAN, **span, types=sharing_types)])
+                found += filter(
+                    None, [tx.all(QueuedTask, _QUEUED_ON_SPAN, **span, types=sharing_types)]
+                )
     return found
 
 
-def _lock_alone(tx: Transaction, heads: Sequence[Record]) -> dict[tuple[str, int], Record]:
+def _lock_alone(tx: Transaction, heads: Sequence[_Head]) -> dict[tuple[str, int], QueuedTask]:
     """Those that are still queued, by their keys, in one round trip."""
-    keys = {f"step_{n}": head.step_id for n, head in enumerate(heads)}
+    keys: dict[str, object] = {f"step_{n}": head.step_id for n, head in enumerate(heads)}
     keys |= {f"at_{n}": head.core_start_ms for n, head in enumerate(heads)}
-    rows = tx.all(_with_keys(len(heads)), **keys) if heads else ()
-    return {(row.step_id, row.core_start_ms): row for row in rows if row.turn is not None}
+    rows = tx.all(QueuedTask, _with_keys(len(heads)), **keys) if heads else ()
+    return {(row.step_id, row.core_start_ms): row for row in rows if row.queue_position is not None}
 
 
 @cache
@@ -246,7 +286,7 @@ def _with_keys(count: int) -> Executable:
         & (tasks.c.core_start_ms == bindparam(f"at_{n}"))
         for n in range(count)
     )
-    return _QUEUED.add_columns(tasks.c.turn).where(or_(*each))
+    return QUEUED.where(or_(*each))
 
 
 def fence(lease: Lease) -> dict[str, Any]:
@@ -255,25 +295,25 @@ def fence(lease: Lease) -> dict[str, Any]:
 
 def renew(tx: Transaction, leases: Sequence[Lease], lease_ms: int) -> set[Lease]:
     """Returns those that are still held."""
-    renewed = {"status": "running", "turn": None, "due_ms": tx.now_ms + lease_ms}
+    renewed = {"status": "running", "queue_position": None, "due_ms": tx.now_ms + lease_ms}
     in_order = sorted(leases)  # as the scheduler locks them
     return {lease for lease in in_order if tx.execute(_UPDATE_HELD, **fence(lease), **renewed)}
 
 
 def still_held(reader: Reader, leases: Sequence[Lease]) -> set[Lease]:
-    return {lease for lease in leases if reader.first(_HELD, **fence(lease))}
+    return {lease for lease in leases if reader.exists(_HELD, **fence(lease))}
 
 
 def hold(tx: Transaction, lease: Lease) -> bool:
     """Whether the attempt goes on. If so, it does until this transaction ends."""
-    return tx.first(_HELD.with_for_update(), **fence(lease)) is not None
+    return tx.exists(_HELD.with_for_update(), **fence(lease))
 
 
 def add_frames(tx: Transaction, lease: Lease, stored: StoredFrames) -> bool:
     """They show once the task succeeds. Any that an earlier attempt stored are the same."""
     if not hold(tx, lease):
         return False
-    check_fresh(tx, stored.written_at_ms)
+    check_fresh(tx.now_ms, stored.written_at_ms)
     owner = {"step_id": lease.step_id, "core_start_ms": lease.core_start_ms}
     names = ("t_ms", "pts_ms", "blob_offset", "byte_size")
     rows = [dict(zip(names, place, strict=True)) for place in stored.places]
@@ -286,7 +326,7 @@ def reported(tx: Transaction, report: Report) -> dict[str, Any]:
     outcome, output, error, retry_after_ms = report
     return {
         "status": "running",
-        "turn": None,
+        "queue_position": None,
         # An event brings the scheduler at once. Should it be lost, this does so a moment later.
         "due_ms": tx.now_ms + 1000,
         "outcome": outcome.value,

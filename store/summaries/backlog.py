@@ -50,7 +50,7 @@ def _uploads(reader: Reader, now_ms: int) -> Iterator[GaugeMetricFamily]:
     stale = (func.count(case((now_ms - s * 1000 > _MOVED_AT_MS, 1))) for s in STALE_AFTER_S)
     is_open = (files.c.status == "receiving") & files.c.stage.is_distinct_from("processing")
     open_count, oldest_ms, *stale_counts = reader.one(
-        select(func.count(), func.min(_MOVED_AT_MS), *stale).where(is_open)
+        tuple[int, ...], select(func.count(), func.min(_MOVED_AT_MS), *stale).where(is_open)
     )
     yield gauge("open_uploads", "Files that are still being sent.", open_count)
     age_s = max(0, now_ms - (oldest_ms or now_ms)) / 1000
@@ -61,10 +61,13 @@ def _uploads(reader: Reader, now_ms: int) -> Iterator[GaugeMetricFamily]:
 
 
 def _queues(reader: Reader) -> GaugeMetricFamily:
-    in_batch = func.count(case((tasks.c.turn >= FIRST_BACKLOG_POSITION, 1)))
-    query = select(tasks.c.lane, func.count(), in_batch).where(tasks.c.turn.is_not(None))
+    in_batch = func.count(case((tasks.c.queue_position >= FIRST_BACKLOG_POSITION, 1)))
+    query = select(tasks.c.queue, func.count(), in_batch).where(tasks.c.queue_position.is_not(None))
     depths: dict[tuple[str, ...], float] = {}
-    for lane, total, batched in [(DECODERS_QUEUE, 0, 0), *reader.all(query.group_by(tasks.c.lane))]:
+    for lane, total, batched in [
+        (DECODERS_QUEUE, 0, 0),
+        *reader.all(tuple[str, int, int], query.group_by(tasks.c.queue)),
+    ]:
         name = "decoders" if lane == DECODERS_QUEUE else lane
         depths |= {(name, "live"): total - batched, (name, "batch"): batched}
     meaning = "Tasks that wait for a decoder, or for the endpoint of that id."

@@ -10,14 +10,27 @@ from sqlalchemy import Text, bindparam, func, literal_column, select, type_coerc
 from fragline.outputs import Output
 from fragline.resources import StepStatus
 from fragline.spans import Span
-from store.database import Reader, Record
-from store.database.schema import files, frames, runs, steps, streams, tasks
+from store.database import Reader, Row, present
+from store.database.schema import (
+    FileRow,
+    FrameRow,
+    ReviewRow,
+    StreamRow,
+    TaskRow,
+    files,
+    frames,
+    runs,
+    steps,
+    streams,
+    tasks,
+)
 from store.files.byte_streams import is_open
+from store.files.model import load_files
 from store.paging import PageRequest, RowPage, read_page
 from store.runs.inputs import Inputs
 from store.runs.model import load_run, steps_of
 from store.runs.pipelines import load_definition
-from store.runs.results import WINDOW_COLUMNS, frames_in, within_page_bytes
+from store.runs.results import TASKS, TaskOutput, frames_in, page_within_bytes
 from store.streams import is_connected
 
 FAILURES_SHOWN = 5
@@ -53,12 +66,20 @@ _SLOTS = (
     .order_by(literal_column("slot"))
 )
 _FAILURES = (
-    select(*WINDOW_COLUMNS, tasks.c.status, tasks.c.attempt, tasks.c.error)
-    .where(tasks.c.step_id == bindparam("step_id"), tasks.c.status == bindparam("status"))
+    TASKS.where(tasks.c.step_id == bindparam("step_id"), tasks.c.status == bindparam("status"))
     .where(tasks.c.error.is_not(None))
     .order_by(tasks.c.core_start_ms)
     .limit(FAILURES_SHOWN)
 )
+
+
+class _Slot(Row):
+    slot: int
+    status: StepStatus
+    window_count: int
+    first_index: int
+    start_ms: int
+    end_ms: int
 
 
 class WindowStretch(TypedDict):
@@ -74,7 +95,7 @@ class WindowStretch(TypedDict):
 class Progress(NamedTuple):
     stretches: list[WindowStretch]
     counts: dict[str, int]  # of windows, by status
-    failures: Sequence[Record]  # the first few, be they final or yet to be retried
+    failures: Sequence[TaskRow]  # the first few, be they final or yet to be retried
 
 
 def _slot_ms(span: Span, count: int) -> int:
@@ -84,19 +105,19 @@ def _slot_ms(span: Span, count: int) -> int:
 def progress_of(reader: Reader, step_id: str, span: Span, count: int) -> Progress:
     """About `count` stretches at most. Windows that are long enough get one each."""
     bounds = {"from_ms": span[0], "until_ms": span[1], "slot_ms": _slot_ms(span, count)}
-    rows, counts = reader.all(_SLOTS, step_id=step_id, **bounds), Counter[str]()
+    rows, counts = reader.all(_Slot, _SLOTS, step_id=step_id, **bounds), Counter[str]()
     for row in rows:
         counts[row.status] += row.window_count
     stretches = [_stretch(list(alike)) for _, alike in groupby(rows, lambda row: row.slot)]
     failures = [
         row
         for status in ("failed", "ready")
-        for row in reader.all(_FAILURES, step_id=step_id, status=status)
+        for row in reader.all(TaskRow, _FAILURES, step_id=step_id, status=status)
     ]
     return Progress(stretches, dict(counts), failures[:FAILURES_SHOWN])
 
 
-def _stretch(rows: Sequence[Record]) -> WindowStretch:
+def _stretch(rows: Sequence[_Slot]) -> WindowStretch:
     return WindowStretch(
         start_ms=min(row.start_ms for row in rows),
         end_ms=max(row.end_ms for row in rows),
@@ -106,21 +127,18 @@ def _stretch(rows: Sequence[Record]) -> WindowStretch:
     )
 
 
-def page_of_annotated(reader: Reader, step_id: str, from_ms: int, page: PageRequest) -> RowPage:
+def page_of_annotated(
+    reader: Reader, step_id: str, from_ms: int, page: PageRequest
+) -> RowPage[TaskOutput]:
     """The tasks that found anything, from the one whose core starts at `from_ms`."""
     found_nothing = type_coerce(tasks.c.output, Text).endswith('"annotations":[]}')
     own = (tasks.c.step_id == step_id) & (tasks.c.status == "succeeded") & ~found_nothing
-    sizes = select(tasks.c.core_start_ms, tasks.c.output_bytes)
-    sizes = sizes.where(own, tasks.c.core_start_ms >= from_ms)
-    planned = within_page_bytes(read_page(reader, sizes, tasks.c.core_start_ms, page, True))
-    is_planned = tasks.c.core_start_ms.in_([row.core_start_ms for row in planned.rows])
-    query = select(*WINDOW_COLUMNS, tasks.c.output).where(own, is_planned)
-    return RowPage(reader.all(query.order_by(tasks.c.core_start_ms)), planned.last)
+    return page_within_bytes(reader, TaskOutput, own & (tasks.c.core_start_ms >= from_ms), page)
 
 
 def filmstrip(
     reader: Reader, file_id: str, run_id: str | None, span: Span, count: int
-) -> list[Record]:
+) -> list[FrameRow]:
     """The first frame of each of `count` slots, after the last one before the span.
 
     They are of the `sample_frames` step that has come farthest, of that run if one is given.
@@ -135,7 +153,7 @@ def filmstrip(
         return []
     earlier = select(func.max(frames.c.t_ms)).filter_by(step_id=step_id)
     from_ms = reader.value(earlier.where(frames.c.t_ms <= span[0])) or 0
-    found: list[Record] = []
+    found: list[FrameRow] = []
     slot_ms = _slot_ms(span, count)
     while first := frames_in(reader, step_id, (from_ms, span[1]), 1):
         found += first
@@ -143,7 +161,7 @@ def filmstrip(
     return found
 
 
-def inputs_of(reader: Reader, review: Record) -> dict[str, Output]:
+def inputs_of(reader: Reader, review: ReviewRow) -> dict[str, Output]:
     """As any step in its place would get them. Raises `too_large` over 16 MiB."""
     run = load_run(reader, review.run_id)
     definition = load_definition(reader, run.pipeline_id, run.pipeline_version)
@@ -151,41 +169,38 @@ def inputs_of(reader: Reader, review: Record) -> dict[str, Output]:
     return Inputs(reader, run.id, definition, ids, definition.steps[review.step_key], None).all()
 
 
-def page_of_streams(reader: Reader, org_id: str, page: PageRequest) -> tuple[RowPage, list[Record]]:
+def page_of_streams(
+    reader: Reader, org_id: str, page: PageRequest
+) -> tuple[RowPage[StreamRow], list[FileRow]]:
     """Return a page of streams, and the newest file of each, not deleted if it has such a one."""
     query = select(streams).filter_by(org_id=org_id).where(streams.c.last_file_id.is_not(None))
-    found = read_page(reader, query, streams.c.last_file_id, page)
-    ids = [row.last_file_id for row in found.rows]
-    newest = {row.id: row for row in reader.all(select(files).where(files.c.id.in_(ids)))}
+    found = read_page(reader, StreamRow, query, streams.c.last_file_id, page)
+    ids = [present(row.last_file_id) for row in found.rows]
+    newest = {row.id: row for row in reader.all(FileRow, select(files).where(files.c.id.in_(ids)))}
     return found, [_kept_in_place_of(reader, newest[file_id]) for file_id in ids]
 
 
-def _kept_in_place_of(reader: Reader, last: Record) -> Record:
+def _kept_in_place_of(reader: Reader, last: FileRow) -> FileRow:
     if last.status != "deleted":
         return last
     kept = select(files).filter_by(org_id=last.org_id, stream=last.stream)
     kept = kept.where(files.c.status != "deleted")
-    return reader.first(kept.order_by(files.c.id.desc()).limit(1)) or last
+    return reader.first(FileRow, kept.order_by(files.c.id.desc()).limit(1)) or last
 
 
 def stalled_uploads(
     reader: Reader, org_id: str, file_ids: Sequence[str], now_ms: int
-) -> list[tuple[Record, StallCause]]:
+) -> list[tuple[FileRow, StallCause]]:
     """Return those of the files that are open and get no bytes, each with the cause."""
-    of_stream = (streams.c.org_id == files.c.org_id) & (streams.c.name == files.c.stream)
-    query = (
-        select(*files.c["id", "status", "stage", "updated_at_ms"])
-        .add_columns(*streams.c["connection", "seen_at_ms", "is_continuing"])
-        .outerjoin(streams, of_stream & (streams.c.file_id == files.c.id))
-        .where(files.c.id.in_(file_ids), files.c.org_id == org_id)
-        .where(files.c.source_file_id.is_(None))
-    )
-    open_files = filter(is_open, reader.all(query.order_by(files.c.id)))
-    return [(row, cause) for row in open_files if (cause := _stall_cause(row, now_ms))]
-
-
-def _stall_cause(upload: Record, now_ms: int) -> StallCause | None:
-    is_pushed = upload.seen_at_ms is not None
-    if is_pushed and not upload.is_continuing and not is_connected(upload, now_ms):
-        return "disconnected"
-    return "silent" if now_ms - upload.updated_at_ms >= SILENT_AFTER_MS else None
+    filling = select(streams).filter_by(org_id=org_id).where(streams.c.file_id.in_(file_ids))
+    pushes = {stream.file_id: stream for stream in reader.all(StreamRow, filling)}
+    stalled: list[tuple[FileRow, StallCause]] = []
+    for _, file in sorted(load_files(reader, set(file_ids)).items()):
+        if file.org_id != org_id or file.source_file_id or not is_open(file):
+            continue
+        push = pushes.get(file.id)
+        if push and not push.is_continuing and not is_connected(push, now_ms):
+            stalled.append((file, "disconnected"))
+        elif now_ms - file.updated_at_ms >= SILENT_AFTER_MS:
+            stalled.append((file, "silent"))
+    return stalled

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
-from store.database import Reader, Record, Transaction
-from store.database.schema import deliveries, webhooks
+from store.database import Reader, Transaction
+from store.database.schema import DeliveryRow, deliveries, webhooks
 
 DAY_MS = 86_400_000
 RETRIED_FOR_MS = DAY_MS
@@ -18,6 +18,13 @@ _IS_PENDING = deliveries.c.due_ms.is_not(None)
 _FIRST_DUE_MS = select(func.min(deliveries.c.due_ms)).where(
     deliveries.c.webhook_id == webhooks.c.id, _IS_PENDING
 )
+
+
+class DueDelivery(DeliveryRow):
+    url: str
+    sealed: str
+
+
 _NEXT_DUE = select(webhooks.c.id, _FIRST_DUE_MS.scalar_subquery())
 _DUE = (
     select(deliveries, webhooks.c.url, webhooks.c.sealed)
@@ -44,16 +51,18 @@ class DeliveryOutcome(NamedTuple):
 def next_due_ms(reader: Reader) -> dict[str, int]:
     """By webhook, of those that have something to send."""
     return {
-        webhook_id: due_ms for webhook_id, due_ms in reader.all(_NEXT_DUE) if due_ms is not None
+        webhook_id: due_ms
+        for webhook_id, due_ms in reader.all(tuple[str, int | None], _NEXT_DUE)
+        if due_ms is not None
     }
 
 
-def claim(tx: Transaction, rooms: Mapping[str, int], lease_ms: int) -> list[Record]:
+def claim(tx: Transaction, rooms: Mapping[str, int], lease_ms: int) -> list[DueDelivery]:
     """The rows are as they were before: this attempt's number is one higher."""
     claimed = [
         row
         for webhook_id, room in rooms.items()
-        for row in tx.all(_DUE, webhook_id=webhook_id, now_ms=tx.now_ms, count=room)
+        for row in tx.all(DueDelivery, _DUE, webhook_id=webhook_id, now_ms=tx.now_ms, count=room)
     ]
     for row in claimed:
         leased = {"attempted_at_ms": tx.now_ms, "due_ms": tx.now_ms + lease_ms}
@@ -63,7 +72,7 @@ def claim(tx: Transaction, rooms: Mapping[str, int], lease_ms: int) -> list[Reco
     return claimed
 
 
-def put_off(tx: Transaction, held: Sequence[Record], for_ms: int) -> None:
+def put_off(tx: Transaction, held: Sequence[DueDelivery], for_ms: int) -> None:
     """To renew their leases, or with no time at all, to hand them back."""
     for row in held:
         tx.execute(
@@ -71,7 +80,7 @@ def put_off(tx: Transaction, held: Sequence[Record], for_ms: int) -> None:
         )
 
 
-def finish(tx: Transaction, row: Record, outcome: DeliveryOutcome, delay_ms: int) -> None:
+def finish(tx: Transaction, row: DueDelivery, outcome: DeliveryOutcome, delay_ms: int) -> None:
     columns: dict[str, object] = {
         "response_status": outcome.response_status,
         "error": outcome.error,

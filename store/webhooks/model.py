@@ -5,12 +5,12 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, func, null, select
 
 from fragline.errors import Refusal
 from store.clock.times import iso_time_of_day_or_none
-from store.database import Reader, Record, Transaction
-from store.database.schema import deliveries, orgs, webhooks
+from store.database import Reader, Transaction, select_as
+from store.database.schema import DeliveryRow, FileRow, WebhookRow, deliveries, orgs, webhooks
 from store.ids import new_id
 from store.paging import PageRequest, RowPage, read_page
 
@@ -41,9 +41,12 @@ class Notice(NamedTuple):
 
 
 def notify(tx: Transaction, org_id: str, notices: Collection[Notice]) -> None:
-    subscribed, rows = tx.all(_SUBSCRIBED, org_id=org_id) if notices else (), []
+    subscribed, rows = (
+        tx.all(tuple[str, list[str]], _SUBSCRIBED, org_id=org_id) if notices else (),
+        [],
+    )
     for topic, file_id, data in notices if subscribed else ():
-        if listening := [each.id for each in subscribed if _matches(topic, each.topics)]:
+        if listening := [id_ for id_, topics in subscribed if _matches(topic, topics)]:
             body = orjson.dumps({"topic": topic, "data": data()}).decode()
             row = {"topic": topic, "file_id": file_id, "body": body, "status": "pending"}
             times = {"attempt": 0, "created_at_ms": tx.now_ms, "due_ms": tx.now_ms}
@@ -57,15 +60,15 @@ def _matches(topic: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(topic, pattern) for pattern in patterns)
 
 
-def where_and_when(file: Record) -> dict[str, Any]:
+def where_and_when(file: FileRow) -> dict[str, Any]:
     recorded_at = iso_time_of_day_or_none(file.recorded_at_ms)
     return {"stream": file.stream, "labels": file.labels or {}, "recorded_at": recorded_at}
 
 
 def create_webhook(
     tx: Transaction, org_id: str, webhook_id: str, url: str, topics: Sequence[str], sealed: str
-) -> Record:
-    tx.one(select(orgs.c.id).filter_by(id=org_id).with_for_update(key_share=True))
+) -> WebhookRow:
+    tx.exists(select(orgs.c.id).filter_by(id=org_id).with_for_update(key_share=True))
     if tx.value(select(func.count()).where(webhooks.c.org_id == org_id)) >= MAX_WEBHOOKS:
         raise Refusal("too_many_webhooks", f"There are {MAX_WEBHOOKS} already. Delete one first.")
     row = {"id": webhook_id, "org_id": org_id, "url": url, "topics": topics, "sealed": sealed}
@@ -73,15 +76,17 @@ def create_webhook(
     return get_webhook(tx, org_id, webhook_id)
 
 
-def get_webhook(reader: Reader, org_id: str, webhook_id: str) -> Record:
-    found = reader.first(select(webhooks).filter_by(id=webhook_id, org_id=org_id))
+def get_webhook(reader: Reader, org_id: str, webhook_id: str) -> WebhookRow:
+    found = reader.first(WebhookRow, select(webhooks).filter_by(id=webhook_id, org_id=org_id))
     if found is None:
         raise Refusal("webhook_not_found")
     return found
 
 
-def list_webhooks(reader: Reader, org_id: str, page: PageRequest) -> RowPage:
-    return read_page(reader, select(webhooks).filter_by(org_id=org_id), webhooks.c.id, page)
+def list_webhooks(reader: Reader, org_id: str, page: PageRequest) -> RowPage[WebhookRow]:
+    return read_page(
+        reader, WebhookRow, select(webhooks).filter_by(org_id=org_id), webhooks.c.id, page
+    )
 
 
 def delivery_error(reader: Reader, webhook_id: str) -> str | None:
@@ -96,7 +101,7 @@ def delivery_error(reader: Reader, webhook_id: str) -> str | None:
     return error or reader.value(ended.order_by(deliveries.c.id.desc()).limit(1))
 
 
-def delete_webhook(tx: Transaction, org_id: str, webhook_id: str) -> Record:
+def delete_webhook(tx: Transaction, org_id: str, webhook_id: str) -> WebhookRow:
     """What is unsent goes with it. The rest of its log has no bodies, and goes when it is old."""
     webhook = get_webhook(tx, org_id, webhook_id)
     tx.execute(webhooks.delete().filter_by(id=webhook_id))
@@ -108,10 +113,13 @@ def delete_webhook(tx: Transaction, org_id: str, webhook_id: str) -> Record:
 
 def list_deliveries(
     reader: Reader, org_id: str, webhook_id: str, page: PageRequest, status: str | None
-) -> RowPage:
+) -> RowPage[DeliveryRow]:
     get_webhook(reader, org_id, webhook_id)
-    columns = (column for column in deliveries.c if column.name != "body")
-    query = select(*columns).filter_by(webhook_id=webhook_id)
+    query = select_as(DeliveryRow, deliveries, body=null()).filter_by(webhook_id=webhook_id)
     return read_page(
-        reader, query.filter_by(status=status) if status else query, deliveries.c.id, page
+        reader,
+        DeliveryRow,
+        query.filter_by(status=status) if status else query,
+        deliveries.c.id,
+        page,
     )

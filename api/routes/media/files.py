@@ -14,9 +14,9 @@ from api.routes.upload.new_files import MAX_LABELS, TimeMs, check_in_order
 from fragline import resources as r
 from fragline.resources import FileStatus
 from fragline.validation import Label, Uuid, without_nul
-from scheduler.control import retry
+from scheduler.control import delete
 from store.clock.times import iso_time
-from store.custody.purge import purge_for_request
+from store.custody.purge import purge
 from store.files import model as files
 
 routes = Routes()
@@ -74,7 +74,7 @@ async def verify_file(call: AuthenticatedRequest) -> Json[r.FileVerification]:
 async def delete_file(call: AuthenticatedRequest) -> Json[r.File]:
     """Cancels its open runs, and removes its media, its outputs and the files made from it."""
     asked = (call.org_id, call.id("file"), call.actor)
-    deleted = await call.database.write(retry.delete_file, *asked)
+    deleted = await call.database.write(delete.delete_file, *asked)
     # Should this fail, the answer is a 503, and the scheduler goes on trying.
-    await purge_for_request(call.services.store, deleted)
+    await purge(call.services.store, deleted)
     return json_reply(views.file(deleted[0]))

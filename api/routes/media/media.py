@@ -19,7 +19,7 @@ from fragline.errors import Refusal
 from fragline.validation import UUID_PATTERN, StrictModel, issue
 from store.access import scopes
 from store.clock.times import iso_time
-from store.database import Record
+from store.database.schema import FileRow
 from store.files.model import check_not_deleted, get_file
 from store.media.clip import clip
 from store.media.content import content
@@ -40,26 +40,26 @@ class _NewUrlToken(StrictModel):
     url: str = Field(max_length=8192)
 
 
-async def file_with_media(call: AuthenticatedRequest) -> Record:
+async def file_with_media(call: AuthenticatedRequest) -> FileRow:
     """For HLS and DASH."""
     file = await file_with_any_media(call)
     await call.record_fetch(file, "playback")
     return file
 
 
-async def file_with_any_media(call: AuthenticatedRequest) -> Record:
+async def file_with_any_media(call: AuthenticatedRequest) -> FileRow:
     file = await call.database.read(get_file, call.org_id, call.id("file"))
     if file.init_key is None:
         raise _no_media(file)
     return file
 
 
-def _no_media(file: Record) -> Refusal:
+def _no_media(file: FileRow) -> Refusal:
     message = "The file was deleted." if file.status == "deleted" else "No media has arrived yet."
     return Refusal("media_not_found", message)
 
 
-def mp4_type(file: Record, track_id: int | None = None) -> str:
+def mp4_type(file: FileRow, track_id: int | None = None) -> str:
     kinds = {track["type"] for track in file.tracks if track_id in (None, track["track_id"])}
     return next((f"{kind}/mp4" for kind in ("video", "audio") if kind in kinds), "application/mp4")
 

@@ -14,7 +14,7 @@ from api.http.routing import Access, Routes
 from api.routes.media.media import file_with_media
 from fragline.errors import Refusal
 from store.access.tokens import MediaTokens
-from store.database import Record
+from store.database.schema import FileRow
 from store.media.playback import dash, hls
 from store.media.playback.presentation import Presentation
 from store.media.playback.track import PlayedTrack
@@ -75,7 +75,7 @@ async def get_media_segment(call: AuthenticatedRequest) -> web.StreamResponse:
     return await _reply(call, body, f"{played.track.kind}/mp4")
 
 
-async def _presentation(call: AuthenticatedRequest) -> tuple[Record, Presentation]:
+async def _presentation(call: AuthenticatedRequest) -> tuple[FileRow, Presentation]:
     file, media = await file_with_media(call), call.services.store.media
     return file, Presentation(media, file, await media.movie(file))
 

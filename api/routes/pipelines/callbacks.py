@@ -14,7 +14,7 @@ from fragline.definitions.schema_book import described_as
 from fragline.errors import Refusal
 from fragline.validation import StrictModel
 from store.clock.times import iso_time_or_none
-from store.database import Record
+from store.database.schema import TaskRow
 from store.runs import endpoint_calls, endpoint_outputs
 from store.runs.tasks import Outcome, Report
 
@@ -80,7 +80,7 @@ async def post_callback(visit: Request, body: JsonBody[_CallbackReport]) -> Json
     return json_reply({"status": "recorded", "deadline_at": iso_time_or_none(deadline_ms)})
 
 
-def _report_of(given: _CallbackReport, task: Record) -> tuple[Report | None, Refusal | None]:
+def _report_of(given: _CallbackReport, task: TaskRow) -> tuple[Report | None, Refusal | None]:
     if isinstance(given.root, _CallbackHeartbeat):
         return None, None
     if isinstance(given.root, _CallbackSuccess):

@@ -13,7 +13,8 @@ from api.http.routing import FOR_UPLOADERS, Access, Header, Routes
 from fragline.errors import Refusal
 from fragline.resources import RunEvent
 from fragline.validation import issue
-from store.database import Reader, Record
+from store.database import Reader
+from store.database.schema import RunEventRow
 from store.runs.history import EVENTS_PER_READ, events_after, run_signal
 from store.runs.model import get_run, load_run
 
@@ -63,13 +64,13 @@ async def _messages(call: AuthenticatedRequest, run_id: str, sequence: int) -> A
 
 def _news(
     reader: Reader, call: AuthenticatedRequest, run_id: str, sequence: int
-) -> tuple[Sequence[Record], bool]:
+) -> tuple[Sequence[RunEventRow], bool]:
     if not call.is_still_allowed(reader):
         return [], True
     is_over = load_run(reader, run_id).completed_at_ms is not None
     return events_after(reader, run_id, sequence), is_over
 
 
-def _message(event: Record) -> bytes:
+def _message(event: RunEventRow) -> bytes:
     data = orjson.dumps({"topic": event.topic, **event.data})
     return b"id: %d\nevent: %s\ndata: %s\n\n" % (event.sequence, event.topic.encode(), data)

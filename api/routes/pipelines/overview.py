@@ -14,11 +14,13 @@ from fragline import resources as r
 from fragline.outputs import Kind, Output
 from fragline.validation import MAX_SAFE_INTEGER, Uuid
 from store.clock.times import iso_time
-from store.database import Reader, Record
+from store.database import Reader
+from store.database.schema import FileRow
 from store.files.model import check_not_deleted, get_file
 from store.media.clip import picture_times_ms
 from store.runs import results
 from store.runs.model import get_run, get_run_with_results
+from store.runs.results import TaskOutput
 from store.runs.reviews import get_review
 from store.streams import is_connected
 from store.summaries import overview
@@ -35,7 +37,7 @@ class _Span(BaseModel):
     start_ms: _TimeMs = 0
     end_ms: _TimeMs = MAX_SAFE_INTEGER
 
-    def within(self, file: Record) -> tuple[int, int]:
+    def within(self, file: FileRow) -> tuple[int, int]:
         return self.start_ms, min(self.end_ms, file.duration_ms or file.watermark_ms)
 
 
@@ -140,7 +142,7 @@ def _progress(found: overview.Progress) -> StepProgress:
     return {"stretches": found.stretches, "counts": found.counts, "failures": failures}
 
 
-def _expected_ms(file: Record) -> int | None:
+def _expected_ms(file: FileRow) -> int | None:
     if not (file.total_bytes and file.byte_size and file.watermark_ms):
         return None
     return int(file.watermark_ms * file.total_bytes // file.byte_size)
@@ -160,14 +162,14 @@ async def list_pipeline_run_annotations(
         overview.page_of_annotated, step.id, asked.start_ms, asked.by_number()
     )
 
-    def found_in(row: Record) -> WindowAnnotations:
+    def found_in(row: TaskOutput) -> WindowAnnotations:
         kept = [each for each in row.output["annotations"] if each["kind"] != asked.except_kind]
         return {"window": results.window_of(row), "annotations": kept}
 
     return list_reply(map(found_in, page.rows), page)
 
 
-async def _kept_file(call: AuthenticatedRequest) -> Record:
+async def _kept_file(call: AuthenticatedRequest) -> FileRow:
     return check_not_deleted(await call.database.read(get_file, call.org_id, call.id("file")))
 
 

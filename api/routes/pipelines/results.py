@@ -15,7 +15,7 @@ from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.outputs import Output
 from store.access import scopes
-from store.database import Record
+from store.database.schema import StepRow
 from store.files.model import check_not_deleted, get_file
 from store.paging import RowPage
 from store.runs import results
@@ -29,7 +29,7 @@ async def _run(call: AuthenticatedRequest) -> RunRecord:
 
 
 async def _outputs_reply(
-    call: AuthenticatedRequest, query: Query[Paged], step: Record
+    call: AuthenticatedRequest, query: Query[Paged], step: StepRow
 ) -> Json[r.NamespaceOutputs]:
     page = await call.database.read(results.page_of_outputs, step.id, query.read().by_number())
     outputs: list[r.WindowOutput] = [
@@ -80,7 +80,7 @@ async def list_pipeline_run_frames(
     return list_reply(frames, page)
 
 
-async def _latest_writers(call: AuthenticatedRequest) -> dict[str, Record]:
+async def _latest_writers(call: AuthenticatedRequest) -> dict[str, StepRow]:
     file = await call.database.read(get_file, call.org_id, call.id("file"))
     return await call.database.read(results.latest_writers, check_not_deleted(file).id)
 

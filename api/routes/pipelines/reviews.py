@@ -16,10 +16,8 @@ from fragline.errors import Refusal
 from fragline.outputs import Annotations, Kind, timing_issues
 from fragline.resources import ReviewStatus
 from fragline.validation import StrictModel, Uuid, without_nul
-from scheduler.control.reviews import Decision, decide
-from scheduler.run.advance import advance_run
+from scheduler.control.reviews import Decision, decide_and_advance
 from stepruntime.steps.redact_render.review_renders import renders_after
-from store.database import Record, Transaction
 from store.runs import reviews
 
 routes = Routes()
@@ -96,10 +94,8 @@ def _approval(given: _Approval, decided_by: str) -> Decision:
 
 
 async def _decided(call: AuthenticatedRequest, decision: Decision) -> Json[r.PipelineReview]:
-    def transact(tx: Transaction) -> Record:
-        review = decide(tx, call.org_id, call.id("review"), decision, call.actor)
-        # At once, so that nothing which ends the run can come between a decision and its effect.
-        advance_run(tx, review.run_id, call.services.settings.retry_base_ms)
-        return review
-
-    return json_reply(views.review(await call.database.write(transact)))
+    asked = (call.org_id, call.id("review"), decision, call.actor)
+    retry_base_ms = call.services.settings.retry_base_ms
+    return json_reply(
+        views.review(await call.database.write(decide_and_advance, *asked, retry_base_ms))
+    )

@@ -14,6 +14,7 @@ from fragline import resources as r
 from fragline.resources import RunStatus
 from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, StrictModel, Uuid
 from scheduler.control import retry
+from scheduler.control.cancel import cancel_run
 from store.access import devices
 from store.runs.model import RunRequest, create_run, get_run, list_runs
 
@@ -79,7 +80,7 @@ async def get_pipeline_run(call: AuthenticatedRequest) -> Json[r.PipelineRun]:
 @routes.on("POST", "/pipeline-runs/{run_id}/cancel")
 async def cancel_pipeline_run(call: AuthenticatedRequest) -> Json[r.PipelineRun]:
     """Stops work in hand. 409 `run_not_cancellable` if the run ended in another way."""
-    run = await call.database.write(retry.cancel_run, call.org_id, call.id("run"))
+    run = await call.database.write(cancel_run, call.org_id, call.id("run"))
     return json_reply(views.run(run))
 
 

@@ -18,7 +18,8 @@ from fragline.resources import DeliveryStatus
 from fragline.signatures import new_secret
 from fragline.validation import StrictModel
 from store.access.vault import Credentials
-from store.database import Reader, Record
+from store.database import Reader
+from store.database.schema import WebhookRow
 from store.ids import new_id
 from store.webhooks import model as webhooks
 
@@ -46,7 +47,7 @@ class _Listing(Paged):
     status: DeliveryStatus | None = None
 
 
-def _with_errors(reader: Reader, rows: Sequence[Record]) -> list[r.Webhook]:
+def _with_errors(reader: Reader, rows: Sequence[WebhookRow]) -> list[r.Webhook]:
     return [views.webhook(row, webhooks.delivery_error(reader, row.id)) for row in rows]
 
 

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from aiohttp import web
 from pydantic import Field
@@ -174,7 +174,7 @@ async def list_file_pieces(
 ) -> Json[r.Page[r.ContentPiece]]:
     """The hashes of the stored content, in order."""
 
-    def read(reader: Reader) -> tuple[list[r.ContentPiece], RowPage]:
+    def read(reader: Reader) -> tuple[list[r.ContentPiece], RowPage[Any]]:
         file = get_file(reader, call.org_id, call.id("file"))
         if file.status == "deleted":
             raise Refusal("file_deleted")

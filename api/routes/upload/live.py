@@ -18,7 +18,8 @@ from ingest.live.connection import Connection
 from ingest.live.push import LiveIntake
 from store import streams
 from store.access import devices
-from store.database import Reader, Record
+from store.database import Reader
+from store.database.schema import KeyRow
 from store.ids import new_id
 
 routes = Routes()
@@ -57,7 +58,7 @@ def _labels(options: _Options) -> Any:
     return given | pairs if isinstance(given, dict) else given
 
 
-def _check_pipeline(reader: Reader, key: Record, id_or_name: str) -> None:
+def _check_pipeline(reader: Reader, key: KeyRow, id_or_name: str) -> None:
     if devices.permitted_pipeline(reader, key, id_or_name).archived_at_ms is not None:
         raise Refusal("pipeline_archived")
 

@@ -27,17 +27,15 @@ from api.server.services import SERVICES
 from api.server.settings import Role
 from fragline.errors import Refusal
 from fragline.validation import Label, StrictModel
-from ingest.byte_stream.resumable import ResumableIntake
+from ingest.byte_stream.resumable import ResumableIntake, create_tus_file
 from ingest.fragments.body import Spooled
-from scheduler.control import retry
+from scheduler.control.delete import delete_file, delete_open_upload
 from store.access import devices
 from store.clock.times import time_of_day_ms
-from store.custody.purge import purge_for_request
-from store.database import Record, Transaction
+from store.custody.purge import purge
+from store.database.schema import FileRow
 from store.files import byte_streams
 from store.files.model import get_file, lock_file
-from store.files.new_files import NewFile, create_file
-from store.runs.model import RunRequest, create_run
 
 routes = Routes()
 keyless_routes = Routes()
@@ -129,7 +127,7 @@ def _check_version(request: web.Request) -> None:
         raise Refusal("tus_version_unsupported")
 
 
-def _reply(call: AuthenticatedRequest, file: Record, status: int, **headers: str) -> web.Response:
+def _reply(call: AuthenticatedRequest, file: FileRow, status: int, **headers: str) -> web.Response:
     headers["Upload-Offset"] = str(file.received_bytes)
     if byte_streams.is_open(file):
         expires_ms = file.updated_at_ms + call.services.settings.idle_upload_ms
@@ -167,22 +165,12 @@ async def create_tus_upload(call: AuthenticatedRequest) -> web.Response:
         call, upload_method="tus", total_bytes=total_bytes, tus_metadata=header or None
     )
     pipeline = valid(_Run, {"pipeline": metadata.get("pipeline")}).pipeline
-    file = await call.database.write(_create, call.key, new, pipeline, call.idempotency_key())
+    file = await call.database.write(
+        create_tus_file, call.key, new, pipeline, call.idempotency_key()
+    )
     # Without a public URL, a relative one is right behind any proxy that keeps the path.
     base = call.services.settings.public_url or ""
     return _reply(call, file, 201, Location=f"{base}{PREFIX}/{file.id}")
-
-
-def _create(
-    tx: Transaction, key: Record, new: NewFile, pipeline: str | None, idempotency_key: str | None
-) -> Record:
-    file, is_new = create_file(tx, key.org_id, new, idempotency_key)
-    if not is_new:
-        return file
-    if pipeline:
-        request = RunRequest(devices.permitted_pipeline(tx, key, pipeline).id, None, file.id, None)
-        create_run(tx, key.org_id, request, None)
-    return byte_streams.end_if_complete(tx, file.id, new.total_bytes)
 
 
 _on = partial(
@@ -227,14 +215,14 @@ async def on_upload(call: AuthenticatedRequest) -> web.Response:
     return await handler(call, file)
 
 
-async def _head(call: AuthenticatedRequest, file: Record) -> web.Response:
+async def _head(call: AuthenticatedRequest, file: FileRow) -> web.Response:
     is_deferred = file.total_bytes is None
     told = {"Upload-Defer-Length": "1"} if is_deferred else {"Upload-Length": str(file.total_bytes)}
     told |= {"Upload-Metadata": file.tus_metadata} if file.tus_metadata else {}
     return _reply(call, file, 200, **told)
 
 
-async def _patch(call: AuthenticatedRequest, file: Record) -> web.Response:
+async def _patch(call: AuthenticatedRequest, file: FileRow) -> web.Response:
     request, services = call.request, call.services
     if request.content_type != _MEDIA_TYPE:
         raise Refusal("unsupported_media_type")
@@ -265,7 +253,7 @@ async def _patch(call: AuthenticatedRequest, file: Record) -> web.Response:
         return _reply(call, await stack.enter_context(intake).receive(offset, chunks), 204)
 
 
-def _length_after(call: AuthenticatedRequest, file: Record) -> int | None:
+def _length_after(call: AuthenticatedRequest, file: FileRow) -> int | None:
     told = call.byte_count("Upload-Length")
     if told is None:
         return None if file.total_bytes is None else int(file.total_bytes)
@@ -286,13 +274,9 @@ async def _checked(
     return body.again()
 
 
-async def _delete(call: AuthenticatedRequest, file: Record) -> web.Response:
-    def delete(tx: Transaction) -> list[Record]:
-        is_limited = call.is_by_upload_token or devices.device_of(call.key)
-        if is_limited and not byte_streams.is_open(lock_file(tx, file.id)):
-            who = "An upload token" if call.is_by_upload_token else "A device's key"
-            raise Refusal("forbidden", f"{who} cannot delete a file that is sealed.")
-        return retry.delete_file(tx, call.org_id, file.id, call.actor)
-
-    await purge_for_request(call.services.store, await call.database.write(delete))
+async def _delete(call: AuthenticatedRequest, file: FileRow) -> web.Response:
+    is_uploader = call.is_by_upload_token or devices.device_of(call.key)
+    delete = delete_open_upload if is_uploader else delete_file
+    deleted = await call.database.write(delete, call.org_id, file.id, call.actor)
+    await purge(call.services.store, deleted)
     return web.Response(status=204)

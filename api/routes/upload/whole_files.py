@@ -29,7 +29,8 @@ from fragline.validation import MAX_SAFE_INTEGER, UUID_PATTERN, Integer, Label, 
 from ingest.byte_stream.resumable import receive_repeatable
 from store.access import devices
 from store.clock.times import iso_time
-from store.database import Record
+from store.database import present
+from store.database.schema import FileRow
 from store.files import byte_streams, fragments, new_files
 from store.files.model import check_usable, find_by_md5, get_file, load_file
 
@@ -76,7 +77,7 @@ async def find_file_by_md5(call: AuthenticatedRequest) -> Json[r.File]:
     return json_reply(views.file_for(file, call.is_only_uploader))
 
 
-async def _whole_file(call: AuthenticatedRequest) -> Record:
+async def _whole_file(call: AuthenticatedRequest) -> FileRow:
     file = await call.database.read_inline(get_file, call.org_id, call.id("file"))
     if file.upload_method != "whole":
         raise fragments.other_method(file)
@@ -117,7 +118,7 @@ async def get_file_upload(call: AuthenticatedRequest) -> Json[r.File]:
 async def upload_file_chunk(call: AuthenticatedRequest) -> Json[r.File]:
     """201 once all of it has come, and 202 before. A chunk may be repeated."""
     file, services = await _whole_file(call), call.services
-    span = _span_of(call.request, file.total_bytes)
+    span = _span_of(call.request, present(file.total_bytes))
     if span.start > file.received_bytes:
         byte_streams.check_offset(file, span.start)
     is_repeat = span.stop <= file.received_bytes
@@ -192,7 +193,7 @@ async def _progress_events(call: AuthenticatedRequest) -> AsyncIterator[bytes]:
         await asyncio.sleep(_PROGRESS_EVERY_S)
 
 
-def _progress_of(file: Record) -> float:
+def _progress_of(file: FileRow) -> float:
     """Half is for the upload, and half for what follows it."""
     if file.status == "ready":
         return 1

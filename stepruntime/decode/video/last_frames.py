@@ -4,10 +4,10 @@ Scenes compare a window's first pictures with the two before it, and those cost 
 decode again. A live stream's next window mostly comes to the process that had the one before.
 """
 
-from collections import OrderedDict
 from collections.abc import Sequence
 
 import av
+from cachetools import LRUCache
 
 from stepruntime.decode.source import CodedPicture
 
@@ -16,22 +16,15 @@ _Key = tuple[tuple[str, int], ...]
 
 class LastFramesCache:
     def __init__(self, limit_bytes: int) -> None:
-        self._limit_bytes = limit_bytes
-        self._frames: OrderedDict[_Key, Sequence[av.VideoFrame]] = OrderedDict()  # oldest first
-        self._held_bytes = 0
+        self._frames = LRUCache[_Key, Sequence[av.VideoFrame]](limit_bytes, _weight_bytes)
 
     def keep(self, pictures: Sequence[CodedPicture], frames: Sequence[av.VideoFrame]) -> None:
-        self.take(pictures)
-        self._frames[_key_of(pictures)] = frames
-        self._held_bytes += _weight_bytes(frames)
-        while self._held_bytes > self._limit_bytes:
-            self._held_bytes -= _weight_bytes(self._frames.popitem(last=False)[1])
+        if _weight_bytes(frames) <= self._frames.maxsize:
+            self._frames[_key_of(pictures)] = frames
 
     def take(self, pictures: Sequence[CodedPicture]) -> Sequence[av.VideoFrame]:
-        """All of their frames, or none."""
-        frames = self._frames.pop(_key_of(pictures), ())
-        self._held_bytes -= _weight_bytes(frames)
-        return frames
+        """Remove and return the frames of all these pictures, or none."""
+        return self._frames.pop(_key_of(pictures), ())
 
 
 def _key_of(pictures: Sequence[CodedPicture]) -> _Key:

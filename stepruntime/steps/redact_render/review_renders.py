@@ -3,13 +3,14 @@
 from fragline import resources as r
 from fragline.definitions import Step
 from stepruntime.steps.redact_render.unchecked import unchecked_spans
-from store.database import Reader, Record
+from store.database import Reader
+from store.database.schema import ReviewRow
 from store.files.model import load_file
 from store.runs.model import load_run
 from store.runs.pipelines import load_definition
 
 
-def renders_after(reader: Reader, review: Record) -> list[r.ReviewRender]:
+def renders_after(reader: Reader, review: ReviewRow) -> list[r.ReviewRender]:
     """Describe each `redact_render` that needs the review, directly or not."""
     run = load_run(reader, review.run_id)
     definition = load_definition(reader, run.pipeline_id, run.pipeline_version)
@@ -23,7 +24,9 @@ def renders_after(reader: Reader, review: Record) -> list[r.ReviewRender]:
     ]
 
 
-def _described(reader: Reader, run_id: str, render: Step, track_kinds: set[str]) -> r.ReviewRender:
+def _described(
+    reader: Reader, run_id: str, render: Step, track_kinds: set[r.TrackType]
+) -> r.ReviewRender:
     options = render.options
     by_track = unchecked_spans(reader, run_id, render.key) if track_kinds else {}
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fragline.definitions import Definition, Step
 from fragline.definitions.step_types import STEP_TYPES
 from fragline.spans import Span, merge_spans
-from store.database import Reader
+from store.database import Reader, present
 from store.files.model import load_file
 from store.runs.model import load_run, steps_of
 from store.runs.pipelines import load_definition
@@ -32,7 +32,7 @@ def unchecked_spans(reader: Reader, run_id: str, render_key: str) -> dict[str, l
     """
     run = load_run(reader, run_id)
     definition = load_definition(reader, run.pipeline_id, run.pipeline_version)
-    end_ms = load_file(reader, run.file_id).duration_ms
+    end_ms = present(load_file(reader, run.file_id).duration_ms)
     work = {
         row.key: _read_work(reader, definition.steps[row.key], row.id, end_ms)
         if row.status in _ENDED

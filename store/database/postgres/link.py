@@ -8,7 +8,6 @@ from sqlalchemy import Connection
 from sqlalchemy.util import await_
 
 from store.database.links import Link
-from store.database.prepared import Prepared
 
 T = TypeVar("T")
 
@@ -41,10 +40,8 @@ class PostgresLink(Link):
                 self._driver.terminate()
             raise
 
-    def _fetch(self, prepared: Prepared, arguments: list[Any], only_first: bool) -> Sequence[Any]:
-        rows: Sequence[Any] = await_(self._driver.fetch(prepared.text, *arguments))
-        if rows and prepared.record is None:
-            prepared.name_columns(rows[0].keys())
+    def _fetch(self, text: str, arguments: list[Any], only_first: bool) -> Sequence[Any]:
+        rows: Sequence[Any] = await_(self._driver.fetch(text, *arguments))
         return rows[:1] if only_first else rows
 
     def _change(self, text: str, arguments: list[Any]) -> int:

@@ -26,7 +26,7 @@ def label_of(shared_settings: Mapping[str, str]) -> str:
 
 def check_peers(reader: Reader, shared_settings: Mapping[str, str]) -> None:
     own = label_of(shared_settings).split()[1:]
-    for (label,) in reader.all(_LABELS):
+    for label in reader.values(str, _LABELS):
         for name, mark, other in zip(shared_settings, own, label.split()[1:], strict=False):
             if mark != other:
                 raise SetupError(

@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-import os
 import sqlite3
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Concatenate
 
@@ -18,7 +16,6 @@ from store.database.base import Database, EventRoutes, P, Reader, T, Transaction
 from store.database.links import SqliteLink
 from store.database.migrations import check_not_newer, migrate
 from store.database.sqlite.errors import as_unavailable, is_out_of_room
-from store.database.sqlite.slack import MAX_PAGES, pages_with_slack, zero_slack
 from store.database.sqlite.writer import BUSY_TIMEOUT_MS, Writer
 from store.database.timekeeper import Timekeeper
 from store.disk.file_lock import try_lock
@@ -33,10 +30,8 @@ _LOCK_POLL_S = 1.0
 _CHECKPOINT_WAIT_MS = 100  # for readers, while writes wait in turn
 _CHECKPOINT_PAUSE_S = 0.2
 _CHECKPOINT_TRIES = 50
-_PAGES_PER_SCRUB = 2048  # while writes wait
-_SECURELY_DELETED = 1  # as `user_version`: no free page holds what an earlier release deleted
 # `fullfsync` matters on macOS, where a plain sync leaves the bytes in the drive's cache.
-_WRITER_PRAGMAS = "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON"
+_WRITER_PRAGMAS = "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON"
 
 
 class SqliteDatabase(Database):
@@ -69,10 +64,6 @@ class SqliteDatabase(Database):
         self._readers = ThreadPoolExecutor(_READER_THREADS, "sqlite-reader")
         self._idle_links: list[SqliteLink] = []
         self._writer: Writer | None = None
-        self._scrubbing = asyncio.Lock()
-        self._scrub_count = self._scrubbed_count = 0  # those begun, and the last that ended well
-        # Closing any descriptor of the file drops all this process's locks on it, SQLite's too.
-        self._descriptor: int | None = None
 
     @property
     def byte_size(self) -> int:
@@ -98,9 +89,6 @@ class SqliteDatabase(Database):
         writer, self._writer = self._writer, None
         if writer:
             await writer.close()
-        descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
-            os.close(descriptor)
 
     def check_writer(self) -> None:
         self._open_writer().check_open()
@@ -145,54 +133,18 @@ class SqliteDatabase(Database):
 
         await asyncio.get_running_loop().run_in_executor(self._readers, copy)
 
-    async def scrub(self) -> None:
-        """Leave nothing of the rows deleted so far in the database's files. Callers share one."""
-        begun_before = self._scrub_count
-        async with self._scrubbing:
-            if self._scrubbed_count > begun_before:
-                return
-            self._scrub_count += 1
-            page_bytes = await self._with_empty_log(_page_bytes)
-            offsets = await asyncio.get_running_loop().run_in_executor(
-                self._readers, self._find_slack, page_bytes
-            )
-            for first in range(0, len(offsets), _PAGES_PER_SCRUB):
-                some = offsets[first : first + _PAGES_PER_SCRUB]
-                await self._with_empty_log(partial(self._zero_slack, page_bytes, some))
-            self._scrubbed_count = self._scrub_count
-
-    async def _with_empty_log(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """Between two groups of writes, once all of the log is in the file and the log is cut."""
-
-        def attempt(driver: sqlite3.Connection) -> list[T]:
-            if not _cut_log(driver):
-                return []
-            with _transaction(driver, "BEGIN IMMEDIATE"):
-                # Another process may have written in between.
-                is_empty = not self._path.with_name(f"{self._path.name}-wal").stat().st_size
-                return [work(driver)] if is_empty else []
-
+    async def empty_log(self) -> None:
+        """Move the log into the file and cut it, as it holds copies of rows that were deleted."""
         for _ in range(_CHECKPOINT_TRIES):
-            for result in await self._open_writer().between_groups(attempt):
-                return result
+            if await self._open_writer().between_groups(_cut_log):
+                return
             await asyncio.sleep(_CHECKPOINT_PAUSE_S)
         raise StoreUnavailableError("A long read, such as a backup's, keeps SQLite's log in use.")
 
-    def _find_slack(self, page_bytes: int) -> list[int]:
-        with as_unavailable():
-            if self._descriptor is None:
-                self._descriptor = os.open(self._path, os.O_RDWR)
-            return pages_with_slack(self._descriptor, page_bytes)
-
-    def _zero_slack(self, page_bytes: int, offsets: list[int], driver: sqlite3.Connection) -> None:
-        assert self._descriptor is not None
-        if _pragma(driver, "page_count") >= MAX_PAGES:
-            log.warning("The database is too large to scrub. Only VACUUM clears it now.")
-            return
-        zero_slack(self._descriptor, page_bytes, offsets)
-        # A cached page would bring its slack back. Any commit empties other connections' caches.
-        driver.execute("PRAGMA shrink_memory")
-        driver.execute(f"PRAGMA user_version={_pragma(driver, 'user_version')}")
+    async def compact(self) -> None:
+        """Write the file anew, with nothing in it but its rows. All writes wait meanwhile."""
+        await self._open_writer().between_groups(lambda driver: driver.execute("VACUUM").close())
+        await self.empty_log()
 
     def _open_writer(self) -> Writer:
         if self._writer is None:
@@ -220,7 +172,8 @@ class SqliteDatabase(Database):
             _pragma(link.driver, "secure_delete=ON")  # the default varies by build
             with _transaction(link.driver, "BEGIN IMMEDIATE"):
                 migrate(connection)
-            _clear_free_pages_once(link.driver)
+            # Only now, as a migration that copies a table drops the one that others refer to.
+            link.driver.execute("PRAGMA foreign_keys=ON")
         except BaseException:
             connection.close()
             raise
@@ -247,25 +200,13 @@ def _pragma(driver: sqlite3.Connection, pragma: str) -> int:
     return int(driver.execute(f"PRAGMA {pragma}").fetchall()[0][0])
 
 
-def _page_bytes(driver: sqlite3.Connection) -> int:
-    return _pragma(driver, "page_size")
-
-
 def _cut_log(driver: sqlite3.Connection) -> bool:
-    """Unless a reader still needs it."""
+    """Return whether the log could be cut, which it cannot while a reader needs it."""
     _pragma(driver, f"busy_timeout={_CHECKPOINT_WAIT_MS}")
     try:
         return not _pragma(driver, "wal_checkpoint(TRUNCATE)")
     finally:
         _pragma(driver, f"busy_timeout={BUSY_TIMEOUT_MS}")
-
-
-def _clear_free_pages_once(driver: sqlite3.Connection) -> None:
-    if _pragma(driver, "user_version") < _SECURELY_DELETED:
-        try:
-            driver.executescript(f"VACUUM; PRAGMA user_version={_SECURELY_DELETED}")
-        except sqlite3.OperationalError as error:  # such as no room, which must not stop a start
-            log.warning("Rows deleted by an earlier release stay until the next start: %s", error)
 
 
 def _enter_wal_mode(driver: sqlite3.Connection) -> None:

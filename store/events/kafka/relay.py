@@ -7,8 +7,8 @@ from typing import Any
 
 from aiokafka import AIOKafkaProducer
 
-from store.database import Database, Record
-from store.database.schema import events
+from store.database import Database
+from store.database.schema import EventRow
 from store.events.base import CONSUMERS
 from store.events.kafka.broker import (
     REQUEST_LIMIT_S,
@@ -18,10 +18,9 @@ from store.events.kafka.broker import (
     started,
 )
 from store.events.set_aside import set_aside
-from store.events.table import OUTBOX, WAITING, drain, drop_events_for
+from store.events.table import OUTBOX, drain, drop_events_for
 
 _LARGEST_EVENT_BYTES = 1_000_000  # with its framing, still within what brokers take by default
-_UNSENT = WAITING.add_columns(events.c.topic, events.c.payload)
 
 
 async def relay(database: Database, options: KafkaOptions) -> None:
@@ -38,11 +37,13 @@ async def relay(database: Database, options: KafkaOptions) -> None:
     with as_unavailable():
         async with started(producer):
             publish = partial(_publish, database, producer, options.prefix)
-            await drain(database, OUTBOX, publish, _UNSENT)
+            await drain(database, OUTBOX, publish)
 
 
-async def _publish(database: Database, producer: Any, prefix: str, rows: Sequence[Record]) -> None:
-    async def send(row: Record) -> Any:
+async def _publish(
+    database: Database, producer: Any, prefix: str, rows: Sequence[EventRow]
+) -> None:
+    async def send(row: EventRow) -> Any:
         if len(payload := row.payload.encode()) <= _LARGEST_EVENT_BYTES:
             return await producer.send(prefix + row.topic, payload, row.file_id.encode())
         reason = "It is too large for Kafka."

@@ -1,14 +1,16 @@
 """Which of a file's tracks are played, each with a plan that is up to date."""
 
 import asyncio
-from collections import OrderedDict
 from dataclasses import replace
+
+from cachetools import LRUCache
 
 from fragline.errors import Refusal
 from fragline.mp4.movie import Movie, Track
 from fragline.mp4.silence import silent_frame
-from fragline.timeline import Timeline
-from store.database import Record
+from store.database import present
+from store.database.schema import FileRow
+from store.files.model import timeline_of
 from store.media.playback.apple import as_hvc1
 from store.media.playback.plan import SegmentPlan
 from store.media.playback.track import PlayedTrack
@@ -25,17 +27,19 @@ _MOST_EDIT_S = 86_400
 _MOST_REORDER_S = 2
 _LEAST_PADDING_S = 10  # a browser bridges less, once it has fetched the last segment
 _STREAMED_AUDIO = ("aac", "opus", "flac", "alac", "ac3", "eac3", "mp3")
-_CACHED_PLANS = 1024
 _CACHED_SEGMENTS = 1_000_000  # 17 bytes each
 
 # By init and track. An init's key is never reused, and the runs after it never change.
-_plans: OrderedDict[tuple[str, int], tuple[SegmentPlan, asyncio.Lock]] = OrderedDict()
+# Each weighs at least a thousandth, which bounds their number too.
+_plans = LRUCache[tuple[str, int], tuple[SegmentPlan, asyncio.Lock]](
+    _CACHED_SEGMENTS, lambda kept: max(len(kept[0]), _CACHED_SEGMENTS // 1000)
+)
 
 
 class Presentation:
-    def __init__(self, media: Media, file: Record, movie: Movie) -> None:
+    def __init__(self, media: Media, file: FileRow, movie: Movie) -> None:
         self._media, self._file, self._movie = media, file, movie
-        self._timeline = Timeline.load(file.timeline)
+        self._timeline = timeline_of(file)
         if self._timeline.zero is None:  # until it is fixed, written times could change
             raise Refusal("media_not_found", "No media has arrived yet on some track.")
         self.has_ended: bool = self._timeline.is_sealed or file.status == "failed"
@@ -93,12 +97,10 @@ class Presentation:
 
     async def _plan(self, track: Track, pads: bool) -> SegmentPlan:
         """Plans are kept, so a reload of a live playlist reads only the runs that are new."""
-        key, state = (self._file.init_key, track.id), self._timeline.tracks[track.id]
+        key, state = (present(self._file.init_key), track.id), self._timeline.tracks[track.id]
         if key not in _plans:
             _plans[key] = (self._new_plan(track), asyncio.Lock())
-        _plans.move_to_end(key)
         plan, lock = _plans[key]
-        known_count = len(plan)
         async with lock:
             try:
                 while plan.run_count < state.segment_count:
@@ -108,8 +110,7 @@ class Presentation:
                 if self.has_ended:
                     plan.finish(self._padded_end(track) if pads else None)
             finally:
-                if len(plan) > known_count or len(_plans) > _CACHED_PLANS:
-                    _forget_old_plans()
+                _plans[key] = (plan, lock)  # so that it is weighed anew
         return plan
 
     def _new_plan(self, track: Track) -> SegmentPlan:
@@ -124,10 +125,3 @@ class Presentation:
         missing_ms = timeline.end_ms - timeline.track_end_ms(timeline.tracks[track.id])
         is_short = missing_ms >= _LEAST_PADDING_S * 1000
         return timeline.clock(track.id).last_tick_by(timeline.end_ms) if is_short else None
-
-
-def _forget_old_plans() -> None:
-    total = sum(len(plan) for plan, _ in _plans.values())
-    while len(_plans) > _CACHED_PLANS or total > _CACHED_SEGMENTS:
-        _, (plan, _) = _plans.popitem(last=False)
-        total -= len(plan)

@@ -27,7 +27,6 @@ from tests.support.ways import (
     TUS,
     TUS_BODY,
     Sending,
-    by_whole,
     camera,
     push,
     stream_is,
@@ -38,7 +37,6 @@ from tests.support.ways import (
     whole_chunk,
     whole_file,
 )
-from tests.unit.store.test_upgrade import through_schema
 
 INIT, FIRST, SECOND, THIRD = boxes.init(), *boxes.seconds(3)
 RECORDING = INIT + FIRST + SECOND
@@ -286,23 +284,6 @@ async def test_usage_is_the_same_before_and_after_files_are_tallied(
     (await api.post(f"/files/{ours}/delete")).ok()
     assert await tally() == (len(INIT) + size, len(INIT))
     assert await used(api, key_name="colleague") == (len(INIT) + size, size)
-
-
-async def test_what_an_earlier_release_stored_is_counted(api, store):
-    van = api.using((await store.database.write(create_key, "default", "van", "ingest"))[1])
-    ready_id, deleted_id = await van.synthetic(1), await van.synthetic(1)
-    await store.database.write(lambda tx: tx.update(files, ready_id, status="ready"))
-    (await api.post(f"/files/{deleted_id}/delete")).ok()
-    await van.new_file(INIT)
-    await by_whole(api, b"x" * 7)
-
-    await store.database.write(through_schema, "0005")
-
-    its_bytes = len(INIT + FIRST + INIT)
-    assert await used(api, key_name="van") == (its_bytes + 7, its_bytes)
-    assert await used(api, "open_uploads", key_name="van") == (1, 1)
-    (await api.post(f"/files/{ready_id}/delete")).ok()
-    assert await used(api, key_name="van") == (len(INIT) + 7, len(INIT))
 
 
 @pytest.mark.embedded_only

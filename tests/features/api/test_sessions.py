@@ -117,7 +117,7 @@ async def test_a_session_ends_on_signing_out_with_its_key_or_in_time(
     move_clock(minutes=12 * 60)
     assert await statuses() == [401, 401, 401]
     await browser.send("DELETE", "/session", await sign_in(browser, api.key) | OURS)
-    names = await store.database.read(lambda reader: reader.all(select(facts.c.name)))
+    names = await store.database.read(lambda reader: reader.all(tuple, select(facts.c.name)))
     assert sum(name.startswith("signed_out") for (name,) in names) == 1
 
 

@@ -363,7 +363,7 @@ async def test_the_state_of_the_first_release_opens_and_each_file_in_it_is_check
 async def test_it_needs_nothing_that_windows_lacks(card):
     path = card.write("1.mp4", clip(1), 100)
     program = (
-        "import os, sys, fragline.client.local_file as f; from fragline.cli.main import main\n"
+        "import os, sys, fragline.upload.local_file as f; from fragline.cli.main import main\n"
         "del os.pread; sys.modules.update(fcntl=None, resource=None)\n"
         "f.sys = type('sys', (), {'platform': 'win32'}); main()"
     )

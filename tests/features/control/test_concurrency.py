@@ -6,7 +6,8 @@ import pytest
 from api.server import engine
 from api.server.backends import make_store
 from api.server.settings import Role, load_settings
-from scheduler.control.retry import cancel_run, retry_run
+from scheduler.control.cancel import cancel_run
+from scheduler.control.retry import retry_run
 from store.files.model import lock_file
 from tests.support.api import until
 from tests.support.service import calling, hang

@@ -32,7 +32,7 @@ async def test_a_secret_and_headers_are_given_once_and_stored_encrypted(api, sto
     limits = [made[name] for name in ("timeout_ms", "callback_timeout_ms", "max_concurrency")]
     assert (secret[:6], limits) == ("whsec_", [30_000, 3_600_000, 8])
     assert [await api.read(path)] == await api.every("/pipeline-endpoints") == [made]
-    stored = await store.database.read(lambda reader: reader.all(select(schema.endpoints)))
+    stored = await store.database.read(lambda reader: reader.all(tuple, select(schema.endpoints)))
     assert not [each for each in ("model-token", secret[6:]) if each in f"{made} {stored}"]
     assert (await api.send("PUT", path, json=body)).status == 405
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from scheduler.control.retry import abandon_run
+from scheduler.control.cancel import abandon_run
 from store.access.keys import create_key
 from tests.support import boxes
 from tests.support.api import statuses, until

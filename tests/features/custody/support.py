@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 import orjson
 from aiobotocore.session import get_session
 
-from store.database.schema import fragments, metadata
+from store.database.rows import metadata
+from store.database.schema import fragments
 
 # In a process of its own: closing the database's file here would drop SQLite's locks on it.
 _SEARCH = """
@@ -54,7 +55,9 @@ async def found_anywhere(store, settings, needles):
     """In the data folder's files, in the bucket, and in any row."""
 
     def dump(reader):
-        return repr([reader.all(table.select()) for table in metadata.sorted_tables]).encode()
+        return repr(
+            [reader.all(tuple, table.select()) for table in metadata.sorted_tables]
+        ).encode()
 
     found = await found_in(settings.data, needles)
     stored = [await store.database.read(dump)]
@@ -63,7 +66,9 @@ async def found_anywhere(store, settings, needles):
 
 
 async def row_of(store, table, **where):
-    return await store.database.read(lambda view: view.first(table.select().filter_by(**where)))
+    return await store.database.read(
+        lambda view: view.connection.execute(table.select().filter_by(**where)).first()
+    )
 
 
 async def fragment_key(store, file_id, number):

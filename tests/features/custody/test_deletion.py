@@ -9,17 +9,18 @@ from aiohttp import web
 
 from api.server.backends import make_store
 from api.server.settings import Role
-from scheduler.control.retry import delete_file
+from scheduler.control.delete import delete_file
 from store.access.audit import Actor
 from store.blobs import new_key
 from store.custody import purge
+from store.custody.compaction import compact_if_due, is_due
 from store.database.schema import audit_entries, facts, files, reviews, streams
 from store.database.sqlite.database import SqliteDatabase
 from store.errors import StoreUnavailableError
 from store.events.set_aside import set_aside
 from store.events.table import ROUTES
 from store.files.erasure import ERASED
-from store.files.model import load_file
+from store.files.model import empty_file, load_file
 from store.ids import new_id
 from tests.features.custody.support import (
     found_anywhere,
@@ -134,16 +135,16 @@ async def test_a_purge_outlasts_an_outage_and_takes_what_lands_late(
     assert await purge.purge_due(store) == 0
 
 
-async def test_the_scheduler_finishes_what_a_crash_or_an_earlier_release_left(api, store):
+async def test_the_scheduler_finishes_what_a_crash_left(api, store):
     body = {"filename": "a.mp4", "stream": "van"}
     file_id = (await api.post("/files/fragmented", body)).ok(201)["id"]
     (await api.put(f"/files/{file_id}/init", boxes.init())).ok()
 
     def half_delete(tx):
         tx.execute(streams.update().values(file_id=file_id, cut={"byte_size": 9}))
-        tx.update(
-            files, file_id, status="deleted", purge_due_ms=0, parse_error="Box 'abcd' is odd."
-        )
+        tx.update(files, file_id, parse_error="Box 'abcd' is odd.")
+        empty_file(tx, load_file(tx, file_id))
+        tx.update(files, file_id, purge_due_ms=0)
 
     async def is_purged():
         return (await store.database.read(load_file, file_id)).purge_due_ms
@@ -199,7 +200,9 @@ async def test_a_versioned_bucket_keeps_no_old_version(settings, site):
 
 
 @pytest.mark.embedded_only
-async def test_rows_that_sqlite_moved_between_pages_are_scrubbed_beside_other_writers(tmp_path):
+async def test_rows_that_sqlite_moved_between_pages_go_in_a_compaction_beside_other_writers(
+    tmp_path,
+):
     """With `secure_delete` alone, hundreds of these stay."""
     path, chance = tmp_path / "fragline.db", random.Random(1)
     first, second = SqliteDatabase(path, ROUTES), SqliteDatabase(path, ROUTES)
@@ -213,7 +216,7 @@ async def test_rows_that_sqlite_moved_between_pages_are_scrubbed_beside_other_wr
 
     def touch_all(tx):
         tx.execute(facts.update().values(value=facts.c.value.concat("")))
-        return tx.all(facts.select().where(facts.c.name.startswith("1")))
+        return tx.all(tuple, facts.select().where(facts.c.name.startswith("1")))
 
     await first.open()
     await second.open()
@@ -222,7 +225,7 @@ async def test_rows_that_sqlite_moved_between_pages_are_scrubbed_beside_other_wr
         await second.write(lambda tx: tx.execute(facts.delete().where(facts.c.name < "1")))
         kept = await second.write(touch_all)
         writes = (each.write(touch_all) for each in (first, second) for _ in range(3))
-        await asyncio.gather(first.scrub(), first.scrub(), *writes)
+        await asyncio.gather(first.compact(), *writes)
         for database in (first, second):
             await database.write(lambda tx: tx.execute(facts.update().values(name=facts.c.name)))
             assert await database.write(touch_all) == kept
@@ -234,16 +237,20 @@ async def test_rows_that_sqlite_moved_between_pages_are_scrubbed_beside_other_wr
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
+def test_a_compaction_waits_longer_for_a_larger_file_and_spares_live_pushes():
+    small, large = 1 << 20, 1 << 30
+    assert [is_due(small, ms, True) for ms in (59_000, 60_000)] == [False, True]
+    assert [is_due(large, hours * 3_600_000, False) for hours in (2, 3)] == [False, True]
+    assert not is_due(large, 100 * 3_600_000, True)
+
+
 @pytest.mark.embedded_only
-async def test_what_an_earlier_release_left_in_free_pages_goes_at_the_start(settings):
-    async with make_store(settings).opened():
-        pass
-    with closing(sqlite3.connect(settings.data / "fragline.db")) as connection:
-        connection.executescript(
-            "PRAGMA secure_delete=OFF; PRAGMA user_version=0;"
-            f"INSERT INTO facts VALUES ('said', '{'<gone>' * 5000}'); DELETE FROM facts"
-        )
-    assert await found_in(settings.data, {"gone": b"<gone>"})
-    async with make_store(settings).opened() as store:
-        await store.database.scrub()
-        assert not await found_in(settings.data, {"gone": b"<gone>"})
+async def test_a_deletion_is_followed_by_one_compaction(api, store, move_clock):
+    (await api.post(f"/files/{await api.synthetic(1000)}/delete")).ok()
+    database, full_bytes = store.database, store.database.byte_size
+    await compact_if_due(database)
+    assert database.byte_size == full_bytes
+    move_clock(2)
+    await compact_if_due(database)
+    assert database.byte_size < full_bytes
+    assert await row_of(store, facts, name="uncompacted_since_ms") is None

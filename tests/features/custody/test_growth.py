@@ -63,7 +63,7 @@ async def test_a_bad_query_fails_alone_in_its_commit_group(store):
     def insert(name):
         return store.database.write(lambda tx: tx.insert(facts, [{"name": name, "value": ""}]))
 
-    bad = store.database.write(lambda tx: tx.all(text("SELECT nothing FROM nowhere")))
+    bad = store.database.write(lambda tx: tx.value(text("SELECT nothing FROM nowhere")))
     first, failure, last = await asyncio.gather(
         insert("a"), bad, insert("b"), return_exceptions=True
     )

@@ -6,7 +6,7 @@ from api.server.settings import Role
 from scheduler.control import retention
 from store.custody.sweep import DAY_MS
 from store.database.schema import audit_entries
-from store.files.model import load_file, mark_ready
+from store.files.model import change_status, load_file, mark_ready
 from store.files.new_files import NewFile, insert_file
 from store.ids import new_id
 from store.runs import renders
@@ -30,9 +30,11 @@ async def release(api, file_id):
 async def made_from(store, file_id, is_whole=True):
     def make(tx):
         org_id, new = load_file(tx, file_id).org_id, NewFile("render.mp4", upload_method="step")
-        made = insert_file(tx, org_id, new_id(), new, source_file_id=file_id)
+        source = {"source_file_id": file_id, "source_run_id": new_id(), "source_step_key": "copy"}
+        made = insert_file(tx, org_id, new_id(), new, **source)
         if is_whole:
-            mark_ready(tx, made)
+            change_status(tx, made, "processing")
+            mark_ready(tx, load_file(tx, made.id))
         return made.id
 
     return await store.database.write(make)

@@ -10,7 +10,7 @@ import orjson
 from fragline.errors import Refusal
 from fragline.mp4.splitter import Splitter
 from fragline.mp4.verify import verify_init
-from ingest.byte_stream.intake import is_flaw, verify_piece
+from ingest.byte_stream.intake import is_parse_error, verify_piece
 from tests.support.boxes import scan
 from tests.system.fuzz.recordings import WORDS, fragmented, mutate, spans_of
 
@@ -51,7 +51,7 @@ def _split(data, arrivals, splitter=None, movie=None):
                     pieces.append(piece)
             splitter = Splitter(**orjson.loads(orjson.dumps(asdict(splitter))))
     except Refusal as refusal:
-        assert is_flaw(refusal)  # noqa: PT017
+        assert is_parse_error(refusal)  # noqa: PT017
         return pieces, movie, refusal.message
     return pieces, movie, splitter
 

@@ -3,7 +3,9 @@
 import hashlib
 import json
 
+from store.states import FILE, TASK
 from tests.support.boxes import AUDIO, VIDEO
+from tests.support.templates import against
 from tests.system.simulation.model import FINISHED, Model, Window, without_attempt
 from tests.system.simulation.plan import DECODED
 
@@ -14,6 +16,8 @@ _LACKED_INPUT = (
 )
 # Each is a table, a change to a row of it that must never be made, and the promise.
 _NEVER = [
+    ("tasks", against(TASK), "A task changes its state as the table says."),
+    ("files", against(FILE), "A file changes its state as the table says."),
     ("files", "new.watermark_ms < old.watermark_ms", "A file's watermark never falls."),
     ("files", "new.fragment_count < old.fragment_count", "No fragment is taken back."),
     ("files", "old.status = 'deleted' AND new.status <> 'deleted'", "A deleted file stays so."),
@@ -65,8 +69,8 @@ _NEVER = [
     ),
     (
         "runs",
-        "old.is_held AND NOT new.is_held AND (SELECT max_in_flight FROM batches)"
-        " < (SELECT count(*) FROM runs WHERE completed_at_ms IS NULL AND NOT is_held)",
+        "old.awaits_admission AND NOT new.awaits_admission AND (SELECT max_in_flight FROM batches)"
+        " < (SELECT count(*) FROM runs WHERE completed_at_ms IS NULL AND NOT awaits_admission)",
         "A batch keeps to its limit.",
     ),
 ]

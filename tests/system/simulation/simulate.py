@@ -58,10 +58,9 @@ def simulate(seed):
         for target, stand_in in _STAND_INS.items():
             stack.enter_context(patch(target, stand_in))
         for step_type in STEP_TYPES.values():
-            if (
-                step_type.metadata
-            ):  # so that a filter may ask any step for what the stand-ins report
-                stack.enter_context(patch.dict(step_type.metadata, level=Merge.LAST))
+            # So that a filter may ask any step for what the stand-ins report.
+            if step_type.fields:
+                stack.enter_context(patch.dict(step_type.fields, level=Merge.LAST))
         stack.enter_context(patch.object(logging.root, "handlers", [_Tracebacks(world)]))
         loop.run_until_complete(_play(world))
     return Verdict(seed, world.violations, world.counts, [repr(plan), *world.trace])

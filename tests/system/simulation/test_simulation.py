@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduler import rules
+from scheduler.rules import readiness
 from tests.system.simulation.simulate import simulate
 
 pytestmark = pytest.mark.embedded_only
@@ -33,6 +33,6 @@ def test_a_seed_repeats_to_the_millisecond():
 
 
 def test_it_sees_a_scheduler_that_does_not_wait(monkeypatch):
-    monkeypatch.setattr(rules, "judge", lambda *_: rules.Verdict.START)
+    monkeypatch.setattr(readiness, "judge", lambda *_: readiness.Verdict.START)
     early = "No window starts before those that it needs have finished."
     assert any(early in simulate(seed).violations for seed in range(20))

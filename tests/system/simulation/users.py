@@ -7,13 +7,14 @@ from functools import partial
 
 from fragline.definitions import parse_definition
 from fragline.errors import Refusal
-from scheduler.control import retry
+from scheduler.control import delete, retry
+from scheduler.control.cancel import cancel_run
 from scheduler.control.reviews import Decision, decide
 from scheduler.run.advance import advance_run
 from store.access import keys
 from store.access.audit import Actor
 from store.access.vault import Credentials, Vault
-from store.custody.purge import purge_for_request
+from store.custody.purge import purge
 from store.files import new_files
 from store.ids import new_id
 from store.runs import batches, endpoints, pipelines
@@ -145,14 +146,14 @@ class Users:
                 continue
             if interruption == "cancel":
                 with _may_be_refused("run_not_cancellable"):
-                    await world.write(retry.cancel_run, self._org_id, run_id)
+                    await world.write(cancel_run, self._org_id, run_id)
                 await asyncio.sleep(world.rng.choice((0, 0, 2)))
             with self._unless_deleted(file_id):
                 await self._retry(run_id)
 
     async def _delete(self, file_id, process):
-        asked = (retry.delete_file, self._org_id, file_id, ACTOR)
-        await purge_for_request(process.store, await process.store.database.write(*asked))
+        asked = (delete.delete_file, self._org_id, file_id, ACTOR)
+        await purge(process.store, await process.store.database.write(*asked))
 
     async def _until_a_bad_moment(self):
         """Mostly, one at which some work is in hand."""

@@ -7,8 +7,8 @@ import pytest
 from sqlalchemy import MetaData, inspect, text
 
 from api.server.backends import make_database
-from store.database import schema
 from store.database.migrations import migrate, newest_revision
+from store.database.rows import metadata
 from tests.support.processes import fragline
 from tests.system.upgrades.releases import RELEASED_COMMITS
 
@@ -57,7 +57,7 @@ def drop_all(tx):
 def differences_from_fresh(tx):
     migrated = schema_of(tx)
     drop_all(tx)
-    schema.metadata.create_all(tx.connection)
+    metadata.create_all(tx.connection)
     fresh = schema_of(tx)
     return {
         part: (migrated.get(part), fresh.get(part))
@@ -108,7 +108,7 @@ async def test_another_condition_default_nullability_or_key_is_noticed(store):
 
 def tables_and_rows(tx):
     names = inspect(tx.connection).get_table_names()
-    return schema_of(tx), {name: tx.all(text(f"SELECT * FROM {name}")) for name in names}
+    return schema_of(tx), {name: tx.all(tuple, text(f"SELECT * FROM {name}")) for name in names}
 
 
 async def test_a_newer_database_is_refused_untouched(settings, site):

@@ -1,7 +1,7 @@
 import pytest
 
 from api.server.settings import ALL_ROLES, Role
-from scheduler.rules import retry_delay_ms
+from scheduler.rules.retries import retry_delay_ms
 from store.runs.tasks import Outcome
 from tests.support import boxes
 from tests.support.api import segment, statuses, until

@@ -81,7 +81,7 @@ async def test_what_the_other_back_end_left_is_cleared(store, settings):
     await store.database.write(lambda tx: tx.insert(schema.events, [row]))
 
     async def is_empty():
-        return not await store.database.read(lambda reader: reader.all(schema.events.select()))
+        return not await store.database.read(lambda reader: reader.exists(schema.events.select()))
 
     async with running(store.events.relay()):
         await until(is_empty)

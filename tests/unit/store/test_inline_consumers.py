@@ -1,14 +1,14 @@
 import pytest
 from sqlalchemy import select
 
-from store.database.schema import events, files
+from store.database.schema import EventRow, events, files
 from store.files.model import load_file
 
 pytestmark = pytest.mark.embedded_only
 
 
 async def readers_waiting(database):
-    return [row.reader for row in await database.read(lambda r: r.all(select(events)))]
+    return [row.reader for row in await database.read(lambda r: r.all(EventRow, select(events)))]
 
 
 async def test_a_follower_works_in_the_commit_of_its_event_which_needs_no_row(database, file_id):

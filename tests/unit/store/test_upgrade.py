@@ -5,17 +5,30 @@ from sqlalchemy import MetaData, text
 
 from store.database import schema
 from store.database.migrations import migrate
+from store.database.rows import metadata
+from store.database.sqlite.database import SqliteDatabase
 from tests.support.api import MAIN_STEPS
 from tests.support.media import clip
 from tests.support.service import calling, serving
 
 RELEASED_SCHEMAS = ["0006"]
+RENAMED = {
+    "flaw": "parse_error",
+    "is_foreign": "needs_conversion",
+    "is_held": "awaits_admission",
+    "turn": "queue_position",
+    "lane": "queue",
+}
 
 
 def through_schema(tx, revision):
     """Leaves only what that schema could hold, and then migrates it."""
-    names = [table.name for table in schema.metadata.sorted_tables]
-    rows = {name: tx.all(text(f"SELECT * FROM {name}")) for name in names if name != "events"}
+    names = [table.name for table in metadata.sorted_tables]
+    rows = {
+        name: tx.connection.execute(text(f"SELECT * FROM {name}")).mappings().all()
+        for name in names
+        if name != "events"
+    }
     for name in (*reversed(names), "alembic_version"):
         tx.execute(text(f"DROP TABLE {name}"))
     migrate(tx.connection, revision)
@@ -23,9 +36,20 @@ def through_schema(tx, revision):
     older.reflect(tx.connection)
     assert len(older.tables["files"].c) < len(schema.files.c)
     for table in older.sorted_tables:
-        kept = [{c.name: getattr(row, c.name) for c in table.c} for row in rows.get(table.name, ())]
+        kept = [
+            {c.name: row[RENAMED.get(c.name, c.name)] for c in table.c}
+            for row in rows.get(table.name, ())
+        ]
         tx.insert(table, kept)
-    migrate(tx.connection)
+    if tx.connection.dialect.name == "postgresql":  # SQLite migrates as a server opens it
+        migrate(tx.connection)
+
+
+async def migrate_from(store, revision):
+    await store.database.write(through_schema, revision)
+    if isinstance(store.database, SqliteDatabase):
+        await (another := SqliteDatabase(store.database._path, {})).open()
+        await another.close()
 
 
 @pytest.mark.parametrize("revision", RELEASED_SCHEMAS)
@@ -36,7 +60,7 @@ async def test_files_and_runs_of_a_released_schema_open_and_finish(api, store, r
     file_id, run_id, fragments = await api.in_mid_upload(MAIN_STEPS)
     await api.some_outputs(run_id, "scenes", 1)
 
-    await store.database.write(through_schema, revision)
+    await migrate_from(store, revision)
 
     assert (await api.file(sealed_id), await api.frames(finished["id"], "frames")) == before
     assert (await api.run(finished["id"]), await api.content(sealed_id)) == (finished, clip())
@@ -62,7 +86,7 @@ async def test_what_schema_0006_did_not_count_is_counted_by_the_migration(api, s
     path = f"/pipelines/{run['pipeline_id']}"
     (await api.post(f"{path}/versions", {"definition": {"steps": MAIN_STEPS}})).ok(201)
 
-    await store.database.write(through_schema, "0006")
+    await migrate_from(store, "0006")
 
     assert [(await api.file(file_id))["hold"] for file_id in family] == [hold] * 3
     assert (await api.run(run["id"]))["steps"][0]["failed_window_count"] == 2

@@ -1,17 +1,13 @@
-"""What may start, what is skipped, when to try again, and how a step and a run end."""
+"""Decides whether a task may start, must wait or is skipped."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
 from fragline.definitions import Step
 from fragline.spans import Span
-
-OPEN = ("pending", "ready", "running", "waiting_external", "waiting_review")
-FINISHED = ("succeeded", "failed", "skipped")
-EXPIRIES_PER_ATTEMPT = 3
-LONGEST_RETRY_DELAY_MS = 600_000
+from store.states import FINISHED, WindowStatus
 
 
 class Verdict(Enum):
@@ -20,17 +16,13 @@ class Verdict(Enum):
     SKIP = "skip"
 
 
-class TaskState(NamedTuple):
-    core_start_ms: int
-    end_ms: int
-    status: str
-
-
 class Need(NamedTuple):
     """What one task sees of a step that it needs."""
 
     status: str
-    windows: Sequence[TaskState] | None  # near the task, in order; None to judge by the whole step
+    windows: (
+        Sequence[WindowStatus] | None
+    )  # near the task, in order; None to judge by the whole step
     reach_ms: int = 0  # how far before their cores they can report
 
 
@@ -87,25 +79,3 @@ def media_needed_ms(step: Step, end_ms: int) -> int:
     # A keyframe just past the window may stand in for its last frame, as it would in file mode.
     every_ms: int = step.options["every_ms"]
     return max(end_ms, (end_ms - 1) // every_ms * every_ms + snap_ms + 1)
-
-
-def retry_delay_ms(base_ms: int, failure_count: int, jitter: float) -> int:
-    """`jitter`, from 0 to 1, spreads the delay by a quarter to each side."""
-    doubled_ms: int = base_ms * 2 ** (failure_count - 1)
-    return min(round(doubled_ms * (0.75 + jitter / 2)), LONGEST_RETRY_DELAY_MS)
-
-
-def step_ending(task_statuses: Collection[str]) -> str:
-    """Of a step whose every task has finished. A file too short for a window has none."""
-    if "succeeded" in task_statuses or not task_statuses:
-        return "succeeded"
-    return "failed" if "failed" in task_statuses else "skipped"
-
-
-def run_ending(steps: Mapping[str, Step], statuses: Mapping[str, str]) -> str | None:
-    """Of a run in which no step has failed, or None while it goes on."""
-    if any(status not in FINISHED for status in statuses.values()):
-        return None
-    needed = {need for step in steps.values() for need in step.needs}
-    is_filtered = any(statuses[key] == "skipped" for key in steps.keys() - needed)
-    return "filtered" if is_filtered else "succeeded"

@@ -1,0 +1,1 @@
+"""The scheduler's rules, as functions without I/O."""
