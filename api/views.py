@@ -154,7 +154,8 @@ def file(row: FileRow) -> resources.File:
 
 
 def file_for(row: FileRow, is_only_uploader: bool) -> resources.File:
-    """Whoever has the camera may be the one whom a hold is about."""
+    """Return a file as its caller may see it: an uploader sees no hold."""
+    # Whoever has the camera may be the one whom a hold is about.
     shown = file(row)
     if is_only_uploader:
         shown["hold"] = None

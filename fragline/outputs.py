@@ -103,7 +103,7 @@ def _is_deeper(value: object, levels: int) -> bool:
 
 
 def timing_issues(annotations: list[Annotation], path: Path, window: Span | None) -> list[Issue]:
-    """The first hundred."""
+    """Return the first hundred issues with the annotations' times."""
     of_each = (_mistimed(each, (*path, n), window) for n, each in enumerate(annotations))
     return list(islice(chain.from_iterable(of_each), 100))
 
@@ -122,7 +122,7 @@ def _mistimed(annotation: Annotation, path: Path, window: Span | None) -> Iterat
 
 
 def overlaps(annotation: dict[str, Any], span: Span) -> bool:
-    """An annotation of no length overlaps the span that holds its time."""
+    """Return whether an annotation overlaps a span. One of no length does if it lies inside."""
     start_ms: int = annotation["start_ms"]
     end_ms: int = annotation["end_ms"]
     return start_ms < span[1] and (end_ms > span[0] or start_ms >= span[0])

@@ -43,14 +43,14 @@ def signed_headers(secret: str, message_id: str, timestamp_s: int, body: bytes) 
 def verify_endpoint_request(
     secret: str, headers: Mapping[str, str], body: bytes | str, *, tolerance_s: float = TOLERANCE_S
 ) -> EndpointRequest:
-    """`body` is the request's, exactly as it came. Raises `SignatureError` unless it is ours."""
+    """Return the request, given its exact bytes, or raise `SignatureError` if it is not ours."""
     return cast(EndpointRequest, _verified(secret, headers, body, tolerance_s))
 
 
 def verify_webhook(
     secret: str, headers: Mapping[str, str], body: bytes | str, *, tolerance_s: float = TOLERANCE_S
 ) -> WebhookEvent:
-    """As `verify_endpoint_request`."""
+    """Return the event, given its exact bytes, or raise `SignatureError` if it is not ours."""
     return cast(WebhookEvent, _verified(secret, headers, body, tolerance_s))
 
 

@@ -54,14 +54,14 @@ class StrictModel(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _few_fields(cls, raw: object) -> object:
-        """Each unknown field would be an issue, which takes far more memory than its name."""
+        # Each unknown field would be an issue, which takes far more memory than its name.
         if isinstance(raw, dict) and len(raw) > _MOST_FIELDS:
             raise PydanticCustomError("out_of_range", f"It has {len(raw)} fields, most unknown")
         return raw
 
 
 def _whole(value: object) -> object:
-    """JSON has one kind of number, so 1000.0 is the integer 1000."""
+    # JSON has one kind of number, so 1000.0 is the integer 1000.
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

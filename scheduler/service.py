@@ -83,7 +83,7 @@ class Scheduler:
         await self._handle(await self._database.read_inline(_due_runs, self._database.clock()))
 
     async def _handle(self, found: Collection[_OpenRun]) -> None:
-        """A batch's runs wait their turn in memory. Should that be lost, the sweep finds them."""
+        # A batch's runs wait their turn in memory. Should that be lost, the sweep finds them.
         self._backlog |= dict.fromkeys(run.id for run in found if run.batch_id)
         if self._backlog:
             self._has_backlog.set()
@@ -92,7 +92,7 @@ class Scheduler:
         await run_all(self.handle_run(run.id) for run in found if not run.batch_id)
 
     async def _work_off_backlog(self) -> None:
-        """One at a time, so that a live upload's transaction never waits behind many."""
+        # One at a time, so that a live upload's transaction never waits behind many.
         while await self._has_backlog.wait():
             while self._backlog:
                 del self._backlog[run_id := next(iter(self._backlog))]
@@ -107,7 +107,7 @@ class Scheduler:
             await self._store.events.consume("scheduler", self.handle_file)
 
     def _follow(self, tx: Transaction, file_id: str) -> bool:
-        """Leaves a batch's runs to the backlog, and a crowd to transactions of their own."""
+        """Advance a file's live runs, and return whether any are left for later commits."""
         found = _open_runs_of(tx, file_id)
         live_ids = [run.id for run in found if not run.batch_id][:_FOLLOWED_RUNS]
         if live_ids:

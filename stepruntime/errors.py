@@ -15,6 +15,6 @@ class StepError(FraglineError):
 
 
 def internal_error(error: Exception) -> StepError:
-    """The failure for an exception that nothing expected. The caller logs its traceback."""
+    """Return the failure for an exception that nothing expected. The caller logs its traceback."""
     message = f"Fragline failed with {type(error).__name__}, and has logged the cause."
     return StepError("internal_error", message, may_retry=True)

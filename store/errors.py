@@ -20,7 +20,7 @@ class SetupError(FraglineError):
 
 
 def one_line(cause: object) -> str:
-    """What a library or a service said, to go inside a sentence."""
+    """Return what a library or a service said, to go inside a sentence."""
     if isinstance(cause, ConnectionRefusedError):
         return "nothing listens at its address"
     silent = "no answer in time" if isinstance(cause, TimeoutError) else type(cause).__name__

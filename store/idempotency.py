@@ -20,7 +20,7 @@ def earlier_resource(
     resource_id: str,
     device: str | None = None,
 ) -> str | None:
-    """The id made under this key before, or None, which reserves the key for `resource_id`."""
+    """Return the id made under this key before, or None, which reserves it for this id."""
     if key is None:
         return None
     key_sha256 = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()

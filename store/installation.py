@@ -21,13 +21,14 @@ def recall(reader: Reader, name: str) -> str | None:
 
 
 def remember(tx: Transaction, name: str, value: str) -> str | None:
-    """The first value stays, and is returned."""
+    """Store a fact unless it has a value already, and return the value that stays."""
     tx.insert_missing(facts, [{"name": name, "value": value}])
     return recall(tx, name)
 
 
 async def check_media_belongs(database: Database, blobs: Blobs) -> None:
-    """A process with other media than its peers would acknowledge what they cannot read."""
+    """Stop the start unless this database's media is here."""
+    # A process with other media than its peers would acknowledge what they cannot read.
     advice = "Check FRAGLINE_S3_URL, or without it FRAGLINE_DATA."
     try:
         key = await database.read(recall, _MEDIA_MARK)
@@ -61,12 +62,12 @@ async def _check_database_not_lost(database: Database, blobs: Blobs) -> None:
 
 
 def media_mark(reader: Reader) -> str:
-    """The key of the blob that tells this installation's media from any other's."""
+    """Return the key of the blob that tells this installation's media from any other's."""
     return str(reader.one(FactRow, select(facts).filter_by(name=_MEDIA_MARK)).value)
 
 
 async def put_media_mark(blobs: Blobs, key: str) -> None:
-    """For a copy of the media."""
+    """Put the installation's mark into a copy of its media."""
     try:
         await blobs.read(key, 0, 1)
     except BlobMissingError:

@@ -77,7 +77,7 @@ async def reconcile(
     find_ids: Callable[[], Awaitable[list[str]]],
     handle: Callable[[str], Awaitable[None]],
 ) -> None:
-    """Slowly, for ever, handle all that is unfinished, so that nothing depends on an event."""
+    """Handle all unfinished work slowly and for ever, so that nothing depends on an event."""
 
     async def passes() -> None:
         while True:

@@ -24,7 +24,7 @@ class RowPage(NamedTuple, Generic[T]):
 
 
 def matching(table: Table, org_id: str, filters: Mapping[str, object]) -> Select[*tuple[Any, ...]]:
-    """An organization's rows. Those of one parent are found by its index, whatever else is asked.
+    """Select an organization's rows. Those of one parent are found by its index.
 
     SQLite has no statistics, and would as soon go through all of the organization's. A filter that
     is a list matches any of its values.

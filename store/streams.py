@@ -100,7 +100,7 @@ def was_pushed(reader: Reader, stream: StreamRow, sha256: str) -> bool:
 def claim(
     tx: Transaction, push: Push, silent_since_ms: int, reconnect_ms: int
 ) -> StreamState | None:
-    """None while another connection holds the stream. It is asked to store what it has, and go."""
+    """Take a stream, or return None and ask the connection that holds it to store all and go."""
     org_id = push.key.org_id
     stream = lock_stream(tx, org_id, push.name)
     live = LockedStream(tx, stream)
@@ -122,7 +122,7 @@ def claim(
 def commit(
     tx: Transaction, push: Push, commit_count: int, work: Callable[["LockedStream"], object]
 ) -> tuple[StreamState, list[str]]:
-    """Also returns the blobs now unused. By the count, one that seemed to fail can be repeated."""
+    """Change a stream, and return the unused blobs too. A repeat of one count changes nothing."""
     stream = lock_stream(tx, push.key.org_id, push.name)
     if stream.commit_count == commit_count + 1 and stream.connection in (None, push.connection):
         return state_of(tx, stream.org_id, stream.name), []
@@ -161,7 +161,7 @@ class LockedStream:
 
     @property
     def filling(self) -> FileRow:
-        """The file, which a user may have sealed or deleted under the connection."""
+        """Return the open file, or refuse if a user has sealed or deleted it meanwhile."""
         assert self._latest
         return byte_streams.check_open(self._latest)
 
@@ -193,7 +193,7 @@ class LockedStream:
         self.start_run(push, pipeline)
 
     def start_run(self, push: Push, pipeline: str | None) -> None:
-        """Should the pipeline have been archived meanwhile, the footage still comes first."""
+        """Start the file's run. If the pipeline was archived, warn and keep the footage."""
         if pipeline is None or self._stream["run_id"]:
             return
         self.change(pipeline=pipeline)
@@ -222,11 +222,11 @@ class LockedStream:
         self.reload()
 
     def note_cut(self, cut: Mapping[str, object] | None) -> None:
-        """An earlier one stays, as this may be of a fragment that was only being sent again."""
+        """Note a cut fragment. An earlier one stays, as this may only have been a repeat."""
         self.change(cut=self._stream["cut"] or cut)
 
     def settle_cut(self, was_sent_again: bool) -> None:
-        """A fragment that a break cut off is lost only if the next connection does not bring it."""
+        """Warn of a fragment that a break cut off, unless the next connection has brought it."""
         if (cut := self._stream["cut"]) and not was_sent_again:
             message = f"The stream broke off {cut['byte_size']} bytes into a fragment."
             self.warn(("tail_dropped", message, 1))

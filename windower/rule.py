@@ -17,7 +17,7 @@ class Window(NamedTuple):
 def cut_windows(
     shape: WindowShape, previous: Window | None, boundaries_ms: Iterable[int], end_ms: int | None
 ) -> Iterator[Window]:
-    """The windows after `previous`.
+    """Yield the windows after `previous`.
 
     `boundaries_ms` rise, and include every one from the start of `previous` on. `end_ms` is the
     file's end once it is sealed.

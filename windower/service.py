@@ -64,7 +64,7 @@ async def consume(store: Store) -> None:
 
 
 async def catch_up(store: Store) -> None:
-    """Finds the work of events that were lost."""
+    """Find and do the work of events that were lost."""
     await reconcile(
         lambda: store.database.read(_files_behind), partial(handle_file, store.database)
     )
@@ -88,7 +88,7 @@ def _follow(tx: Transaction, file_id: str) -> bool:
 
 
 def _has_work(reader: Reader, file_id: str) -> bool:
-    """Most fragments complete no window, and then the file's lock is left to its upload."""
+    # Most fragments complete no window, and then the file's lock is left to its upload.
     return bool(reader.value(_HAS_WORK, file_id=file_id))
 
 

@@ -108,7 +108,7 @@ async def restore(
 
 @asynccontextmanager
 async def _existing_store(settings: "Settings") -> AsyncIterator["Store"]:
-    """A mistyped folder must not pass for an installation with nothing wrong in it."""
+    # A mistyped folder must not pass for an installation with nothing wrong in it.
     from api.server.backends import check_installed, visited_store
     from store.installation import check_media_belongs
 

@@ -97,7 +97,7 @@ async def run(
 
 @asynccontextmanager
 async def _own_engine() -> AsyncIterator[AsyncClient]:
-    """On a temporary store, whatever a server on this machine is set to use."""
+    """Run an engine on a temporary store, whatever a server on this machine is set to use."""
     from api.server import engine
     from api.server.backends import make_store
     from api.server.logs import start_logging
@@ -167,7 +167,7 @@ async def _collect(
 async def _save_renders(
     client: AsyncClient, run: PipelineRun, folder: Path, filename: str
 ) -> list[Path]:
-    """Each is named after the video and its step. One that `publish` made had nothing to hide."""
+    # Each is named after the video and its step. One that `publish` made had nothing to hide.
     saved = []
     async for file in client.iterate_files(source_file_id=run["file_id"], status="ready"):
         assert file["source"]

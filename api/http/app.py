@@ -93,7 +93,7 @@ def create_app(services: Services) -> web.Application:
 
 
 def _admit_guests(app: web.Application, settings: Settings) -> None:
-    """Pages from the allowed origins may call the routes that a token opens."""
+    """Let pages from the allowed origins call the routes that a token opens."""
     methods: dict[str, list[str]] = defaultdict(list)
     for route in ROUTES:
         is_opened = route.takes_upload_token or route.access is Access.MEDIA_TOKEN

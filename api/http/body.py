@@ -34,7 +34,7 @@ def waits_to_continue(request: web.Request) -> bool:
 
 
 async def chunks_of(request: web.Request, tick_s: float | None = None) -> AsyncIterator[bytes]:
-    """With `tick_s`, each silence of that length gives an empty chunk."""
+    """Yield a request's body. With `tick_s`, each silence of that length gives an empty chunk."""
     content, loop = request.content, asyncio.get_running_loop()
     if request.transport and not content.at_eof() and waits_to_continue(request):
         request.transport.write(_CONTINUE)
@@ -70,10 +70,8 @@ async def chunks_of(request: web.Request, tick_s: float | None = None) -> AsyncI
 
 
 def _left_behind(content: StreamReader) -> bytes:
-    """Once the sender has closed, aiohttp raises instead of giving what it has already received.
-
-    ffmpeg always closes first, without reading the answer.
-    """
+    # Once the sender has closed, aiohttp raises instead of giving what it has already received.
+    # ffmpeg always closes first, without reading the answer.
     return content._read_nowait(-1)
 
 

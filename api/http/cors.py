@@ -14,7 +14,8 @@ _EXPOSED = "Accept-Ranges, Content-Range, Retry-After, WWW-Authenticate"
 
 
 def is_from_elsewhere(headers: Mapping[str, str], public_url: str | None) -> bool:
-    """`Sec-Fetch-Site` is right behind any proxy, but browsers send it only to secure origins."""
+    """Return whether a request comes from a page of another origin."""
+    # `Sec-Fetch-Site` is right behind any proxy, but browsers send it only to secure origins.
     if site := headers.get("Sec-Fetch-Site"):
         return site not in ("same-origin", "none")
     if (origin := headers.get("Origin")) is None:
@@ -24,7 +25,7 @@ def is_from_elsewhere(headers: Mapping[str, str], public_url: str | None) -> boo
 
 
 def check_not_forged(headers: Mapping[str, str], public_url: str | None) -> None:
-    """A form cannot send the header, and a script from elsewhere may not send it with a cookie."""
+    # A form cannot send the header, and a script from elsewhere may not send it with a cookie.
     if is_from_elsewhere(headers, public_url):
         raise Refusal("forbidden", "A session works only from the dashboard's own pages.")
     if headers.get("X-Requested-With") != "Fragline":
@@ -32,7 +33,7 @@ def check_not_forged(headers: Mapping[str, str], public_url: str | None) -> None
 
 
 def guest_origin(headers: Mapping[str, str], settings: Settings) -> str | None:
-    """The page's origin, if it is another than ours and `FRAGLINE_ALLOWED_ORIGINS` lets it in."""
+    """Return the page's origin, if it is not ours and `FRAGLINE_ALLOWED_ORIGINS` has it."""
     allowed = settings.allowed_origins
     if not allowed or (origin := headers.get("Origin")) is None:
         return None
@@ -41,7 +42,8 @@ def guest_origin(headers: Mapping[str, str], settings: Settings) -> str | None:
 
 
 def let_guest_read(request: web.Request, response: web.StreamResponse, settings: Settings) -> None:
-    """Refusals too. Credentials are never allowed, so no page reads what a cookie opens."""
+    """Add the CORS headers to an answer or a refusal."""
+    # Refusals too. Credentials are never allowed, so no page reads what a cookie opens.
     response.headers.add("Vary", "Origin")
     is_failed_preflight = request.method == "OPTIONS" and response.status >= 400
     if not is_failed_preflight and (origin := guest_origin(request.headers, settings)):

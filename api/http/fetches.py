@@ -23,7 +23,7 @@ class Fetches:
         self._recording = WeakValueDictionary[Hashable, asyncio.Lock]()
 
     async def record(self, file: FileRow, actor: Actor, **details: Any) -> None:
-        """Returns once an entry is durable, be it that of a request which came just before."""
+        """Record a fetch, and return once its entry, or that of one just before, is durable."""
         fetch = (file.id, actor, *details.items())
         async with self._recording.setdefault(fetch, asyncio.Lock()):
             now_ms, last_ms = self._database.clock(), self._recorded_ms.get(fetch)

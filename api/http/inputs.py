@@ -34,7 +34,7 @@ class RequestInput(Generic[ModelT]):
 
 class Query(RequestInput[ModelT]):
     def read(self) -> ModelT:
-        """An empty parameter is as none. One whose field is a list may be given more than once."""
+        """Return the query as its model. An empty parameter is as none, and a list may repeat."""
         query, lists = self._request.query, _lists_of(self._model)
         given = {n: query.getall(n) if n in lists else text for n, text in query.items() if text}
         return valid(self._model, given)
@@ -53,7 +53,7 @@ class JsonBody(RequestInput[ModelT]):
         return self.checked(await self.unchecked(limit_bytes), context)
 
     async def unchecked(self, limit_bytes: int = MAX_JSON_BYTES) -> Any:
-        """For a large body, which is then `checked` off the event loop."""
+        """Return a large body as plain JSON, for `checked` to validate off the event loop."""
         return await read_json(self._request, limit_bytes, self.if_empty)
 
     def checked(self, raw: object, context: object = None) -> ModelT:

@@ -41,7 +41,7 @@ class Rates:
         self._buckets: dict[str, Bucket] = {}  # by the id of a key or an organization
 
     def count(self, key: KeyRow, now_ms: int) -> None:
-        """A refused request is not counted, so one key's flood leaves room for the others."""
+        # A refused request is not counted, so one key's flood leaves room for the others.
         payers = [(key.org_id, "organization", self._limits.org.requests_per_s)]
         if key.id != NO_KEY:  # which stands for every endpoint
             payers.append((key.id, "key", self._limits.key.requests_per_s))

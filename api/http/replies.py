@@ -97,7 +97,8 @@ async def ranged_reply(
 
 
 def asked_range(headers: Mapping[str, str]) -> slice | None:
-    """HTTP lets a server answer with the whole, which is done for all but one plain range."""
+    """Return the range that a request asks for."""
+    # HTTP lets a server answer with the whole, which is done for all but one plain range.
     parts = _RANGE.fullmatch(headers.get("Range", ""))
     if parts is None or "If-Range" in headers:
         return None

@@ -79,7 +79,7 @@ class AuthenticatedRequest(Request):
         return (self.services.settings.public_url or own) + API_PREFIX
 
     def id(self, thing: str) -> str:
-        """From the path. What is not a UUID names nothing."""
+        """Return an id from the path. One that is not a UUID names nothing."""
         text = self.request.match_info[f"{thing}_id"]
         if not re.fullmatch(UUID_PATTERN, text):
             raise Refusal(f"{thing}_not_found")
@@ -98,7 +98,7 @@ class AuthenticatedRequest(Request):
         return None if text is None else int(text)
 
     def query(self, model: type[ModelT], lists: Collection[str] = ()) -> ModelT:
-        """`lists` names the parameters that may be given more than once."""
+        """Return the query as a model. `lists` names the parameters that may repeat."""
         query = self.request.query
         given = {n: query.getall(n) if n in lists else text for n, text in query.items() if text}
         return valid(model, given)
@@ -109,7 +109,7 @@ class AuthenticatedRequest(Request):
         return valid(model, await read_json(self.request, limit_bytes), context)
 
     def is_still_allowed(self, reader: Reader) -> bool:
-        """For a request that may last for hours."""
+        """Return whether the key still holds, for a request that may last for hours."""
         if self.session is None:
             return active_key(reader, self.key.id) is not None
         has_time = self.database.clock() < self.session.expires_at_ms
@@ -119,17 +119,18 @@ class AuthenticatedRequest(Request):
         self.services.rates.count(self.key, self.database.clock())
 
     def chunks(self, is_repeat: IsRepeat | None = None) -> AsyncIterator[bytes]:
-        """A body of media."""
+        """Yield a body of media, within the sender's limits."""
         return self._metered(chunks_of(self.request), is_repeat)
 
     def long_body(self, is_repeat: IsRepeat | None = None) -> AsyncIterator[bytes]:
-        """It may never end, so a revoked key ends it. Each short silence gives an empty chunk."""
+        """Yield a body that may never end, until its key is revoked."""
+        # A silence gives an empty chunk.
         return self._metered(self._while_allowed(), is_repeat)
 
     async def _metered(
         self, chunks: AsyncIterator[bytes], is_repeat: IsRepeat | None
     ) -> AsyncIterator[bytes]:
-        """Refuses what would not fit: before any of it is read, if its length is known."""
+        """Refuse what would not fit: before any of it is read, if its length is known."""
         meter, chunk = self.services.storage_meter, b""
         try:
             if self.request.content_length:
@@ -175,7 +176,7 @@ class AuthenticatedRequest(Request):
         )
 
     async def record_fetch(self, file: FileRow, form: str, **span: int) -> None:
-        """Before any footage leaves."""
+        """Put a fetch in the audit log. Call this before any footage leaves."""
         if self.request.method == "HEAD":
             return
         how: dict[str, object] = {"via": "key", **span}

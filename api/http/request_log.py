@@ -31,7 +31,7 @@ def note_answer(request: web.Request, status: int, seconds: float) -> None:
 
 
 def note_refusal(request: web.Request, refusal: Refusal) -> None:
-    """Those that anyone can cause without a key are logged only when debugging."""
+    # Those that anyone can cause without a key are logged only when debugging.
     metrics.REFUSALS.labels(refusal.code).inc()
     level = logging.DEBUG if refusal.status in (401, 404, 405) else logging.INFO
     log.log(level, "Refused %s: %s", route_name(request), refusal.code)

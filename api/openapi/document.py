@@ -127,7 +127,7 @@ def _in_path(name: str) -> Schema:
 
 
 def _in_query(schema: Schema) -> _Json:
-    """A query has no null."""
+    # A query has no null.
     told = {"description": schema.pop("description")} if "description" in schema else {}
     if schema.get("anyOf", [])[1:] == [{"type": "null"}]:
         schema = schema.pop("anyOf")[0] | schema
@@ -206,7 +206,7 @@ def _refusals(route: Route) -> _Json:
 
 
 def _webhooks(book: ReplyBook) -> _Json:
-    """The requests that Fragline sends."""
+    """Describe the requests that Fragline sends."""
 
     def post(name: str, summary: str, body: object, responses: _Json) -> _Json:
         operation = {

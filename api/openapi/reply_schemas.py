@@ -49,7 +49,7 @@ class ReplyBook(SchemaBook):
         self._definition = add_definition(self)
 
     def of(self, hint: Any, bound: Mapping[object, Schema] = {}) -> Schema:
-        """`bound` has what the type variables stand for."""
+        """Return the schema of a type. `bound` has what its type variables stand for."""
         origin, arguments = get_origin(hint) or hint, get_args(hint)
         if hint in bound:
             return bound[hint]
@@ -78,7 +78,7 @@ class ReplyBook(SchemaBook):
         raise TypeError(f"{hint} is no JSON type.")
 
     def _object(self, kind: Any, arguments: Sequence[Any]) -> Schema:
-        """`Page[File]` is named `FilePage`. All stay open, since a release may add fields."""
+        # `Page[File]` is named `FilePage`. All stay open, since a release may add fields.
         variables = getattr(kind, "__parameters__", ())
         bound = dict(zip(variables, map(self.of, arguments), strict=True))
         fields = {}

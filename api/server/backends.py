@@ -27,7 +27,7 @@ from store.store import Store
 
 
 def make_database(settings: Settings, roles: Collection[Role] = ()) -> Database:
-    """With no roles, for a command that only visits."""
+    """Make the database. A command that only visits the store passes no roles."""
     routes = OUTBOX_ROUTES if settings.kafka else ROUTES
     room, is_serving = _make_room(settings), bool(roles)
     if settings.database_url:
@@ -52,7 +52,7 @@ def make_store(settings: Settings, roles: Collection[Role] = ALL_ROLES) -> Store
 
 
 def visited_store(settings: Settings) -> AbstractAsyncContextManager[Store]:
-    """For a command that reads and writes no events, so that it works while Kafka does not."""
+    """Open the store for a command. It uses no events, so it works while Kafka does not."""
     _make_data_folder(settings)
     database = make_database(settings)
     return Store(database, TableEventLog(database), _make_blobs(settings, database)).opened()
@@ -85,7 +85,7 @@ async def check_secret_not_lost(settings: Settings) -> None:
 
 
 def _shared_settings(settings: Settings) -> dict[str, str]:
-    """Peers compare them by position. Kafka's address may differ, as it can have several."""
+    # Peers compare them by position. Kafka's address may differ, as it can have several.
     return {
         "FRAGLINE_KAFKA": "set" if settings.kafka else "unset",
         "FRAGLINE_KAFKA_PREFIX": settings.kafka_prefix,

@@ -37,7 +37,8 @@ _ACTOR = Actor("backup")
 
 
 async def back_up(store: Store, data: Path, secret: bytes, folder: Path, tally: Tally) -> None:
-    """The rows are of one moment. Blobs never change, so they can be copied afterwards."""
+    """Back the store up into a folder."""
+    # The rows are of one moment. Blobs never change, so they can be copied afterwards.
     mark, blobs = await store.database.read(media_mark), FolderBlobs(folder / MEDIA)
     with backup_folder.taken_for_backup(folder, data, mark):
         await blobs.open()
@@ -56,7 +57,8 @@ async def back_up(store: Store, data: Path, secret: bytes, folder: Path, tally: 
 
 
 async def restore(store: Store, settings: Settings, folder: Path, tally: Tally) -> None:
-    """The rows come last and at once, so one that was interrupted can be run again."""
+    """Restore a backup into an empty store."""
+    # The rows come last and at once, so one that was interrupted can be run again.
     await store.database.read(_check_empty)
     _adopt_secret(settings, (folder / SECRET_KEY).read_bytes().strip())
     blobs = FolderBlobs(folder / MEDIA)
@@ -96,7 +98,7 @@ async def _snapshot(database: Database, path: Path) -> None:
 async def _back_up_file(
     store: Store, snapshot: Database, blobs: Blobs, file_id: str, scratch: Path, tally: Tally
 ) -> None:
-    """What has gone from the store for a good reason since the snapshot goes from that too."""
+    # What has gone from the store for a good reason since the snapshot goes from that too.
     gone: list[str] = []
 
     async def copy(blob: NamedBlob) -> None:
@@ -123,7 +125,7 @@ def _delete(tx: Transaction, file_id: str) -> list[FileRow]:
 
 
 def _do_without(tx: Transaction, file_id: str, keys: list[str]) -> None:
-    """An open upload goes back to its last whole fragment, from where its sender resumes."""
+    # An open upload goes back to its last whole fragment, from where its sender resumes.
     file = lock_file(tx, file_id)
     tx.execute(frames.delete().where(frames.c.blob_key.in_(keys)))
     if tx.exists(select(parts).filter_by(file_id=file_id).where(parts.c.blob_key.in_(keys))):
@@ -134,7 +136,7 @@ def _do_without(tx: Transaction, file_id: str, keys: list[str]) -> None:
 
 
 async def _prune(snapshot: Database, blobs: Blobs, mark: str) -> None:
-    """What only an earlier backup named, such as the files that were deleted since."""
+    """Remove the blobs that only an earlier backup named, such as those of deleted files."""
     async for file_id, listed in blobs.by_file():
         if file_id == file_id_of(mark):
             continue
@@ -145,7 +147,7 @@ async def _prune(snapshot: Database, blobs: Blobs, mark: str) -> None:
 
 
 def _check_empty(reader: Reader) -> None:
-    """A start that was refused has stored nothing but its clock."""
+    # A start that was refused has stored nothing but its clock.
     any_fact = select(facts).where(facts.c.name.not_in(CLOCK_FACTS)).limit(1)
     if reader.exists(select(orgs).limit(1)) or reader.exists(any_fact):
         raise SetupError(
@@ -154,7 +156,7 @@ def _check_empty(reader: Reader) -> None:
 
 
 def _adopt_secret(settings: Settings, secret: bytes) -> None:
-    """Without it, the secrets of endpoints and webhooks could not be read."""
+    # Without it, the secrets of endpoints and webhooks could not be read.
     if settings.secret_key is None:
         backup_folder.write_private(settings.data / SECRET_KEY, secret)
     elif secret_key(settings).strip() != secret:

@@ -75,7 +75,8 @@ def _loops(services: Services) -> dict[str, Callable[[], Awaitable[object]]]:
 
 
 async def _upkeep(store: Store, settings: Settings) -> None:
-    """By one process at a time. The jobs share a lock, which on PostgreSQL takes a connection."""
+    """Run the upkeep jobs, in one process at a time."""
+    # By one process at a time. The jobs share a lock, which on PostgreSQL takes a connection.
     jobs = {
         "The sweep": partial(sweep_daily, store.database, store.blobs),
         "The purge": partial(purge_for_ever, store),
@@ -101,7 +102,7 @@ async def _call_out(services: Services) -> None:
 
 
 async def _api_url(services: Services) -> str:
-    """For the URLs that steps hand out. A worker's own address serves none of them."""
+    """Return the base of the URLs that steps hand out. A worker's own address serves none."""
     own_url = next(iter(services.own_urls), None) if Role.API in services.roles else None
     url = services.settings.public_url or own_url
     url = url or await services.store.database.read_inline(recall, API_ADDRESS)
@@ -112,7 +113,7 @@ async def _api_url(services: Services) -> str:
 
 @asynccontextmanager
 async def running_roles(services: Services) -> AsyncIterator[None]:
-    """The roles that answer no requests. On the way out they finish or hand back their work."""
+    """Run the roles that answer no requests. On the way out they finish or hand back their work."""
     tasks = [asyncio.create_task(keep_running(*loop)) for loop in _loops(services).items()]
     try:
         yield

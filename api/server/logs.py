@@ -69,10 +69,10 @@ def _hidden(text: str) -> str:
 
 
 def is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp answers malformed HTTP with a 400, and would also log a traceback."""
+    # aiohttp answers malformed HTTP with a 400, and would also log a traceback.
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 def _is_not_from_kafka(record: logging.LogRecord) -> bool:
-    """aiokafka lets a request that was given up run on, and nobody hears that it then fails."""
+    # aiokafka lets a request that was given up run on, and nobody hears that it then fails.
     return not (record.exc_info and type(record.exc_info[1]).__module__ == "aiokafka.errors")

@@ -10,7 +10,7 @@ _REUSED_BYTES = 32 << 20
 
 
 def allow_many_connections() -> None:
-    """The usual soft limit of 1024 open files would be reached before the CPU's."""
+    # The usual soft limit of 1024 open files would be reached before the CPU's.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
     if 0 <= soft < wanted:
@@ -19,7 +19,7 @@ def allow_many_connections() -> None:
 
 
 def tune_memory() -> None:
-    """Once all is imported."""
+    """Tune the garbage collector and the allocator. Call this once all is imported."""
     # Looking again and again through those objects would stall every request.
     gc.freeze()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)

@@ -71,7 +71,7 @@ def _origins(given: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _origin(text: str) -> str:
-    """As a browser sends it: in lower case, and without its scheme's usual port."""
+    """Return an origin as a browser sends it: in lower case, without the scheme's usual port."""
     origin = text.lower().removesuffix("/")
     form = r"\*|[a-z][a-z0-9+.-]*://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]{1,5})?"
     if not re.fullmatch(form, origin):
@@ -163,7 +163,7 @@ _NEEDS = [
 
 
 def load_settings(**flags: Any) -> Settings:
-    """A flag that was given wins over its variable."""
+    """Read the settings. A flag that was given wins over its variable."""
     return _validated({name: value for name, value in flags.items() if value})
 
 
@@ -180,7 +180,7 @@ def _validated(values: dict[str, Any]) -> Settings:
 
 
 def embedded_settings(data: Path) -> Settings:
-    """For an engine that is nobody's server: only the variables that tune it apply."""
+    """Return settings for an engine that is nobody's server: only its tuning variables apply."""
     tuning = {"retry_base_ms", "lease_ms", "workers", "allow_private_endpoints"}
     tuning |= {"whisper_model", "face_model"}
     unset = {name: field.default for name, field in Settings.model_fields.items()}

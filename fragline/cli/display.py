@@ -54,7 +54,7 @@ class ProgressDisplay:
             say(f"upload sealed: {size}, {length} long", "bold")
 
     async def follow(self, client: AsyncClient, run: PipelineRun) -> PipelineRun:
-        """Until the run ends, and returns it as it is then."""
+        """Show a run until it ends, and return it as it is then."""
         self._run, has_news = run, asyncio.Event()
         refresher = asyncio.create_task(self._refresh(client, run["id"], has_news))
         try:

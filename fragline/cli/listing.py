@@ -28,7 +28,7 @@ _Everything = Annotated[bool, typer.Option("--all", help="List every page.")]
 
 
 def listing(columns: Columns[T]) -> Callable[[_Choice[T]], Callable[..., None]]:
-    """Makes a command of a function that takes a client and its own options, and picks the list."""
+    """Make a command of a function that takes a client and its own options, and picks the list."""
 
     def decorate(choose: _Choice[T]) -> Callable[..., None]:
         async def command(

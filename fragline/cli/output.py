@@ -21,7 +21,7 @@ console = Console(stderr=True, highlight=False, soft_wrap=True)
 
 
 def printable(value: object) -> str:
-    """A name from a device must not be able to move the cursor, or to forge a line."""
+    # A name from a device must not be able to move the cursor, or to forge a line.
     text = "-" if value is None else str(value)
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
@@ -48,7 +48,7 @@ def print_json(value: object, on_one_line: bool = False) -> None:
 
 
 def print_rows(rows: Iterable[Sequence[object]]) -> None:
-    """Aligned, and never wrapped or cut, so that ids can be copied."""
+    """Print rows aligned, and never wrapped or cut, so that ids can be copied."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

@@ -33,14 +33,14 @@ def print_outputs(outputs: Sequence[WindowOutput], as_json: bool) -> None:
 
 
 async def save_frames(client: AsyncClient, run: PipelineRun, step: RunStep, folder: Path) -> None:
-    """Each is named by its time in milliseconds, padded so that names sort."""
+    """Save a step's frames, each named by its time in milliseconds, padded to sort."""
     async for frame in client.iterate_pipeline_run_frames(run["id"], step["namespace"]):
         jpeg = await client.get_frame(run["file_id"], step["id"], frame["t_ms"])
         _save(folder / f"{frame['t_ms']:09}.jpg", jpeg)
 
 
 async def save_media(chunks: AsyncIterator[bytes], out: Path) -> int:
-    """To standard output for `-`. Returns how many bytes it wrote."""
+    """Write media to a file, or to standard output for `-`, and return its size in bytes."""
     first = await anext(chunks, b"")  # a refusal must leave what is at `out` alone
     with (
         writing(out),

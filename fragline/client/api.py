@@ -64,7 +64,7 @@ class ApiRoutes(ControlRoutes):
     async def create_pipeline_version(
         self, pipeline_id: str, definition: Mapping[str, Any]
     ) -> r.PipelineVersion:
-        """Or the version that already has this definition's digest."""
+        """Add a version, or return the one that already has this definition's digest."""
         path = path_of("pipelines", pipeline_id, "versions")
         return cast(r.PipelineVersion, await self._post(path, {"definition": definition}))
 
@@ -108,7 +108,7 @@ class ApiRoutes(ControlRoutes):
     async def list_pipeline_runs(
         self, /, *, limit: int | None = None, cursor: str | None = None, **filters: str | None
     ) -> r.Page[r.PipelineRun]:
-        """Filters: `status`, `pipeline_id`, `file_id`, `batch_id` and `external_id`."""
+        """List runs, by `status`, `pipeline_id`, `file_id`, `batch_id` and `external_id`."""
         page = await self._get("/pipeline-runs", limit=limit, cursor=cursor, **filters)
         return cast(r.Page[r.PipelineRun], page)
 
@@ -125,7 +125,7 @@ class ApiRoutes(ControlRoutes):
     async def watch_pipeline_run(
         self, run_id: str, *, after: int = 0, give_up_after_s: float = GIVE_UP_AFTER_S
     ) -> AsyncIterator[r.RunEvent]:
-        """Each event once and in order, over broken connections, until the run has ended."""
+        """Yield each event once and in order, over broken connections, until the run has ended."""
         await self.get_pipeline_run(run_id)  # a wrong address or id fails now, not after retries
         path, backoff = path_of("pipeline-runs", run_id, "events"), Backoff(give_up_after_s)
         while True:
@@ -175,7 +175,7 @@ class ApiRoutes(ControlRoutes):
         return self._iterate(path_of("pipeline-runs", run_id, "frames", namespace))
 
     async def get_frame(self, file_id: str, step_run_id: str, t_ms: int) -> bytes:
-        """The JPEG."""
+        """Return the JPEG."""
         chunks = self._download(path_of("files", file_id, "pipeline-frames", step_run_id, t_ms))
         return b"".join([chunk async for chunk in chunks])
 
@@ -223,7 +223,7 @@ class ApiRoutes(ControlRoutes):
         return cast(r.FragmentReceipt, await self._delete(path))
 
     def iterate_file_pieces(self, file_id: str) -> AsyncIterator[r.ContentPiece]:
-        """The size and hash of each stored piece of the uploaded bytes, in order."""
+        """Yield the size and hash of each stored piece of the uploaded bytes, in order."""
         return self._iterate(path_of("files", file_id, "pieces"))
 
     async def get_stream(self, stream: str) -> r.StreamStatus:
@@ -242,7 +242,7 @@ class ApiRoutes(ControlRoutes):
     async def list_files(
         self, /, *, limit: int | None = None, cursor: str | None = None, **filters: FileFilter
     ) -> r.Page[r.File]:
-        """Filters: `status`, `stream`, `label`, `recorded_from`, `recorded_to`, `source_file_id`.
+        """List files, by `status`, `stream`, `label`, `source_file_id` and recording time.
 
         `label` is one, or a list. `stream` may be a pattern such as `truck-*`. Deleted files are
         listed unless `include_deleted` is false.
@@ -300,5 +300,5 @@ class ApiRoutes(ControlRoutes):
         return cast(r.UrlToken, await self._post("/url-token", {"url": url}))
 
     async def create_upload_token(self, file_id: str) -> r.UploadToken:
-        """For a browser, in place of a key. It uploads this one file, for a day."""
+        """Make a token with which a browser uploads this one file, for a day, without a key."""
         return cast(r.UploadToken, await self._post(path_of("files", file_id, "upload-token")))

@@ -44,7 +44,7 @@ def _iterate(
 
 
 def _off_the_loop(listener: Any) -> Any:
-    """Listeners run one at a time in another thread, so that they can call the client."""
+    # Listeners run one at a time in another thread, so that they can call the client.
     return listener and (lambda value: asyncio.to_thread(listener, value))
 
 

@@ -26,7 +26,7 @@ class ControlRoutes(BaseRoutes):
         callback_timeout_ms: int | None = None,
         max_concurrency: int | None = None,
     ) -> r.PipelineEndpoint:
-        """Its `signing_secret` is returned only here."""
+        """Register an endpoint. Only this answer has its `signing_secret`."""
         limits = {"timeout_ms": timeout_ms, "callback_timeout_ms": callback_timeout_ms}
         body = {"url": url, "headers": dict(headers or {}), "max_concurrency": max_concurrency}
         created = await self._post("/pipeline-endpoints", body | limits, may_repeat=False)
@@ -63,7 +63,7 @@ class ControlRoutes(BaseRoutes):
     async def list_pipeline_reviews(
         self, /, *, limit: int | None = None, cursor: str | None = None, **filters: str | None
     ) -> r.Page[r.PipelineReview]:
-        """Filters: `status` and `run_id`."""
+        """List reviews, by `status` and `run_id`."""
         page = await self._get("/pipeline-reviews", limit=limit, cursor=cursor, **filters)
         return cast(r.Page[r.PipelineReview], page)
 
@@ -73,7 +73,8 @@ class ControlRoutes(BaseRoutes):
     async def approve_pipeline_review(
         self, review_id: str, *, metadata_patch: Mapping[str, Any] | None = None
     ) -> r.PipelineReview:
-        """A patch has `annotations`, and `reviewed_kinds` for kinds of which none is left."""
+        """Approve a review."""
+        # A patch has `annotations`, and `reviewed_kinds` for kinds with none left.
         path = path_of("pipeline-reviews", review_id, "approve")
         return cast(r.PipelineReview, await self._post(path, {"metadata_patch": metadata_patch}))
 
@@ -94,7 +95,7 @@ class ControlRoutes(BaseRoutes):
         max_in_flight: int | None = None,
         idempotency_key: str | None = None,
     ) -> r.PipelineBatch:
-        """Each of `runs` is a file's id, or has `file_id` and `external_id`."""
+        """Start a batch. Each of `runs` is a file's id, or has `file_id` and `external_id`."""
         entries = [{"file_id": each} if isinstance(each, str) else dict(each) for each in runs]
         options = {"version": version, "max_in_flight": max_in_flight}
         body = {"pipeline_id": pipeline_id, "runs": entries, **options}
@@ -118,7 +119,7 @@ class ControlRoutes(BaseRoutes):
         )
 
     async def watch_pipeline_batch(self, batch_id: str) -> AsyncIterator[r.PipelineBatch]:
-        """The batch as it is, and again whenever its counts change, until it is completed."""
+        """Yield the batch as it is, and again whenever its counts change, until it is completed."""
         batch = await self.get_pipeline_batch(batch_id)
         backoff, pause_s = Backoff(GIVE_UP_AFTER_S), 0.05
         yield batch
@@ -134,7 +135,7 @@ class ControlRoutes(BaseRoutes):
     # Webhooks
 
     async def create_webhook(self, url: str, topics: Sequence[str]) -> r.Webhook:
-        """Its `signing_secret` is returned only here."""
+        """Register a webhook. Only this answer has its `signing_secret`."""
         created = await self._post("/webhooks", {"url": url, "topics": topics}, may_repeat=False)
         return cast(r.Webhook, created)
 
@@ -181,7 +182,8 @@ class ControlRoutes(BaseRoutes):
         streams: Sequence[str] = (),
         pipelines: Sequence[str] = (),
     ) -> r.ApiKey:
-        """Its `key` is returned only here. `streams` and `pipelines` limit an `ingest` key."""
+        """Make a key, which only this answer shows."""
+        # `streams` and `pipelines` limit an `ingest` key.
         body = {"name": name, "scope": scope, "streams": streams, "pipelines": pipelines}
         return cast(r.ApiKey, await self._post("/keys", body, may_repeat=False))
 
@@ -197,7 +199,7 @@ class ControlRoutes(BaseRoutes):
         return cast(r.ApiKey, await self._post(path_of("keys", key_id, "revoke")))
 
     async def get_usage(self, *, key_name: str | None = None) -> r.Usage:
-        """Of the organization, and of the keys with that name: by default, this one's."""
+        """Return the usage of the organization, and of a key's name: by default this key's."""
         return cast(r.Usage, await self._get("/usage", key_name=key_name))
 
     # The audit log
@@ -205,7 +207,7 @@ class ControlRoutes(BaseRoutes):
     async def list_audit_entries(
         self, /, *, limit: int | None = None, cursor: str | None = None, **filters: _AuditFilter
     ) -> r.Page[r.AuditEntry]:
-        """Filters: `action`, `file_id`, `filename`, `actor`, `since` and `until`."""
+        """List audit entries, by `action`, `file_id`, `filename`, `actor`, `since` and `until`."""
         page = await self._get("/audit", limit=limit, cursor=cursor, **filters)
         return cast(r.Page[r.AuditEntry], page)
 

@@ -14,7 +14,7 @@ _LARGEST_PAGE = 200
 
 
 def text_of(value: object) -> object:
-    """A time with no zone is in this machine's, as it is everywhere in Python."""
+    # A time with no zone is in this machine's, as it is everywhere in Python.
     return value.astimezone().isoformat() if isinstance(value, datetime) else value
 
 

@@ -47,7 +47,7 @@ class Backoff:
         on_retry: Callable[[Trouble], Awaitable[None]] | None = None,
         may_repeat: bool = True,
     ) -> None:
-        """What may not be repeated is tried again only after a 429, which did nothing."""
+        # What may not be repeated is tried again only after a 429, which did nothing.
         self._may_repeat = may_repeat
         self._limit_s = limit_s
         self._on_retry = on_retry
@@ -83,7 +83,7 @@ class Backoff:
 
 
 def path_of(*parts: str | int) -> str:
-    """Each part stays one segment, whatever it holds."""
+    """Join the parts of a path. Each stays one segment, whatever it holds."""
     escaped = (quote(str(part), safe="", errors="replace") for part in parts)
     return "/" + "/".join(part.replace(".", "%2E") or "%20" for part in escaped)
 
@@ -113,7 +113,7 @@ class Transport:
         headers: Mapping[str, str] | None = None,
         body: bytes | AsyncIterator[bytes] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """One attempt, whose answer is a success."""
+        """Make one attempt at a request, and yield its answer if that is a success."""
         self._session = self._session or self._new_session()
         given = [
             (name, str(each))
@@ -155,7 +155,7 @@ class Transport:
             raise self.not_fragline() from None
 
     def not_fragline(self) -> ServerUnreachableError:
-        """Such as the sign-in page of a depot's Wi-Fi, which may go away."""
+        """Return the error for an answer from something else, such as a Wi-Fi's sign-in page."""
         message = f"What answers at {self.host} is not Fragline. Check FRAGLINE_HOST."
         return ServerUnreachableError(message)
 
@@ -200,7 +200,7 @@ def _host_url(host: str) -> str:
 
 
 def seconds_until(retry_after: str) -> float | None:
-    """The header holds a number of seconds, or a date."""
+    """Return the seconds that `Retry-After` asks for, as a number or as a date."""
     if retry_after.isascii() and retry_after.isdigit():
         return float(retry_after)
     with suppress(ValueError, OverflowError):

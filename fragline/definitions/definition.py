@@ -36,16 +36,17 @@ class Step:
 
     @property
     def lag_ms(self) -> int:
-        """A transcript's seams lie in mid-overlap, where both windows hear a word whole."""
+        """Return how far the step's output trails its windows."""
+        # A transcript's seams lie in mid-overlap, where both windows hear a word whole.
         return self.shape.overlap_ms // 2 if self.shape and self.type == "transcribe" else 0
 
     @property
     def reach_ms(self) -> int:
-        """A window can report in any span that ends less than this before its core starts."""
+        """Return how far before its core a window can report."""
         return self.shape.overlap_ms if self.shape and self.type == "endpoint" else self.lag_ms
 
     def owned_span(self, core: tuple[int, int], file_end_ms: int | None) -> tuple[int, int]:
-        """The time that the window with this core answers for."""
+        """Return the time that the window with this core answers for."""
         is_last = core[1] == file_end_ms
         return max(0, core[0] - self.lag_ms), core[1] - (0 if is_last else self.lag_ms)
 
@@ -62,7 +63,7 @@ class Definition:
 
     @cached_property
     def steps(self) -> dict[str, Step]:
-        """By depth, then key, so every step comes after those it needs."""
+        """Return the steps by depth and then key, so each comes after those that it needs."""
         forms = self.normal_form["steps"]
         depths: dict[str, int] = {}
         graph = {key: form["needs"] for key, form in forms.items()}
@@ -73,7 +74,7 @@ class Definition:
 
     @cached_property
     def upstream(self) -> dict[str, set[str]]:
-        """By key, the steps that each needs, directly or not."""
+        """Return, by key, the steps that each needs, directly or not."""
         needs = {key: step.needs for key, step in self.steps.items()}
         return {key: upstream_of(key, needs) for key in needs}
 
@@ -97,7 +98,7 @@ def _step(key: str, form: dict[str, Any], depth: int) -> Step:
 
 
 def upstream_of(key: str, needs: Mapping[str, Sequence[str]]) -> set[str]:
-    """The steps that `key` needs, directly or not. On a cycle that includes itself."""
+    """Return the steps that `key` needs, directly or not. On a cycle that includes itself."""
     found: set[str] = set()
     frontier = list(needs[key])
     while frontier:

@@ -9,7 +9,7 @@ from fragline.json_file import read_json_file
 
 
 def read_definition(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The definition's normal form. A `Refusal` gives a syntax error's line, or every issue."""
+    """Return a definition file's normal form, or raise a `Refusal` with every issue."""
     raw, issues = read_json_file(path, "invalid_definition")
     try:
         definition = parse_definition(raw)

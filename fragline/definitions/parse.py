@@ -77,7 +77,7 @@ def parse_definition(raw: object, runnable: Collection[str] = STEP_TYPES.keys())
 
 
 def endpoints_named(raw: object) -> dict[Path, str]:
-    """By their paths, as far as they can be read. Only a server knows whether they exist."""
+    """Return the endpoint ids in a definition by their paths, for a server to check."""
     steps = raw.get("steps") if isinstance(raw, dict) else None
     named: dict[Path, str] = {}
     for key, step in steps.items() if isinstance(steps, dict) and len(steps) <= MAX_STEPS else ():
@@ -91,7 +91,7 @@ def endpoints_named(raw: object) -> dict[Path, str]:
 
 
 def _normal_step(key: str, raw: object, runnable: Collection[str], issues: list[Issue]) -> _Json:
-    """The step's normal form, which means nothing if this adds to `issues`."""
+    """Return a step's normal form, which means nothing if this adds to `issues`."""
     path = ("steps", key)
     if not re.fullmatch(KEY_PATTERN, key):
         message = "A key is 1-63 lowercase letters, digits and underscores, starting with a letter."

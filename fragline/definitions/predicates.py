@@ -257,5 +257,5 @@ def _is_number(value: object) -> TypeGuard[float]:
 
 
 def _equal(found: object, scalar: object) -> bool:
-    """Python holds True equal to 1; JSON does not."""
+    # Python holds True equal to 1; JSON does not.
     return found == scalar and isinstance(found, bool) == isinstance(scalar, bool)

@@ -35,7 +35,7 @@ def definition_schema() -> Schema:
 
 
 def add_definition(book: SchemaBook) -> Schema:
-    """Returns a reference to it."""
+    """Add the schema of a definition to the book, and return a reference to it."""
     steps = [_step(book, name, step_type) for name, step_type in STEP_TYPES.items()]
     schema = book.inline(Envelope)
     schema["properties"]["steps"] |= {

@@ -13,7 +13,7 @@ _ELSEWHERE = "x-described-as"
 
 
 def described_as(name: str) -> WithJsonSchema:
-    """For a field that its model lets through, and that is then checked as the named schema."""
+    """Describe a field that its model lets through, and that is checked as the named schema."""
     return WithJsonSchema({_ELSEWHERE: name})
 
 
@@ -30,7 +30,7 @@ class _Plain(GenerateJsonSchema):
         return {name: it for name, it in super().model_schema(schema).items() if name != "title"}
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        """A default of None says only that the field may be left out."""
+        # A default of None says only that the field may be left out.
         found = super().default_schema(schema)
         return {name: it for name, it in found.items() if (name, it) != ("default", None)}
 
@@ -49,7 +49,7 @@ class SchemaBook:
         return self.reference(name)
 
     def inline(self, model: type[BaseModel]) -> Schema:
-        """The model's own schema. Those of the models in it are added."""
+        """Return a model's own schema, and add those of the models in it to the book."""
         template = self._prefix + "{model}"
         schema = model.model_json_schema(ref_template=template, schema_generator=_Plain)
         self._resolve(schema)
@@ -58,7 +58,7 @@ class SchemaBook:
         return schema
 
     def _resolve(self, schema: object) -> None:
-        """pydantic refuses a reference to a schema that it did not make."""
+        # pydantic refuses a reference to a schema that it did not make.
         if isinstance(schema, dict):
             if _ELSEWHERE in schema:
                 schema |= self.reference(schema.pop(_ELSEWHERE))

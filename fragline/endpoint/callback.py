@@ -18,7 +18,7 @@ RETRY_FOR_S = 60.0
 async def exchange(
     session: aiohttp.ClientSession, url: str, body: bytes | None, retry_for_s: float = RETRY_FOR_S
 ) -> bytes:
-    """A POST of JSON, or with no body a GET, to a URL from a request. Both are safe to repeat."""
+    """POST JSON, or with no body GET, a URL from an endpoint's request, repeating on trouble."""
 
     async def attempt() -> bytes:
         try:
@@ -46,12 +46,12 @@ async def exchange(
 async def post_callback_async(
     url: str, body: Mapping[str, Any], *, retry_for_s: float = RETRY_FOR_S
 ) -> None:
-    """`body` is a heartbeat, a success or a failure. A 409 means that the attempt is over."""
+    """Send a heartbeat, a success or a failure. A 409 means that the attempt is over."""
     async with aiohttp.ClientSession() as session:
         await exchange(session, url, to_json(dict(body), "invalid_output"), retry_for_s)
 
 
 def post_callback(url: str, body: Mapping[str, Any], *, retry_for_s: float = RETRY_FOR_S) -> None:
-    """As `post_callback_async`, blocking."""
+    """Send a callback as `post_callback_async` does, and block until it is answered."""
     with ThreadPoolExecutor(1) as thread:  # as the caller's own may be running a loop
         thread.submit(asyncio.run, post_callback_async(url, body, retry_for_s=retry_for_s)).result()

@@ -117,7 +117,7 @@ class _Service:
     async def _tell_of_failure(
         self, request: EndpointRequest, job: _Job, failure: BaseException
     ) -> None:
-        """By callback, which carries its code, or else as the answer while there can be one."""
+        """Report a failure by callback, which carries its code, or else as the answer."""
         if _is_over(failure):
             raise failure
         error, url = _error_of(failure, request), request["callback"]["url"]
@@ -129,7 +129,7 @@ class _Service:
                 await exchange(self._session, url, report)
 
     async def _beat(self, url: str) -> None:
-        """Raises only if the attempt is over."""
+        """Send a heartbeat. Raise only if the attempt is over."""
         try:
             await exchange(self._session, url, _HEARTBEAT, retry_for_s=0)
         except FraglineError as error:
@@ -178,7 +178,7 @@ def _error_of(failure: BaseException, request: EndpointRequest) -> dict[str, Any
 def endpoint_app(
     model: Model, *, secret: str | None = None, concurrency: int = 1
 ) -> web.Application:
-    """An aiohttp application that takes requests at any path.
+    """Return an aiohttp application that takes an endpoint's requests at any path.
 
     `secret` defaults to `FRAGLINE_ENDPOINT_SECRET`, and may be several with spaces between them.
     `model` runs `concurrency` times at once, in threads unless it is a coroutine function.

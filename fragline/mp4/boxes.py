@@ -35,7 +35,7 @@ class Header(NamedTuple):
 
 
 def read_header(data: bytes | memoryview, at: int, offset: int) -> Header | None:
-    """The header at `data[at:]`, or None if it is not all there. `offset` is for messages."""
+    """Return the header at `data[at:]`, or None if it is cut. `offset` is for messages."""
     if len(data) - at < 8:
         return None
     size, raw_type = struct.unpack_from(">I4s", data, at)
@@ -85,14 +85,14 @@ class Box:
         return value
 
     def table(self, at: int, count: int, row_bytes: int) -> bytes | memoryview:
-        """The bytes of `count` rows, checked against the box before anything is allocated."""
+        """Return the bytes of `count` rows, checked against the box before any allocation."""
         room = len(self.payload) - at
         if count * row_bytes > room:
             raise self.invalid(f"declares {count} entries of {row_bytes} bytes in {room} bytes")
         return self.payload[at : at + count * row_bytes]
 
     def children(self, at: int = 0) -> Iterator["Box"]:
-        """The boxes that fill the payload from `at` on."""
+        """Yield the boxes that fill the payload from `at` on."""
         return starmap(self._child, self._places(at))
 
     def _child(self, header: Header, start: int, end: int) -> "Box":
@@ -101,7 +101,7 @@ class Box:
         return Box(header.type, offset, end - start, header.header_size, payload)
 
     def _places(self, at: int = 0) -> Iterator[tuple[Header, int, int]]:
-        """Where each child lies in the payload. A search need not copy those that it passes."""
+        """Yield where each child lies in the payload, so that a search copies none."""
         payload_offset, length = self.payload_offset, len(self.payload)
         while at < length:
             offset, room = payload_offset + at, length - at
@@ -130,7 +130,7 @@ class Box:
         return child.require(*path[1:]) if path[1:] else child
 
     def check_nesting(self, depth: int = 1, room: int = MAX_INNER_BOXES) -> int:
-        """Of a `moov` or `moof`. Returns how many more boxes there is room for."""
+        """Check the depth and count of the children, and return how many more may come."""
         for header, start, end in self._places():
             room -= 1
             if depth == MAX_DEPTH or room < 0:
@@ -143,7 +143,7 @@ class Box:
 
 
 def box_at(data: bytes | memoryview, offset: int) -> Box:
-    """The box that is all of `data`, which was cut from `offset` of a verified body."""
+    """Return the box that is all of `data`, which was cut from `offset` of a verified body."""
     header = read_header(data, 0, offset)
     if header is None:
         raise invalid("????", offset, "is cut short")
@@ -172,7 +172,7 @@ class BoxScanner:
                 data = self._take_payload(self._header, data)
 
     def finish(self) -> list[Box]:
-        """The boxes, which must fill the body exactly."""
+        """Return the boxes, which must fill the body exactly."""
         if self._header is not None:
             arrived = self._header.header_size + self._payload_seen
             if self._header.size:
@@ -222,7 +222,7 @@ class BoxScanner:
         return data[len(taken) :]
 
     def _check_hides_nothing(self, header: Header, data: memoryview) -> None:
-        """Fragments that are joined into one body would be lost inside such a box."""
+        # Fragments that are joined into one body would be lost inside such a box.
         seen = self._open_tail + data
         if _START_OF_MOOF in seen:
             problem = "has size 0, which means 'to the end', but another 'moof' follows"

@@ -16,7 +16,7 @@ _BASE_LAYERS = {"dva1": "avc1", "dvav": "avc3", "dvh1": "hvc1", "dvhe": "hev1"}
 
 
 def codec_string(entry: SampleEntry) -> str:
-    """Just the entry's type, if its configuration is missing or cut short."""
+    """Return the RFC 6381 codec string, or just the entry's type if its setup is missing."""
     tag = _BASE_LAYERS.get(entry.tag, entry.tag)
     with suppress(Refusal, KeyError):
         match entry.codec:

@@ -89,7 +89,7 @@ def _entry(box: Box, kind: str, is_quicktime: bool) -> SampleEntry:
 
 
 def _extensions(entry: Box, at: int) -> dict[str, Box]:
-    """The boxes after an entry's fixed fields. Cameras pad them, so junk just ends the list."""
+    """Return the boxes after an entry's fixed fields. Cameras pad them, so junk ends them."""
     found: dict[str, Box] = {}
     try:
         for child in entry.children(at):
@@ -100,14 +100,14 @@ def _extensions(entry: Box, at: int) -> dict[str, Box]:
 
 
 def configuration(entry: SampleEntry, box_type: str) -> Box:
-    """Raises KeyError if the entry has no such box. Reads only the ISO form of a sound entry."""
+    """Return an entry's configuration box, or raise KeyError. A sound entry must be in ISO form."""
     box = Box(entry.tag, 0, len(entry.payload) + 8, 8, entry.payload)
     is_video = entry.tag in _CODECS["video"]
     return _extensions(box, VISUAL_FIELDS_BYTES if is_video else _SOUND_FIELDS_BYTES[0])[box_type]
 
 
 def visual_boxes(entry: SampleEntry) -> dict[str, bytes]:
-    """The payloads of a video entry's boxes, by type."""
+    """Return the payloads of a video entry's boxes, by type."""
     box = Box(entry.tag, 0, len(entry.payload) + 8, 8, entry.payload)
     return {name: bytes(b.payload) for name, b in _extensions(box, VISUAL_FIELDS_BYTES).items()}
 
@@ -168,7 +168,7 @@ def _block_of(tag: str, channels: int, bits: int) -> tuple[int, int]:
 
 
 def _decoder_config(esds: Box) -> int:
-    """Where the fields of the DecoderConfigDescriptor start (ISO/IEC 14496-1, 7.2.6)."""
+    """Return where the fields of the DecoderConfigDescriptor start (ISO/IEC 14496-1, 7.2.6)."""
     at = _after_descriptor_header(esds, 4)
     flags = esds.number("B", at + 2)
     at += 3 + (2 if flags & 0x80 else 0)
@@ -188,7 +188,7 @@ def object_type(esds: Box) -> int:
 
 
 def audio_specific_config(esds: Box) -> int:
-    """Its first 16 bits (ISO/IEC 14496-3, 1.6.2.1), or 0 if there is none."""
+    """Return its first 16 bits (ISO/IEC 14496-3, 1.6.2.1), or 0 if there is none."""
     at = _decoder_config(esds) + 13
     if esds.payload[at : at + 1] != b"\5":
         return 0
@@ -200,7 +200,7 @@ def _by_object_type(esds: Box | None, codec: str) -> str:
 
 
 def _aac_channels(esds: Box | None) -> int:
-    """Muxers write 2 in the entry whatever the truth, which is in the AudioSpecificConfig."""
+    # Muxers write 2 in the entry whatever the truth, which is in the AudioSpecificConfig.
     config = audio_specific_config(esds) if esds else 0
     audio_type, rate_index, layout = config >> 11, config >> 7 & 15, config >> 3 & 15
     if audio_type > 5 or rate_index == 15 or layout > 7:

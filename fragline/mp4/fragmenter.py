@@ -35,12 +35,12 @@ class _Timed(NamedTuple):
 
 
 def most_sample_bytes(file_bytes: int) -> int:
-    """What the samples of a file of that size may add up to."""
+    """Return what the samples of a file of that size may add up to."""
     return _MOST_GROWTH * file_bytes + _FREE_GROWTH_BYTES
 
 
 def tracks_to_copy(movie: Movie) -> list[Track]:
-    """As many as a file may have: video first, then audio, then captions and data."""
+    """Return as many tracks as a file may have: video, then audio, then captions and data."""
     by_worth = sorted(movie.tracks.values(), key=lambda t: (t.kind != "video", not t.is_media))
     return by_worth[:MAX_TRACKS]
 
@@ -54,7 +54,7 @@ def fragmented_init(moov: Box, movie: Movie) -> bytes:
 
 
 def plan_fragments(moov: Box, movie: Movie) -> Iterator[list[TrackRun]]:
-    """The runs of each fragment, with offsets into the original file."""
+    """Yield the runs of each fragment, with offsets into the original file."""
     tracks = tracks_to_copy(movie)
     least_s = LEAST_FRAGMENT_S if tracks[0].kind == "video" else AUDIO_FRAGMENT_S
     gathered: list[_Timed] = []
@@ -90,7 +90,7 @@ def _within_growth(moov: Box, samples: Iterator[_Timed]) -> Iterator[_Timed]:
 
 
 def _timed(moov: Box, track: Track, rank: int) -> Iterator[_Timed]:
-    """Samples at their decode times, moved so that keyframes fall where they are shown.
+    """Yield samples at their decode times, moved so that keyframes fall where they are shown.
 
     A fragment's audio then reaches as far as its video, and no step waits a fragment for it.
     """

@@ -36,7 +36,7 @@ class _Position(NamedTuple):
 def read_moof(
     moof: Box, movie: Movie, sample_limit: int = MAX_SAMPLES
 ) -> tuple[list[TrackRun], list[RunExtent]]:
-    """One run for each `traf` that holds samples, and the bytes that they claim."""
+    """Return one run for each `traf` that holds samples, and the bytes that they claim."""
     runs: list[TrackRun] = []
     extents: list[RunExtent] = []
     # A `traf` that names no base follows the data of the one before it.

@@ -59,7 +59,7 @@ class Edits(NamedTuple):
 
     @property
     def end(self) -> int | None:
-        """The tick from which a track with one part is hidden."""
+        """Return the tick from which a track with one part is hidden."""
         return self.parts[0].end if len(self.parts) == 1 else None
 
 
@@ -87,7 +87,7 @@ class Track:
 
     @property
     def rotation(self) -> int:
-        """Degrees to turn the picture clockwise, after mirroring it if `is_mirrored`."""
+        """Return degrees to turn the picture clockwise, after mirroring it if `is_mirrored`."""
         c, d = self.matrix[3:5]  # where "down" goes, which mirroring left to right leaves alone
         if abs(c) > abs(d):
             return 90 if c < 0 else 270
@@ -99,7 +99,7 @@ class Track:
         return a * d - b * c < 0
 
     def display_size(self, width: int, height: int) -> tuple[int, int]:
-        """The size on screen of a decoded picture: upright, with square pixels."""
+        """Return the size on screen of a decoded picture: upright, with square pixels."""
         entry, (header_width, header_height) = self.entries[0], self.header_size
         aspect = entry.pixel_aspect or Fraction(1)
         sizes = (entry.width, entry.height, header_width, header_height)
@@ -124,7 +124,7 @@ class Movie:
 
     @property
     def has_cuts(self) -> bool:
-        """Whether an edit list joins several parts of the picture or the sound."""
+        """Return whether an edit list joins several parts of the picture or the sound."""
         return any(track.edits.has_cuts for track in self.tracks.values() if track.is_media)
 
 
@@ -256,7 +256,7 @@ def _lists_samples(trak: Box) -> bool:
 
 
 def _is_trimmed(track: Track) -> bool:
-    """Whether the edit list hides more than a sound codec's padding."""
+    """Return whether the edit list hides more than a sound codec's padding."""
     edits = track.edits
     if track.kind == "audio" and edits.end is not None:
         return edits.media_duration - edits.end > _MOST_PADDING_S * track.timescale

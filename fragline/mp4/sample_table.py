@@ -17,7 +17,7 @@ _PCM_FRAMES_PER_SAMPLE = 4096
 
 
 def read_samples(moov: Box, track: Track) -> Iterator[Sample]:
-    """The track's samples in decode order, with offsets from the start of the file."""
+    """Yield the track's samples in decode order, with offsets from the start of the file."""
     trak = next(b for b in moov.children() if b.type == "trak" and track_id_of(b) == track.id)
     stbl = trak.require("mdia", "minf", "stbl")
     stsz = stbl.find("stsz") or stbl.find("stz2")
@@ -81,7 +81,7 @@ def _keyframes(stss: Box | None) -> Iterator[bool]:
 
 
 def _chunks(stbl: Box, track: Track, sample_count: int) -> Iterator[tuple[int, int, int]]:
-    """Each chunk's offset, number of samples and sample description."""
+    """Yield each chunk's offset, number of samples and sample description."""
     stsc, co64 = stbl.require("stsc"), stbl.find("co64")
     offsets = _rows(co64, "Q") if co64 else _rows(stbl.require("stco"), "I")
     left = sample_count
@@ -99,7 +99,7 @@ def _chunks(stbl: Box, track: Track, sample_count: int) -> Iterator[tuple[int, i
 def _pcm_samples(
     chunks: Iterator[tuple[int, int, int]], track: Track, declared_size: int
 ) -> Iterator[Sample]:
-    """Uncompressed audio is listed one PCM frame at a time; join frames into usable samples."""
+    # Uncompressed audio is listed one PCM frame at a time; join frames into usable samples.
     for offset, frames, description in chunks:
         entry = track.entries[description - 1]
         block_frames, block_bytes = entry.frames_per_block or 1, entry.bytes_per_block

@@ -45,7 +45,7 @@ class TrackRun:
 
     @classmethod
     def of(cls, track_id: int, decode_time: int | None, samples: Iterable[Sample]) -> "TrackRun":
-        """From one or more samples that share a description."""
+        """Make a run of one or more samples that share a description."""
         columns = map(list, zip(*samples, strict=True))
         offsets, sizes, durations, shifts, keys, descriptions = columns
         run = cls(track_id, descriptions[0], decode_time)

@@ -50,7 +50,7 @@ class Splitter:
         return self.offset + self.wanted_bytes
 
     def is_between_fragments(self, end: int) -> bool:
-        """Whether all from `start` to there is whole boxes that hold no samples."""
+        """Return whether all from `start` to there is whole boxes that hold no samples."""
         return self.has_init and self.missing_bytes is None and self.offset == end
 
     def take(self, data: bytes, movie: Movie | None) -> range | None:

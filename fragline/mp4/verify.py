@@ -83,7 +83,7 @@ def verify_init(boxes: Sequence[Box]) -> Init:
 
 
 def moov_runs(moov: Box, movie: Movie) -> list[TrackRun]:
-    """The samples that a fragmented file keeps in its `moov`, which come before all others."""
+    """Return the samples that a fragmented file keeps in its `moov`, before all others."""
     runs: list[TrackRun] = []
     room = MAX_SAMPLES
     for track in movie.tracks.values():
@@ -136,7 +136,7 @@ def verify_fragment(boxes: Sequence[Box], movie: Movie) -> Fragment:
 def read_new_moof(
     moof: Box, movie: Movie, sample_limit: int = MAX_SAMPLES
 ) -> tuple[list[TrackRun], list[RunExtent]]:
-    """With the limits that one which is already stored is not held to."""
+    """Read a `moof` under the limits that one which is already stored is not held to."""
     moof.check_nesting()
     runs, extents = read_moof(moof, movie, sample_limit)
     _check_cost(moof, runs)
@@ -144,7 +144,7 @@ def read_new_moof(
 
 
 def _check_cost(box: Box, runs: list[TrackRun]) -> None:
-    """A few bytes must not be able to ask for much work."""
+    # A few bytes must not be able to ask for much work.
     if len(runs) > MAX_RUNS:
         raise box.invalid(f"has {len(runs)} runs of samples; the limit is {MAX_RUNS}")
     empty_count = sum(run.sizes.count(0) for run in runs)
@@ -174,7 +174,7 @@ def _check_extent(extent: RunExtent, mdats: list[_Span], file_offset: int) -> No
 
 
 def _check_total(moof: Box, extents: list[RunExtent], mdats: list[_Span]) -> None:
-    """Runs that claim the same bytes again and again would make a small body a huge track."""
+    # Runs that claim the same bytes again and again would make a small body a huge track.
     claimed, held = sum(e.end - e.start for e in extents), _bytes_in(mdats)
     if claimed > held:
         problem = f"and its 'moof' at {moof.offset} claim {claimed} bytes of an 'mdat' with {held}"
@@ -182,7 +182,7 @@ def _check_total(moof: Box, extents: list[RunExtent], mdats: list[_Span]) -> Non
 
 
 def _reference_times(boxes: Sequence[Box]) -> list[ReferenceTime]:
-    """One that is malformed says nothing, and is no reason to refuse footage."""
+    # One that is malformed says nothing, and is no reason to refuse footage.
     found = []
     for box in boxes:
         if box.type == "prft" and len(box.payload) in (20, 24):

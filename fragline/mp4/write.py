@@ -49,7 +49,7 @@ def init_segment(
     user_data: bytes = b"",
     keeps_defaults: bool = False,
 ) -> bytes:
-    """`ftyp` and `moov` of a fragmented file. Only fragments by others rely on its defaults."""
+    """Write the `ftyp` and `moov` of a fragmented file. Only others' fragments use its defaults."""
     traks = [_trak(PlainTrack(track, (), Fraction(0)), timescale) for track in tracks]
     defaults = {t.id: t.defaults if keeps_defaults else SampleDefaults() for t in tracks}
     mvex = _box("mvex", *(_fields("trex", "4x5I", id_, *each) for id_, each in defaults.items()))
@@ -64,7 +64,7 @@ def with_visual_boxes(entry: SampleEntry, payloads: Mapping[str, bytes]) -> Samp
 
 
 def fragment_header(number: int, runs: Sequence[TrackRun]) -> bytes:
-    """A `moof` with explicit times and offsets relative to itself, and its `mdat`'s header."""
+    """Write a `moof` with explicit times and relative offsets, and the header of its `mdat`."""
     data_offset = 32 + sum(68 + SAMPLE_HEADER_BYTES * len(run) for run in runs)
     trafs, data_bytes = [], 0
     for run in runs:
@@ -91,7 +91,7 @@ def _traf(run: TrackRun, data_offset: int) -> bytes:
 
 
 def plain_header(tracks: Sequence[PlainTrack], timescale: int, data_bytes: int) -> bytes:
-    """All of an unfragmented file up to its samples, whose offsets count from the end of this."""
+    """Write a plain MP4 up to its samples, whose offsets count from the end of what is written."""
     length_s = max(each.track.edits.delay_s + each.shown_s for each in tracks)
 
     def header(data_offset: int) -> bytes:

@@ -42,7 +42,8 @@ class Found:
 
     @property
     def quiet_s(self) -> float:
-        """A file's own age is believed only until it is seen to change: cameras' clocks are off."""
+        """Return for how long the file has not changed."""
+        # A file's own age is believed only until it is seen to change: cameras' clocks are off.
         age_s = 0 if self.has_changed else time.time() - self.stamp[1] / 1e9
         return max(age_s, time.monotonic() - self.since_s)
 
@@ -52,12 +53,12 @@ class Found:
 
     @property
     def has_settled(self) -> bool:
-        """Whether it has stood still for long enough to ask if it is finished."""
+        """Return whether it has stood still for long enough to ask if it is finished."""
         is_watched = time.monotonic() - self.since_s >= self.judge.least_quiet_s(True)
         return is_watched and self.quiet_s >= self.judge.least_quiet_s(self.looks_complete)
 
     def may_be_open(self, descriptor: int) -> bool:
-        """Whether a camera could go on writing into it. A short pause is no sign of an end."""
+        """Return whether a camera could go on writing into it, as it may after a pause."""
         is_closed_off = self.looks_complete and not self.judge.has_resumed
         if not (is_closed_off or self.quiet_s >= LONGEST_PAUSE_S):
             return True
@@ -115,7 +116,7 @@ def _recordings(root: Path) -> Iterator[tuple[Path, os.stat_result]]:
 
 
 def in_order(recordings: Sequence[Found]) -> list[Found]:
-    """By the creation times in them if all have one, as a copy may have lost the files' own."""
+    """Sort by creation time if all have one, as a copy may have lost the files' own times."""
     created_s = {each.path: each.shape.created_s if each.shape else 0 for each in recordings}
     are_dated = all(created_s.values())
     return sorted(recordings, key=lambda r: (created_s[r.path] * are_dated, r.stamp[1], r.path))
@@ -135,7 +136,7 @@ def sha256_of(file: IO[bytes], span: range) -> str:
 
 
 def differing_pieces(file: IO[bytes], pieces: Sequence[ContentPiece]) -> set[int]:
-    """Their numbers, by the SHA-256 of every byte. Bytes past the last count as one more."""
+    """Return the numbers of the pieces whose SHA-256 differs. Bytes past the last are one more."""
     differing, offset = set(), 0
     for number, piece in enumerate(pieces):
         if sha256_of(file, range(offset, offset + piece["byte_size"])) != piece["sha256"]:

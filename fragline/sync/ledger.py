@@ -73,7 +73,7 @@ class Ledger:
         self._run("REPLACE INTO seen VALUES (?, ?, ?)", os.fsencode(path), str(stamp), fingerprint)
 
     def forget_all_but(self, paths: Collection[Path]) -> None:
-        """Only their fingerprints, which can be taken again."""
+        """Forget the fingerprints of all other paths. They can be taken again."""
         for (path,) in self._run("SELECT path FROM seen"):
             if Path(os.fsdecode(path)) not in paths:
                 self._run("DELETE FROM seen WHERE path = ?", path)
@@ -108,11 +108,11 @@ class Ledger:
             yield fingerprint, Sent(*fields)
 
     def note_sent(self, fingerprint: str, sent: Sent) -> None:
-        """It becomes the newest."""
+        """Record a recording as the newest that was sent."""
         self._run("REPLACE INTO sent VALUES (?, ?, ?, ?, ?)", fingerprint, *sent)
 
     def revise(self, fingerprint: str, sent: Sent) -> None:
-        """It keeps its place in the order."""
+        """Change what is known of a recording, which keeps its place in the order."""
         changes = "file_id = ?, verdict = ?, stream = ?, pipeline = ?"
         self._run(f"UPDATE sent SET {changes} WHERE fingerprint = ?", *sent, fingerprint)
 

@@ -65,7 +65,7 @@ class Sender:
         judge: EndJudge,
         lost_id: str | None = None,
     ) -> tuple[File, Begun]:
-        """One that is still growing has no fingerprint. Raises if it is written over meanwhile."""
+        """Send a recording, or raise if it is written over. A growing one has no fingerprint."""
         tries = await asyncio.to_thread(self._earlier_tries, path, opened, self.ledger.begun())
         if lost_id:  # of which a restored server may have the start
             tries.append(Begun(f"lost {lost_id}", path, *head_of(opened), lost_id))
@@ -93,7 +93,7 @@ class Sender:
         return await self.link.with_retries(lambda: self.client.get_file(file_id))
 
     async def give_up(self, begun: Begun) -> None:
-        """What arrived of a recording that is gone is all that there will be."""
+        """Seal the file of a recording that is gone, as no more of it will come."""
         try:
             if begun.file_id and is_open(file := await self.file(begun.file_id)):
                 await self._seal(file)
@@ -103,7 +103,7 @@ class Sender:
         self.ledger.forget_begun(begun)
 
     def _earlier_tries(self, path: Path, opened: IO[bytes], all_begun: list[Begun]) -> list[Begun]:
-        """Under this name, or under one that is gone."""
+        """Return the uploads that were begun under this name, or under one that is gone."""
         return [
             each
             for each in all_begun
@@ -112,7 +112,7 @@ class Sender:
         ]
 
     async def _try(self, begun: Begun, opened: IO[bytes], judge: EndJudge) -> File | None:
-        """None if that file turns out to hold another recording, or can take no more."""
+        """Resume an upload. Return None if its file holds another recording, or takes no more."""
         try:
             file = await self._file_of(begun)
             if is_open(file):  # a restored server may have lost its run too

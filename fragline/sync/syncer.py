@@ -56,7 +56,7 @@ class Syncer:
             await asyncio.gather(*followed, return_exceptions=True)
 
     async def _go_through(self) -> bool:
-        """Says whether all has been dealt with."""
+        """Deal with each waiting recording once, and return whether none is left."""
         for inode in [inode for inode, task in self._followed.items() if task.done()]:
             self._followed.pop(inode).result()
         waiting = [each for each in self.folder.found.values() if not each.is_done]
@@ -89,7 +89,7 @@ class Syncer:
 
     @asynccontextmanager
     async def _tolerating(self, found: Found) -> AsyncIterator[None]:
-        """One bad file holds up no other. It is tried again once it changes."""
+        # One bad file holds up no other. It is tried again once it changes.
         try:
             yield
         except FileNotFoundError:
@@ -144,7 +144,7 @@ class Syncer:
         return None
 
     async def _fingerprint(self, found: Found, opened: IO[bytes]) -> str | None:
-        """None if the file has changed since it was looked at."""
+        """Return a recording's fingerprint, or None if it has changed since it was looked at."""
         ledger = self.sender.ledger
         known = ledger.fingerprint(found.path, found.stamp)
         fingerprint = known or await asyncio.to_thread(fingerprint_of, opened.fileno())
@@ -155,7 +155,7 @@ class Syncer:
         return fingerprint
 
     async def _follow(self, found: Found) -> None:
-        """Beside all other work, as it may be long until a pause proves to be the end."""
+        """Send a growing recording beside all other work, as its end may be long in proving."""
         async with self._tolerating(found):
             with await _open(found) as opened:
                 await self._send(found, opened, None, None)
@@ -163,7 +163,7 @@ class Syncer:
     async def _send(
         self, found: Found, opened: IO[bytes], fingerprint: str | None, lost: Sent | None
     ) -> Sent | None:
-        """With no fingerprint it is followed. None unless the file is still as it was found."""
+        """Send a recording, or follow one with no fingerprint. Return None if it has changed."""
         sender, judge = self.sender, _FINISHED if fingerprint else found.judge
         lost_id = lost.file_id if lost else None
         file, begun = await sender.send(found.path, opened, fingerprint, judge, lost_id)
@@ -230,7 +230,8 @@ class Syncer:
         return reason is None
 
     async def _reason_to_keep(self, found: Found, opened: IO[bytes], sent: Sent) -> str | None:
-        """Only the server's fresh hash of the bytes that it stores is enough to delete footage."""
+        """Return why a recording may not be deleted, or None if it may."""
+        # Only the server's fresh hash of the bytes that it stores is enough to delete footage.
         sender, still_open = self.sender, "Its camera may still have it open."
         if await asyncio.to_thread(found.may_be_open, opened.fileno()):
             return still_open

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 def divide_to_nearest(dividend: int, divisor: int) -> int:
-    """Halves go up, so times a whole number of units apart stay that far apart."""
+    """Divide and round. Halves go up, so times a whole number of units apart stay so."""
     return (2 * dividend + divisor) // (2 * divisor)
 
 
@@ -19,14 +19,14 @@ class TrackClock(NamedTuple):
         return divide_to_nearest((ticks * self.scale + self.offset) * 1000, self.rate)
 
     def last_tick_by(self, time_ms: int) -> int:
-        """The last tick at or before that time."""
+        """Return the last tick at or before that time."""
         return (time_ms * (self.rate // 1000) - self.offset) // self.scale
 
     def distance(self, ticks: int, time_ms: int) -> int:
-        """How far apart the two are, in this clock's units."""
+        """Return how far apart the two are, in this clock's units."""
         return abs(ticks * self.scale + self.offset - time_ms * (self.rate // 1000))
 
     @property
     def zero_tick(self) -> int:
-        """The tick nearest to media time zero."""
+        """Return the tick nearest to media time zero."""
         return divide_to_nearest(-self.offset, self.scale)

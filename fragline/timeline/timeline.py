@@ -126,7 +126,7 @@ class Timeline:
         return 0 if self.zero is None or track.mark is None else max(0, self._ms(track.mark))
 
     def reached_ms(self, kinds: tuple[str, ...]) -> float:
-        """The time below which all that a step can expect of such tracks has arrived."""
+        """Return the time below which all that a step can expect of such tracks has arrived."""
         awaited = [t for t in self._media if t.kind in kinds and not t.is_stalled]
         # Until a keyframe has come, it is not known what the first picture is.
         marks = [self.mark_ms(track) if track.has_keyframe else 0 for track in awaited]
@@ -176,7 +176,7 @@ class Timeline:
         return [track for track in self.tracks.values() if track.is_media]
 
     def _fits_the_database(self) -> bool:
-        """Any time in the file must be a number of ticks that it can look up, on every track."""
+        # Any time in the file must be a number of ticks that it can look up, on every track.
         end_ms = self.end_ms
         clocks = map(self.clock, self.tracks)
         ticks = (clock.last_tick_by(time_ms) for clock in clocks for time_ms in (0, end_ms))
@@ -214,7 +214,7 @@ class Timeline:
         return written + track.shift
 
     def _signed(self, track: TrackState, written: int, is_32_bit: bool) -> int:
-        """A 32-bit `tfdt` with its top bit set is a late time, or a small negative one."""
+        # A 32-bit `tfdt` with its top bit set is a late time, or a small negative one.
         if not is_32_bit or written < 1 << 31:
             return written
         negative = written - (1 << 32)

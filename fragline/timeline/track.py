@@ -60,7 +60,7 @@ class TrackState:
 
     @property
     def shown_ticks(self) -> range:
-        """From its first shown sample to the end of its edit. Empty until a sample is shown."""
+        """Return the ticks from the first shown sample to the end of the edit, if any is shown."""
         if self.first_shown is None:
             return range(0)
         first = (self.first_shown - self.edit_offset) // self.scale
@@ -78,7 +78,7 @@ class TrackState:
             spans.append([start, end])
 
     def lead_over(self, mark: int | None) -> int:
-        """How much it has of samples between another track's mark and its own latest `moof`."""
+        """Return the length of its samples between another track's mark and its last `moof`."""
         if not self.recent_spans or (mark is not None and mark >= self.latest_start):
             return 0
         before = self._totals[0] if mark is None else self._total_at(mark)

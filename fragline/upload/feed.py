@@ -67,13 +67,13 @@ class Feed:
             self._room.notify()
 
     async def recording(self) -> Recording:
-        """Once the media is known to be usable, and to agree with what is stored."""
+        """Return the recording once it is known to be usable, and to agree with what is stored."""
         while self._recording is None:
             await self._change()
         return self._recording
 
     async def take(self, target_bytes: int) -> bytes | None:
-        """Whole pieces up to about that size, or None at the end. Short of it, more may join."""
+        """Return whole pieces up to about that size, or None at the end."""
         while not self._pieces:
             if self._has_ended and not self._pieces and self._error is None:
                 return None
@@ -134,7 +134,7 @@ class Feed:
         return not self._closed.is_set()
 
     def _paced(self, pieces: Iterable[Piece], movie: Movie) -> Iterator[Piece]:
-        """Each piece when a camera that started now would have finished it."""
+        """Yield each piece when a camera that started now would have finished it."""
         timeline, started_s = Timeline.of(movie), time.monotonic()
         for piece in pieces:
             scanner = BoxScanner()
@@ -146,7 +146,8 @@ class Feed:
 
 
 def _after(stored: ResumePoint, recording: Recording) -> Iterator[Piece]:
-    """The pieces that the server lacks. What it has is compared first, however it was grouped."""
+    """Yield the pieces that the server lacks."""
+    # What it has is compared first, however it was grouped.
     if stored.init_sha256 not in (None, hashlib.sha256(recording.init_bytes).hexdigest()):
         raise _conflict("the init")
     rest = memoryview(b"")

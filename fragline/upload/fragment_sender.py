@@ -33,7 +33,7 @@ class FragmentSender:
         await self._link.reporting(self._put(path, _Body(-1, 0, data)))
 
     async def send_all(self, feed: Feed, number: int, offset: int) -> int:
-        """From that fragment, which starts at that byte. Returns how many the file then has."""
+        """Send the fragments from `number`, at byte `offset`, and return the file's count."""
         flying: set[asyncio.Task[None]] = set()
         taking: asyncio.Task[bytes | None] | None = None
         failure: FraglineError | None = None

@@ -86,13 +86,13 @@ def shape_of(descriptor: int) -> Layout:
 
 
 def _ends_in_index(tail: bytes) -> bool:
-    """Which a muxer writes last, when it closes a fragmented file."""
+    """Return whether a file ends in the index that a muxer writes when it closes one."""
     return tail[-16:-8] == b"\0\0\0\x10mfro"
 
 
 @contextmanager
 def open_followed(path: Path, judge: EndJudge) -> Iterator[IO[bytes]]:
-    """As it grows, if its format allows that, or else once it is finished."""
+    """Open a file as it grows, if its format allows that, or else once it is finished."""
     with path.open("rb", buffering=0) as file:
         stamp, changed_s = stamp_of(os.fstat(file.fileno())), time.monotonic()
         while not (shape := shape_of(file.fileno())).grows_at_end:

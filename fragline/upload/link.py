@@ -85,7 +85,8 @@ class Uplink:
     async def send(
         self, request: Request, method: str, path: str, headers: Mapping[str, str], body: bytes
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """One attempt. aiohttp times only the answer, and a dead link can block a write."""
+        """Make one attempt at a request, and give it up if the link goes silent."""
+        # One attempt. aiohttp times only the answer, and a dead link can block a write.
         request.silence_s = request.silence_s or FIRST_SILENCE_S
         headers = {**headers, "Content-Length": str(len(body))}
         try:

@@ -32,12 +32,12 @@ def read_at(descriptor: int, offset: int, count: int) -> bytes:
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
-    """It changes with every write, even one that keeps the size and sets the time back."""
+    """Return a value that every write changes, even one that keeps the size and the time."""
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def fingerprint_of(descriptor: int) -> str:
-    """Knows a recording under any name, without reading a whole card after each change."""
+    """Return a hash by which a recording is known under any name, without reading all of it."""
     size = os.fstat(descriptor).st_size
     digest = hashlib.sha256(str(size).encode())
     for number in range(_SAMPLE_COUNT):

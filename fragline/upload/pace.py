@@ -22,7 +22,7 @@ class Pace:
         return min(max(share_bytes, least_bytes), _LARGEST_BODY_BYTES)
 
     def note(self, delivered_bytes: int, took_s: float) -> None:
-        """A request took that long, and that much was answered meanwhile, its own body included."""
+        """Note how long a request took, and the bytes answered meanwhile, with its own."""
         self._quickest_s = min(self._quickest_s, took_s)
         aim_s = max(_AIM_S, _AIM_ROUND_TRIPS * self._quickest_s)
         fitting_bytes = max(int(delivered_bytes / took_s * aim_s), _LEAST_BYTES)

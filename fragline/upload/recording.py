@@ -69,7 +69,7 @@ def name_of(source: MediaSource) -> str:
 def open_recording(
     source: MediaSource, form: Form = "best", follow: EndJudge | None = None
 ) -> Iterator[Recording]:
-    """Whatever is wrong with the media, then or later, is a `MediaError` that names it."""
+    """Open a recording. Whatever is wrong with it, now or later, is a `MediaError` naming it."""
     name = name_of(source)
     try:
         with ExitStack() as stack:
@@ -106,7 +106,7 @@ class _Reader:
             self._spool = stack.enter_context(tempfile.SpooledTemporaryFile(4 << 20))  # noqa: SIM115
 
     def read(self, count: int) -> bytes:
-        """Fewer only at the end."""
+        """Read that many bytes, or fewer at the end."""
         chunks = []
         while count > 0 and (chunk := self._file.read(min(count, 16 << 20))):
             chunks.append(chunk)
@@ -143,7 +143,7 @@ class _Reader:
             count -= len(chunk)
 
     def all_so_far(self) -> bytes:
-        """From here on, a pipe is no longer spooled."""
+        """Return all that was read. From here on, a pipe is no longer spooled."""
         spool, self._spool = self._spool, None
         if spool is None:
             return self.read_at(0, self.position)
@@ -151,7 +151,7 @@ class _Reader:
         return spool.read()
 
     def make_seekable(self) -> int:
-        """Returns the size of the whole."""
+        """Make the source seekable, and return its size in bytes."""
         if self._spool:
             shutil.copyfileobj(self._file, self._spool)
             self.size, self._file, self._spool = self._spool.tell(), self._spool, None
@@ -159,7 +159,7 @@ class _Reader:
         return self.size
 
     def from_the_start(self) -> Iterator[bytes]:
-        """All of it, each chunk as soon as it is there."""
+        """Yield the whole source, each chunk as soon as it is there."""
         spool, self._spool = self._spool, None
         (spool or self._file).seek(0 if spool else self._start)
         for file in [spool, self._file] if spool else [self._file]:
@@ -170,7 +170,7 @@ class _Reader:
         self._check_unchanged()
 
     def has_fragments_left(self, unread: bytes) -> bool:
-        """Reads to the end, if it has none."""
+        """Return whether any fragment follows. If none does, this reads to the end."""
         while not (is_found := b"moof\0\0\0\x10mfhd" in unread) and (more := self.read(1 << 20)):
             unread = unread[-12:] + more
         return is_found
@@ -214,7 +214,7 @@ def _as_it_is(reader: _Reader, name: str, form: Form) -> Recording:
 
 
 def _is_text(head: bytes) -> bool:
-    """Worth knowing before a slow link carries it. All else is for the server to judge."""
+    # Worth knowing before a slow link carries it. All else is for the server to judge.
     text = codecs.getincrementaldecoder("utf-8-sig")("replace").decode(head)
     is_raw_video = text.startswith("YUV4MPEG2")
     return "\ufffd" not in text and "".join(text.split()).isprintable() and not is_raw_video
@@ -238,7 +238,7 @@ def _fragmentable(reader: _Reader, name: str, form: Form) -> tuple[Box, Movie] |
 
 
 def _find_moov(reader: _Reader, name: str) -> Box | None:
-    """None if this is no MP4 or MOV."""
+    """Return the `moov`, or None if this is no MP4 or MOV."""
     while True:
         offset = reader.position
         try:
@@ -257,7 +257,7 @@ def _find_moov(reader: _Reader, name: str) -> Box | None:
 
 
 def _payload(reader: _Reader, header: Header, offset: int) -> bytes:
-    """Short of the header's size only if the source ends first."""
+    """Read a box's payload, which is short only if the source ends first."""
     left = None if reader.size is None else reader.size - reader.position
     if header.size <= MAX_BODY_BYTES or (left is not None and left < MAX_BODY_BYTES):
         size = min(header.size or MAX_BODY_BYTES, MAX_BODY_BYTES)
@@ -268,7 +268,7 @@ def _payload(reader: _Reader, header: Header, offset: int) -> bytes:
 
 
 def _up_to_first_moof(reader: _Reader) -> tuple[bytes, bytes]:
-    """And what has been read past that."""
+    """Return the bytes before the first `moof`, and those that were read past them."""
     while True:
         offset = reader.position
         header, data = reader.header()
@@ -282,7 +282,7 @@ def _up_to_first_moof(reader: _Reader) -> tuple[bytes, bytes]:
 def _stored_pieces(
     reader: _Reader, movie: Movie, head: bytes, start: int, warnings: Warnings
 ) -> Iterator[Piece]:
-    """A piece is given out once its samples are all there, with no wait for the box after it."""
+    """Yield each piece once its samples are all there, with no wait for the box after it."""
     splitter, held = Splitter.at(start, has_init=True), bytearray(head)
     try:
         while True:

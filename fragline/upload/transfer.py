@@ -39,7 +39,7 @@ class Facts(NamedTuple):
 
 
 def filename_of(source: MediaSource) -> str:
-    """A name on disk may hold bytes that are no text."""
+    # A name on disk may hold bytes that are no text.
     return os.fsencode(Path(name_of(source)).name).decode(errors="replace")[-255:] or "stream"
 
 
@@ -50,7 +50,7 @@ def is_open(file: File) -> bool:
 async def start_run_once(
     client: ApiRoutes, pipeline: Pipeline, file_id: str, external_id: str | None
 ) -> PipelineRun:
-    """An upload that resumes finds the run that it started before."""
+    """Start a run on the file, or find the one that an earlier attempt at its upload started."""
     key = f"upload:{file_id}:{pipeline['id']}"
     return await client.create_pipeline_run(
         pipeline["id"], file_id, external_id=external_id, idempotency_key=key
@@ -70,7 +70,7 @@ class Uploader:
     ended_at_s: Callable[[], float] | None = None  # asked at the end, of a file with no time in it
 
     async def upload_new(self, filename: str | None, facts: Facts) -> UploadResult:
-        """The file is made only once the source is known to be usable."""
+        """Upload into a new file, which is made only once the source is known to be usable."""
         name, key = filename or filename_of(self.source), str(uuid.uuid4())
         with self._feed(ResumePoint(None, []), None) as feed:
             recording = await feed.recording()
@@ -92,7 +92,7 @@ class Uploader:
             return await self._send(file, stored, feed, await feed.recording())
 
     async def until_converted(self, result: UploadResult) -> UploadResult:
-        """What is no fragmented MP4 is judged only now, by the server."""
+        """Wait until the server has converted a file that is no fragmented MP4, and judged it."""
         file, pause_s = result.file, 0.05
         while file["status"] == "processing" and file["duration_ms"] is None:
             await asyncio.sleep(pause_s)

@@ -29,12 +29,12 @@ _PARSE_IN_THREAD_BYTES = 16 << 10
 
 
 def is_parse_error(refusal: Refusal) -> bool:
-    """Whether it is about the media, and not about the state of the file."""
+    """Return whether it is about the media, and not about the state of the file."""
     return refusal.status in (413, 422) or refusal.code == "init_required"
 
 
 def verify_piece(movie: Movie, boxes: Sequence[Box]) -> Fragment:
-    """Some cameras write an `mdat` with no samples after the `moov`. It joins the first piece."""
+    # Some cameras write an `mdat` with no samples after the `moov`. It joins the first piece.
     moof_offset = next(box.offset for box in boxes if box.type == "moof")
     return verify_fragment([b for b in boxes if b.type != "mdat" or b.offset > moof_offset], movie)
 
@@ -66,7 +66,7 @@ class Intake(ABC):
 
     @abstractmethod
     async def _store_part(self) -> None:
-        """All that is unsaved."""
+        """Store all unsaved bytes as a part."""
 
     @abstractmethod
     async def _meet_parse_error(self, parse_error: Refusal, is_in_init: bool) -> None:
@@ -124,7 +124,7 @@ class Intake(ABC):
 
     @property
     def _verdicts(self) -> dict[str, Any]:
-        """They are stored with the next part, which holds the bytes that they are about."""
+        # They are stored with the next part, which holds the bytes that they are about.
         return {"needs_conversion": self._needs_conversion, "parse_error": self._parse_error}
 
     async def _put_checked(
@@ -146,7 +146,7 @@ class Intake(ABC):
 
 
 async def until_broken(chunks: AsyncIterator[bytes], breaks: list[Refusal]) -> AsyncIterator[bytes]:
-    """Ends quietly where the body does, so that what came before can be stored first."""
+    """End quietly where the body does, so that what came before can be stored first."""
     try:
         async for chunk in chunks:
             yield chunk

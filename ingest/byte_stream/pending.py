@@ -32,14 +32,14 @@ class Pending:
         self._spool.bytes_in_memory += len(chunk)
 
     def forget(self, until: int) -> None:
-        """What lies before that offset has been stored, or is not wanted."""
+        """Forget the bytes before that offset, which are stored or are not wanted."""
         count = min(max(0, until - self.saved_until), len(self._unsaved))
         del self._unsaved[:count]
         self._spool.bytes_in_memory -= count
         self.saved_until += count
 
     def restart(self, offset: int, head: bytes) -> None:
-        """All from that offset on is now unsaved. `head` is what the parts held of it."""
+        """Count all bytes from that offset as unsaved. `head` is what the parts held of them."""
         self.forget(offset)
         self._unsaved[:0] = head
         self._spool.bytes_in_memory += len(head)

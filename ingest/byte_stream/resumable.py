@@ -34,7 +34,7 @@ class ResumableIntake(Intake):
         self._total_bytes = total_bytes
 
     async def receive(self, offset: int, chunks: AsyncIterator[bytes]) -> FileRow:
-        """From that offset, which is at most what the file has. What it has already is compared."""
+        """Receive bytes from an offset within the file. Those that it has already are compared."""
         try:
             return await self._receive(offset, chunks)
         except BlobMissingError as error:
@@ -67,7 +67,7 @@ class ResumableIntake(Intake):
         return self._file
 
     async def unstored(self) -> tuple[int, bytes]:
-        """What it has taken and not stored, and where that starts."""
+        """Return the bytes that were taken and not stored, and the offset at which they start."""
         return self._pending.saved_until, await self._pending.read(self._pending.unsaved)
 
     async def _compare(self, stored: FileRow, offset: int, data: bytes) -> None:
@@ -144,7 +144,7 @@ class ResumableIntake(Intake):
 async def receive_repeatable(
     store: Store, spool: Spool, file: FileRow, offset: int, chunks: AsyncIterator[bytes]
 ) -> FileRow:
-    """If a copy of the same chunk gets ahead of this one, it goes on by comparing."""
+    """Receive a chunk. If a copy of the same chunk gets ahead of it, go on by comparing."""
     while True:
         with ResumableIntake(store, spool, file, file.total_bytes) as intake:
             try:

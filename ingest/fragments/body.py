@@ -38,12 +38,12 @@ class Spool:
 
     @cached_property
     def hashers(self) -> ThreadPoolExecutor:
-        """With more than the spare cores, all would end late together, and leave the disk idle."""
+        # With more than the spare cores, all would end late together, and leave the disk idle.
         return ThreadPoolExecutor(max(1, self.core_count - 1), "hasher")
 
     @property
     def allowance_bytes(self) -> int:
-        """How much one body may keep in memory now."""
+        """Return how much one body may keep in memory now."""
         is_crowded = self.bytes_in_memory > SHARED_MEMORY_BYTES
         return _LEAST_SPILL_BYTES if is_crowded else BODY_MEMORY_BYTES
 
@@ -82,7 +82,7 @@ class Spooled:
 
     @property
     def hex_digest(self) -> str:
-        """Once it is finished."""
+        """Return the body's SHA-256 in hex. Call `finish` first."""
         return self._hash.hexdigest()
 
     async def receive(self, chunks: AsyncIterator[bytes]) -> None:
@@ -100,7 +100,7 @@ class Spooled:
         await asyncio.to_thread(self._finish)
 
     async def again(self) -> AsyncIterator[bytes]:
-        """Once it is finished."""
+        """Yield the body's bytes again. Call `finish` first."""
         if self._file is None:
             for chunk in self._chunks:
                 yield chunk
@@ -135,7 +135,7 @@ class Spooled:
             raise disk_error("The data folder", error) from error
 
     def _abandon_file(self) -> None:
-        """Closing it would try once more to write what did not fit."""
+        # Closing it would try once more to write what did not fit.
         file, self._file = self._file, None
         with suppress(OSError):
             if file:
@@ -155,7 +155,8 @@ class Body(Spooled):
         self._flaw: Refusal | None = None
 
     async def check(self, sha256: str | None, verify: Callable[[list[Box]], T]) -> T:
-        """The digest comes first: bytes damaged on the way call for a resend, not a new camera."""
+        """Check the body's digest, and then verify its boxes."""
+        # The digest comes first: bytes damaged on the way call for a resend, not a new camera.
 
         def judge() -> T:
             if sha256 not in (None, self.hex_digest):
@@ -192,7 +193,7 @@ class Body(Spooled):
 
 
 def _is_plain(start: bytes, size: int) -> bool:
-    """Whether a body is a few small boxes and then one `mdat`, and so quick to verify."""
+    """Return whether a body is a few small boxes and then one `mdat`, and so quick to verify."""
     at = 0
     with suppress(Refusal):
         for _ in range(_PLAIN_BOXES):

@@ -155,7 +155,7 @@ class Receiver:
 def _look_up(
     reader: Reader, org_id: str, file_id: str, number: int | None
 ) -> tuple[FileRow, FragmentRow | None]:
-    """The file, and what is stored as that fragment, or as the next one."""
+    """Return the file, and what is stored as that fragment, or as the next one."""
     file = get_file(reader, org_id, file_id)
     wanted = file.fragment_count if number is None else number
     return file, fragments.stored_fragment(reader, file, wanted)

@@ -45,7 +45,7 @@ class Connection:
     async def open(
         cls, database: Database, push: Push, watch: Watch, reconnect_ms: int
     ) -> "Connection":
-        """The one before goes first: its sender may be done, and its bytes still be unread."""
+        """Take a stream over, once its last connection has stored the bytes that it still holds."""
         asked_ms = database.clock()
         while True:
             since_ms = database.clock() - _HANDOVER_MS
@@ -55,7 +55,7 @@ class Connection:
             await watch.wait(TICK_S)
 
     async def commit(self, work: Callable[[LockedStream], object]) -> list[str]:
-        """Returns the blobs that are now unused."""
+        """Commit a change to the stream, and return the blobs that are now unused."""
         count = self.state.stream.commit_count
         self.state, unused = await with_retries(
             lambda: self._database.write(streams.commit, self.push, count, work)
@@ -65,7 +65,7 @@ class Connection:
     async def while_held(
         self, chunks: AsyncIterator[bytes], is_stopping: Callable[[], bool]
     ) -> AsyncIterator[bytes]:
-        """Asked to go, it still takes all that comes without a wait, and then raises."""
+        """Yield the body. When asked to go, take all that comes without a wait, and then raise."""
         async for chunk in chunks:
             yield chunk
             if is_stopping() or await self._is_wanted():

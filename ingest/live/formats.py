@@ -16,5 +16,5 @@ def is_other_container(head: bytes) -> bool:
 
 
 def begins_a_recording(head: bytes) -> bool:
-    """Only the formats whose beginning cannot be taken for their middle."""
+    """Return whether bytes begin a format whose beginning cannot be taken for its middle."""
     return head[4:8] == b"ftyp" or head.startswith(_MATROSKA)

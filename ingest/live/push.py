@@ -90,7 +90,7 @@ class LiveIntake(Intake):
         return self._connection.state.file
 
     async def _check_may_open(self) -> None:
-        """Before the body is asked for. Making the file decides it again."""
+        # Before the body is asked for. Making the file decides it again.
         new, org_id = self._push.new_file, self._push.key.org_id
         if new.limits and not self._connection.state.open_file:
             opened = await self._store.database.read(quotas.open_uploads, org_id, new.uploader)
@@ -146,7 +146,7 @@ class LiveIntake(Intake):
         await self._commit(release)
 
     async def _cut(self, end: int) -> dict[str, object] | None:
-        """What has come of a fragment that will not go on past that offset."""
+        """Describe what has come of a fragment that will not go on past that offset."""
         rest, splitter = range(self._start_of_pending, end), self._splitter
         is_proper = splitter.is_between_fragments(end) and splitter.start == rest.start
         if is_proper or not splitter.has_init or not self._connection.state.open_file:
@@ -181,7 +181,7 @@ class LiveIntake(Intake):
         return int(file.received_bytes - file.part_bytes) if file else 0
 
     async def _restart_at(self, offset: int) -> None:
-        """The first bytes of the new init may be in a part, which goes with what came before."""
+        # The first bytes of the new init may be in a part, which goes with what came before.
         head = await self._pending.read(range(offset, max(offset, self._pending.saved_until)))
         await self._commit(partial(_start_again, offset=offset, cut=await self._cut(offset)))
         self._pending.restart(offset, head)
@@ -257,7 +257,7 @@ class LiveIntake(Intake):
         await self._store_group(group)
 
     async def _place(self, group: _Group, piece: range) -> tuple[Placed, str] | None:
-        """With its hash. None if the stream has it already."""
+        """Return a piece as it is to be stored, with its hash, or None if the stream has it."""
         assert self._movie
         with Body(self._spool) as body:
             await body.receive(self._pending.chunks([piece]))
@@ -285,7 +285,7 @@ class LiveIntake(Intake):
         return group
 
     async def _store_group(self, group: _Group) -> _Group:
-        """Returns the next."""
+        """Store a group of pieces, and return the next group."""
         stored = await self._put_fragment(self._file.id, group.plan)
         has_moved = group.until > self._start_of_pending
 
@@ -301,7 +301,7 @@ class LiveIntake(Intake):
         return _Group(self._file, group.until)
 
     async def _roll(self, placed: Placed, keyframe_ms: int, sha256: str) -> None:
-        """In one transaction, so that no break loses the piece or has it stored twice."""
+        """Begin the next file, in one transaction, so that no break loses a piece or doubles it."""
         old, file_id = self._file, new_id()
         before, after = placed.split_at(keyframe_ms)
         last = await self._put_fragment(old.id, before)
@@ -353,7 +353,7 @@ class LiveIntake(Intake):
 
 
 def _start_again(live: LockedStream, offset: int, cut: Mapping[str, object] | None) -> None:
-    """An init comes next, at that offset among the sender's bytes."""
+    # An init comes next, at that offset among the sender's bytes.
     if live.filling.needs_conversion:
         live.end_file()  # nothing can continue it
     else:

@@ -45,7 +45,7 @@ class Placed:
         return self._rewritten([each.run for each in self._runs()], keeps_lead_in=True)
 
     def keyframe_from(self, from_ms: int) -> int | None:
-        """When the lead track's first keyframe at or after that time is shown."""
+        """Return when the lead track's first keyframe at or after that time is shown."""
         if self._timeline.end_ms < from_ms:
             return None
         times_ms = (
@@ -58,7 +58,7 @@ class Placed:
         return next(times_ms, None)
 
     def split_at(self, keyframe_ms: int) -> tuple[list[range | bytes], list[range | bytes]]:
-        """What stays in this file, and what begins the next."""
+        """Return what stays in this file, and what begins the next."""
         runs, before, after = list(self._runs()), list[TrackRun](), list[TrackRun]()
         lead = next(each for each in runs if each.run.track_id == self._lead_id)
         if lead.run.keyframes[0] and lead.times_ms[0] == keyframe_ms:
@@ -90,7 +90,7 @@ class Placed:
                 yield _Run(TrackRun.of(track_id, written, samples), times_ms)
 
     def _rewritten(self, runs: Sequence[TrackRun], keeps_lead_in: bool) -> list[range | bytes]:
-        """The lead-in is the boxes before the `moof`, such as a `prft`."""
+        """Write runs as a new fragment. The lead-in is the boxes before the `moof`, as a `prft`."""
         lead_in = self.span[: self._fragment.groups[0].box.offset] if keeps_lead_in else range(0)
         extents = (each for run in runs for each in extents_of("", run.offsets, run.sizes))
         spans = [range(each.offset, each.offset + each.size) for each in extents]
@@ -98,7 +98,8 @@ class Placed:
 
 
 def _written_at(fragment: Fragment, file_offset: int) -> int:
-    """Where its sender took it to start. If not here, its samples begin where their `mdat` does."""
+    """Return where its sender took it to start."""
+    # If not here, its samples begin where their `mdat` does.
     try:
         fragment.check_position(file_offset)
     except Refusal:
@@ -109,7 +110,7 @@ def _written_at(fragment: Fragment, file_offset: int) -> int:
 
 
 def _count_before(run: TrackRun, times_ms: list[int], keyframe_ms: int) -> int:
-    """In decode order, up to the first keyframe at or after that time."""
+    """Count the samples, in decode order, before the first keyframe at or after that time."""
     is_early = (
         not key or ms < keyframe_ms for key, ms in zip(run.keyframes, times_ms, strict=True)
     )
@@ -123,7 +124,7 @@ def _slice(run: TrackRun, first: int, end: int) -> list[TrackRun]:
 
 
 def init_without_samples(moov: Box, movie: Movie) -> bytes | None:
-    """For the next file, if the stream's own init holds samples that must not come twice."""
+    """Return an init for the next file, if the stream's own holds samples that must not repeat."""
     if not moov_runs(moov, movie):
         return None
     return init_segment(list(movie.tracks.values()), movie.timescale, keeps_defaults=True)

@@ -38,7 +38,7 @@ _OLDEST_HELD = _OPEN.where(runs.c.awaits_admission).order_by(runs.c.id)
 
 
 async def advance_for_ever(database: Database) -> None:
-    """It goes by what the database says, so a lost signal costs only a poll."""
+    """Advance the batches that are due. A lost signal costs only a poll."""
     with database.signals.watch(BATCHES_SIGNAL) as watch:
         while True:
             due_ids = await database.read_inline(_due_ids)
@@ -53,7 +53,7 @@ def _due_ids(reader: Reader) -> list[str]:
 
 
 def advance_batch(tx: Transaction, batch_id: str) -> bool:
-    """Says whether it is still open."""
+    """Admit or cancel some of a batch's runs, and return whether it is still open."""
     batch = lock_batch(tx, batch_id)
     if batch.completed_at_ms is not None:
         return False
@@ -78,7 +78,7 @@ def advance_batch(tx: Transaction, batch_id: str) -> bool:
 
 
 def request_cancel(tx: Transaction, org_id: str, batch_id: str) -> None:
-    """No more of its runs start. `advance_batch` then cancels them."""
+    """Stop a batch from starting more runs. `advance_batch` then cancels them."""
     get_batch(tx, org_id, batch_id)
     batch = lock_batch(tx, batch_id)
     if batch.completed_at_ms is None and batch.cancel_requested_at_ms is None:
@@ -86,7 +86,7 @@ def request_cancel(tx: Transaction, org_id: str, batch_id: str) -> None:
 
 
 def cancel_some(tx: Transaction, batch_id: str) -> bool:
-    """Says whether more are left. A retry may have taken the request back."""
+    """Cancel some of a batch's runs, and return whether more are to be cancelled."""
     return lock_batch(tx, batch_id).cancel_requested_at_ms is not None and advance_batch(
         tx, batch_id
     )

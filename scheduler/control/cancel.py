@@ -27,7 +27,7 @@ def cancel_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
 
 
 def cancel_if_open(tx: Transaction, run_id: str) -> str:
-    """Returns its status."""
+    """Cancel a run unless it has ended, and return its status."""
     if (state := RunState(tx, run_id)).is_open:
         state.cancel()
         state.save()

@@ -20,7 +20,7 @@ from store.runs.model import open_run_ids
 
 
 def delete_file(tx: Transaction, org_id: str, file_id: str, actor: Actor) -> list[FileRow]:
-    """It, and then all that was made from it. A purge goes on to remove their bytes."""
+    """Delete a file and all that was made from it, and return them. A purge removes the bytes."""
     family = lock_family(tx, get_file(tx, org_id, file_id).id)
     kept = [file for file in family if file.status != "deleted"]
     for file in kept:

@@ -42,7 +42,8 @@ _KEPT = (
 
 
 def has_expired(file: FileRow | _KeptFile, cutoff_ms: int) -> bool:
-    """Age counts from its last media, or a slow upload could be deleted as it ends."""
+    """Return whether a file is past its retention."""
+    # Age counts from its last media, or a slow upload could be deleted as it ends.
     has_settled = file.status in ("ready", "failed")
     return has_settled and max(file.created_at_ms, file.advanced_at_ms or 0) <= cutoff_ms
 
@@ -55,7 +56,7 @@ async def expire_for_ever(database: Database, retention_ms: int) -> None:
 
 
 async def expire_files(database: Database, retention_ms: int) -> int:
-    """One pass, oldest first, which ends at the first young file. Returns how many it deleted."""
+    """Delete expired files, oldest first, up to the first young one, and return their count."""
     cutoff_ms, after, count = database.clock() - retention_ms, "", 0
     while page := await database.read(_kept_after, after):
         for file in page:
@@ -72,7 +73,7 @@ def _kept_after(reader: Reader, after: str) -> Sequence[_KeptFile]:
 
 
 def _expire(tx: Transaction, file_id: str, cutoff_ms: int) -> bool:
-    """What was made from it goes too, however young: it shows the same footage."""
+    """Delete an expired file, and its copies however young, as they show the same footage."""
     family = lock_family(tx, file_id)  # under which no hold is placed and no run begins
     is_needed = any(hold_on(each) or open_run_ids(tx, each.id) for each in family)
     if is_needed or not has_expired(family[0], cutoff_ms):

@@ -54,7 +54,7 @@ def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
 
 
 def _reopen_batch(tx: Transaction, batch: BatchRow) -> None:
-    """One that is still being cancelled stays so."""
+    # One that is still being cancelled stays so.
     if batch.completed_at_ms is not None:
         tx.update(batches, batch.id, completed_at_ms=None, cancel_requested_at_ms=None)
     tx.wakes.add(BATCHES_SIGNAL)

@@ -29,7 +29,7 @@ class Decision(NamedTuple):
 def decide(
     tx: Transaction, org_id: str, review_id: str, decision: Decision, actor: Actor | None = None
 ) -> ReviewRow:
-    """The run's lock picks one of two people who decide at once. The caller then advances it."""
+    """Record a decision. The run's lock picks one of two people who decide at once."""
     state = RunState(tx, get_review(tx, org_id, review_id).run_id)
     review = get_review(tx, org_id, review_id)
     kinds = sorted({*decision.reviewed_kinds, *(each["kind"] for each in decision.annotations)})

@@ -8,14 +8,14 @@ from store.states import FINISHED
 
 
 def step_ending(task_statuses: Collection[str]) -> StepStatus:
-    """Of a step whose every task has finished. A file too short for a window has none."""
+    """Return how a step ends once its tasks have. A file too short for a window has none."""
     if "succeeded" in task_statuses or not task_statuses:
         return "succeeded"
     return "failed" if "failed" in task_statuses else "skipped"
 
 
 def run_ending(steps: Mapping[str, Step], statuses: Mapping[str, str]) -> RunStatus | None:
-    """Of a run in which no step has failed, or None while it goes on."""
+    """Return how a run ends in which no step has failed, or None while it goes on."""
     if any(status not in FINISHED for status in statuses.values()):
         return None
     needed = {need for step in steps.values() for need in step.needs}

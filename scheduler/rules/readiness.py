@@ -35,7 +35,8 @@ class Earlier(NamedTuple):
 
 
 def is_barred(step: Step, upstream: Collection[Earlier]) -> bool:
-    """No `join` takes what redacts or shares past a refusal. All of `upstream` has finished."""
+    """Return whether a step is skipped for a rejected review or a missing render upstream."""
+    # No `join` takes what redacts or shares past a refusal. All of `upstream` has finished.
     skipped = [each for each in upstream if each.status == "skipped"]
     if step.options.get("source") == "redacted":
         return any(each.type == "redact_render" for each in skipped)
@@ -44,7 +45,8 @@ def is_barred(step: Step, upstream: Collection[Earlier]) -> bool:
 
 
 def judge(step: Step, span: Span, core_start_ms: int, needs: Iterable[Need]) -> Verdict:
-    """Whether a task may start. Each need has opened all windows that can report in the span."""
+    """Return whether a task may start."""
+    # Each need has opened all windows that can report in the span.
     succeeded = []
     for need in needs:
         if need.windows is None:
@@ -67,12 +69,12 @@ def _is_enough(step: Step, succeeded: list[bool]) -> bool:
 
 
 def is_cut_off(step: Step, wholly_skipped: Collection[str]) -> bool:
-    """Whether needs that were skipped as a whole leave this step nothing to run."""
+    """Return whether needs that were skipped as a whole leave this step nothing to run."""
     return not _is_enough(step, [need not in wholly_skipped for need in step.needs])
 
 
 def media_needed_ms(step: Step, end_ms: int) -> int:
-    """How far the tracks that a step reads must have come before its window starts."""
+    """Return how far the tracks that a step reads must have come before its window starts."""
     snap_ms: int = step.options.get("snap_ms", 0)
     if not snap_ms:
         return end_ms

@@ -82,7 +82,7 @@ _FIRST_ERROR = (
 
 
 def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
-    """Says whether there is more to do at once, in another transaction."""
+    """Advance a run, and return whether there is more to do at once in another transaction."""
     if tx.exists(_UNSTARTED_IN_BATCH, run_id=run_id):
         lock_file(tx, load_run(tx, run_id).file_id)  # for its shapes, and before the run's lock
     state = RunState(tx, run_id)
@@ -129,7 +129,7 @@ def _start(state: RunState) -> None:
 
 
 def _has_windows_left(state: RunState) -> bool:
-    """Whether a segment step can still go on. In a run that is failing, no file step starts."""
+    """Return whether a segment step can still go on. A failing run starts no file step."""
     waiting = {key for key, step in state.steps.items() if step.is_open and not step.spec.shape}
     return state.file.duration_ms is None or any(
         step.is_open and step.spec.shape and not waiting & state.definition.upstream[key]
@@ -138,7 +138,7 @@ def _has_windows_left(state: RunState) -> bool:
 
 
 def _show_waiting(state: RunState, step: StepState) -> None:
-    """An endpoint step waits during an outage, and when callbacks are all that it has under way."""
+    """Show an endpoint step as waiting during an outage, or when only callbacks are under way."""
     under_way = {row.status: row for row in state.tx.all(_UnderWay, _UNDER_WAY, step_id=step.id)}
     may_be_out = "ready" in under_way or (under_way and step.now.outage)
     out = find_outage(state.tx, step.spec.options["endpoint_id"]) if may_be_out else None
@@ -184,7 +184,7 @@ class _Progress:
             self._advance_whole(step, needs)
 
     def _is_behind_open_branch(self, step: StepState) -> bool:
-        """A step is skipped before all that it needs has ended, and a join leads past it."""
+        # A step is skipped before all that it needs has ended, and a join leads past it.
         state = self._state
         upstream = (state.steps[key] for key in state.definition.upstream[step.spec.key])
         skipped = (each for each in upstream if each.now.status == "skipped")
@@ -250,7 +250,7 @@ class _Progress:
         return bool(is_sealed and cut.is_complete and step.now.opened_count == cut.window_count)
 
     def _covered_ms(self, need: StepState) -> int:
-        """It has opened every window that can report before this time."""
+        """Return the time before which a step has opened every window that can report."""
         if need.spec.shape is None:
             return 0
         return need.now.opened_ms - (0 if self._is_all_opened(need) else need.spec.reach_ms)
@@ -263,7 +263,7 @@ class _Progress:
     def _startable(
         self, step: StepState, shape: WindowShape, needs: list[StepState]
     ) -> list[TaskPlace]:
-        """The next windows whose media has arrived, and whose needs have got as far."""
+        """Return the next windows whose media has arrived, and whose needs have got as far."""
         upstream_ms = [self._covered_ms(need) for need in needs if need.is_open]
         opened_upstream_ms = min(upstream_ms, default=float("inf"))
         if opened_upstream_ms <= step.now.opened_ms:

@@ -21,7 +21,7 @@ _FIRST_STALE_MS = (
 
 
 def first_stale_ms(state: RunState, step: StepState) -> int | None:
-    """Where the core of the step's first such window starts."""
+    """Return where the core of the step's first such window starts."""
     first = state.checked_late_count
     if first == state.file.late_count or not step.spec.traits.reads:
         return None
@@ -32,7 +32,8 @@ def first_stale_ms(state: RunState, step: StepState) -> int | None:
 
 
 def check_late_media(state: RunState) -> None:
-    """Once it has found some, `late_count` stays behind, which tells a retry what to redo."""
+    """Fail the run if late media falls in a span that a step has read."""
+    # Once it has found some, `late_count` stays behind, which tells a retry what to redo.
     if any(step.now.error and step.now.error["code"] == _LATE for step in state.steps.values()):
         return
     for step in state.steps.values():

@@ -41,18 +41,18 @@ class TaskQueue:
         self._added.setdefault(_queue_of(step), []).append((core_start_ms, step.id, columns))
 
     def has_queue_alone(self, step: StepState) -> bool:
-        """Whether its new tasks have no others of the run to be put in order with."""
+        """Return whether the step's new tasks have no others of the run to be put in order with."""
         queues = [_queue_of(each) for each in self._state.steps.values()]
         return queues.count(_queue_of(step)) == 1 and _queue_of(step) not in self._added
 
     def insert(self, step: StepState, rows: Sequence[dict[str, Any]]) -> None:
-        """New tasks that are ready from the start, so that each is written once."""
+        """Insert new tasks that are ready from the start, so that each is written once."""
         self._state.ready_step(step)
         turns = self._turns(_queue_of(step))
         self._state.tx.insert(tasks, [row | next(turns) | self._liveness(step) for row in rows])
 
     def save(self) -> None:
-        """Earlier media goes first, whichever step it is for."""
+        """Queue the added tasks. Earlier media goes first, whichever step it is for."""
         for queue, added in self._added.items() if self._state.is_open else ():
             turns = self._turns(queue)
             changes = (
@@ -69,7 +69,7 @@ class TaskQueue:
         return {"live_at_ms": now_ms if may_pass else None}
 
     def _turns(self, queue: str) -> Iterator[dict[str, Any]]:
-        """The columns of each next task of the run in that queue."""
+        """Return the columns of each next task of the run in that queue."""
         tx, run = self._state.tx, self._state.run
         first = FIRST_BACKLOG_POSITION if run.batch_id else 0
         turns = tx.one(

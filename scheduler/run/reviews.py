@@ -55,7 +55,8 @@ def expire_review(state: RunState, step: StepState) -> Report:
 def audit_decision(
     tx: Transaction, actor: Actor, review: ReviewRow, status: str, **details: Any
 ) -> None:
-    """Not the reason or the corrections: they may quote the footage, and an entry outlives it."""
+    """Put a decision in the audit log, without its reason or its corrections."""
+    # Not the reason or the corrections: they may quote the footage, and an entry outlives it.
     about = {"review_id": review.id, "run_id": review.run_id, "step_key": review.step_key}
     audit.record(tx, review.org_id, actor, f"review.{status}", review.file_id, **about, **details)
 

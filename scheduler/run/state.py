@@ -74,14 +74,15 @@ class RunState:
 
     @property
     def checked_late_count(self) -> int:
-        """How many of the file's late spans its tasks have been checked against."""
+        """Return how many of the file's late spans its tasks have been checked against."""
         return int(self._changes.get("late_count", self.run.late_count))
 
     def needs_of(self, step: StepState) -> list[StepState]:
         return [self.steps[key] for key in step.spec.needs]
 
     def final_ms(self, step: StepState, done_ms: int) -> int:
-        """Its watermark when its windows are done that far. The next may report in its overlap."""
+        """Return its watermark when its windows are done that far."""
+        # The next may report in its overlap.
         if step.spec.reach_ms == step.spec.lag_ms:
             return max(0, done_ms - step.spec.lag_ms)
         by_ms = done_ms - step.spec.reach_ms
@@ -104,7 +105,7 @@ class RunState:
         self._become("running")
 
     def restart(self) -> None:
-        """Once its steps are rewound."""
+        """Reopen the run. Rewind its steps first."""
         for step in self.steps.values():
             if step.is_open:
                 step.now.watermark_ms = self.final_ms(step, step.now.opened_ms)
@@ -146,7 +147,7 @@ class RunState:
 
     @property
     def failing_step(self) -> StepState | None:
-        """The first step with an error, for which the run fails once its windows are done."""
+        """Return the first step with an error. The run fails for it once its windows end."""
         return next((step for step in self.steps.values() if step.now.error), None)
 
     def ready_step(self, step: StepState) -> None:

@@ -42,7 +42,7 @@ class Converter:
         self._jobs = LeasedJobs[_Conversion](self._slots.release)
 
     async def run(self) -> None:
-        """Until cancelled. It then hands back the files in hand."""
+        """Convert files until cancelled, and then hand back those in hand."""
         try:
             keep = partial(self._jobs.keep_leases, self._database.signals, self._lease_ms)
             await run_until_one_ends(
@@ -75,7 +75,7 @@ class Converter:
             await self._database.write(conversions.hand_back, job.file, 0, False)
 
     async def _work_on(self, job: "_Conversion") -> None:
-        """If not even the outcome can be written, the lease runs out instead."""
+        # If not even the outcome can be written, the lease runs out instead.
         file, write = job.file, self._database.write
         with suppress(LeaseLostError, StoreUnavailableError):
             try:

@@ -58,7 +58,8 @@ def _convert(
 
 
 def _send(recording: Recording, parent: ParentChannel) -> None:
-    """Grouped by the media alone, so that a second attempt finds the first one's bodies stored."""
+    """Send a converted recording to the worker in bodies."""
+    # Grouped by the media alone, so that a second attempt finds the first one's bodies stored.
     parent.ask(KeepBody(recording.init_bytes))
     body, sample_count = bytearray(), 0
     for piece in recording.pieces:

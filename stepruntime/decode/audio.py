@@ -41,7 +41,7 @@ class AudioReader:
         self._decoders: dict[int, AudioCodecContext] = {}
 
     def sounds(self, coded: Iterable[TimedSample], rate: int, layout: str) -> Iterator[Sound]:
-        """In order and never overlapping. Hidden and damaged samples are left out."""
+        """Yield sound in order and never overlapping. Hidden and damaged samples are left out."""
         end, track = 0, self._source.track_job
         for sound, sample in self._resampled(coded, rate, layout):
             if sample.start > sample.pts:

@@ -21,7 +21,7 @@ warnings.filterwarnings("ignore", "The demuxer did not use these options")
 def open_container(
     file: Any, formats: str, options: Mapping[str, str] | None = None, forced: str | None = None
 ) -> InputContainer:
-    """`file` is an object with no name. Each of the `formats` must hold its own media."""
+    """Open media for FFmpeg. `file` has no name, and each of `formats` holds its own media."""
     container: InputContainer = av.open(
         file,
         "r",

@@ -16,7 +16,7 @@ COLOUR_FIELDS = ("color_range", "colorspace", "color_primaries", "color_trc")
 
 
 def open_decoder(track: Track, description: int) -> av.CodecContext:
-    """FFmpeg reads the codec's setup from an init of our making, and never sees the sender's."""
+    # FFmpeg reads the codec's setup from an init of our making, and never sees the sender's.
     alone = replace(track, entries=(track.entries[description - 1],), edits=Edits())
     try:
         with open_container(io.BytesIO(init_segment([alone])), "mov", forced="mp4") as container:

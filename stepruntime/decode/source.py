@@ -23,15 +23,15 @@ class ParentChannel(Protocol):
     def ask(self, question: object) -> Any: ...
 
     def open_blob(self, key: str) -> int:
-        """Gives a file descriptor."""
+        """Open a blob, and return its file descriptor."""
 
     def note_progress(self) -> None: ...
 
     def tell(self, notice: str) -> None:
-        """For the server's log."""
+        """Put a notice in the server's log."""
 
     def busy(self, limit_s: float = inf) -> AbstractContextManager[None]:
-        """For a call that reports no progress. Past the limit it counts as hung."""
+        """Show life during a call that reports no progress. Past the limit it counts as hung."""
 
 
 class TimedSample(NamedTuple):
@@ -76,7 +76,7 @@ class SampleSource:
             os.close(self._descriptors.popitem()[1])
 
     def samples(self, last_tick: float = inf) -> Iterator[TimedSample]:
-        """In decode order, until none that follows can be shown by that tick."""
+        """Yield samples in decode order, until none that follows can be shown by that tick."""
         has_keyframe, can_show = self.track_job.track.kind == "audio", False
         for segment in self._segments():
             if segment.gap_from is not None:

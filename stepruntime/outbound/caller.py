@@ -54,7 +54,7 @@ class Caller:
         self._requests: dict[str, asyncio.Task[Report | None]] = {}  # by slot
 
     async def run(self) -> None:
-        """Until cancelled. It then finishes or hands back the requests in hand."""
+        """Call endpoints until cancelled, and then finish or hand back the requests in hand."""
         signals = self.database.signals
         keep = partial(self._jobs.keep_leases, signals, self.lease_ms, self._stop_lost)
         keeper = asyncio.create_task(keep_running("The renewal of slots", keep))
@@ -97,7 +97,7 @@ class Caller:
         )
 
     async def _attempt(self, call: EndpointCall) -> Report | None:
-        """None if the service will call back."""
+        """Make the request and return its report, or None if the service will call back."""
         if call.endpoint.archived_at_ms is not None:
             return Report(Outcome.FAILED, error=archived_error(call.endpoint.id))
         try:

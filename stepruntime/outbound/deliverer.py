@@ -38,7 +38,7 @@ class Deliverer:
         )
 
     async def run(self) -> None:
-        """Until cancelled. It then finishes or hands back the deliveries in hand."""
+        """Send webhooks until cancelled, and then finish or hand back the deliveries in hand."""
         try:
             await run_all(
                 [

@@ -69,7 +69,7 @@ class Outgoing:
         timeout_ms: int,
         limit_bytes: int,
     ) -> Answer:
-        """The time covers all up to the answer's last byte. With no limit, no body is awaited."""
+        """Send a signed POST, timed to the answer's last byte. With no limit, await no body."""
         if not self._allows_private and (objection := addresses.objection_to(url)):
             raise NoAnswerError("not_allowed", objection)
         sign = partial(
@@ -130,7 +130,7 @@ async def _answer_of(response: aiohttp.ClientResponse, limit_bytes: int) -> Answ
 
 
 async def _excerpt(response: aiohttp.ClientResponse) -> bytes:
-    """The status says all that counts. A body that is read to its end keeps the connection."""
+    # The status says all that counts. A body that is read to its end keeps the connection.
     start = b""
     with suppress(TimeoutError, aiohttp.ClientError):
         async with asyncio.timeout(0.2):
@@ -163,7 +163,7 @@ class _Resolver(AbstractResolver):
 
 
 def _public_socket(candidate: Any) -> socket.socket:
-    """Each address is judged as it is dialled, so a name cannot change its mind in between."""
+    # Each address is judged as it is dialled, so a name cannot change its mind in between.
     family, kind, protocol, _, address = candidate
     if not addresses.is_public(address[0]):
         raise PermissionError(_NOT_PUBLIC)

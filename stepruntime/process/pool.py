@@ -77,7 +77,7 @@ class DecoderPool:
         return message
 
     async def _take(self, needs_whisper: bool) -> Process:
-        """Whisper is large and slow to load, so its jobs go where it already is, and others not."""
+        # Whisper is large and slow to load, so its jobs go where it already is, and others not.
         self._idle = [process for process in self._idle if process.returncode is None]
         self._idle.sort(key=lambda process: (process in self._with_whisper) == needs_whisper)
         process = self._idle.pop() if self._idle else await _spawn()

@@ -37,7 +37,7 @@ class MovingBox(NamedTuple):
         return Edges(*(a + (b - a) * share for a, b in pairs))
 
     def on_picture(self, shown: Span) -> list[Edges]:
-        """Where it is as the picture appears, and at each keyframe while that stays on screen."""
+        """Return the box as the picture appears, and at each keyframe while that is shown."""
         first, end = bisect_right(self.times_ms, shown[0]), bisect_left(self.times_ms, shown[1])
         return [self.at(shown[0]), *self.places[first:end]]
 
@@ -57,7 +57,8 @@ class RenderPlan(NamedTuple):
     readings: Mapping[str, Sequence[Sequence[Reading]]] = {}  # by kind of track, for each detector
 
     def was_checked(self, kind: str, time_ms: int, fragment_number: int) -> bool:
-        """A sample that came after its window was read may hold anything."""
+        """Return whether a sample had arrived when its window was read."""
+        # If not, it may hold anything.
         for windows in self.readings.get(kind, ()):
             after = bisect_right(windows, time_ms, key=lambda window: window.start_ms)
             window = windows[after - 1] if after else None
@@ -95,7 +96,7 @@ class BoxSweep:
         self._current: list[MovingBox] = []
 
     def on_picture(self, shown: Span) -> list[Edges]:
-        """Pictures come in the order in which they are shown."""
+        """Return the boxes on a picture. Pictures come in the order in which they are shown."""
         boxes = self._plan.boxes
         started_count = bisect_left(boxes, shown[1], self._started_count, key=lambda b: b.start_ms)
         started = [*self._current, *boxes[self._started_count : started_count]]

@@ -30,7 +30,7 @@ def output_format(frame: av.VideoFrame) -> str:
 def video_encoder(
     like: av.VideoFrame, track: Track, frame_rate: Fraction, sps_id: int
 ) -> tuple[VideoCodecContext, SampleEntry]:
-    """H.264, which plays everywhere; but few play it with 10 bits, so those are HEVC.
+    """Open an encoder of H.264, or of HEVC for 10 bits, which few players take in H.264.
 
     There are no B-frames, so each picture comes out in the order in which it went in.
     """
@@ -66,7 +66,8 @@ def audio_encoder(rate: int, layout: str, bit_rate: int) -> tuple[AudioCodecCont
 
 
 def opened_encoder(codec: str, set_up: Callable[[Any], None]) -> tuple[Any, SampleEntry]:
-    """FFmpeg's muxer is asked for an init, to learn how the codec's setup is written."""
+    """Open an encoder, and return it with its sample entry."""
+    # FFmpeg's muxer is asked for an init, to learn how the codec's setup is written.
     init = io.BytesIO()
     with av.open(init, "w", format="mp4", options={"movflags": "empty_moov"}) as container:
         encoder = container.add_stream(codec).codec_context
@@ -79,7 +80,7 @@ def opened_encoder(codec: str, set_up: Callable[[Any], None]) -> tuple[Any, Samp
 
 
 def _light_levels(frame: av.VideoFrame) -> list[str]:
-    """HDR10's, which a screen needs to show the picture as it was meant."""
+    # HDR10's, which a screen needs to show the picture as it was meant.
     found = []
     if display := frame.side_data.get(SideDataType.MASTERING_DISPLAY_METADATA):
         pairs = struct.iter_unpack("ii", bytes(display)[:80])

@@ -28,7 +28,7 @@ class Packet(NamedTuple):
 
 
 def fragments(tracks: Sequence[Track], packets: Sequence[Iterable[Packet]]) -> Iterator[bytes]:
-    """Each starts at a keyframe of the first track, unless it gets too large or meets a gap."""
+    """Yield fragments that start at the first track's keyframes, at gaps and at a size limit."""
 
     def timed(rank: int) -> Iterator[tuple[float, int, Packet]]:
         longest = min(MAX_SAMPLE_S * tracks[rank].timescale, (1 << 31) - 1)

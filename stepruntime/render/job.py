@@ -11,7 +11,7 @@ from stepruntime.render.video import VideoRender
 
 
 def render(job: RenderJob, parent: ParentChannel) -> dict[str, int]:
-    """Returns what it counted."""
+    """Render the copy, and return what was counted."""
     with ExitStack() as stack:
         video, audio = (
             each and stack.enter_context(closing(SampleSource(each, parent)))

@@ -20,7 +20,7 @@ _LEAST_CELL_PIXELS = 16
 
 
 def as_stored(box: Edges, track: Track) -> Edges:
-    """From the picture as displayed to the picture as decoded."""
+    """Map a box from the picture as displayed to the picture as decoded."""
     for _ in range(track.rotation // 90):
         box = Edges(box.top, 1 - box.right, box.bottom, 1 - box.left)
     return Edges(1 - box.right, box.top, 1 - box.left, box.bottom) if track.is_mirrored else box
@@ -58,7 +58,7 @@ def _writable_planes(frame: av.VideoFrame) -> list[NDArray[Any]]:
 
 
 def _in_pairs(low: float, high: float, pixel_count: int) -> tuple[int, int]:
-    """Pairs of pixels share their colour. It rounds outwards, to at least one pair."""
+    """Round a range outwards to at least one pair of pixels, as pairs share their colour."""
     count = pixel_count // 2
     first = min(max(math.floor(low * count), 0), count - 1)
     return first, min(max(math.ceil(high * count), first + 1), count)
@@ -72,7 +72,7 @@ def _smear(area: NDArray[Any], rows: int, columns: int) -> None:
 
 
 def _blend(length: int, cell_count: int) -> NDArray[np.float32]:
-    """How much each pixel takes from each cell."""
+    """Return how much each pixel takes from each cell."""
     places = np.clip((np.arange(length) + 0.5) * cell_count / length - 0.5, 0, cell_count - 1)
     away = np.minimum(1, np.abs(places[:, None] - np.arange(cell_count)))
     return np.asarray(np.cos(away * np.pi / 2) ** 2, np.float32)

@@ -120,7 +120,7 @@ class VideoRender:
         return parameters if is_all_shown and not self._apertures[0] else None
 
     def _whole_entry(self) -> SampleEntry:
-        """With both streams' parameters, under distinct ids, a player needs no more than `avc1`."""
+        """Return one `avc1` entry that has both streams' parameters, under distinct ids."""
         given = visual_boxes(self._stored.entries[0])
         boxes = visual_boxes(self._entry) | {n: given[n] for n in _BOXES_OF_LOOK if n in given}
         boxes.pop("btrt", None)
@@ -152,7 +152,7 @@ class VideoRender:
                 yield _Slot(picture, self._sweep.on_picture((start_ms, max(end_ms, start_ms + 1))))
 
     def _can_copy(self, unit: DecodeUnit, slots: list[_Slot]) -> bool:
-        """A closed GOP, all of which is shown, and none of which changes."""
+        """Return whether a unit is a closed GOP that is all shown and does not change."""
         if not self._original:
             return False
         units = self._units(unit.feed[0])
@@ -212,7 +212,7 @@ class VideoRender:
         self.damaged_count += len(slots)
 
     def _is_keyframe_due(self, tick: int) -> bool:
-        """Where the source has one, unless it has nothing else."""
+        """Return whether the source has a keyframe here, unless it has nothing but keyframes."""
         least_ticks = _LEAST_GOP_S * self._stored.timescale
         is_due = self._keyframe_tick is None or tick - self._keyframe_tick >= least_ticks
         self._keyframe_tick = tick if is_due else self._keyframe_tick
@@ -251,6 +251,6 @@ class VideoRender:
 
 
 def _delay_of(feed: list[CodedPicture]) -> int:
-    """How much earlier than in turn they must be decoded, for none to be shown before it is."""
+    """Return how much earlier samples must be decoded, for none to be shown before it is."""
     in_turn = sorted(each.pts for each in feed)
     return max((turn - each.pts for turn, each in zip(in_turn, feed, strict=True)), default=0)

@@ -28,7 +28,7 @@ any_tqdm.set_lock(threading.RLock())
 
 @contextmanager
 def loading(setting: str, name: str, parent: ParentChannel) -> Iterator[None]:
-    """Whatever goes wrong inside is told as a fault of that setting."""
+    """Report whatever goes wrong inside as a fault of that model's setting."""
     try:
         with parent.busy():
             yield
@@ -40,7 +40,7 @@ def loading(setting: str, name: str, parent: ParentChannel) -> Iterator[None]:
 
 
 def model_files(name: str, choose: Choice, wanted: str, parent: ParentChannel) -> list[Path]:
-    """`wanted` says in words what `choose` looks for."""
+    """Return a model's files. `wanted` says in words what `choose` looks for."""
     path = Path(name).expanduser()
     if path.is_file():
         found = [path] if choose([path.name]) else []
@@ -60,7 +60,7 @@ def _chosen_in(folder: Path, choose: Choice) -> list[Path]:
 
 
 def _cached(name: str, choose: Choice) -> list[Path]:
-    """The hub is then never asked again, so results stay the same and no link is needed."""
+    # The hub is then never asked again, so results stay the same and no link is needed.
     with suppress(LocalEntryNotFoundError):
         folder = snapshot_download(name, local_files_only=True, allow_patterns=[])
         return _chosen_in(Path(folder), choose)

@@ -22,7 +22,7 @@ async def run(attempt: Attempt) -> Output:
 
 
 async def _redacted_id(attempt: Attempt) -> str:
-    """Even with nothing to hide, a token for the original would open its places and its frames."""
+    # Even with nothing to hide, a token for the original would open its places and its frames.
     if file_id := (await read_upstream(attempt, Upstream.render_output))["output_file_id"]:
         return str(file_id)
     plan = RenderPlan(readings=await read_upstream(attempt, Upstream.readings))

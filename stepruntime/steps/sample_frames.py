@@ -64,7 +64,7 @@ class Consumer(BranchingConsumer):
         return self.output(frame_count=self._frame_count)
 
     def _end_of(self, unit: DecodeUnit) -> int:
-        """Its last picture stays until the next one, or ends with the video."""
+        # Its last picture stays until the next one, or ends with the video.
         last = unit.shown[-1]
         later = [each.start for each in unit.following if each.is_shown and each > last]
         next_start = min(later, default=None if unit.following else self._context.source.next_start)
@@ -76,7 +76,7 @@ class Consumer(BranchingConsumer):
         return position > 0 and tick < gaps[position - 1][1]
 
     def _best(self, unit: DecodeUnit, tick: int) -> CodedPicture:
-        """A keyframe that is near enough, or else the picture on screen."""
+        """Return a keyframe that is near enough, or else the picture on screen."""
         position = bisect_right(unit.shown, tick, key=lambda picture: picture.start)
         reach = self._snap_ms * (self._clock.rate // 1000)
         near = [

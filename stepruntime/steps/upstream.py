@@ -68,7 +68,7 @@ class Upstream:
         return Spoken(sorted(words, key=lambda word: word[1]), seams_ms, language)
 
     def render_output(self) -> dict[str, Any]:
-        """The metadata of the one `redact_render`."""
+        """Return the metadata of the one `redact_render`."""
         (step,) = (each for each in self._steps if each.type == "redact_render")
         metadata: dict[str, Any] = output_of(self._reader, self._ids[step.key], 0)["metadata"]
         return metadata
@@ -109,7 +109,7 @@ class Upstream:
                 raise _incomplete(f"{cause} and {length_ms(failed)} ms went unchecked in all")
 
     def _may_be_reported(self, kinds: set[str]) -> bool:
-        """With a detector upstream and none of its kinds listed, one is surely misspelt."""
+        # With a detector upstream and none of its kinds listed, one is surely misspelt.
         types = {step.type for step in self._steps}
         found = {kind: step.traits for step in self._steps for kind in step.traits.reports}
         if kinds & found.keys() or types & {"endpoint", "review"}:
@@ -120,7 +120,7 @@ class Upstream:
         return False
 
     def readings(self) -> dict[str, list[list[Reading]]]:
-        """Only windows that ran before the last fragment came can have missed a sample."""
+        """Return the windows that ran before the last fragment, and may have missed samples."""
         found: dict[str, list[list[Reading]]] = {}
         for step in self._steps:
             early = [
@@ -152,7 +152,7 @@ async def read_upstream(attempt: Attempt, read: Callable[[Upstream], T]) -> T:
 
 
 def _words(annotations: list[dict[str, Any]]) -> list[tuple[str, int, int]]:
-    """A service may give only segments. Each of their words then spans the whole of one."""
+    # A service may give only segments. Each of their words then spans the whole of one.
     for kind in ("speech.word", "speech.segment"):
         if found := [each for each in annotations if each["kind"] == kind]:
             return [

@@ -36,7 +36,7 @@ def run_job(job: VideoJob, parent: ParentChannel) -> list[Output | StepError]:
 
 
 def _start(step_type: str, context: VideoStepContext) -> FrameConsumer | StepError:
-    """A model that does not load fails its own step, and not those that share the pass."""
+    # A model that does not load fails its own step, and not those that share the pass.
     try:
         consumer: FrameConsumer = module_of(step_type).Consumer(context)
     except StepError as error:

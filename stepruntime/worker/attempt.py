@@ -45,11 +45,11 @@ class Attempt:
     async def track(
         self, kind: TrackKind, from_ms: int | None = None, keyframes_back: int = 1
     ) -> TrackJob | None:
-        """The first of its kind, unless it has nothing to decode."""
+        """Return the first track of that kind, unless it has nothing to decode."""
         return await track_job(self.context.store, self.claim.file, kind, from_ms, keyframes_back)
 
     async def results(self, job: Job, keep_body: KeepsBodies | None = None) -> list[Any]:
-        """One for each task, which may be a `StepError`."""
+        """Run a job, and return a result for each task, which may be a `StepError`."""
 
         async def keep(question: object) -> None:
             match question:

@@ -24,7 +24,7 @@ class FragmentWriter:
         self._number = INIT_INDEX
 
     async def keep(self, data: bytes) -> None:
-        """The init, and then each fragment."""
+        """Store the next body: first the init, and then each fragment."""
         file_id, number, database = self._file_id, self._number, self._store.database
         await database.room.wait(len(data))  # or a render would be made and discarded for ever
         sha256, verified = await asyncio.to_thread(_verified, data, self._movie)

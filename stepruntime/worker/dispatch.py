@@ -20,7 +20,7 @@ _RUNS = {name: module_of(name).run for name, it in STEP_TYPES.items() if it.runn
 
 
 async def run_claim(attempt: Attempt) -> list[Report]:
-    """One report for each task. Trouble with the store is no fault of theirs, and is raised."""
+    """Run a claim, and return a report for each task. Trouble with the store is raised."""
     step = attempt.task.step
     try:
         if step.traits.runner == "shared_decode":

@@ -33,7 +33,7 @@ class LeasedJobs(Generic[T]):
     async def keep_leases(
         self, signals: Signals, lease_ms: int, stop_lost: Callable[[bool], Awaitable[None]]
     ) -> None:
-        """For ever. `stop_lost` is told whether to renew, or only to look for cancelled work.
+        """Keep leases for ever. `stop_lost` is told whether to renew, or only to check.
 
         A renewal that fails stays due, so it is the first thing tried when this is called again.
         """
@@ -49,7 +49,7 @@ class LeasedJobs(Generic[T]):
                 await watch.wait(renew_every_s / 2)
 
     async def wind_down(self, grace_s: float, hand_back: Callable[[T], Awaitable[object]]) -> None:
-        """What cannot be handed back is left to its lease."""
+        """Finish or hand back the work in hand. What cannot be handed back is left to its lease."""
         if self.running and grace_s:
             await asyncio.wait(self.running, timeout=grace_s)
         unfinished = dict(self.running)

@@ -61,7 +61,7 @@ class Worker:
         self._claiming: asyncio.Task[bool] | None = None
 
     async def run(self) -> None:
-        """Until cancelled. It then finishes or hands back the tasks in hand."""
+        """Run tasks until cancelled, and then finish or hand back those in hand."""
         signals = self._database.signals
         keep = partial(self._jobs.keep_leases, signals, self._lease_ms, self._stop_lost)
         keeper = asyncio.create_task(keep_running("The renewal of leases", keep))
@@ -76,7 +76,7 @@ class Worker:
 
     @property
     def _room(self) -> int:
-        """A slot is free as soon as its task is done, while the report waits for its commit.
+        """Return how many tasks to claim. A slot is free while its report waits for the commit.
 
         Where tasks take less time than claiming them, each slot may have its next one waiting.
         """

@@ -14,7 +14,8 @@ from store.runs.pipelines import Pipeline, find_pipeline
 
 
 def device_of(key: KeyRow) -> str | None:
-    """Files belong to this name and not to the key, so that a replacement takes them over."""
+    """Return the device that a key stands for, or None for a full key."""
+    # Files belong to this name and not to the key, so that a replacement takes them over.
     return key.name if key.scope == INGEST_SCOPE else None
 
 
@@ -56,7 +57,7 @@ def check_run(reader: Reader, key: KeyRow, run_id: str) -> None:
 
 
 def stand_in_key(reader: Reader, file_id: str) -> KeyRow | None:
-    """For an endpoint's media token, which no key made."""
+    """Return a key to stand for an endpoint's media token, which no key made."""
     if (file := find_file(reader, file_id)) is None:
         return None
     return KeyRow(NO_KEY, file.org_id, "endpoint", cast(Any, "media"), "", 0, None, None, None)

@@ -51,7 +51,7 @@ def create_key(
     pipelines: Sequence[str] = (),
     actor: Actor = OPERATOR,
 ) -> tuple[KeyWithOrg, str]:
-    """The key's record, and the key itself, which cannot be had again."""
+    """Return the key's record, and the key itself, which cannot be had again."""
     if name and " ".join(name.split()).casefold() in audit.SYSTEM_ACTORS:
         message = f"The audit log gives the name {name!r} to Fragline itself. Choose another."
         raise Refusal("invalid_request", message, [issue(("name",), "not_allowed", message)])
@@ -81,7 +81,7 @@ def _record(tx: Transaction, actor: Actor, action: str, key: KeyRow) -> None:
 
 
 def create_first_key(tx: Transaction) -> str | None:
-    """A key for a new installation. Of processes that start together, one gets it."""
+    """Return a key for a new installation. Of processes that start together, one gets it."""
     if tx.exists(select(keys.c.id).limit(1)):
         return None
     if not tx.insert_missing(orgs, [{"id": new_id(), "name": DEFAULT_ORG}]):
@@ -99,7 +99,7 @@ def get_key(reader: Reader, key_id: str) -> KeyWithOrg:
 
 
 def page_of_keys(reader: Reader, org_id: str, page: PageRequest) -> RowPage[KeyRow]:
-    """Newest first. Their ids are random, so the time of the page's last one is looked up."""
+    """Return keys newest first. Their ids are random, so the last one's time is looked up."""
     query = select(keys).filter_by(org_id=org_id)
     if page.after is not None:
         last = reader.first(KeyRow, query.filter_by(id=page.after))

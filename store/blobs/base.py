@@ -41,30 +41,30 @@ class Blobs(ABC):
 
     @abstractmethod
     async def put(self, key: str, source: BlobSource) -> None:
-        """Returns once the bytes are durable."""
+        """Store a blob, and return once its bytes are durable."""
 
     @abstractmethod
     async def read(self, key: str, offset: int, size: int) -> bytes:
-        """Exactly `size` bytes."""
+        """Return exactly `size` bytes of a blob."""
 
     @abstractmethod
     def local(self, key: str) -> AbstractAsyncContextManager[Path]:
-        """A file on this machine that holds the blob, for as long as the context lasts."""
+        """Lend a file on this machine that holds the blob, for as long as the context lasts."""
 
     @abstractmethod
     async def delete(self, keys: Sequence[str]) -> None:
-        """Keys that name nothing are no error."""
+        """Remove blobs. Keys that name nothing are no error."""
 
     @abstractmethod
     async def delete_file(self, file_id: str) -> None:
-        """Every blob of one file, and any older versions of them."""
+        """Remove every blob of one file, and any older versions of them."""
 
     @abstractmethod
     def by_file(self) -> AsyncIterator[tuple[str, list[ListedBlob]]]:
-        """Every blob, one file's at a time."""
+        """Yield every blob, one file's at a time."""
 
     def copied_keys(self) -> set[str]:
-        """Of the blobs that this process keeps a copy of."""
+        """Return the keys of the blobs that this process keeps a copy of."""
         return set()
 
     def forget(self, keys: Collection[str]) -> None:  # noqa: B027

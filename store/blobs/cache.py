@@ -81,7 +81,7 @@ class BlobCache:
         return set(self._copies)
 
     def forget(self, keys: Iterable[str]) -> None:
-        """A copy that is lent out goes when it comes back, and is lent to nobody else."""
+        """Drop copies. One that is lent out goes when it comes back, and is lent to nobody else."""
         for key in keys:
             if copy := self._copies.pop(key, None):
                 self._remove_unless_lent(copy)
@@ -115,14 +115,14 @@ class BlobCache:
                 await asyncio.to_thread(self._clear_abandoned)
 
     def _clear_abandoned(self) -> None:
-        """The folders of killed processes, which no new one may ever take."""
+        """Remove the folders of killed processes, which no new one may ever take."""
         for path in self._root.glob("*.lock"):
             if path.stem != self._folder.name and (lock := try_lock(path)):
                 with lock:
                     shutil.rmtree(path.with_suffix(""), ignore_errors=True)
 
     def _take_folder(self) -> None:
-        """The first that no process holds, which clears away what a killed one left."""
+        """Take the first folder that no process holds, and clear away what a killed one left."""
         self._root.mkdir(mode=0o700, exist_ok=True)
         for number in count():
             if lock := try_lock(self._root / f"{number}.lock"):

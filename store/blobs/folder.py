@@ -89,7 +89,7 @@ def _make_folder(folder: Path) -> None:
 
 
 def _remove_folder(folder: Path) -> None:
-    """A writer or another remover may be at work in it, which `rmtree` would give up at."""
+    # A writer or another remover may be at work in it, which `rmtree` would give up at.
     while folder.exists():
         try:
             for name in os.listdir(folder):  # noqa: PTH208
@@ -102,10 +102,8 @@ def _remove_folder(folder: Path) -> None:
 
 
 def _write(path: str, source: BlobSource) -> None:
-    """In place, with no rename: until a row names it, a half-written blob is only litter.
-
-    With the fewest system calls, as after each the thread must queue for the interpreter's lock.
-    """
+    # In place, with no rename: until a row names it, a half-written blob is only litter. With the
+    # fewest system calls, as after each the thread must queue for the interpreter's lock.
     folder = path.rpartition("/")[0]
     try:
         descriptor = os.open(path, _NEW_FILE, 0o666)

@@ -100,7 +100,7 @@ class S3Blobs(Blobs):
         await self._request(send)
 
     async def read(self, key: str, offset: int, size: int) -> bytes:
-        """A small read takes more, as the samples after a `moof` are asked for next, in pieces."""
+        # A small read takes more, as the samples after a `moof` are asked for next, in pieces.
 
         async def whole(body: Any) -> bytes:
             return bytes(await body.read())
@@ -162,10 +162,8 @@ class S3Blobs(Blobs):
         return {"Bucket": self._bucket, "Key": self._prefix + key}
 
     async def _delete_versions(self, prefix: str) -> bool:
-        """Where a bucket has versioning, a plain delete only hides an object.
-
-        Returns False if versions are listed without ids, as Google Cloud Storage does.
-        """
+        # Where a bucket has versioning, a plain delete only hides an object. Returns False if
+        # versions are listed without ids, as Google Cloud Storage does.
         listing = partial(self._client.list_object_versions, Bucket=self._bucket, Prefix=prefix)
         while True:
             page = await self._request(listing)
@@ -223,7 +221,7 @@ class S3Blobs(Blobs):
         return await self._get(key, save)
 
     async def _get(self, key: str, take: Callable[[Any], Awaitable[T]], **options: str) -> T:
-        """botocore repeats a request that fails, but not one whose body then breaks off."""
+        # botocore repeats a request that fails, but not one whose body then breaks off.
 
         async def get() -> T:
             tries_left = _TRIES

@@ -31,7 +31,7 @@ def check_not_half_made(folder: Path) -> None:
 
 
 def adopt(folder: Path) -> None:
-    """Once a server has used it, it is a data folder, which no backup may overwrite."""
+    """Turn a backup into a data folder, which no later backup may overwrite."""
     if (folder / NOTE).exists():
         with locked(folder):
             (folder / NOTE).unlink(missing_ok=True)
@@ -47,7 +47,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def taken_for_backup(folder: Path, data: Path, installation: str) -> Iterator[None]:
-    """It must be new, empty, or an earlier backup of the same installation."""
+    """Hold a folder that is new, empty, or an earlier backup of the same installation."""
     if folder.resolve().is_relative_to(data.resolve()):
         raise SetupError(f"{folder} is in the data folder. Choose a place outside it.")
     if folder.exists() and not folder.is_dir():
@@ -80,7 +80,7 @@ def write_private(path: Path, data: bytes) -> None:
 
 
 def new_draft(path: Path) -> Path:
-    """An empty file beside it that only its owner reads."""
+    """Return an empty file beside it that only its owner reads."""
     draft = path.with_name(path.name + _DRAFT)
     draft.unlink(missing_ok=True)
     _remove_logs(draft)
@@ -97,7 +97,7 @@ def put_in_place(draft: Path, path: Path) -> None:
 
 
 def _remove_logs(path: Path) -> None:
-    """SQLite would play an old log into the new database."""
+    # SQLite would play an old log into the new database.
     for ending in ("-wal", "-shm", "-journal"):
         path.with_name(path.name + ending).unlink(missing_ok=True)
 

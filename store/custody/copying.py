@@ -16,7 +16,7 @@ _ROWS_AT_ONCE = 200  # an output may have megabytes
 
 
 async def copy_blob(source: Blobs, target: Blobs, blob: NamedBlob, scratch: Path) -> list[Problem]:
-    """A good copy that is already there stays, whatever has become of the source."""
+    """Copy a blob. A good copy that is already there stays, whatever has become of the source."""
     had = await problems_of(target, blob)
     if not had:
         return []
@@ -31,7 +31,7 @@ async def copy_blob(source: Blobs, target: Blobs, blob: NamedBlob, scratch: Path
 
 
 def copy_rows(source: Connection, target: Connection) -> None:
-    """Both have the present schema. Events are left out, as every consumer also looks for work."""
+    """Copy all rows between present schemas, bar events: every consumer also looks for work."""
     for table in metadata.sorted_tables:
         if table is not events:
             streamed = table.select().execution_options(yield_per=_ROWS_AT_ONCE)

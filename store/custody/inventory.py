@@ -45,7 +45,7 @@ class NamedBlob(NamedTuple):
 
 
 async def kept_file_ids(database: Database) -> AsyncIterator[str]:
-    """Newest first, as the blobs of open uploads are the first to change."""
+    """Yield file ids newest first, as the blobs of open uploads are the first to change."""
     newest = select(files.c.id).where(_IS_KEPT).order_by(files.c.id.desc()).limit(_FILES_PER_READ)
     page = await database.read(Reader.values, str, newest)
     while page:
@@ -82,7 +82,7 @@ def is_named(reader: Reader, key: str) -> bool:
 
 
 def _naming(file_id: str) -> list[Select[str]]:
-    """A query for each table that names blobs. The sweep removes what none of them finds."""
+    """Return a query for each table that names blobs. The sweep removes what none finds."""
     return [
         select(parts.c.blob_key).filter_by(file_id=file_id),
         select(fragments.c.blob_key).filter_by(file_id=file_id),

@@ -42,13 +42,13 @@ class _Mentions(NamedTuple):
 
 
 def next_purge_ms(deleted_at_ms: int, began_ms: int) -> int | None:
-    """After a purge that began then."""
+    """Return when a file is next purged, after a purge that began at `began_ms`."""
     times_ms = (deleted_at_ms + after_ms for after_ms in AGAIN_AFTER_MS)
     return next((time_ms for time_ms in times_ms if time_ms > began_ms), None)
 
 
 async def purge(store: Store, deleted: Sequence[FileRow]) -> None:
-    """Neither a failing database nor one blob that will not go keeps the rest from going."""
+    """Remove deleted files' blobs and rows. One that will not go holds up no other."""
     database, began_ms, failure = store.database, store.database.clock(), None
     emptied = []
     for file in deleted:
@@ -76,7 +76,7 @@ async def erase_traces(database: Database, deleted: Sequence[FileRow]) -> None:
 
 
 async def purge_due(store: Store) -> int:
-    """Returns how many files it purged."""
+    """Purge the files that are due, and return how many there were."""
     now_ms = store.database.clock()
     if due := await store.database.read_inline(
         lambda reader: reader.all(FileRow, _DUE, now_ms=now_ms)
@@ -92,7 +92,7 @@ async def purge_for_ever(store: Store) -> None:
 
 
 async def drop_copies_for_ever(store: Store) -> None:
-    """Each process looks after its own copies of media, as no other can reach them."""
+    """Drop this process's copies of deleted media, which no other process can reach."""
     while True:
         keys = store.blobs.copied_keys()
         file_ids = sorted(set(map(file_id_of, keys)))
@@ -113,7 +113,7 @@ def _deleted_among(reader: Reader, file_ids: Sequence[str]) -> set[str]:
 
 
 def _find_mentions(reader: Reader, file_ids: Sequence[str]) -> _Mentions:
-    """In a read, so that going through whole tables holds up no write."""
+    """Find mentions of the files in a read, as going through whole tables would hold up writes."""
     # What a receiver answered may quote the body that it was sent.
     answered = select(deliveries.c.id).where(
         deliveries.c.file_id.in_(file_ids), deliveries.c.error != ERASED

@@ -19,7 +19,7 @@ DAY_MS = 24 * HOUR_MS
 
 
 async def sweep_blobs(database: Database, blobs: Blobs) -> int:
-    """Returns how many it removed."""
+    """Remove old blobs that no row names, and return how many there were."""
     removed, cutoff_ms = 0, database.clock() - DAY_MS
     async for file_id, listed in blobs.by_file():
         old = {blob.key for blob in listed if _written_at_ms(blob) < cutoff_ms}

@@ -68,7 +68,7 @@ async def for_each(
 async def problems_of(
     blobs: Blobs, blob: NamedBlob, copy: IO[bytes] | None = None
 ) -> list[Problem]:
-    """The bytes that are hashed are also written to `copy`."""
+    """Hash a blob and return what is wrong with it. Its bytes are also written to `copy`."""
     hashes = {(item.offset, item.byte_size): hashlib.sha256() for item in blob.items}
 
     def take(chunk: bytes, at: int) -> None:

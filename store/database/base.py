@@ -50,12 +50,12 @@ def now_ms() -> int:
 
 
 def lock_number(name: str) -> int:
-    """PostgreSQL's advisory locks go by number."""
+    """Return the number of a PostgreSQL advisory lock."""
     return int.from_bytes(hashlib.sha256(f"fragline {name}".encode()).digest()[:8], signed=True)
 
 
 def runs_on_loop(function: F) -> F:
-    """Marks a write of a bounded number of busy rows, which the event loop can afford to run."""
+    """Mark a write of a bounded number of busy rows, which the event loop can afford to run."""
     vars(function)["is_on_loop"] = True
     return function
 
@@ -120,11 +120,11 @@ class Transaction(Reader):
         self._inline = inline
 
     def execute(self, statement: Executable, /, **parameters: Any) -> int:
-        """Returns how many rows it changed."""
+        """Run a statement, and return how many rows it changed."""
         return self._link.change(statement, parameters)
 
     def execute_each(self, statement: Executable, rows: Sequence[Values]) -> None:
-        """In order, and in one round trip. The rows all have the same names."""
+        """Run a statement for rows with the same names, in order and in one round trip."""
         self._link.change_each(statement, rows)
 
     def insert(self, table: Table, rows: Sequence[Values]) -> None:
@@ -144,7 +144,7 @@ class Transaction(Reader):
         self._link.change(_update(table), values)
 
     def update_each(self, table: Table, changes: Iterable[tuple[Sequence[object], Values]]) -> None:
-        """Of different rows, each given by its primary key. The caller has locked them."""
+        """Change several rows, each given by its primary key. The caller has locked them."""
         alike: dict[tuple[str, ...], list[Values]] = {}
         for key, values in changes:
             row = dict(zip(_KEY_NAMES, key, strict=False), **values)
@@ -162,7 +162,7 @@ class Transaction(Reader):
         self.emit_each(topic, [{"file_id": file_id, **fields}])
 
     def emit_each(self, topic: str, about: Iterable[Values]) -> None:
-        """Each has a `file_id`."""
+        """Publish several events, each of which has a `file_id`."""
         stored = []
         for fields in about:
             for reader in self._routes[topic]:
@@ -221,7 +221,7 @@ class Database(ABC):
 
     @contextmanager
     def consuming_inline(self, consumer: str, consume: InlineConsumer) -> Iterator[None]:
-        """Offers to handle this process's events before their commit, which a back end may do."""
+        """Offer to handle this process's events before their commit, which a back end may do."""
         self._inline_consumers[consumer] = consume
         try:
             yield
@@ -242,13 +242,13 @@ class Database(ABC):
     async def read(
         self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """All of its statements see one consistent view."""
+        """Run a function whose statements all see one consistent view."""
 
     @abstractmethod
     async def read_inline(
         self, function: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """A cheaper read of a few busy rows by index. Each statement has a view of its own."""
+        """Read a few busy rows by index, at less cost. Each statement has a view of its own."""
 
     @abstractmethod
     async def write(
@@ -258,7 +258,7 @@ class Database(ABC):
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        """Returns once the change is durable."""
+        """Run a function in a transaction, and return once its change is durable."""
 
     @abstractmethod
     async def exclusively(self, name: str, work: Callable[[], Awaitable[None]]) -> None:

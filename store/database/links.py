@@ -36,13 +36,13 @@ class Link(ABC):
         return list(starmap(make, found) if fields else map(make, found))
 
     def change(self, statement: Executable, values: Values) -> int:
-        """Returns how many rows it changed."""
+        """Run a statement, and return how many rows it changed."""
         if prepared := self._prepared(statement, values):
             return self._change(prepared.text, prepared.arguments(values))
         return self.connection.execute(statement, values).rowcount
 
     def change_each(self, statement: Executable, rows: Sequence[Values]) -> None:
-        """The rows all have the same names."""
+        """Run a statement for each row. The rows all have the same names."""
         if len(rows) == 1:
             self.change(statement, rows[0])
         elif rows and (prepared := self._prepared(statement, rows[0])):

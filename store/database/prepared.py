@@ -92,7 +92,8 @@ class Statements:
 
 
 def _with_words_spelt_out(statement: Executable, given: Values) -> Executable:
-    """A status, say. Were it bound, SQLite would plan anew each time, for its partial indexes."""
+    """Return a statement with its constant words, such as a status, written into its text."""
+    # A status, say. Were it bound, SQLite would plan anew each time, for its partial indexes.
 
     def spelt_out(element: Any, **_: Any) -> Any:
         if not isinstance(element, BindParameter) or element.key in given or element.required:

@@ -133,7 +133,7 @@ def _uptime() -> Uptime | None:
     """Return this machine's uptime, where the system tells one boot from another, as Linux does."""
     with suppress(OSError):
         boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return Uptime(boot_id, round(float(Path("/proc/uptime").read_text().split()[0]) * 1000))
+        return Uptime(boot_id, time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1_000_000)
     return None
 
 

@@ -33,7 +33,7 @@ class WriteBatcher(Generic[T]):
         self._is_full = asyncio.Event()
 
     async def write(self, item: T) -> None:
-        """Returns once it is durable."""
+        """Write an item, and return once it is durable."""
         loop = asyncio.get_running_loop()
         self._waiting.append((item, future := loop.create_future()))
         self._arrivals_s.append(loop.time())

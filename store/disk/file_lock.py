@@ -6,7 +6,7 @@ from typing import IO
 
 
 def try_lock(path: Path) -> IO[bytes] | None:
-    """Closing the file gives the lock up."""
+    """Take a lock unless another process has it. Closing the returned file gives it up."""
     file = path.open("ab")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

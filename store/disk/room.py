@@ -57,13 +57,13 @@ class Room:
 
     @property
     def is_full(self) -> bool:
-        """Whether only the reserve is left, or bytes that were just refused still cannot fit."""
+        """Return whether only the reserve is left, or bytes just refused still cannot fit."""
         is_recent = time.monotonic() - self._refused_at_s < 2 * _RETRY_AFTER_S
         return self._least_spare_bytes() < max(1, self._refused_bytes if is_recent else 0)
 
     @property
     def is_exhausted(self) -> bool:
-        """Whether the database's disk has next to nothing left, not even its reserve."""
+        """Return whether the database's disk has next to nothing left, not even its reserve."""
         disk = _disk_of(self._database_folder) if self._database_folder else None
         return disk is not None and disk.f_bavail * disk.f_frsize < _BALLAST_PIECE_BYTES
 
@@ -79,7 +79,7 @@ class Room:
         self._refused_bytes = 0
 
     def check_admitted(self, byte_count: int) -> None:
-        """Like `check`, for bytes that passed it on arrival. They may take half the reserve."""
+        """Check room for bytes that passed `check` on arrival. They may take half the reserve."""
         if self._least_spare_bytes(reserve_share=0.5) < byte_count:
             self._refused_bytes, self._refused_at_s = byte_count, time.monotonic()
             raise StorageFullError("The server's disk is full.")
@@ -117,7 +117,7 @@ class Room:
                     ballast.write(os.urandom(_BALLAST_PIECE_BYTES))
 
     async def watch(self) -> None:
-        """For ever, keep the ballast whole, and log when the disk fills and when it is freed."""
+        """Keep the ballast whole for ever, and log when the disk fills and when it is freed."""
         was_full = False
         while True:
             await asyncio.to_thread(self.restore_ballast)

@@ -27,7 +27,7 @@ class EventLog(ABC):
 
     @abstractmethod
     async def lag(self) -> dict[str, int]:
-        """By consumer, how many events have left the database and are not yet handled."""
+        """Return, by consumer, how many events have left the database and are not yet handled."""
 
     @abstractmethod
     async def relay(self) -> None:

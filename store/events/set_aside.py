@@ -35,7 +35,7 @@ def file_id_of(payload: bytes) -> str:
 
 
 def set_aside(tx: Transaction, topic: str, place: str, reason: str, payload: bytes) -> None:
-    """Once, however many consumers meet it, and however often."""
+    """Keep an unreadable event once, however many consumers meet it and however often."""
     identity = hashlib.sha256(f"{topic} {place} ".encode() + payload).hexdigest()
     row = {"id": identity, "topic": topic, "place": place, "reason": reason, "at_ms": tx.now_ms}
     if tx.insert_missing(set_aside_events, [row | {"payload": payload[:KEPT_BYTES]}]):

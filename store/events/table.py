@@ -43,7 +43,7 @@ class TableEventLog(EventLog):
         return {}
 
     async def relay(self) -> None:
-        """They are read where they are written."""
+        # They are read where they are written.
         await self._database.write(drop_events_for, [OUTBOX])
 
     async def consume(self, consumer: str, handle: EventHandler) -> None:
@@ -58,7 +58,7 @@ async def drain(
     reader: str,
     take: Callable[[Sequence[EventRow]], Awaitable[None]],
 ) -> None:
-    """For ever, hand a reader's rows over in order, and delete each batch once it is taken."""
+    """Hand a reader's rows over in order for ever, and delete each batch once it is taken."""
     with database.signals.watch(f"events:{reader}") as watch:
         while True:
             if rows := await database.read_inline(
@@ -71,7 +71,7 @@ async def drain(
 
 
 def unread_rows(reader: Reader) -> dict[str, int]:
-    """By who is to read them: a consumer, or the relay to Kafka."""
+    """Count unread events by who is to read them: a consumer, or the relay to Kafka."""
     counts = reader.all(
         tuple[str, int], select(events.c.reader, func.count()).group_by(events.c.reader)
     )
@@ -86,5 +86,5 @@ def _delete_events(tx: Transaction, ids: list[int]) -> None:
 
 
 def drop_events_for(tx: Transaction, readers: list[str]) -> None:
-    """What the other back end left when Kafka was turned on or off. Reconciling covers it."""
+    """Drop what the other back end left when Kafka was turned on or off. Reconciling covers it."""
     tx.execute(events.delete().where(events.c.reader.in_(readers)))

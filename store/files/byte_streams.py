@@ -56,7 +56,7 @@ def check_open(file: FileRow) -> FileRow:
 
 
 def check_resumable(file: FileRow) -> None:
-    """A file that was made for fragments and has none can still go either way."""
+    """Refuse a file that cannot take plain bytes. One made for fragments can while it has none."""
     is_untouched = file.upload_method is None and file.init_key is None
     if not is_untouched and file.upload_method not in ("tus", "whole"):
         raise fragments.other_method(file)
@@ -69,7 +69,7 @@ def check_offset(file: FileRow, offset: int) -> None:
 
 
 def lock_at(tx: Transaction, file_id: str, received_bytes: int) -> FileRow:
-    """Of two requests that send the same place, the first to commit goes on."""
+    """Lock a file that has exactly so many bytes. Of two requests for one place, the first wins."""
     file = check_open(lock_file(tx, file_id))
     check_resumable(file)
     check_offset(file, received_bytes)
@@ -83,7 +83,7 @@ def splitter_of(file: FileRow) -> Splitter:
 
 
 def move_past(tx: Transaction, file: FileRow, offset: int, has_init: bool = True) -> list[str]:
-    """All before that offset has become fragments, or is dropped. Returns the blobs now unused."""
+    """Note that all before the offset is in fragments or dropped, and return the unused blobs."""
     splitter = asdict(Splitter.at(offset, has_init))
     _advance(tx, file, received_bytes=offset, part_bytes=0, splitter=splitter, parse_error=None)
     return delete_parts(tx, file)
@@ -111,13 +111,13 @@ def _advance(tx: Transaction, file: FileRow, **columns: Any) -> None:
 
 
 def note_end_time(tx: Transaction, file: FileRow, ended_ms: int) -> None:
-    """At the seal it dates a file that nothing else has."""
+    """Note when a recording ended. At the seal, that dates a file that nothing else has."""
     clock = replace(WallClock.load(file.clock), ended_ms=ended_ms)
     tx.update(files, file.id, clock=clock.columns(0)["clock"])
 
 
 def end_if_complete(tx: Transaction, file_id: str, total_bytes: int | None) -> FileRow:
-    """With the last byte, so that an upload never looks complete and yet stays open."""
+    """End an upload in the commit of its last byte, so it never looks complete and stays open."""
     file = load_file(tx, file_id)
     if file.total_bytes != total_bytes:
         if file.total_bytes is not None:
@@ -151,7 +151,7 @@ def end_upload(tx: Transaction, file: FileRow, *warnings: FileWarning) -> FileRo
 
 
 def _cause_of_tail(file: FileRow) -> str | None:
-    """Why the parts after the last fragment are no proper end of the file, if they are not."""
+    """Return why the parts after the last fragment are no proper end, if they are not."""
     if file.parse_error:
         return str(file.parse_error)
     is_proper = splitter_of(file).is_between_fragments(file.received_bytes)
@@ -159,7 +159,7 @@ def _cause_of_tail(file: FileRow) -> str | None:
 
 
 def _hand_to_worker(tx: Transaction, file: FileRow) -> None:
-    """To be converted, or to have its MD5 checked."""
+    """Queue a file for a worker, to be converted or to have its MD5 checked."""
     queued = {"stage": "processing", "conversion_due_ms": tx.now_ms, "updated_at_ms": tx.now_ms}
     if file.upload_method == "live":  # it was being recorded until its last byte came
         note_end_time(tx, file, file.updated_at_ms)
@@ -169,7 +169,7 @@ def _hand_to_worker(tx: Transaction, file: FileRow) -> None:
 
 
 def seal(tx: Transaction, file_id: str, fragment_count: int, *warnings: FileWarning) -> FileRow:
-    """At a sender's word, which names how many fragments it believes to be stored."""
+    """Seal a file at its sender's word, which names how many fragments should be stored."""
     file = check_usable(lock_file(tx, file_id))
     if file.upload_method is None and file.init_key is None:
         raise Refusal("init_required")

@@ -49,12 +49,12 @@ _TOPICS_OF_WINDOWS = (
 
 
 def erased_error(error: Mapping[str, Any] | None) -> dict[str, Any] | None:
-    """An endpoint's message may quote what it was sent. The code stays."""
+    """Return an error without its message, which may quote what an endpoint was sent."""
     return {**error, "message": ERASED} if error else None
 
 
 def erased_event(data: Mapping[str, Any]) -> dict[str, Any]:
-    """Of a run's history or of a webhook."""
+    """Return the data of a run's event or of a webhook, without words that may quote media."""
     erased = {"error": erased_error(data.get("error")), "reason": None}
     return {name: erased.get(name, value) for name, value in data.items()}
 

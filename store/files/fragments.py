@@ -188,7 +188,7 @@ def drop_held(tx: Transaction, held: FragmentRow, reason: str) -> bool:
 
 
 def forget_held(tx: Transaction, file_id: str) -> Receipt:
-    """For a sender that resumes, and may group its media in another way than before."""
+    """Drop the held fragments, as a sender that resumes may group its media in another way."""
     file = check_usable(lock_file(tx, file_id))
     _delete_held(tx, file)
     return receipt_of(file)._replace(held_count=0)
@@ -202,7 +202,7 @@ def _delete_held(tx: Transaction, file: FileRow) -> None:
 
 
 def seal(tx: Transaction, file_id: str) -> None:
-    """Of a file that has its init, and is still `receiving`."""
+    """Seal a file that has its init and is still `receiving`."""
     file = lock_file(tx, file_id)
     timeline, advance = timeline_of(file), Advance()
     if not timeline.shows_anything:

@@ -46,7 +46,8 @@ def load_file(reader: Reader, file_id: str) -> FileRow:
 
 
 def load_files(reader: Reader, file_ids: Collection[str]) -> dict[str, FileRow]:
-    """Lists are padded to a few lengths, as each length is a statement to compile."""
+    """Return files by their ids."""
+    # Lists are padded to a few lengths, as each length is a statement to compile.
     ids, found = [*file_ids], dict[str, FileRow]()
     for first in range(0, len(ids), LONGEST_LIST):
         some = ids[first : first + LONGEST_LIST]
@@ -101,7 +102,8 @@ def check_not_deleted(file: FileRow) -> FileRow:
 
 
 def shown_status(file: FileRow) -> FileStatus:
-    """To the other roles a file is `receiving` until it has all its fragments, however it comes."""
+    """Return a file's status as users see it."""
+    # To the other roles a file is `receiving` until it has all its fragments, however it comes.
     return file.stage if file.status == "receiving" and file.stage else file.status
 
 
@@ -149,7 +151,7 @@ def _streams_matching(reader: Reader, org_id: str, pattern: str) -> list[str]:
 
 
 def find_by_md5(reader: Reader, org_id: str, md5: str, device: str | None) -> FileRow:
-    """The newest that is ready, or else the newest that may yet be."""
+    """Return the newest that is ready, or else the newest that may yet be."""
     query = select(files).filter_by(org_id=org_id, md5=md5)
     query = query if device is None else query.filter_by(device=device)
     query = query.where(files.c.status.not_in(("failed", "deleted")))
@@ -164,7 +166,7 @@ def find_by_md5(reader: Reader, org_id: str, md5: str, device: str | None) -> Fi
 def list_fragments(
     reader: Reader, org_id: str, file_id: str, page: PageRequest
 ) -> tuple[FileRow, RowPage[FragmentRow]]:
-    """Only those that are acknowledged: the sender must keep any that are just held."""
+    """Return the acknowledged fragments. The sender must keep any that are only held."""
     file = get_file(reader, org_id, file_id)
     if file.status == "deleted":  # whose rows may still wait for their purge
         return file, RowPage([], None)
@@ -177,7 +179,7 @@ def list_fragments(
 def with_warnings(
     warnings: Sequence[FileWarning], added: Iterable[tuple[str, str, int]]
 ) -> list[FileWarning]:
-    """One entry a code, with the latest message. Those about tracks name every one."""
+    """Add warnings: one for each code, with the latest message. Those of tracks name each one."""
     by_code = {warning["code"]: warning for warning in warnings}
     for code, message, count in added:
         earlier = by_code[code]["count"] if code in by_code else 0
@@ -253,7 +255,7 @@ def mark_ready(tx: Transaction, file: FileRow) -> None:
 
 
 def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
-    """The scheduler then fails its open runs."""
+    """Fail a file. The scheduler then fails its open runs."""
     file = lock_file(tx, file_id)
     if file.status not in ("failed", "deleted"):
         error = {"code": code, "message": message}
@@ -263,7 +265,7 @@ def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
 
 
 def empty_file(tx: Transaction, file: FileRow) -> None:
-    """Of a file that the caller has locked. The record stays, and a purge removes the rest."""
+    """Mark a locked file as deleted. Its record stays, and a purge removes the rest."""
     if hold_on(file):
         raise Refusal("file_held")
     erase_record(tx, file)

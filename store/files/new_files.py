@@ -38,7 +38,7 @@ class NewFile(NamedTuple):
 def create_file(
     tx: Transaction, org_id: str, new: NewFile, idempotency_key: str | None
 ) -> tuple[FileRow, bool]:
-    """The file, and whether it is new."""
+    """Return the file, and whether it is new."""
     # A repeat is the same request from another key, or under other limits.
     file_id, request = new_id(), new._asdict() | {"uploader": None, "limits": None}
     earlier = earlier_resource(tx, org_id, "file", idempotency_key, request, file_id, new.device)
@@ -77,7 +77,7 @@ def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **sour
 
 
 def lock_stream(tx: Transaction, org_id: str, name: str) -> StreamRow:
-    """Its row is made when it is first named. It is locked before any of its files."""
+    """Lock a stream's row, and make it if need be. Lock it before any of its files."""
     identity = {"org_id": org_id, "name": name}
     if found := tx.first(StreamRow, _LOCKED_STREAM, **identity):
         return found

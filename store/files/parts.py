@@ -30,7 +30,7 @@ _DELETE = parts.delete().where(_OF_FILE).returning(parts.c.blob_key)
 def parts_from(
     reader: Reader, file_id: str, offset: int, count: int = PARTS_PER_READ
 ) -> Sequence[PartRow]:
-    """The part that holds that byte of the upload, and the next few."""
+    """Return the part that holds that byte of the upload, and the next few."""
     rows = reader.all(PartRow, _PARTS_FROM, file_id=file_id, offset=offset, count=count)
     if not rows or not rows[0].start <= offset < rows[0].start + rows[0].byte_size:
         raise BlobMissingError("The upload was changed or deleted while it was being read.")
@@ -38,5 +38,5 @@ def parts_from(
 
 
 def delete_parts(tx: Transaction, file: FileRow) -> list[str]:
-    """Returns their blobs. Any that the caller does not remove are left to the sweep."""
+    """Delete a file's parts and return their blobs. Any that stay are left to the sweep."""
     return tx.values(str, _DELETE, file_id=file.id) if file.part_bytes else []

@@ -94,7 +94,7 @@ def stored(reader: Reader, org_id: str) -> StoredBytes:
 
 
 def tally(tx: Transaction, org_id: str) -> None:
-    """Moves some closed files into their uploaders' totals."""
+    """Move some closed files into their uploaders' totals."""
     rows, changes = tx.all(tuple[str, str, int], _TO_TALLY, org_id=org_id), Counter[str]()
     for _, uploader, byte_count in rows:
         changes[uploader] += int(byte_count)
@@ -110,7 +110,7 @@ def tally(tx: Transaction, org_id: str) -> None:
 def admit_upload(
     tx: Transaction, org_id: str, uploader: str, total_bytes: int | None, limits: Limits
 ) -> None:
-    """Of two processes that would each open the last upload, the lock lets one."""
+    """Refuse an upload past the limits. Of two that would be the last, a lock lets one in."""
     check_could_fit(total_bytes or 0, limits)
     tx.exists(_LOCKED_ORG, id=org_id)
     check_may_open(open_uploads(tx, org_id, uploader), limits)
@@ -134,7 +134,7 @@ def check_fits(byte_count: int, used: Amount, limits: Limits) -> None:
 
 
 def check_could_fit(byte_count: int, limits: Limits) -> None:
-    """No wait and no deletion would help."""
+    """Refuse a file so large that no wait and no deletion would make room for it."""
     for whose, limit in zip(Limits._fields, limits, strict=True):
         if byte_count > limit.stored_bytes:
             raise Refusal("too_large", f"{_told_of_bytes(whose, limit)} The file is larger.")

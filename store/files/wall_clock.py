@@ -53,7 +53,7 @@ class WallClock:
         return clock
 
     def columns(self, end_ms: int) -> dict[str, Any]:
-        """For the row of a file whose media reaches that far."""
+        """Return the clock's columns for a file whose media reaches that far."""
         stored = vars(self) | {
             "anchors": [*self.anchors],
             "waiting": [list(each) for each in self.waiting],
@@ -69,7 +69,7 @@ class WallClock:
         return at_ms + media_ms - anchor_ms
 
     def recorded_ms(self, media_ms: int) -> int:
-        """Counted from the start that the sender told, if it did."""
+        """Return when a point was recorded, counted from the start that the sender told, if any."""
         moved_ms = 0 if self.told_ms is None else self.told_ms - self.at_ms(0)
         return self.at_ms(media_ms) + moved_ms
 
@@ -90,13 +90,13 @@ class WallClock:
             self.note(ClockSource.ENDED, end_ms, self.ended_ms)
 
     def note_header(self, created_s: int) -> None:
-        """Some cameras count from 1970, where MP4 counts from 1904."""
+        """Note the header's creation time. Some cameras count from 1970 in place of 1904."""
         since_1970_s = created_s - _FROM_1904_TO_1970_S * (created_s >= _FROM_1904_TO_1970_S)
         if since_1970_s * 1000 in _BELIEVABLE_MS:
             self.note(ClockSource.HEADER, 0, since_1970_s * 1000)
 
     def note_references(self, times: list[ReferenceTime], timeline: Timeline, now_ms: int) -> None:
-        """`timeline` has just taken the samples that they speak of."""
+        """Note `prft` times. `timeline` has just taken the samples that they speak of."""
         if not timeline.shows_anything:
             self.waiting = (self.waiting + times)[-1:]
             return

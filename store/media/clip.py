@@ -58,7 +58,7 @@ async def clip(media: Media, file: FileRow, span: Span) -> Rendition:
 
 
 async def picture_times_ms(media: Media, file: FileRow, span: Span) -> list[int]:
-    """When each picture of the span starts, in order."""
+    """Return when each picture of the span starts, in order."""
     movie, timeline = await media.movie(file), timeline_of(file)
     track = next((each for each in movie.tracks.values() if each.kind == "video"), None)
     span = (span[0], min(span[1], timeline.end_ms))
@@ -110,7 +110,7 @@ def _stored(run: TrackRun, segment: Segment) -> list[_Stored]:
 
 
 def _trim(found: list[_Stored], from_tick: int, last_tick: int) -> list[_Stored]:
-    """From the keyframe that the span needs, to the last sample that it shows."""
+    """Return the samples from the keyframe that the span needs to the last one that it shows."""
     keyframes = [n for n, each in enumerate(found) if each.sample.is_keyframe]
     shown = [
         n
@@ -126,7 +126,7 @@ def _trim(found: list[_Stored], from_tick: int, last_tick: int) -> list[_Stored]
 def _lay_out(
     movie: Movie, timeline: Timeline, kept: dict[int, list[_Stored]], span: Span
 ) -> tuple[bytes, list[Extent]]:
-    """Chunks of all tracks lie in time order, so a player can start before the end has come."""
+    """Lay out all tracks' chunks in time order, so a player can start before the end has come."""
     chunks = [
         (timeline.clock(track_id).to_ms(segment.decode_time), track_id, segment, list(alike))
         for track_id, stored in kept.items()
@@ -150,7 +150,7 @@ def _lay_out(
 
 
 def _without_jumps(stored: list[_Stored]) -> list[_Stored]:
-    """Such a file cannot state decode times, so durations take up gaps and overlaps."""
+    """Let durations take up gaps and overlaps, as a plain MP4 cannot state decode times."""
     adjusted, decode_time = [], stored[0].decode_time if stored else 0
     for each, following in pairwise(stored):
         duration = min(max(following.decode_time - decode_time, 1), _MAX_DURATION)

@@ -16,7 +16,7 @@ from store.paging import PageRequest, RowPage
 
 
 def content_bytes(file: FileRow) -> int:
-    """An open file's unfinished fragment is left out, as it is about to move or be dropped."""
+    # An open file's unfinished fragment is left out, as it is about to move or be dropped.
     has_settled = file.needs_conversion or not is_open(file)
     return _fragment_bytes(file) + (int(file.part_bytes) if has_settled else 0)
 
@@ -26,7 +26,7 @@ def content(media: Media, file: FileRow) -> Rendition:
 
 
 async def read(media: Media, file: FileRow, offset: int, size: int) -> AsyncIterator[bytes]:
-    """Any of what is stored, an unfinished fragment included."""
+    """Yield any span of what is stored, an unfinished fragment included."""
     split = _fragment_bytes(file)
     if offset < split:
         first, first_offset = await media.database.read(_locate, file, offset)
@@ -42,7 +42,7 @@ async def read(media: Media, file: FileRow, offset: int, size: int) -> AsyncIter
 def page_of_pieces(
     reader: Reader, file: FileRow, page: PageRequest
 ) -> tuple[list[ContentPiece], RowPage[FragmentRow | PartRow]]:
-    """Each stored blob's place and hash, in order. The cursor is the offset of the next."""
+    """Return each stored blob's place and hash, in order. The cursor is the next one's offset."""
     offset, split, lead = int(page.after or 0), _fragment_bytes(file), _lead_of_parts(file)
     rows: Sequence[FragmentRow | PartRow]
     if offset < split:
@@ -67,12 +67,12 @@ def _fragment_bytes(file: FileRow) -> int:
 
 
 def _lead_of_parts(file: FileRow) -> int:
-    """How far the sender's count is ahead of the file's, as it is once a live push reconnects."""
+    # How far the sender's count is ahead of the file's, as it is once a live push reconnects.
     return int(file.received_bytes - file.part_bytes - _fragment_bytes(file))
 
 
 def _locate(reader: Reader, file: FileRow, offset: int) -> tuple[int, int]:
-    """The fragment that holds the byte, and where it starts."""
+    """Return the fragment that holds the byte, and where it starts."""
 
     def offset_of(number: int) -> int:
         return present(read_fragments(reader, file.id, number, number + 1)[0].file_offset)

@@ -56,7 +56,7 @@ class MediaDamagedError(Refusal):
 
 
 def name_of(row: FragmentRow | PartRow) -> str:
-    """Of a fragment or a part."""
+    """Return a fragment's or a part's name, for a message."""
     if isinstance(row, PartRow):
         return f"the part at byte {row.start}"
     return "the init" if row.number == INIT_INDEX else f"fragment {row.number}"
@@ -97,11 +97,11 @@ class VerifiedBlobs:
         self._known = LRUCache[str, _Known](_REMEMBERED_BYTES, lambda known: known.memory_bytes)
 
     def expect(self, row: FragmentRow | PartRow) -> None:
-        """A fragment's or a part's row that is at hand spares the search for it."""
+        """Take a fragment's or a part's row that is at hand, which spares the search for it."""
         self._remember(row)
 
     async def read(self, key: str, offset: int, size: int, number: int | None = None) -> bytes:
-        """`number` is the fragment's, if the caller knows it."""
+        """Return verified bytes of a blob. `number` is the fragment's, if the caller knows it."""
         known, span = await self._look_up(key, number), range(offset, offset + size)
         if span.stop > known.byte_size:
             raise BlobMissingError(f"The stored blob {key} ends before byte {span.stop}.")
@@ -194,7 +194,7 @@ def _crcs_of(data: bytes) -> "array[int]":
 
 
 async def _file_matches(path: Path, known: _Known) -> bool:
-    """Many windows may read one large blob, so a file that has not changed is not read again."""
+    # Many windows may read one large blob, so a file that has not changed is not read again.
     try:
         async with known.hashing:  # neighbouring windows come to a blob together
             is_recent = time.monotonic() - known.stamped_s < TRUSTED_S

@@ -43,7 +43,7 @@ class Media:
         self._movies = LRUCache[str, tuple[Movie, int]](_CACHED_MOOV_BYTES, itemgetter(1))
 
     async def movie(self, file: FileRow) -> Movie:
-        """Of a file that has its init, which never changes."""
+        """Return the parsed init of a file that has one. It never changes."""
         if cached := self._movies.get(present(file.init_key)):
             return cached[0]
         self.remember(file, movie := await self._read_movie(file))
@@ -79,7 +79,7 @@ class Media:
     async def read(
         self, pieces: AsyncIterator[Piece], skip: int, size: int
     ) -> AsyncIterator[bytes]:
-        """`size` bytes of the pieces laid end to end, after the first `skip`."""
+        """Yield `size` bytes of the pieces laid end to end, after the first `skip`."""
         async for piece in pieces:
             length = len(piece) if isinstance(piece, bytes) else piece.size
             start, end = min(skip, length), min(skip + size, length)
@@ -95,7 +95,7 @@ class Media:
 
 
 def extents_of(blob_key: str, offsets: Iterable[int], sizes: Iterable[int]) -> Iterator[Extent]:
-    """Samples that lie side by side are read as one."""
+    """Yield where samples lie in a blob. Those that lie side by side are read as one."""
     start = end = 0
     for offset, size in zip(offsets, sizes, strict=True):
         if offset != end:

@@ -34,7 +34,7 @@ class Segment(NamedTuple):
 
 
 def canonical_run(box_bytes: bytes, segment: Segment, movie: Movie) -> TrackRun:
-    """The segment's samples, with offsets into its blob and its decode time on the timeline."""
+    """Return a segment's samples, with offsets into its blob and times on the timeline."""
     box = box_at(box_bytes, segment.box_offset)
     runs = moov_runs(box, movie) if box.type == "moov" else read_moof(box, movie)[0]
     run = runs[segment.run_number]

@@ -53,7 +53,7 @@ _FRAGMENTS = (
 def read_segments(
     reader: Reader, file_id: str, track_id: int, first: int, end: int
 ) -> list[Segment]:
-    """The next few of the segments numbered from `first` up to `end`."""
+    """Return the next few of the segments numbered from `first` up to `end`."""
     end = min(end, first + SEGMENTS_PER_READ)
     rows = reader.all(Segment, _SEGMENTS, file_id=file_id, track_id=track_id, first=first, end=end)
     return _all_there(rows, end - first)
@@ -73,7 +73,7 @@ def _all_there(rows: list[T], expected: int) -> list[T]:
 
 
 def seek(reader: Reader, file_id: str, track_id: int, tick: int, keyframes_back: int = 1) -> int:
-    """The segment to start from, to have that many keyframes at or before the tick."""
+    """Return the segment to start from, to have that many keyframes at or before the tick."""
     numbers = reader.values(
         int, _KEYFRAMES_BY, file_id=file_id, track_id=track_id, tick=tick, count=keyframes_back
     )
@@ -81,14 +81,14 @@ def seek(reader: Reader, file_id: str, track_id: int, tick: int, keyframes_back:
 
 
 def last_at_or_before(numbers: range, offset: int, offset_of: Callable[[int], int]) -> int:
-    """A search by primary key, which spares every upload the cost of an index on offsets."""
+    """Search by primary key, which spares every upload the cost of an index on offsets."""
     return numbers[max(0, bisect_right(numbers, offset, key=offset_of) - 1)]
 
 
 def read_outlines(
     reader: Reader, file_id: str, track_id: int, first: int, end: int
 ) -> list[Outline]:
-    """Like `read_segments`, with only what a playlist is planned from."""
+    """Return segments as `read_segments` does, with only what a playlist is planned from."""
     end = min(end, first + OUTLINES_PER_READ)
     rows = reader.all(Outline, _OUTLINES, file_id=file_id, track_id=track_id, first=first, end=end)
     return _all_there(rows, end - first)

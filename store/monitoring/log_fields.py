@@ -11,7 +11,7 @@ _current = ContextVar[Mapping[str, object]]("log_fields", default=MappingProxyTy
 
 @contextmanager
 def logging_about(**fields: object) -> Iterator[None]:
-    """For every line from inside, and from the tasks that start there."""
+    """Add fields to every log line from inside, and from the tasks that start there."""
     token = _current.set({**_current.get(), **fields})
     try:
         yield
@@ -20,7 +20,7 @@ def logging_about(**fields: object) -> Iterator[None]:
 
 
 def about(**fields: object) -> dict[str, object]:
-    """As one line's `extra`."""
+    """Return fields as one log line's `extra`."""
     return {"about": fields}
 
 

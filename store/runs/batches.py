@@ -39,7 +39,7 @@ class BatchRequest(NamedTuple):
 def create_batch(
     tx: Transaction, org_id: str, request: BatchRequest, idempotency_key: str | None
 ) -> tuple[PipelineBatch, bool]:
-    """The batch, and whether it is new. Its runs are held until the scheduler lets them start."""
+    """Make a batch, and return it and whether it is new. Its runs wait to be admitted."""
     batch_id = new_id()
     if earlier := earlier_resource(
         tx, org_id, "batch", idempotency_key, request._asdict(), batch_id

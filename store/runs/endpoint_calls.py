@@ -105,7 +105,7 @@ class EndpointCall(NamedTuple):
 
 
 def backlog_limit(slot_count: int) -> int:
-    """How many of them batches may take while live runs need some."""
+    """Return how many slots batches may take while live runs need some."""
     return max(1, slot_count * 7 // 8)
 
 
@@ -205,7 +205,7 @@ def _start(
 
 
 def renew(tx: Transaction, held: Sequence[EndpointCall], lease_ms: int) -> set[str]:
-    """Returns the slots whose requests should go on."""
+    """Renew slots and their tasks' leases, and return the slots whose requests should go on."""
     ids, until_ms = [call.slot_id for call in held], tx.now_ms + lease_ms
     kept = set(tx.values(str, _RENEW, ids=ids, now_ms=tx.now_ms, expires_at_ms=until_ms))
     task_rows.renew(tx, [call.lease for call in held if call.slot_id in kept], lease_ms)
@@ -218,7 +218,7 @@ def still_wanted(reader: Reader, held: Sequence[EndpointCall]) -> set[str]:
 
 @runs_on_loop
 def finish(tx: Transaction, call: EndpointCall, report: Report | None) -> None:
-    """With no report, the service has accepted the work and will call back."""
+    """End a request. With no report, the service has accepted the work and will call back."""
     outcome, since_ms = report.outcome if report else None, tx.now_ms
     if report and report.error and outcome is Outcome.UNAVAILABLE:
         since_ms = outages.note_refusal(tx, call.endpoint, report.error, report.retry_after_ms)
@@ -250,7 +250,7 @@ def task_of(reader: Reader, lease: Lease) -> CalledTask:
 
 @runs_on_loop
 def call_back(tx: Transaction, lease: Lease, report: Report | None) -> int | None:
-    """With no report it is a heartbeat, and this returns the new deadline."""
+    """Take a callback. With no report it is a heartbeat, and this returns the new deadline."""
     task = tx.first(CalledTask, _LOCKED_TASK, **fence(lease))
     if task and report and task.receipt == _receipt(lease.attempt, report):
         return None
@@ -268,7 +268,7 @@ def call_back(tx: Transaction, lease: Lease, report: Report | None) -> int | Non
 
 
 def _is_open(task: CalledTask, lease: Lease) -> bool:
-    """An attempt that is about to be delivered again can still be ended by the first delivery."""
+    # An attempt that is about to be delivered again can still be ended by the first delivery.
     is_under_way = task.status in ("running", "waiting_external") or (
         task.status == "ready" and task.is_redelivery
     )

@@ -38,7 +38,7 @@ def archive_endpoint(tx: Transaction, org_id: str, endpoint_id: str) -> Endpoint
 
 
 def which_are_active(reader: Reader, org_id: str, ids: Collection[str]) -> dict[str, bool]:
-    """Those that the organization does not have are left out."""
+    """Return whether each endpoint is active. Those the organization lacks are left out."""
     query = select(endpoints.c.id, endpoints.c.archived_at_ms).filter_by(org_id=org_id)
     rows = reader.all(tuple[str, int | None], query.where(endpoints.c.id.in_(ids))) if ids else ()
     return {endpoint_id: archived_at_ms is None for endpoint_id, archived_at_ms in rows}

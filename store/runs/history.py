@@ -36,7 +36,8 @@ def notice_of(
     data: Mapping[str, Any],
     more: Callable[[], Mapping[str, Any]] = dict,
 ) -> Notice:
-    """A webhook says more than the history, as its receiver has not asked about this run."""
+    """Return a run's event as a webhook gets it."""
+    # A webhook says more than the history, as its receiver has not asked about this run.
     about = {name: run.get(name) for name in ("pipeline_version", "batch_id")}
     return Notice(topic, file.id, lambda: {**data, **about, **where_and_when(file), **more()})
 
@@ -54,7 +55,7 @@ class History:
     def add(
         self, topic: str, sent_with: Callable[[], Mapping[str, Any]] | None = dict, **fields: Any
     ) -> None:
-        """`sent_with` gives more fields for webhooks. With None, no webhook hears of it."""
+        """Add an event. `sent_with` gives more fields for webhooks, and None keeps it from them."""
         run = self._run
         sequence = run["event_count"] + len(self._rows) + 1
         data = event_data(run, sequence, self._tx.now_ms, **fields)

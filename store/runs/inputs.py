@@ -87,7 +87,7 @@ class Inputs:
         return start_ms, end_ms + step.reach_ms
 
     def windows_of(self, step: Step) -> Iterator[tuple[TaskOutput, Output]]:
-        """Each stored task and what counts of its output, a few in memory at a time."""
+        """Yield each stored task and what counts of its output, a few in memory at a time."""
         corrected = self._corrected.get(step.key, ())
         for row in outputs_in(self._reader, self._step_ids[step.key], self._span(step)):
             kept = [

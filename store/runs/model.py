@@ -72,7 +72,7 @@ def create_run(
     idempotency_key: str | None,
     device: str | None = None,
 ) -> tuple[RunRecord, bool]:
-    """The run, and whether it is new."""
+    """Return the run, and whether it is new."""
     run_id, asked = new_id(), request._asdict()
     if earlier := earlier_resource(tx, org_id, "run", idempotency_key, asked, run_id, device):
         return get_run(tx, org_id, earlier), False
@@ -90,7 +90,7 @@ def create_run(
 def insert_runs(
     tx: Transaction, shared: Mapping[str, Any], definition: Definition, new: Sequence[NewRun]
 ) -> None:
-    """In a few statements, however many there are. `shared` has the columns that they share."""
+    """Insert any number of runs in a few statements. `shared` has the columns that they share."""
     fresh = {**shared, "status": "pending", "event_count": 1, "created_at_ms": tx.now_ms}
     rows = [
         fresh | {"id": id_, "file_id": file.id, "external_id": name, "late_count": file.late_count}
@@ -111,7 +111,7 @@ def insert_runs(
 
 
 def register_shapes(tx: Transaction, file: FileRow, definition: Definition) -> None:
-    """The caller holds the file's lock."""
+    """Ask for the windows that a definition needs. The caller holds the file's lock."""
     uncut = {"file_id": file.id, "window_count": 0, "cut_ms": 0, "is_complete": False}
     shapes = {step.shape for step in definition.steps.values() if step.shape}
     tx.insert_missing(window_shapes, [uncut | shape._asdict() for shape in shapes])

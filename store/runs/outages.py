@@ -30,7 +30,7 @@ def refusal_delay_ms(refused_for_ms: int) -> int:
 
 
 def is_waited_out(endpoint: EndpointRow, now_ms: int) -> bool:
-    """Whether it is in an outage that has not yet lasted too long to wait for."""
+    """Return whether it is in an outage that has not yet lasted too long to wait for."""
     return (
         endpoint.outage is not None
         and now_ms - present(endpoint.outage_since_ms) < LONGEST_OUTAGE_MS

@@ -72,7 +72,7 @@ def get_pipeline(reader: Reader, org_id: str, pipeline_id: str) -> Pipeline:
 
 
 def find_pipeline(reader: Reader, org_id: str, id_or_name: str) -> Pipeline:
-    """By its id, or else by its name, which an archived one has given up."""
+    """Find a pipeline by its id, or else by its name, which an archived one has given up."""
     own = _WITH_VERSIONS.where(pipelines.c.org_id == org_id)
     found = reader.first(Pipeline, own.where(pipelines.c.id == id_or_name.lower())) or reader.first(
         Pipeline, own.where(pipelines.c.name == id_or_name, pipelines.c.archived_at_ms.is_(None))
@@ -159,7 +159,8 @@ def load_definition(reader: Reader, pipeline_id: str, version: int) -> Definitio
 
 
 def definition_of_run(reader: Reader, run_id: str, pipeline_id: str, version: int) -> Definition:
-    """Kept by the run's id, as a version's number is used again if its transaction fails."""
+    """Return a run's definition."""
+    # Kept by the run's id, as a version's number is used again if its transaction fails.
     if (definition := _of_runs.get(run_id)) is None:
         if len(_of_runs) >= _REMEMBERED_RUNS:
             _of_runs.clear()

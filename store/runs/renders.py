@@ -28,7 +28,7 @@ class RenderLostError(FraglineError):
 
 
 def begin(tx: Transaction, source: FileRow, task: Task) -> tuple[FileRow, list[str]]:
-    """The new file, and the ids of those that earlier attempts left, which are now deleted."""
+    """Make the render's file. Return it, and the ids of those that earlier attempts left."""
     lock_file(tx, source.id)  # which its deletion locks first, to find all that was made from it
     maker = (task.run_id, task.step.key)
     left = [
@@ -53,7 +53,7 @@ def hold(tx: Transaction, file_id: str, task: Task) -> None:
 
 
 def finish(tx: Transaction, file_id: str, task: Task) -> FileRow:
-    """It is `ready` before any output names it."""
+    """Seal a render and make it `ready`, before any output names it."""
     hold(tx, file_id, task)
     fragments.seal(tx, file_id)
     if (file := load_file(tx, file_id)).status == "processing":
@@ -62,7 +62,7 @@ def finish(tx: Transaction, file_id: str, task: Task) -> FileRow:
 
 
 def discard(tx: Transaction, file_id: str) -> bool:
-    """Half a render must never pass for a whole one. Says whether its blobs are to go."""
+    """Delete or fail half a render, and return whether its blobs are to go."""
     file = lock_file(tx, file_id)
     if hold_on(file):
         if file.status == "receiving":

@@ -70,7 +70,7 @@ _UPDATE_FRAME = frames.update().where(
 
 
 def _cores_overlapping() -> ColumnElement[bool]:
-    """A step's tasks whose cores overlap a span, found without reading the earlier ones."""
+    """Return a step's tasks whose cores overlap a span, found without reading the earlier ones."""
     other = tasks.alias()
     step_id, start_ms = (
         bindparam("of_step", type_=Text),
@@ -110,7 +110,7 @@ def window_of(task: TaskPlace | TaskRow | QueuedTask) -> Window | None:
 
 
 def window_on_clock(task: TaskPlace | TaskRow | QueuedTask, file: FileRow) -> dict[str, Any] | None:
-    """With the time of day at which it starts, if the file has a clock."""
+    """Return a task's window, with the time of day at which it starts if the file has a clock."""
     if (window := window_of(task)) is None:
         return None
     clock = WallClock.load(file.clock)
@@ -129,7 +129,7 @@ def frames_in(reader: Reader, step_id: str, span: Span, limit: int) -> Sequence[
 def note_frame_hashes(
     tx: Transaction, step_id: str, blob_key: str, by_time: Mapping[int, str]
 ) -> None:
-    """Of the frames that lie in that blob. An earlier attempt's keep theirs."""
+    """Store the hashes of the frames in that blob. An earlier attempt's frames keep theirs."""
     place = {"of_step": step_id, "in_blob": blob_key}
     rows = [place | {"at_ms": t_ms, "sha256": sha256} for t_ms, sha256 in by_time.items()]
     tx.execute_each(_UPDATE_FRAME, rows)
@@ -165,7 +165,7 @@ def tasks_of(reader: Reader, step_id: str) -> Sequence[TaskRow]:
 
 
 def outputs_in(reader: Reader, step_id: str, span: Span) -> Iterator[TaskOutput]:
-    """In window order, a few in memory at a time."""
+    """Yield a step's outputs in window order, with a few in memory at a time."""
     from_ms = span[0]
     while True:
         rows = reader.all(
@@ -226,7 +226,7 @@ def get_frame(reader: Reader, file_id: str, step_id: str, t_ms: int) -> FrameRow
 
 
 def latest_writers(reader: Reader, file_id: str) -> dict[str, StepRow]:
-    """By namespace, the step of the file's newest run that has written to it."""
+    """Return, by namespace, the step of the file's newest run that has written to it."""
     has_written = exists().where(tasks.c.step_id == steps.c.id, _HAS_OUTPUT)
     query = select(steps).join(runs).where(runs.c.file_id == file_id, has_written)
     newest_last = reader.all(StepRow, query.order_by(runs.c.id))

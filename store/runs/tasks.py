@@ -206,7 +206,7 @@ def lease_of(queued: QueuedTask) -> Lease:
 def start(
     tx: Transaction, starting: Sequence[tuple[QueuedTask, FileRow]], lease_ms: int, **columns: Any
 ) -> None:
-    """Of queued tasks that the caller has locked, each with its file."""
+    """Start queued tasks that the caller has locked. Each comes with its file."""
     running = {
         "status": "running",
         "queue_position": None,
@@ -246,7 +246,7 @@ def _specs_of(reader: Reader, task: QueuedTask | _Head) -> Mapping[str, Step]:
 def _lock_next(
     tx: Transaction, queued: Sequence[_Head], sharing_types: Sequence[str], count: int
 ) -> list[Sequence[QueuedTask]]:
-    """Workers that are woken together must not split the tasks that could share one pass."""
+    # Workers that are woken together must not split the tasks that could share one pass.
 
     def may_share(head: _Head) -> bool:
         types = [spec.type for spec in _specs_of(tx, head).values() if spec.type in sharing_types]
@@ -271,7 +271,7 @@ def _lock_next(
 
 
 def _lock_alone(tx: Transaction, heads: Sequence[_Head]) -> dict[tuple[str, int], QueuedTask]:
-    """Those that are still queued, by their keys, in one round trip."""
+    """Lock those that are still queued, by their keys and in one round trip."""
     keys: dict[str, object] = {f"step_{n}": head.step_id for n, head in enumerate(heads)}
     keys |= {f"at_{n}": head.core_start_ms for n, head in enumerate(heads)}
     rows = tx.all(QueuedTask, _with_keys(len(heads)), **keys) if heads else ()
@@ -280,7 +280,7 @@ def _lock_alone(tx: Transaction, heads: Sequence[_Head]) -> dict[tuple[str, int]
 
 @cache
 def _with_keys(count: int) -> Executable:
-    """It has no other condition, which could tempt a planner away from the primary key."""
+    # It has no other condition, which could tempt a planner away from the primary key.
     each = (
         (tasks.c.step_id == bindparam(f"step_{n}"))
         & (tasks.c.core_start_ms == bindparam(f"at_{n}"))
@@ -294,7 +294,7 @@ def fence(lease: Lease) -> dict[str, Any]:
 
 
 def renew(tx: Transaction, leases: Sequence[Lease], lease_ms: int) -> set[Lease]:
-    """Returns those that are still held."""
+    """Renew leases, and return those that are still held."""
     renewed = {"status": "running", "queue_position": None, "due_ms": tx.now_ms + lease_ms}
     in_order = sorted(leases)  # as the scheduler locks them
     return {lease for lease in in_order if tx.execute(_UPDATE_HELD, **fence(lease), **renewed)}
@@ -305,12 +305,12 @@ def still_held(reader: Reader, leases: Sequence[Lease]) -> set[Lease]:
 
 
 def hold(tx: Transaction, lease: Lease) -> bool:
-    """Whether the attempt goes on. If so, it does until this transaction ends."""
+    """Return whether the attempt goes on. If so, it does until this transaction ends."""
     return tx.exists(_HELD.with_for_update(), **fence(lease))
 
 
 def add_frames(tx: Transaction, lease: Lease, stored: StoredFrames) -> bool:
-    """They show once the task succeeds. Any that an earlier attempt stored are the same."""
+    """Store frames, which show once the task succeeds. An earlier attempt's are the same."""
     if not hold(tx, lease):
         return False
     check_fresh(tx.now_ms, stored.written_at_ms)
@@ -322,7 +322,7 @@ def add_frames(tx: Transaction, lease: Lease, stored: StoredFrames) -> bool:
 
 
 def reported(tx: Transaction, report: Report) -> dict[str, Any]:
-    """The columns of a task that has this outcome."""
+    """Return the columns of a task that has this outcome."""
     outcome, output, error, retry_after_ms = report
     return {
         "status": "running",
@@ -338,7 +338,7 @@ def reported(tx: Transaction, report: Report) -> dict[str, Any]:
 
 @runs_on_loop
 def report(tx: Transaction, ended: Sequence[tuple[Claim, Sequence[Report]]]) -> None:
-    """Each claim comes with a report for each of its tasks."""
+    """Record what came of claims. Each comes with a report for each of its tasks."""
     by_lease = {
         task.lease: each
         for claimed, reports in ended

@@ -103,7 +103,7 @@ def _slot_ms(span: Span, count: int) -> int:
 
 
 def progress_of(reader: Reader, step_id: str, span: Span, count: int) -> Progress:
-    """About `count` stretches at most. Windows that are long enough get one each."""
+    """Return a step's windows in about `count` stretches. Long windows get one each."""
     bounds = {"from_ms": span[0], "until_ms": span[1], "slot_ms": _slot_ms(span, count)}
     rows, counts = reader.all(_Slot, _SLOTS, step_id=step_id, **bounds), Counter[str]()
     for row in rows:
@@ -130,7 +130,7 @@ def _stretch(rows: Sequence[_Slot]) -> WindowStretch:
 def page_of_annotated(
     reader: Reader, step_id: str, from_ms: int, page: PageRequest
 ) -> RowPage[TaskOutput]:
-    """The tasks that found anything, from the one whose core starts at `from_ms`."""
+    """Return the tasks that found anything, from the one whose core starts at `from_ms`."""
     found_nothing = type_coerce(tasks.c.output, Text).endswith('"annotations":[]}')
     own = (tasks.c.step_id == step_id) & (tasks.c.status == "succeeded") & ~found_nothing
     return page_within_bytes(reader, TaskOutput, own & (tasks.c.core_start_ms >= from_ms), page)
@@ -139,7 +139,7 @@ def page_of_annotated(
 def filmstrip(
     reader: Reader, file_id: str, run_id: str | None, span: Span, count: int
 ) -> list[FrameRow]:
-    """The first frame of each of `count` slots, after the last one before the span.
+    """Return the first frame of each of `count` slots, after the last one before the span.
 
     They are of the `sample_frames` step that has come farthest, of that run if one is given.
     """
@@ -162,7 +162,7 @@ def filmstrip(
 
 
 def inputs_of(reader: Reader, review: ReviewRow) -> dict[str, Output]:
-    """As any step in its place would get them. Raises `too_large` over 16 MiB."""
+    """Return what any step in the review's place would get, or raise `too_large` over 16 MiB."""
     run = load_run(reader, review.run_id)
     definition = load_definition(reader, run.pipeline_id, run.pipeline_version)
     ids = {row.key: row.id for row in steps_of(reader, run.id) if row.status != "skipped"}

@@ -16,7 +16,8 @@ _AZURE_HOST = IPv4Address("168.63.129.16")  # a public number that only the mach
 
 
 def is_public(text: str) -> bool:
-    """`ipaddress` calls multicast global, and IPv6 addresses that wrap a private IPv4 one."""
+    """Return whether an address is public."""
+    # `ipaddress` calls multicast global, and IPv6 addresses that wrap a private IPv4 one.
     address = ip_address(text)
     if isinstance(address, IPv6Address):
         if address in _NAT64:  # how a network with only IPv6 reaches IPv4
@@ -28,7 +29,7 @@ def is_public(text: str) -> bool:
 
 
 def flaw_of(text: str) -> str | None:
-    """Why it is no URL to call at all."""
+    """Return why a text is no URL to call at all."""
     with suppress(ValueError):
         url = URL(text)
         is_plain = text.isprintable() and " " not in text
@@ -42,7 +43,7 @@ def flaw_of(text: str) -> str | None:
 
 
 def objection_to(text: str) -> str | None:
-    """What can be said against a URL before its name is looked up. The rest is said on dialling."""
+    """Return what speaks against a URL before its name is looked up. Dialling checks the rest."""
     url = URL(text)
     if url.scheme != "https":
         return f"It must use HTTPS. {ADVICE}"

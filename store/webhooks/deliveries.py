@@ -49,7 +49,7 @@ class DeliveryOutcome(NamedTuple):
 
 
 def next_due_ms(reader: Reader) -> dict[str, int]:
-    """By webhook, of those that have something to send."""
+    """Return when each webhook that has something to send is next due."""
     return {
         webhook_id: due_ms
         for webhook_id, due_ms in reader.all(tuple[str, int | None], _NEXT_DUE)
@@ -58,7 +58,7 @@ def next_due_ms(reader: Reader) -> dict[str, int]:
 
 
 def claim(tx: Transaction, rooms: Mapping[str, int], lease_ms: int) -> list[DueDelivery]:
-    """The rows are as they were before: this attempt's number is one higher."""
+    """Lease due deliveries, and return their rows as they were before this attempt."""
     claimed = [
         row
         for webhook_id, room in rooms.items()
@@ -73,7 +73,7 @@ def claim(tx: Transaction, rooms: Mapping[str, int], lease_ms: int) -> list[DueD
 
 
 def put_off(tx: Transaction, held: Sequence[DueDelivery], for_ms: int) -> None:
-    """To renew their leases, or with no time at all, to hand them back."""
+    """Renew the leases of deliveries, or with no time at all, hand them back."""
     for row in held:
         tx.execute(
             _UPDATE_HELD, of_id=row.id, in_attempt=row.attempt + 1, due_ms=tx.now_ms + for_ms
@@ -100,7 +100,7 @@ def finish(tx: Transaction, row: DueDelivery, outcome: DeliveryOutcome, delay_ms
 
 
 def prune(tx: Transaction) -> bool:
-    """Says whether there may be more. One that is still to be sent stays, however old."""
+    """Delete some old deliveries, and return whether there may be more. Unsent ones stay."""
     is_over = ~_IS_PENDING | deliveries.c.webhook_id.not_in(select(webhooks.c.id))
     old = select(deliveries.c.id).where(
         deliveries.c.created_at_ms < tx.now_ms - LOGGED_FOR_MS, is_over

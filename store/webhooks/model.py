@@ -102,7 +102,7 @@ def delivery_error(reader: Reader, webhook_id: str) -> str | None:
 
 
 def delete_webhook(tx: Transaction, org_id: str, webhook_id: str) -> WebhookRow:
-    """What is unsent goes with it. The rest of its log has no bodies, and goes when it is old."""
+    """Delete a webhook with what is unsent. The rest of its log goes when it is old."""
     webhook = get_webhook(tx, org_id, webhook_id)
     tx.execute(webhooks.delete().filter_by(id=webhook_id))
     tx.execute(

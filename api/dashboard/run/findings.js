@@ -10,7 +10,15 @@ import { html, useMemo, useRef, useState } from "../vendor/preact.js";
 
 const REFRESH_MS = 1000;
 const MOST_PER_STEP = 50_000;
-const FIND_NOTHING = ["probe", "sample_frames", "filter", "join", "review", "redact_render", "publish"];
+const FIND_NOTHING = [
+  "probe",
+  "sample_frames",
+  "filter",
+  "join",
+  "review",
+  "redact_render",
+  "publish",
+];
 const NOTHING = new Map();
 
 const findersOf = (run) => run.steps.filter(({ type }) => !FIND_NOTHING.includes(type));

@@ -52,7 +52,7 @@ def _read(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, _Asset]]
 
 @cache
 def _assets() -> dict[str, _Asset]:
-    """A request's path is only ever a key here, and never names a file."""
+    # A request's path is only ever a key here, and never names a file.
     return dict(_read(resources.files("api") / "dashboard"))
 
 

@@ -73,7 +73,7 @@ async def _check_loops() -> None:
 
 
 async def _result(check: Awaitable[object]) -> object:
-    """Text says why it failed."""
+    """Return a check's result, or a text that says why it failed."""
     try:
         return await asyncio.wait_for(check, _CHECK_LIMIT_S)
     except StoreUnavailableError as error:

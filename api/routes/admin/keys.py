@@ -46,7 +46,7 @@ class _NewApiKey(StrictModel):
 
 
 def _check_pipelines_exist(reader: Reader, org_id: str, ids_or_names: list[str]) -> None:
-    """A key for a misspelt pipeline would only show its fault in the vehicle."""
+    # A key for a misspelt pipeline would only show its fault in the vehicle.
     issues = []
     for position, each in enumerate(ids_or_names):
         try:

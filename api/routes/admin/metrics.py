@@ -46,7 +46,7 @@ async def metrics(request: web.Request) -> web.Response:
 
 
 async def _of_installation(services: Services) -> list[Metric]:
-    """What cannot be read is left out, and the rest is still given."""
+    # What cannot be read is left out, and the rest is still given.
     database = services.store.database
     backlog, in_rows, in_log = await asyncio.gather(
         _if_answered(database.read(read_backlog, database.clock())),

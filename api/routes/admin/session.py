@@ -31,7 +31,7 @@ class _SignIn(StrictModel):
 
 
 def _is_https(visit: Request) -> bool:
-    """The server sits behind a TLS proxy, so the page's own origin tells best."""
+    # The server sits behind a TLS proxy, so the page's own origin tells best.
     told = visit.request.headers.get("Origin") or visit.request.headers.get("X-Forwarded-Proto")
     return (told or visit.services.settings.public_url or "").startswith("https")
 

@@ -41,7 +41,7 @@ class _NewUrlToken(StrictModel):
 
 
 async def file_with_media(call: AuthenticatedRequest) -> FileRow:
-    """For HLS and DASH."""
+    """Return the file for HLS and DASH, or refuse one that has nothing to play."""
     file = await file_with_any_media(call)
     await call.record_fetch(file, "playback")
     return file
@@ -66,7 +66,7 @@ def mp4_type(file: FileRow, track_id: int | None = None) -> str:
 
 @_get("/files/{file_id}/content", gives=_MP4 | {"application/octet-stream": bytes})
 async def get_file_content(call: AuthenticatedRequest) -> web.StreamResponse:
-    """The uploaded bytes, exactly."""
+    """Return the uploaded bytes, exactly."""
     file = await call.database.read(get_file, call.org_id, call.id("file"))
     uploaded = content(call.services.store.media, file)
     if file.status == "deleted" or not uploaded.size:
@@ -78,7 +78,7 @@ async def get_file_content(call: AuthenticatedRequest) -> web.StreamResponse:
 
 @_get("/files/{file_id}/tracks/{track}", gives=_MP4)
 async def get_file_track(call: AuthenticatedRequest) -> web.StreamResponse:
-    """One track as a fragmented MP4, on the file's timeline."""
+    """Return one track as a fragmented MP4, on the file's timeline."""
     file, media = await file_with_any_media(call), call.services.store.media
     track_id = call.number("track", Refusal("track_not_found"))
     stream = TrackStream(media, file, await media.movie(file), track_id)
@@ -101,7 +101,7 @@ async def get_file_index(call: AuthenticatedRequest) -> web.StreamResponse:
 
 
 async def _index(streams: dict[int, TrackStream]) -> AsyncIterator[bytes]:
-    """Written as it is read, since a long recording has too many segments to hold."""
+    # Written as it is read, since a long recording has too many segments to hold.
     text = bytearray(b"{")
     for position, (track_id, stream) in enumerate(streams.items()):
         summary = orjson.dumps(stream.summary()).removesuffix(b"}")
@@ -119,7 +119,7 @@ async def _index(streams: dict[int, TrackStream]) -> AsyncIterator[bytes]:
 
 @_get("/files/{file_id}/clip", gives=_MP4)
 async def get_file_clip(call: AuthenticatedRequest, query: Query[ClipSpan]) -> web.StreamResponse:
-    """An ordinary MP4 that covers the span, made without re-encoding."""
+    """Return an ordinary MP4 that covers the span, made without re-encoding."""
     file, span = await file_with_any_media(call), query.read()
     cut = await clip(call.services.store.media, file, (span.start_ms, span.end_ms))
     await call.record_fetch(file, "clip", **span.model_dump(exclude_unset=True))
@@ -128,7 +128,7 @@ async def get_file_clip(call: AuthenticatedRequest, query: Query[ClipSpan]) -> w
 
 @_get("/files/{file_id}/pipeline-frames/{frame_id}/{t_ms}", gives={"image/jpeg": bytes})
 async def get_frame(call: AuthenticatedRequest) -> web.StreamResponse:
-    """`frame_id` is the id of the step that took it."""
+    """Return a sampled frame as a JPEG. `frame_id` is the id of the step that took it."""
     file, t_ms = await file_with_any_media(call), call.number("t_ms", Refusal("frame_not_found"))
     frame = await call.database.read(results.get_frame, file.id, call.id("frame"), t_ms)
 

@@ -30,7 +30,7 @@ _LINES_PER_CHUNK = 1000
 
 @_get("/files/{file_id}/hls/master.m3u8", gives={_HLS_TYPE: str})
 async def get_master_playlist(call: AuthenticatedRequest) -> web.StreamResponse:
-    """HLS. A media token carries over to every URL inside."""
+    """Return the HLS master playlist. A media token carries over to every URL inside."""
     _, presentation = await _presentation(call)
     lines = hls.master_playlist(await presentation.tracks(), _query(call))
     return await _reply(call, _chunks(lines), _HLS_TYPE)
@@ -38,14 +38,14 @@ async def get_master_playlist(call: AuthenticatedRequest) -> web.StreamResponse:
 
 @_get("/files/{file_id}/hls/{track}.m3u8", gives={_HLS_TYPE: str})
 async def get_media_playlist(call: AuthenticatedRequest) -> web.StreamResponse:
-    """HLS of one track. It grows while the file is `receiving`."""
+    """Return the HLS playlist of one track. It grows while the file is `receiving`."""
     lines = hls.media_playlist(await _track(call), _query(call))
     return await _reply(call, _chunks(lines), _HLS_TYPE)
 
 
 @_get("/files/{file_id}/dash/manifest.mpd", gives={_DASH_TYPE: str})
 async def get_dash_manifest(call: AuthenticatedRequest) -> web.StreamResponse:
-    """DASH, `dynamic` while the file is `receiving`. A media token carries over as in HLS."""
+    """Return the DASH manifest, which is `dynamic` while the file is `receiving`."""
     file, presentation = await _presentation(call)
     live = (
         None
@@ -58,7 +58,7 @@ async def get_dash_manifest(call: AuthenticatedRequest) -> web.StreamResponse:
 
 @_get("/files/{file_id}/segments/{track}/init.mp4", gives=_MP4)
 async def get_init_segment(call: AuthenticatedRequest) -> web.StreamResponse:
-    """What a player reads before a track's segments."""
+    """Return what a player reads before a track's segments."""
     played = await _track(call)
 
     async def body() -> AsyncIterator[bytes]:
@@ -69,7 +69,7 @@ async def get_init_segment(call: AuthenticatedRequest) -> web.StreamResponse:
 
 @_get("/files/{file_id}/segments/{track}/{time}.m4s", gives=_MP4)
 async def get_media_segment(call: AuthenticatedRequest) -> web.StreamResponse:
-    """`time` is a segment's name in a playlist or manifest."""
+    """Return a media segment. `time` is its name in a playlist or manifest."""
     played = await _track(call)
     body = played.read(call.number("time", Refusal("media_not_found")))
     return await _reply(call, body, f"{played.track.kind}/mp4")
@@ -86,7 +86,7 @@ async def _track(call: AuthenticatedRequest) -> PlayedTrack:
 
 
 def _query(call: AuthenticatedRequest) -> str:
-    """A player sends no header of its own, so each URL repeats the token. Never a key."""
+    # A player sends no header of its own, so each URL repeats the token. Never a key.
     scheme, _, text = call.request.headers.get("Authorization", "").partition(" ")
     bearer = text.strip() if scheme.lower() == "bearer" else ""
     token = bearer or call.request.query.get("media_token", "")

@@ -49,7 +49,7 @@ class _CallbackReport(RootModel[_CallbackSuccess | _CallbackFailure | _CallbackH
     @model_validator(mode="before")
     @classmethod
     def _by_its_status(cls, raw: object) -> object:
-        """A plain union would list what is wrong with it as each of the three."""
+        # A plain union would list what is wrong with it as each of the three.
         match raw:
             case {"status": "succeeded"}:
                 return _CallbackSuccess.model_validate(raw)

@@ -47,7 +47,7 @@ class _Listing(Paged):
 
 
 async def _parsed(call: AuthenticatedRequest, raw: object) -> Definition:
-    """What is wrong with its endpoints is told together with all else."""
+    """Parse a definition, and report what is wrong with its endpoints along with all else."""
     named = endpoints_named(raw)
     is_active = await call.database.read(which_are_active, call.org_id, set(named.values()))
     issues = [

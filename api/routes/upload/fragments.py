@@ -54,7 +54,7 @@ class _Seal(StrictModel):
 
 
 def _declared_sha256(request: web.Request) -> str:
-    """From `Content-Digest` (RFC 9530), which may list other hashes too."""
+    """Return the SHA-256 in `Content-Digest` (RFC 9530), which may list other hashes too."""
     check_size(request.content_length or 0)
     member = _SHA256_MEMBER.search(",".join(request.headers.getall(_DIGEST.name, ())))
     if member is None:

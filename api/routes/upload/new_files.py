@@ -70,7 +70,7 @@ class FileFacts(StrictModel):
 
 
 def labels_of_text(text: str) -> object:
-    """Where all values are text, labels are a JSON object. What is not, is refused as it is."""
+    """Parse labels that came as text, where they are a JSON object. Leave other text as it is."""
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:

@@ -82,7 +82,7 @@ def is_tus(request: web.Request) -> bool:
 
 
 def add_tus_headers(request: web.Request, response: web.StreamResponse) -> None:
-    """Every answer, refusals too. Until origins are listed, any page may call with a key."""
+    """Add tus's headers to an answer or a refusal. With no origins listed, any page may call."""
     response.headers["Tus-Resumable"] = VERSION
     response.headers["Cache-Control"] = "no-store"
     if not request.app[SERVICES].settings.allowed_origins:
@@ -266,7 +266,7 @@ def _length_after(call: AuthenticatedRequest, file: FileRow) -> int | None:
 async def _checked(
     body: Spooled, chunks: AsyncIterator[bytes], expected: bytes
 ) -> AsyncIterator[bytes]:
-    """Nothing of it is stored until all of it is known to be right."""
+    # Nothing of it is stored until all of it is known to be right.
     await body.receive(chunks)
     await body.finish()
     if body.hex_digest != expected.hex():

@@ -194,7 +194,7 @@ async def _progress_events(call: AuthenticatedRequest) -> AsyncIterator[bytes]:
 
 
 def _progress_of(file: FileRow) -> float:
-    """Half is for the upload, and half for what follows it."""
+    """Return a file's progress: one half is the upload, and the other what follows it."""
     if file.status == "ready":
         return 1
     if byte_streams.is_open(file):

@@ -41,7 +41,7 @@ _Watch = Annotated[
 
 
 def read_file_ids(path: Path) -> dict[str, int]:
-    """Each with the number of its line."""
+    """Read a list of file ids, and return each with the number of its line."""
     try:
         data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     except OSError as error:

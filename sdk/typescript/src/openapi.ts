@@ -413,7 +413,7 @@ export interface paths {
         };
         /**
          * Get file content
-         * @description The uploaded bytes, exactly.
+         * @description Return the uploaded bytes, exactly.
          */
         get: operations["getFileContent"];
         put?: never;
@@ -433,7 +433,7 @@ export interface paths {
         };
         /**
          * Get file track
-         * @description One track as a fragmented MP4, on the file's timeline.
+         * @description Return one track as a fragmented MP4, on the file's timeline.
          */
         get: operations["getFileTrack"];
         put?: never;
@@ -473,7 +473,7 @@ export interface paths {
         };
         /**
          * Get file clip
-         * @description An ordinary MP4 that covers the span, made without re-encoding.
+         * @description Return an ordinary MP4 that covers the span, made without re-encoding.
          */
         get: operations["getFileClip"];
         put?: never;
@@ -493,7 +493,7 @@ export interface paths {
         };
         /**
          * Get frame
-         * @description `frame_id` is the id of the step that took it.
+         * @description Return a sampled frame as a JPEG. `frame_id` is the id of the step that took it.
          */
         get: operations["getFrame"];
         put?: never;
@@ -535,7 +535,7 @@ export interface paths {
         };
         /**
          * Get master playlist
-         * @description HLS. A media token carries over to every URL inside.
+         * @description Return the HLS master playlist. A media token carries over to every URL inside.
          */
         get: operations["getMasterPlaylist"];
         put?: never;
@@ -555,7 +555,7 @@ export interface paths {
         };
         /**
          * Get media playlist
-         * @description HLS of one track. It grows while the file is `receiving`.
+         * @description Return the HLS playlist of one track. It grows while the file is `receiving`.
          */
         get: operations["getMediaPlaylist"];
         put?: never;
@@ -575,7 +575,7 @@ export interface paths {
         };
         /**
          * Get dash manifest
-         * @description DASH, `dynamic` while the file is `receiving`. A media token carries over as in HLS.
+         * @description Return the DASH manifest, which is `dynamic` while the file is `receiving`.
          */
         get: operations["getDashManifest"];
         put?: never;
@@ -595,7 +595,7 @@ export interface paths {
         };
         /**
          * Get init segment
-         * @description What a player reads before a track's segments.
+         * @description Return what a player reads before a track's segments.
          */
         get: operations["getInitSegment"];
         put?: never;
@@ -615,7 +615,7 @@ export interface paths {
         };
         /**
          * Get media segment
-         * @description `time` is a segment's name in a playlist or manifest.
+         * @description Return a media segment. `time` is its name in a playlist or manifest.
          */
         get: operations["getMediaSegment"];
         put?: never;

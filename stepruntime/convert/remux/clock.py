@@ -90,7 +90,7 @@ class Clock:
         return PacketPlace(track.era, time_s, duration_s)
 
     def _era_of(self, track: _Track, time_s: float, stamp: PacketTimes) -> int:
-        """Tracks cross a reset one by one, and one that was silent may see no step at all."""
+        # Tracks cross a reset one by one, and one that was silent may see no step at all.
         newest, step_s = len(self._spans_s) - 1, time_s - track.recent_s[-1]
         from_now_s = abs(time_s - self._now_s)
         if track.era < newest and from_now_s < abs(step_s):
@@ -103,7 +103,7 @@ class Clock:
         return self._tracks[index].reorder_depth
 
     def shifts_s(self) -> list[float]:
-        """For each era, the least shift with which no track overlaps its own past."""
+        """Return, for each era, the least shift with which no track overlaps its own past."""
         shifts_s: list[float] = []
         ends_s: dict[int, float] = {}
         for spans_s in self._spans_s:
@@ -125,7 +125,7 @@ class SampleOrder:
         self._last_dts: int | None = None
 
     def next(self, pts: int) -> tuple[int, int]:
-        """The decode and presentation times, in ticks."""
+        """Return the next sample's decode and presentation times, in ticks."""
         if self._last_dts is not None:
             pts = max(pts, self._last_dts + 1)
         while pts in self._waiting:

@@ -15,7 +15,7 @@ from stepruntime.errors import StepError
 
 
 def remux(source: IO[bytes], target: IO[bytes], note_progress: Callable[[], None]) -> list[Notice]:
-    """Returns warnings. Reads `source` at least twice, and `target` once written."""
+    """Convert `source` into `target`, and return warnings. Both are read more than once."""
     plan = survey(source, note_progress)
     copyable = [track.index for track in plan.tracks if track.can_copy]
     # The muxer does not say which track it refuses. Audio is the cheaper guess, and comes last.

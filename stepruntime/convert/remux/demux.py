@@ -65,7 +65,7 @@ class _Source:
         return data
 
     def seek(self, offset: int, whence: int) -> int:
-        """A damaged file asks for any offset, and that is no failure of the disk."""
+        # A damaged file asks for any offset, and that is no failure of the disk.
         position = offset + (0, self._position, self.size)[whence]
         if not 0 <= position < 1 << 63:
             return -errno.EINVAL
@@ -87,7 +87,7 @@ class Input:
         return with_fields_joined(self._packets(note_progress))
 
     def _packets(self, note_progress: Callable[[], None]) -> Iterator[Packet]:
-        """Reads on after damage, for as long as that gets further into the file."""
+        """Read on after damage, for as long as that gets further into the file."""
         failed_at = -1
         # FFmpeg reads a group of pictures again for each edit that starts inside it.
         room_bytes = 4 * most_sample_bytes(self.byte_size)
@@ -175,7 +175,7 @@ class AdtsSetup(NamedTuple):
 
 
 def adts_setup(packet: Packet) -> AdtsSetup | None:
-    """What the header says, if this is AAC with one in each packet."""
+    """Return what the header says, if this is AAC with one in each packet."""
     head = memoryview(packet)[:7]
     is_adts = len(head) == 7 and head[0] == 0xFF and head[1] & 0xF6 == 0xF0
     if (

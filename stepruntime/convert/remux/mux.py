@@ -50,7 +50,7 @@ def open_output(target: IO[bytes], creation_time: str) -> Iterator[OutputContain
 
 
 def video_time_base(source: Stream) -> Fraction:
-    """Exact for the source's times, with room between frames, and an hour within 31 bits."""
+    """Return a time base that is exact for the source, and holds an hour in 31 bits."""
     rate = source.time_base.denominator if source.time_base else _MOVIE_TIMESCALE
     return Fraction(1, rate * -(-10_000 // rate) if rate <= 240_000 else _MOVIE_TIMESCALE)
 
@@ -86,14 +86,15 @@ class TrackWriter:
         self._output.mux_one(packet)
 
     def edit(self) -> tuple[int, int]:
-        """The delay in the movie's ticks, and the first time shown in the track's."""
+        """Return the delay in the movie's ticks, and the first time shown in the track's."""
         if self._order is None:
             raise CannotMux
         return round(self._track.start_s * _MOVIE_TIMESCALE), max(0, self._start - self._first_dts)
 
 
 def correct_edits(target: IO[bytes], edits: list[tuple[int, int]]) -> None:
-    """FFmpeg shows a late track from its first sample on, even if that one was hidden."""
+    """Correct the edit lists that FFmpeg wrote."""
+    # FFmpeg shows a late track from its first sample on, even if that one was hidden.
     offset = target.seek(0)
     while (header := read_header(target.read(16), 0, offset)) and header.type != "moov":
         offset = target.seek(offset + header.size)

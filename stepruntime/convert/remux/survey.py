@@ -62,7 +62,7 @@ class SurveyedTrack:
 
     @property
     def is_shuffled(self) -> bool:
-        """Only a decoder can tell in which order its pictures are shown."""
+        """Return whether only a decoder can tell in which order the pictures are shown."""
         return self.is_reordered and self.lacks_pts
 
 
@@ -115,7 +115,7 @@ class _Watcher:
             self.decode(packet)
 
     def decode(self, packet: "Packet | None") -> None:
-        """The first frame proves that the track decodes, and shows what a decoder hides."""
+        """Decode the first frame, which proves that the track decodes and shows what is hidden."""
         track, stream = self.track, self._stream
         assert isinstance(stream, av.VideoStream | av.AudioStream)
         with suppress(av.FFmpegError):
@@ -203,7 +203,7 @@ def _why_left_out(track: SurveyedTrack) -> str:
 
 
 def _is_cut(file: IO[bytes], source: Input, end_s: float, end_offset: int) -> bool:
-    """Most demuxers end quietly wherever the file does, so look for what it promised."""
+    # Most demuxers end quietly wherever the file does, so look for what it promised.
     container, size = source.container, source.byte_size
     name = container.format.name.split(",")[0]
     if source.ended_in_error:

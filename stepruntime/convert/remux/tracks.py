@@ -192,7 +192,7 @@ class ToAac:
         yield from self._encode()
 
     def _leave_gap(self, count: int) -> Samples:
-        """Up to a second is filled with silence. The rest costs nothing, however long."""
+        # Up to a second is filled with silence. The rest costs nothing, however long.
         while count:
             spare_count = (self._rate + self._queue.samples) % _AAC_FRAME_SAMPLES
             silent_count = min(count, self._rate - spare_count)

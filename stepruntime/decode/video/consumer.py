@@ -44,11 +44,11 @@ class FrameConsumer(ABC):
 
     @abstractmethod
     def choose(self, unit: DecodeUnit) -> set[int]:
-        """The numbers of the stretch's pictures that it wants. Stretches come in order."""
+        """Return the numbers of the unit's pictures that this step wants. Units come in order."""
 
     @abstractmethod
     def see(self, picture: CodedPicture, frame: av.VideoFrame, shown: CodedPicture) -> None:
-        """`frame` is that of `shown`, which is `picture` unless it stands in."""
+        """Take one picture. `frame` is that of `shown`, which is `picture` unless it stands in."""
 
     @abstractmethod
     def finish(self) -> Output: ...
@@ -59,8 +59,8 @@ class BranchingConsumer(FrameConsumer):
 
     @abstractmethod
     def branch(self) -> Self:
-        """To see the pictures that were just chosen, and nothing else."""
+        """Return a consumer that sees the pictures that were just chosen, and nothing else."""
 
     @abstractmethod
     def join(self, branch: Self) -> None:
-        """Goes on as if it had seen what the branch saw. Branches come in order."""
+        """Go on as if this had seen what the branch saw. Branches come in order."""

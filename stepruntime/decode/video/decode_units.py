@@ -31,7 +31,7 @@ def _gops(pictures: Iterable[CodedPicture]) -> Iterator[list[CodedPicture]]:
 
 
 def _leading(gop: list[CodedPicture]) -> list[CodedPicture]:
-    """Those shown before their keyframe. Any after a step back in time are not of that kind."""
+    # Those shown before their keyframe. Any after a step back in time are not of that kind.
     found = []
     for picture in gop[1:]:
         if picture.pts >= gop[0].pts:

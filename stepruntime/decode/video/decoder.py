@@ -25,7 +25,7 @@ class Decoder:
     def decode(
         self, unit: DecodeUnit, wanted: Collection[int]
     ) -> Iterator[tuple[CodedPicture, av.VideoFrame]]:
-        """In presentation order. A picture that is too damaged just does not come."""
+        """Yield the wanted pictures in presentation order, but for those too damaged to decode."""
         feed = unit.feed
         context = self._context_for(feed[0].description)
         context.flush_buffers()
@@ -52,7 +52,7 @@ class Decoder:
                     yield by_number.pop(frame.pts), frame
 
     def _is_refreshed_gradually(self, keyframe: CodedPicture) -> bool:
-        """Low-latency encoders mark where a refresh begins. The picture is whole a GOP later."""
+        # Low-latency encoders mark where a refresh begins. The picture is whole a GOP later.
         entry = self._track.entries[keyframe.description - 1]
         if entry.codec != "h264":
             return False
@@ -72,12 +72,12 @@ class Decoder:
 
 
 def _has_one_temporal_layer(hvcc: bytes) -> bool:
-    """With more, a picture that its own layer does not refer to may serve a higher one."""
+    # With more, a picture that its own layer does not refer to may serve a higher one.
     return len(hvcc) > 21 and hvcc[21] >> 3 & 7 == 1
 
 
 def _reorder_depth(pictures: list[CodedPicture]) -> int:
-    """Told nothing, the H.264 decoder finds this out by dropping a picture."""
+    # Told nothing, the H.264 decoder finds this out by dropping a picture.
     by_time = sorted(range(len(pictures)), key=lambda position: pictures[position].pts)
     depth = max(decoded - shown for shown, decoded in enumerate(by_time))
     return min(depth, _MAX_REORDER_DEPTH)

@@ -53,7 +53,7 @@ class Display:
     def __init__(
         self, pixel_format: str, colours: str = BT709_LIMITED, then: Sequence[Filter] = ()
     ) -> None:
-        """`colours` says how a YUV format is coded. The filters of `then` are applied last."""
+        # `colours` says how a YUV format is coded. The filters of `then` are applied last.
         self._format = pixel_format
         self._colours = "" if av.VideoFormat(pixel_format).is_rgb else f":{colours}"
         self._then = then

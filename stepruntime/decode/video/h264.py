@@ -33,7 +33,7 @@ def needed(units: Iterable[bytes]) -> list[bytes]:
 
 
 def starts_afresh(units: Iterable[bytes]) -> bool:
-    """Whether nothing from here on refers to an earlier picture."""
+    """Return whether nothing from here on refers to an earlier picture."""
     return any(unit[0] & 31 == _IDR for unit in units)
 
 
@@ -42,13 +42,13 @@ def is_slice(unit: bytes) -> bool:
 
 
 def is_predicted(units: Iterable[bytes]) -> bool:
-    """Whether the picture's first slice is a P slice: of type 0 or 5, from macroblock 0."""
+    """Return whether the picture's first slice is a P slice: of type 0 or 5, from macroblock 0."""
     first = next((unit for unit in units if is_slice(unit)), b"")
     return len(first) > 1 and (first[1] >> 6 == 0b11 or first[1] >> 2 == 0b100110)
 
 
 def _id_of(unit: bytes) -> int:
-    """The first Exp-Golomb number, which in an SPS follows the profile and the level."""
+    """Return the first Exp-Golomb number, which in an SPS follows the profile and the level."""
     at = 4 if unit[0] & 31 == _SPS else 1
     bits = int.from_bytes(unit[at : at + 3].ljust(3, b"\0"))
     length = 2 * (24 - bits.bit_length()) + 1
@@ -78,7 +78,7 @@ class Parameters(NamedTuple):
                 self.sets[unit[0] & 31, _id_of(unit)] = unit
 
     def leading(self, units: Iterable[bytes]) -> list[bytes]:
-        """A keyframe with every set before it, for decoders that keep only the latest."""
+        """Return a keyframe with every set before it, for decoders that keep only the latest."""
         return [*self._of(_SPS), *self._of(_PPS), *(u for u in units if u[0] & 31 <= _IDR)]
 
     def sequences(self) -> list[bytes]:
@@ -89,7 +89,7 @@ class Parameters(NamedTuple):
         return next(id_ for id_ in count() if id_ not in used or id_ == 31)
 
     def avcc(self) -> bytes:
-        """Of 8-bit 4:2:0. It claims the highest profile and level that any set has."""
+        """Return an `avcC` of 8-bit 4:2:0, with the highest profile and level that any set has."""
         sequences, pictures = self._of(_SPS)[:31], self._of(_PPS)[:255]
         profile, level = (max(sps[at : at + 1] for sps in sequences) for at in (1, 3))
         parts = [b"\1", profile, b"\0", level, b"\xff"]

@@ -28,7 +28,7 @@ class LastFramesCache:
 
 
 def _key_of(pictures: Sequence[CodedPicture]) -> _Key:
-    """A blob never changes, and its key is never used twice."""
+    # A blob never changes, and its key is never used twice.
     return tuple((picture.blob_key, picture.offset) for picture in pictures)
 
 

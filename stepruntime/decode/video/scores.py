@@ -37,7 +37,7 @@ class CutScorer:
         self._made_for: tuple[object, ...] = ()
 
     def cut_score(self, frame: av.VideoFrame) -> float | None:
-        """Of the next picture, if that reaches the threshold."""
+        """Return the next picture's score, if that reaches the threshold."""
         earlier, last, last_change = self._earlier, self._last, self._last_change
         estimate = self._estimate(frame)
         change = _change(last, frame) if estimate is None else estimate
@@ -63,7 +63,7 @@ def _score(last_change: float, change: float) -> float:
 
 
 def _change(before: av.VideoFrame | None, after: av.VideoFrame | None) -> float:
-    """In levels of 8 bits. Pictures that cannot be compared have none."""
+    """Return the change in levels of 8 bits. Pictures that cannot be compared have none."""
     if before is None or after is None:
         return 0.0
     (first, _), (second, bits) = _luma(before), _luma(after)
@@ -73,7 +73,7 @@ def _change(before: av.VideoFrame | None, after: av.VideoFrame | None) -> float:
 
 
 def _luma(frame: av.VideoFrame) -> tuple[Luma, int]:
-    """The luma plane where it lies, with no copy, and its depth in bits."""
+    """Return the luma plane where it lies, with no copy, and its depth in bits."""
     if not frame.format.name.startswith(("yuv", "gray")):
         frame = frame.reformat(format="yuv420p")
     plane, bits = frame.planes[0], frame.format.components[0].bits

@@ -87,7 +87,7 @@ class SharedDecode:
         return picture_count > 1 and picture_count * entry.width * entry.height >= _LEAST_PIXELS
 
     def _make_room(self, core_count: int) -> None:
-        """Until one of the cores is free. Only so many branches may wait to be joined."""
+        """Wait until a core is free. Only so many branches may wait to be joined."""
         while self._asides:
             running = [each.unseen for each in self._asides if not each.unseen.done()]
             if self._asides[0].unseen.done() or len(self._asides) >= 2 * core_count - 1:
@@ -116,7 +116,7 @@ class SharedDecode:
             self._idle_decoders.append(decoder)
 
     def _show(self, unit: DecodeUnit, wants: _Wants) -> _Wants:
-        """Gives what is still wanted, as it could not be decoded."""
+        """Show a unit's pictures, and return those still wanted, which could not be decoded."""
         with self._decoder() as decoder:
             for picture, frame in decoder.decode(unit, set().union(*wants.values())):
                 for consumer, numbers in wants.items():
@@ -141,7 +141,7 @@ class SharedDecode:
         consumer: FrameConsumer,
         missing: list[CodedPicture],
     ) -> None:
-        """What stays on screen in place of a lost picture is the one before, or else the first."""
+        # What stays on screen in place of a lost picture is the one before, or else the first.
         for picture in missing:
             consumer.note_damage(picture)
         previous = None

@@ -28,14 +28,14 @@ class Face(NamedTuple):
         return self.bottom - self.top
 
     def is_same_as(self, other: "Face") -> bool:
-        """A much larger face is another, even if the small one lies inside it."""
+        """Return whether two boxes are one face. A much larger one is another, even around this."""
         width = min(self.right, other.right) - max(self.left, other.left)
         height = min(self.bottom, other.bottom) - max(self.top, other.top)
         smaller = min(self.width * self.height, other.width * other.height)
         return max(width, 0) * max(height, 0) > 0.6 * smaller and self.width < 2 * other.width
 
     def distance(self, other: "Face") -> float:
-        """Between their middles, in sizes of this one."""
+        """Return between their middles, in sizes of this one."""
         across = (self.left + self.right - other.left - other.right) / 2 / self.width
         down = (self.top + self.bottom - other.top - other.bottom) / 2 / self.height
         return float(np.hypot(across, down))
@@ -45,7 +45,7 @@ Sighting = tuple[int, Face]  # when, in milliseconds
 
 
 def distinct(faces: Sequence[Face]) -> list[Face]:
-    """The best of each group that is one face found several times."""
+    """Return the best of each group that is one face found several times."""
     kept: list[Face] = []
     for face in sorted(faces, key=lambda each: -each.score):
         if not any(map(face.is_same_as, kept)):
@@ -54,7 +54,7 @@ def distinct(faces: Sequence[Face]) -> list[Face]:
 
 
 def one_at_a_time(sightings: Iterable[Sighting]) -> list[Sighting]:
-    """Those of one millisecond become a box around them all."""
+    """Merge the sightings of each millisecond into a box around them all."""
     merged = []
     for time_ms, alike in groupby(sightings, lambda sighting: sighting[0]):
         lefts, tops, rights, bottoms, scores, _ = zip(*(face for _, face in alike), strict=True)
@@ -65,7 +65,7 @@ def one_at_a_time(sightings: Iterable[Sighting]) -> list[Sighting]:
 
 
 def keyframes(sightings: Sequence[Sighting], slack: float) -> list[dict[str, float]]:
-    """Boxes that, moving linearly, cover every sighting. Each is larger by `slack` on each side."""
+    """Return boxes that cover every sighting as they move linearly, with `slack` on each side."""
     times = np.array([time_ms for time_ms, _ in sightings], np.float64)
     edges = np.array([face[:4] for _, face in sightings])
     room = np.tile(edges[:, 2:] - edges[:, :2], 2) * slack

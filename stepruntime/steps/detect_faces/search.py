@@ -31,7 +31,7 @@ class Searcher:
         self._display, self._scaler = Display("bgr24"), VideoReformatter()
 
     def upright(self, frame: av.VideoFrame) -> Pixels:
-        """As displayed, at the size of the closest search."""
+        """Return the picture as displayed, at the size of the closest search."""
         track = self._track
         size = track.display_size(frame.width, frame.height)
         scale = min(max(max(size), _SHORTEST_SEARCH), _LONGEST_SIDE) / max(size)
@@ -143,5 +143,5 @@ class Scene:
         return self._everywhere
 
     def set_aside(self) -> None:
-        """Most are never looked at again, and the decoded frame is the smaller."""
+        """Keep only the decoded frame, which is the smaller. Most are never looked at again."""
         vars(self).pop("_pixels", None)

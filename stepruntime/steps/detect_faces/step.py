@@ -43,7 +43,7 @@ class Consumer(FrameConsumer):
             self._damaged.append((start_ms, max(end_ms, start_ms + 1)))
 
     def choose(self, unit: DecodeUnit) -> set[int]:
-        """Also those just before the core, as a face that is lost there is still held in it."""
+        """Choose the core's pictures, and those just before, whose faces reach into it."""
         from_ms, until_ms = self._core[0] - FACE_HOLD_MS, self._core[1]
         return {p.number for p in unit.shown if from_ms <= self._clock.to_ms(p.start) < until_ms}
 

@@ -43,7 +43,7 @@ class Tracker:
         self._next_search_ms = 0
 
     def see(self, scene: Scene, follows_seam: bool = False) -> None:
-        """Pictures come in order. A face at a seam may be one that the neighbour knows."""
+        """Take the next picture. A face at a seam may be one that the neighbouring window knows."""
         is_due = scene.time_ms >= self._next_search_ms or self._every_ms <= _EVERY_PICTURE_MS
         if is_due:
             self._next_search_ms = (scene.time_ms // self._every_ms + 1) * self._every_ms
@@ -52,14 +52,14 @@ class Tracker:
         self._remember(scene)
 
     def finish(self, is_at_seam: bool) -> None:
-        """Searches the last picture too, for a face that came after the last search."""
+        """Search the last picture too, for a face that came after the last search."""
         if self._recent:
             scene = self._recent.pop()
             faces = _others(scene.everywhere(self._known_score), scene.known)
             self._start_trails(scene, faces, is_at_seam)
 
     def _follow(self, trails: list[Trail], scene: Scene, is_due: bool) -> list[Face]:
-        """Returns the faces that are of no trail, if it came to a search of the whole picture."""
+        """Return the faces that are of no trail, if it came to a search of the whole picture."""
         taken: list[Face] = []
 
         def go_on(trail: Trail, faces: Iterable[Face]) -> bool:
@@ -79,7 +79,7 @@ class Tracker:
         return _others(faces, taken)
 
     def _start_trails(self, scene: Scene, faces: list[Face], is_at_seam: bool) -> None:
-        """Each is first followed back, through the pictures that were not searched."""
+        """Begin a trail for each face, and follow it back through the pictures not searched."""
         new = [
             Trail([(scene.time_ms, f)]) for f in faces if is_at_seam or f.score >= self._new_score
         ]
@@ -100,7 +100,7 @@ class Tracker:
             trail.sightings.reverse()
 
     def _follow_back(self, trails: list[Trail], scene: Scene) -> list[Trail]:
-        """Returns a trail for each face that this search is the first to find."""
+        """Return a trail for each face that this search is the first to find."""
         unknown = _others(self._follow(trails, scene, is_due=False), scene.known)
         scene.known += [t.last for t in trails if t.sightings[-1][0] == scene.time_ms]
         new = [face for face in unknown if face.score >= self._new_score]

@@ -39,7 +39,7 @@ class YuNet:
         self._input_name = self._session.get_inputs()[0].name
 
     def find(self, pixels: Pixels, least_score: float) -> list[list[float]]:
-        """Left, top, right and bottom in pixels, and the score. A face comes several times."""
+        """Return left, top, right, bottom and score, in pixels. A face comes several times."""
         height, width = pixels.shape[:2]
         padded = np.zeros((1, 3, height + -height % 32, width + -width % 32), np.float32)
         padded[0, :, :height, :width] = pixels.transpose(2, 0, 1)
@@ -60,7 +60,7 @@ class YuNet:
 
 
 def _of_any_size(path: Path) -> bytes:
-    """OpenCV's export declares 640 by 640, which no layer needs. Most searches are smaller."""
+    # OpenCV's export declares 640 by 640, which no layer needs. Most searches are smaller.
     model = onnx.load(path)
     for side, name in zip(model.graph.input[0].type.tensor_type.shape.dim[2:], "hw", strict=True):
         side.dim_param = name
@@ -92,5 +92,5 @@ def _check_default(path: Path) -> None:
 
 
 def _choose(names: Sequence[str]) -> list[str]:
-    """Quantised variants have longer names, and later ones a later year."""
+    # Quantised variants have longer names, and later ones a later year.
     return sorted((name for name in names[::-1] if name.endswith(".onnx")), key=len)[:1]

@@ -68,7 +68,7 @@ def _group_at(tokens: Sequence[Token], index: int, language: str) -> Group | Non
 
 
 def _longest_number(tokens: Sequence[Token], first: int, language: str) -> Group:
-    """text2num's own search takes quadratic time on a run of numbers, so it gets one at a time."""
+    # text2num's own search takes quadratic time on a run of numbers, so it gets one at a time.
     phrase = tokens[first].text
     group = Group(str(_value(phrase, language)), first, first)
     for index in range(first + 1, min(len(tokens), first + _MAX_NUMBER_TOKENS)):

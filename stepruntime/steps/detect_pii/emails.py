@@ -59,7 +59,7 @@ def _around_at(tokens: Sequence[Token], at: int, floor: int) -> tuple[int, int] 
 
 
 def _without_at(tokens: Sequence[Token], label: int, floor: int) -> tuple[int, int] | None:
-    """Whisper runs the "at" into a word ("joatgmail.com"), or writes "and" for it."""
+    # Whisper runs the "at" into a word ("joatgmail.com"), or writes "and" for it.
     end = label
     while text_at(tokens, end + 1) in (".", "dot") and text_at(tokens, end + 2) in _ENDINGS:
         end += 2
@@ -100,7 +100,7 @@ def _domain_end(tokens: Sequence[Token], at: int) -> int | None:
 
 
 def _ending(tokens: Sequence[Token], index: int, written: bool) -> int | None:
-    """The last token of a top-level domain that starts here, after a dot."""
+    """Return the last token of a top-level domain that starts here, after a dot."""
     text, dot = tokens[index].text, tokens[index - 1].text
     if text in _ENDINGS:
         return index
@@ -121,7 +121,7 @@ def _ending(tokens: Sequence[Token], index: int, written: bool) -> int | None:
 
 
 def _ends_sentence(tokens: Sequence[Token], dot: int) -> bool:
-    """A full stop hangs on the word before it, while Whisper starts a word with a domain's dot."""
+    # A full stop hangs on the word before it, while Whisper starts a word with a domain's dot.
     return tokens[dot - 1].word == tokens[dot].word != tokens[dot + 1].word
 
 

@@ -11,7 +11,7 @@ from stepruntime.steps.detect_pii.tokens import Match, Word, tokenize
 def find_pii(
     words: Sequence[Word], categories: Collection[str], terms: Sequence[str], language: str | None
 ) -> list[Match]:
-    """The matches in order of their first word. Those of different categories may overlap."""
+    """Return the matches by their first word. Those of different categories may overlap."""
     tokens = tokenize(words)
     matches = set(find_terms(tokens, terms))
     if "email" in categories:

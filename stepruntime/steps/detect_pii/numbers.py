@@ -74,7 +74,7 @@ def find_numbers(
 
 
 def _is_measure(tokens: Sequence[Token], group: Group) -> bool:
-    """A price, a time of day, or a number with its unit."""
+    """Return a price, a time of day, or a number with its unit."""
     before, after = text_at(tokens, group.first - 1), text_at(tokens, group.last + 1)
     if before in CURRENCIES:
         return True
@@ -90,7 +90,7 @@ def _is_measure(tokens: Sequence[Token], group: Group) -> bool:
 def _between(
     words: Sequence[Word], tokens: Sequence[Token], left: Group, right: Group
 ) -> list[str] | None:
-    """The words between two groups, but for fillers. None if they are too far apart to join."""
+    """Return the words between two groups, bar fillers, or None if they are too far apart."""
     pause_ms = _pause_ms(words, tokens, left, right)
     if pause_ms > _MAX_PAUSE_MS or right.first - left.last > _MAX_GAP_TOKENS:
         return None
@@ -111,7 +111,7 @@ def _runs(words: Sequence[Word], tokens: Sequence[Token], groups: Iterable[Group
 
 
 def _mend(words: Sequence[Word], tokens: Sequence[Token], runs: list[Run]) -> list[Run]:
-    """Joins runs across a few words, where digits were misheard or the speaker broke off."""
+    """Join runs across a few words, where digits were misheard or the speaker broke off."""
     mended: list[Run] = []
     for run in runs:
         left = mended[-1] if mended else None
@@ -170,7 +170,7 @@ def _is_private(tokens: Sequence[Token], run: Run, announced: bool) -> bool:
 
 
 def _as_written(tokens: Sequence[Token]) -> str:
-    """An amount's comma starts a word of Whisper's. One that ends a word is a pause."""
+    # An amount's comma starts a word of Whisper's. One that ends a word is a pause.
     pieces = [tokens[0].text]
     for before, token, after in zip(tokens, tokens[1:], [*tokens[2:], tokens[-1]], strict=False):
         pieces.append(
@@ -180,7 +180,7 @@ def _as_written(tokens: Sequence[Token]) -> str:
 
 
 def _misheard_start(tokens: Sequence[Token], first: int, floor: int) -> int:
-    """Takes in digits that were written as other words, as in "486 for 348 0981"."""
+    """Take in digits that were written as other words, as in "486 for 348 0981"."""
     start = first
     for index in range(first - 1, max(floor, first - _MAX_GAP_TOKENS) - 1, -1):
         text = tokens[index].text
@@ -192,7 +192,7 @@ def _misheard_start(tokens: Sequence[Token], first: int, floor: int) -> int:
 
 
 def _readings(groups: list[str], has_plus: bool, card_announced: bool) -> tuple[str, ...]:
-    """The categories that the digits could have, the likeliest first."""
+    """Return the categories that the digits could have, the likeliest first."""
     digits = "".join(groups)
     if len(digits) < _MIN_CARD_DIGITS:
         return ("card", "phone") if card_announced else ("phone",)
@@ -206,7 +206,7 @@ def _readings(groups: list[str], has_plus: bool, card_announced: bool) -> tuple[
 
 
 def _starts_with_phone(groups: list[str]) -> bool:
-    """Whether it is one long phone number, or a North American one and then another."""
+    """Return whether it is one long phone number, or a North American one and then another."""
     if [len(group) for group in groups[:3]] == [4, 4, 4]:
         return False
     digits = "".join(groups)
@@ -226,7 +226,7 @@ def _is_phone(number: str) -> bool:
 
 
 def _expiry_end(tokens: Sequence[Token], last: int, following: list[Run]) -> int:
-    """Takes in the expiry date and the security code after a card's number."""
+    """Take in the expiry date and the security code after a card's number."""
     for run in following:
         if run[0].first - last > _MAX_GAP_TOKENS or len(run) > 8:
             break

@@ -26,7 +26,8 @@ _MAX_GROUPS = 200  # a longer list is matched unread, which keeps the work per r
 
 
 def is_ordinary(groups: Sequence[str], written: str) -> bool:
-    """`written` is the run with its signs, and a space only after a sign that ends a word."""
+    """Return whether a run of digits is an ordinary number, and nothing private."""
+    # `written` is the run with its signs, and a space only after a sign that ends a word.
     if len(groups) > _MAX_GROUPS or any(len(group) > 12 for group in groups):
         return False
     return bool(

@@ -14,7 +14,7 @@ _MAX_STUMBLES = 4  # hesitations and repeated words inside one term
 
 
 def find_terms(tokens: Sequence[Token], terms: Sequence[str]) -> Iterator[Match]:
-    """Terms start and end with a token, so "Ann" is not in "planning". Overlaps are merged."""
+    """Yield the terms that start and end with a token, so "Ann" is not in "planning"."""
     wanted = {spelling for term in terms for spelling in _spellings(term)}
     if not wanted:
         return
@@ -47,7 +47,7 @@ def _spellings(term: str) -> set[str]:
 
 
 def _term_end(texts: list[str], start: int, wanted: set[str], prefixes: set[str]) -> int | None:
-    """The last token of the longest term that starts here."""
+    """Return the last token of the longest term that starts here."""
     heard, end, stumbles = "", None, 0
     for index in range(start, len(texts)):
         text = texts[index]

@@ -35,7 +35,7 @@ async def run(attempt: Attempt) -> Output:
 
 
 async def make_render(attempt: Attempt, plan: RenderPlan) -> tuple[str, dict[str, int]]:
-    """The new file's id, and what the render counted."""
+    """Return the new file's id, and what the render counted."""
     store, task = attempt.context.store, attempt.task
     job = RenderJob(await attempt.track("video"), await attempt.track("audio"), plan)
     file, left_ids = await store.database.write(renders.begin, attempt.claim.file, task)
@@ -53,7 +53,7 @@ async def make_render(attempt: Attempt, plan: RenderPlan) -> tuple[str, dict[str
 
 
 async def _discard(store: Store, file_id: str) -> None:
-    """What this cannot remove is left to the next attempt, or goes as an idle upload."""
+    # What this cannot remove is left to the next attempt, or goes as an idle upload.
     with suppress(StoreUnavailableError, TimeoutError):
         async with asyncio.timeout(LAST_WRITE_S):
             if await store.database.write(renders.discard, file_id):

@@ -67,7 +67,7 @@ def _read_work(reader: Reader, step: Step, step_id: str, end_ms: int) -> Coverag
 def _unchecked_by_track(
     definition: Definition, render: Step, work: Mapping[str, Coverage], end_ms: int
 ) -> dict[str, list[Span]]:
-    """Each detector must cover the file. Steps that run the same one may share the work."""
+    # Each detector must cover the file. Steps that run the same one may share the work.
     checked: dict[tuple[str, object], list[Span]] = {}
     for key, track in _duties(definition, render, work):
         checked.setdefault((track, _detector_of(definition.steps[key])), []).extend(

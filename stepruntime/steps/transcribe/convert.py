@@ -28,7 +28,7 @@ def files_to_convert(names: Sequence[str]) -> list[str]:
 
 
 def converted(files: Sequence[Path]) -> Path:
-    """A folder in the hub's cache, made once for these very files."""
+    """Return a folder in the hub's cache, made once for these very files."""
     states = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
     shelf = cached_assets_path("fragline", "whisper", "int8")
     folder = shelf / hashlib.sha256(json.dumps(states).encode()).hexdigest()[:16]
@@ -64,7 +64,7 @@ def _convert(files: dict[str, Path], folder: Path) -> None:
 
 
 def _vocabulary(tokenizer_file: Path, size: int) -> list[str]:
-    """Older tokenizers leave out the tokens for times, which end the list."""
+    # Older tokenizers leave out the tokens for times, which end the list.
     ids = Tokenizer.from_file(str(tokenizer_file)).get_vocab()
     tokens = sorted(ids, key=ids.__getitem__)[:size]
     return tokens + [f"<|{step / 50:.2f}|>" for step in range(size - len(tokens))]

@@ -46,7 +46,7 @@ def transcribe(job: SpeechJob, parent: ParentChannel) -> Output:
 
 
 def _mixed(sound: Sound) -> Sound:
-    """The channels of a miswired microphone cancel each other, and one alone is then heard."""
+    # The channels of a miswired microphone cancel each other, and one alone is then heard.
     mix, first = sound.samples.mean(axis=0, keepdims=True), sound.samples[:1]
     return Sound(sound.start, first if np.square(mix).sum() < np.square(first).sum() / 10 else mix)
 
@@ -61,7 +61,7 @@ class Transcript:
         self._sentence: list[Heard] = []
 
     def add(self, heard: Iterable[Heard]) -> int:
-        """Returns how many of the words are this window's."""
+        """Add heard words, and return how many of them are this window's."""
         words = list(self._own(heard))
         for word in words:
             if self._sentence and _starts_segment(self._sentence, word):

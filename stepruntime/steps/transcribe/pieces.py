@@ -53,7 +53,7 @@ class SpeechPiece:
         return np.concatenate([each.samples for each in self.utterances])
 
     def on_timeline(self, word: Heard) -> Heard:
-        """A word lies in one utterance, whatever silence Whisper has stretched it over.
+        """Place a word within one utterance, whatever silence Whisper has stretched it over.
 
         But digits that are dictated with pauses come as one word, which has all that it reaches.
         """
@@ -83,7 +83,7 @@ def pieces_of(sounds: Iterable[Sound]) -> Iterator[SpeechPiece]:
 
 
 def _utterances(sounds: Iterable[Sound]) -> Iterator[Utterance]:
-    """Each fits in a piece. At most two minutes of sound are held."""
+    """Yield utterances that each fit in a piece, with at most two minutes of sound held."""
     held: list[Samples] = []
     start = end = 0
     for sound in sounds:
@@ -116,7 +116,7 @@ def _speech_in(start: int, held: list[Samples]) -> list[Utterance]:
 
 
 def _quietest(samples: Samples, before: int) -> int:
-    """Where to cut unbroken speech, so as to split no word."""
+    """Return where to cut unbroken speech, so as to split no word."""
     steps = samples[before - _CUT_WITHIN : before].reshape(-1, _QUIET_STEP)
     step = int(np.square(steps).sum(axis=1).argmin())
     return before - _CUT_WITHIN + step * _QUIET_STEP + _QUIET_STEP // 2

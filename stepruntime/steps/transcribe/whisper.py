@@ -30,7 +30,7 @@ class Whisper(WhisperModel):  # type: ignore[misc]
     _last_encoded: tuple[Samples, Any] | None = None
 
     def encode(self, features: Samples) -> Any:
-        """Finding the language and finding the words then share the costliest part."""
+        # Finding the language and finding the words then share the costliest part.
         if self._last_encoded is None or not np.array_equal(self._last_encoded[0], features):
             self._last_encoded = (features, super().encode(features))
         return self._last_encoded[1]
@@ -42,7 +42,7 @@ class Whisper(WhisperModel):  # type: ignore[misc]
             raise StepError("language_unsupported", message + " ".join(sorted(known)))
 
     def language_of(self, speech: Samples, before: str | None) -> str:
-        """A few unclear words are taken to be in the language that was spoken before them."""
+        """Return the language. A few unclear words are taken to be in the one spoken before."""
         if not self.model.is_multilingual:
             return "en"
         features = pad_or_trim(self.feature_extractor(speech)[:, :-1])
@@ -50,7 +50,7 @@ class Whisper(WhisperModel):  # type: ignore[misc]
         return before if before and probability < _SURE_OF_LANGUAGE else str(token[2:-2])
 
     def words_of(self, speech: Samples, language: str) -> Iterator[Heard]:
-        """Of at most 30 s. If Whisper stops short of their end, it is given the rest again."""
+        """Yield the words of at most 30 s. If Whisper stops short, it is given the rest again."""
         segments, _ = self.transcribe(
             speech,
             language=language,
@@ -76,7 +76,7 @@ def load_whisper(name: str, thread_count: int, worker: ParentChannel) -> Whisper
 
 
 def in_own_layout(files: Sequence[Path]) -> Path:
-    """The folder that CTranslate2 loads."""
+    """Return the folder that CTranslate2 loads."""
     return files[0].parent if files[-1].name == "model.bin" else converted(files)
 
 

@@ -8,7 +8,7 @@ from store.errors import SetupError
 
 
 def newest_revision() -> str:
-    """A migration's file is named after its revision, and revisions count up."""
+    """Return the present schema's revision. Each migration's file is named after its own."""
     names = (each.name for each in (files(__name__) / "versions").iterdir())
     return max(name.partition("_")[0] for name in names if name[0].isdigit())
 

@@ -140,7 +140,7 @@ def _engine(creator: Callable[[], Awaitable[Any]], isolation: str, **pooling: An
 
 
 def _refuse_if_closed(connection: Any, *_: object) -> None:
-    """The pool then makes a new one. Unlike a ping, this costs no round trip."""
+    # The pool then makes a new one. Unlike a ping, this costs no round trip.
     if connection.driver_connection.is_closed():
         raise DisconnectionError
 

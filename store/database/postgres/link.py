@@ -18,7 +18,7 @@ class PostgresLink(Link):
         self._driver: Any = connection.connection.driver_connection
 
     def run(self, function: Callable[[Link], T], isolation: str | None) -> T:
-        """With no isolation level, each statement is a transaction of its own."""
+        """Run a function in a transaction. With no isolation level, each statement is its own."""
         transaction = isolation and self._driver.transaction(isolation=isolation)
         try:
             if not transaction:

@@ -26,7 +26,7 @@ _last_reached: dict[str, str] = {}
 
 class _Connection(asyncpg.Connection):  # type: ignore[misc]
     async def close(self, *, timeout: float | None = None) -> None:  # noqa: ASYNC109
-        """asyncpg would wait for ever for a silent server to confirm that a statement stopped."""
+        # asyncpg would wait for ever for a silent server to confirm that a statement stopped.
         self.terminate()
 
 

@@ -44,7 +44,7 @@ class SqliteDatabase(Database):
         room: Room | None = None,
         is_serving: bool = False,
     ) -> None:
-        """A copy of a database is given the original's `clock`, and keeps none of its own."""
+        # A copy of a database is given the original's `clock`, and keeps none of its own.
         self._timekeeper = Timekeeper(self, lambda _: now_ms(), is_serving)
         self._has_own_clock = clock is None
         super().__init__(routes, poll_s, clock or self._timekeeper.now_ms, room)
@@ -125,7 +125,7 @@ class SqliteDatabase(Database):
             await work()
 
     async def copy_to(self, path: Path) -> None:
-        """As it is at one moment, with nothing in the copy but its rows."""
+        """Copy the database as it is at one moment, with nothing in the copy but its rows."""
 
         def copy() -> None:
             with self._reading() as link:
@@ -210,7 +210,7 @@ def _cut_log(driver: sqlite3.Connection) -> bool:
 
 
 def _enter_wal_mode(driver: sqlite3.Connection) -> None:
-    """Of processes that create a database at once, SQLite fails all but one without waiting."""
+    # Of processes that create a database at once, SQLite fails all but one without waiting.
     while True:
         try:
             driver.execute("PRAGMA journal_mode=WAL").close()

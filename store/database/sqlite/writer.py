@@ -62,7 +62,7 @@ class Writer:
         self._serving = asyncio.create_task(self._serve())
 
     async def close(self) -> None:
-        """Once the writes that wait are done."""
+        """Close the connection once the writes that wait are done."""
         self._is_closed = True
         self._has_work.set()
         await asyncio.wait([self._serving])
@@ -79,7 +79,7 @@ class Writer:
             return await future
 
     async def between_groups(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """In the thread. It goes on to its end even if its caller is cancelled."""
+        """Run work in the writer's thread, between commits. A cancelled caller does not stop it."""
 
         async def in_turn() -> T:
             async with self._turn:

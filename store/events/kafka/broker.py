@@ -72,7 +72,7 @@ def as_unavailable() -> Iterator[None]:
 
 @asynccontextmanager
 async def started(client: Any) -> AsyncIterator[Any]:
-    """A producer or a consumer."""
+    """Start a producer or a consumer, and stop it at the end."""
     try:
         await client.start()
         yield client
@@ -81,7 +81,7 @@ async def started(client: Any) -> AsyncIterator[Any]:
 
 
 async def _briefly(stop: Awaitable[None]) -> None:
-    """Without a broker, stopping takes until requests time out. It then goes on by itself."""
+    # Without a broker, stopping takes until requests time out. It then goes on by itself.
     task = asyncio.gather(stop, return_exceptions=True)
     _stopping.add(task)
     task.add_done_callback(_stopping.discard)
@@ -116,7 +116,7 @@ async def ensure_topics(options: KafkaOptions) -> None:
 
 
 async def _until_brokers_know_topics(options: KafkaOptions) -> None:
-    """The controller answers that a topic is made before the brokers have heard of it."""
+    # The controller answers that a topic is made before the brokers have heard of it.
     try:
         async with asyncio.timeout(REQUEST_LIMIT_S):
             while (await missing_topics(options))[0]:  # noqa: ASYNC110
@@ -126,7 +126,7 @@ async def _until_brokers_know_topics(options: KafkaOptions) -> None:
 
 
 async def missing_topics(options: KafkaOptions) -> tuple[list[str], int]:
-    """And how many brokers there are."""
+    """Return the topics that do not exist yet, and how many brokers there are."""
     names = [options.prefix + topic for topic in TOPICS]
     answer = await _ask_any(options, MetadataRequest(names, allow_auto_topic_creation=False))
     states = {name: errors.for_code(code) for code, name, *_ in answer.topics}
@@ -142,7 +142,7 @@ async def missing_topics(options: KafkaOptions) -> tuple[list[str], int]:
 
 
 async def _ask_any(options: KafkaOptions, request: Any) -> Any:
-    """All at once, so that a dead broker costs no time."""
+    # All at once, so that a dead broker costs no time.
     hosts = collect_hosts(options.servers)
     tries = [asyncio.create_task(_ask(options, host, port, request)) for host, port, _ in hosts]
     failures = []
@@ -160,7 +160,7 @@ async def _ask_any(options: KafkaOptions, request: Any) -> Any:
 
 
 async def _ask(options: KafkaOptions, host: str, port: int, request: Any) -> Any:
-    """On a bare connection, since aiokafka's clients only log why they could not connect."""
+    # On a bare connection, since aiokafka's clients only log why they could not connect.
     try:
         connection = await create_conn(
             host, port, request_timeout_ms=_GREETING_LIMIT_MS, **options.of_connection

@@ -30,7 +30,7 @@ class KafkaEventLog(EventLog):
         self._options = options
 
     async def open(self) -> None:
-        """Silence at an address that once worked is an outage, which must not keep uploads out."""
+        # Silence at an address that once worked is an outage, which must not keep uploads out.
         options = self._options
         address = f"kafka {options.protocol} {options.servers}"
         try:
@@ -65,7 +65,7 @@ class KafkaEventLog(EventLog):
         await run_until_one_ends(member.run(), self._watch_topics())
 
     async def _watch_topics(self) -> None:
-        """A consumer would wait in silence for a topic, or a broker's address, that is gone."""
+        # A consumer would wait in silence for a topic, or a broker's address, that is gone.
         while True:
             await asyncio.sleep(_WATCH_EVERY_S)
             await ensure_topics(self._options)

@@ -58,7 +58,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                     await self._commit()
 
     async def on_partitions_revoked(self, revoked: object) -> None:
-        """The next owner starts exactly where this one ends."""
+        # The next owner starts exactly where this one ends.
         async with self._busy:
             await self._commit()
             self._next_offsets.clear()

@@ -50,7 +50,7 @@ def manifest(tracks: Sequence[PlayedTrack], query: str, live: LiveTimes | None) 
 
 
 def _early_s(first: PlayedTrack) -> Fraction:
-    """A browser drops a keyframe from before the period, and all that depends on it."""
+    # A browser drops a keyframe from before the period, and all that depends on it.
     time, _, _ = next(first.segments(), (first.lead_ticks, 0, False))
     time -= first.plan.preroll_ticks
     is_early = first.track.kind == "video" and time < first.lead_ticks
@@ -92,7 +92,7 @@ def _adaptation_set(
 
 
 def _timeline(played: PlayedTrack) -> Iterator[str]:
-    """Segments of one length that follow each other share an element."""
+    # Segments of one length that follow each other share an element.
     start = length = count = 0
     for time, duration in _without_gaps(played):
         if count and (time, duration) != (start + count * length, length):
@@ -106,7 +106,7 @@ def _timeline(played: PlayedTrack) -> Iterator[str]:
 
 
 def _without_gaps(played: PlayedTrack) -> Iterator[tuple[int, int]]:
-    """A gap counts to the segment before it, since dash.js stops at a jump in the timeline."""
+    # A gap counts to the segment before it, since dash.js stops at a jump in the timeline.
     start, length = None, 0
     for time, duration, is_empty in played.segments():
         if not is_empty:

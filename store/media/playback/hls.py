@@ -9,7 +9,7 @@ _HEAD = ("#EXTM3U", "#EXT-X-VERSION:7")
 
 
 def master_playlist(tracks: Sequence[PlayedTrack], query: str) -> Iterator[str]:
-    """A variant for each audio codec, so that a player which lacks one still has the others."""
+    """Yield a variant for each audio codec, so a player that lacks one still has the others."""
     yield from _HEAD
     video = tracks[0] if tracks[0].track.kind == "video" else None
     groups: dict[str, list[PlayedTrack]] = {}
@@ -53,7 +53,7 @@ def _rendition(audio: PlayedTrack, group_id: str, uri: str | None, is_default: b
 
 
 def media_playlist(played: PlayedTrack, query: str) -> Iterator[str]:
-    """An EVENT even when it has ended, since a player may have been following it."""
+    """Yield an EVENT playlist, even once it has ended, as a player may have been following it."""
     folder, timescale = f"../segments/{played.track.id}", played.track.timescale
     yield from _HEAD
     yield f"#EXT-X-TARGETDURATION:{played.plan.target_s}"

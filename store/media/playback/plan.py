@@ -71,10 +71,8 @@ class SegmentPlan:
         is_audio: bool,
         target_s: int,
     ) -> None:
-        """Runs before `earliest_tick` are left out. A long first run raises `target_s`.
-
-        `shown` is the ticks that the track's edit list does not hide.
-        """
+        # Runs before `earliest_tick` are left out. A long first run raises `target_s`. `shown` is
+        # the ticks that the track's edit list does not hide.
         self.shown = shown
         self.is_start_trimmed = False
         self.preroll_runs = range(0)  # from the first keyframe that is needed to the first picture
@@ -99,7 +97,7 @@ class SegmentPlan:
 
     @property
     def end(self) -> int:
-        """Of the last whole segment."""
+        """Return the end of the last whole segment."""
         return self._open.time if self._open else self._zero
 
     def spans(self, count: int) -> Iterator[SegmentSpan]:
@@ -156,7 +154,7 @@ class SegmentPlan:
         return Cut(run.seek_time, run.number, Start.KEYFRAME)
 
     def _is_better_beginning(self, run: Outline, keyframe: Cut) -> bool:
-        """The first keyframe, or a later one if all before it is hidden."""
+        """Return whether this is the first keyframe, or a later one with all before it hidden."""
         if self._open is None:
             return run.presentation_start >= self._earliest
         skipped = run.presentation_start - self._open.time
@@ -184,7 +182,7 @@ class SegmentPlan:
         return time - self._end >= max(self._ticks(LEAST_GAP_MS), 2)
 
     def _skip_to(self, after: Cut) -> None:
-        """Fills the gap with equal segments, none longer than the target."""
+        """Fill the gap with equal segments, none longer than the target."""
         start = max(self._end, self._open.time + 1) if self._open else self._end
         length = after.time - start
         count = -(-length // (self.target_s * self._timescale))
@@ -201,7 +199,7 @@ class SegmentPlan:
             self._early_keyframe = keyframe
 
     def _reach(self, time: int, run: Outline) -> None:
-        """Cuts where it must, since the target duration may not grow to fit a long segment."""
+        """Cut where it must, since the target duration may not grow to fit a long segment."""
         longest = self._ticks(self.target_s * 1000 + _ROUNDING_MS)
         while time - (last := self._last()).time > longest:
             if self._early_keyframe:
@@ -222,7 +220,7 @@ class SegmentPlan:
         self._open, self._early_keyframe = cut, None
 
     def _measure(self, run: Outline) -> None:
-        """The bit rate of whole runs about a segment long, which is near that of the segments."""
+        """Measure the bit rate of whole runs about a segment long, which is near the segments'."""
         headers = FRAGMENT_HEADER_BYTES + SAMPLE_HEADER_BYTES * run.sample_count
         self._measured_bytes += headers + run.byte_count
         self._measured_ticks += run.duration

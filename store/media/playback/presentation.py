@@ -52,7 +52,7 @@ class Presentation:
         self._lead_s = LEAD_S + min(hidden_s, _MOST_EDIT_S)
 
     async def tracks(self) -> list[PlayedTrack]:
-        """The video first. Sound that would only hold a player up is left out."""
+        """Return the tracks, video first. Sound that would only hold a player up is left out."""
         states = self._timeline.tracks
         filled = [t for t in self._movie.tracks.values() if t.is_media and states[t.id].shown_ticks]
         played = [await self.track(t.id) for t in sorted(filled, key=lambda t: t.kind != "video")]
@@ -96,7 +96,7 @@ class Presentation:
         return track.kind == "audio" and (is_stalled or track.codec not in _STREAMED_AUDIO)
 
     async def _plan(self, track: Track, pads: bool) -> SegmentPlan:
-        """Plans are kept, so a reload of a live playlist reads only the runs that are new."""
+        """Return a track's plan. It is kept, so a live playlist's reload reads only new runs."""
         key, state = (present(self._file.init_key), track.id), self._timeline.tracks[track.id]
         if key not in _plans:
             _plans[key] = (self._new_plan(track), asyncio.Lock())

@@ -50,7 +50,7 @@ class PlayedTrack:
 
     @property
     def language(self) -> str | None:
-        """Three letters of five bits each. QuickTime's own numbers give no letters."""
+        """Return the language, as three letters of five bits. QuickTime's numbers give none."""
         code = "".join(chr(96 + (self.track.language >> bits & 31)) for bits in (10, 5, 0))
         return code if code.isalpha() and code != "und" else None
 
@@ -60,11 +60,11 @@ class PlayedTrack:
 
     @property
     def end_s(self) -> Fraction:
-        """On the file's timeline."""
+        """Return the track's end on the file's timeline."""
         return Fraction(self.plan.end + self.shift - self.lead_ticks, self.track.timescale)
 
     def segments(self) -> Iterator[tuple[int, int, bool]]:
-        """Each one's written time, which also names it, its duration, and whether it is empty."""
+        """Yield each segment's time, which names it, its duration, and whether it is empty."""
         for span in self.plan.spans(self.segment_count):
             is_empty = span.is_gap and not self.silence and not self._awaits_picture(span)
             yield span.first.time + self.shift, span.duration, is_empty
@@ -79,7 +79,7 @@ class PlayedTrack:
         return self.media.read(self._pieces(span), 0, _ALL_BYTES)
 
     async def _pieces(self, span: SegmentSpan) -> AsyncIterator[Piece]:
-        """A fragment for each run, so that memory holds one run however many a segment has."""
+        """Yield a fragment for each run, so that memory holds one however many a segment has."""
         is_empty = True
         if not span.is_gap:
             preroll = await self._preroll(span)
@@ -108,7 +108,7 @@ class PlayedTrack:
     async def _stored_runs(
         self, span: SegmentSpan
     ) -> AsyncIterator[tuple[Segment, Segment | None]]:
-        """Each with the run after it, if the span reaches that."""
+        """Yield each run of the span with the one after it, if the span reaches that."""
         numbers = range(span.first.run, min(span.end.run + 1, self.plan.run_count))
         previous = None
         async for stored in self.media.segments(self.file_id, self.track.id, numbers):
@@ -119,7 +119,7 @@ class PlayedTrack:
             yield previous, None
 
     async def _preroll(self, span: SegmentSpan) -> dict[int, list[Timed]]:
-        """By run, the samples of a span that begins with pictures which the edit list hides."""
+        """Return, by run, the samples of a span whose first pictures the edit list hides."""
         numbers = self.plan.preroll_runs
         if not numbers or span.first.time != self.plan.beginning:
             return {}
@@ -175,7 +175,8 @@ class PlayedTrack:
         return self.track.kind == "video" and span.first.time < self.plan.beginning
 
     async def _still_fragment(self, span: SegmentSpan) -> list[Piece]:
-        """The first keyframe, once a second. hls.js never starts a video that opens with a gap."""
+        """Return the first keyframe once a second."""
+        # hls.js never starts a video that opens with a gap.
         stored, keyframe = await self._first_keyframe(span.first.run)
         start, count = span.first.time + self.shift, -(-span.duration // self.track.timescale)
         earlier = max(0, min(keyframe.composition_offset + self.reorder_ticks, start, _MOST_TICKS))
@@ -200,7 +201,7 @@ class PlayedTrack:
         return found
 
     def _silent_fragment(self, span: SegmentSpan, frame: SilentFrame) -> bytes:
-        """Whole frames on one grid, so that a long gap does not drift from segment to segment."""
+        """Return silent frames on one grid, so that a long gap does not drift between segments."""
         frame_ticks: Fraction = frame.duration_s * self.track.timescale
         first, end = (math.floor((cut.time + self.shift) / frame_ticks) for cut in span)
         times = [round(n * frame_ticks) for n in range(first, max(end, first + 1) + 1)]

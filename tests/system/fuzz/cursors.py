@@ -1,6 +1,7 @@
 """Cursors: any text is refused, or gives just the rows after some key, from a real database."""
 
 import base64
+from dataclasses import make_dataclass
 from functools import cache
 
 import orjson
@@ -64,7 +65,9 @@ def _check_list(cursor, ask, column, keys, ascending):
     assert 0 <= after < 2**63 if ascending else after.isascii() and after.isprintable()
     assert ask(Paged(cursor=next_cursor(RowPage([], after)), limit=_LIMIT)) == asked
     rest = [k for k in keys if k > after] if ascending else [k for k in keys[::-1] if k < after]
-    page = read_page(_reader(), select(column), column, asked, ascending)
+    page = read_page(
+        _reader(), make_dataclass("Row", [column.name]), select(column), column, asked, ascending
+    )
     assert [key for (key,) in page.rows] == rest[:_LIMIT]
     assert page.last == (rest[_LIMIT - 1] if rest[_LIMIT:] else None)
     return True
