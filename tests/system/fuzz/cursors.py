@@ -68,6 +68,6 @@ def _check_list(cursor, ask, column, keys, ascending):
     page = read_page(
         _reader(), make_dataclass("Row", [column.name]), select(column), column, asked, ascending
     )
-    assert [key for (key,) in page.rows] == rest[:_LIMIT]
+    assert [getattr(row, column.name) for row in page.rows] == rest[:_LIMIT]
     assert page.last == (rest[_LIMIT - 1] if rest[_LIMIT:] else None)
     return True
