@@ -8,14 +8,12 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from weakref import WeakValueDictionary
 
-from cachetools import LRUCache
-
 from fragline.errors import Refusal
 from fragline.mp4.boxes import BoxScanner
 from fragline.mp4.movie import Movie
 from fragline.mp4.verify import Fragment, verify_fragment, verify_init
 from ingest.fragments.body import Body, Spool
-from store.database import Reader, Transaction, present, runs_on_loop
+from store.database import Reader, Transaction, runs_on_loop
 from store.database.schema import FileRow, FragmentRow
 from store.errors import BlobMissingError
 from store.files import byte_streams, fragments
@@ -24,8 +22,7 @@ from store.files.model import check_usable, get_file, lock_file
 from store.media.reader import READ_BYTES
 from store.store import Store
 
-_BRIEF_GROUPS = 8
-_UNUSED_MOVIES, _UNUSED_MOOV_BYTES = 2048, 8 << 10
+_MOST_GROUPS_ON_LOOP = 8
 
 
 class Receiver:
@@ -35,8 +32,6 @@ class Receiver:
         self._spool = spool
         self._appending = WeakValueDictionary[str, asyncio.Lock]()
         self._arrived: dict[tuple[str, int], asyncio.Event] = {}  # whole, and not yet committed
-        # Until their first fragments, which come in a crowd when a fleet starts its files together.
-        self._unused_movies = LRUCache[str, Movie](_UNUSED_MOVIES)
 
     async def put_init(
         self, org_id: str, file_id: str, sha256: str, chunks: AsyncIterator[bytes]
@@ -54,8 +49,7 @@ class Receiver:
                 return fragments.store_init(tx, file_id, blob, init)
 
             receipt = await self._commit(blob := await self._put(file, body, None), commit)
-        if receipt.used_blob and init.moov.size <= _UNUSED_MOOV_BYTES:
-            self._unused_movies[blob.blob_key] = init.movie
+        self._store.media.remember(blob.blob_key, init.moov.size, init.movie)
         return receipt
 
     async def put_fragment(
@@ -72,8 +66,6 @@ class Receiver:
         if file.held_count and number > file.fragment_count + fragments.MAX_FRAGMENTS_AHEAD:
             file = await self.append_held(org_id, file_id)
         fragments.check_place(file, number)
-        if parsed := self._unused_movies.pop(present(file.init_key), None):
-            self._store.media.remember(file, parsed)
         movie = await self._store.media.movie(file)
         with Body(self._spool) as body, ExitStack() as stack:
             await body.receive(chunks)
@@ -89,7 +81,7 @@ class Receiver:
             def commit(tx: Transaction) -> Receipt:
                 return fragments.store_fragment(tx, file_id, number, blob, fragment)
 
-            is_on_loop = len(fragment.groups) <= _BRIEF_GROUPS
+            is_on_loop = len(fragment.groups) <= _MOST_GROUPS_ON_LOOP
             blob = await self._put(file, body, declared_offset)
             # Were it held for overtaking that one, it would have to be read and verified again.
             if before := self._arrived.get((file_id, number - 1)):

@@ -295,10 +295,6 @@ class _Progress:
         step.now.opened_count += len(places)
         step.now.opened_ms = places[-1].end_ms
         self.room = max(0, self.room - len(places))
-        is_unconditional = not (needs or known or step.spec.type in _DECIDED_HERE)
-        if is_unconditional and self.queue.has_queue_alone(step):
-            self.queue.insert(step, rows)
-            return
         self._tx.insert(tasks, rows)
         self._judge(step, [p for p in places if known.get(p.core_start_ms) != "succeeded"], needs)
 

@@ -1,10 +1,10 @@
-"""Gives ready tasks their turn, in the decoders' queue or in their endpoint's.
+"""Gives ready tasks their position, in the decoders' queue or in their endpoint's.
 
-Workers take the lowest turn. A run's tasks get turns one apart, counted from the head of the queue,
+Workers take the lowest position. A run's tasks are placed one apart from the head of the queue,
 so runs alternate: none waits for another's whole backlog. A batch's runs come after all others.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
@@ -16,7 +16,7 @@ from store.runs.tasks import CALLS_SIGNAL, DECODERS_QUEUE, FIRST_BACKLOG_POSITIO
 
 _FRESH_MS = 60_000
 _IS_QUEUED = tasks.c.queue_position.is_not(None) & (tasks.c.queue == bindparam("queue"))
-_TURNS = select(
+_POSITIONS = select(
     select(func.min(tasks.c.queue_position))
     .where(
         _IS_QUEUED,
@@ -40,23 +40,12 @@ class TaskQueue:
         columns = self._liveness(step) if is_new else {}
         self._added.setdefault(_queue_of(step), []).append((core_start_ms, step.id, columns))
 
-    def has_queue_alone(self, step: StepState) -> bool:
-        """Return whether the step's new tasks have no others of the run to be put in order with."""
-        queues = [_queue_of(each) for each in self._state.steps.values()]
-        return queues.count(_queue_of(step)) == 1 and _queue_of(step) not in self._added
-
-    def insert(self, step: StepState, rows: Sequence[dict[str, Any]]) -> None:
-        """Insert new tasks that are ready from the start, so that each is written once."""
-        self._state.ready_step(step)
-        turns = self._turns(_queue_of(step))
-        self._state.tx.insert(tasks, [row | next(turns) | self._liveness(step) for row in rows])
-
     def save(self) -> None:
         """Queue the added tasks. Earlier media goes first, whichever step it is for."""
         for queue, added in self._added.items() if self._state.is_open else ():
-            turns = self._turns(queue)
+            positions = self._positions(queue)
             changes = (
-                ((step_id, at_ms), next(turns) | own) for at_ms, step_id, own in sorted(added)
+                ((step_id, at_ms), next(positions) | own) for at_ms, step_id, own in sorted(added)
             )
             self._state.tx.update_each(tasks, changes)
 
@@ -68,13 +57,13 @@ class TaskQueue:
         may_pass = is_live and (is_fresh or _queue_of(step) != DECODERS_QUEUE)
         return {"live_at_ms": now_ms if may_pass else None}
 
-    def _turns(self, queue: str) -> Iterator[dict[str, Any]]:
+    def _positions(self, queue: str) -> Iterator[dict[str, Any]]:
         """Return the columns of each next task of the run in that queue."""
         tx, run = self._state.tx, self._state.run
         first = FIRST_BACKLOG_POSITION if run.batch_id else 0
-        turns = tx.one(
+        positions = tx.one(
             tuple[int | None, int | None],
-            _TURNS,
+            _POSITIONS,
             queue=queue,
             run_id=run.id,
             first=first,
@@ -83,7 +72,8 @@ class TaskQueue:
         tx.wakes.add(TASKS_SIGNAL if queue == DECODERS_QUEUE else CALLS_SIGNAL)
         queued = {"status": "ready", "queue": queue, "due_ms": None}
         return (
-            queued | {"queue_position": n} for n in count(max(turn or first for turn in turns) + 1)
+            queued | {"queue_position": n}
+            for n in count(max(each or first for each in positions) + 1)
         )
 
 

@@ -172,8 +172,8 @@ class _Spliced(SampleSource):
         """Hide the picture that an edit starts in, by the timeline's rule."""
         track = self.track_job.track
         is_cut = track.kind == "video" and sample.start > sample.pts
-        is_on_loop = (sample.end - sample.start) * 1000 <= MAX_CUT_PICTURE_MS * track.timescale
-        return sample._replace(is_shown=False) if is_cut and is_on_loop else sample
+        is_brief = (sample.end - sample.start) * 1000 <= MAX_CUT_PICTURE_MS * track.timescale
+        return sample._replace(is_shown=False) if is_cut and is_brief else sample
 
     def _read(self, blob_key: str, offset: int, size: int) -> bytes:
         self._parent.note_progress()

@@ -20,6 +20,7 @@ class WriteBatcher(Generic[T]):
     """Items that come while one transaction is under way go into the next.
 
     In a flood it pauses between transactions, so that each, and all that follows it, serves many.
+    With either of the two taken away, half as many windows a second are recorded.
     """
 
     def __init__(

@@ -46,12 +46,12 @@ class Media:
         """Return the parsed init of a file that has one. It never changes."""
         if cached := self._movies.get(present(file.init_key)):
             return cached[0]
-        self.remember(file, movie := await self._read_movie(file))
+        movie = await self._read_movie(file)
+        self.remember(present(file.init_key), present(file.moov_size), movie)
         return movie
 
-    def remember(self, file: FileRow, movie: Movie) -> None:
-        weight = max(present(file.moov_size), _LEAST_MOOV_BYTES)
-        self._movies[present(file.init_key)] = (movie, weight)
+    def remember(self, init_key: str, moov_size: int, movie: Movie) -> None:
+        self._movies[init_key] = (movie, max(moov_size, _LEAST_MOOV_BYTES))
 
     async def _read_movie(self, file: FileRow) -> Movie:
         place = (present(file.init_key), present(file.moov_offset), present(file.moov_size))
