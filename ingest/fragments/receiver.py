@@ -19,6 +19,7 @@ from store.errors import BlobMissingError
 from store.files import byte_streams, fragments
 from store.files.fragments import FileWarning, Receipt, StoredBody
 from store.files.model import check_usable, get_file, lock_file
+from store.media.integrity import item_of
 from store.media.reader import READ_BYTES
 from store.store import Store
 
@@ -48,9 +49,7 @@ class Receiver:
                 fragments.check_takes_fragments(lock_file(tx, file_id))
                 return fragments.store_init(tx, file_id, blob, init)
 
-            receipt = await self._commit(blob := await self._put(file, body, None), commit)
-        self._store.media.remember(blob.blob_key, init.moov.size, init.movie)
-        return receipt
+            return await self._commit(blob := await self._put(file, body, None), commit)
 
     async def put_fragment(
         self,
@@ -136,10 +135,9 @@ class Receiver:
 
     async def _verify_again(self, held: FragmentRow, movie: Movie) -> Fragment:
         scanner = BoxScanner()
-        self._store.media.verified.expect(held)
         for offset in range(0, held.byte_size, READ_BYTES):
             size = min(READ_BYTES, held.byte_size - offset)
-            chunk = await self._store.media.verified.read(held.blob_key, offset, size)
+            chunk = await self._store.media.verified.read(item_of(held), offset, size)
             await asyncio.to_thread(scanner.feed, chunk)
         return await asyncio.to_thread(lambda: verify_fragment(scanner.finish(), movie))
 

@@ -22,7 +22,6 @@ from ingest.live.connection import Connection, with_retries
 from ingest.live.formats import begins_a_recording, is_other_container
 from ingest.live.rewriting import Placed, init_without_samples
 from store import streams as live
-from store.database import present
 from store.database.schema import FileRow, StreamRow
 from store.disk.room import full_refusal
 from store.errors import StorageFullError, StoreUnavailableError
@@ -330,7 +329,7 @@ class LiveIntake(Intake):
 
     async def _init_of(self, file: FileRow) -> bytes:
         assert self._movie
-        read = partial(self._store.media.verified.read, present(file.init_key))
+        read = partial(self._store.media.read_init, file)
         moov = await with_retries(partial(read, file.moov_offset, file.moov_size))
         bare = await asyncio.to_thread(init_without_samples, box_at(moov, 0), self._movie)
         return bare or await with_retries(partial(read, 0, file.moov_offset)) + moov

@@ -15,7 +15,7 @@ from fragline.mp4.samples import TrackRun
 from fragline.mp4.verify import Fragment, moov_runs
 from fragline.mp4.write import fragment_header, init_segment
 from fragline.timeline import Advance, Timeline
-from store.media.reader import extents_of
+from store.media.reader import spans_of
 
 
 class _Run(NamedTuple):
@@ -92,8 +92,7 @@ class Placed:
     def _rewritten(self, runs: Sequence[TrackRun], keeps_lead_in: bool) -> list[range | bytes]:
         """Write runs as a new fragment. The lead-in is the boxes before the `moof`, as a `prft`."""
         lead_in = self.span[: self._fragment.groups[0].box.offset] if keeps_lead_in else range(0)
-        extents = (each for run in runs for each in extents_of("", run.offsets, run.sizes))
-        spans = [range(each.offset, each.offset + each.size) for each in extents]
+        spans = (span for run in runs for span in spans_of(run))
         return [lead_in, fragment_header(0, runs), *spans]
 
 

@@ -23,6 +23,7 @@ from store.files.fragments import FileWarning
 from store.files.parts import parts_from
 from store.loops import keep_running, run_until_one_ends
 from store.media import content
+from store.media.integrity import item_of
 from store.monitoring.log_fields import logging_about
 from store.store import Store
 
@@ -152,13 +153,12 @@ class _Conversion:
                 file = self.file
                 lead = file.received_bytes - file.part_bytes  # a live push may have begun before it
                 (part,) = await self._store.database.read(parts_from, file.id, offset + lead, 1)
-                verified = self._store.media.verified
-                verified.expect(part)
-                path = await self._lent.enter_async_context(verified.local(part.blob_key))
+                local = self._store.media.verified.local(item_of(part))
+                path = await self._lent.enter_async_context(local)
                 span = range(part.start - lead, part.start - lead + part.byte_size)
                 if span.start == self.read_bytes:  # a look at the end is no progress
                     self.read_bytes = span.stop
-                return span, str(path)
+                return span, str(path), part.blob_offset
             case KeepBody(data):
                 await self._bodies.keep(data)
         return None

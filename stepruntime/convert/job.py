@@ -78,7 +78,7 @@ class _Original(io.RawIOBase):
     def __init__(self, byte_size: int, parent: ParentChannel) -> None:
         self._byte_size = byte_size
         self._parent = parent
-        self._position = 0
+        self._position = self._blob_offset = 0
         self._part = range(0)
         self._descriptor: int | None = None
 
@@ -100,9 +100,11 @@ class _Original(io.RawIOBase):
         try:
             if self._descriptor is None or self._position not in self._part:
                 self._close_part()
-                self._part, path = self._parent.ask(WantPart(self._position))
+                self._part, path, self._blob_offset = self._parent.ask(WantPart(self._position))
                 self._descriptor = os.open(path, os.O_RDONLY)
-            count = os.preadv(self._descriptor, [buffer], self._position - self._part.start)
+            into = memoryview(buffer)[: self._part.stop - self._position]
+            at = self._blob_offset + self._position - self._part.start
+            count = os.preadv(self._descriptor, [into], at)
         except OSError as error:  # no fault of the media's
             raise StepError("unavailable", f"Reading the upload failed: {error}.") from error
         if count == 0:

@@ -31,11 +31,16 @@ from stepruntime.process.render_plan import RenderPlan
 from stepruntime.render.audio import AudioRender
 from stepruntime.render.fragments import Packet, fragments
 from stepruntime.render.video import VideoRender
+from store.blobs import Item
 from store.media.samples import Segment
 
 MAX_PARTS = 10_000  # of one track; each may cost the decoding of a GOP
 
 Notice = tuple[str, str, int]  # a warning's code, message and count
+
+# The scratch copy is read as one fragment, which is in no store.
+_ZEROS = dict.fromkeys(("fragment_number", "file_offset", "blob_offset", "byte_size"), 0)
+_ONE_FRAGMENT = {**_ZEROS, "blob_key": "", "sha256": ""}
 
 
 def splice(original: IO[bytes], scratch_folder: Path, parent: ParentChannel) -> list[Notice] | None:
@@ -100,10 +105,8 @@ class _Copy:
     def _add(self, group: SampleGroup, file_offset: int) -> None:
         self.timeline.add(group, advance := Advance())
         for placed in advance.placements:
-            place = {"box_offset": file_offset + placed.box_offset, "file_offset": 0}
-            fields: dict[str, Any] = (
-                placed._asdict() | place | {"blob_key": "copy", "fragment_number": 0}
-            )
+            place = {"box_offset": file_offset + placed.box_offset}
+            fields: dict[str, Any] = placed._asdict() | place | _ONE_FRAGMENT
             self.segments[placed.track_id].append(Segment(*(fields[n] for n in Segment._fields)))
             is_video = self.movie.tracks[placed.track_id].kind == "video"
             start = placed.first_keyframe if is_video else placed.presentation_start
@@ -175,7 +178,7 @@ class _Spliced(SampleSource):
         is_brief = (sample.end - sample.start) * 1000 <= MAX_CUT_PICTURE_MS * track.timescale
         return sample._replace(is_shown=False) if is_cut and is_brief else sample
 
-    def _read(self, blob_key: str, offset: int, size: int) -> bytes:
+    def _read(self, fragment: Item, offset: int, size: int) -> bytes:
         self._parent.note_progress()
         return os.pread(self._copy.file.fileno(), size, offset)
 

@@ -3,16 +3,18 @@
 import os
 import threading
 from bisect import bisect_right
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from itertools import accumulate
 from math import inf
 from typing import Any, NamedTuple, Protocol
 
+from cachetools import LRUCache
+
 from fragline.mp4.movie import OPEN_END
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import TrackJob, WantSegments
+from store.blobs import Item
 from store.media.samples import Segment, canonical_run
 
 _OPEN_BLOBS = 32
@@ -22,8 +24,8 @@ _FIRST_PAGE_SEGMENTS = 16
 class ParentChannel(Protocol):
     def ask(self, question: object) -> Any: ...
 
-    def open_blob(self, key: str) -> int:
-        """Open a blob, and return its file descriptor."""
+    def open_blob(self, item: Item) -> int:
+        """Verify an item, open its blob, and return its file descriptor."""
 
     def note_progress(self) -> None: ...
 
@@ -44,8 +46,8 @@ class TimedSample(NamedTuple):
     is_shown: bool
     is_keyframe: bool
     description: int
-    blob_key: str
-    offset: int
+    fragment: Item
+    offset: int  # in the fragment
     size: int
     fragment_number: int
     shown_until: int = OPEN_END  # where the edit that shows it ends
@@ -68,7 +70,7 @@ class SampleSource:
         self._parent = parent
         self._parts = sorted(track_job.track.edits.parts)
         self._part_ends = list(accumulate((part.end for part in self._parts), max))
-        self._descriptors: OrderedDict[str, int] = OrderedDict()
+        self._descriptors = LRUCache[Item, int](_OPEN_BLOBS)
         self._one_reader = threading.Lock()  # or one could close what another reads
 
     def close(self) -> None:
@@ -91,20 +93,18 @@ class SampleSource:
                 yield sample
 
     def data(self, sample: TimedSample) -> bytes:
-        return self._read(sample.blob_key, sample.offset, sample.size)
+        return self._read(sample.fragment, sample.offset, sample.size)
 
-    def _read(self, blob_key: str, offset: int, size: int) -> bytes:
+    def _read(self, fragment: Item, offset: int, size: int) -> bytes:
         self._parent.note_progress()
         with self._one_reader:
-            descriptor = self._descriptors.pop(blob_key, None)
-            if descriptor is None:
-                descriptor = self._parent.open_blob(blob_key)
-            self._descriptors[blob_key] = descriptor
-            if len(self._descriptors) > _OPEN_BLOBS:
-                os.close(self._descriptors.popitem(last=False)[1])
-            data = os.pread(descriptor, size, offset)
+            if (descriptor := self._descriptors.get(fragment)) is None:
+                if len(self._descriptors) == _OPEN_BLOBS:
+                    os.close(self._descriptors.popitem()[1])
+                descriptor = self._descriptors[fragment] = self._parent.open_blob(fragment)
+            data = os.pread(descriptor, size, fragment.extent.offset + offset)
         if len(data) < size:
-            raise StepError("media_missing", f"The stored blob {blob_key} is cut short.")
+            raise StepError("media_missing", f"The stored blob of {fragment.name} is cut short.")
         return data
 
     def _segments(self) -> Iterator[Segment]:
@@ -124,7 +124,7 @@ class SampleSource:
         return sample.within(self._parts[number].start, self._part_ends[number])
 
     def _samples_of(self, segment: Segment) -> Iterator[TimedSample]:
-        box = self._read(segment.blob_key, segment.box_offset, segment.box_size)
+        box = self._read(fragment := segment.fragment, segment.box_offset, segment.box_size)
         run = canonical_run(box, segment, self.track_job.movie)
         times = zip(run.presentation_times(segment.decode_time), run.samples(), strict=True)
         for number, (pts, sample) in enumerate(times, segment.samples_before):
@@ -138,7 +138,7 @@ class SampleSource:
                 is_shown=end > start or start == pts,
                 is_keyframe=sample.is_keyframe,
                 description=sample.description,
-                blob_key=segment.blob_key,
+                fragment=fragment,
                 offset=sample.offset,
                 size=sample.size,
                 fragment_number=segment.fragment_number,

@@ -16,6 +16,7 @@ from typing import Any
 from stepruntime.errors import StepError, internal_error
 from stepruntime.process import protocol
 from stepruntime.process.protocol import LENGTH_BYTES, Done, Job, StillWorking, VideoJob, encode
+from store.blobs import Item
 
 _SIGN_OF_LIFE_S = 2.0
 # Imported at first need: most processes never hold a model, or the libraries that run one.
@@ -54,9 +55,9 @@ class _Pipe:
             self.send(question)
             return self.receive()
 
-    def open_blob(self, key: str) -> int:
+    def open_blob(self, item: Item) -> int:
         with self._one_at_a_time:  # any thread's next question ends the loan of the path
-            return os.open(self.ask(protocol.WantBlob(key)), os.O_RDONLY)
+            return os.open(self.ask(protocol.WantBlob(item)), os.O_RDONLY)
 
     def note_progress(self) -> None:
         if time.monotonic() - self._last_sent_s > _SIGN_OF_LIFE_S:

@@ -12,6 +12,7 @@ from fragline.mp4.movie import Movie, Track
 from fragline.spans import Span
 from fragline.timeline import TrackClock
 from stepruntime.process.render_plan import RenderPlan
+from store.blobs import Item
 
 DEFAULT_FACE_MODEL = "opencv/face_detection_yunet"
 LENGTH_BYTES = 8
@@ -94,7 +95,7 @@ class WantSegments(NamedTuple):
 class WantBlob(NamedTuple):
     """Answered with a path, which is good until the next question."""
 
-    key: str
+    item: Item
 
 
 class WantCores(NamedTuple):
@@ -120,7 +121,7 @@ class ConversionJob(NamedTuple):
 
 
 class WantPart(NamedTuple):
-    """Answered with the span and the path of the part that holds this byte."""
+    """Answered with the span of the part that holds this byte, a path, and its offset there."""
 
     offset: int
 

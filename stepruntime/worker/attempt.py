@@ -1,9 +1,9 @@
 """One claim in hand: its tracks, and what its decoder process asks of the store."""
 
 import asyncio
+import hashlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any
 
 from fragline.mp4.movie import TrackKind
@@ -13,9 +13,7 @@ from stepruntime.process.protocol import Job, KeepBody, KeepFrames, Models, Trac
 from stepruntime.worker.file_jobs import run_on_file, track_job
 from store.blobs import new_key
 from store.database import Transaction, runs_on_loop
-from store.media.integrity import sha256_of
-from store.runs.results import note_frame_hashes
-from store.runs.tasks import Claim, StoredFrames, Task, add_frames
+from store.runs.tasks import Claim, FramePlace, StoredFrames, Task, add_frames
 from store.store import Store
 
 _MOST_FRAMES_ON_LOOP = 100
@@ -70,29 +68,23 @@ class Attempt:
 
     async def _keep_frames(self, batch: KeepFrames) -> None:
         store = self.context.store
-        offsets = accumulate((len(jpeg.data) for jpeg in batch.jpegs), initial=0)
-        places = [
-            (t_ms, jpeg.pts_ms, offset, len(jpeg.data))
-            for jpeg, offset in zip(batch.jpegs, offsets, strict=False)
-            for t_ms in jpeg.times_ms
-        ]
         await store.database.room.wait(sum(len(jpeg.data) for jpeg in batch.jpegs))
+        places = await asyncio.to_thread(_places_of, batch)
         stored = StoredFrames(new_key(self.claim.file.id), store.database.clock(), places)
         await store.blobs.put(stored.blob_key, [jpeg.data for jpeg in batch.jpegs])
-        lease = self.claim.tasks[batch.step_number].lease
-        hashes = await asyncio.to_thread(_hashes_by_time, batch)
 
         def commit(tx: Transaction) -> bool:
-            if is_held := add_frames(tx, lease, stored):
-                note_frame_hashes(tx, lease.step_id, stored.blob_key, hashes)
-            return is_held
+            return add_frames(tx, self.claim.tasks[batch.step_number].lease, stored)
 
-        if not await store.database.write(
-            runs_on_loop(commit) if len(places) <= _MOST_FRAMES_ON_LOOP else commit
-        ):
-            await store.blobs.delete([stored.blob_key])
+        is_small = len(places) <= _MOST_FRAMES_ON_LOOP
+        if not await store.commit([stored.blob_key], runs_on_loop(commit) if is_small else commit):
+            await store.discard([stored.blob_key])
 
 
-def _hashes_by_time(batch: KeepFrames) -> dict[int, str]:
-    hashed = ((jpeg.times_ms, sha256_of(jpeg.data)) for jpeg in batch.jpegs)
-    return {t_ms: sha256 for times_ms, sha256 in hashed for t_ms in times_ms}
+def _places_of(batch: KeepFrames) -> list[FramePlace]:
+    places, offset = list[FramePlace](), 0
+    for jpeg in batch.jpegs:
+        stored = (jpeg.pts_ms, offset, len(jpeg.data), hashlib.sha256(jpeg.data).hexdigest())
+        places += (FramePlace(t_ms, *stored) for t_ms in jpeg.times_ms)
+        offset += len(jpeg.data)
+    return places

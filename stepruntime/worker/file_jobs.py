@@ -43,19 +43,15 @@ async def run_on_file(
     keep: Callable[[object], Awaitable[None]] | None = None,
 ) -> list[Any]:
     """Run a job that reads the file, and return its results. `keep` gets its other messages."""
-    numbers: dict[str, int] = {}  # of the fragments that the job is yet to open, by blob
     async with AsyncExitStack() as lent:
 
         async def answer(question: object) -> object:
             await lent.aclose()
             match question:
                 case WantSegments():
-                    page = await store.database.read_inline(read_segments, file_id, *question)
-                    numbers.update((each.blob_key, each.fragment_number) for each in page)
-                    return page
-                case WantBlob(key):
-                    blob = store.media.verified.local(key, numbers.pop(key, None))
-                    return str(await lent.enter_async_context(blob))
+                    return await store.database.read_inline(read_segments, file_id, *question)
+                case WantBlob(item):
+                    return str(await lent.enter_async_context(store.media.verified.local(item)))
             if keep:
                 await keep(question)
             return None

@@ -12,6 +12,22 @@ from store.ids import new_id
 BlobSource = list[bytes] | IO[bytes]  # pieces in memory, or a whole file
 
 
+class Extent(NamedTuple):
+    """Where stored bytes are. A blob may hold many extents."""
+
+    blob_key: str
+    offset: int
+    size: int
+
+
+class Item(NamedTuple):
+    """An init, a fragment, a part or a frame, with the hash that its bytes must have."""
+
+    name: str  # for messages
+    extent: Extent
+    sha256: str | None  # schema 0006 allows frames without one
+
+
 class ListedBlob(NamedTuple):
     key: str
     written_at_ms: int

@@ -11,7 +11,7 @@ from store.database.schema import INIT_INDEX, FileRow, FragmentRow, PartRow
 from store.errors import BlobMissingError
 from store.files.model import check_not_deleted, load_file
 from store.media.content import content_bytes, page_of_pieces
-from store.media.integrity import HASH_BYTES, MediaDamagedError, name_of
+from store.media.integrity import MediaDamagedError, item_of, matches
 from store.media.segments import read_fragments
 from store.paging import PageRequest
 from store.store import Store
@@ -57,30 +57,18 @@ async def _rehash(store: Store, file: FileRow) -> ContentHash:
         if not page.rows:
             raise BlobMissingError(f"Nothing is stored of file {file.id} from byte {offset}.")
         for row in page.rows:
-            await _check_blob(store.blobs, row, whole.update)
+            await _check(store.blobs, row, whole.update)
             offset += row.byte_size
     # The fragments that a conversion made are what plays, and nothing makes them again.
     number = INIT_INDEX
     while file.needs_conversion and file.init_key and number < file.fragment_count:
         for row in await store.database.read(read_fragments, file.id, number, file.fragment_count):
-            await _check_blob(store.blobs, row, lambda _: None)
+            await _check(store.blobs, row, lambda _: None)
             number += 1
     return ContentHash(whole.hexdigest(), size, began_at_ms)
 
 
-async def _check_blob(
-    blobs: Blobs, row: FragmentRow | PartRow, take: Callable[[bytes], None]
-) -> None:
-    """Pass a fragment's or a part's bytes to `take`, and hold them to their recorded hash."""
-    sha256 = hashlib.sha256()
-
-    def update(chunk: bytes) -> None:
-        sha256.update(chunk)
-        take(chunk)
-
+async def _check(blobs: Blobs, row: FragmentRow | PartRow, take: Callable[[bytes], None]) -> None:
     blobs.forget([row.blob_key])  # a copy in this process says nothing of the store
-    for at in range(0, row.byte_size, HASH_BYTES):
-        chunk = await blobs.read(row.blob_key, at, min(HASH_BYTES, row.byte_size - at))
-        await asyncio.to_thread(update, chunk)
-    if sha256.hexdigest() != row.sha256:
-        raise MediaDamagedError(name_of(row), row.blob_key)
+    if not await matches(blobs, item := item_of(row), take):
+        raise MediaDamagedError(item)

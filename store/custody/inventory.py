@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Select, select, union
 
-from store.blobs import file_id_of
+from store.blobs import Item, file_id_of
 from store.database import Database, Reader
 from store.database.schema import (
     FragmentRow,
@@ -19,29 +19,20 @@ from store.database.schema import (
     runs,
     steps,
 )
-from store.media.integrity import frame_name, name_of
+from store.media.integrity import item_of
 
 _FILES_PER_READ = 500
 _IS_KEPT = files.c.status != "deleted"
 
 
-class Item(NamedTuple):
-    """An init, a fragment, a part or a frame."""
-
-    name: str
-    offset: int  # in its blob
-    byte_size: int
-    sha256: str | None  # an earlier release did not hash frames
-
-
 class NamedBlob(NamedTuple):
     key: str
     items: Sequence[Item]
-    is_one_item: bool  # so nothing may follow it
+    may_hold_more: bool  # frames that another attempt had stored first
 
     @property
     def byte_size(self) -> int:
-        return max(item.offset + item.byte_size for item in self.items)
+        return max(item.extent.offset + item.extent.size for item in self.items)
 
 
 async def kept_file_ids(database: Database) -> AsyncIterator[str]:
@@ -55,21 +46,17 @@ async def kept_file_ids(database: Database) -> AsyncIterator[str]:
 
 
 def blobs_of(reader: Reader, file_id: str) -> list[NamedBlob]:
-    rows: list[PartRow | FragmentRow] = [
+    rows: list[PartRow | FragmentRow | FrameRow] = [
         *reader.all(PartRow, select(parts).filter_by(file_id=file_id).order_by(parts.c.start)),
         *reader.all(
             FragmentRow, select(fragments).filter_by(file_id=file_id).order_by(fragments.c.number)
         ),
-    ]
-    named = [
-        NamedBlob(r.blob_key, [Item(name_of(r), 0, r.byte_size, r.sha256)], True) for r in rows
+        *reader.all(FrameRow, select(frames).where(_is_frame_of(file_id))),
     ]
     by_key = defaultdict(list)
-    for row in reader.all(FrameRow, select(frames).where(_is_frame_of(file_id))):
-        by_key[row.blob_key].append(
-            Item(frame_name(row), row.blob_offset, row.byte_size, row.sha256)
-        )
-    return named + [NamedBlob(key, items, False) for key, items in by_key.items()]
+    for row in rows:
+        by_key[row.blob_key, isinstance(row, FrameRow)].append(item_of(row))
+    return [NamedBlob(key, items, is_frames) for (key, is_frames), items in by_key.items()]
 
 
 def named_keys(reader: Reader, file_id: str) -> set[str]:

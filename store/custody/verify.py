@@ -69,10 +69,10 @@ async def problems_of(
     blobs: Blobs, blob: NamedBlob, copy: IO[bytes] | None = None
 ) -> list[Problem]:
     """Hash a blob and return what is wrong with it. Its bytes are also written to `copy`."""
-    hashes = {(item.offset, item.byte_size): hashlib.sha256() for item in blob.items}
+    hashes = {item.extent: hashlib.sha256() for item in blob.items}
 
     def take(chunk: bytes, at: int) -> None:
-        for (offset, size), sha256 in hashes.items():
+        for (_, offset, size), sha256 in hashes.items():
             sha256.update(memoryview(chunk)[max(0, offset - at) : max(0, offset + size - at)])
         if copy:
             copy.write(chunk)
@@ -90,11 +90,11 @@ async def problems_of(
                 await asyncio.to_thread(_copy_rest, path, copy)
         problem: Literal["missing", "altered"] = "altered" if is_cut else "missing"
         return [Problem(file_id, item.name, problem, blob.key) for item in blob.items]
-    is_longer = blob.is_one_item and await _has_byte(blobs, blob.key, size)
+    is_longer = not blob.may_hold_more and await _has_byte(blobs, blob.key, size)
     return [
         Problem(file_id, item.name, "altered", blob.key)
         for item in blob.items
-        if is_longer or item.sha256 not in (None, hashes[item.offset, item.byte_size].hexdigest())
+        if is_longer or item.sha256 not in (None, hashes[item.extent].hexdigest())
     ]
 
 

@@ -183,6 +183,7 @@ class PartRow(Row):
     file_id: Key[FileId]
     start: Key[int]  # among the sender's bytes
     blob_key: str
+    blob_offset: Count
     byte_size: int
     sha256: str
 
@@ -226,6 +227,7 @@ class FragmentRow(Row):
     file_id: Key[FileId]
     number: Key[int]
     blob_key: str
+    blob_offset: Count
     byte_size: int
     sha256: str
     file_offset: int | None  # null while it is only held

@@ -18,7 +18,7 @@ from fragline.spans import Span
 from fragline.timeline import Timeline
 from store.database.schema import FileRow
 from store.files.model import timeline_of
-from store.media.reader import Extent, Media, Piece, extents_of
+from store.media.reader import Media, Piece, Slice, slices_of
 from store.media.samples import Segment
 from store.media.segments import seek
 from store.media.tracks import Rendition
@@ -46,14 +46,14 @@ async def clip(media: Media, file: FileRow, span: Span) -> Rendition:
                 kept[track.id] = await _gather(media, file.id, movie, timeline, track, span, room)
     if not any(kept.values()):
         raise Refusal("media_not_found")
-    header, extents = await asyncio.to_thread(_lay_out, movie, timeline, kept, span)
+    header, slices = await asyncio.to_thread(_lay_out, movie, timeline, kept, span)
 
     async def pieces() -> AsyncIterator[Piece]:
         yield header
-        for extent in extents:
-            yield extent
+        for piece in slices:
+            yield piece
 
-    size = len(header) + sum(extent.size for extent in extents)
+    size = len(header) + sum(piece.size for piece in slices)
     return Rendition(size, lambda offset, count: media.read(pieces(), offset, count))
 
 
@@ -125,7 +125,7 @@ def _trim(found: list[_Stored], from_tick: int, last_tick: int) -> list[_Stored]
 
 def _lay_out(
     movie: Movie, timeline: Timeline, kept: dict[int, list[_Stored]], span: Span
-) -> tuple[bytes, list[Extent]]:
+) -> tuple[bytes, list[Slice]]:
     """Lay out all tracks' chunks in time order, so a player can start before the end has come."""
     chunks = [
         (timeline.clock(track_id).to_ms(segment.decode_time), track_id, segment, list(alike))
@@ -133,11 +133,11 @@ def _lay_out(
         for segment, alike in groupby(_without_jumps(stored), lambda each: each.segment)
     ]
     runs: dict[int, dict[int, TrackRun]] = {track_id: {} for track_id in kept}
-    extents: list[Extent] = []
+    slices: list[Slice] = []
     data_bytes = 0
     for _, track_id, segment, alike in sorted(chunks, key=lambda chunk: chunk[:3]):
         run = TrackRun.of(track_id, None, (each.sample for each in alike))
-        extents += extents_of(segment.blob_key, run.offsets, run.sizes)
+        slices += slices_of(segment, run)
         run.offsets = [data_bytes]
         data_bytes += sum(run.sizes)
         runs[track_id][segment.number] = run
@@ -146,7 +146,7 @@ def _lay_out(
         for track_id, stored in kept.items()
         if stored
     ]
-    return plain_header(tracks, 1000, data_bytes), extents
+    return plain_header(tracks, 1000, data_bytes), slices
 
 
 def _without_jumps(stored: list[_Stored]) -> list[_Stored]:

@@ -9,7 +9,8 @@ from store.database import Reader, present
 from store.database.schema import INIT_INDEX, FileRow, FragmentRow, PartRow, parts
 from store.files.byte_streams import is_open
 from store.files.parts import parts_from
-from store.media.reader import Extent, Media, Piece
+from store.media.integrity import item_of
+from store.media.reader import Media, Piece, Slice
 from store.media.segments import last_at_or_before, read_fragments
 from store.media.tracks import Rendition
 from store.paging import PageRequest, RowPage
@@ -42,7 +43,7 @@ async def read(media: Media, file: FileRow, offset: int, size: int) -> AsyncIter
 def page_of_pieces(
     reader: Reader, file: FileRow, page: PageRequest
 ) -> tuple[list[ContentPiece], RowPage[FragmentRow | PartRow]]:
-    """Return each stored blob's place and hash, in order. The cursor is the next one's offset."""
+    """Return each stored piece's place and hash, in order. The cursor is the next one's offset."""
     offset, split, lead = int(page.after or 0), _fragment_bytes(file), _lead_of_parts(file)
     rows: Sequence[FragmentRow | PartRow]
     if offset < split:
@@ -85,8 +86,7 @@ async def _fragments(media: Media, file: FileRow, first: int) -> AsyncIterator[P
     while first < file.fragment_count:
         rows = await media.database.read(read_fragments, file.id, first, file.fragment_count)
         for row in rows:
-            media.verified.expect(row)
-            yield Extent(row.blob_key, 0, row.byte_size)
+            yield Slice(item_of(row), 0, row.byte_size)
         first += len(rows)
 
 
@@ -96,8 +96,7 @@ def read_parts(media: Media, file_id: str, span: range) -> AsyncIterator[bytes]:
         while offset < span.stop:
             for part in await media.database.read(parts_from, file_id, offset):
                 skipped = offset - part.start
-                media.verified.expect(part)
-                yield Extent(part.blob_key, skipped, part.byte_size - skipped)
+                yield Slice(item_of(part), skipped, part.byte_size - skipped)
                 offset = part.start + part.byte_size
 
     return media.read(pieces(), 0, len(span))

@@ -1,7 +1,7 @@
 """Reads stored media back: a file's tracks, its segments, and their bytes, verified."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -11,57 +11,57 @@ from fragline.errors import Refusal
 from fragline.mp4.boxes import box_at
 from fragline.mp4.movie import Movie, read_movie
 from fragline.mp4.samples import TrackRun
-from store.blobs import Blobs
+from store.blobs import Blobs, Item
 from store.database import Database, present
 from store.database.schema import INIT_INDEX, FileRow
 from store.errors import BlobMissingError
 from store.files.model import load_file
-from store.media.integrity import VerifiedBlobs
+from store.media.integrity import VerifiedBlobs, item_of
 from store.media.samples import Segment, canonical_run
-from store.media.segments import read_segments
+from store.media.segments import read_fragments, read_segments
 
 READ_BYTES = 2 << 20
 _CACHED_MOOV_BYTES = 16 << 20
 _LEAST_MOOV_BYTES = 8 << 10  # what a small one is taken to weigh once it is parsed
 
 
-class Extent(NamedTuple):
-    """Bytes that are still in a blob."""
+class Slice(NamedTuple):
+    """Bytes of a stored item that have not been read yet."""
 
-    blob_key: str
+    item: Item
     offset: int
     size: int
 
 
-Piece = bytes | Extent
+Piece = bytes | Slice
 
 
 class Media:
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self.database = database
-        self.verified = VerifiedBlobs(database, blobs)
+        self.verified = VerifiedBlobs(blobs)
         self._movies = LRUCache[str, tuple[Movie, int]](_CACHED_MOOV_BYTES, itemgetter(1))
 
     async def movie(self, file: FileRow) -> Movie:
         """Return the parsed init of a file that has one. It never changes."""
         if cached := self._movies.get(present(file.init_key)):
             return cached[0]
-        movie = await self._read_movie(file)
-        self.remember(present(file.init_key), present(file.moov_size), movie)
+        offset, size = present(file.moov_offset), present(file.moov_size)
+        moov = box_at(await self.read_init(file, offset, size), offset)
+        movie = await asyncio.to_thread(read_movie, moov)
+        self._movies[present(file.init_key)] = (movie, max(size, _LEAST_MOOV_BYTES))
         return movie
 
-    def remember(self, init_key: str, moov_size: int, movie: Movie) -> None:
-        self._movies[init_key] = (movie, max(moov_size, _LEAST_MOOV_BYTES))
-
-    async def _read_movie(self, file: FileRow) -> Movie:
-        place = (present(file.init_key), present(file.moov_offset), present(file.moov_size))
+    async def read_init(self, file: FileRow, offset: int, size: int) -> bytes:
         try:
-            moov = await self.verified.read(*place, INIT_INDEX)
+            (init,) = await self.database.read_inline(read_fragments, file.id, INIT_INDEX, 0)
+            if init.blob_key != file.init_key:
+                raise BlobMissingError("The file was changed while it was being read.")
+            return await self.verified.read(item_of(init), offset, size)
         except BlobMissingError:
             if (await self.database.read_inline(load_file, file.id)).status == "deleted":
                 raise Refusal("file_deleted") from None
             raise
-        return await asyncio.to_thread(read_movie, box_at(moov, place[1]))
 
     async def segments(self, file_id: str, track_id: int, numbers: range) -> AsyncIterator[Segment]:
         first = numbers.start
@@ -72,8 +72,7 @@ class Media:
             first += len(page)
 
     async def run_of(self, segment: Segment, movie: Movie) -> TrackRun:
-        place = (segment.blob_key, segment.box_offset, segment.box_size)
-        box = await self.verified.read(*place, segment.fragment_number)
+        box = await self.verified.read(segment.fragment, segment.box_offset, segment.box_size)
         return await asyncio.to_thread(canonical_run, box, segment, movie)
 
     async def read(
@@ -88,20 +87,26 @@ class Media:
                 if isinstance(piece, bytes):
                     yield piece[at : at + count]
                 else:
-                    yield await self.verified.read(piece.blob_key, piece.offset + at, count)
+                    yield await self.verified.read(piece.item, piece.offset + at, count)
             skip, size = skip - start, size - (end - start)
             if size == 0:
                 return
 
 
-def extents_of(blob_key: str, offsets: Iterable[int], sizes: Iterable[int]) -> Iterator[Extent]:
-    """Yield where samples lie in a blob. Those that lie side by side are read as one."""
+def slices_of(segment: Segment, run: TrackRun) -> Iterator[Slice]:
+    """Yield the bytes of a run of that segment's samples."""
+    fragment = segment.fragment
+    return (Slice(fragment, span.start, len(span)) for span in spans_of(run))
+
+
+def spans_of(run: TrackRun) -> Iterator[range]:
+    """Yield where a run's samples lie. Those that lie side by side share a span."""
     start = end = 0
-    for offset, size in zip(offsets, sizes, strict=True):
+    for offset, size in zip(run.offsets, run.sizes, strict=True):
         if offset != end:
             if end > start:
-                yield Extent(blob_key, start, end - start)
+                yield range(start, end)
             start = offset
         end = offset + size
     if end > start:
-        yield Extent(blob_key, start, end - start)
+        yield range(start, end)

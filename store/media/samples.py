@@ -10,6 +10,7 @@ from fragline.mp4.moof import read_moof
 from fragline.mp4.movie import Movie
 from fragline.mp4.samples import TrackRun
 from fragline.mp4.verify import moov_runs
+from store.blobs import Extent, Item
 
 
 class Segment(NamedTuple):
@@ -17,7 +18,7 @@ class Segment(NamedTuple):
 
     number: int
     fragment_number: int
-    box_offset: int  # of the `moof` or `moov` that describes it, in the blob
+    box_offset: int  # of the `moof` or `moov` that describes it, in the fragment
     box_size: int
     run_number: int
     decode_time: int
@@ -29,12 +30,24 @@ class Segment(NamedTuple):
     byte_count: int
     samples_before: int
     bytes_before: int
+    file_offset: int  # of the fragment, as are the next four
     blob_key: str
-    file_offset: int  # of the blob
+    blob_offset: int
+    byte_size: int
+    sha256: str
+
+    @property
+    def fragment(self) -> Item:
+        extent = Extent(self.blob_key, self.blob_offset, self.byte_size)
+        return Item(fragment_name(self.fragment_number), extent, self.sha256)
+
+
+def fragment_name(number: int) -> str:
+    return "the init" if number < 0 else f"fragment {number}"
 
 
 def canonical_run(box_bytes: bytes, segment: Segment, movie: Movie) -> TrackRun:
-    """Return a segment's samples, with offsets into its blob and times on the timeline."""
+    """Return a segment's samples, with offsets into its fragment and times on the timeline."""
     box = box_at(box_bytes, segment.box_offset)
     runs = moov_runs(box, movie) if box.type == "moov" else read_moof(box, movie)[0]
     run = runs[segment.run_number]

@@ -20,7 +20,7 @@ from fragline.mp4.write import (
 from store.database import Reader
 from store.database.schema import FileRow
 from store.files.model import timeline_of
-from store.media.reader import Media, Piece, extents_of
+from store.media.reader import Media, Piece, slices_of
 from store.media.samples import Segment
 from store.media.segments import last_at_or_before, read_segments
 
@@ -117,8 +117,8 @@ class TrackStream:
             run = await self._media.run_of(segment, self._movie)
             run.decode_time = max(0, segment.decode_time + self._shift)
             yield await asyncio.to_thread(fragment_header, segment.number, [run])
-            for extent in extents_of(segment.blob_key, run.offsets, run.sizes):
-                yield extent
+            for piece in slices_of(segment, run):
+                yield piece
 
 
 def _lead_ticks(track: Track, zero_tick: int, first_decode_time: int | None) -> int:

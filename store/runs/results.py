@@ -1,6 +1,6 @@
 """Reading what steps made: outputs, the state of each window, and frames."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,7 +12,7 @@ from fragline.outputs import Output
 from fragline.resources import Window
 from fragline.spans import Span
 from store.clock.times import iso_time_of_day
-from store.database import Reader, Row, Transaction, select_as
+from store.database import Reader, Row, select_as
 from store.database.schema import FileRow, FrameRow, StepRow, TaskRow, frames, runs, steps, tasks
 from store.files.wall_clock import WallClock
 from store.paging import PageRequest, RowPage, read_page
@@ -61,11 +61,6 @@ _FRAMES_IN = (
     .where(frames.c.t_ms >= bindparam("from_ms"), frames.c.t_ms < bindparam("until_ms"))
     .order_by(frames.c.t_ms)
     .limit(bindparam("count"))
-)
-_UPDATE_FRAME = frames.update().where(
-    frames.c.step_id == bindparam("of_step"),
-    frames.c.t_ms == bindparam("at_ms"),
-    frames.c.blob_key == bindparam("in_blob"),
 )
 
 
@@ -124,15 +119,6 @@ def frames_in(reader: Reader, step_id: str, span: Span, limit: int) -> Sequence[
     return reader.all(
         FrameRow, _FRAMES_IN, step_id=step_id, from_ms=span[0], until_ms=span[1], count=limit
     )
-
-
-def note_frame_hashes(
-    tx: Transaction, step_id: str, blob_key: str, by_time: Mapping[int, str]
-) -> None:
-    """Store the hashes of the frames in that blob. An earlier attempt's frames keep theirs."""
-    place = {"of_step": step_id, "in_blob": blob_key}
-    rows = [place | {"at_ms": t_ms, "sha256": sha256} for t_ms, sha256 in by_time.items()]
-    tx.execute_each(_UPDATE_FRAME, rows)
 
 
 def output_of(reader: Reader, step_id: str, core_start_ms: int) -> Any:

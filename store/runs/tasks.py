@@ -74,10 +74,18 @@ class Report(NamedTuple):
     retry_after_ms: int = 0
 
 
+class FramePlace(NamedTuple):
+    t_ms: int
+    pts_ms: int
+    blob_offset: int
+    byte_size: int
+    sha256: str
+
+
 class StoredFrames(NamedTuple):
     blob_key: str
     written_at_ms: int
-    places: Sequence[tuple[int, int, int, int]]  # t_ms, pts_ms, blob_offset, byte_size
+    places: Sequence[FramePlace]
 
 
 class QueuedTask(Row):
@@ -315,9 +323,8 @@ def add_frames(tx: Transaction, lease: Lease, stored: StoredFrames) -> bool:
         return False
     check_fresh(tx.now_ms, stored.written_at_ms)
     owner = {"step_id": lease.step_id, "core_start_ms": lease.core_start_ms}
-    names = ("t_ms", "pts_ms", "blob_offset", "byte_size")
-    rows = [dict(zip(names, place, strict=True)) for place in stored.places]
-    tx.insert_missing(frames, [owner | row | {"blob_key": stored.blob_key} for row in rows])
+    rows = [owner | place._asdict() | {"blob_key": stored.blob_key} for place in stored.places]
+    tx.insert_missing(frames, rows)
     return True
 
 

@@ -23,6 +23,7 @@ from store.database.schema import FileRow
 from store.files.model import check_not_deleted, get_file
 from store.media.clip import clip
 from store.media.content import content
+from store.media.integrity import item_of
 from store.media.tracks import Rendition, TrackStream
 from store.runs import results
 
@@ -133,7 +134,7 @@ async def get_frame(call: AuthenticatedRequest) -> web.StreamResponse:
     frame = await call.database.read(results.get_frame, file.id, call.id("frame"), t_ms)
 
     async def read(offset: int, size: int) -> AsyncIterator[bytes]:
-        yield (await call.services.store.media.verified.frame(frame))[offset : offset + size]
+        yield await call.services.store.media.verified.read(item_of(frame), offset, size)
 
     await call.record_fetch(file, "frames")
     return await ranged_reply(call.request, Rendition(frame.byte_size, read), "image/jpeg")

@@ -10,8 +10,9 @@ import av
 from cachetools import LRUCache
 
 from stepruntime.decode.source import CodedPicture
+from store.blobs import Extent
 
-_Key = tuple[tuple[str, int], ...]
+_Key = tuple[tuple[Extent, int], ...]
 
 
 class LastFramesCache:
@@ -29,7 +30,7 @@ class LastFramesCache:
 
 def _key_of(pictures: Sequence[CodedPicture]) -> _Key:
     # A blob never changes, and its key is never used twice.
-    return tuple((picture.blob_key, picture.offset) for picture in pictures)
+    return tuple((picture.fragment.extent, picture.offset) for picture in pictures)
 
 
 def _weight_bytes(frames: Sequence[av.VideoFrame]) -> int:

@@ -19,7 +19,7 @@ from fragline.mp4.silence import SilentFrame
 from fragline.mp4.write import fragment_header, init_segment
 from store.media.playback.plan import Cut, SegmentPlan, SegmentSpan, Start
 from store.media.playback.preroll import Timed, packed, timed
-from store.media.reader import Media, Piece, extents_of
+from store.media.reader import Media, Piece, slices_of
 from store.media.samples import Segment
 
 _MOST_TICKS = (1 << 31) - 1  # of a sample's duration or composition offset
@@ -168,8 +168,7 @@ class PlayedTrack:
         run.composition_offsets = [
             max(-_MOST_TICKS, min(each + earlier, _MOST_TICKS)) for each in run.composition_offsets
         ]
-        extents = extents_of(stored.blob_key, run.offsets, run.sizes)
-        return [fragment_header(stored.number, [run]), *extents]
+        return [fragment_header(stored.number, [run]), *slices_of(stored, run)]
 
     def _awaits_picture(self, span: SegmentSpan) -> bool:
         return self.track.kind == "video" and span.first.time < self.plan.beginning
@@ -184,10 +183,7 @@ class PlayedTrack:
         still = keyframe._replace(composition_offset=earlier)
         samples = [still._replace(duration=end - time) for time, end in pairwise(times)]
         run = TrackRun.of(self.track.id, start - earlier, samples)
-        return [
-            fragment_header(stored.number, [run]),
-            *extents_of(stored.blob_key, run.offsets, run.sizes),
-        ]
+        return [fragment_header(stored.number, [run]), *slices_of(stored, run)]
 
     async def _first_keyframe(self, first_run: int) -> tuple[Segment, Sample]:
         """Return the first keyframe that the edit list shows, or else the last that it hides."""

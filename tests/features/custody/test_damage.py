@@ -6,9 +6,9 @@ import pytest
 
 from api.server.settings import Role
 from stepruntime.convert.converter import Converter
-from store.database.schema import INIT_INDEX, frames, parts
+from store.database.schema import INIT_INDEX, FrameRow, fragments, frames, parts
 from store.media import integrity
-from store.media.integrity import MediaDamagedError
+from store.media.integrity import MediaDamagedError, item_of
 from tests.features.custody.support import flip_a_bit, fragment_key, overwrite, row_of
 from tests.support import boxes
 from tests.support.api import running
@@ -33,7 +33,8 @@ async def test_a_step_fails_once_on_an_altered_fragment_and_is_retried_after_a_r
     assert await api.frames(run["id"], "frames") == await api.frames(first_id, "frames")
 
     frame = await row_of(store, frames, step_id=run["steps"][0]["id"], t_ms=1000)
-    assert hashlib.sha256(await store.media.verified.frame(frame)).hexdigest() == frame.sha256
+    jpeg = await store.media.verified.read(item_of(FrameRow(*frame)), 0, frame.byte_size)
+    assert hashlib.sha256(jpeg).hexdigest() == frame.sha256
     await flip_a_bit(store, frame.blob_key, frame.blob_offset + 100)
     reply = await api.get(f"/files/{file_id}/pipeline-frames/{frame.step_id}/1000")
     assert reply.refusal == DAMAGED
@@ -100,23 +101,24 @@ async def test_any_range_of_a_large_blob_is_right_with_little_remembered(api, st
     body = boxes.box(b"free", os.urandom(integrity.HASH_BYTES + 5)) + boxes.muxed(0)
     file_id = await api.new_file(boxes.init())
     await api.put_fragments(file_id, [body])
-    key, verified = await fragment_key(store, file_id, 0), store.media.verified
+    item = item_of(await row_of(store, fragments, file_id=file_id, number=0))
+    verified = store.media.verified
     edges = (integrity.HASH_BYTES - 3, integrity.BLOCK_BYTES - 3, 0, len(body) - 9)
     for offset in edges:
-        assert await verified.read(key, offset, 9) == body[offset : offset + 9]
-    assert list(verified._known) == [key]
-    await flip_a_bit(store, key, integrity.HASH_BYTES)
+        assert await verified.read(item, offset, 9) == body[offset : offset + 9]
+    assert list(verified._known) == [item.extent]
+    await flip_a_bit(store, item.extent.blob_key, integrity.HASH_BYTES)
     with pytest.raises(MediaDamagedError):
-        await verified.read(key, 0, len(body))
+        await verified.read(item, 0, len(body))
 
 
 @ONLY_MEDIA
 async def test_a_bad_copy_in_the_cache_is_fetched_anew(api, store, site):
     if not site:
         pytest.skip("Only S3 has a cache.")
-    key = await fragment_key(store, await api.synthetic(1), 0)
-    async with store.media.verified.local(key) as path:
+    item = item_of(await row_of(store, fragments, file_id=await api.synthetic(1), number=0))
+    async with store.media.verified.local(item) as path:
         good = path.read_bytes()
         path.write_bytes(good[::-1])
-    async with store.media.verified.local(key) as path:
+    async with store.media.verified.local(item) as path:
         assert path.read_bytes() == good

@@ -3,13 +3,17 @@ import pytest
 
 from stepruntime.decode.source import CodedPicture
 from stepruntime.decode.video.last_frames import LastFramesCache
+from store.blobs import Extent, Item
 from tests.support.api import segment
 from tests.support.media import clip, split
 
 
 def pair(blob_key):
     blank = CodedPicture(*[0] * len(CodedPicture._fields))
-    pictures = [blank._replace(blob_key=blob_key, offset=offset) for offset in (8, 90)]
+    pictures = [
+        blank._replace(fragment=Item("", Extent(blob_key, 0, 99), None), offset=offset)
+        for offset in (8, 90)
+    ]
     return pictures, [av.VideoFrame(64, 64, "gray") for _ in pictures]
 
 

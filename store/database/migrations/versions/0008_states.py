@@ -1,5 +1,6 @@
-"""Plain names for five columns, and a check on the status of files, runs, steps and tasks."""
+"""Plain names for five columns, checks on statuses, and offsets within blobs."""
 
+import sqlalchemy as sa
 from alembic import op
 
 revision = "0008"
@@ -22,6 +23,9 @@ _STATES = {
 
 
 def upgrade() -> None:
+    for table in ("fragments", "parts"):
+        offset = sa.Column("blob_offset", sa.BigInteger, nullable=False, server_default="0")
+        op.add_column(table, offset)
     for table, names in _NEW_NAMES.items():
         for old, new in names.items():
             op.execute(f"ALTER TABLE {table} RENAME COLUMN {old} TO {new}")
