@@ -6,6 +6,8 @@ from sqlalchemy import Connection, inspect, text
 
 from store.errors import SetupError
 
+FIRST_REVISION = "0006"
+
 
 def newest_revision() -> str:
     """Return the present schema's revision. Each migration's file is named after its own."""
@@ -13,14 +15,16 @@ def newest_revision() -> str:
     return max(name.partition("_")[0] for name in names if name[0].isdigit())
 
 
-def check_not_newer(connection: Connection) -> None:
+def check_revision(connection: Connection) -> None:
     if (found := _revision_of(connection)) and found > newest_revision():
         message = f"The database is from a newer Fragline (schema {found}). Upgrade this one."
         raise SetupError(message)
+    if found and found < FIRST_REVISION:
+        raise SetupError(f"The database has schema {found}, which no release of Fragline wrote.")
 
 
 def migrate(connection: Connection, revision: str = "head") -> None:
-    check_not_newer(connection)
+    check_revision(connection)
     if _revision_of(connection) == newest_revision():
         return
     # Only now, since nearly every start has nothing to migrate, and Alembic is slow to load.

@@ -14,7 +14,7 @@ from sqlalchemy.exc import DatabaseError
 
 from store.database.base import Database, EventRoutes, P, Reader, T, Transaction, now_ms
 from store.database.links import SqliteLink
-from store.database.migrations import check_not_newer, migrate
+from store.database.migrations import check_revision, migrate
 from store.database.sqlite.errors import as_unavailable, is_out_of_room
 from store.database.sqlite.writer import BUSY_TIMEOUT_MS, Writer
 from store.database.timekeeper import Timekeeper
@@ -167,7 +167,7 @@ class SqliteDatabase(Database):
     def _connect_writer(self) -> SqliteLink:
         link = SqliteLink(connection := self._engine.connect())
         try:
-            check_not_newer(connection)  # before the next line writes to a backup's header
+            check_revision(connection)  # before the next line writes to a backup's header
             _enter_wal_mode(link.driver)
             link.driver.executescript(_WRITER_PRAGMAS)
             _pragma(link.driver, "secure_delete=ON")  # the default varies by build

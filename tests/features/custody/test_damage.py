@@ -102,7 +102,8 @@ async def test_any_range_of_a_large_blob_is_right_with_little_remembered(api, st
     file_id = await api.new_file(boxes.init())
     await api.put_fragments(file_id, [body])
     item = item_of(await row_of(store, fragments, file_id=file_id, number=0))
-    verified = store.media.verified
+    verified = integrity.VerifiedBlobs(store.blobs)
+    await verified.read(item_of(await row_of(store, fragments, number=INIT_INDEX)), 0, 9)
     edges = (integrity.HASH_BYTES - 3, integrity.BLOCK_BYTES - 3, 0, len(body) - 9)
     for offset in edges:
         assert await verified.read(item, offset, 9) == body[offset : offset + 9]

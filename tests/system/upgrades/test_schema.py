@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import MetaData, inspect, text
 
 from api.server.backends import make_database
-from store.database.migrations import migrate, newest_revision
+from store.database.migrations import FIRST_REVISION, migrate, newest_revision
 from store.database.rows import metadata
 from tests.support.processes import fragline
 from tests.system.upgrades.releases import RELEASED_COMMITS
@@ -69,7 +69,7 @@ def differences_from_fresh(tx):
 async def test_a_schema_that_was_migrated_release_by_release_equals_a_fresh_one(store):
     """Each revision commits, as it did for those who ran it."""
     await store.database.write(drop_all)
-    for number in range(1, int(newest_revision()) + 1):
+    for number in range(int(FIRST_REVISION), int(newest_revision()) + 1):
         await store.database.write(lambda tx, to: migrate(tx.connection, to), f"{number:04}")
     assert await store.database.write(differences_from_fresh) == {}
 
@@ -111,7 +111,11 @@ def tables_and_rows(tx):
     return schema_of(tx), {name: tx.all(tuple, text(f"SELECT * FROM {name}")) for name in names}
 
 
-async def test_a_newer_database_is_refused_untouched(settings, site):
+@pytest.mark.parametrize(
+    ("revision", "cause"),
+    [("9999", "from a newer Fragline (schema 9999)"), ("0005", "which no release")],
+)
+async def test_an_unknown_schema_is_refused_untouched(settings, site, revision, cause):
     """On SQLite, not a byte of the data folder changes."""
 
     async def everything():
@@ -121,7 +125,7 @@ async def test_a_newer_database_is_refused_untouched(settings, site):
 
     async with opened(settings) as database:
         await database.write(
-            lambda tx: tx.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+            lambda tx: tx.execute(text(f"UPDATE alembic_version SET version_num = '{revision}'"))
         )
         if not site:
             await database.close()
@@ -129,5 +133,5 @@ async def test_a_newer_database_is_refused_untouched(settings, site):
                 as_in_a_backup.execute("PRAGMA journal_mode=DELETE")
         before = await everything()
         for words in (("serve", "--port", 0), ("keys", "create")):
-            assert "from a newer Fragline (schema 9999)" in (await fragline(*words)).only_error
+            assert cause in (await fragline(*words)).only_error
         assert await everything() == before
