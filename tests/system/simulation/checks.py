@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import partial
 
 from store.states import FILE, TASK
 from tests.support.boxes import AUDIO, VIDEO
@@ -101,14 +102,15 @@ class Checks:
 
     def acknowledged(self, file_id, bodies, receipt):
         self._acknowledged[file_id] = max(bodies, self._acknowledged.get(file_id, []), key=len)
-        self._check_stored(file_id)
+        if self._file(file_id)["status"] != "deleted":  # whose delete may still be under way
+            self._check_stored(file_id)
         stored_ms = self._file(file_id)["watermark_ms"]
         self._expect(receipt.watermark_ms <= stored_ms, "A watermark that was told is stored.")
 
     def sealed(self, file_id):
         self._expect(self._file(file_id)["status"] != "receiving", "A seal that was told holds.")
 
-    def after_commit(self):
+    def check_starts(self):
         while self._started:
             self._check_start(*self._started.pop())
 
@@ -174,12 +176,12 @@ class Checks:
         )
 
     def _check_start(self, run_id, step_id, core_start_ms):
-        tasks = {(row["key"], row["core_start_ms"]): row for row in self._rows(_TASKS, run_id)}
-        steps = {
-            row["key"]: row for row in self._rows("SELECT * FROM steps WHERE run_id = ?", run_id)
-        }
+        rows = partial(self._rows, uncommitted=True)
+        tasks = {(row["key"], row["core_start_ms"]): row for row in rows(_TASKS, run_id)}
+        steps = {row["key"]: row for row in rows("SELECT * FROM steps WHERE run_id = ?", run_id)}
         step = self._plan.by_key[next(key for key in steps if steps[key]["id"] == step_id)]
-        file = self._file(self._rows("SELECT file_id FROM runs WHERE id = ?", run_id)[0][0])
+        of_run = "SELECT files.* FROM files JOIN runs ON file_id = files.id AND runs.id = ?"
+        (file,) = rows(of_run, run_id)
         model, task = self._model(file["id"]), tasks[step.key, core_start_ms]
         window = Window(task["start_ms"], core_start_ms, task["end_ms"])
         for need in map(self._plan.by_key.get, step.needs):

@@ -2,13 +2,13 @@
 
 import asyncio
 import sqlite3
+import tempfile
 from functools import cache, partial
 
-from sqlalchemy import StaticPool, create_engine
+from sqlalchemy import create_engine
 
 from store.blobs.folder import FolderBlobs
-from store.database import Database, Reader, Transaction, now_ms
-from store.database.inline_consumers import run_inline_consumers
+from store.database import Database, Reader, now_ms
 from store.database.links import SqliteLink
 from store.database.migrations import migrate
 from store.errors import StoreUnavailableError
@@ -18,38 +18,28 @@ POLL_S = 10  # long, so that idle time costs little and a lost wake-up is felt
 
 
 class Disk:
-    """One real SQLite database in memory. Seeds share it for its compiled statements."""
+    """One real SQLite database. Seeds share it for its compiled statements."""
 
     def __init__(self):
-        engine = create_engine("sqlite://", poolclass=StaticPool, isolation_level="AUTOCOMMIT")
-        self.link = SqliteLink(engine.connect())
-        self.driver = self.link.driver
-        migrate(self.link.connection)
-        self.driver.execute("PRAGMA foreign_keys=ON")
+        with tempfile.TemporaryDirectory() as folder:  # its open files outlive the folder
+            engine = create_engine(f"sqlite:///{folder}/disk.db", isolation_level="AUTOCOMMIT")
+            self.link, self.view = SqliteLink(engine.connect()), SqliteLink(engine.connect())
+            self.driver = self.link.driver
+            self.driver.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF")
+            migrate(self.link.connection)
+            self.driver.execute("PRAGMA foreign_keys=ON")
+            self.rows("SELECT * FROM files")
         self._empty = sqlite3.connect(":memory:")
         self.driver.backup(self._empty)
 
     def wipe(self):
+        self.driver.rollback()
         self._empty.backup(self.driver)
 
-    def rows(self, query, *parameters):
-        cursor = self.driver.cursor()
+    def rows(self, query, *parameters, uncommitted=False):
+        cursor = (self.link if uncommitted else self.view).driver.cursor()
         cursor.row_factory = sqlite3.Row
         return cursor.execute(query, parameters).fetchall()
-
-    def commit(self, function, inline_consumers=()):
-        """Gives the signals to send, its result, and whether it changed anything."""
-        begin = partial(Transaction, self.link, now_ms(), ROUTES, inline_consumers)
-        tx, changes = begin(), self.driver.total_changes
-        self.driver.execute("BEGIN")
-        try:
-            result = function(tx)
-            done = [tx, *run_inline_consumers(self.driver, begin, inline_consumers, [tx])]
-            self.driver.commit()
-        finally:
-            self.driver.rollback()
-        wakes = {name for each in done for name in each.wakes}
-        return sorted(wakes), result, self.driver.total_changes != changes
 
 
 shared_disk = cache(Disk)
@@ -59,6 +49,11 @@ class SimulatedDatabase(Database):
     def __init__(self, process):
         super().__init__(ROUTES, POLL_S, now_ms)
         self._process, self._world = process, process.world
+        if self._world.consumes_inline:
+            self._inline_consumers = self._world.inline_consumers
+
+    def consuming_inline(self, consumer, consume):
+        return super().consuming_inline(consumer, self._world.checked(consume))
 
     async def open(self):
         """The disk is always there."""
@@ -67,7 +62,7 @@ class SimulatedDatabase(Database):
 
     async def read(self, function, /, *args, **kwargs):
         await self._process.reach_store()
-        result = function(Reader(self._world.disk.link), *args, **kwargs)
+        result = function(Reader(self._world.disk.view), *args, **kwargs)
         await self._process.lag()
         return result
 
@@ -76,19 +71,18 @@ class SimulatedDatabase(Database):
     async def write(self, function, /, *args, **kwargs):
         await self._process.reach_store()
         done = asyncio.get_running_loop().create_future()
-        name = function.__name__
+        name, is_on_loop = function.__name__, hasattr(function, "is_on_loop")
         commit = partial(self._commit, done, name, lambda tx: function(tx, *args, **kwargs))
         # As with a real one, it commits even if its caller has been cancelled or killed since.
-        self._world.send(commit, is_result=name in ("report", "finish", "call_back"))
+        self._world.send(partial(commit, is_on_loop), name in ("report", "finish", "call_back"))
         result = await done
         await self._process.lag()
         return result
 
-    def _commit(self, done, name, function):
+    async def _commit(self, done, name, function, is_on_loop):
         world = self._world
         try:
-            inline_consumers = self._inline_consumers if world.follows else {}
-            wakes, result, has_changed = world.disk.commit(function, inline_consumers)
+            result, has_changed = await world.commit(function, is_on_loop)
         except Exception as error:
             if not done.cancelled():
                 done.set_exception(error)
@@ -96,7 +90,7 @@ class SimulatedDatabase(Database):
         is_unconfirmed = has_changed and world.happens(world.faults.false_failure)
         if has_changed:
             world.note(f"{self._process.name} commits {name}{', unconfirmed' * is_unconfirmed}")
-            world.after_commit(self._process, wakes, is_claim=name == "claim")
+            world.after_commit(self._process, is_claim=name == "claim")
         if not done.cancelled() and is_unconfirmed:
             done.set_exception(StoreUnavailableError("No answer came to the commit."))
         elif not done.cancelled():

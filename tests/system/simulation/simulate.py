@@ -68,7 +68,8 @@ def simulate(seed):
 
 async def _play(world):
     checks = Checks(world)
-    world.check_commit, world.outgoing = checks.after_commit, outside.Services(world)
+    world.check_starts, world.outgoing = checks.check_starts, outside.Services(world)
+    world.open_writer()
     users = Users(world, checks)
     for _ in range(world.plan.process_count):
         world.start_process()

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from scheduler.rules import readiness
+from store.database.sqlite.writer import Writer
 from tests.system.simulation.simulate import simulate
 
 pytestmark = pytest.mark.embedded_only
@@ -30,6 +31,19 @@ def test_a_seed_repeats_to_the_millisecond():
     trace = simulation("--trace", 12)
     assert "commits advance_run" in trace
     assert simulation("--trace", 12) == trace
+
+
+def test_it_sees_a_writer_that_answers_for_a_group_that_failed(monkeypatch):
+    answer = Writer._answer
+
+    def as_if_committed(writer, group, done):
+        for write in group:
+            write.error = None if write.result else write.error
+        answer(writer, group, done)
+
+    monkeypatch.setattr(Writer, "_answer", as_if_committed)
+    lost = "Nothing that was acknowledged is lost."
+    assert any(lost in simulate(seed).violations for seed in range(40))
 
 
 def test_it_sees_a_scheduler_that_does_not_wait(monkeypatch):

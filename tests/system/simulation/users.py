@@ -15,6 +15,8 @@ from store.access import keys
 from store.access.audit import Actor
 from store.access.vault import Credentials, Vault
 from store.custody.purge import purge
+from store.database import Transaction, now_ms
+from store.events.table import ROUTES
 from store.files import new_files
 from store.ids import new_id
 from store.runs import batches, endpoints, pipelines
@@ -45,7 +47,8 @@ async def _chunks(body):
 class Users:
     def __init__(self, world, checks):
         self._world, self._plan, self._checks = world, world.plan, checks
-        _, (self._org_id, self._pipeline_id), _ = world.disk.commit(self._set_up)
+        first = Transaction(world.disk.link, now_ms(), ROUTES)
+        self._org_id, self._pipeline_id = self._set_up(first)
 
     def _set_up(self, tx):
         org_id, plan = keys.create_key(tx, "default", None)[0].org_id, self._plan

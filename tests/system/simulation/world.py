@@ -2,8 +2,10 @@
 
 import asyncio
 import contextvars
+import sqlite3
 from collections import Counter
 from functools import partial
+from types import SimpleNamespace
 
 from ingest.fragments.body import Spool
 from ingest.fragments.receiver import Receiver
@@ -13,7 +15,11 @@ from stepruntime.outbound.deliverer import Deliverer
 from stepruntime.process.protocol import Models
 from stepruntime.worker.loop import Worker
 from store.access.vault import Vault
+from store.database import Transaction, now_ms
+from store.database.sqlite.writer import Writer
+from store.disk.room import Room
 from store.errors import StoreUnavailableError
+from store.events.table import ROUTES
 from store.loops import run_all
 from store.runs.tasks import CANCELLATIONS_SIGNAL
 from store.store import Store
@@ -32,12 +38,13 @@ class World:
     def __init__(self, plan, rng, loop, disk, folder):
         self.plan, self.faults, self.rng = plan, plan.faults, rng
         self.loop, self.disk, self.folder = loop, disk, folder
-        self.follows = rng.random() < 0.5  # as on SQLite, or else as on PostgreSQL
+        self.consumes_inline = rng.random() < 0.5  # as on SQLite, or else as on PostgreSQL
+        self.inline_consumers = {}
         self.trace, self.violations, self.counts = [], [], Counter()
         self.processes, self.tasks = [], []
-        self.outgoing = self.check_commit = None
+        self.outgoing = self.check_starts = self.writer = None
         self._blows_left = plan.faults.blow_count
-        self._stuck = []
+        self._stuck, self._in_group = [], 0
         self._is_over = False
         loop.set_task_factory(self._make_task)
         loop.run_in_executor = self._in_place_of_thread
@@ -56,31 +63,69 @@ class World:
     def lag_s(self):
         return self.rng.uniform(0, 0.4 if self.rng.random() < 0.03 else 0.01)
 
+    def open_writer(self):
+        """Starts the real writer, which groups the writes of all processes and outlives them."""
+
+        def begin():
+            return Transaction(self.disk.link, now_ms(), ROUTES, self.inline_consumers)
+
+        signals = SimpleNamespace(wake=self._wake)
+        self.writer = Writer(self.disk.link, begin, self.inline_consumers, signals, Room())
+
+    async def commit(self, function, is_on_loop):
+        """Gives a transaction's result, and whether it changed anything."""
+
+        def counting(tx):
+            before = self.disk.driver.total_changes
+            result = self.checked(function)(tx)
+            self._in_group += (has_changed := self.disk.driver.total_changes != before)
+            return result, has_changed
+
+        return await self.writer.write(counting, is_on_loop)
+
+    def checked(self, function):
+        """Judges the tasks that a transaction starts, before others in its group change more."""
+
+        def run(tx, *args):
+            result = function(tx, *args)
+            self.check_starts()
+            return result
+
+        return run
+
     def send(self, commit, is_result):
         if is_result and self.happens(self.faults.stuck_result):
             self._stuck.append(commit)
             self.loop.call_later(self.rng.uniform(0, 8), self._let_through, commit)
         else:
-            self.loop.call_later(self.lag_s(), commit)
+            self._deliver(commit)
 
     def _let_through(self, commit):
         if commit in self._stuck:
             self._stuck.remove(commit)
-            self.loop.call_later(self.lag_s(), commit)
+            self._deliver(commit)
+
+    def _deliver(self, commit):
+        def start():
+            self.loop.create_task(commit())
+
+        self.loop.call_later(self.lag_s(), start, context=contextvars.Context())
+
+    def _wake(self, names):
+        # A worker that does not hear of a cancel goes on with an attempt that is over.
+        chance = 0.6 if CANCELLATIONS_SIGNAL in names else self.faults.lost_event
+        if names and not self.happens(chance):
+            for each in self.processes:
+                each.store.database.signals.wake(sorted(names))
 
     def start_process(self):
         if not self._is_over:
             self.processes.append(Process(self, f"p{self.counts['processes']}"))
             self.counts["processes"] += 1
 
-    def after_commit(self, process, wakes, is_claim):
+    def after_commit(self, process, is_claim):
         """Blows favour claims. A claim is also the worst time for what was held up to go on."""
         self.counts["commits"] += 1
-        self.check_commit()
-        # A worker that does not hear of a cancel goes on with an attempt that is over.
-        if not self.happens(0.6 if CANCELLATIONS_SIGNAL in wakes else self.faults.lost_event):
-            for each in self.processes:
-                each.store.database.signals.wake(wakes)
         if is_claim and self._stuck:
             self._let_through(self.rng.choice(self._stuck))
         for each in self.processes if is_claim else ():
@@ -134,10 +179,24 @@ class World:
 
     def _in_place_of_thread(self, _, function, *args):
         async def run():
-            await PROCESS.get().lag()
+            if process := PROCESS.get():
+                await process.lag()
+            else:
+                await self._in_writers_thread(function)
             return function(*args)
 
         return self.loop.create_task(run())
+
+    async def _in_writers_thread(self, function):
+        await asyncio.sleep(self.rng.uniform(0, 0.04))  # long enough for writes to gather
+        if function == self.disk.driver.commit:
+            self.counts["shared commits"] += self._in_group > 1
+            self._in_group = 0
+            if self.happens(self.faults.store_failure):
+                self.note("A whole group of writes fails")
+                error = sqlite3.OperationalError("disk I/O error")
+                error.sqlite_errorcode = sqlite3.SQLITE_IOERR
+                raise error
 
 
 class Process:
