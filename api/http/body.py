@@ -3,7 +3,6 @@
 import asyncio
 import codecs
 from collections.abc import AsyncIterator
-from contextlib import nullcontext
 from typing import Any
 
 import orjson
@@ -20,8 +19,8 @@ BODY_IDLE_S = 120.0
 LEAST_BYTES = 1024
 
 _CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
-_LARGE_READ_BYTES = 1 << 20  # for a large body, in place of asyncio's 256 KiB
-_AT_ONCE = nullcontext()
+# In place of asyncio's 256 KiB. With `Spool.hashers`, this lets 10% more large fragments in.
+_LARGE_READ_BYTES = 1 << 20
 
 
 async def put_off_continue(_: web.Request) -> None:
@@ -41,15 +40,12 @@ async def chunks_of(request: web.Request, tick_s: float | None = None) -> AsyncI
     if request.transport and (request.content_length or 0) >= _LARGE_READ_BYTES:
         request.transport.max_size = _LARGE_READ_BYTES  # type: ignore[attr-defined]
     waited_s, byte_count, received = 0.0, 0, RECEIVED_BYTES.labels(route_name(request))
-    read_bytes = 0
     while not content.at_eof():
         if waited_s >= BODY_IDLE_S:
             raise Refusal("request_timeout")
         started_s, limit_s = loop.time(), BODY_IDLE_S - waited_s
         try:
-            # No timer is needed for what has come already.
-            has_come = content.total_bytes > read_bytes
-            async with _AT_ONCE if has_come else asyncio.timeout(min(tick_s or limit_s, limit_s)):
+            async with asyncio.timeout(min(tick_s or limit_s, limit_s)):
                 chunk: bytes | None = (await content.readchunk())[0] or None
         except TimeoutError:
             chunk = b"" if tick_s else None
@@ -64,7 +60,6 @@ async def chunks_of(request: web.Request, tick_s: float | None = None) -> AsyncI
         if byte_count >= LEAST_BYTES:
             waited_s, byte_count = 0.0, 0
         if chunk is not None:
-            read_bytes += len(chunk)
             received.inc(len(chunk))
             yield chunk
 

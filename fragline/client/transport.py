@@ -1,4 +1,4 @@
-"""HTTP for the client: authentication, errors, and patience with a bad link."""
+"""HTTP for the client: authentication, errors, and retries on a bad link."""
 
 import asyncio
 import os

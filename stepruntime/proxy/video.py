@@ -77,7 +77,7 @@ def _pictures(source: SampleSource, span: Span) -> Iterator[tuple[int, av.VideoF
     If the video starts after the span, that is its first picture alone.
     """
     clock, decoder = source.track_job.clock, Decoder(source)
-    found: dict[int, tuple[DecodeUnit, int]] = {}  # by time, the stretch and the picture's number
+    found: dict[int, tuple[DecodeUnit, int]] = {}  # by time, the unit and the picture's number
     for unit in decode_units(source.samples(clock.last_tick_by(span[1]))):
         for picture in unit.shown if unit.feed else ():
             time_ms = clock.to_ms(picture.start)

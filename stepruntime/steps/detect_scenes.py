@@ -14,9 +14,7 @@ from stepruntime.decode.video.scores import CutScorer
 from stepruntime.errors import StepError
 
 _COMPARED_COUNT = 2  # a picture's score depends on so many before it
-_LAST_FRAMES = LastFramesCache(
-    limit_bytes=32 << 20
-)  # five of 1080p, more streams than one process keeps up with
+_LAST_FRAMES = LastFramesCache(32 << 20)  # five streams of 1080p, more than one process decodes
 
 
 class Consumer(BranchingConsumer):
@@ -25,7 +23,7 @@ class Consumer(BranchingConsumer):
         self._scorer = CutScorer(context.options["threshold"])
         self._cuts: list[dict[str, Any]] = []
         self._latest: deque[tuple[CodedPicture, av.VideoFrame]] = deque(maxlen=_COMPARED_COUNT)
-        # A branch cannot score its first pictures, and leaves them to the viewer that it joins.
+        # A branch cannot score its first pictures, and leaves them to the consumer that it joins.
         self._is_branch = is_branch
         self._unscored: list[tuple[CodedPicture, av.VideoFrame]] = []
         self._compared = {picture.number for picture in context.before}

@@ -55,7 +55,7 @@ class FrameConsumer(ABC):
 
 
 class BranchingConsumer(FrameConsumer):
-    """One that can see several stretches at once, each through a branch on a thread of its own."""
+    """One that can see several units at once, each through a branch on a thread of its own."""
 
     @abstractmethod
     def branch(self) -> Self:

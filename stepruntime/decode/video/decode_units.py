@@ -1,7 +1,7 @@
-"""Splits a track into stretches that each decode on their own.
+"""Splits a track into units that each decode on their own.
 
-A stretch shows the pictures from one keyframe up to the next. In an open GOP the last of those come
-after that next keyframe in decode order, so it is fed too. As no stretch depends on another having
+A unit shows the pictures from one keyframe up to the next. In an open GOP the last of those come
+after that next keyframe in decode order, so it is fed too. As no unit depends on another having
 been decoded, a picture is the same whichever window asks for it, even in damaged media.
 """
 
@@ -41,7 +41,7 @@ def _leading(gop: list[CodedPicture]) -> list[CodedPicture]:
 
 
 def decode_units(pictures: Iterable[CodedPicture]) -> Iterator[DecodeUnit]:
-    taken_count = 0  # of this GOP's leading pictures, by the stretch before
+    taken_count = 0  # of this GOP's leading pictures, by the unit before
     preceding: list[CodedPicture] = []
     for gop, following in pairwise(chain(_gops(pictures), [[]])):
         if not gop[0].is_keyframe:

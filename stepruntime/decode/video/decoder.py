@@ -1,4 +1,4 @@
-"""Decodes the wanted pictures of a stretch, and as few others as they allow."""
+"""Decodes the wanted pictures of a unit, and as few others as they allow."""
 
 from collections.abc import Collection, Iterator
 

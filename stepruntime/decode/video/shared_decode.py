@@ -1,8 +1,8 @@
-"""Shows each viewer the pictures that it wants, with as many cores as are idle.
+"""Shows each consumer the pictures that it wants, with as many cores as are idle.
 
-Stretches decode on their own, so several threads can each take one, and show it to branches of the
-viewers. Branches are joined in order. Nothing is decoded twice and no picture waits in a queue, so
-the results and the cost are those of one thread.
+Units decode on their own, so several threads can each take one, and show it to branches of the
+consumers. Branches are joined in order. Nothing is decoded twice and no picture waits in a queue,
+so the results and the cost are those of one thread.
 """
 
 from collections import deque
@@ -24,8 +24,8 @@ _LEAST_PIXELS = 5_000_000  # less decoding than this is not worth a thread
 _Wants = dict[FrameConsumer, set[int]]
 
 
-class _Aside(NamedTuple):
-    """A stretch that a thread has taken."""
+class _Branched(NamedTuple):
+    """A unit that a thread has taken."""
 
     unit: DecodeUnit
     branches: dict[BranchingConsumer, BranchingConsumer]
@@ -46,11 +46,11 @@ class SharedDecode:
         self._consumers = consumers
         self._failures: dict[FrameConsumer, StepError] = {}
         self._idle_decoders: deque[Decoder] = deque()
-        self._asides: deque[_Aside] = deque()
+        self._branched: deque[_Branched] = deque()
 
-    def run(self, all_stretches: Iterator[DecodeUnit]) -> dict[FrameConsumer, StepError]:
+    def run(self, all_units: Iterator[DecodeUnit]) -> dict[FrameConsumer, StepError]:
         with ThreadPoolExecutor(_MAX_THREADS) as threads:
-            for unit in all_stretches:
+            for unit in all_units:
                 going_on = [
                     consumer for consumer in self._consumers if consumer not in self._failures
                 ]
@@ -69,7 +69,7 @@ class SharedDecode:
 
     def _begin(self, unit: DecodeUnit, wants: _Wants, threads: ThreadPoolExecutor) -> None:
         branching = [consumer for consumer in wants if isinstance(consumer, BranchingConsumer)]
-        may_branch = len(branching) == len(wants) and (self._asides or self._is_long(unit, wants))
+        may_branch = len(branching) == len(wants) and (self._branched or self._is_long(unit, wants))
         core_count = min(self._parent.ask(WantCores()), _MAX_THREADS) if may_branch else 1
         self._make_room(core_count)
         if core_count == 1:
@@ -78,7 +78,7 @@ class SharedDecode:
             branches = {consumer: consumer.branch() for consumer in branching}
             theirs: _Wants = {branch: wants[consumer] for consumer, branch in branches.items()}
             unseen = threads.submit(self._show, unit, theirs)
-            self._asides.append(_Aside(unit, branches, unseen))
+            self._branched.append(_Branched(unit, branches, unseen))
 
     def _is_long(self, unit: DecodeUnit, wants: _Wants) -> bool:
         keyframe = unit.feed[0]
@@ -88,21 +88,21 @@ class SharedDecode:
 
     def _make_room(self, core_count: int) -> None:
         """Wait until a core is free. Only so many branches may wait to be joined."""
-        while self._asides:
-            running = [each.unseen for each in self._asides if not each.unseen.done()]
-            if self._asides[0].unseen.done() or len(self._asides) >= 2 * core_count - 1:
-                self._join(self._asides.popleft())
+        while self._branched:
+            running = [each.unseen for each in self._branched if not each.unseen.done()]
+            if self._branched[0].unseen.done() or len(self._branched) >= 2 * core_count - 1:
+                self._join(self._branched.popleft())
             elif len(running) >= core_count:
                 wait(running, return_when=FIRST_COMPLETED)
             else:
                 return
 
-    def _join(self, aside: _Aside) -> None:
-        unseen = aside.unseen.result()
-        for consumer, branch in aside.branches.items():
+    def _join(self, branched: _Branched) -> None:
+        unseen = branched.unseen.result()
+        for consumer, branch in branched.branches.items():
             consumer.join(branch)
             consumer.damaged_count += branch.damaged_count
-        self._mend(aside.unit, {v: unseen[branch] for v, branch in aside.branches.items()})
+        self._mend(branched.unit, {v: unseen[branch] for v, branch in branched.branches.items()})
 
     @contextmanager
     def _decoder(self) -> Iterator[Decoder]:

@@ -15,9 +15,9 @@ from functools import partial
 from typing import Any
 
 from store.database.base import InlineConsumer, T, Transaction
-from store.database.inline_consumers import in_savepoint, run_inline_consumers
 from store.database.links import SqliteLink
 from store.database.sqlite.errors import as_unavailable, is_of_storage, is_out_of_room
+from store.database.sqlite.inline_consumers import in_savepoint, run_inline_consumers
 from store.disk.room import Room
 from store.errors import StorageFullError, StoreUnavailableError
 from store.signals import Signals
