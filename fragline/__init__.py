@@ -53,27 +53,23 @@ __all__ = [
 ]
 
 # Loaded when first used: every decoder process imports this package, and needs no HTTP client.
-_MODULES = {
-    "AsyncClient": "client.async_client",
-    "Client": "client.blocking",
-    "UploadProgress": "upload.link",
-    "UploadResult": "upload.transfer",
-    "is_pipeline_run_terminal": "resources",
-    "parse_definition": "definitions",
-    "read_definition": "definitions.file",
-    "Picture": "endpoint.service",
-    "Work": "endpoint.service",
-    "endpoint_app": "endpoint.service",
-    "serve_endpoint": "endpoint.service",
-    "post_callback": "endpoint.callback",
-    "post_callback_async": "endpoint.callback",
-    "verify_endpoint_request": "signatures",
-    "verify_webhook": "signatures",
+_NAMES_BY_MODULE = {
+    "client.async_client": ("AsyncClient",),
+    "client.blocking": ("Client",),
+    "definitions": ("parse_definition",),
+    "definitions.file": ("read_definition",),
+    "endpoint.callback": ("post_callback", "post_callback_async"),
+    "endpoint.service": ("Picture", "Work", "endpoint_app", "serve_endpoint"),
+    "resources": ("is_pipeline_run_terminal",),
+    "signatures": ("verify_endpoint_request", "verify_webhook"),
+    "upload.link": ("UploadProgress",),
+    "upload.transfer": ("UploadResult",),
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name not in _MODULES:
-            raise AttributeError(f"module 'fragline' has no attribute {name!r}")
-        return getattr(import_module(f"fragline.{_MODULES[name]}"), name)
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names:
+                return getattr(import_module(f"fragline.{module}"), name)
+        raise AttributeError(f"module 'fragline' has no attribute {name!r}")

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
@@ -24,7 +25,7 @@ _TIMER_S = 0.25
 _LIVE_S = 30  # for which batches hold back after a run that is in none had work
 _PAUSE_RATIO = 2
 _DUE_AT_ONCE = 500
-_FOLLOWED_RUNS = 4  # of one file
+_MOST_INLINE_RUNS = 4  # of one file
 
 
 class _OpenRun(NamedTuple):
@@ -56,13 +57,14 @@ class Scheduler:
         self._live_until_s = 0.0
 
     async def run(self) -> None:
+        open_run_ids = partial(self._database.read, Reader.values, str, _ADMITTED)
         await run_all(
             [
                 keep_running("The scheduler", self._consume),
                 keep_running("The scheduler's timer", self._keep_time),
                 keep_running("The scheduler's backlog", self._work_off_backlog),
                 keep_running("The batches", lambda: advance_for_ever(self._database)),
-                reconcile(lambda: self._database.read(_all_open_runs), self.handle_run),
+                reconcile(open_run_ids, self.handle_run),
             ]
         )
 
@@ -103,13 +105,13 @@ class Scheduler:
             self._has_backlog.clear()
 
     async def _consume(self) -> None:
-        with self._database.consuming_inline("scheduler", self._follow):
+        with self._database.consuming_inline("scheduler", self._advance_inline):
             await self._store.events.consume("scheduler", self.handle_file)
 
-    def _follow(self, tx: Transaction, file_id: str) -> bool:
+    def _advance_inline(self, tx: Transaction, file_id: str) -> bool:
         """Advance a file's live runs, and return whether any are left for later commits."""
         found = _open_runs_of(tx, file_id)
-        live_ids = [run.id for run in found if not run.batch_id][:_FOLLOWED_RUNS]
+        live_ids = [run.id for run in found if not run.batch_id][:_MOST_INLINE_RUNS]
         if live_ids:
             self._live_until_s = time.monotonic() + _LIVE_S
         has_more = [advance_run(tx, run_id, self._retry_base_ms) for run_id in live_ids]
@@ -130,7 +132,3 @@ def _due_runs(reader: Reader, now_ms: int) -> Collection[_OpenRun]:
     is_crowded = len(found) == _DUE_AT_ONCE
     live = reader.all(_OpenRun, _DUE_LIVE_RUNS, now_ms=now_ms) if is_crowded else ()
     return dict.fromkeys([*found, *live])
-
-
-def _all_open_runs(reader: Reader) -> list[str]:
-    return reader.values(str, _ADMITTED)

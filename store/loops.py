@@ -74,8 +74,7 @@ async def run_until_one_ends(*work: Awaitable[object]) -> None:
 
 
 async def reconcile(
-    find_ids: Callable[[], Awaitable[list[str]]],
-    handle: Callable[[str], Awaitable[None]],
+    find_ids: Callable[[], Awaitable[list[str]]], handle: Callable[[str], Awaitable[None]]
 ) -> None:
     """Handle all unfinished work slowly and for ever, so that nothing depends on an event."""
 

@@ -41,6 +41,7 @@ _DUE_SHAPES = (
 )
 _DUE_SHAPES_OF_FILE = _DUE_SHAPES.where(files.c.id == bindparam("file_id"))
 _SEALED = select(files.c.id).where(files.c.status == "processing")
+_FILES_BEHIND = _DUE_SHAPES.with_only_columns(window_shapes.c.file_id).union(_SEALED)
 _HAS_WORK = select(
     _DUE_SHAPES_OF_FILE.exists() | _SEALED.where(files.c.id == bindparam("file_id")).exists()
 )
@@ -59,15 +60,14 @@ _WINDOW = select_as(Window, windows).where(
 
 async def consume(store: Store) -> None:
     handle = partial(handle_file, store.database)
-    with store.database.consuming_inline("windower", _follow):
+    with store.database.consuming_inline("windower", _advance_inline):
         await keep_running("The windower", lambda: store.events.consume("windower", handle))
 
 
 async def catch_up(store: Store) -> None:
     """Find and do the work of events that were lost."""
-    await reconcile(
-        lambda: store.database.read(_files_behind), partial(handle_file, store.database)
-    )
+    find_ids = partial(store.database.read, Reader.values, str, _FILES_BEHIND)
+    await reconcile(find_ids, partial(handle_file, store.database))
 
 
 async def handle_file(database: Database, file_id: str) -> None:
@@ -83,7 +83,7 @@ async def handle_file(database: Database, file_id: str) -> None:
         await database.write(fail_file, file_id, "internal_error", message)
 
 
-def _follow(tx: Transaction, file_id: str) -> bool:
+def _advance_inline(tx: Transaction, file_id: str) -> bool:
     return _has_work(tx, file_id) and advance_file(tx, file_id)
 
 
@@ -145,8 +145,3 @@ def _boundaries(reader: Reader, file_id: str, from_ms: int) -> Iterator[int]:
         if len(times_ms) < _BOUNDARIES_PER_READ:
             return
         from_ms = times_ms[-1] + 1
-
-
-def _files_behind(reader: Reader) -> list[str]:
-    with_due_shapes = _DUE_SHAPES.with_only_columns(window_shapes.c.file_id)
-    return reader.values(str, with_due_shapes.union(_SEALED))

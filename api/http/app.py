@@ -42,33 +42,11 @@ log = logging.getLogger(__name__)
 _CHALLENGE = web.RequestKey("challenge", str)
 _MAX_LINE_BYTES = 16 << 10  # a file's labels come in a query or in a header, and may take 14 KiB
 
-ROUTES = [
-    route
-    for module in (
-        fragments,
-        whole_files,
-        tus,
-        live,
-        files,
-        holds,
-        media,
-        playback,
-        proxy,
-        pipelines,
-        runs,
-        results,
-        events,
-        endpoints,
-        reviews,
-        batches,
-        overview,
-        webhooks,
-        keys,
-        audit,
-        usage,
-    )
-    for route in module.routes
-]
+_UPLOAD = (fragments, whole_files, tus, live)
+_MEDIA = (files, holds, media, playback, proxy)
+_PIPELINES = (pipelines, runs, results, events, endpoints, reviews, batches, overview, webhooks)
+_ADMIN = (keys, audit, usage)
+ROUTES = [route for module in _UPLOAD + _MEDIA + _PIPELINES + _ADMIN for route in module.routes]
 KEYLESS_ROUTES = [*session.routes, *callbacks.routes, *tus.keyless_routes, *documents.routes]
 
 
@@ -118,10 +96,8 @@ def _handler(
         if route.access is Access.CAMERA and "X-Requested-With" not in request.headers:
             request[_CHALLENGE] = 'Basic realm="Fragline"'  # ffmpeg sends a password only if asked
         is_open = route.access is Access.OPEN
-        visit = (
-            Request(request, services) if is_open else await authorized(request, services, route)
-        )
-        return await route.handler(visit, **route.inputs_of(request))
+        call = Request(request, services) if is_open else await authorized(request, services, route)
+        return await route.handler(call, **route.inputs_of(request))
 
     return handle
 

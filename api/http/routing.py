@@ -3,7 +3,7 @@
 A handler's signature is its declaration, so what is checked and what is documented cannot differ:
 
     @routes.on("POST", "/things", statuses=(201,))
-    async def create_thing(call: Call, body: Body[NewThing], query: Query[Options]) -> Json[Thing]:
+    async def create_thing(call: AuthenticatedRequest, body: JsonBody[NewThing]) -> Json[Thing]:
 
 Its name, in camel case, is the `operationId`, and its docstring is the description. A handler that
 returns no `Json` says what it `gives`.

@@ -15,8 +15,6 @@ from api.http.request import API_PREFIX
 from api.server.backends import secret_key
 from api.server.services import Services
 from api.server.settings import Role, Settings
-from ingest.fragments.body import Spool
-from ingest.fragments.receiver import Receiver
 from ingest.idle import seal_for_ever
 from scheduler.control.retention import expire_for_ever
 from scheduler.service import Scheduler
@@ -40,10 +38,7 @@ from windower import service as windower
 
 
 def make_services(store: Store, settings: Settings, roles: Collection[Role]) -> Services:
-    spool = Spool(settings.data, core_count())
-    return Services(
-        store, spool, Receiver(store, spool), secret_key(settings), settings, frozenset(roles)
-    )
+    return Services(store, settings, frozenset(roles), secret_key(settings))
 
 
 def _loops(services: Services) -> dict[str, Callable[[], Awaitable[object]]]:

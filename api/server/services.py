@@ -3,8 +3,6 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import cached_property
 
 from aiohttp import web
 
@@ -15,6 +13,7 @@ from api.server.settings import Role, Settings
 from fragline.errors import Refusal
 from ingest.fragments.body import Spool
 from ingest.fragments.receiver import Receiver
+from stepruntime.process.cores import core_count
 from stepruntime.proxy.maker import ProxyMaker
 from store.access.tokens import CallbackTokens, MediaTokens, SessionTokens, UploadTokens
 from store.access.vault import Vault
@@ -48,57 +47,26 @@ class Traffic:
             await asyncio.wait_for(self._idle.wait(), at_most_s)
 
 
-@dataclass(frozen=True)
 class Services:
-    store: Store
-    spool: Spool
-    receiver: Receiver
-    secret_key: bytes = field(repr=False)
-    settings: Settings
-    roles: frozenset[Role]
-    traffic: Traffic = field(default_factory=Traffic)
-    connections: Connections = field(default_factory=Connections)
-    own_urls: list[str] = field(default_factory=list)  # where this process listens, once it does
-
-    @cached_property
-    def tokens(self) -> MediaTokens:
-        return MediaTokens(self.secret_key)
-
-    @cached_property
-    def upload_tokens(self) -> UploadTokens:
-        return UploadTokens(self.secret_key)
-
-    @cached_property
-    def session_tokens(self) -> SessionTokens:
-        return SessionTokens(self.secret_key)
-
-    @cached_property
-    def callback_tokens(self) -> CallbackTokens:
-        return CallbackTokens(self.secret_key)
-
-    @cached_property
-    def vault(self) -> Vault:
-        return Vault(self.secret_key)
-
-    @cached_property
-    def rates(self) -> Rates:
-        return Rates(self.settings.limits)
-
-    @cached_property
-    def storage_meter(self) -> StorageMeter:
-        return StorageMeter(self.store.database, self.settings.limits)
-
-    @cached_property
-    def fetches(self) -> Fetches:
-        return Fetches(self.store.database)
-
-    @cached_property
-    def content_hasher(self) -> ContentHasher:
-        return ContentHasher(self.store)
-
-    @cached_property
-    def proxy_maker(self) -> ProxyMaker:
-        return ProxyMaker(self.store)
+    def __init__(
+        self, store: Store, settings: Settings, roles: frozenset[Role], secret_key: bytes
+    ) -> None:
+        self.store, self.settings, self.roles, self.secret_key = store, settings, roles, secret_key
+        self.own_urls: list[str] = []  # where this process listens, once it does
+        self.traffic = Traffic()
+        self.connections = Connections()
+        self.spool = Spool(settings.data, core_count())
+        self.receiver = Receiver(store, self.spool)
+        self.tokens = MediaTokens(secret_key)
+        self.upload_tokens = UploadTokens(secret_key)
+        self.session_tokens = SessionTokens(secret_key)
+        self.callback_tokens = CallbackTokens(secret_key)
+        self.vault = Vault(secret_key)
+        self.rates = Rates(settings.limits)
+        self.storage_meter = StorageMeter(store.database, settings.limits)
+        self.fetches = Fetches(store.database)
+        self.content_hasher = ContentHasher(store)
+        self.proxy_maker = ProxyMaker(store)
 
     def check_role(self, serving: Sequence[Role]) -> None:
         if self.roles.isdisjoint(serving):

@@ -79,11 +79,11 @@ OutFile = Annotated[
 ]
 
 
-def group(help_text: str | None = None) -> typer.Typer:
+def group(help_text: str | None = None, has_completion: bool = False) -> typer.Typer:
     return typer.Typer(
         help=help_text,
         no_args_is_help=True,
-        add_completion=False,
+        add_completion=has_completion,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )

@@ -43,29 +43,8 @@ def _options(
     """
 
 
-def _pipelines_group() -> typer.Typer:
-    """Return `pipelines`, with all that is done with a pipeline under it as well as at the top."""
-    whole = group("Create, promote and archive pipelines, and work with their runs.")
-    whole.add_typer(pipelines.pipelines)
-    whole.command()(upload.upload)
-    for name, commands in {
-        "versions": pipelines.versions,
-        "runs": runs.app,
-        "batches": batches.app,
-        "reviews": reviews.app,
-        "endpoints": endpoints.app,
-    }.items():
-        whole.add_typer(commands, name=name)
-    return whole
-
-
 def create_app() -> typer.Typer:
-    app = typer.Typer(
-        no_args_is_help=True,
-        add_completion=True,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
+    app = group(has_completion=True)
     app.callback()(_options)
     for extension in entry_points(group="fragline.commands"):
         app.add_typer(extension.load())
@@ -73,13 +52,17 @@ def create_app() -> typer.Typer:
     app.command()(sync.sync)
     app.command()(access.audit)
     app.command()(access.usage)
-    app.add_typer(_pipelines_group(), name="pipelines")
-    app.add_typer(pipelines.versions, name="versions")
-    app.add_typer(runs.app, name="runs")
+    of_pipelines = group("Create, promote and archive pipelines, and work with their runs.")
+    of_pipelines.add_typer(pipelines.pipelines)
+    of_pipelines.command()(upload.upload)
+    app.add_typer(of_pipelines, name="pipelines")
+    for parent in (app, of_pipelines):
+        parent.add_typer(pipelines.versions, name="versions")
+        parent.add_typer(runs.app, name="runs")
+        parent.add_typer(endpoints.app, name="endpoints")
+        parent.add_typer(reviews.app, name="reviews")
+        parent.add_typer(batches.app, name="batches")
     app.add_typer(files.app, name="files")
-    app.add_typer(endpoints.app, name="endpoints")
-    app.add_typer(reviews.app, name="reviews")
-    app.add_typer(batches.app, name="batches")
     app.add_typer(webhooks.app, name="webhooks")
     return app
 

@@ -41,15 +41,11 @@ async def advance_for_ever(database: Database) -> None:
     """Advance the batches that are due. A lost signal costs only a poll."""
     with database.signals.watch(BATCHES_SIGNAL) as watch:
         while True:
-            due_ids = await database.read_inline(_due_ids)
+            due_ids = await database.read_inline(Reader.values, str, _DUE)
             for batch_id in due_ids:
                 await database.write(advance_batch, batch_id)
             if not due_ids:
                 await watch.wait()
-
-
-def _due_ids(reader: Reader) -> list[str]:
-    return reader.values(str, _DUE)
 
 
 def advance_batch(tx: Transaction, batch_id: str) -> bool:
@@ -58,12 +54,8 @@ def advance_batch(tx: Transaction, batch_id: str) -> bool:
     if batch.completed_at_ms is not None:
         return False
     if batch.cancel_requested_at_ms is not None:
-        for run_id in tx.values(
-            str,
-            _OPEN.order_by(runs.c.awaits_admission),
-            batch_id=batch_id,
-            count=_CANCELLED_AT_ONCE,
-        ):
+        started_first = _OPEN.order_by(runs.c.awaits_admission)
+        for run_id in tx.values(str, started_first, batch_id=batch_id, count=_CANCELLED_AT_ONCE):
             cancel_if_open(tx, run_id)
     else:
         room = max(0, min(tx.value(_ROOM, batch_id=batch_id), _STARTED_AT_ONCE))
@@ -87,6 +79,5 @@ def request_cancel(tx: Transaction, org_id: str, batch_id: str) -> None:
 
 def cancel_some(tx: Transaction, batch_id: str) -> bool:
     """Cancel some of a batch's runs, and return whether more are to be cancelled."""
-    return lock_batch(tx, batch_id).cancel_requested_at_ms is not None and advance_batch(
-        tx, batch_id
-    )
+    is_cancelled = lock_batch(tx, batch_id).cancel_requested_at_ms is not None
+    return is_cancelled and advance_batch(tx, batch_id)

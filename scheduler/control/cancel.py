@@ -3,15 +3,8 @@
 from fragline.errors import Refusal
 from scheduler.run.state import RunState
 from store.database import Transaction
-from store.database.schema import (
-    reviews,
-    runs,
-    steps,
-    tasks,
-)
-from store.files.model import (
-    load_file,
-)
+from store.database.schema import reviews, runs, steps, tasks
+from store.files.model import load_file
 from store.runs.batches import BATCHES_SIGNAL
 from store.runs.history import History
 from store.runs.model import RunRecord, get_run, lock_run

@@ -4,18 +4,9 @@ from fragline.errors import Refusal
 from scheduler.control.cancel import cancel_if_open
 from store.access.audit import Actor, record
 from store.database import Transaction
-from store.database.schema import (
-    FileRow,
-)
+from store.database.schema import FileRow
 from store.files.byte_streams import is_open
-from store.files.model import (
-    empty_file,
-    get_file,
-    hold_on,
-    load_file,
-    lock_family,
-    lock_file,
-)
+from store.files.model import empty_file, get_file, hold_on, load_file, lock_family, lock_file
 from store.runs.model import open_run_ids
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
 
 from sqlalchemy import bindparam, text
 
@@ -58,7 +57,7 @@ async def expire_for_ever(database: Database, retention_ms: int) -> None:
 async def expire_files(database: Database, retention_ms: int) -> int:
     """Delete expired files, oldest first, up to the first young one, and return their count."""
     cutoff_ms, after, count = database.clock() - retention_ms, "", 0
-    while page := await database.read(_kept_after, after):
+    while page := await database.read(Reader.all, _KeptFile, _KEPT, after=after):
         for file in page:
             if not (file.hold or file.inherited_hold) and has_expired(file, cutoff_ms):
                 count += await database.write(_expire, file.id, cutoff_ms)
@@ -66,10 +65,6 @@ async def expire_files(database: Database, retention_ms: int) -> int:
             break
         after = page[-1].id
     return count
-
-
-def _kept_after(reader: Reader, after: str) -> Sequence[_KeptFile]:
-    return reader.all(_KeptFile, _KEPT, after=after)
 
 
 def _expire(tx: Transaction, file_id: str, cutoff_ms: int) -> bool:

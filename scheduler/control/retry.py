@@ -8,17 +8,8 @@ from fragline.validation import MAX_SAFE_INTEGER
 from scheduler.run.late_media import first_stale_ms
 from scheduler.run.state import RunState, StepState
 from store.database import Transaction
-from store.database.schema import (
-    BatchRow,
-    TaskRow,
-    batches,
-    frames,
-    tasks,
-)
-from store.files.model import (
-    check_usable,
-    lock_file,
-)
+from store.database.schema import BatchRow, TaskRow, batches, frames, tasks
+from store.files.model import check_usable, lock_file
 from store.runs.batches import BATCHES_SIGNAL, lock_batch
 from store.runs.model import RunRecord, get_run
 from store.runs.results import TASKS, tasks_of

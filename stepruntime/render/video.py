@@ -57,9 +57,9 @@ class VideoRender:
         self._decoder, self._scaler = Decoder(source), VideoReformatter()
         self._apertures = [clean_aperture(entry) for entry in self._stored.entries]
         self._sweep, self._last_start = BoxSweep(plan), -(1 << 63)
-        self._units = (each for each in decode_units(source.samples()) if each.feed)
+        self._decode_units = (each for each in decode_units(source.samples()) if each.feed)
         first, frame = self._first_picture()
-        self._units = (each for each in chain([first], self._units))
+        self._decode_units = (each for each in chain([first], self._decode_units))
         self._size = [max(16, side + side % 2) for side in (frame.width, frame.height)]
         self._format = output_format(frame)
         self._original = self._parameters_to_splice_with(first, frame)
@@ -98,7 +98,7 @@ class VideoRender:
         return position < len(gaps) and gaps[position][0] < until_tick
 
     def _first_picture(self) -> tuple[DecodeUnit, av.VideoFrame]:
-        for unit in self._units:
+        for unit in self._decode_units:
             for _, frame in self._decoder.decode(unit, {p.number for p in unit.feed}):
                 return unit, frame
             self.damaged_count += len(unit.shown)
@@ -129,7 +129,7 @@ class VideoRender:
         return with_visual_boxes(self._entry, boxes)
 
     def _coded(self) -> Iterator[_Coded]:
-        for unit in self._units:
+        for unit in self._decode_units:
             slots = list(self._slots(unit))
             if slots and self._can_copy(unit, slots):
                 yield from self._drain()

@@ -45,17 +45,13 @@ async def prune_for_ever(database: Database) -> None:
 
 async def prune(database: Database) -> None:
     """Remove old idempotency keys, set-aside events and webhook deliveries, a few at a time."""
-    from_ms, until_ms = 0, database.clock() - KEPT_MS
-    while spent := await database.read(_spent_keys, from_ms, until_ms):
+    ages = {"from_ms": 0, "until_ms": database.clock() - KEPT_MS}
+    while spent := await database.read(Reader.all, IdempotencyKeyRow, _SPENT_KEYS, **ages):
         await database.write(_delete_keys, spent)
-        from_ms = present(spent[-1].created_at_ms)
+        ages["from_ms"] = present(spent[-1].created_at_ms)
     for prune_some in (_prune_set_aside, deliveries.prune):
         while await database.write(prune_some):
             pass
-
-
-def _spent_keys(reader: Reader, from_ms: int, until_ms: int) -> Sequence[IdempotencyKeyRow]:
-    return reader.all(IdempotencyKeyRow, _SPENT_KEYS, from_ms=from_ms, until_ms=until_ms)
 
 
 def _delete_keys(tx: Transaction, keys: Sequence[IdempotencyKeyRow]) -> None:

@@ -78,9 +78,7 @@ async def erase_traces(database: Database, deleted: Sequence[FileRow]) -> None:
 async def purge_due(store: Store) -> int:
     """Purge the files that are due, and return how many there were."""
     now_ms = store.database.clock()
-    if due := await store.database.read_inline(
-        lambda reader: reader.all(FileRow, _DUE, now_ms=now_ms)
-    ):
+    if due := await store.database.read_inline(Reader.all, FileRow, _DUE, now_ms=now_ms):
         await purge(store, due)
     return len(due)
 

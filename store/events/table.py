@@ -54,9 +54,7 @@ class TableEventLog(EventLog):
 
 
 async def drain(
-    database: Database,
-    reader: str,
-    take: Callable[[Sequence[EventRow]], Awaitable[None]],
+    database: Database, reader: str, take: Callable[[Sequence[EventRow]], Awaitable[None]]
 ) -> None:
     """Hand a reader's rows over in order for ever, and delete each batch once it is taken."""
     with database.signals.watch(f"events:{reader}") as watch:

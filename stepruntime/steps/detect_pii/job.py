@@ -1,6 +1,6 @@
 """In a decoder process: turns the matches in a file's transcripts into annotations."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -9,9 +9,10 @@ from fragline.outputs import Output, validate_output
 from stepruntime.decode.source import ParentChannel
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import PiiJob, Spoken
-from stepruntime.steps.detect_pii.find import find_pii
-from stepruntime.steps.detect_pii.numbers import MAX_GARBLED_MS
-from stepruntime.steps.detect_pii.tokens import Word
+from stepruntime.steps.detect_pii.emails import find_emails
+from stepruntime.steps.detect_pii.numbers import MAX_GARBLED_MS, find_numbers
+from stepruntime.steps.detect_pii.terms import find_terms
+from stepruntime.steps.detect_pii.tokens import Match, Word, tokenize
 
 _LONGEST_TEXT = 1000
 
@@ -48,3 +49,17 @@ def _matches(job: PiiJob, spoken: Spoken) -> Iterator[dict[str, Any]]:
         text = " ".join(word.text for word in matched)[:_LONGEST_TEXT]
         span = {"start_ms": start_ms, "end_ms": end_ms}
         yield {"kind": "pii.spoken", **span, "label": category, "text": text}
+
+
+def find_pii(
+    words: Sequence[Word], categories: Collection[str], terms: Sequence[str], language: str | None
+) -> list[Match]:
+    """Return the matches by their first word. Those of different categories may overlap."""
+    # A miss leaks and a false hit only mutes, so what is in doubt matches.
+    tokens = tokenize(words)
+    matches = set(find_terms(tokens, terms))
+    if "email" in categories:
+        matches.update(find_emails(tokens))
+    if "phone" in categories or "card" in categories:
+        matches.update(find_numbers(words, tokens, categories, language or "en"))
+    return sorted(matches, key=lambda match: (match.first, match.last, match.category))

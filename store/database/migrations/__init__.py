@@ -1,9 +1,10 @@
-"""Brings a database to the present schema, inside the caller's transaction."""
+"""Creates a database, or brings one to the present schema, inside the caller's transaction."""
 
 from importlib.resources import as_file, files
 
 from sqlalchemy import Connection, inspect, text
 
+from store.database import schema
 from store.errors import SetupError
 
 FIRST_REVISION = "0006"
@@ -25,7 +26,7 @@ def check_revision(connection: Connection) -> None:
 
 def migrate(connection: Connection, revision: str = "head") -> None:
     check_revision(connection)
-    if _revision_of(connection) == newest_revision():
+    if (found := _revision_of(connection)) == newest_revision():
         return
     # Only now, since nearly every start has nothing to migrate, and Alembic is slow to load.
     from alembic import command
@@ -34,7 +35,11 @@ def migrate(connection: Connection, revision: str = "head") -> None:
     with as_file(files(__name__)) as folder:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(folder).replace("%", "%%"))
-        command.upgrade(config, revision)
+        if found:
+            command.upgrade(config, revision)
+        else:
+            schema.files.metadata.create_all(connection)
+            command.stamp(config, "head")
 
 
 def _revision_of(connection: Connection) -> str | None:

@@ -7,12 +7,7 @@ from functools import partial
 from store.database import Database
 from store.errors import SetupError, StoreUnavailableError
 from store.events.base import EventHandler, EventLog
-from store.events.kafka.broker import (
-    KafkaOptions,
-    KafkaRefusedError,
-    ensure_topics,
-    missing_topics,
-)
+from store.events.kafka.broker import KafkaOptions, KafkaRefusedError, ensure_topics, missing_topics
 from store.events.kafka.lag import unread_counts
 from store.events.kafka.member import Member
 from store.events.kafka.relay import relay

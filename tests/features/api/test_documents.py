@@ -57,7 +57,8 @@ def validator():
 
 
 def with_every_field(name):
-    step = {"type": name, "needs": ["probe"], "namespace": "out", "with": OPTIONS.get(name, {})}
+    options = OPTIONS.get(name) or STEP_TYPES[name].options().model_dump()
+    step = {"type": name, "needs": ["probe"], "namespace": "out", "with": options}
     assert step["with"].keys() == STEP_TYPES[name].options.model_fields.keys()
     step["granularity"] = {"mode": "file"}
     if STEP_TYPES[name].allows_segments:
@@ -106,7 +107,7 @@ def test_the_schema_and_the_parser_agree_on_each_change_to_a_step(validator, ste
 def examples():
     """Those in `examples/`, and those that the docs show."""
     texts = [path.read_text() for path in ROOT.glob("examples/*.json")]
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")):
         texts += re.findall(r'```json\n(\{\s*"(?:\$schema|steps)".*?)```', page.read_text(), re.S)
     return texts
 

@@ -10,6 +10,7 @@ from api.server.backends import make_database
 from store.database.migrations import FIRST_REVISION, migrate, newest_revision
 from store.database.rows import metadata
 from tests.support.processes import fragline
+from tests.system.upgrades import schema_0006
 from tests.system.upgrades.releases import RELEASED_COMMITS
 
 
@@ -69,7 +70,8 @@ def differences_from_fresh(tx):
 async def test_a_schema_that_was_migrated_release_by_release_equals_a_fresh_one(store):
     """Each revision commits, as it did for those who ran it."""
     await store.database.write(drop_all)
-    for number in range(int(FIRST_REVISION), int(newest_revision()) + 1):
+    await store.database.write(schema_0006.create)
+    for number in range(int(FIRST_REVISION) + 1, int(newest_revision()) + 1):
         await store.database.write(lambda tx, to: migrate(tx.connection, to), f"{number:04}")
     assert await store.database.write(differences_from_fresh) == {}
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from stepruntime.steps.detect_pii.find import find_pii
+from stepruntime.steps.detect_pii.job import find_pii
 from stepruntime.steps.detect_pii.tokens import Match, Word
 
 pytestmark = pytest.mark.embedded_only

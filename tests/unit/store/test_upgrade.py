@@ -1,15 +1,19 @@
 """Data that an earlier release stored opens whole, and its open work goes on."""
 
-import pytest
-from sqlalchemy import MetaData, text
+import asyncio
 
-from store.database import schema
+import pytest
+from sqlalchemy import MetaData, NullPool, create_engine, text
+
+from store.database import Transaction, schema
+from store.database.links import SqliteLink
 from store.database.migrations import migrate
 from store.database.rows import metadata
 from store.database.sqlite.database import SqliteDatabase
 from tests.support.api import MAIN_STEPS
 from tests.support.media import clip
 from tests.support.service import calling, serving
+from tests.system.upgrades import schema_0006
 
 RELEASED_SCHEMAS = ["0006"]
 RENAMED = {
@@ -31,6 +35,7 @@ def through_schema(tx, revision):
     }
     for name in (*reversed(names), "alembic_version"):
         tx.execute(text(f"DROP TABLE {name}"))
+    schema_0006.create(tx)
     migrate(tx.connection, revision)
     older = MetaData()
     older.reflect(tx.connection)
@@ -41,15 +46,21 @@ def through_schema(tx, revision):
             for row in rows.get(table.name, ())
         ]
         tx.insert(table, kept)
-    if tx.connection.dialect.name == "postgresql":  # SQLite migrates as a server opens it
-        migrate(tx.connection)
+    migrate(tx.connection)
 
 
 async def migrate_from(store, revision):
-    await store.database.write(through_schema, revision)
+    """In one transaction, so that the roles that are running never see the older schema."""
+
+    def without_foreign_keys():  # as a server migrates SQLite
+        with create_engine(f"sqlite:///{store.database._path}", poolclass=NullPool).begin() as it:
+            it.exec_driver_sql("BEGIN IMMEDIATE")
+            through_schema(Transaction(SqliteLink(it), 0, {}), revision)
+
     if isinstance(store.database, SqliteDatabase):
-        await (another := SqliteDatabase(store.database._path, {})).open()
-        await another.close()
+        await asyncio.to_thread(without_foreign_keys)
+    else:
+        await store.database.write(through_schema, revision)
 
 
 @pytest.mark.parametrize("revision", RELEASED_SCHEMAS)
