@@ -1,4 +1,4 @@
-# A whole cluster on one machine, to try and to adapt. docs/cluster.md says how to start it.
+# A whole cluster on one machine, to try and to adapt. docs/operations/cluster.md says how to start it.
 name: fragline
 
 x-fragline: &fragline
@@ -6,15 +6,15 @@ x-fragline: &fragline
   restart: unless-stopped
   stop_grace_period: 30s
   environment:
-    FRAGLINE_DATABASE_URL: postgresql://fragline:${POSTGRES_PASSWORD:?see docs/cluster.md}@postgres/fragline
-    FRAGLINE_SECRET_KEY: ${FRAGLINE_SECRET_KEY:?see docs/cluster.md}
+    FRAGLINE_DATABASE_URL: postgresql://fragline:${POSTGRES_PASSWORD:?see docs/operations/cluster.md}@postgres/fragline
+    FRAGLINE_SECRET_KEY: ${FRAGLINE_SECRET_KEY:?see docs/operations/cluster.md}
     # The port that `api` publishes below. A container's own name means nothing to its host.
     FRAGLINE_PUBLIC_URL: ${FRAGLINE_PUBLIC_URL:-http://127.0.0.1:8420}
     FRAGLINE_KAFKA: kafka:9092
     FRAGLINE_S3_URL: s3://fragline/media
     AWS_ENDPOINT_URL: http://minio:9000
     AWS_ACCESS_KEY_ID: fragline
-    AWS_SECRET_ACCESS_KEY: ${MINIO_PASSWORD:?see docs/cluster.md}
+    AWS_SECRET_ACCESS_KEY: ${MINIO_PASSWORD:?see docs/operations/cluster.md}
   depends_on:
     postgres: {condition: service_healthy}
     kafka: {condition: service_healthy}

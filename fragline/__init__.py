@@ -1,4 +1,4 @@
-"""Fragline's public Python API. docs/python.md shows it in use."""
+"""Fragline's public Python API. docs/reference/python.md shows it in use."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -105,7 +105,7 @@ class Settings(BaseSettings):
     log_level: Annotated[Literal["debug", "info", "warning"], BeforeValidator(str.lower)] = "info"
     log_format: Annotated[Literal["text", "json"], BeforeValidator(str.lower)] = "text"
 
-    # docs/access.md works out what 1000 cameras need. They may all share one key.
+    # docs/operations/access.md works out what 1000 cameras need. They may all share one key.
     org_open_uploads: _Count = 20_000
     key_open_uploads: _Count = 10_000
     org_stored_bytes: _Size = ByteSize(9 * 10**15)

@@ -45,7 +45,7 @@ class Part(NamedTuple):
 
 
 class Edits(NamedTuple):
-    """A track's edit list. docs/time.md says how it is read."""
+    """A track's edit list. docs/reference/time.md says how it is read."""
 
     delay_s: Fraction = Fraction(0)
     media_time: int | None = None  # in track ticks; what comes before is hidden

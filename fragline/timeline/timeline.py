@@ -1,4 +1,4 @@
-"""The file's timeline, advanced one `moof` at a time. docs/time.md states the rules.
+"""The file's timeline, advanced one `moof` at a time. docs/reference/time.md states the rules.
 
 The state is small and does not grow with the file, so that it can be stored after every fragment.
 """

@@ -10,7 +10,7 @@ from tests.support.media import SHARED_MEDIA, need
 def face_model(name="face_detection_yunet_2023mar.onnx"):
     """Return the path of a YuNet model: by default, the file that users get."""
     path = SHARED_MEDIA.parent / "models" / name
-    need(path.exists(), "a YuNet model; see docs/contributing.md")
+    need(path.exists(), "a YuNet model; see docs/internals/contributing.md")
     return path
 
 

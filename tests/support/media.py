@@ -29,7 +29,10 @@ def need_ffmpeg():
 
 
 def real(name):
-    need((SHARED_MEDIA / name).exists(), "the collection of real media; see docs/contributing.md")
+    need(
+        (SHARED_MEDIA / name).exists(),
+        "the collection of real media; see docs/internals/contributing.md",
+    )
     return SHARED_MEDIA / name
 
 

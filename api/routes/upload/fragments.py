@@ -1,4 +1,4 @@
-"""The fragment protocol, which docs/uploads.md describes."""
+"""The fragment protocol, which docs/reference/uploads.md describes."""
 
 import base64
 import re

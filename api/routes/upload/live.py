@@ -1,4 +1,4 @@
-"""Live push: one long request from a camera or ffmpeg. docs/live.md describes it."""
+"""Live push: one long request from a camera or ffmpeg. docs/reference/live.md describes it."""
 
 import asyncio
 from typing import Any

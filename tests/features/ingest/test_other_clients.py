@@ -37,7 +37,7 @@ async def has_a_result_in_mid_upload(api):
 
 def documented_command(heading, api):
     need_ffmpeg()
-    page = (ROOT / "docs" / "live.md").read_text()
+    page = (ROOT / "docs/reference/live.md").read_text()
     command = re.search(rf"### {heading}\n.*?```sh\n(.*?)```", page, re.S)[1].replace("\\\n", "")
     return shlex.split(
         command.replace("$FRAGLINE_HOST", api.url).replace("$FRAGLINE_TOKEN", api.key)

@@ -24,7 +24,9 @@ def command(*words, cwd):
 def copy_programs(folder):
     """With the manual's examples, each of which names its file in its first line."""
     shutil.copytree(Path(__file__).parent / "programs", folder, dirs_exist_ok=True)
-    for example in re.findall(r"```ts\n(.*?)```", (ROOT / "docs/typescript.md").read_text(), re.S):
+    for example in re.findall(
+        r"```ts\n(.*?)```", (ROOT / "docs/reference/typescript.md").read_text(), re.S
+    ):
         (folder / re.match(r"// ([\w-]+\.ts)", example)[1]).write_text(example)
 
 

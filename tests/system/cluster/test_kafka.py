@@ -26,7 +26,7 @@ async def test_the_events_are_as_documented(api, site):
     windows = await published(site, "windows", lambda event: event["status"] == "ready")
     runs = await published(site, "runs", lambda event: event["reason"] == "task_reported")
 
-    page = (Path(__file__).parents[3] / "docs" / "events.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/events.md").read_text()
     for record, event in marks + windows + runs:
         assert (record.key.decode(), event["file_id"], event["version"]) == (file_id, file_id, 1)
         assert [name for name in event if f"`{name}`" not in page] == []

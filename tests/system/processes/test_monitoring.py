@@ -129,7 +129,7 @@ async def test_the_alert_rules_and_the_manual_name_only_metrics_that_exist(api):
     names |= {f.name + "_total" * (f.type == "counter") for f in REGISTRY.collect()}
     own = {re.sub("_(bucket|count|sum)$", "", n) for n in names if "_process_" not in n}
     assert set(re.findall(r"fragline_\w+", (ROOT / "examples/alerts.yml").read_text())) <= own
-    listed = re.findall(r"`(\w+)`", "\n".join(_first_cells(ROOT / "docs/monitoring.md")))
+    listed = re.findall(r"`(\w+)`", "\n".join(_first_cells(ROOT / "docs/operations/monitoring.md")))
     assert {f"fragline_{name}" for name in listed} >= own
 
 

@@ -115,7 +115,7 @@ def test_a_picture_does_not_depend_on_those_shown_before_it(tmp_path):
 
 async def test_a_camcorders_two_fields_are_one_frame_and_no_damage(api):
     path = SHARED_MEDIA.parent / "dashcam/files/sony-a7m3.mts"
-    need(path.exists(), "the collection of dashcam files; see docs/contributing.md")
+    need(path.exists(), "the collection of dashcam files; see docs/internals/contributing.md")
     file_id = await by_whole(api, path.read_bytes())
     steps = {"frames": {"type": "sample_frames", "with": {"every_ms": 100}}}
     run_id = await api.start(steps | {"scenes": {"type": "detect_scenes"}}, file_id)
