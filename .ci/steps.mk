@@ -8,7 +8,7 @@ PIP_INSTALL := $(PIP_INSTALL) uv && $(BIN)/uv pip install --quiet --python $(BIN
 everything: lint distributions versions test-cluster test test-heavy
 
 programs:
-	bash .ci/install-programs ffmpeg chromium espeak-ng pgbouncer
+	bash .ci/install-programs ffmpeg chromium espeak-ng pgbouncer curl jq
 
 distributions: $(TOOLS)
 	bash .ci/check-wheel

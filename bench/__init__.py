@@ -1,1 +1,1 @@
-"""Speed and memory, each beside a peer in the same run. docs/internals/performance.md has the figures."""
+"""Speed and memory, each beside a peer in the same run. See docs/internals/performance.md."""

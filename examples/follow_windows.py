@@ -1,4 +1,4 @@
-"""A Kafka consumer of your own, which prints each window as it is cut. docs/reference/events.md has more.
+"""A Kafka consumer that prints each window as it is cut. See docs/reference/events.md.
 
 FRAGLINE_KAFKA=127.0.0.1:9092 python examples/follow_windows.py
 """

@@ -1,4 +1,4 @@
-"""Where windows are cut. They depend on the boundaries alone; docs/reference/time.md states the rule."""
+"""Where windows are cut, which depends on the boundaries alone. See docs/reference/time.md."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""tus 1.0.0, for the uploaders that phones and browsers have. docs/reference/whole-files.md describes it."""
+"""tus 1.0.0, for the uploaders of phones and browsers. See docs/reference/whole-files.md."""
 
 from collections.abc import AsyncIterator
 from contextlib import ExitStack

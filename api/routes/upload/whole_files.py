@@ -1,4 +1,4 @@
-"""A file of known size, in chunks with `Content-Range`. docs/reference/whole-files.md describes it."""
+"""A file of known size, in chunks with `Content-Range`. See docs/reference/whole-files.md."""
 
 import asyncio
 import re
