@@ -15,6 +15,7 @@ from hypothesis import settings as hypothesis_settings
 
 from api.server import engine
 from api.server.backends import make_store
+from api.server.logs import is_not_from_kafka
 from api.server.settings import ALL_ROLES, load_settings
 from fragline import AsyncClient
 from services.scratch import scratch_installation
@@ -168,7 +169,9 @@ async def api(store, settings, roles, caplog, monkeypatch):
         aiohttp.ClientSession() as session,
     ):
         yield Api(session, url, key)
-    assert [record.getMessage() for record in caplog.get_records("call") if record.exc_info] == []
+    # The server's own log has this filter, which pytest's lacks.
+    logged = [r for r in caplog.get_records("call") if r.name != "asyncio" or is_not_from_kafka(r)]
+    assert [record.getMessage() for record in logged if record.exc_info] == []
 
 
 @pytest.fixture

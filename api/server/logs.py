@@ -26,7 +26,7 @@ def start_logging(level: int, form: str = "text") -> None:
     # It logs every failed try, many a second. What matters reaches Fragline as an error.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     logging.getLogger("aiohttp.server").addFilter(is_our_fault)
-    logging.getLogger("asyncio").addFilter(_is_not_from_kafka)
+    logging.getLogger("asyncio").addFilter(is_not_from_kafka)
 
 
 class BareLines(logging.Formatter):
@@ -73,6 +73,6 @@ def is_our_fault(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
-def _is_not_from_kafka(record: logging.LogRecord) -> bool:
+def is_not_from_kafka(record: logging.LogRecord) -> bool:
     # aiokafka lets a request that was given up run on, and nobody hears that it then fails.
     return not (record.exc_info and type(record.exc_info[1]).__module__ == "aiokafka.errors")

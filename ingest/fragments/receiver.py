@@ -49,7 +49,9 @@ class Receiver:
                 fragments.check_takes_fragments(lock_file(tx, file_id))
                 return fragments.store_init(tx, file_id, blob, init)
 
-            return await self._commit(blob := await self._put(file, body, None), commit)
+            blob = await self._put(file, body, None)
+            self._store.media.remember(blob.blob_key, init.movie, init.moov.size)
+            return await self._commit(blob, commit)
 
     async def put_fragment(
         self,

@@ -49,8 +49,12 @@ class Media:
         offset, size = present(file.moov_offset), present(file.moov_size)
         moov = box_at(await self.read_init(file, offset, size), offset)
         movie = await asyncio.to_thread(read_movie, moov)
-        self._movies[present(file.init_key)] = (movie, max(size, _LEAST_MOOV_BYTES))
+        self.remember(present(file.init_key), movie, size)
         return movie
+
+    def remember(self, init_key: str, movie: Movie, moov_bytes: int) -> None:
+        """Keep a parsed init, so that it need not be fetched."""
+        self._movies[init_key] = (movie, max(moov_bytes, _LEAST_MOOV_BYTES))
 
     async def read_init(self, file: FileRow, offset: int, size: int) -> bytes:
         try:
