@@ -9,6 +9,7 @@ from stepruntime.convert.converter import Converter
 from store.database.schema import INIT_INDEX, FrameRow, fragments, frames, parts
 from store.media import integrity
 from store.media.integrity import MediaDamagedError, item_of
+from store.media.reader import Media
 from tests.features.custody.support import flip_a_bit, fragment_key, overwrite, row_of
 from tests.support import boxes
 from tests.support.api import running
@@ -68,6 +69,7 @@ async def test_no_route_serves_an_altered_byte(api, store, was_read_before):
 async def test_an_altered_init_is_not_parsed(api, store):
     file_id = await api.new_file(boxes.init())
     await flip_a_bit(store, await fragment_key(store, file_id, INIT_INDEX))
+    store.media = Media(store.database, store.blobs)  # as in a process that did not receive it
     assert (await api.get(f"/files/{file_id}/tracks/1")).refusal == DAMAGED
 
 
