@@ -124,6 +124,8 @@ def file(row: FileRow) -> resources.File:
         "created_at": iso_time(row.created_at_ms),
         "upload_method": row.upload_method or "fragments",
         "stream": row.stream,
+        "camera": row.camera,
+        "sibling_file_ids": row.sibling_ids or [],
         "labels": row.labels or {},
         "recorded_at": iso_time_of_day_or_none(row.recorded_at_ms),
         "previous_file_id": row.previous_file_id,

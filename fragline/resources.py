@@ -250,6 +250,8 @@ class File(TypedDict):
     created_at: str
     upload_method: UploadMethod
     stream: str | None
+    camera: str | None
+    sibling_file_ids: list[str]
     labels: dict[str, str]
     recorded_at: str | None
     previous_file_id: str | None
@@ -526,6 +528,7 @@ class DatedWindow(Window):
 
 class _WhereAndWhen(TypedDict):
     stream: str | None
+    camera: str | None
     labels: dict[str, str]
     recorded_at: str | None
 
@@ -583,6 +586,7 @@ class RequestFile(TypedDict):
     duration_ms: int | None
     tracks: list[FileTrack]
     stream: str | None
+    camera: str | None
     labels: dict[str, str]
     recorded_at: str | None
 

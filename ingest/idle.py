@@ -18,6 +18,7 @@ _LONGEST_GRACE_MS = 3_600_000
 _IDLE = select(files.c.id, files.c.org_id).where(
     files.c.status == "receiving",
     files.c.conversion_due_ms.is_(None),
+    files.c.first_camera_id.is_(None),
     files.c.updated_at_ms <= bindparam("cutoff_ms"),
 )
 

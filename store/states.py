@@ -27,13 +27,14 @@ class Machine(Generic[S]):
         return new
 
 
+# A file that failed for want of an index is taken up again once that can be rebuilt.
 FILE = Machine[FileState](
     "file",
     {
         "receiving": ("processing", "failed", "deleted"),
         "processing": ("ready", "failed", "deleted"),
         "ready": ("failed", "deleted"),
-        "failed": ("deleted",),
+        "failed": ("receiving", "deleted"),
         "deleted": (),
     },
 )

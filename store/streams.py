@@ -13,7 +13,7 @@ from store.database.base import lock_number
 from store.database.schema import FileRow, KeyRow, StreamRow, files, pushed_hashes, runs, streams
 from store.files import byte_streams, fragments
 from store.files.fragments import FileWarning, StoredBody
-from store.files.model import find_file, load_file, lock_file, with_warnings
+from store.files.model import add_warnings, find_file, load_file, lock_file
 from store.files.new_files import STREAM, NewFile, insert_file, lock_stream
 from store.runs.model import RunRequest, create_run
 
@@ -81,6 +81,7 @@ def latest_of(
     if is_connected(stream, now_ms):
         return state_of(reader, org_id, name), stream.run_id
     kept = select(files).filter_by(org_id=org_id, stream=name).where(files.c.status != "deleted")
+    kept = kept.filter_by(first_camera_id=None)
     file = reader.first(FileRow, kept.order_by(files.c.id.desc()).limit(1))
     if file is None or (file.id == stream.file_id and stream.run_id):
         return StreamState(stream, file), stream.run_id
@@ -233,6 +234,5 @@ class LockedStream:
         self.change(cut=None)
 
     def warn(self, warning: FileWarning) -> None:
-        file = self.filling
-        self.tx.update(files, file.id, warnings=with_warnings(file.warnings, [warning]))
+        add_warnings(self.tx, self.filling.id, [warning])
         self.reload()

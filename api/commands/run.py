@@ -16,7 +16,7 @@ import typer
 from api.commands.presets import PRESET_STEPS, Preset
 from api.commands.summary import summary
 from fragline.cli.commands.runs import exit_for
-from fragline.cli.commands.upload import Transfer
+from fragline.cli.commands.upload import Camera, Transfer
 from fragline.cli.common import AsJson, DefinitionFile, Realtime, Video, in_loop
 from fragline.cli.output import json_bytes, print_json, print_rows, printable, say, writing
 from fragline.cli.results import save_frames, save_media
@@ -74,25 +74,45 @@ async def run(
             if transfer.run and not out:
                 await asyncio.to_thread(folder.rmdir)
             raise
-        assert transfer.run
-        assert transfer.file
-        outputs = await _collect(client, transfer.run, private if is_redaction else folder)
-        renders = await _save_renders(client, transfer.run, folder, transfer.file["filename"])
-    results = {"run": transfer.run, "file": transfer.file, "outputs": outputs}
+        saved = []
+        for number, camera in enumerate(transfer.cameras):
+            # The first camera's results are where those of any other video are.
+            name = f"camera-{camera['file']['camera']}" if number else ""
+            folders = (
+                _make_folder(folder / name, ""),
+                private and _make_folder(private / name, ""),
+            )
+            saved.append(await _save(client, camera, is_redaction, *folders))
+    first, *others = saved
+    if as_json:
+        print_json(first | {"siblings": others})
+    for each in () if as_json else saved:
+        outputs = each["outputs"]
+        print_rows(
+            (step["step_key"], step["status"], summary(step, outputs[step["namespace"]]))
+            for step in each["run"]["steps"]
+        )
+    for each in saved:
+        say(f"Results are in {each['folder']}", "bold")
+        for path in each["renders"]:
+            say(f"Detectors miss things. Before you share it, watch {path}", "bold")
+    for each in saved:
+        exit_for(each["run"])
+
+
+async def _save(
+    client: AsyncClient, camera: Camera, is_redaction: bool, folder: Path, private: Path | None
+) -> dict[str, Any]:
+    """Write one camera's results, and return them with where they are."""
+    file, run = camera["file"], camera["run"]
+    assert run
+    outputs = await _collect(client, run, private if is_redaction else folder)
+    renders = await _save_renders(client, run, folder, file["filename"])
+    results = {"run": run, "file": file, "outputs": outputs}
     _save_results(folder, _without_private(results) if is_redaction else results)
     if private:
         _save_results(private, results)
-    if as_json:
-        print_json(results | {"folder": printable(folder), "renders": [*map(printable, renders)]})
-    else:
-        print_rows(
-            (step["step_key"], step["status"], summary(step, outputs[step["namespace"]]))
-            for step in transfer.run["steps"]
-        )
-    say(f"Results are in {folder}", "bold")
-    for path in renders:
-        say(f"Detectors miss things. Before you share it, watch {path}", "bold")
-    exit_for(transfer.run)
+    return results | {"folder": printable(folder), "renders": [*map(printable, renders)]}
 
 
 @asynccontextmanager

@@ -236,6 +236,11 @@ class ApiRoutes(ControlRoutes):
         body = {"fragment_count": fragment_count, "warnings": list(warnings) or None}
         return cast(r.File, await self._post(path_of("files", file_id, "seal"), body))
 
+    async def begin_file_tail(self, file_id: str, fragment_count: int) -> r.File:
+        """Say that what follows these fragments is no whole one, and will come by tus."""
+        body = {"fragment_count": fragment_count}
+        return cast(r.File, await self._post(path_of("files", file_id, "tail"), body))
+
     async def get_file(self, file_id: str) -> r.File:
         return cast(r.File, await self._get(path_of("files", file_id)))
 

@@ -41,11 +41,12 @@ class AsyncClient(ApiRoutes):
         """Send a recording, and return once it is sealed. `file_id` resumes an upload.
 
         `on_created` is called before any media is sent, also on resuming: start runs there.
+        `original` changes nothing, as the source's own bytes are always what is stored.
         """
         link = Uplink(self.transport, on_progress, limit_bytes_per_s, give_up_after_s)
         judge = EndJudge(follow_idle_s) if follow else None
         in_flight = min(max(max_in_flight, 1), 64)
-        uploader = Uploader(self, link, source, on_created, original, realtime, judge, in_flight)
+        uploader = Uploader(self, link, source, on_created, "best", realtime, judge, in_flight)
         if file_id:
             return await uploader.until_converted(await uploader.resume(file_id))
         facts = Facts(stream, labels, recorded_at)

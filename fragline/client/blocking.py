@@ -135,6 +135,7 @@ class Client:
     list_file_fragments = _call(AsyncClient.list_file_fragments)
     iterate_file_fragments = _iterate(AsyncClient.iterate_file_fragments)
     seal_file = _call(AsyncClient.seal_file)
+    begin_file_tail = _call(AsyncClient.begin_file_tail)
     get_file = _call(AsyncClient.get_file)
     list_files = _call(AsyncClient.list_files)
     iterate_files = _iterate(AsyncClient.iterate_files)

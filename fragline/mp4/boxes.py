@@ -18,7 +18,7 @@ MAX_SAMPLES = 100_000  # in one body
 FIRST_BOXES = frozenset(("ftyp", "moov", "mdat", "free", "skip", "wide", "pnot", "styp", "uuid"))
 
 _PRFT_BYTES = 32
-_START_OF_MOOF = b"moof\0\0\0\x10mfhd"
+START_OF_MOOF = b"moof\0\0\0\x10mfhd"
 _CONTAINERS = frozenset(
     ("moov", "trak", "edts", "mdia", "minf", "dinf", "stbl", "mvex", "moof", "traf")
 )
@@ -84,11 +84,14 @@ class Box:
         value: int = self.unpack(layout, at)[0]
         return value
 
-    def table(self, at: int, count: int, row_bytes: int) -> bytes | memoryview:
-        """Return the bytes of `count` rows, checked against the box before any allocation."""
+    def check_table(self, at: int, count: int, row_bytes: int) -> None:
         room = len(self.payload) - at
         if count * row_bytes > room:
             raise self.invalid(f"declares {count} entries of {row_bytes} bytes in {room} bytes")
+
+    def table(self, at: int, count: int, row_bytes: int) -> bytes | memoryview:
+        """Return the bytes of `count` rows, checked against the box before any allocation."""
+        self.check_table(at, count, row_bytes)
         return self.payload[at : at + count * row_bytes]
 
     def children(self, at: int = 0) -> Iterator["Box"]:
@@ -224,10 +227,10 @@ class BoxScanner:
     def _check_hides_nothing(self, header: Header, data: memoryview) -> None:
         # Fragments that are joined into one body would be lost inside such a box.
         seen = self._open_tail + data
-        if _START_OF_MOOF in seen:
+        if START_OF_MOOF in seen:
             problem = "has size 0, which means 'to the end', but another 'moof' follows"
             raise invalid(header.type, self._offset, problem)
-        self._open_tail = seen[-len(_START_OF_MOOF) :]
+        self._open_tail = seen[-len(START_OF_MOOF) :]
 
     def _close(self, header: Header, size: int) -> None:
         payload = bytes(self._payload)

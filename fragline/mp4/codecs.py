@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
+from fragline.bitstream import hevc
 from fragline.errors import Refusal
 from fragline.mp4.boxes import Box
 
@@ -27,6 +28,7 @@ _AUDIO_TAGS = {
     "ac3": "ac-3",
     "eac3": "ec-3",
     "mp3": ".mp3",
+    "mp2": ".mp2",
     "amr_nb": "samr",
     "amr_wb": "sawb",
     "pcm": "twos sowt in24 in32 fl32 fl64 lpcm ipcm fpcm",
@@ -69,10 +71,10 @@ def read_sample_entries(stsd: Box, kind: str) -> tuple[SampleEntry, ...]:
     if not 0 < count <= len(boxes):
         raise stsd.invalid(f"declares {count} entries and holds {len(boxes)}")
     is_quicktime = stsd.number("B") == 0
-    return tuple(_entry(box, kind, is_quicktime) for box in boxes[:count])
+    return tuple(read_sample_entry(box, kind, is_quicktime) for box in boxes[:count])
 
 
-def _entry(box: Box, kind: str, is_quicktime: bool) -> SampleEntry:
+def read_sample_entry(box: Box, kind: str, is_quicktime: bool = False) -> SampleEntry:
     if box.type in _ENCRYPTED_TAGS:
         message = f"Box {box.type!a} at offset {box.offset} is encrypted. Send media without DRM."
         raise Refusal("encrypted_media", message)
@@ -121,11 +123,21 @@ def _visual_entry(box: Box, codec: str) -> SampleEntry:
     return SampleEntry(
         box.type,
         _by_object_type(extensions.get("esds"), codec),
-        bytes(box.payload),
+        _with_mended(box, extensions["hvcC"]) if codec == "hevc" else bytes(box.payload),
         width=width,
         height=height,
         pixel_aspect=Fraction(across, down) if across and down else None,
     )
+
+
+def _with_mended(entry: Box, hvcc: Box) -> bytes:
+    """Return an entry's payload with an `hvcC` that decoders take, whatever the camera wrote."""
+    payload, mended = bytes(entry.payload), hevc.mended(bytes(hvcc.payload))
+    if mended == hvcc.payload:
+        return payload
+    before = payload[: hvcc.offset - entry.payload_offset]
+    after = payload[hvcc.end - entry.payload_offset :]
+    return b"".join((before, (len(mended) + 8).to_bytes(4), b"hvcC", mended, after))
 
 
 def _sound_entry(box: Box, codec: str, is_quicktime: bool) -> SampleEntry:

@@ -118,6 +118,7 @@ class Movie:
     timescale: int
     is_fragmented: bool
     created_s: int  # since 1904
+    duration_ms: int = 0  # as its header says, if it does
 
     def first(self, kind: TrackKind) -> Track | None:
         return next((track for track in self.tracks.values() if track.kind == kind), None)
@@ -128,16 +129,30 @@ class Movie:
         return any(track.edits.has_cuts for track in self.tracks.values() if track.is_media)
 
 
-def read_movie(moov: Box, max_tracks: int = MAX_TRACKS) -> Movie:
-    """Read a `moov`, refusing a set of tracks that Fragline cannot take."""
+def read_movie(moov: Box) -> Movie:
+    """Read the `moov` of one file, refusing a set of tracks that a file cannot have."""
+    traks = traks_in(moov, MAX_TRACKS)
+    if (count := sum(kind_of(trak) == "video" for trak in traks)) > 1:
+        message = f"The file has {count} video tracks. Send it whole, and not as fragments."
+        raise Refusal("unsupported_tracks", message)
+    return read_tracks(moov, traks)
+
+
+def traks_in(moov: Box, most: int) -> list[Box]:
     moov.check_nesting()
     traks = [box for box in moov.children() if box.type == "trak"]
-    if not 1 <= len(traks) <= max_tracks:
-        message = f"The file has {len(traks)} tracks; it needs 1-{MAX_TRACKS}."
-        raise Refusal("unsupported_tracks", message)
-    _check_kinds([_KINDS.get(_handler(trak), "data") for trak in traks])
+    if not 1 <= len(traks) <= most:
+        raise Refusal("unsupported_tracks", f"The file has {len(traks)} tracks; it needs 1-{most}.")
+    return traks
+
+
+def read_tracks(moov: Box, traks: list[Box]) -> Movie:
+    """Read a `moov` as though it had only these tracks."""
+    if not any(kind_of(trak) in ("video", "audio") for trak in traks):
+        raise Refusal("unsupported_tracks", "The file has neither audio nor video.")
     mvhd = moov.require("mvhd")
-    created_s, timescale = mvhd.unpack("Q8xI" if mvhd.number("B") else "I4xI", 4)
+    created_s, timescale, duration = mvhd.unpack("Q8xIQ" if mvhd.number("B") else "I4xII", 4)
+    duration_ms = 0 if duration in _UNKNOWN_DURATIONS else duration * 1000 // (timescale or 1000)
     mvex = moov.find("mvex")
     defaults = {
         trex.number("I", 4): SampleDefaults(*trex.unpack("4I", 8))
@@ -151,18 +166,14 @@ def read_movie(moov: Box, max_tracks: int = MAX_TRACKS) -> Movie:
             raise trak.invalid(f"repeats the track id {track.id}")
         tracks[track.id] = track
     # A recorder that puts samples in a fragmented file's `moov` wrote it before it knew the end.
-    is_provisional = mvex is not None and any(map(_lists_samples, traks))
+    is_provisional = mvex is not None and any(map(sample_count_of, traks))
     if is_provisional or not any(map(_is_trimmed, tracks.values())):
         tracks = {n: replace(track, edits=_open_ended(track.edits)) for n, track in tracks.items()}
-    return Movie(tracks, timescale or 1000, mvex is not None, created_s)
+    return Movie(tracks, timescale or 1000, mvex is not None, created_s, duration_ms)
 
 
-def _check_kinds(kinds: list[TrackKind]) -> None:
-    if kinds.count("video") > 1:
-        message = f"The file has {kinds.count('video')} video tracks. Send each as its own file."
-        raise Refusal("unsupported_tracks", message)
-    if "video" not in kinds and "audio" not in kinds:
-        raise Refusal("unsupported_tracks", "The file has neither audio nor video.")
+def kind_of(trak: Box) -> TrackKind:
+    return _KINDS.get(_handler(trak), "data")
 
 
 def _handler(trak: Box) -> str:
@@ -173,6 +184,10 @@ def _handler(trak: Box) -> str:
 def track_id_of(trak: Box) -> int:
     tkhd = trak.require("tkhd")
     return tkhd.number("I", 20 if tkhd.number("B") else 12)
+
+
+def trak_of(moov: Box, track_id: int) -> Box:
+    return next(b for b in moov.children() if b.type == "trak" and track_id_of(b) == track_id)
 
 
 def _read_track(trak: Box, movie_timescale: int, defaults: dict[int, SampleDefaults]) -> Track:
@@ -208,7 +223,7 @@ def _read_edits(trak: Box, movie_timescale: int, timescale: int, media_duration:
         return Edits()
     layout, row_bytes = ("Qqi", 20) if elst.number("B") else ("Iii", 12)
     count = elst.number("I", 4)
-    elst.table(8, count, row_bytes)
+    elst.check_table(8, count, row_bytes)
     rows = [elst.unpack(layout, 8 + index * row_bytes) for index in range(count)]
     # A duration of 0 means "to the end" in the last edit, and shows nothing in any other.
     real = [n for n, row in enumerate(rows) if row[1] >= 0]
@@ -249,10 +264,10 @@ def _continues(first: Part, second: Part, movie_tick: float) -> bool:
     return max(abs(second.start - first.end), abs(pause)) <= max(movie_tick, 1)
 
 
-def _lists_samples(trak: Box) -> bool:
+def sample_count_of(trak: Box) -> int:
     stbl = trak.require("mdia", "minf", "stbl")
     sizes = stbl.find("stsz") or stbl.find("stz2")
-    return sizes is not None and sizes.number("I", 8) > 0
+    return sizes.number("I", 8) if sizes else 0
 
 
 def _is_trimmed(track: Track) -> bool:

@@ -1,9 +1,11 @@
 """Samples, whether a `moov` or a `moof` described them. Times are in the track's ticks."""
 
+import struct
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise, repeat
-from operator import add
+from itertools import accumulate, chain, pairwise, repeat
+from operator import add, sub
 from typing import NamedTuple
 
 
@@ -52,6 +54,32 @@ class TrackRun:
         run.offsets, run.sizes, run.durations = offsets, sizes, durations
         run.composition_offsets, run.keyframes = shifts, keys
         return run
+
+    @classmethod
+    def unpack(cls, track_id: int, packed: bytes) -> "TrackRun":
+        data = zlib.decompress(packed)
+        description, *values = struct.unpack(f"<{len(data) // 8}q", data)
+        count = len(values) // 5
+        skips, sizes, *times, keys = (values[n : n + count] for n in range(0, 5 * count, count))
+        offsets = list(accumulate(map(add, skips, chain([0], sizes))))
+        run = cls(track_id, description, offsets=offsets, sizes=sizes)
+        (run.durations, run.composition_offsets), run.keyframes = times, list(map(bool, keys))
+        return run
+
+    def pack(self, base: int) -> bytes:
+        """Return the samples in their stored form, with offsets that count from `base`."""
+        places = zip(self.offsets, self.sizes, strict=True)
+        offsets = [offset - base if size else 0 for offset, size in places]
+        skips = map(sub, offsets, chain([0], map(add, offsets, self.sizes)))
+        columns = (skips, self.sizes, self.durations, self.composition_offsets, self.keyframes)
+        values = (self.description, *chain.from_iterable(columns))
+        return zlib.compress(struct.pack(f"<{len(values)}q", *values), 1)
+
+    @property
+    def span(self) -> range:
+        """Return the bytes from its first sample to its last. An empty sample lies nowhere."""
+        places = [(each.offset, each.offset + each.size) for each in self.samples() if each.size]
+        return range(min(places)[0], max(end for _, end in places)) if places else range(0)
 
     def __len__(self) -> int:
         return len(self.sizes)

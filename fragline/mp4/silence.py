@@ -4,24 +4,11 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple
 
+from fragline.bitstream.audio import AAC_RATES_BY_INDEX
 from fragline.errors import Refusal
 from fragline.mp4.codec_strings import codec_string
 from fragline.mp4.codecs import SampleEntry, audio_specific_config, configuration
 
-AAC_RATES_BY_INDEX = (
-    96000,
-    88200,
-    64000,
-    48000,
-    44100,
-    32000,
-    24000,
-    22050,
-    16000,
-    12000,
-    11025,
-    8000,
-)
 # A channel with a gain, one long window and no bands, so no spectrum (ISO/IEC 14496-3, 4.4.2).
 _CHANNEL = "10000000" + "0" * 14
 _SINGLE, _PAIR, _LOW, _END = "000", "001", "011", "111"

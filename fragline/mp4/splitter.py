@@ -17,6 +17,7 @@ from fragline.mp4.boxes import (
     invalid,
     read_header,
 )
+from fragline.mp4.cameras import read_cameras
 from fragline.mp4.movie import Movie, read_movie
 from fragline.mp4.verify import MAX_BODY_BYTES, moov_runs, read_new_moof
 
@@ -111,9 +112,10 @@ class Splitter:
 
     def _read_moov(self, data: bytes) -> None:
         moov = box_at(data, self.offset)
-        movie = read_movie(moov)
-        if not movie.is_fragmented:
+        if not moov.find("mvex"):
+            read_cameras(moov)  # which refuses what cannot be used in any way
             raise Refusal("not_fragmented")
+        movie = read_movie(moov)
         ends = (each.offset + each.size for r in moov_runs(moov, movie) for each in r.samples())
         # No init gets further, and the state must fit in 64 bits.
         self.init_until = self.start + min(max(ends, default=0), MAX_BODY_BYTES + 1)

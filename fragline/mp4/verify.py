@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from fragline.errors import Refusal
-from fragline.mp4.boxes import MAX_SAMPLES, Box, invalid
+from fragline.mp4.boxes import MAX_SAMPLES, Box, BoxScanner, invalid
 from fragline.mp4.moof import RunExtent, read_moof
 from fragline.mp4.movie import Movie, read_movie
 from fragline.mp4.sample_table import read_samples
@@ -79,7 +79,14 @@ def verify_init(boxes: Sequence[Box]) -> Init:
     if claimed > held:
         raise moov.invalid(f"claims {claimed} bytes of an 'mdat' with {held}")
     _check_cost(moov, runs)
-    return Init(moov, movie, _timed_group(moov, runs, movie, boxes))
+    return Init(moov, movie, timed_group(moov, runs, movie, boxes))
+
+
+def verified_body(data: bytes, movie: Movie | None) -> Init | Fragment:
+    """Verify a body that is in memory: a fragment of this movie, or else an init."""
+    scanner = BoxScanner()
+    scanner.feed(data)
+    return verify_fragment(scanner.finish(), movie) if movie else verify_init(scanner.finish())
 
 
 def moov_runs(moov: Box, movie: Movie) -> list[TrackRun]:
@@ -129,7 +136,7 @@ def verify_fragment(boxes: Sequence[Box], movie: Movie) -> Fragment:
                 _check_extent(extent, mdats, 0)
         # A sender that cuts before each `moof` leaves the next one's `prft` at the body's end.
         beside = prfts.get(number - 1, []) + (prfts.get(number, []) if number == len(pairs) else [])
-        fragment.groups.append(_timed_group(moof, runs, movie, beside))
+        fragment.groups.append(timed_group(moof, runs, movie, beside))
     return fragment
 
 
@@ -191,8 +198,8 @@ def _reference_times(boxes: Sequence[Box]) -> list[ReferenceTime]:
     return found
 
 
-def _timed_group(
-    box: Box, runs: list[TrackRun], movie: Movie, beside: Sequence[Box]
+def timed_group(
+    box: Box, runs: list[TrackRun], movie: Movie, beside: Sequence[Box] = ()
 ) -> SampleGroup:
     for run in runs:
         track = movie.tracks[run.track_id]

@@ -7,7 +7,10 @@ from fractions import Fraction
 from itertools import chain, groupby
 from typing import NamedTuple
 
-from fragline.mp4.codecs import VISUAL_FIELDS_BYTES, SampleEntry
+from fragline.bitstream.audio import SoundSetup
+from fragline.bitstream.video import VideoSetup
+from fragline.mp4.boxes import box_at
+from fragline.mp4.codecs import VISUAL_FIELDS_BYTES, SampleEntry, read_sample_entry
 from fragline.mp4.movie import OPEN_END, Edits, Part, SampleDefaults, Track
 from fragline.mp4.samples import TrackRun
 
@@ -17,7 +20,7 @@ SAMPLE_HEADER_BYTES = 16
 
 _KEYFRAME, _NOT_A_KEYFRAME = 0x0200_0000, 0x0101_0000
 _LONGEST_EDIT = 1 << 63
-_UNIT_MATRIX = (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
+UNIT_MATRIX = (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 
 
 class PlainTrack(NamedTuple):
@@ -63,6 +66,21 @@ def with_visual_boxes(entry: SampleEntry, payloads: Mapping[str, bytes]) -> Samp
     return replace(entry, payload=b"".join((entry.payload[:VISUAL_FIELDS_BYTES], *boxes)))
 
 
+def video_entry(setup: VideoSetup) -> SampleEntry:
+    fields = struct.pack(">6xH16x2H2I4xH32xHh", 1, *setup.size, 72 << 16, 72 << 16, 1, 24, -1)
+    boxes = [_box(setup.box_type, setup.configuration)]
+    if aspect := setup.pixel_aspect:
+        boxes.append(_fields("pasp", "II", aspect.numerator, aspect.denominator))
+    return read_sample_entry(box_at(_box(setup.tag, fields, *boxes), 0), "video")
+
+
+def sound_entry(setup: SoundSetup) -> SampleEntry:
+    rate = setup.sample_rate if setup.sample_rate < 1 << 16 else 0
+    fields = struct.pack(">6xH8x2H4xI", 1, setup.channels, 16, rate << 16)
+    inner = _box(setup.box_type, setup.configuration) if setup.box_type else b""
+    return read_sample_entry(box_at(_box(setup.tag, fields, inner), 0), "audio")
+
+
 def fragment_header(number: int, runs: Sequence[TrackRun]) -> bytes:
     """Write a `moof` with explicit times and relative offsets, and the header of its `mdat`."""
     data_offset = 32 + sum(68 + SAMPLE_HEADER_BYTES * len(run) for run in runs)
@@ -92,20 +110,24 @@ def _traf(run: TrackRun, data_offset: int) -> bytes:
 
 def plain_header(tracks: Sequence[PlainTrack], timescale: int, data_bytes: int) -> bytes:
     """Write a plain MP4 up to its samples, whose offsets count from the end of what is written."""
-    length_s = max(each.track.edits.delay_s + each.shown_s for each in tracks)
 
     def header(data_offset: int) -> bytes:
-        traks = (_trak(each, timescale, data_offset) for each in tracks)
-        moov = _box("moov", _mvhd(timescale, round(length_s * timescale), 0), *traks)
+        moov = plain_moov(tracks, timescale, data_offset)
         mdat = struct.pack(">I4sQ", 1, b"mdat", 16 + data_bytes)
         return _box("ftyp", b"isom\0\0\0\0isomiso6mp41") + moov + mdat
 
     return header(len(header(0)))
 
 
+def plain_moov(tracks: Sequence[PlainTrack], timescale: int, data_offset: int = 0) -> bytes:
+    length_s = max(each.track.edits.delay_s + each.shown_s for each in tracks)
+    traks = (_trak(each, timescale, data_offset) for each in tracks)
+    return _box("moov", _mvhd(timescale, round(length_s * timescale), 0), *traks)
+
+
 def _mvhd(timescale: int, duration: int, created_s: int) -> bytes:
     times = (created_s, created_s, timescale, duration)
-    return _fields("mvhd", "B3xQQIQIH10x9i24xI", 1, *times, 1 << 16, 256, *_UNIT_MATRIX, 2**32 - 1)
+    return _fields("mvhd", "B3xQQIQIH10x9i24xI", 1, *times, 1 << 16, 256, *UNIT_MATRIX, 2**32 - 1)
 
 
 def _trak(plain: PlainTrack, movie_timescale: int, data_offset: int = 0) -> bytes:

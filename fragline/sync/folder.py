@@ -11,10 +11,12 @@ from stat import S_ISREG
 from typing import IO
 
 from fragline.resources import ContentPiece
-from fragline.upload.growing import LONGEST_PAUSE_S, EndJudge, Layout, shape_of
+from fragline.upload.growing import LONGEST_PAUSE_S, EndJudge, Shape, shape_of
 from fragline.upload.local_file import SAMPLE_BYTES, Stamp, has_writer, read_at, stamp_of
 
-_VIDEO = "mp4 m4v mov 3gp ts mts m2ts mkv webm avi flv mpg mpeg asf wmv dav ismv h264 h265 264 265"
+_VIDEO = (
+    "mp4 m4v mov 3gp ts mts m2ts mkv webm avi flv mpg mpeg asf wmv dav ismv 360 h264 h265 264 265"
+)
 _AUDIO = "m4a isma wav flac mp3 aac ogg opus"
 SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_VIDEO} {_AUDIO}".split())
 
@@ -34,7 +36,7 @@ class Found:
     has_changed: bool = False  # under our eyes
     has_grown: bool = False
     before: "Found | None" = None  # as it was when it was last inspected
-    shape: Layout | None = None  # read only of those that are yet to be dealt with
+    shape: Shape | None = None  # read only of those that are yet to be dealt with
     middle: bytes | None = None
     was_sent: bool = False
     is_done: bool = False

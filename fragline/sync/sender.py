@@ -19,7 +19,14 @@ from fragline.sync.ledger import Begun, Ledger
 from fragline.upload.growing import EndJudge, GrowingFile
 from fragline.upload.link import Uplink
 from fragline.upload.local_file import OverwrittenError
-from fragline.upload.transfer import Facts, Uploader, filename_of, is_open, start_run_once
+from fragline.upload.transfer import (
+    Facts,
+    Uploader,
+    filename_of,
+    is_open,
+    runs_of_other_cameras,
+    start_run_once,
+)
 
 _NOT_ITS_FILE = (
     *("fragment_conflict", "idempotency_conflict", "upload_gone"),
@@ -153,7 +160,7 @@ class Sender:
             await self.start_run(path, file["id"])
 
         source = cast(IO[bytes], GrowingFile(opened, judge))
-        uploader = Uploader(self.client, self.link, source, begin, is_original=True)
+        uploader = Uploader(self.client, self.link, source, begin, "bytes")
         uploader.ended_at_s = lambda: os.fstat(opened.fileno()).st_mtime
         return (await uploader.resume(file["id"])).file
 
@@ -162,7 +169,8 @@ class Sender:
 
         async def start(name: str) -> None:
             pipeline = await self.client.find_pipeline(name)  # a name may pass to another one
-            await start_run_once(self.client, pipeline, file_id, self.facts.stream)
+            run = await start_run_once(self.client, pipeline["id"], file_id, self.facts.stream)
+            await runs_of_other_cameras(self.client, run)
 
         if self.pipeline is not None and file_id not in self._has_run:
             try:

@@ -188,7 +188,8 @@ class Syncer:
     async def _judged(self, found: Found, fingerprint: str, noted: Sent) -> Sent:
         """Learn the server's verdict if it is still open, and start a run that it lacks."""
         sent, sender = noted, self.sender
-        if sent.verdict == "sent" or (sent.stream is None and sent.verdict != "deleted"):
+        may_change = sent.verdict in ("sent", "failed")  # an unfinished MP4 may since be rebuilt
+        if may_change or (sent.stream is None and sent.verdict != "deleted"):
             file = await sender.whole_file(sent.file_id)
             sent = self._verdict_on(found, sent, file) if file else sent._replace(verdict="lost")
         lacks_run = sent.verdict == "ready" and sent.pipeline != sender.pipeline

@@ -6,6 +6,7 @@ The state is small and does not grow with the file, so that it can be stored aft
 import json
 import math
 from dataclasses import dataclass, field, fields
+from fractions import Fraction
 from itertools import chain
 from operator import add
 from typing import NamedTuple, Self
@@ -48,6 +49,7 @@ class Placement(NamedTuple):
     byte_count: int
     samples_before: int
     bytes_before: int
+    packed_run: bytes | None = None  # for the store to fill in, if no box describes the run
 
 
 class LateSpan(NamedTuple):
@@ -83,9 +85,10 @@ class Timeline:
     reset_count: int = 0
     reset_shift: int = 0  # units
     is_sealed: bool = False
+    latest_zero: int | None = None  # units; another camera of the recording starts by then
 
     @classmethod
-    def of(cls, movie: Movie) -> Self:
+    def of(cls, movie: Movie, latest_zero_s: Fraction | None = None) -> Self:
         rate = math.lcm(1000, movie.timescale, *(t.timescale for t in movie.tracks.values()))
         tracks = {}
         for track in movie.tracks.values():
@@ -93,7 +96,8 @@ class Timeline:
             offset = int(edits.delay_s * rate) - (edits.media_time or 0) * scale
             shown = (edits.media_time, edits.end)
             tracks[track.id] = TrackState(track.id, track.kind, scale, offset, *shown)
-        return cls(rate, tracks)
+        latest_zero = None if latest_zero_s is None else round(latest_zero_s * rate)
+        return cls(rate, tracks, latest_zero=latest_zero)
 
     # Units can pass 64 bits, which the standard library's JSON keeps and orjson does not.
     def dump(self) -> str:
@@ -192,7 +196,8 @@ class Timeline:
         return divide_to_nearest((units - (self.zero or 0)) * 1000, self.rate)
 
     def _earliest_shown(self) -> int:
-        return min((t.first_shown for t in self._media if t.first_shown is not None), default=0)
+        starts = (self.latest_zero, *(track.first_shown for track in self._media))
+        return min((start for start in starts if start is not None), default=0)
 
     def _decode_time(self, track: TrackState, run: TrackRun, advance: Advance) -> int:
         if run.decode_time is None:

@@ -10,10 +10,10 @@ from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple, Self
 
-from fragline.errors import PipelineApiError
-from fragline.mp4.boxes import MAX_SAMPLES, BoxScanner
-from fragline.mp4.movie import Movie
-from fragline.mp4.verify import verify_fragment
+from fragline.errors import PipelineApiError, Refusal
+from fragline.mp4.boxes import MAX_SAMPLES, box_at
+from fragline.mp4.cameras import read_cameras
+from fragline.mp4.verify import Fragment, verified_body
 from fragline.resources import ContentPiece, StoredFragment
 from fragline.timeline import Advance, Timeline
 from fragline.upload.growing import EndJudge
@@ -72,12 +72,17 @@ class Feed:
             await self._change()
         return self._recording
 
-    async def take(self, target_bytes: int) -> bytes | None:
-        """Return whole pieces up to about that size, or None at the end."""
+    async def has_more(self) -> bool:
         while not self._pieces:
             if self._has_ended and not self._pieces and self._error is None:
-                return None
+                return False
             await self._change()
+        return True
+
+    async def take(self, target_bytes: int, takes_tail: bool = False) -> bytes | None:
+        """Return whole pieces up to about that size, or None at the end or at a tail."""
+        if not await self.has_more() or self._pieces[0].is_tail > takes_tail:
+            return None
         with suppress(TimeoutError):
             async with asyncio.timeout(self._taken_s + _LEAST_INTERVAL_S - time.monotonic()):
                 while self._byte_count < min(target_bytes, _READ_AHEAD_BYTES):
@@ -91,7 +96,8 @@ class Feed:
             while self._pieces:
                 byte_count += len(self._pieces[0].data)
                 sample_count += self._pieces[0].sample_count
-                if byte_count > target_bytes or sample_count > MAX_SAMPLES:
+                is_full = byte_count > target_bytes or sample_count > MAX_SAMPLES
+                if is_full or self._pieces[0].is_tail > takes_tail:
                     break
                 taken.append(self._pieces.popleft())
             self._byte_count -= sum(len(piece.data) for piece in taken)
@@ -112,9 +118,9 @@ class Feed:
         try:
             with self._opened as recording:
                 pieces = _after(stored, recording)
-                self._recording, init = recording, recording.init
+                self._recording = recording
                 self._tell()
-                for piece in self._paced(pieces, init.movie) if realtime and init else pieces:
+                for piece in self._paced(pieces, recording) if realtime else pieces:
                     if not self._put(piece):
                         return
         except Exception as error:
@@ -133,16 +139,34 @@ class Feed:
         self._tell()
         return not self._closed.is_set()
 
-    def _paced(self, pieces: Iterable[Piece], movie: Movie) -> Iterator[Piece]:
+    def _paced(self, pieces: Iterable[Piece], recording: Recording) -> Iterator[Piece]:
         """Yield each piece when a camera that started now would have finished it."""
-        timeline, started_s = Timeline.of(movie), time.monotonic()
-        for piece in pieces:
-            scanner = BoxScanner()
-            scanner.feed(piece.data)
-            for group in verify_fragment(scanner.finish(), movie).groups:
-                timeline.add(group, Advance())
-            self._closed.wait(started_s + timeline.end_ms / 1000 - time.monotonic())
+        started_s = time.monotonic()
+        for piece, due_s in _timed(pieces, recording):
+            self._closed.wait(started_s + due_s - time.monotonic())
             yield piece
+
+
+def _timed(pieces: Iterable[Piece], recording: Recording) -> Iterator[tuple[Piece, float]]:
+    if recording.init:
+        timeline = Timeline.of(movie := recording.init.movie)
+        for piece in pieces:
+            fragment = None if piece.is_tail else verified_body(piece.data, movie)
+            for group in fragment.groups if isinstance(fragment, Fragment) else ():
+                timeline.add(group, Advance())
+            yield piece, timeline.end_ms / 1000
+        return
+    # An ordinary MP4 goes at its mean rate. How long any other format is, is not known.
+    length_s, offset, size = 0.0, 0, recording.byte_size or 1
+    with suppress(Refusal):
+        if recording.moov and recording.byte_size:
+            moov = box_at(memoryview(recording.moov.data), 0)
+            length_s = read_cameras(moov).movies[0].duration_ms / 1000
+    step = max(1, int(size * _LEAST_INTERVAL_S / length_s)) if length_s else 1 << 62
+    for piece in pieces:
+        for start in range(0, len(piece.data), step):
+            offset += len(data := piece.data[start : start + step])
+            yield Piece(data, 0), length_s * offset / size
 
 
 def _after(stored: ResumePoint, recording: Recording) -> Iterator[Piece]:

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple, cast
 
 from fragline.errors import Refusal
 from fragline.mp4.boxes import FIRST_BOXES, MAX_HEADER_BOX_BYTES, box_at, read_header
-from fragline.mp4.movie import read_movie
+from fragline.mp4.cameras import read_cameras
 from fragline.upload.local_file import OverwrittenError, has_writer, read_at, stamp_of
 
 IDLE_S = 15.0  # without growth, after which a recording that is known to be closed is finished
@@ -25,7 +25,7 @@ _MOST_BOXES = 64
 _TRANSPORT_STREAM = re.compile(rb"G.{187}G|.{4}G.{191}G", re.DOTALL)
 
 
-class Layout(NamedTuple):
+class Shape(NamedTuple):
     grows_at_end: bool = False  # other formats go back to their header when they are closed
     looks_complete: bool = False
     created_s: int = 0
@@ -62,13 +62,13 @@ class EndJudge:
         return not self.has_resumed and (is_closed or looks_complete or self.idle_s is not None)
 
 
-def shape_of(descriptor: int) -> Layout:
+def shape_of(descriptor: int) -> Shape:
     size = os.fstat(descriptor).st_size
     tail = read_at(descriptor, max(0, size - _SAMPLE_BYTES), _SAMPLE_BYTES)
     is_preallocated = not tail.strip(b"\0")  # so its size says nothing of how much is written
     head = read_at(descriptor, 0, _SAMPLE_BYTES)
     if head[4:8].decode("latin-1") not in FIRST_BOXES:
-        return Layout(bool(_TRANSPORT_STREAM.match(head)) and not is_preallocated)
+        return Shape(bool(_TRANSPORT_STREAM.match(head)) and not is_preallocated)
     offset, kinds, created_s = 0, set(), 0
     with suppress(Refusal):
         for _ in range(_MOST_BOXES):
@@ -76,13 +76,13 @@ def shape_of(descriptor: int) -> Layout:
             if header is None or not 0 < header.size <= size - offset:
                 break
             if header.type == "moov" and header.size <= MAX_HEADER_BOX_BYTES:
-                movie = read_movie(box_at(read_at(descriptor, offset, header.size), offset), 256)
-                if movie.is_fragmented:
-                    return Layout(not is_preallocated, _ends_in_index(tail), movie.created_s)
-                created_s = movie.created_s
+                moov = box_at(read_at(descriptor, offset, header.size), offset)
+                created_s = read_cameras(moov).movies[0].created_s
+                if moov.find("mvex"):
+                    return Shape(not is_preallocated, _ends_in_index(tail), created_s)
             kinds.add(header.type)
             offset += header.size
-    return Layout(False, offset == size and {"moov", "mdat"} <= kinds, created_s)
+    return Shape(False, offset == size and {"moov", "mdat"} <= kinds, created_s)
 
 
 def _ends_in_index(tail: bytes) -> bool:
@@ -112,9 +112,9 @@ class GrowingFile(io.RawIOBase):
 
     def __init__(self, file: IO[bytes], judge: EndJudge) -> None:
         self.name = file.name
-        self._descriptor = file.fileno()
+        self.descriptor = file.fileno()
         self._judge = judge
-        self._first_size = os.fstat(self._descriptor).st_size
+        self._first_size = os.fstat(self.descriptor).st_size
         self._position = 0
         self._has_ended = False
         self._last = b""
@@ -125,22 +125,22 @@ class GrowingFile(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         started_s = time.monotonic()
         while not self._has_ended:
-            data = read_at(self._descriptor, self._position, len(buffer))
+            data = read_at(self.descriptor, self._position, len(buffer))
             # After the read, so that bytes of another recording are never passed on.
             last_at = self._position - len(self._last)
-            if read_at(self._descriptor, last_at, len(self._last)) != self._last:
+            if read_at(self.descriptor, last_at, len(self._last)) != self._last:
                 raise OverwrittenError(f"{self.name} was written over while it was being read.")
             if data:
                 buffer[: len(data)] = data
                 self._position += len(data)
                 self._last = (self._last + data[-_SAMPLE_BYTES:])[-_SAMPLE_BYTES:]
                 if self._position > self._first_size:
-                    self._judge.note_growth(self._descriptor)
+                    self._judge.note_growth(self.descriptor)
                 return len(data)
-            quiet = (self._descriptor, time.monotonic() - started_s, False)
+            quiet = (self.descriptor, time.monotonic() - started_s, False)
             self._has_ended = _ends_in_index(self._last) or (
                 self._judge.has_ended(*quiet)
-                and os.fstat(self._descriptor).st_size <= self._position
+                and os.fstat(self.descriptor).st_size <= self._position
             )
             time.sleep(0 if self._has_ended else _POLL_S)
         return 0

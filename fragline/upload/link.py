@@ -28,7 +28,7 @@ _CHUNK_BYTES = 256 << 10
 @dataclass(frozen=True)
 class UploadProgress:
     file_id: str
-    total_bytes: int | None  # close to the size of the upload; None from a live pipe
+    total_bytes: int | None  # None from a pipe
     sent_bytes: int = 0
     acknowledged_bytes: int = 0
     fragment_count: int = 0

@@ -1,55 +1,62 @@
 """Reads a recording, from a file or a pipe, as an init and the pieces that follow it.
 
-A fragmented MP4 is passed on byte for byte as it arrives, and an ordinary one is fragmented by
-stream copy. Any other format has no init, and its pieces are plain bytes for the server to convert.
+Every byte is passed on as it is. A fragmented MP4 is cut at its fragments. Any other format has no
+init, and its pieces are plain bytes.
 """
 
 import codecs
 import io
 import os
-import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain, takewhile
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
 from fragline.errors import MediaError, Refusal
 from fragline.mp4.boxes import (
     FIRST_BOXES,
+    MAX_HEADER_BOX_BYTES,
+    START_OF_MOOF,
     Box,
-    BoxScanner,
     Header,
     box_at,
     check_top_level,
     read_header,
 )
-from fragline.mp4.fragmenter import fragmented_init, plan_fragments, tracks_to_copy
-from fragline.mp4.movie import MAX_TRACKS, Movie, read_movie
-from fragline.mp4.samples import TrackRun
+from fragline.mp4.cameras import MAX_INDEX_BYTES
+from fragline.mp4.layout import layout_of
+from fragline.mp4.movie import Movie, read_movie
 from fragline.mp4.splitter import Splitter
-from fragline.mp4.verify import MAX_BODY_BYTES, Init, verify_init
-from fragline.mp4.write import fragment_header
-from fragline.upload.growing import EndJudge, open_followed
-from fragline.upload.local_file import ChangeWatch
+from fragline.mp4.verify import MAX_BODY_BYTES, Init, verified_body
+from fragline.upload.growing import EndJudge, GrowingFile, open_followed
+from fragline.upload.local_file import ChangeWatch, read_at
 
 MediaSource = str | os.PathLike[str] | IO[bytes]
-# `best` leaves a file with PCM audio to the server, which encodes that so that players take it.
-# `early` prefers results during the upload. The other two leave no choice.
-Form = Literal["best", "early", "fragments", "original"]
-Warnings = list[tuple[str, str]]  # code and message
+# `best` refuses what is plainly no use to send. The other two are of an upload that has begun.
+Form = Literal["best", "fragments", "bytes"]
 
-_MOST_TRACKS_READ = 256
 _PLAIN_PIECE_BYTES = 64 << 10
 _SNIFFED_BYTES = 512
+_ANEW = "If an earlier Fragline began it, upload it anew, without resuming."
 
 
 class Piece(NamedTuple):
-    """A `moof` with its samples, or the boxes after the last."""
+    """A `moof` with its samples, the boxes after the last, or plain bytes."""
 
     data: bytes
     sample_count: int
+    is_tail: bool = False  # it follows the fragments, and is no whole one
+
+
+class Index(NamedTuple):
+    """The `moov` of an ordinary MP4."""
+
+    offset: int
+    data: bytes
+    is_late: bool  # it comes after the media, and so is sent ahead
 
 
 class Recording(NamedTuple):
@@ -57,7 +64,7 @@ class Recording(NamedTuple):
     init: Init | None
     pieces: Iterator[Piece]
     byte_size: int | None  # of the source, if it is known
-    warnings: Warnings  # what is left out; complete once `pieces` is exhausted
+    moov: Index | None = None
 
 
 def name_of(source: MediaSource) -> str:
@@ -150,13 +157,12 @@ class _Reader:
         spool.seek(0)
         return spool.read()
 
-    def make_seekable(self) -> int:
-        """Make the source seekable, and return its size in bytes."""
-        if self._spool:
-            shutil.copyfileobj(self._file, self._spool)
-            self.size, self._file, self._spool = self._spool.tell(), self._spool, None
-        assert self.size is not None
-        return self.size
+    def index(self) -> Index | None:
+        """Return the index of a source that is all there."""
+        descriptor = self._file.descriptor if isinstance(self._file, GrowingFile) else None
+        if descriptor is not None:
+            return _index_of(partial(read_at, descriptor), os.fstat(descriptor).st_size)
+        return None if self.size is None else _index_of(self.read_at, self.size)
 
     def from_the_start(self) -> Iterator[bytes]:
         """Yield the whole source, each chunk as soon as it is there."""
@@ -169,48 +175,47 @@ class _Reader:
                 yield chunk
         self._check_unchanged()
 
-    def has_fragments_left(self, unread: bytes) -> bool:
-        """Return whether any fragment follows. If none does, this reads to the end."""
-        while not (is_found := b"moof\0\0\0\x10mfhd" in unread) and (more := self.read(1 << 20)):
-            unread = unread[-12:] + more
-        return is_found
-
 
 def _read(reader: _Reader, name: str, form: Form) -> Recording:
-    found = None if form == "original" else _fragmentable(reader, name, form)
-    if found is None:
+    movie = None if form == "bytes" else _fragmented_movie(reader, form)
+    if movie is None and form == "fragments":
+        raise MediaError(f"{name} is no fragmented MP4, but its upload was begun as one. {_ANEW}")
+    if movie is None:
         return _as_it_is(reader, name, form)
-    (moov, movie), warnings = found, Warnings()
-    if movie.is_fragmented:
-        init_bytes, head = _up_to_first_moof(reader)
-        pieces = _stored_pieces(reader, movie, head, len(init_bytes), warnings)
-    else:
-        init_bytes = fragmented_init(moov, movie)
-        pieces = _copied_pieces(reader, plan_fragments(moov, movie), warnings)
-        for track_id in sorted(movie.tracks.keys() - {track.id for track in tracks_to_copy(movie)}):
-            warnings.append(
-                ("track_dropped", f"Track {track_id} is left out: a file has at most 8.")
-            )
-    scanner = BoxScanner()
-    scanner.feed(init_bytes)
-    init = verify_init(scanner.finish())
+    init_bytes, head = _up_to_first_moof(reader)
+    pieces = _stored_pieces(reader, movie, head, len(init_bytes))
+    init = verified_body(init_bytes, None)
+    assert isinstance(init, Init)
     if not init.samples.runs:
         first = next(pieces, None)
-        if first is None:
+        if first is None or first.is_tail:
             raise MediaError(f"{name} has no audio or video samples.")
         pieces = chain([first], pieces)
-    return Recording(init_bytes, init, pieces, reader.size, warnings)
+    return Recording(init_bytes, init, pieces, reader.size)
 
 
 def _as_it_is(reader: _Reader, name: str, form: Form) -> Recording:
-    chunks, head = reader.from_the_start(), b""
+    index, chunks, head = reader.index(), reader.from_the_start(), b""
     while len(head) < _SNIFFED_BYTES and (chunk := next(chunks, b"")):
         head += chunk
     if not head:
         raise MediaError(f"{name} is empty.")
-    if form != "original" and _is_text(head[:_SNIFFED_BYTES]):
+    if form == "best" and _is_text(head[:_SNIFFED_BYTES]):
         raise MediaError(f"{name} is text, not audio or video.")
-    return Recording(b"", None, (Piece(each, 0) for each in chain([head], chunks)), reader.size, [])
+    pieces = (Piece(each, 0) for each in chain([head], chunks))
+    return Recording(b"", None, pieces, reader.size, index)
+
+
+def _index_of(read: Callable[[int, int], bytes], byte_count: int) -> Index | None:
+    layout = layout_of(read, byte_count)
+    if layout.moov_offset is None or layout.moov_size > MAX_INDEX_BYTES:
+        return None
+    is_late = layout.media_start is not None and layout.media_start <= layout.moov_offset
+    moov = read(layout.moov_offset, layout.moov_size)
+    with suppress(Refusal):
+        if not box_at(memoryview(moov), 0).find("mvex"):
+            return Index(layout.moov_offset, moov, is_late)
+    return None
 
 
 def _is_text(head: bytes) -> bool:
@@ -220,39 +225,35 @@ def _is_text(head: bytes) -> bool:
     return "\ufffd" not in text and "".join(text.split()).isprintable() and not is_raw_video
 
 
-def _fragmentable(reader: _Reader, name: str, form: Form) -> tuple[Box, Movie] | None:
-    if (moov := _find_moov(reader, name)) is None:
+def _fragmented_movie(reader: _Reader, form: Form) -> Movie | None:
+    """Return the tracks of an MP4 that the fragment protocol takes as it is."""
+    if (moov := _find_moov(reader, passes_media=form == "fragments")) is None:
         return None
     try:
-        movie = read_movie(moov, _MOST_TRACKS_READ)
+        movie = read_movie(moov)
     except Refusal as refusal:
-        if refusal.code == "unsupported_codec" and form != "fragments":
-            return None
-        raise
-    if movie.has_cuts and form != "fragments":
-        return None  # only a conversion can join the parts that its edit list shows
-    if movie.is_fragmented:
-        return (moov, movie) if len(movie.tracks) <= MAX_TRACKS else None
-    has_pcm = any("pcm" in track.codec for track in movie.tracks.values() if track.is_media)
-    return None if has_pcm and form == "best" else (moov, movie)
+        if refusal.code == "encrypted_media":
+            raise
+        return None
+    return movie if movie.is_fragmented and (form == "fragments" or not movie.has_cuts) else None
 
 
-def _find_moov(reader: _Reader, name: str) -> Box | None:
-    """Return the `moov`, or None if this is no MP4 or MOV."""
+def _find_moov(reader: _Reader, passes_media: bool) -> Box | None:
+    """Return a `moov` that is whole. A pipe is not read through its media for it, unless asked."""
     while True:
         offset = reader.position
         try:
             header, data = reader.header()
         except Refusal:
-            header = None
-        if offset == 0 and (header is None or header.type not in FIRST_BOXES):
             return None
-        if header and header.type == "moov":
+        if header is None or (offset == 0 and header.type not in FIRST_BOXES):
+            return None
+        if header.type == "moov" and 0 < header.size <= MAX_HEADER_BOX_BYTES:
             data += _payload(reader, header, offset)
-            if len(data) >= header.size:
-                return box_at(memoryview(data), offset)  # a long file's tables are not copied
-        if header is None or header.size == 0 or header.type in ("moov", "moof"):
-            raise MediaError(f"{name} has no whole 'moov' box: it is unfinished, or cut short.")
+            return box_at(memoryview(data), offset) if len(data) == header.size else None
+        is_far = header.type == "mdat" and reader.size is None and not passes_media
+        if header.size == 0 or header.type in ("moov", "moof") or is_far:
+            return None
         reader.skip(header.size - header.header_size)
 
 
@@ -279,11 +280,9 @@ def _up_to_first_moof(reader: _Reader) -> tuple[bytes, bytes]:
         _payload(reader, header, offset)
 
 
-def _stored_pieces(
-    reader: _Reader, movie: Movie, head: bytes, start: int, warnings: Warnings
-) -> Iterator[Piece]:
+def _stored_pieces(reader: _Reader, movie: Movie, head: bytes, start: int) -> Iterator[Piece]:
     """Yield each piece once its samples are all there, with no wait for the box after it."""
-    splitter, held = Splitter.at(start, has_init=True), bytearray(head)
+    splitter, held, damage = Splitter.at(start, has_init=True), bytearray(head), None
     try:
         while True:
             start = splitter.start
@@ -294,35 +293,18 @@ def _stored_pieces(
             if splitter.take(wanted, movie):
                 yield Piece(bytes(held), splitter.sample_count)
                 held.clear()
-    except Refusal:
-        # After a power cut come zeros, or whatever the card held before.
-        if reader.has_fragments_left(bytes(held[splitter.offset - start + 8 :])):
-            raise
+    except Refusal as refusal:
+        damage = refusal
     if held and splitter.is_between_fragments(reader.position):
         yield Piece(bytes(held), 0)
     elif held:
-        tail = f"The last {reader.position - start} bytes are no whole fragment"
-        warnings.append(("tail_dropped", f"{tail}, and are left out."))
-
-
-def _copied_pieces(
-    reader: _Reader, plans: Iterator[list[TrackRun]], warnings: Warnings
-) -> Iterator[Piece]:
-    size = reader.make_seekable()
-    for number, planned in enumerate(plans):
-        runs = [part for run in planned if (part := _part_within(run, size))]
-        if runs:
-            samples = (map(reader.read_at, run.offsets, run.sizes) for run in runs)
-            data = b"".join(chain([fragment_header(number, runs)], *samples))
-            yield Piece(data, sum(map(len, runs)))
-        if sum(map(len, runs)) < sum(map(len, planned)):
-            cut = "The file is cut short, and ends before its last sample."
-            warnings.append(("tail_dropped", cut))
-            return
-
-
-def _part_within(run: TrackRun, size: int) -> TrackRun | None:
-    if max(run.offsets) + max(run.sizes) <= size:
-        return run
-    samples = list(takewhile(lambda sample: sample.offset + sample.size <= size, run.samples()))
-    return TrackRun.of(run.track_id, run.decode_time, samples) if samples else None
+        yield Piece(bytes(held), 0, is_tail=True)
+        seen = bytes(held[splitter.offset - start + 8 :])
+        has_fragment = START_OF_MOOF in seen
+        while chunk := reader.read(_PLAIN_PIECE_BYTES):
+            seen = seen[-len(START_OF_MOOF) :] + chunk
+            has_fragment |= START_OF_MOOF in seen
+            yield Piece(chunk, 0, is_tail=True)
+        # After a power cut come zeros, or what the card held before. Damage in the middle is worse.
+        if damage and has_fragment:
+            raise damage

@@ -4,20 +4,20 @@ import asyncio
 import os
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from fragline.client.api import ApiRoutes
 from fragline.errors import MediaError, PipelineApiError
-from fragline.resources import File, LeftOut, Pipeline, PipelineRun
+from fragline.resources import File, PipelineRun
 from fragline.upload.byte_sender import ByteSender
 from fragline.upload.feed import Feed, ResumePoint
 from fragline.upload.fragment_sender import FragmentSender
 from fragline.upload.growing import EndJudge
 from fragline.upload.link import Listener, Uplink, UploadProgress, tell
-from fragline.upload.recording import Form, MediaSource, Recording, name_of
+from fragline.upload.recording import Form, Index, MediaSource, Recording, name_of
 
 MAX_IN_FLIGHT = 8
 _LONGEST_POLL_S = 2.0
@@ -27,7 +27,7 @@ _YEAR_2200_S = 7_258_118_400
 @dataclass(frozen=True)
 class UploadResult:
     file: File
-    warnings: list[str]  # what of the source was not sent
+    warnings: list[str] = field(default_factory=list)  # of what was not sent, which is nothing
 
 
 class Facts(NamedTuple):
@@ -48,13 +48,27 @@ def is_open(file: File) -> bool:
 
 
 async def start_run_once(
-    client: ApiRoutes, pipeline: Pipeline, file_id: str, external_id: str | None
+    client: ApiRoutes, pipeline_id: str, file_id: str, external_id: str | None
 ) -> PipelineRun:
     """Start a run on the file, or find the one that an earlier attempt at its upload started."""
-    key = f"upload:{file_id}:{pipeline['id']}"
+    key = f"upload:{file_id}:{pipeline_id}"
     return await client.create_pipeline_run(
-        pipeline["id"], file_id, external_id=external_id, idempotency_key=key
+        pipeline_id, file_id, external_id=external_id, idempotency_key=key
     )
+
+
+async def runs_of_other_cameras(client: ApiRoutes, run: PipelineRun) -> list[PipelineRun]:
+    """Return the run's twin on each other camera of its recording.
+
+    The server starts them when it finds the cameras. If it found those before the run, this does.
+    """
+    twins, pipeline_id = list[PipelineRun](), run["pipeline_id"]
+    for file_id in (await client.get_file(run["file_id"]))["sibling_file_ids"]:
+        page = await client.list_pipeline_runs(file_id=file_id, pipeline_id=pipeline_id, limit=1)
+        twins += page["data"] or [
+            await start_run_once(client, pipeline_id, file_id, run["external_id"])
+        ]
+    return twins
 
 
 @dataclass
@@ -63,7 +77,7 @@ class Uploader:
     link: Uplink
     source: MediaSource
     on_created: Listener[File] | None = None
-    is_original: bool = False
+    form: Form = "best"
     realtime: bool = False
     follow: EndJudge | None = None
     max_in_flight: int = MAX_IN_FLIGHT
@@ -87,12 +101,12 @@ class Uploader:
             raise PipelineApiError(409, "upload_method_conflict", "The file is a live push's.")
         stored = await self.link.with_retries(lambda: self._stored(file))
         is_bytes = file["upload_method"] != "fragments"
-        form: Form | None = "original" if is_bytes else "fragments" if stored.init_sha256 else None
+        form: Form | None = "bytes" if is_bytes else "fragments" if stored.init_sha256 else None
         with self._feed(stored, form) as feed:
             return await self._send(file, stored, feed, await feed.recording())
 
     async def until_converted(self, result: UploadResult) -> UploadResult:
-        """Wait until the server has converted a file that is no fragmented MP4, and judged it."""
+        """Wait until the server has read the last of a file, or converted it, and judged it."""
         file, pause_s = result.file, 0.05
         while file["status"] == "processing" and file["duration_ms"] is None:
             await asyncio.sleep(pause_s)
@@ -104,8 +118,7 @@ class Uploader:
         return replace(result, file=file)
 
     def _feed(self, stored: ResumePoint, form: Form | None) -> Feed:
-        form = form or ("original" if self.is_original else "early" if self.realtime else "best")
-        return Feed(self.source, form, self.follow, stored, self.realtime)
+        return Feed(self.source, form or self.form, self.follow, stored, self.realtime)
 
     async def _stored(self, file: File) -> ResumePoint:
         client, file_id = self.client, file["id"]
@@ -124,22 +137,24 @@ class Uploader:
         offset = sum(piece["byte_size"] for piece in stored.pieces)
         self.link.progress = UploadProgress(file["id"], recording.byte_size, offset, offset)
         if recording.init is None:
-            return UploadResult(await self._send_bytes(file, feed, offset), [])
-        sender = FragmentSender(self.link, file["id"], self.max_in_flight)
+            return UploadResult(await self._send_bytes(file, feed, offset, recording.moov))
+        sender, file_id = FragmentSender(self.link, file["id"], self.max_in_flight), file["id"]
         await sender.send_init(recording.init_bytes)
         count = await sender.send_all(feed, len(stored.pieces), offset + len(recording.init_bytes))
-        left_out: list[LeftOut] = [{"code": c, "message": m} for c, m in recording.warnings]
-        sealed = await self.link.with_retries(
-            lambda: self.client.seal_file(file["id"], count, left_out)
-        )
-        return UploadResult(sealed, [f"{message} ({code})" for code, message in recording.warnings])
+        if is_open(file) and await feed.has_more():
+            file = await self.link.with_retries(lambda: self.client.begin_file_tail(file_id, count))
+            return UploadResult(await self._send_bytes(file, feed, file["next_byte"], None))
+        sealed = await self.link.with_retries(lambda: self.client.seal_file(file_id, count))
+        return UploadResult(sealed)
 
-    async def _send_bytes(self, file: File, feed: Feed, offset: int) -> File:
-        if not is_open(file) and await feed.take(1):
+    async def _send_bytes(self, file: File, feed: Feed, offset: int, index: Index | None) -> File:
+        if not is_open(file) and await feed.has_more():
             raise PipelineApiError(
                 409, "file_sealed", "The file is sealed, and the source is longer."
             )
         sender = ByteSender(self.link, file["id"], offset)
+        if index and index.is_late:
+            await sender.send_index(index)
         await sender.send_all(feed)
         ended_s, told = self.ended_at_s() if self.ended_at_s else 0, {}
         if 0 < ended_s < _YEAR_2200_S:  # a clock that was never set can be before 1970

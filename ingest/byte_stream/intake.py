@@ -4,6 +4,7 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -15,8 +16,10 @@ from fragline.mp4.verify import Fragment, verify_fragment
 from ingest.byte_stream.pending import CommitPlan, Pending
 from ingest.fragments.body import Body, Spool, Spooled
 from store.database.schema import FileRow
-from store.files.byte_streams import check_file_size, splitter_of
+from store.errors import BlobMissingError, StoreUnavailableError
+from store.files.byte_streams import check_file_size, is_open, splitter_of
 from store.files.fragments import StoredBody
+from store.indexing.indexer import Indexer, is_readable
 from store.store import Store
 
 T = TypeVar("T")
@@ -25,6 +28,7 @@ TICK_S = 0.25  # a body that is silent this long gives an empty chunk
 GROUP_BYTES = 4 << 20  # fragments that arrive together share a blob, up to about this size
 _GROUP_S = 0.25
 _UNSAVED_S = 5.0  # so that a slow sender holds no memory for long
+_UNINDEXED_S = 1.0  # samples are found only in what is stored, so windows wait for this
 _PARSE_IN_THREAD_BYTES = 16 << 10
 
 
@@ -46,7 +50,8 @@ class Intake(ABC):
         self._pending = Pending(store.media, spool)
         self._splitter = Splitter()
         self._movie: Movie | None = None
-        self._needs_conversion = False
+        self._is_kept_whole = False
+        self._is_indexed = True  # if it is kept whole, until its format is known to be another
         self._parse_error: str | None = None
         self._pieces: list[range] = []  # whole, and not stored yet
         self._grouped_s = 0.0
@@ -75,7 +80,7 @@ class Intake(ABC):
     async def _go_on_with(self, file: FileRow) -> None:
         self._pending.file_id, self._pending.saved_until = file.id, file.received_bytes
         self._splitter = splitter_of(file)
-        self._needs_conversion, self._parse_error = file.needs_conversion, file.parse_error
+        self._is_kept_whole, self._parse_error = file.is_kept_whole, file.parse_error
         self._movie = await self._store.media.movie(file) if file.init_key else None
 
     async def _take(self, chunk: bytes) -> None:
@@ -87,11 +92,12 @@ class Intake(ABC):
         is_full = len(self._pending.unsaved) >= min(GROUP_BYTES, allowance)
         if is_full or now_s - self._grouped_s >= _GROUP_S:
             await self._store_whole_pieces()
-        if len(self._pending.unsaved) >= allowance or now_s - self._saved_s >= _UNSAVED_S:
+        longest_s = _UNINDEXED_S if self._is_kept_whole and self._is_indexed else _UNSAVED_S
+        if len(self._pending.unsaved) >= allowance or now_s - self._saved_s >= longest_s:
             await self._store_all()
 
     async def _split(self) -> None:
-        while not (self._needs_conversion or self._parse_error):
+        while not (self._is_kept_whole or self._parse_error):
             splitter = self._splitter
             if splitter.needed_until > self._pending.end:
                 return
@@ -119,13 +125,13 @@ class Intake(ABC):
     async def _store_all(self) -> None:
         await self._store_whole_pieces()
         if self._pending.unsaved:
-            check_file_size(self._pending.end if self._needs_conversion else 0)
+            check_file_size(self._pending.end if self._is_kept_whole else 0)
             await self._store_part()
 
     @property
     def _verdicts(self) -> dict[str, Any]:
         # They are stored with the next part, which holds the bytes that they are about.
-        return {"needs_conversion": self._needs_conversion, "parse_error": self._parse_error}
+        return {"is_kept_whole": self._is_kept_whole, "parse_error": self._parse_error}
 
     async def _put_checked(
         self, file_id: str, plan: CommitPlan, verify: Callable[[list[Box]], T]
@@ -135,11 +141,20 @@ class Intake(ABC):
             verified = await body.check(None, verify)
             return await self._put(file_id, body), verified
 
-    async def _put_part(self, file_id: str, span: range) -> StoredBody:
+    async def _put_part(self, file_id: str, span: range) -> tuple[StoredBody, Sequence[bytes]]:
+        """Make bytes durable, and return them too if they are still in memory."""
         with Spooled(self._spool, check=check_file_size) as body:
             await body.receive(self._pending.chunks([span]))
             await body.finish()
-            return await self._put(file_id, body)
+            return await self._put(file_id, body), body.in_memory
+
+    async def _index(self, file: FileRow, recent: Sequence[bytes]) -> FileRow:
+        """Find the samples in an open file's new part. After a failure the next part does that."""
+        if is_open(file):
+            with suppress(Refusal, StoreUnavailableError, BlobMissingError):
+                file = await Indexer(self._store, self._spool.folder).read_on(file, recent)
+        self._is_indexed = is_readable(file) or not file.is_kept_whole
+        return file
 
     async def _put(self, file_id: str, body: Spooled) -> StoredBody:
         return await self._store.put_body(file_id, body.source, body.size, body.hex_digest)

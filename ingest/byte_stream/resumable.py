@@ -1,15 +1,18 @@
 """One request of an upload that resumes at a byte offset: tus, or a whole file's chunk.
 
-Every byte is kept, whatever it is. What is no fragmented MP4 is judged when it is complete.
+Every byte is kept, whatever it is. What cannot be used is judged when it is complete.
 """
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 
 from fragline.errors import Refusal
+from fragline.mp4.boxes import invalid, read_header
+from fragline.mp4.cameras import MAX_INDEX_BYTES
+from fragline.mp4.layout import HEADER_BYTES
 from fragline.mp4.verify import verify_init
 from ingest.byte_stream.intake import Intake, is_parse_error, until_broken, verify_piece
-from ingest.fragments.body import Spool
+from ingest.fragments.body import Spool, Spooled
 from store.access import devices
 from store.database import Transaction
 from store.database.schema import FileRow, KeyRow
@@ -62,6 +65,18 @@ class ResumableIntake(Intake):
         await self._store_all()
         if breaks:
             raise breaks[0]
+        return await self._end_request()
+
+    async def receive_part(self, body: Spooled) -> FileRow:
+        """Store a body of a file that is kept whole as it is, which spares hashing it again."""
+        await self._go_on_with(self._file)
+        await self._add_part(await self._put(self._file.id, body), body.in_memory)
+        return await self._end_request()
+
+    async def _end_request(self) -> FileRow:
+        if self._file.index_offset == self._file.received_bytes:
+            await self._commit(byte_streams.put_index_in_place)
+            await self._read_on([])
         if self._total_bytes != self._file.total_bytes:
             await self._commit(lambda tx, file: None)
         return self._file
@@ -119,13 +134,21 @@ class ResumableIntake(Intake):
         await self._commit(change, blob)
 
     async def _store_part(self) -> None:
-        blob = await self._put_part(self._file.id, self._pending.unsaved)
+        await self._add_part(*await self._put_part(self._file.id, self._pending.unsaved))
+
+    async def _add_part(self, blob: StoredBody, recent: Sequence[bytes]) -> None:
         add = partial(byte_streams.add_part, body=blob, splitter=self._splitter, **self._verdicts)
         await self._commit(add, blob)
+        await self._read_on(recent)
+
+    async def _read_on(self, recent: Sequence[bytes]) -> None:
+        file = await self._index(self._file, recent)
+        if file.received_bytes == self._file.received_bytes:  # or the next commit must be refused
+            self._file = file
 
     async def _meet_parse_error(self, parse_error: Refusal, is_in_init: bool) -> None:
         if is_in_init:
-            self._needs_conversion = True
+            self._is_kept_whole = True
         else:
             self._parse_error = self._parse_error or parse_error.message
 
@@ -162,6 +185,43 @@ async def _after(head: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes
     yield head
     async for chunk in rest:
         yield chunk
+
+
+async def receive_index(
+    store: Store,
+    spool: Spool,
+    file: FileRow,
+    offset: int,
+    sha256: str,
+    chunks: AsyncIterator[bytes],
+) -> None:
+    """Receive an ordinary MP4's `moov` ahead of the bytes that come before it in the file."""
+    byte_streams.check_resumable(byte_streams.check_open(file))
+    with Spooled(spool, check=check_index_size) as body:
+        await body.receive(chunks)
+        await body.finish()
+        if body.hex_digest != sha256:
+            raise Refusal("digest_mismatch")
+        header = read_header(await _first_bytes(body), 0, offset)
+        if header is None or (header.type, header.size) != ("moov", body.size):
+            raise invalid("moov", offset, "is not what the body holds, whole and alone")
+        blob = await store.put_body(file.id, body.source, body.size, sha256)
+    commit = partial(byte_streams.store_index, file_id=file.id, body=blob, offset=offset)
+    if not await store.commit([blob.blob_key], commit):
+        await store.discard([blob.blob_key])
+
+
+def check_index_size(byte_count: int) -> None:
+    if byte_count > MAX_INDEX_BYTES:
+        raise Refusal("too_large", f"An index has at most {MAX_INDEX_BYTES >> 20} MiB.")
+
+
+async def _first_bytes(body: Spooled) -> bytes:
+    head = b""
+    async for chunk in body.again():
+        if len(head := head + chunk[:HEADER_BYTES]) >= HEADER_BYTES:
+            break
+    return head
 
 
 def create_tus_file(

@@ -81,6 +81,11 @@ class Spooled:
         return self._file or self._chunks
 
     @property
+    def in_memory(self) -> list[bytes]:
+        """Return the body's bytes, or none if they are in a file."""
+        return [] if self._file else self._chunks
+
+    @property
     def hex_digest(self) -> str:
         """Return the body's SHA-256 in hex. Call `finish` first."""
         return self._hash.hexdigest()

@@ -10,6 +10,9 @@ from fragline.errors import Refusal
 from fragline.mp4.boxes import box_at
 from fragline.mp4.splitter import AnotherInitError, Splitter
 from fragline.mp4.verify import MAX_BODY_BYTES, Fragment, verify_init
+from fragline.mpegts.demuxer import Demuxer
+from fragline.mpegts.packets import SNIFFED_BYTES, stride_of
+from fragline.mpegts.rolling import Cut, next_cut
 from ingest.byte_stream.intake import (
     GROUP_BYTES,
     Intake,
@@ -30,6 +33,7 @@ from store.files.fragments import StoredBody
 from store.files.model import timeline_of
 from store.files.wall_clock import ClockSource, WallClock
 from store.ids import new_id
+from store.indexing.mpegts import LONGEST_READ_BYTES
 from store.store import Store
 from store.streams import LockedStream, StreamState
 
@@ -104,7 +108,7 @@ class LiveIntake(Intake):
                 raise Refusal("invalid_mp4", self._parse_error)
             await self._take(chunk)
         await self._store_whole_pieces()
-        if breaks and not self._needs_conversion:
+        if breaks and not self._is_kept_whole:
             raise breaks[0]
         await self._store_all()
         if breaks:
@@ -165,8 +169,10 @@ class LiveIntake(Intake):
             is_ordinary_mp4 = begins_a_recording(head) and parse_error.code != "invalid_mp4"
             if parse_error.code in _UNUSABLE or not (is_ordinary_mp4 or is_other_container(head)):
                 raise parse_error
-            self._needs_conversion = True
-            await self._store_in_new_file(range(start, self._pending.end))
+            self._is_kept_whole = True
+            # No more than it takes, as a file may be due to end in the rest.
+            until = max(self._pending.saved_until, min(self._pending.end, start + SNIFFED_BYTES))
+            await self._store_in_new_file(range(start, until))
         else:
             # A power cut leaves zeros, and they end a recording as its last box would.
             rest = range(splitter.needed_until - 4, self._pending.end)
@@ -217,13 +223,47 @@ class LiveIntake(Intake):
         if self._connection.state.open_file is None and not self._splitter.has_init:
             await self._store_in_new_file(self._pending.unsaved)
             return
-        blob = await self._put_part(self._file.id, self._pending.unsaved)
+        while self._is_kept_whole and (cut := await self._next_cut()):
+            await self._roll_at(cut)
+        blob, recent = await self._put_part(self._file.id, self._pending.unsaved)
         await self._commit(partial(self._add_part, blob=blob), self._pending.end)
+        file = await self._index(self._file, recent)
+        self._connection.state = self._connection.state._replace(file=file)
+
+    async def _next_cut(self) -> Cut | None:
+        """Return where MPEG-TS is due to roll, among the bytes that are not stored yet."""
+        state, start, end = self._file.indexing, self._start_of_pending, self._pending.end
+        if state and state["format"] != "mpegts":
+            return None
+        if state and state["cameras"]:
+            reader = Demuxer.load(state["cameras"][0])
+        elif stride := stride_of(await self._pending.read(range(start, end)[:SNIFFED_BYTES])):
+            reader = Demuxer(stride, {}, 0)
+        else:
+            return None
+        data = await self._pending.read(range(start + reader.offset, end)[:LONGEST_READ_BYTES])
+        asked = (data, reader, self._push.roll_ms, self._pending.saved_until - start)
+        cut = await asyncio.to_thread(next_cut, *asked)
+        return cut and cut._replace(offset=start + cut.offset)
+
+    async def _roll_at(self, cut: Cut) -> None:
+        old, file_id, rest = self._file, new_id(), range(self._pending.saved_until, cut.offset)
+        blob = (await self._put_part(old.id, rest))[0] if rest else None
+        start = cut.offset - len(cut.lead_in)
+
+        def change(live: LockedStream) -> None:
+            if blob:
+                self._add_part(live, blob)
+            self._start_next_file(live, old, file_id, cut.at_ms)
+            live.move_past(start, has_init=False)
+
+        await self._commit(change, cut.offset)
+        self._pending.restart(start, cut.lead_in)
 
     async def _store_in_new_file(self, span: range) -> None:
         file = self._connection.state.open_file
         file_id = file.id if file and not file.init_key else new_id()
-        blob = await self._put_part(file_id, span)
+        blob, _ = await self._put_part(file_id, span)
 
         def change(live: LockedStream) -> None:
             self._make_file(live, file_id)
@@ -306,26 +346,27 @@ class LiveIntake(Intake):
         last = await self._put_fragment(old.id, before)
         init_blob, init = await self._put_checked(file_id, [await self._init_of(old)], verify_init)
         first = await self._put_fragment(file_id, after)
-        clock = WallClock.load(old.clock)
-        new = self._push.new_file._replace(
-            labels=self._push.new_file.labels or old.labels,
-            recorded_at_ms=clock.recorded_ms(keyframe_ms)
-            if clock.source >= ClockSource.TOLD
-            else None,
-            limits=None,  # it only takes the place of the file before it
-        )
 
         def change(live: LockedStream) -> None:
             assert first
             if last:
                 live.append(*last, [])
             live.move_past(placed.span.stop)
-            live.start_file(self._push, file_id, new, self._push.pipeline or self._stream.pipeline)
+            self._start_next_file(live, old, file_id, keyframe_ms)
             fragments.store_init(live.tx, file_id, init_blob, init)
             live.append(*first, [sha256])
             live.move_past(placed.span.stop)
 
         await self._commit(change, placed.span.stop)
+
+    def _start_next_file(self, live: LockedStream, old: FileRow, file_id: str, at_ms: int) -> None:
+        clock = WallClock.load(old.clock)
+        new = self._push.new_file._replace(
+            labels=self._push.new_file.labels or old.labels,
+            recorded_at_ms=clock.recorded_ms(at_ms) if clock.source >= ClockSource.TOLD else None,
+            limits=None,  # it only takes the place of the file before it
+        )
+        live.start_file(self._push, file_id, new, self._push.pipeline or self._stream.pipeline)
 
     async def _init_of(self, file: FileRow) -> bytes:
         assert self._movie
@@ -353,7 +394,7 @@ class LiveIntake(Intake):
 
 def _start_again(live: LockedStream, offset: int, cut: Mapping[str, object] | None) -> None:
     # An init comes next, at that offset among the sender's bytes.
-    if live.filling.needs_conversion:
+    if live.filling.is_kept_whole:
         live.end_file()  # nothing can continue it
     else:
         live.move_past(offset, has_init=False)

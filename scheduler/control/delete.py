@@ -6,19 +6,28 @@ from store.access.audit import Actor, record
 from store.database import Transaction
 from store.database.schema import FileRow
 from store.files.byte_streams import is_open
-from store.files.model import empty_file, get_file, hold_on, load_file, lock_family, lock_file
+from store.files.model import (
+    empty_file,
+    get_file,
+    hold_on,
+    load_file,
+    lock_family,
+    lock_recording,
+    recording_ids,
+)
 from store.runs.model import open_run_ids
 
 
 def delete_file(tx: Transaction, org_id: str, file_id: str, actor: Actor) -> list[FileRow]:
-    """Delete a file and all that was made from it, and return them. A purge removes the bytes."""
+    """Delete a recording and all that was made from it, and return them. A purge follows."""
     family = lock_family(tx, get_file(tx, org_id, file_id).id)
     kept = [file for file in family if file.status != "deleted"]
     for file in kept:
         if hold := hold_on(file):
             relation = "from which it was made" if file.id == file_id else "which was made from it"
             held_id = hold["file_id"]
-            which = "The file" if held_id == file_id else f"File {held_id}, {relation},"
+            is_own = held_id in recording_ids(load_file(tx, file_id))
+            which = "The file" if is_own else f"File {held_id}, {relation},"
             raise Refusal("file_held", f"{which} is held. Release the hold first.")
     for file in kept:
         for run_id in open_run_ids(tx, file.id):
@@ -31,7 +40,7 @@ def delete_file(tx: Transaction, org_id: str, file_id: str, actor: Actor) -> lis
 
 def delete_open_upload(tx: Transaction, org_id: str, file_id: str, actor: Actor) -> list[FileRow]:
     """Delete a file for its uploader, who may do so only until it is sealed."""
-    if not is_open(lock_file(tx, file_id)):
+    if not is_open(lock_recording(tx, file_id)[0]):
         message = "A device's key or an upload token cannot delete a file that is sealed."
         raise Refusal("forbidden", message)
     return delete_file(tx, org_id, file_id, actor)

@@ -1,75 +1,90 @@
-"""In a decoder process: makes fragments of a complete upload that came in another form.
+"""In a decoder process: makes fragments of a complete upload whose own samples cannot be used.
 
-An ordinary MP4 or MOV is fragmented as it is, telemetry included. All else is first remuxed to one.
+An MP4 whose edit list joins parts is spliced. All else is remuxed to an MP4, and that fragmented.
 """
 
 import io
 import os
 import tempfile
-from contextlib import ExitStack
 from typing import IO, Any
 
-from fragline.errors import MediaError
-from fragline.upload.recording import Recording, open_recording
+from fragline.errors import MediaError, Refusal
+from fragline.mp4.movie import Movie
+from stepruntime.convert.fragmenter import Fragmented, Notice, fragmented
+from stepruntime.convert.rebuild import rebuild
 from stepruntime.convert.remux import remux
 from stepruntime.convert.splice import splice
 from stepruntime.decode.source import ParentChannel
 from stepruntime.errors import StepError
-from stepruntime.process.protocol import ConversionJob, Converted, KeepBody, WantPart
+from stepruntime.process.protocol import (
+    ConversionJob,
+    Converted,
+    KeepBody,
+    NextCamera,
+    RebuildJob,
+    Rebuilt,
+    WantPart,
+)
 
 _BODY_BYTES = 2 << 20
 _BODY_SAMPLES = 10_000
-_BEYOND_HELP = ("encrypted_media", "unsupported_tracks")
 
 
-def convert(job: ConversionJob, parent: ParentChannel) -> Converted | StepError:
+def convert(
+    job: ConversionJob | RebuildJob, parent: ParentChannel
+) -> Converted | Rebuilt | StepError | None:
     try:
         with io.BufferedReader(_Original(job.byte_size, parent), 1 << 16) as original:
+            if isinstance(job, RebuildJob):
+                return rebuild(original, job, parent.note_progress)
             return Converted(_convert(original, job, parent))
     except StepError as error:
         return error
+    except Refusal as refusal:
+        return StepError(refusal.code, refusal.message)
     except MediaError as error:
         return StepError(error.code or "no_media", error.cause or "The file has no samples.")
     except OSError as error:
         return StepError("unavailable", f"The data folder failed: {error.strerror}.")
 
 
-def _convert(
-    original: IO[bytes], job: ConversionJob, parent: ParentChannel
-) -> list[tuple[str, str, int]]:
-    with ExitStack() as stack:
-        recording, warnings = None, list[tuple[str, str, int]]()
-        try:
-            recording = stack.enter_context(open_recording(original))
-        except MediaError as error:
-            if error.code in _BEYOND_HELP:
-                raise
-        if recording is None or recording.init is None:
-            original.seek(0)
-            if (notices := splice(original, job.scratch_folder, parent)) is not None:
-                return notices
-            original.seek(0)
-            remuxed = stack.enter_context(tempfile.TemporaryFile(dir=job.scratch_folder))
-            warnings = remux(original, remuxed, parent.note_progress)
-            remuxed.seek(0)
-            recording = stack.enter_context(open_recording(remuxed, "fragments"))
-        _send(recording, parent)
-        return warnings + [(code, message, 1) for code, message in recording.warnings]
+def _convert(original: IO[bytes], job: ConversionJob, parent: ParentChannel) -> list[Notice]:
+    notices: list[Notice] = []
+    cameras = fragmented(original, notices) if job.was_begun_as_copy else []
+    if cameras and not _was_remuxed(cameras[0].movie):
+        _send(cameras, parent)
+        return notices
+    if (spliced := splice(original, job.scratch_folder, parent)) is not None:
+        return spliced
+    with tempfile.TemporaryFile(dir=job.scratch_folder) as remuxed:
+        original.seek(0)
+        notices = remux(original, remuxed, parent.note_progress)
+        if not (cameras := fragmented(remuxed, notices)):
+            raise StepError("unsupported_codec", "The file's codecs have no place in an MP4.")
+        _send(cameras, parent)
+    return notices
 
 
-def _send(recording: Recording, parent: ParentChannel) -> None:
+def _was_remuxed(movie: Movie) -> bool:
+    """Return whether the first release went further than a copy with such an ordinary MP4."""
+    return movie.has_cuts or any("pcm" in t.codec for t in movie.tracks.values() if t.is_media)
+
+
+def _send(cameras: list[Fragmented], parent: ParentChannel) -> None:
     """Send a converted recording to the worker in bodies."""
     # Grouped by the media alone, so that a second attempt finds the first one's bodies stored.
-    parent.ask(KeepBody(recording.init_bytes))
-    body, sample_count = bytearray(), 0
-    for piece in recording.pieces:
-        if body and (len(body) + len(piece.data) > _BODY_BYTES or sample_count > _BODY_SAMPLES):
+    for number, camera in enumerate(cameras):
+        parent.ask(NextCamera(number, len(cameras)))
+        parent.ask(KeepBody(camera.init_bytes))
+        body, sample_count = bytearray(), 0
+        for piece in camera.pieces:
+            if body and (len(body) + len(piece.data) > _BODY_BYTES or sample_count > _BODY_SAMPLES):
+                parent.ask(KeepBody(bytes(body)))
+                body, sample_count = bytearray(), 0
+            body += piece.data
+            sample_count += piece.sample_count
+        if body:
             parent.ask(KeepBody(bytes(body)))
-            body, sample_count = bytearray(), 0
-        body += piece.data
-        sample_count += piece.sample_count
-    if body:
-        parent.ask(KeepBody(bytes(body)))
 
 
 class _Original(io.RawIOBase):

@@ -17,30 +17,30 @@ from typing import IO, Any
 
 from fragline.errors import MediaError
 from fragline.mp4.boxes import BoxScanner
-from fragline.mp4.fragmenter import most_sample_bytes
+from fragline.mp4.cameras import by_worth
+from fragline.mp4.groups import most_sample_bytes
 from fragline.mp4.movie import OPEN_END, Edits, Movie, Part, Track
-from fragline.mp4.verify import SampleGroup, verify_fragment
+from fragline.mp4.verify import Init, SampleGroup, verified_body, verify_fragment
 from fragline.mp4.write import init_segment
 from fragline.timeline import Advance, Timeline, TrackClock
 from fragline.timeline.timeline import MAX_CUT_PICTURE_MS
-from fragline.upload.recording import Recording, open_recording
+from fragline.upload.recording import open_recording
+from stepruntime.convert.fragmenter import Fragmented, Notice, fragmented
 from stepruntime.decode.source import ParentChannel, SampleSource, TimedSample
 from stepruntime.errors import StepError
-from stepruntime.process.protocol import KeepBody, TrackJob
+from stepruntime.process.protocol import KeepBody, NextCamera, TrackJob
 from stepruntime.process.render_plan import RenderPlan
 from stepruntime.render.audio import AudioRender
 from stepruntime.render.fragments import Packet, fragments
 from stepruntime.render.video import VideoRender
-from store.blobs import Item
-from store.media.samples import Segment
+from store.blobs import Extent, Item
+from store.media.samples import Holder, Segment
 
 MAX_PARTS = 10_000  # of one track; each may cost the decoding of a GOP
 
-Notice = tuple[str, str, int]  # a warning's code, message and count
-
 # The scratch copy is read as one fragment, which is in no store.
-_ZEROS = dict.fromkeys(("fragment_number", "file_offset", "blob_offset", "byte_size"), 0)
-_ONE_FRAGMENT = {**_ZEROS, "blob_key": "", "sha256": ""}
+_HOLDER = Holder(0, Item("the copy", Extent("", 0, OPEN_END), None))
+_ONE_FRAGMENT = {"fragment_number": 0, "file_offset": 0, "holders": (_HOLDER,)}
 
 
 def splice(original: IO[bytes], scratch_folder: Path, parent: ParentChannel) -> list[Notice] | None:
@@ -49,19 +49,37 @@ def splice(original: IO[bytes], scratch_folder: Path, parent: ParentChannel) -> 
     Returns None, and stores nothing, for a file in another format or with nothing left out.
     """
     with ExitStack() as stack:
-        try:
-            recording = stack.enter_context(open_recording(original, "fragments"))
-        except MediaError:
+        notices: list[Notice] = []
+        cameras = fragmented(original, notices) or _as_it_is(original, stack)
+        media = [t for each in cameras for t in each.movie.tracks.values() if t.is_media]
+        if not any(track.edits.parts for track in media):
             return None
-        movie = recording.init and recording.init.movie
-        if not movie or not any(t.edits.parts for t in movie.tracks.values() if t.is_media):
-            return None
-        copy = _Copy(recording, stack.enter_context(tempfile.TemporaryFile(dir=scratch_folder)))
-        filled = [track for track in movie.tracks.values() if copy.segments[track.id]]
-        filled.sort(key=lambda track: (track.kind != "video", not track.is_media))
-        zero_s = min(
-            (track.edits.delay_s for track in filled if track.is_media), default=Fraction()
-        )
+        starts_s = [track.edits.delay_s for track in media if cameras[1:]]
+        for number, camera in enumerate(cameras):
+            parent.ask(NextCamera(number, len(cameras)))
+            with tempfile.TemporaryFile(dir=scratch_folder) as file:
+                notices += _splice(camera.movie, _Copy(camera, file), starts_s, parent)
+    return list(dict.fromkeys(notices))
+
+
+def _as_it_is(original: IO[bytes], stack: ExitStack) -> list[Fragmented]:
+    """Return a fragmented MP4 as its one camera."""
+    original.seek(0)
+    try:
+        recording = stack.enter_context(open_recording(original, "fragments"))
+    except MediaError:
+        return []
+    init = recording.init
+    return [Fragmented(init.movie, recording.init_bytes, recording.pieces)] if init else []
+
+
+def _splice(
+    movie: Movie, copy: "_Copy", other_starts_s: list[Fraction], parent: ParentChannel
+) -> list[Notice]:
+    filled = [track for track in by_worth(movie) if copy.segments[track.id]]
+    starts_s = (track.edits.delay_s for track in filled if track.is_media)
+    zero_s, notices = min([*starts_s, *other_starts_s], default=Fraction()), list[Notice]()
+    with ExitStack() as stack:
         sources = [
             stack.enter_context(closing(_Spliced(copy, track, zero_s, parent))) for track in filled
         ]
@@ -70,7 +88,6 @@ def splice(original: IO[bytes], scratch_folder: Path, parent: ParentChannel) -> 
         parent.ask(KeepBody(init_segment(tracks, created_s=movie.created_s)))
         for body in fragments(tracks, [packets for _, packets in outputs]):
             parent.ask(KeepBody(body))
-    notices = [(code, message, 1) for code, message in recording.warnings]
     for track in filled:
         if track.is_media:
             message = f"Track {track.id} is re-encoded as far as applying its edit list needs."
@@ -84,16 +101,17 @@ def splice(original: IO[bytes], scratch_folder: Path, parent: ParentChannel) -> 
 class _Copy:
     """The recording's fragments in a scratch file, with the segments that a store would list."""
 
-    def __init__(self, recording: Recording, file: IO[bytes]) -> None:
-        assert recording.init
-        given = recording.init.movie
+    def __init__(self, recording: Fragmented, file: IO[bytes]) -> None:
+        init = verified_body(recording.init_bytes, None)
+        assert isinstance(init, Init)
+        given = init.movie
         tracks = {n: replace(track, edits=Edits()) for n, track in given.tracks.items()}
         self.file, self.movie = file, replace(given, tracks=tracks)
         self.timeline = Timeline.of(self.movie)
         self.segments: dict[int, list[Segment]] = {n: [] for n in tracks}
         # By track, the time and the segment's number of each place to start decoding from.
         self.starts: dict[int, list[tuple[int, int]]] = {n: [] for n in tracks}
-        self._add(recording.init.samples, 0)
+        self._add(init.samples, 0)
         file.write(recording.init_bytes)
         for piece in recording.pieces:
             for group in _groups_of(piece.data, self.movie, file.tell()):
@@ -178,7 +196,7 @@ class _Spliced(SampleSource):
         is_brief = (sample.end - sample.start) * 1000 <= MAX_CUT_PICTURE_MS * track.timescale
         return sample._replace(is_shown=False) if is_cut and is_brief else sample
 
-    def _read(self, fragment: Item, offset: int, size: int) -> bytes:
+    def _read(self, item: Item, offset: int, size: int) -> bytes:
         self._parent.note_progress()
         return os.pread(self._copy.file.fileno(), size, offset)
 

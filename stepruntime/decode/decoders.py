@@ -1,6 +1,7 @@
 """Opens FFmpeg's decoder for a stored track."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import replace
 
 import av
@@ -15,7 +16,9 @@ from stepruntime.errors import StepError
 COLOUR_FIELDS = ("color_range", "colorspace", "color_primaries", "color_trc")
 
 
-def open_decoder(track: Track, description: int) -> av.CodecContext:
+def open_decoder(
+    track: Track, description: int, options: Mapping[str, str] | None = None
+) -> av.CodecContext:
     # FFmpeg reads the codec's setup from an init of our making, and never sees the sender's.
     alone = replace(track, entries=(track.entries[description - 1],), edits=Edits())
     try:
@@ -32,8 +35,12 @@ def open_decoder(track: Track, description: int) -> av.CodecContext:
             elif isinstance(context, AudioCodecContext) and isinstance(parsed, AudioCodecContext):
                 context.sample_rate, context.layout = parsed.sample_rate, parsed.layout
                 context.options = {"flags2": "+skip_manual"}  # the timeline says what is hidden
+                if alone.codec == "adpcm":  # which is coded in blocks that do not state their size
+                    block = {"block_align": str(alone.entries[0].bytes_per_block)}
+                    context.options |= block | {"bits_per_coded_sample": "4"}
         # Windows already run side by side, and threads would only add to the cost.
         context.thread_count = 1
+        context.options = {**context.options, **(options or {})}
         context.open()
     except (av.FFmpegError, AttributeError, IndexError) as error:
         message = f"The {alone.codec} {track.kind}'s setup cannot be read by the decoder."

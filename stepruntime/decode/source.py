@@ -46,10 +46,9 @@ class TimedSample(NamedTuple):
     is_shown: bool
     is_keyframe: bool
     description: int
-    fragment: Item
-    offset: int  # in the fragment
+    segment: Segment
+    offset: int
     size: int
-    fragment_number: int
     shown_until: int = OPEN_END  # where the edit that shows it ends
 
     def within(self, start: int, end: int) -> "TimedSample":
@@ -93,18 +92,19 @@ class SampleSource:
                 yield sample
 
     def data(self, sample: TimedSample) -> bytes:
-        return self._read(sample.fragment, sample.offset, sample.size)
+        slices = sample.segment.slices(sample.offset, sample.size)
+        return b"".join([self._read(*each) for each in slices])
 
-    def _read(self, fragment: Item, offset: int, size: int) -> bytes:
+    def _read(self, item: Item, offset: int, size: int) -> bytes:
         self._parent.note_progress()
         with self._one_reader:
-            if (descriptor := self._descriptors.get(fragment)) is None:
+            if (descriptor := self._descriptors.get(item)) is None:
                 if len(self._descriptors) == _OPEN_BLOBS:
                     os.close(self._descriptors.popitem()[1])
-                descriptor = self._descriptors[fragment] = self._parent.open_blob(fragment)
-            data = os.pread(descriptor, size, fragment.extent.offset + offset)
+                descriptor = self._descriptors[item] = self._parent.open_blob(item)
+            data = os.pread(descriptor, size, item.extent.offset + offset)
         if len(data) < size:
-            raise StepError("media_missing", f"The stored blob of {fragment.name} is cut short.")
+            raise StepError("media_missing", f"The stored blob of {item.name} is cut short.")
         return data
 
     def _segments(self) -> Iterator[Segment]:
@@ -124,7 +124,7 @@ class SampleSource:
         return sample.within(self._parts[number].start, self._part_ends[number])
 
     def _samples_of(self, segment: Segment) -> Iterator[TimedSample]:
-        box = self._read(fragment := segment.fragment, segment.box_offset, segment.box_size)
+        box = b"".join([self._read(*each) for each in segment.box])
         run = canonical_run(box, segment, self.track_job.movie)
         times = zip(run.presentation_times(segment.decode_time), run.samples(), strict=True)
         for number, (pts, sample) in enumerate(times, segment.samples_before):
@@ -138,8 +138,7 @@ class SampleSource:
                 is_shown=end > start or start == pts,
                 is_keyframe=sample.is_keyframe,
                 description=sample.description,
-                fragment=fragment,
+                segment=segment,
                 offset=sample.offset,
                 size=sample.size,
-                fragment_number=segment.fragment_number,
             )

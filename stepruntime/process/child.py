@@ -23,9 +23,11 @@ _SIGN_OF_LIFE_S = 2.0
 _HANDLERS = {
     VideoJob: "stepruntime.steps.video_job:run_job",
     protocol.ConversionJob: "stepruntime.convert.job:convert",
+    protocol.RebuildJob: "stepruntime.convert.job:convert",
     protocol.SpeechJob: "stepruntime.steps.transcribe.job:transcribe",
     protocol.PiiJob: "stepruntime.steps.detect_pii.job:detect_pii",
     protocol.RenderJob: "stepruntime.render.job:render",
+    protocol.AacJob: "stepruntime.proxy.audio:encode_frames",
     protocol.ProxyJob: "stepruntime.proxy.job:make_proxy",
 }
 

@@ -84,6 +84,16 @@ class ProxyJob(NamedTuple):
     span: Span
 
 
+class AacJob(NamedTuple):
+    """A stretch of a sound track, to be encoded for a player that streams the file."""
+
+    audio: TrackJob
+    sample_rate: int
+    channels: int
+    start: int  # in samples since the file's zero
+    frame_count: int
+
+
 class WantSegments(NamedTuple):
     """Answered with the first few of them."""
 
@@ -114,10 +124,31 @@ class KeepFrames(NamedTuple):
 
 
 class ConversionJob(NamedTuple):
-    """A complete upload that is no fragmented MP4."""
+    """A complete upload whose samples cannot be used as they lie."""
 
     byte_size: int
     scratch_folder: Path
+    was_begun_as_copy: bool  # by the release that stored an ordinary MP4 twice
+
+
+class Lender(NamedTuple):
+    """Another recording of a stream, from which an unfinished one takes its codec settings."""
+
+    file_id: str
+    movies: list[Movie]  # by camera
+    frame_ticks: list[int]  # of each one's video
+
+
+class RebuildJob(NamedTuple):
+    """A complete upload of an MP4 that has no index."""
+
+    byte_size: int
+    lenders: list[Lender]  # the likeliest first
+
+
+class Rebuilt(NamedTuple):
+    moov: bytes
+    warnings: list[tuple[str, str, int]]
 
 
 class WantPart(NamedTuple):
@@ -130,6 +161,13 @@ class KeepBody(NamedTuple):
     """The init, and then each fragment."""
 
     data: bytes
+
+
+class NextCamera(NamedTuple):
+    """The bodies that follow are those of this one of a recording's cameras."""
+
+    number: int  # from 0
+    camera_count: int
 
 
 class Converted(NamedTuple):
@@ -147,10 +185,10 @@ class Crashed(NamedTuple):
 
 
 class Done(NamedTuple):
-    results: list[Any]  # for each step an output, or for a file `Converted`; or a `StepError`
+    results: list[Any]  # for each step an output, or what became of a file; or a `StepError`
 
 
-Job = VideoJob | SpeechJob | PiiJob | RenderJob | ProxyJob | ConversionJob
+Job = VideoJob | SpeechJob | PiiJob | RenderJob | ProxyJob | AacJob | ConversionJob | RebuildJob
 
 
 def encode(message: object) -> bytes:

@@ -13,32 +13,34 @@ from fragline.spans import Span
 from stepruntime.errors import StepError
 from stepruntime.process.cores import core_count
 from stepruntime.process.pool import DecoderPool
-from stepruntime.process.protocol import AUDIO_LEAD_MS, ProxyJob
+from stepruntime.process.protocol import AUDIO_LEAD_MS, AacJob, ProxyJob
 from stepruntime.worker.file_jobs import run_on_file, track_job
 from store.database.schema import FileRow
 from store.files.model import timeline_of
+from store.media.playback.track import AacFrames
 from store.store import Store
 
 MAX_PROXY_MS = 10_000
 MAX_UNFINISHED_FOR_AN_ORG = 16
 
 _KEPT_S = 60
+_AAC_LEAD_MS = 500  # for the frames that the encoder hears first, at the lowest rate
 _MAX_KEPT_BYTES = 128 << 20
 
 
 class _Key(NamedTuple):
     file_id: str
     fragment_count: int  # late media may change a span
-    span: Span
+    wanted: Span | AacFrames
 
 
 class ProxyMaker:
     def __init__(self, store: Store) -> None:
         self._store, self._pool = store, DecoderPool()
         self._slots = asyncio.Semaphore(core_count())
-        self._unfinished: dict[_Key, asyncio.Task[bytes]] = {}
+        self._unfinished: dict[_Key, asyncio.Task[list[bytes]]] = {}
         self._unfinished_by_org = Counter[str]()
-        self._kept: dict[_Key, bytes] = {}  # the oldest first
+        self._kept: dict[_Key, list[bytes]] = {}  # the oldest first
         self._expiries: set[asyncio.Task[None]] = set()
 
     async def proxy(self, file: FileRow, span: Span) -> bytes:
@@ -50,7 +52,13 @@ class ProxyMaker:
         if span[1] - span[0] > MAX_PROXY_MS:
             message = f"A proxy lasts at most {MAX_PROXY_MS} ms. Ask for a shorter span."
             raise Refusal("too_large", message)
-        key = _Key(file.id, file.fragment_count, span)
+        return b"".join(await self._made(file, span))
+
+    async def aac_frames(self, file: FileRow, wanted: AacFrames) -> list[bytes]:
+        return await self._made(file, wanted)
+
+    async def _made(self, file: FileRow, wanted: Span | AacFrames) -> list[bytes]:
+        key = _Key(file.id, file.fragment_count, wanted)
         if key in self._kept:
             return self._kept[key]
         # Others may wait for the same proxy, so one who leaves must not cancel it.
@@ -63,12 +71,12 @@ class ProxyMaker:
             await asyncio.wait(tasks)
         await self._pool.close()
 
-    def _begin(self, file: FileRow, key: _Key) -> asyncio.Task[bytes]:
+    def _begin(self, file: FileRow, key: _Key) -> asyncio.Task[list[bytes]]:
         if self._unfinished_by_org[file.org_id] >= MAX_UNFINISHED_FOR_AN_ORG:
             message = f"{MAX_UNFINISHED_FOR_AN_ORG} proxies are being made for you already."
             raise Refusal("rate_limited", message, retry_after_s=1)
 
-        def finish(task: asyncio.Task[bytes]) -> None:
+        def finish(task: asyncio.Task[list[bytes]]) -> None:
             del self._unfinished[key]
             self._unfinished_by_org -= Counter([file.org_id])
             if not task.cancelled() and not task.exception():
@@ -77,32 +85,39 @@ class ProxyMaker:
             expiry.add_done_callback(self._expiries.discard)
 
         self._unfinished_by_org[file.org_id] += 1
-        task = self._unfinished[key] = asyncio.create_task(self._make(file, key.span))
+        task = self._unfinished[key] = asyncio.create_task(self._make(file, key.wanted))
         task.add_done_callback(finish)
         return task
 
-    async def _make(self, file: FileRow, span: Span) -> bytes:
+    async def _make(self, file: FileRow, wanted: Span | AacFrames) -> list[bytes]:
         async with self._slots:
-            # Two keyframes back, as an open GOP or a gradual refresh needs the GOP before.
-            video = await track_job(self._store, file, "video", span[0], keyframes_back=2)
-            audio = await track_job(self._store, file, "audio", span[0] - AUDIO_LEAD_MS)
-            if not (video or audio):
-                raise Refusal("media_not_found")
-            job = ProxyJob(video, audio, span)
+            job = await self._job_of(file, wanted)
             try:
                 (made,) = await run_on_file(self._pool, self._store, file.id, job)
             except StepError as error:
                 made = error
         if isinstance(made, StepError):
             raise Refusal("proxy_failed", f"The server cannot convert this part. {made.message}")
-        assert isinstance(made, bytes)
-        return made
+        return [made] if isinstance(made, bytes) else list(made)
 
-    def _keep(self, key: _Key, proxy: bytes) -> None:
-        byte_count = len(proxy) + sum(map(len, self._kept.values()))
+    async def _job_of(self, file: FileRow, wanted: Span | AacFrames) -> ProxyJob | AacJob:
+        if isinstance(wanted, AacFrames):
+            from_ms = wanted.start * 1000 // wanted.sample_rate - _AAC_LEAD_MS
+            if audio := await track_job(self._store, file, "audio", from_ms, 1, wanted.track_id):
+                return AacJob(audio, *wanted[1:])
+        else:
+            # Two keyframes back, as an open GOP or a gradual refresh needs the GOP before.
+            video = await track_job(self._store, file, "video", wanted[0], keyframes_back=2)
+            audio = await track_job(self._store, file, "audio", wanted[0] - AUDIO_LEAD_MS)
+            if video or audio:
+                return ProxyJob(video, audio, wanted)
+        raise Refusal("media_not_found")
+
+    def _keep(self, key: _Key, made: list[bytes]) -> None:
+        byte_count = sum(sum(map(len, each)) for each in (made, *self._kept.values()))
         while self._kept and byte_count > _MAX_KEPT_BYTES:
-            byte_count -= len(self._kept.pop(next(iter(self._kept))))
-        self._kept[key] = proxy
+            byte_count -= sum(map(len, self._kept.pop(next(iter(self._kept)))))
+        self._kept[key] = made
 
     async def _expire(self, key: _Key) -> None:
         """Forget the proxy in a while. The decoder processes go with the last one."""

@@ -10,11 +10,11 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, Colorspace
 
+from fragline.bitstream import h264
 from fragline.mp4.codecs import SampleEntry
 from fragline.mp4.movie import Edits, Track
 from fragline.spans import Span
 from stepruntime.decode.source import SampleSource
-from stepruntime.decode.video import h264
 from stepruntime.decode.video.decode_units import DecodeUnit, decode_units
 from stepruntime.decode.video.decoder import Decoder
 from stepruntime.decode.video.display import BT709, Display, upright

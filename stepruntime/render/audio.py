@@ -50,7 +50,9 @@ class AudioRender:
         checked = (
             each
             for each in self._source.samples()
-            if self._plan.was_checked("audio", clock.to_ms(each.start), each.fragment_number)
+            if self._plan.was_checked(
+                "audio", clock.to_ms(each.start), each.segment.fragment_number
+            )
         )
         run: _Run | None = None
         for sound in self.reader.sounds(checked, self._rate, self._layout):

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from fragline.mp4.fragmenter import (
+from fragline.mp4.groups import (
     LARGEST_FRAGMENT_BYTES,
     LONGEST_FRAGMENT_S,
     MOST_FRAGMENT_SAMPLES,

@@ -14,14 +14,14 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
+from fragline.bitstream import h264
+from fragline.bitstream.h264_headers import read_sps
 from fragline.mp4.codecs import SampleEntry, visual_boxes
 from fragline.mp4.movie import Edits
 from fragline.mp4.write import with_visual_boxes
 from stepruntime.decode.source import CodedPicture, SampleSource
-from stepruntime.decode.video import h264
 from stepruntime.decode.video.decode_units import DecodeUnit, decode_units
 from stepruntime.decode.video.decoder import Decoder
-from stepruntime.decode.video.h264_headers import read_sps
 from stepruntime.errors import StepError
 from stepruntime.process.render_plan import BoxSweep, Edges, RenderPlan
 from stepruntime.render.crops import clean_aperture
@@ -145,7 +145,7 @@ class VideoRender:
         next_starts.append(max([*ends, *(each.start for each in unit.following[:1])], default=0))
         for picture, next_start in zip(unit.shown, next_starts, strict=False):
             start_ms = self._clock.to_ms(picture.start)
-            is_checked = self._plan.was_checked("video", start_ms, picture.fragment_number)
+            is_checked = self._plan.was_checked("video", start_ms, picture.segment.fragment_number)
             if is_checked and picture.start > self._last_start:
                 self._last_start = picture.start
                 end_ms = self._clock.to_ms(next_start)

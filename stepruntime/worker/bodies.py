@@ -3,10 +3,10 @@
 import asyncio
 import hashlib
 from collections.abc import Callable
+from fractions import Fraction
 
-from fragline.mp4.boxes import BoxScanner
 from fragline.mp4.movie import Movie
-from fragline.mp4.verify import Fragment, Init, verify_fragment, verify_init
+from fragline.mp4.verify import Fragment, Init, verified_body
 from store.database import Transaction
 from store.database.schema import INIT_INDEX
 from store.files import fragments
@@ -16,7 +16,14 @@ from store.store import Store
 class FragmentWriter:
     """`hold` raises if the file is no longer this worker's to write."""
 
-    def __init__(self, store: Store, file_id: str, hold: Callable[[Transaction], object]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        file_id: str,
+        hold: Callable[[Transaction], object],
+        zero_s: Fraction | None = None,
+    ) -> None:
+        self._zero_s = zero_s
         self._store = store
         self._file_id = file_id
         self._hold = hold
@@ -33,7 +40,7 @@ class FragmentWriter:
         def commit(tx: Transaction) -> fragments.Receipt:
             self._hold(tx)
             if isinstance(verified, Init):
-                return fragments.store_init(tx, file_id, blob, verified)
+                return fragments.store_init(tx, file_id, blob, verified, self._zero_s)
             return fragments.store_fragment(tx, file_id, number, blob, verified)
 
         if not (await self._store.commit([blob.blob_key], commit)).used_blob:
@@ -43,8 +50,4 @@ class FragmentWriter:
 
 
 def _verified(data: bytes, movie: Movie | None) -> tuple[str, Init | Fragment]:
-    scanner = BoxScanner()
-    scanner.feed(data)
-    boxes = scanner.finish()
-    verified = verify_fragment(boxes, movie) if movie else verify_init(boxes)
-    return hashlib.sha256(data).hexdigest(), verified
+    return hashlib.sha256(data).hexdigest(), verified_body(data, movie)

@@ -19,10 +19,11 @@ async def track_job(
     kind: TrackKind,
     from_ms: int | None = None,
     keyframes_back: int = 1,
+    track_id: int | None = None,
 ) -> TrackJob | None:
-    """Return the file's first track of that kind, unless it has nothing to decode."""
+    """Return the file's first track of that kind, or this one, unless it has nothing to decode."""
     movie, timeline = await store.media.movie(file), timeline_of(file)
-    if (track := movie.first(kind)) is None:
+    if (track := movie.first(kind) if track_id is None else movie.tracks[track_id]) is None:
         return None
     state, clock, first = timeline.tracks[track.id], timeline.clock(track.id), 0
     # A stalled track may have nothing to start from yet. What it brings later is late media.

@@ -5,14 +5,16 @@ import hashlib
 from collections.abc import Callable
 from typing import NamedTuple
 
+from sqlalchemy import select
+
 from fragline.errors import Refusal
 from store.blobs import Blobs
-from store.database.schema import INIT_INDEX, FileRow, FragmentRow, PartRow
+from store.database import Reader
+from store.database.schema import MOOV_INDEX, FileRow, FragmentRow, PartRow, fragments
 from store.errors import BlobMissingError
-from store.files.model import check_not_deleted, load_file
+from store.files.model import check_not_deleted, load_file, recording_ids
 from store.media.content import content_bytes, page_of_pieces
 from store.media.integrity import MediaDamagedError, item_of, matches
-from store.media.segments import read_fragments
 from store.paging import PageRequest
 from store.store import Store
 
@@ -59,13 +61,19 @@ async def _rehash(store: Store, file: FileRow) -> ContentHash:
         for row in page.rows:
             await _check(store.blobs, row, whole.update)
             offset += row.byte_size
-    # The fragments that a conversion made are what plays, and nothing makes them again.
-    number = INIT_INDEX
-    while file.needs_conversion and file.init_key and number < file.fragment_count:
-        for row in await store.database.read(read_fragments, file.id, number, file.fragment_count):
-            await _check(store.blobs, row, lambda _: None)
-            number += 1
+    # What was made from the original is what plays, and nothing makes it again.
+    for file_id in recording_ids(file) if file.is_kept_whole else ():
+        number = MOOV_INDEX
+        while rows := await store.database.read(_fragments_from, file_id, number):
+            for row in rows:
+                await _check(store.blobs, row, lambda _: None)
+            number = rows[-1].number + 1
     return ContentHash(whole.hexdigest(), size, began_at_ms)
+
+
+def _fragments_from(reader: Reader, file_id: str, first: int) -> list[FragmentRow]:
+    query = select(fragments).filter_by(file_id=file_id).where(fragments.c.number >= first)
+    return reader.all(FragmentRow, query.order_by(fragments.c.number).limit(_PIECES_PER_READ))
 
 
 async def _check(blobs: Blobs, row: FragmentRow | PartRow, take: Callable[[bytes], None]) -> None:

@@ -7,37 +7,41 @@ from store.access import audit
 from store.access.audit import Actor
 from store.database import Transaction, present
 from store.database.schema import FileRow, files
-from store.files.model import get_file, hold_on, load_file, lock_family, lock_file
+from store.files.model import get_file, hold_on, load_file, lock_family, lock_recording
 
 
 def place_hold(tx: Transaction, org_id: str, file_id: str, actor: Actor, reason: str) -> FileRow:
-    file = lock_file(tx, get_file(tx, org_id, file_id).id)
-    if file.status == "deleted":
+    """Hold a recording: the file, and those of its other cameras."""
+    cameras = lock_recording(tx, get_file(tx, org_id, file_id).id)
+    if (file := load_file(tx, file_id)).status == "deleted":
         raise Refusal("file_deleted")
     if file.hold and file.hold["reason"] == reason:
         return file
-    hold = {"reason": reason, "placed_by": actor.name, "placed_at_ms": tx.now_ms}
-    _set_hold(tx, file_id, hold)
-    audit.record(tx, org_id, actor, "hold.placed", file_id, reason=reason)
+    _set_hold(tx, cameras, {"reason": reason, "placed_by": actor.name, "placed_at_ms": tx.now_ms})
+    for each in cameras:
+        audit.record(tx, org_id, actor, "hold.placed", each.id, reason=reason)
     return load_file(tx, file_id)
 
 
 def release_hold(tx: Transaction, org_id: str, file_id: str, actor: Actor) -> FileRow:
-    file = lock_file(tx, get_file(tx, org_id, file_id).id)
+    cameras = lock_recording(tx, get_file(tx, org_id, file_id).id)
+    file = load_file(tx, file_id)
     if file.hold is None and file.inherited_hold:
         source_id = file.inherited_hold["file_id"]
         raise Refusal("file_held", f"The hold is on its source, {source_id}. Release it there.")
     if file.hold is None:
         return file
-    _set_hold(tx, file_id, None)
-    audit.record(tx, org_id, actor, "hold.released", file_id, reason=file.hold["reason"])
+    _set_hold(tx, cameras, None)
+    for each in cameras:
+        audit.record(tx, org_id, actor, "hold.released", each.id, reason=file.hold["reason"])
     return load_file(tx, file_id)
 
 
-def _set_hold(tx: Transaction, file_id: str, hold: dict[str, Any] | None) -> None:
-    """Set a file's own hold, and pass the change on to all that was made from it."""
-    tx.update(files, file_id, hold=hold)
-    for made in lock_family(tx, file_id)[1:]:  # each comes after its source
+def _set_hold(tx: Transaction, cameras: list[FileRow], hold: dict[str, Any] | None) -> None:
+    """Set the files' own hold, and pass the change on to all that was made from them."""
+    for each in cameras:
+        tx.update(files, each.id, hold=hold)
+    for made in lock_family(tx, cameras[0].id)[len(cameras) :]:  # each comes after its source
         if made.status != "deleted":
             tx.update(
                 files, made.id, inherited_hold=hold_on(load_file(tx, present(made.source_file_id)))

@@ -22,8 +22,10 @@ from store.database.rows import (
 from store.states import FILE, RUN, STEP, TASK, FileStage, FileState
 
 INIT_INDEX = -1  # the init is stored as the fragment before the first
+MOOV_INDEX = -2  # and before that, an ordinary MP4's index if it is kept apart from the content
 # A query must have these very words for SQLite to use the index that has them.
 IS_OPEN_UPLOAD = "status = 'receiving' AND (stage IS NULL OR stage <> 'processing')"
+AWAITS_SETTINGS = "awaits_settings IS true"
 IS_UNTALLIED = "tallied_status <> status"
 
 OrgId = Annotated[str, References("orgs.id")]
@@ -117,13 +119,21 @@ class FileRow(Row):
     part_bytes: Count
     splitter: JsonObject | None
     parse_error: str | None  # why no more fragments are looked for
-    # It is no fragmented MP4: its parts are the original, and its fragments are made from them.
-    needs_conversion: Flag
+    # It is no fragmented MP4: its parts are the original, and its samples are found in them.
+    is_kept_whole: Flag
+    indexing: JsonObject | None  # how far that has come
+    index_offset: int | None  # where a `moov` that was sent ahead belongs in the content
+    index_bytes: Count  # of a `moov` that is kept apart
+    awaits_settings: Flag  # it has no index, and no other recording has had its codec settings
     md5: str | None
     tus_metadata: str | None
     conversion_due_ms: int | None  # when a worker may take it, or its lease ends
     conversion_attempt: Count
     converted_bytes: Count
+    # Of a recording with several cameras. The first camera's file holds the parts.
+    camera: str | None
+    first_camera_id: str | None  # null in that file itself
+    sibling_ids: list[str] | None
     # Of a file that a step made.
     source_file_id: str | None
     source_run_id: str | None
@@ -156,6 +166,7 @@ files = table(
     partial_index(
         "files_by_conversion", "conversion_due_ms", where="conversion_due_ms IS NOT NULL"
     ),
+    partial_index("files_awaiting_settings", "org_id", "stream", where=AWAITS_SETTINGS),
     status_check("files", FILE.transitions),
 )
 
@@ -257,6 +268,8 @@ class SegmentRow(Row):
     byte_count: int
     samples_before: int
     bytes_before: int
+    # Of an ordinary MP4, which has no `moof`. The box is then their span among the parts.
+    packed_run: bytes | None
 
 
 segments = table(

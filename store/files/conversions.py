@@ -1,4 +1,4 @@
-"""A worker's side of a complete upload that must be converted or checked before its seal.
+"""A worker's side of a complete upload that must be read to its end or checked before its seal.
 
 It is leased, as a task is. Writes are fenced by the attempt.
 """
@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, select
 
 from fragline.errors import FraglineError
-from store.database import Reader, Transaction
+from store.database import Reader, Transaction, present
 from store.database.schema import FileRow, files
-from store.files import fragments
+from store.files import byte_streams
 from store.files.fragments import FileWarning
-from store.files.model import fail_file, load_file, lock_file, with_warnings
+from store.files.model import fail_file, load_file, lock_file, recording_ids
 
 # `conversion_attempt` counts claims. As for a task, a lease that runs out costs a third of an
 # attempt: a server that is restarted says little about the file, and a failed file stays failed.
@@ -44,7 +44,7 @@ def claim(tx: Transaction, lease_ms: int) -> FileRow | None:
             tx.update(files, file_id, **leased)
             return load_file(tx, file_id)
         message = "The process that was converting it died or hung too often."
-        fail_file(tx, file_id, "decoder_killed", message)
+        _fail(tx, load_file(tx, file_id), "decoder_killed", message)
     return None
 
 
@@ -70,11 +70,32 @@ def hand_back(tx: Transaction, claimed: FileRow, pause_ms: int, costs_attempt: b
 
 
 def finish(tx: Transaction, claimed: FileRow, warnings: Sequence[FileWarning]) -> None:
-    file = hold(tx, claimed)
-    noted = with_warnings(file.warnings, warnings)
-    tx.update(files, file.id, conversion_due_ms=None, warnings=noted)
-    fragments.seal(tx, file.id)
+    byte_streams.warn(tx, hold(tx, claimed), warnings)
+    tx.update(files, claimed.id, conversion_due_ms=None)
+    byte_streams.seal_recording(tx, claimed.id)
 
 
 def fail(tx: Transaction, claimed: FileRow, code: str, message: str) -> None:
-    fail_file(tx, hold(tx, claimed).id, code, message)
+    _fail(tx, hold(tx, claimed), code, message)
+
+
+def _fail(tx: Transaction, file: FileRow, code: str, message: str) -> None:
+    for file_id in recording_ids(file):
+        fail_file(tx, file_id, code, message)
+    tx.update(files, file.id, conversion_due_ms=None)  # also of one that had failed before
+
+
+def await_settings(tx: Transaction, claimed: FileRow) -> None:
+    """Ask to hear of the stream's next recording, before looking through those that it has."""
+    tx.update(files, hold(tx, claimed).id, awaits_settings=claimed.stream is not None)
+
+
+def fail_for_now(tx: Transaction, claimed: FileRow, tried: list[str], message: str) -> None:
+    """Fail a file that has no index, unless a recording to rebuild it from has come meanwhile."""
+    file = hold(tx, claimed)
+    tx.update(files, file.id, indexing=present(file.indexing) | {"tried": tried})
+    if file.awaits_settings or file.stream is None:
+        _fail(tx, file, "unreadable_media", message)
+        tx.update(files, file.id, conversion_attempt=0)
+    else:
+        hand_back(tx, claimed, 0, costs_attempt=False)

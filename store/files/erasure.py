@@ -38,7 +38,10 @@ _OF_MEDIA = (
     schema.late_spans,
     schema.windows,
 )
-_EMPTIED = ("timeline", "init_key", "init_sha256", "conversion_due_ms", "splitter", "parse_error")
+_EMPTIED = (
+    *("timeline", "init_key", "init_sha256", "conversion_due_ms"),
+    *("splitter", "parse_error", "indexing"),
+)
 # There are more of these the longer a file is.
 _TOPICS_OF_WINDOWS = (
     "pipeline_window.completed",
@@ -63,7 +66,8 @@ def erase_record(tx: Transaction, file: FileRow) -> None:
     """Empty a locked file's own row. `erase_some` goes on to the rows that may be many."""
     shapes, emptied = schema.window_shapes, dict.fromkeys(_EMPTIED)
     tx.execute(shapes.delete().where(shapes.c.file_id == file.id))
-    tx.update(files, file.id, held_count=0, error=erased_error(file.error), **emptied)
+    ended = {"held_count": 0, "awaits_settings": False, "error": erased_error(file.error)}
+    tx.update(files, file.id, **ended, **emptied)
 
 
 def erase_some(tx: Transaction, file_id: str) -> bool:

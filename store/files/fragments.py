@@ -4,14 +4,17 @@ Each comes after its blob is durable, and decides again under the file's lock wh
 checked before.
 """
 
+from collections.abc import Sequence
+from fractions import Fraction
 from functools import partial
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select
 
 from fragline.errors import Refusal
 from fragline.mp4.movie import Track
-from fragline.mp4.verify import Fragment, Init
+from fragline.mp4.verify import Fragment, Init, SampleGroup
 from fragline.timeline import Advance, Placement, Timeline
 from store.blobs.base import check_fresh
 from store.clock.times import time_of_day_ms
@@ -57,6 +60,14 @@ class StoredBody(NamedTuple):
     sha256: str
     written_at_ms: int
     declared_offset: int | None = None
+
+
+class PackedRun(NamedTuple):
+    """The columns by which a segment of an ordinary MP4 differs from one of a fragment."""
+
+    box_offset: int
+    box_size: int
+    packed_run: bytes
 
 
 class Receipt(NamedTuple):
@@ -116,14 +127,17 @@ def is_repeat(stored_sha256: str | None, sha256: str, what: str) -> bool:
     return stored_sha256 is not None
 
 
-def store_init(tx: Transaction, file_id: str, body: StoredBody, init: Init) -> Receipt:
+def store_init(
+    tx: Transaction, file_id: str, body: StoredBody, init: Init, zero_s: Fraction | None = None
+) -> Receipt:
+    """Store a file's init. `zero_s` is when the first of a recording's cameras starts."""
     file = check_usable(lock_file(tx, file_id))
     if is_repeat(file.init_sha256, body.sha256, "the init"):
         return receipt_of(file)
     if init.movie.has_cuts:
         raise Refusal("unsupported_edits")
-    _insert_fragment(tx, file, INIT_INDEX, body, file_offset=0)
-    timeline, advance = Timeline.of(init.movie), Advance()
+    insert_fragment(tx, file, INIT_INDEX, body, file_offset=0)
+    timeline, advance = Timeline.of(init.movie, zero_s), Advance()
     if init.samples.runs:
         timeline.add(init.samples, advance)
     clock = WallClock.load(file.clock)
@@ -160,11 +174,20 @@ def store_fragment(
         return receipt_of(file)
     if number == file.fragment_count:
         _check_offset(file, body.declared_offset)
-        _insert_fragment(tx, file, number, body, file.byte_size)
+        insert_fragment(tx, file, number, body, file.byte_size)
         return _append(tx, file, body.byte_size, fragment, file.held_count)._replace(used_blob=True)
-    _insert_fragment(tx, file, number, body, file_offset=None)
+    insert_fragment(tx, file, number, body, file_offset=None)
     tx.update(files, file_id, held_count=file.held_count + 1, updated_at_ms=tx.now_ms)
     return Receipt(file.fragment_count, file.watermark_ms, file.held_count + 1, used_blob=True)
+
+
+def append_samples(
+    tx: Transaction, file_id: str, groups: list[SampleGroup], runs: Sequence[Sequence[PackedRun]]
+) -> None:
+    """Append groups of an ordinary MP4's samples, which stay where they lie among its parts."""
+    file = lock_file(tx, file_id)
+    check_place(file, file.fragment_count)
+    _append(tx, file, 0, Fragment(groups, []), file.held_count, runs)
 
 
 def append_held(tx: Transaction, held: FragmentRow, fragment: Fragment) -> None:
@@ -236,7 +259,7 @@ def _is_still_next(tx: Transaction, file: FileRow, held: FragmentRow) -> bool:
     return file.status == "receiving" and stored is not None and stored.blob_key == held.blob_key
 
 
-def _insert_fragment(
+def insert_fragment(
     tx: Transaction, file: FileRow, number: int, body: StoredBody, file_offset: int | None
 ) -> None:
     check_fresh(tx.now_ms, body.written_at_ms)
@@ -246,24 +269,37 @@ def _insert_fragment(
 
 
 def _append(
-    tx: Transaction, file: FileRow, byte_size: int, fragment: Fragment, held_count: int
+    tx: Transaction,
+    file: FileRow,
+    byte_size: int,
+    fragment: Fragment,
+    held_count: int,
+    packed_runs: Sequence[Sequence[PackedRun]] = (),
 ) -> Receipt:
     fragment.check_position(file.byte_size)
     timeline, advance = timeline_of(file), Advance()
     clock, start_ms = WallClock.load(file.clock), timeline.end_ms
-    for group in fragment.groups:
+    for group, packed in zip_longest(fragment.groups, packed_runs):
+        placed_count = len(advance.placements)
         timeline.add(group, advance)
+        if packed:
+            placed = advance.placements[placed_count:]
+            advance.placements[placed_count:] = [
+                each._replace(**packed[each.run_number]._asdict()) for each in placed
+            ]
         clock.note_references(group.reference_times, timeline, time_of_day_ms(tx.now_ms))
-    if file.upload_method == "live" and not file.needs_conversion:
+    if file.upload_method == "live" and file.stage != "processing":
         clock.note(
             ClockSource.ARRIVAL, start_ms, time_of_day_ms(tx.now_ms) - (timeline.end_ms - start_ms)
         )
     changes = _record(tx, file, file.fragment_count, timeline, advance, clock)
-    changes |= {"byte_size": file.byte_size + byte_size, "fragment_count": file.fragment_count + 1}
+    added_count = len(packed_runs) or 1  # each group of an ordinary MP4 counts as a fragment
+    count = file.fragment_count + added_count
+    changes |= {"byte_size": file.byte_size + byte_size, "fragment_count": count}
     tx.update(files, file.id, held_count=held_count, **changes)
-    emit_watermark(tx, file, timeline, 1, advance.boundaries_ms)
+    emit_watermark(tx, file, timeline, added_count, advance.boundaries_ms)
     tx.on_commit.append(partial(note_fragment, file.upload_method, byte_size))
-    return Receipt(file.fragment_count + 1, timeline.watermark_ms, held_count)
+    return Receipt(count, timeline.watermark_ms, held_count)
 
 
 def _record(

@@ -5,26 +5,44 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, func, select, text
 
+from fragline.bitstream.video import SYNTAXES
 from fragline.errors import Refusal
 from fragline.resources import FileStatus, FileWarning
 from fragline.timeline import Timeline
 from store.clock.times import iso_time
 from store.database import Reader, Transaction, present
 from store.database.prepared import LONGEST_LIST
-from store.database.schema import FileRow, FragmentRow, file_labels, files, fragments, streams
+from store.database.schema import (
+    AWAITS_SETTINGS,
+    FileRow,
+    FragmentRow,
+    file_labels,
+    files,
+    fragments,
+    streams,
+)
 from store.files.erasure import erase_record
 from store.monitoring.notes import note_file
 from store.paging import PageRequest, RowPage, matching, merged_page, read_page
 from store.states import FILE, FileState
 from store.webhooks.model import Notice, notify, where_and_when
 
+CONVERSIONS_SIGNAL = "conversions"
+
 _LONGEST_WARNING = 4000
 _STREAMS_PER_READ = 1000
 _FILE = select(files).where(files.c.id == bindparam("id"))
 _FILES = select(files).where(files.c.id.in_(bindparam("ids", expanding=True)))
 _LOCKED_FILE = _FILE.with_for_update(key_share=True)
+_AWAITING_SETTINGS = (
+    select(files)
+    .filter_by(org_id=bindparam("org_id"), stream=bindparam("stream"))
+    .where(text(AWAITS_SETTINGS))
+    .order_by(files.c.id)
+    .with_for_update(key_share=True)
+)
 
 
 class FileFilter(NamedTuple):
@@ -76,9 +94,19 @@ def made_from(reader: Reader, file_id: str) -> Sequence[FileRow]:
     return reader.all(FileRow, select(files).filter_by(source_file_id=file_id).order_by(files.c.id))
 
 
+def recording_ids(file: FileRow) -> list[str]:
+    return [file.id, *(file.sibling_ids or ())]
+
+
+def lock_recording(tx: Transaction, file_id: str) -> list[FileRow]:
+    """Lock and return the files of a recording's cameras, in order."""
+    first = lock_file(tx, load_file(tx, file_id).first_camera_id or file_id)
+    return [first, *(lock_file(tx, each) for each in first.sibling_ids or ())]
+
+
 def lock_family(tx: Transaction, file_id: str) -> list[FileRow]:
-    """Lock and return the file, and then all that was made from it."""
-    family = [lock_file(tx, file_id)]
+    """Lock and return the files of a recording, and then all that was made from them."""
+    family = lock_recording(tx, file_id)
     for each in family:  # which grows. No file can be made from one that is locked.
         family += [lock_file(tx, made.id) for made in made_from(tx, each.id)]
     return family
@@ -189,6 +217,11 @@ def with_warnings(
     return list(by_code.values())
 
 
+def add_warnings(tx: Transaction, file_id: str, added: Sequence[tuple[str, str, int]]) -> None:
+    if added:
+        tx.update(files, file_id, warnings=with_warnings(lock_file(tx, file_id).warnings, added))
+
+
 def emit_watermark(
     tx: Transaction,
     file: FileRow,
@@ -252,6 +285,23 @@ def mark_ready(tx: Transaction, file: FileRow) -> None:
     change_status(tx, file, "ready")
     tx.emit("windows", file.id, org_id=file.org_id, status="ready", shape=None, windows=[])
     record_file_event(tx, file.org_id, file.id, "ready")
+    if file.stream is not None and may_lend_settings(file):
+        _wake_unfinished(tx, file.org_id, file.stream)
+
+
+def may_lend_settings(file: FileRow) -> bool:
+    """Return whether an unfinished MP4 of its stream may be rebuilt with its codec settings."""
+    is_rebuilt = any(warning["code"] == "index_rebuilt" for warning in file.warnings)
+    has_picture = any(track["codec"] in SYNTAXES for track in file.tracks)
+    return has_picture and not (is_rebuilt or file.source_file_id or file.first_camera_id)
+
+
+def _wake_unfinished(tx: Transaction, org_id: str, stream: str) -> None:
+    # One that a worker has in hand is tried again by that worker, which finds the flag gone.
+    for file in tx.all(FileRow, _AWAITING_SETTINGS, org_id=org_id, stream=stream):
+        due_ms = file.conversion_due_ms or tx.now_ms
+        tx.update(files, file.id, awaits_settings=False, conversion_due_ms=due_ms)
+        tx.wakes.add(CONVERSIONS_SIGNAL)
 
 
 def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:

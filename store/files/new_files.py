@@ -19,6 +19,11 @@ STREAM = select(streams).where(
 )
 _LOCKED_STREAM = STREAM.with_for_update()
 _FIRST_STAGES = {"whole": "created", "step": "processing"}
+_OF_RECORDING = (
+    *("org_id", "filename", "stream", "labels", "device", "uploader", "hold", "warnings"),
+    *("clock", "recorded_at_ms", "recorded_until_ms"),
+    *("upload_method", "stage", "total_bytes", "received_bytes", "part_bytes", "is_kept_whole"),
+)
 
 
 class NewFile(NamedTuple):
@@ -49,18 +54,12 @@ def create_file(
 
 def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **source: str) -> FileRow:
     row: dict[str, Any] = new._asdict() | {
-        "id": file_id,
+        **_fresh(tx, file_id),
         "org_id": org_id,
-        "status": "receiving",
         "stage": _FIRST_STAGES.get(new.upload_method or ""),
         **source,
-        "tracks": [],
         "warnings": [],
-        "created_at_ms": tx.now_ms,
-        "updated_at_ms": tx.now_ms,
         **WallClock.of(new.recorded_at_ms).columns(0),
-        **dict.fromkeys(("byte_size", "fragment_count", "held_count", "late_count"), 0),
-        "watermark_ms": 0,
     }
     if new.stream is not None:
         row["previous_file_id"] = lock_stream(tx, org_id, new.stream).last_file_id
@@ -69,11 +68,27 @@ def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **sour
         row["inherited_hold"] = hold_on(load_file(tx, source["source_file_id"]))
     if limits := row.pop("limits"):
         admit_upload(tx, org_id, new.uploader, new.total_bytes, limits)
+    return _insert(tx, row)
+
+
+def insert_sibling(tx: Transaction, first: FileRow, file_id: str, previous_id: str | None) -> None:
+    """Make the file of another camera, which repeats all that is known of the recording."""
+    row = {name: getattr(first, name) for name in _OF_RECORDING} | _fresh(tx, file_id)
+    _insert(tx, row | {"first_camera_id": first.id, "previous_file_id": previous_id})
+
+
+def _fresh(tx: Transaction, file_id: str) -> dict[str, Any]:
+    counts = ("byte_size", "fragment_count", "held_count", "late_count", "watermark_ms")
+    times = dict.fromkeys(("created_at_ms", "updated_at_ms"), tx.now_ms)
+    return {"id": file_id, "status": "receiving", "tracks": [], **dict.fromkeys(counts, 0), **times}
+
+
+def _insert(tx: Transaction, row: dict[str, Any]) -> FileRow:
     tx.insert(files, [row])
-    owner, labels = {"org_id": org_id, "file_id": file_id}, new.labels or {}
+    owner, labels = {"org_id": row["org_id"], "file_id": row["id"]}, row["labels"] or {}
     tx.insert(file_labels, [owner | {"name": name, "value": labels[name]} for name in labels])
-    record_file_event(tx, org_id, file_id, "receiving")
-    return load_file(tx, file_id)
+    record_file_event(tx, row["org_id"], row["id"], "receiving")
+    return load_file(tx, row["id"])
 
 
 def lock_stream(tx: Transaction, org_id: str, name: str) -> StreamRow:

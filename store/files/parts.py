@@ -27,6 +27,11 @@ _PARTS_FROM = (
 _DELETE = parts.delete().where(_OF_FILE).returning(parts.c.blob_key)
 
 
+def parts_owner_id(file: FileRow) -> str:
+    """Return the file that holds the parts. The cameras of a recording share the first one's."""
+    return file.first_camera_id or file.id
+
+
 def parts_from(
     reader: Reader, file_id: str, offset: int, count: int = PARTS_PER_READ
 ) -> Sequence[PartRow]:

@@ -21,7 +21,10 @@ _FILES_PER_TALLY = 500
 _HELD_BYTES = select(func.coalesce(func.sum(fragments.c.byte_size), 0)).where(
     fragments.c.file_id == files.c.id, fragments.c.number >= files.c.fragment_count
 )
-_OWN_BYTES = files.c.byte_size + files.c.part_bytes
+_IS_FIRST_CAMERA = files.c.first_camera_id.is_(None)  # the others only repeat its count of parts
+_OWN_BYTES = (
+    files.c.byte_size + files.c.index_bytes + case((_IS_FIRST_CAMERA, files.c.part_bytes), else_=0)
+)
 _STORED_BYTES = case(
     (files.c.status == "deleted", 0),
     (files.c.held_count > 0, _OWN_BYTES + _HELD_BYTES.correlate(files).scalar_subquery()),
@@ -42,7 +45,7 @@ _STORED = (
     )
 )
 _OPEN = select(func.count(), func.count().filter(files.c.uploader == bindparam("uploader"))).where(
-    _OF_ORG, text(IS_OPEN_UPLOAD)
+    _OF_ORG, text(IS_OPEN_UPLOAD), _IS_FIRST_CAMERA
 )
 _TO_TALLY = (
     select(files.c.id, files.c.uploader, _CHANGE)

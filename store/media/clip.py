@@ -18,8 +18,8 @@ from fragline.spans import Span
 from fragline.timeline import Timeline
 from store.database.schema import FileRow
 from store.files.model import timeline_of
-from store.media.reader import Media, Piece, Slice, slices_of
-from store.media.samples import Segment
+from store.media.reader import Media, Piece, slices_of
+from store.media.samples import Segment, Slice
 from store.media.segments import seek
 from store.media.tracks import Rendition
 

@@ -8,9 +8,10 @@ from fragline.resources import ContentPiece
 from store.database import Reader, present
 from store.database.schema import INIT_INDEX, FileRow, FragmentRow, PartRow, parts
 from store.files.byte_streams import is_open
-from store.files.parts import parts_from
+from store.files.parts import parts_from, parts_owner_id
 from store.media.integrity import item_of
-from store.media.reader import Media, Piece, Slice
+from store.media.reader import Media, Piece
+from store.media.samples import Slice
 from store.media.segments import last_at_or_before, read_fragments
 from store.media.tracks import Rendition
 from store.paging import PageRequest, RowPage
@@ -18,7 +19,7 @@ from store.paging import PageRequest, RowPage
 
 def content_bytes(file: FileRow) -> int:
     # An open file's unfinished fragment is left out, as it is about to move or be dropped.
-    has_settled = file.needs_conversion or not is_open(file)
+    has_settled = file.is_kept_whole or not is_open(file)
     return _fragment_bytes(file) + (int(file.part_bytes) if has_settled else 0)
 
 
@@ -34,9 +35,9 @@ async def read(media: Media, file: FileRow, offset: int, size: int) -> AsyncIter
         count = min(size, split - offset)
         async for chunk in media.read(_fragments(media, file, first), offset - first_offset, count):
             yield chunk
-    lead = _lead_of_parts(file)
+    lead = lead_of_parts(file)
     span = range(max(offset, split) + lead, offset + size + lead)
-    async for chunk in read_parts(media, file.id, span):
+    async for chunk in read_parts(media, parts_owner_id(file), span):
         yield chunk
 
 
@@ -44,7 +45,7 @@ def page_of_pieces(
     reader: Reader, file: FileRow, page: PageRequest
 ) -> tuple[list[ContentPiece], RowPage[FragmentRow | PartRow]]:
     """Return each stored piece's place and hash, in order. The cursor is the next one's offset."""
-    offset, split, lead = int(page.after or 0), _fragment_bytes(file), _lead_of_parts(file)
+    offset, split, lead = int(page.after or 0), _fragment_bytes(file), lead_of_parts(file)
     rows: Sequence[FragmentRow | PartRow]
     if offset < split:
         first = _locate(reader, file, offset)[0]
@@ -52,7 +53,8 @@ def page_of_pieces(
         rows = stored = read_fragments(reader, file.id, first, last)
         offsets = [present(fragment.file_offset) for fragment in stored]
     else:
-        query = select(parts).where(parts.c.file_id == file.id, parts.c.start >= offset + lead)
+        query = select(parts).filter_by(file_id=parts_owner_id(file))
+        query = query.where(parts.c.start >= offset + lead)
         rows = found = reader.all(PartRow, query.order_by(parts.c.start).limit(page.limit))
         offsets = [part.start - lead for part in found]
     pieces: list[ContentPiece] = [
@@ -64,11 +66,11 @@ def page_of_pieces(
 
 
 def _fragment_bytes(file: FileRow) -> int:
-    return 0 if file.needs_conversion else int(file.byte_size)
+    return 0 if file.is_kept_whole else int(file.byte_size)
 
 
-def _lead_of_parts(file: FileRow) -> int:
-    # How far the sender's count is ahead of the file's, as it is once a live push reconnects.
+def lead_of_parts(file: FileRow) -> int:
+    """Return how far the sender's count is ahead of the file's, once a live push reconnects."""
     return int(file.received_bytes - file.part_bytes - _fragment_bytes(file))
 
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from operator import itemgetter
-from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -11,26 +10,18 @@ from fragline.errors import Refusal
 from fragline.mp4.boxes import box_at
 from fragline.mp4.movie import Movie, read_movie
 from fragline.mp4.samples import TrackRun
-from store.blobs import Blobs, Item
+from store.blobs import Blobs
 from store.database import Database, present
 from store.database.schema import INIT_INDEX, FileRow
 from store.errors import BlobMissingError
 from store.files.model import load_file
 from store.media.integrity import VerifiedBlobs, item_of
-from store.media.samples import Segment, canonical_run
+from store.media.samples import Segment, Slice, canonical_run
 from store.media.segments import read_fragments, read_segments
 
 READ_BYTES = 2 << 20
 _CACHED_MOOV_BYTES = 16 << 20
 _LEAST_MOOV_BYTES = 8 << 10  # what a small one is taken to weigh once it is parsed
-
-
-class Slice(NamedTuple):
-    """Bytes of a stored item that have not been read yet."""
-
-    item: Item
-    offset: int
-    size: int
 
 
 Piece = bytes | Slice
@@ -76,7 +67,7 @@ class Media:
             first += len(page)
 
     async def run_of(self, segment: Segment, movie: Movie) -> TrackRun:
-        box = await self.verified.read(segment.fragment, segment.box_offset, segment.box_size)
+        box = b"".join([await self.verified.read(*each) for each in segment.box])
         return await asyncio.to_thread(canonical_run, box, segment, movie)
 
     async def read(
@@ -99,8 +90,7 @@ class Media:
 
 def slices_of(segment: Segment, run: TrackRun) -> Iterator[Slice]:
     """Yield the bytes of a run of that segment's samples."""
-    fragment = segment.fragment
-    return (Slice(fragment, span.start, len(span)) for span in spans_of(run))
+    return (each for span in spans_of(run) for each in segment.slices(span.start, len(span)))
 
 
 def spans_of(run: TrackRun) -> Iterator[range]:

@@ -3,6 +3,9 @@
 Decoder processes import this, so it knows nothing of the database.
 """
 
+from bisect import bisect_right
+from collections.abc import Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 from fragline.mp4.boxes import box_at
@@ -10,12 +13,28 @@ from fragline.mp4.moof import read_moof
 from fragline.mp4.movie import Movie
 from fragline.mp4.samples import TrackRun
 from fragline.mp4.verify import moov_runs
-from store.blobs import Extent, Item
+from store.blobs import Item
+
+
+class Holder(NamedTuple):
+    """A stored item, and where it starts as a segment counts offsets."""
+
+    start: int
+    item: Item
+
+
+class Slice(NamedTuple):
+    """Bytes of a stored item that have not been read yet."""
+
+    item: Item
+    offset: int
+    size: int
 
 
 class Segment(NamedTuple):
     """One run of one track's samples, and where its bytes are. Times are in the track's ticks."""
 
+    track_id: int
     number: int
     fragment_number: int
     box_offset: int  # of the `moof` or `moov` that describes it, in the fragment
@@ -30,27 +49,38 @@ class Segment(NamedTuple):
     byte_count: int
     samples_before: int
     bytes_before: int
-    file_offset: int  # of the fragment, as are the next four
-    blob_key: str
-    blob_offset: int
-    byte_size: int
-    sha256: str
+    packed_run: bytes | None  # in place of that box, for an ordinary MP4
+    file_offset: int  # of the fragment
+    holders: tuple[Holder, ...]  # the fragment, or the parts in which its samples lie
+
+    def slices(self, offset: int, size: int) -> Iterator[Slice]:
+        """Yield where these bytes are stored."""
+        first = max(0, bisect_right(self.holders, offset, key=itemgetter(0)) - 1)
+        for start, item in self.holders[first:]:
+            if not size:
+                return
+            count = min(size, start + item.extent.size - offset)
+            yield Slice(item, offset - start, count)
+            offset, size = offset + count, size - count
 
     @property
-    def fragment(self) -> Item:
-        extent = Extent(self.blob_key, self.blob_offset, self.byte_size)
-        return Item(fragment_name(self.fragment_number), extent, self.sha256)
+    def box(self) -> Iterator[Slice]:
+        """Yield what `canonical_run` must be given."""
+        return self.slices(self.box_offset, 0 if self.packed_run else self.box_size)
 
 
 def fragment_name(number: int) -> str:
-    return "the init" if number < 0 else f"fragment {number}"
+    return {-2: "the index", -1: "the init"}.get(number, f"fragment {number}")
 
 
 def canonical_run(box_bytes: bytes, segment: Segment, movie: Movie) -> TrackRun:
-    """Return a segment's samples, with offsets into its fragment and times on the timeline."""
-    box = box_at(box_bytes, segment.box_offset)
-    runs = moov_runs(box, movie) if box.type == "moov" else read_moof(box, movie)[0]
-    run = runs[segment.run_number]
+    """Return a segment's samples, with offsets for `slices` and times on the timeline."""
+    if segment.packed_run:
+        run = TrackRun.unpack(segment.track_id, segment.packed_run)
+    else:
+        box = box_at(box_bytes, segment.box_offset)
+        runs = moov_runs(box, movie) if box.type == "moov" else read_moof(box, movie)[0]
+        run = runs[segment.run_number]
     if segment.sample_count < len(run):  # an edit list ends in it
         run = run.head(segment.sample_count)
     if run.is_absolute:

@@ -62,7 +62,8 @@ def _matches(topic: str, patterns: Iterable[str]) -> bool:
 
 def where_and_when(file: FileRow) -> dict[str, Any]:
     recorded_at = iso_time_of_day_or_none(file.recorded_at_ms)
-    return {"stream": file.stream, "labels": file.labels or {}, "recorded_at": recorded_at}
+    where = {"stream": file.stream, "camera": file.camera, "labels": file.labels or {}}
+    return where | {"recorded_at": recorded_at}
 
 
 def create_webhook(

@@ -98,6 +98,24 @@ def clip(seconds=6, audio=True, cuts=(), movflags=FRAGMENTED, x264="", gop=10, c
     return out.getvalue()
 
 
+@cache
+def as_stream(data, **options):
+    """The same samples as MPEG-TS."""
+    out = io.BytesIO()
+    with av.open(io.BytesIO(data)) as source, av.open(out, "w", "mpegts", options) as target:
+        streams = [target.add_stream_from_template(each) for each in source.streams]
+        for packet in filter(lambda each: each.size, source.demux()):
+            packet.stream = streams[packet.stream_index]
+            target.mux(packet)
+    return out.getvalue()
+
+
+def late_moov(data):
+    """Where an ordinary MP4's index starts, if that is its last box."""
+    *_, (kind, box) = top_boxes(data)
+    return len(data) - len(box) if kind == b"moov" else None
+
+
 def by_track(seconds):
     """The init, then the video's and the audio's fragments: one of each a second."""
     init, fragments = split(clip(seconds, movflags=FRAGMENTED + "+separate_moof"))

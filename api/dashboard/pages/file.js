@@ -9,7 +9,7 @@ import { usePlayback } from "../player/playback.js";
 import { Player } from "../player/player.js";
 import { Card, Chips, Empty, Facts, Notice, Page, Pending, Problem } from "../ui/basics.js";
 import { Confirmed, FormDialog, show } from "../ui/dialogs.js";
-import { FileLink } from "../ui/names.js";
+import { FileLink, nameOf } from "../ui/names.js";
 import { StallNotice, useStalls } from "../upload/stalls.js";
 import { html } from "../vendor/preact.js";
 import { isArriving, labelsOf, lengthOf } from "./files.js";
@@ -35,6 +35,10 @@ function facts(file) {
     Size: bytes(file.byte_size),
     Tracks: file.tracks.length > 0 && html`<${Chips} of=${file.tracks.map(describe)} />`,
     Stream: stream && html`<a href=${href("/files", { stream })}>${stream}</a>`,
+    Camera: file.camera,
+    "Other cameras":
+      file.sibling_file_ids.length > 0 &&
+      file.sibling_file_ids.map((id) => html`<div><${FileLink} id=${id} /></div>`),
     Follows: previousId && html`<${FileLink} id=${previousId} />`,
     Labels: labelsOf(file).length > 0 && html`<${Chips} of=${labelsOf(file)} />`,
     Recorded: file.recorded_at && dateTime(file.recorded_at),
@@ -92,7 +96,7 @@ function File({ file, error, reload }) {
   const stall = useStalls(isArriving(file) ? [file.id] : []).get(file.id);
   const unlessHeld = html`
     <button onClick=${() => offerHold(file, reload)}>Hold</button>
-    <${Confirmed} verb="Delete" question="Delete ${file.filename}?" after=${reload}
+    <${Confirmed} verb="Delete" question="Delete ${file.filename}${file.sibling_file_ids.length ? ", with all its cameras" : ""}?" after=${reload}
       act=${() => post(`/files/${file.id}/delete`)}>
       Its media, results and redacted copies are removed for good, and its open runs are cancelled.
     <//>`;
@@ -101,7 +105,7 @@ function File({ file, error, reload }) {
     ${!file.hold && unlessHeld}
     ${isUsable && html`<button class="primary" onClick=${() => offerRun(file)}>Run a pipeline</button>`}`;
   return html`
-    <${Page} title=${file.filename} parent="files" status=${stall ? "stalled" : file.status}
+    <${Page} title=${nameOf(file)} parent="files" status=${stall ? "stalled" : file.status}
       actions=${file.status !== "deleted" && actions}>
       <${Problem} error=${error ?? file.error} />
       ${file.hold && html`<${Hold} file=${file} reload=${reload} />`}

@@ -5,6 +5,7 @@ import { useList } from "../core/loading.js";
 import { place } from "../core/router.js";
 import { Chips, Empty, Page, Status, When } from "../ui/basics.js";
 import { show } from "../ui/dialogs.js";
+import { nameOf } from "../ui/names.js";
 import { SearchedTable, TIME } from "../ui/search.js";
 import { UploadButton } from "../upload/controls.js";
 import { StallNote, useStalls } from "../upload/stalls.js";
@@ -62,11 +63,11 @@ export function FilesPage() {
   const offerBatch = () =>
     show(html`<${BatchDialog} fileIds=${[...chosen]} onUnusable=${untick} />`);
   const toggle = (id) => setChosen(chosen.symmetricDifference(new Set([id])));
-  const name = ({ id, filename, status }) => html`
+  const name = ({ id, filename, camera, status }) => html`
     <div class="check">
       <input type="checkbox" aria-label="Choose ${filename}" checked=${chosen.has(id)}
         disabled=${["failed", "deleted"].includes(status)} onChange=${() => toggle(id)} />
-      <a href="#/files/${id}">${filename}</a>
+      <a href="#/files/${id}">${nameOf({ filename, camera })}</a>
     </div>`;
   const batch = html`
     <button onClick=${offerBatch}>Run on ${counted(chosen.size, "file")}</button>`;

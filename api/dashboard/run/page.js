@@ -13,7 +13,7 @@ import { ShownBoxes } from "../review/boxes.js";
 import { Card, Notice, Page, Pending, Problem, stepState, When } from "../ui/basics.js";
 import { Confirmed } from "../ui/dialogs.js";
 import { Graph } from "../ui/graph.js";
-import { PipelineLink, useName } from "../ui/names.js";
+import { nameOf, PipelineLink, useName } from "../ui/names.js";
 import { StallNotice, useStalls } from "../upload/stalls.js";
 import { html, useMemo } from "../vendor/preact.js";
 import { Findings, useFindings } from "./findings.js";
@@ -64,7 +64,7 @@ function Run({ timeline, error, reload }) {
       ${mayRetry && " Retry does the failed windows again."}
     <//>`;
   return html`
-    <${Page} title=${file.filename} parent="runs" status=${runStatus(run, stall)}
+    <${Page} title=${nameOf(file)} parent="runs" status=${runStatus(run, stall)}
       about=${html`<${About} run=${run} />`} actions=${isOpen(run) ? cancel : mayRetry && retry}>
       <${Problem} error=${retrying.error ?? error} />
       <${StallNotice} stall=${stall} file=${file} />
@@ -84,7 +84,7 @@ function Run({ timeline, error, reload }) {
 }
 
 const RunOfDeletedFile = ({ timeline: { run, file } }) => html`
-  <${Page} title=${file.filename} parent="runs" status="file_deleted" about=${html`<${About} run=${run} />`}>
+  <${Page} title=${nameOf(file)} parent="runs" status="file_deleted" about=${html`<${About} run=${run} />`}>
     <${Notice} tone="waiting" title="The file was deleted, and this run's results with it"
       action=${html`<a class="button" href=${href("/audit", { file_id: file.id })}>Who deleted it</a>`}>
       Only how each step ended is kept.

@@ -9,10 +9,14 @@ const MOST_KEPT = 1000;
 // Neither kind of name ever changes.
 const names = new Map();
 
+/** The cameras of one recording share its filename. */
+export const nameOf = ({ filename, camera }) =>
+  camera ? `${filename} (camera ${camera})` : filename;
+
 function nameAt(path) {
   if (names.size > MOST_KEPT) names.clear();
   if (!names.has(path)) {
-    const asking = get(path).then((found) => found.filename ?? found.name);
+    const asking = get(path).then((found) => found.name ?? nameOf(found));
     asking.catch(() => names.delete(path));
     names.set(path, asking);
   }

@@ -6,7 +6,6 @@ import { go, place } from "../core/router.js";
 import { remember } from "../core/saved.js";
 import { PipelineDialog } from "../pipelines/choice.js";
 import { Dialog, FormDialog, show } from "../ui/dialogs.js";
-import { Check } from "../ui/forms.js";
 import { Icon, IconButton } from "../ui/icons.js";
 import { effect, html, useEffect, useRef, useState } from "../vendor/preact.js";
 import { filesOf } from "./dropped.js";
@@ -38,31 +37,18 @@ function labelsOf(text) {
   const pairs = listOf(text).map((each) => pairOf(each, "="));
   if (pairs.some(([name]) => !name))
     throw refusalAt("labels", "Give each label a name before its =.");
-  return JSON.stringify(Object.fromEntries(pairs));
+  return Object.fromEntries(pairs);
 }
 
 function NewUploads({ files }) {
-  function start(pipeline, { stream, labels, keeps_bytes }) {
-    const choices = {
-      pipeline,
-      stream: stream.trim(),
-      labels: labelsOf(labels),
-      keepsBytes: Boolean(keeps_bytes),
-    };
+  function start(pipeline, { stream, labels }) {
+    const choices = { pipeline, stream: stream.trim() || null, labels: labelsOf(labels) };
     const started = files.map((file) => startUpload(file, { choices }));
     if (started.length === 1) follow(started[0]);
   }
   const verb = `Upload ${bytes(files.reduce((sum, file) => sum + file.size, 0))}`;
   return html`
-    <${PipelineDialog} title="Upload ${nameOf(files)}" verb=${verb} mayBeNone fields=${FIELDS} act=${start}>
-      <div class="field">
-        <${Check} name="keeps_bytes" label="Keep the file byte for byte" />
-        <small>
-          Otherwise an ordinary MP4 is repackaged on its way, with the same picture and sound, so
-          that results come during the upload.
-        </small>
-      </div>
-    <//>`;
+    <${PipelineDialog} title="Upload ${nameOf(files)}" verb=${verb} mayBeNone fields=${FIELDS} act=${start} />`;
 }
 
 /** `cut` maps some of the files to their earlier uploads. The others are asked about next. */

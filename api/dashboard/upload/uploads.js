@@ -1,15 +1,16 @@
 // The uploads of this tab. They go on whichever page is open, one at a time.
 
-import { get, post } from "../core/api.js";
+import { get, newIdempotencyKey, persistently, post, Refusal } from "../core/api.js";
 import { askBeforeLeaving, recall, remember } from "../core/saved.js";
 import { signal } from "../vendor/preact.js";
-import { repackaged } from "./fragmenter.js";
-import { createUpload, send } from "./tus.js";
+import { Client, MediaError, uploadFragmented } from "../vendor/uploader.js";
 
 export const uploads = signal([]);
 
 const UNREADABLE =
   "The file can no longer be read, or it has changed. If its card was pulled, put it back and drop the file here again to resume.";
+const DISK_FULL = "The server's disk is full. This goes on when there is room.";
+const OPEN = ["created", "uploading", "receiving"];
 
 let queue = Promise.resolve();
 
@@ -23,7 +24,7 @@ class Upload {
   delay = signal(null);
   /** The path of its run's page, or else of its file's. */
   path = signal(null);
-  #isDropped = false;
+  #dropping = new AbortController();
 
   constructor(file, choices, fileId) {
     Object.assign(this, { file, choices, fileId });
@@ -35,8 +36,7 @@ class Upload {
     queue = queue
       .then(() => this.#send())
       .catch((error) => {
-        // Requests fail with errors of our own, so this kind comes from reading the file.
-        this.error.value = error instanceof DOMException ? new Error(UNREADABLE) : error;
+        this.error.value = inOurWords(error);
       })
       .finally(stopAsking);
   }
@@ -49,7 +49,7 @@ class Upload {
   }
 
   dismiss() {
-    this.#isDropped = true;
+    this.#dropping.abort();
     uploads.value = uploads.value.filter((each) => each !== this);
   }
 
@@ -58,22 +58,62 @@ class Upload {
   }
 
   async #send() {
-    if (this.#isDropped) return;
-    const [{ file, choices }, { keepsBytes, ...metadata }] = [this, this.choices];
-    const source = keepsBytes ? file : await repackaged(file);
-    this.fileId ??= await createUpload(source.size, { ...metadata, filename: file.name });
-    if (this.#isDropped) return this.cancel();
-    remember(savedAs(file), { fileId: this.fileId, choices }, this.#phrase);
-    const [run] = (await get("/pipeline-runs", { file_id: this.fileId })).data;
-    this.path.value = run ? `/runs/${run.id}` : `/files/${this.fileId}`;
-    for await (const { storedBytes, delay } of send(this.fileId, source)) {
-      this.share.value = storedBytes / source.size;
-      this.delay.value = delay;
-      if (this.#isDropped) break;
+    const [{ file, choices }, { signal }] = [this, this.#dropping];
+    if (signal.aborted) return;
+    const { pipeline, ...facts } = choices;
+    const create = once("/files/fragmented", { ...facts, filename: file.name });
+    this.fileId ??= (await persistently(create)).id;
+    if (signal.aborted) return this.cancel();
+    const { fileId } = this;
+    remember(savedAs(file), { fileId, choices }, this.#phrase);
+    let [run] = (await get("/pipeline-runs", { file_id: fileId })).data;
+    if (pipeline && !run) {
+      run = await persistently(once("/pipeline-runs", { pipeline_id: pipeline, file_id: fileId }));
     }
+    this.path.value = run ? `/runs/${run.id}` : `/files/${fileId}`;
+    const onProgress = ({ acknowledgedBytes }) => {
+      this.share.value = acknowledgedBytes / file.size;
+    };
+    const options = { fileId, signal, onProgress, giveUpAfterMs: Infinity };
+    await uploadFragmented(await this.#client(), file, options).catch(async (error) => {
+      // A file that the server has judged says on its own page what is wrong with it.
+      const isJudged = error instanceof MediaError && (await get(`/files/${fileId}`)).error;
+      if (!isJudged) throw error;
+    });
     remember(savedAs(file), null);
     this.dismiss();
   }
+
+  /** The SDK sends no cookie, so it gets a token for this one file. */
+  async #client() {
+    const { token } = await persistently(() => post(`/files/${this.fileId}/upload-token`));
+    const { delay } = this;
+    class Watched extends Client {
+      async send(request) {
+        const answer = await super.send(request).catch((error) => {
+          if (error.status === 507) delay.value = DISK_FULL;
+          throw error;
+        });
+        if (request.body) delay.value = null;
+        return answer;
+      }
+    }
+    return new Watched(token, { host: new URL(".", location.href).href, retryForMs: Infinity });
+  }
+}
+
+/** A request that makes one thing, however often it is tried. */
+function once(path, body) {
+  const headers = { "Idempotency-Key": newIdempotencyKey() };
+  return () => post(path, body, headers);
+}
+
+function inOurWords(error) {
+  if (error.code === "unreadable_source") return new Error(UNREADABLE);
+  if (error.name !== "PipelineApiError") return error;
+  const isGone = ["file_sealed", "file_deleted", "http_404"].includes(error.code);
+  const { status, message } = error;
+  return new Refusal(status, { error: isGone ? "upload_gone" : error.code, message });
 }
 
 const inTray = (file) => uploads.peek().find((each) => savedAs(each.file) === savedAs(file));
@@ -87,7 +127,7 @@ export async function cutUploadOf(file) {
   const stored = await get(`/files/${earlier.fileId}`).catch((error) => {
     if (error.status !== 404) throw error;
   });
-  if (["created", "uploading", "receiving"].includes(stored?.status)) return earlier;
+  if (OPEN.includes(stored?.status)) return earlier;
   remember(savedAs(file), null);
   return null;
 }

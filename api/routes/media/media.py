@@ -21,6 +21,7 @@ from store.access import scopes
 from store.clock.times import iso_time
 from store.database.schema import FileRow
 from store.files.model import check_not_deleted, get_file
+from store.indexing.indexer import format_of
 from store.media.clip import clip
 from store.media.content import content
 from store.media.integrity import item_of
@@ -72,7 +73,8 @@ async def get_file_content(call: AuthenticatedRequest) -> web.StreamResponse:
     uploaded = content(call.services.store.media, file)
     if file.status == "deleted" or not uploaded.size:
         raise _no_media(file)
-    media_type = "application/octet-stream" if file.needs_conversion else mp4_type(file)
+    is_mp4 = not file.is_kept_whole or format_of(file) == "mp4"
+    media_type = mp4_type(file) if is_mp4 else "application/octet-stream"
     await call.record_fetch(file, "content")
     return await ranged_reply(call.request, uploaded, media_type)
 

@@ -70,8 +70,10 @@ async def get_init_segment(call: AuthenticatedRequest) -> web.StreamResponse:
 @_get("/files/{file_id}/segments/{track}/{time}.m4s", gives=_MP4)
 async def get_media_segment(call: AuthenticatedRequest) -> web.StreamResponse:
     """Return a media segment. `time` is its name in a playlist or manifest."""
-    played = await _track(call)
-    body = played.read(call.number("time", Refusal("media_not_found")))
+    file, presentation = await _presentation(call)
+    played = await presentation.track(call.number("track", Refusal("track_not_found")))
+    encode = partial(call.services.proxy_maker.aac_frames, file)
+    body = await played.read(call.number("time", Refusal("media_not_found")), encode)
     return await _reply(call, body, f"{played.track.kind}/mp4")
 
 

@@ -143,9 +143,12 @@ def _progress(found: overview.Progress) -> StepProgress:
 
 
 def _expected_ms(file: FileRow) -> int | None:
-    if not (file.total_bytes and file.byte_size and file.watermark_ms):
+    if stated_ms := (file.indexing or {}).get("expected_ms"):
+        return int(stated_ms)
+    used_bytes = file.part_bytes if file.is_kept_whole else file.byte_size
+    if not (file.total_bytes and used_bytes and file.watermark_ms):
         return None
-    return int(file.watermark_ms * file.total_bytes // file.byte_size)
+    return file.watermark_ms * file.total_bytes // used_bytes
 
 
 @routes.on("GET", "/pipeline-runs/{run_id}/annotations/{namespace}")

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from aiohttp import web
@@ -25,12 +26,13 @@ from api.routes.upload.new_files import FileFacts
 from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import MAX_SAFE_INTEGER, Integer, StrictModel, issue
+from ingest.byte_stream.resumable import check_index_size, receive_index
 from ingest.fragments.body import check_size
 from store.access.tokens import Grant
 from store.clock.times import iso_time
 from store.database import Reader
 from store.database.schema import INIT_INDEX
-from store.files import fragments, new_files
+from store.files import byte_streams, fragments, new_files
 from store.files.fragments import Receipt
 from store.files.model import check_usable, get_file, list_fragments, load_file
 from store.media import content
@@ -40,6 +42,7 @@ routes = Routes()
 
 _DIGEST = Header("Content-Digest", "`sha-256=:BASE64:`, as in RFC 9530.", is_required=True)
 _OFFSET = Header("Upload-Offset", "Where the fragment starts in the file.", BYTE_COUNT)
+_MOOV_OFFSET = Header("Upload-Offset", "Where the box starts in the file.", BYTE_COUNT, True)
 _SHA256_MEMBER = re.compile(r"(?:^|,)\s*sha-256=:([A-Za-z0-9+/]{43})=?:\s*(?:$|[,;])", re.I | re.A)
 
 
@@ -48,14 +51,17 @@ class _LeftOut(StrictModel):
     message: Annotated[str, Field(min_length=1, max_length=1000)]
 
 
-class _Seal(StrictModel):
+class _Tail(StrictModel):
     fragment_count: Annotated[Integer, Field(ge=0, le=MAX_SAFE_INTEGER)]
+
+
+class _Seal(_Tail):
     warnings: list[_LeftOut] = Field(default=[], max_length=256)
 
 
-def _declared_sha256(request: web.Request) -> str:
+def _declared_sha256(request: web.Request, check: Callable[[int], None] = check_size) -> str:
     """Return the SHA-256 in `Content-Digest` (RFC 9530), which may list other hashes too."""
-    check_size(request.content_length or 0)
+    check(request.content_length or 0)
     member = _SHA256_MEMBER.search(",".join(request.headers.getall(_DIGEST.name, ())))
     if member is None:
         raise Refusal("digest_required")
@@ -130,6 +136,37 @@ async def put_file_fragment(call: AuthenticatedRequest) -> Json[r.FragmentReceip
         call.org_id, call.id("file"), number, *declared, call.chunks(_is_stored(call, number))
     )
     return _receipt_reply(receipt, 200 if number < receipt.next_fragment else 202)
+
+
+@routes.on(
+    "PUT",
+    "/files/{file_id}/moov",
+    INGEST_ONLY,
+    Access.DEVICE,
+    takes_upload_token=True,
+    takes="application/octet-stream",
+    headers=[_DIGEST, _MOOV_OFFSET],
+    statuses=(204,),
+    gives={},
+)
+async def put_file_moov(call: AuthenticatedRequest) -> web.Response:
+    """An ordinary MP4's index, ahead of its place, so that windows run while the rest comes."""
+    file = await call.database.read_inline(get_file, call.org_id, call.id("file"))
+    services, sha256 = call.services, _declared_sha256(call.request, check_index_size)
+    if (offset := call.byte_count(_MOOV_OFFSET.name)) is None:
+        raise Refusal("bad_request", "Send Upload-Offset.")
+    chunks = call.chunks(lambda _: file.index_offset is not None)
+    await receive_index(services.store, services.spool, file, offset, sha256, chunks)
+    return web.Response(status=204)
+
+
+@routes.on("POST", "/files/{file_id}/tail", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
+async def begin_file_tail(call: AuthenticatedRequest, body: JsonBody[_Tail]) -> Json[r.File]:
+    """Says that what follows the fragments is no whole fragment, and will come by tus."""
+    file = await call.services.receiver.append_held(call.org_id, call.id("file"))
+    count = (await body.read()).fragment_count
+    file = await call.database.write(byte_streams.begin_tail, file.id, count)
+    return json_reply(views.file_for(file, call.is_only_uploader))
 
 
 @routes.on(

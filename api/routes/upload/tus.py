@@ -1,7 +1,5 @@
 """tus 1.0.0, for the uploaders of phones and browsers. See docs/reference/whole-files.md."""
 
-from collections.abc import AsyncIterator
-from contextlib import ExitStack
 from email.utils import formatdate
 from functools import partial
 
@@ -54,6 +52,7 @@ _OFFERS = {
 _EXPOSED = (
     *("Location", "Retry-After", "Tus-Resumable", *_OFFERS),
     *(f"Upload-{name}" for name in ("Offset", "Length", "Defer-Length", "Metadata", "Expires")),
+    *(f"Upload-{name}" for name in ("Watermark-Ms", "Fragment-Count", "Index-Offset")),
 )
 
 _RESUMABLE = Header(
@@ -68,6 +67,10 @@ _METADATA = Header("Upload-Metadata", "`filename`, `pipeline`, `stream`, `labels
 _CHECKSUM = Header("Upload-Checksum", "An algorithm, a space, and the body's hash in Base64.")
 _RECORDED_UNTIL = Header("Recorded-Until", "When the recording ended, in ISO 8601.")
 _EXPIRES = Header("Upload-Expires", "When an idle upload is ended.")
+_WATERMARK = Header("Upload-Watermark-Ms", "The file's watermark.", BYTE_COUNT)
+_FRAGMENTS = Header("Upload-Fragment-Count", "The file's `fragment_count`.", BYTE_COUNT)
+_INDEX = Header("Upload-Index-Offset", "Where an index that was sent ahead belongs.", BYTE_COUNT)
+_PROGRESS = (_OFFSET, _EXPIRES, _WATERMARK, _FRAGMENTS, _INDEX)
 _LOCATION = Header("Location", "Its last part is the file's id.", is_required=True)
 _OVERRIDE = Header(
     "X-HTTP-Method-Override",
@@ -129,6 +132,10 @@ def _check_version(request: web.Request) -> None:
 
 def _reply(call: AuthenticatedRequest, file: FileRow, status: int, **headers: str) -> web.Response:
     headers["Upload-Offset"] = str(file.received_bytes)
+    headers[_WATERMARK.name] = str(file.watermark_ms)
+    headers[_FRAGMENTS.name] = str(file.fragment_count)
+    if file.index_offset is not None:
+        headers[_INDEX.name] = str(file.index_offset)
     if byte_streams.is_open(file):
         expires_ms = file.updated_at_ms + call.services.settings.idle_upload_ms
         headers["Upload-Expires"] = formatdate(time_of_day_ms(expires_ms) / 1000, usegmt=True)
@@ -143,7 +150,7 @@ _create_on = partial(
     statuses=(201,),
     gives={},
     headers=[_RESUMABLE, _LENGTH, _DEFERRAL, _METADATA, IDEMPOTENCY_KEY],
-    reply_headers=[_LOCATION, _OFFSET, _EXPIRES],
+    reply_headers=[_LOCATION, *_PROGRESS],
 )
 
 
@@ -183,7 +190,7 @@ _on = partial(
     roles=FOR_UPLOADERS,
     name="get_tus_offset",
     headers=[_RESUMABLE],
-    reply_headers=[_OFFSET, _LENGTH, _DEFERRAL, _METADATA, _EXPIRES],
+    reply_headers=[*_PROGRESS, _LENGTH, _DEFERRAL, _METADATA],
 )
 @_on("DELETE", roles=FOR_UPLOADERS, name="delete_tus_upload", statuses=(204,), headers=[_RESUMABLE])
 @_on(
@@ -193,7 +200,7 @@ _on = partial(
     statuses=(204,),
     takes=_MEDIA_TYPE,
     headers=[_RESUMABLE, _OFFSET, _LENGTH, _CHECKSUM, _RECORDED_UNTIL],
-    reply_headers=[_OFFSET, _EXPIRES],
+    reply_headers=_PROGRESS,
 )
 @_on(
     "POST",
@@ -242,15 +249,20 @@ async def _patch(call: AuthenticatedRequest, file: FileRow) -> web.Response:
         await call.database.write(
             lambda tx: byte_streams.note_end_time(tx, lock_file(tx, file.id), ended_ms)
         )
-    with ExitStack() as stack:
-        if checksum := request.headers.get("Upload-Checksum"):
-            algorithm, expected = checksum_of(checksum)
-            body = stack.enter_context(Spooled(services.spool, algorithm, check_room))
-            chunks = await _checked(body, call.chunks(), expected)
-        else:
-            chunks = call.long_body()
-        intake = ResumableIntake(services.store, services.spool, file, total_bytes)
-        return _reply(call, await stack.enter_context(intake).receive(offset, chunks), 204)
+    with ResumableIntake(services.store, services.spool, file, total_bytes) as intake:
+        if not (checksum := request.headers.get("Upload-Checksum")):
+            return _reply(call, await intake.receive(offset, call.long_body()), 204)
+        algorithm, expected = checksum_of(checksum)
+        with Spooled(services.spool, algorithm, check_room) as body:
+            # Nothing of it is stored until all of it is known to be right.
+            await body.receive(call.chunks())
+            await body.finish()
+            if body.hex_digest != expected.hex():
+                raise Refusal("checksum_mismatch")
+            is_part = file.is_kept_whole and algorithm == "sha256" and body.in_memory
+            if is_part:
+                return _reply(call, await intake.receive_part(body), 204)
+            return _reply(call, await intake.receive(offset, body.again()), 204)
 
 
 def _length_after(call: AuthenticatedRequest, file: FileRow) -> int | None:
@@ -261,17 +273,6 @@ def _length_after(call: AuthenticatedRequest, file: FileRow) -> int | None:
         raise Refusal("bad_request", "Upload-Length cannot change, or be less than the offset.")
     byte_streams.check_file_size(told)
     return told
-
-
-async def _checked(
-    body: Spooled, chunks: AsyncIterator[bytes], expected: bytes
-) -> AsyncIterator[bytes]:
-    # Nothing of it is stored until all of it is known to be right.
-    await body.receive(chunks)
-    await body.finish()
-    if body.hex_digest != expected.hex():
-        raise Refusal("checksum_mismatch")
-    return body.again()
 
 
 async def _delete(call: AuthenticatedRequest, file: FileRow) -> web.Response:

@@ -39,6 +39,8 @@ _FILE: Columns[File] = {
 _FILE_IN_FULL: Columns[File] = {
     **_FILE,
     "labels": lambda each: " ".join(f"{n}={v}" for n, v in each["labels"].items()) or None,
+    "camera": lambda each: each["camera"],
+    "siblings": lambda each: " ".join(each["sibling_file_ids"]) or None,
     "previous": lambda each: each["previous_file_id"],
     "source": lambda each: each["source"] and each["source"]["file_id"],
     "hold": _hold_of,

@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated, Any
+from itertools import zip_longest
+from typing import Annotated, Any, TypedDict
 
 import typer
 
@@ -31,7 +32,14 @@ from fragline.client.transport import GIVE_UP_AFTER_S
 from fragline.errors import FraglineError, ServerUnreachableError
 from fragline.resources import File, PipelineRun
 from fragline.upload.link import Uplink
-from fragline.upload.transfer import is_open, start_run_once
+from fragline.upload.transfer import is_open, runs_of_other_cameras, start_run_once
+
+
+class Camera(TypedDict):
+    """One of the files that a recording became."""
+
+    file: File
+    run: PipelineRun | None
 
 
 @dataclass
@@ -44,6 +52,7 @@ class Transfer:
     announces_file: bool  # its id, which --resume needs after a power cut
     file: File | None = None
     run: PipelineRun | None = None
+    siblings: list[Camera] = field(default_factory=list)
     is_sealed: bool = False
     _following: asyncio.Task[PipelineRun] | None = None
 
@@ -61,12 +70,24 @@ class Transfer:
                 if self._following:
                     self.run = await self._following
                     self.file = await self.client.get_file(result.file["id"])
+                if result.file["sibling_file_ids"]:
+                    await self._add_siblings(result.file["sibling_file_ids"], display)
             finally:
                 if self._following:
                     self._following.cancel()
                     await asyncio.gather(self._following, return_exceptions=True)
         for warning in result.file["warnings"]:
             say(f"warning: {warning['message']} ({warning['code']})", "yellow")
+
+    @property
+    def cameras(self) -> list[Camera]:
+        return [{"file": self.file, "run": self.run}, *self.siblings] if self.file else []
+
+    async def _add_siblings(self, file_ids: list[str], display: ProgressDisplay) -> None:
+        runs = await runs_of_other_cameras(self.client, self.run) if self.run else []
+        for file_id, started in zip_longest(file_ids, runs):
+            run = await display.follow(self.client, started) if self.watch and started else started
+            self.siblings.append({"file": await self.client.get_file(file_id), "run": run})
 
     async def _begin(self, file: File, display: ProgressDisplay) -> None:
         self.file = file
@@ -96,7 +117,7 @@ async def upload(
     ] = False,
     idle_s: IdleSeconds = None,
     original: Annotated[
-        bool, typer.Option("--original", help="Send an ordinary MP4 as it is, not as fragments.")
+        bool, typer.Option("--original", help="Send the file as it is, which is always done.")
     ] = False,
     give_up_after_s: Annotated[
         float, typer.Option(min=0, help="How long a request may keep failing. inf never gives up.")
@@ -125,7 +146,7 @@ async def upload(
         async def start_run(file: File) -> PipelineRun:
             assert found
             return await link.with_retries(
-                lambda: start_run_once(client, found, file["id"], external_id)
+                lambda: start_run_once(client, found["id"], file["id"], external_id)
             )
 
         transfer = Transfer(client, start_run if found else None, watch, announces_file=True)
@@ -146,14 +167,14 @@ async def upload(
             if transfer.file and not transfer.is_sealed:
                 await _say_what_is_left(client, transfer.file["id"], error)
             raise
-    assert transfer.file
     if as_json:
-        print_json({"file": transfer.file, "run": transfer.run})
+        print_json({"file": transfer.file, "run": transfer.run, "siblings": transfer.siblings})
     else:
-        made = {"file": transfer.file, "run": transfer.run}
-        print_rows((kind, each["id"], each["status"]) for kind, each in made.items() if each)
-    if watch and transfer.run:
-        exit_for(transfer.run)
+        made = ((("file", each["file"]), ("run", each["run"])) for each in transfer.cameras)
+        print_rows((kind, it["id"], it["status"]) for pair in made for kind, it in pair if it)
+    for camera in transfer.cameras:
+        if watch and camera["run"]:
+            exit_for(camera["run"])
 
 
 async def _say_what_is_left(client: AsyncClient, file_id: str, error: BaseException) -> None:

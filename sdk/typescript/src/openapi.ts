@@ -64,6 +64,46 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/files/{file_id}/moov": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /**
+         * Put file moov
+         * @description An ordinary MP4's index, ahead of its place, so that windows run while the rest comes.
+         */
+        put: operations["putFileMoov"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/files/{file_id}/tail": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Begin file tail
+         * @description Says that what follows the fragments is no whole fragment, and will come by tus.
+         */
+        post: operations["beginFileTail"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/files/{file_id}/fragments": {
         parameters: {
             query?: never;
@@ -1924,6 +1964,8 @@ export interface components {
             created_at: string;
             upload_method: components["schemas"]["UploadMethod"];
             stream: string | null;
+            camera: string | null;
+            sibling_file_ids: string[];
             labels: {
                 [key: string]: string;
             };
@@ -2010,6 +2052,7 @@ export interface components {
         };
         FileWebhookData: {
             stream: string | null;
+            camera: string | null;
             labels: {
                 [key: string]: string;
             };
@@ -2458,6 +2501,7 @@ export interface components {
             duration_ms: number | null;
             tracks: components["schemas"]["FileTrack"][];
             stream: string | null;
+            camera: string | null;
             labels: {
                 [key: string]: string;
             };
@@ -2603,6 +2647,7 @@ export interface components {
             reason?: string | null;
             on_expiry?: string;
             stream: string | null;
+            camera: string | null;
             labels: {
                 [key: string]: string;
             };
@@ -2700,6 +2745,9 @@ export interface components {
             connected: boolean;
             watermark_ms: number;
             error: components["schemas"]["Failure"] | null;
+        };
+        Tail: {
+            fragment_count: number;
         };
         TimeSpan: {
             start_ms: number;
@@ -3043,6 +3091,77 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["FragmentReceipt"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    putFileMoov: {
+        parameters: {
+            query?: never;
+            header: {
+                /** @description `sha-256=:BASE64:`, as in RFC 9530. */
+                "Content-Digest": string;
+                /** @description Where the box starts in the file. */
+                "Upload-Offset": number;
+            };
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/octet-stream": string;
+            };
+        };
+        responses: {
+            /** @description No Content */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    beginFileTail: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Tail"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["File"];
                 };
             };
             400: components["responses"]["Unreadable"];
@@ -3472,6 +3591,12 @@ export interface operations {
                     "Upload-Offset": number;
                     /** @description When an idle upload is ended. */
                     "Upload-Expires"?: string;
+                    /** @description The file's watermark. */
+                    "Upload-Watermark-Ms"?: number;
+                    /** @description The file's `fragment_count`. */
+                    "Upload-Fragment-Count"?: number;
+                    /** @description Where an index that was sent ahead belongs. */
+                    "Upload-Index-Offset"?: number;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -3593,14 +3718,20 @@ export interface operations {
                 headers: {
                     /** @description How many bytes the server has. */
                     "Upload-Offset": number;
+                    /** @description When an idle upload is ended. */
+                    "Upload-Expires"?: string;
+                    /** @description The file's watermark. */
+                    "Upload-Watermark-Ms"?: number;
+                    /** @description The file's `fragment_count`. */
+                    "Upload-Fragment-Count"?: number;
+                    /** @description Where an index that was sent ahead belongs. */
+                    "Upload-Index-Offset"?: number;
                     /** @description The size of the file. */
                     "Upload-Length"?: number;
                     /** @description The size is not known yet. */
                     "Upload-Defer-Length"?: 1;
                     /** @description `filename`, `pipeline`, `stream`, `labels`, `recorded_at`. */
                     "Upload-Metadata"?: string;
-                    /** @description When an idle upload is ended. */
-                    "Upload-Expires"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
@@ -3689,6 +3820,12 @@ export interface operations {
                     "Upload-Offset": number;
                     /** @description When an idle upload is ended. */
                     "Upload-Expires"?: string;
+                    /** @description The file's watermark. */
+                    "Upload-Watermark-Ms"?: number;
+                    /** @description The file's `fragment_count`. */
+                    "Upload-Fragment-Count"?: number;
+                    /** @description Where an index that was sent ahead belongs. */
+                    "Upload-Index-Offset"?: number;
                     [name: string]: unknown;
                 };
                 content?: never;

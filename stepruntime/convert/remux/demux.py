@@ -10,8 +10,8 @@ import av
 from av.container import Flags, InputContainer
 from av.stream import Stream
 
-from fragline.mp4.fragmenter import most_sample_bytes
-from fragline.mp4.silence import AAC_RATES_BY_INDEX
+from fragline.bitstream.audio import AAC_RATES_BY_INDEX
+from fragline.mp4.groups import most_sample_bytes
 from stepruntime.convert.remux.clock import PacketTimes
 from stepruntime.convert.remux.fields import with_fields_joined
 from stepruntime.decode.containers import MAX_PIXELS, open_container

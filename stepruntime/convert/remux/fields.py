@@ -5,8 +5,8 @@ from typing import Any
 
 import av
 
-from stepruntime.decode.video import h264
-from stepruntime.decode.video.h264_headers import Field, Sps, read_field, read_sps
+from fragline.bitstream import h264
+from fragline.bitstream.h264_headers import Field, Sps, read_field, read_sps
 
 
 def with_fields_joined(packets: Iterable["av.Packet[Any]"]) -> Iterator["av.Packet[Any]"]:

@@ -9,6 +9,7 @@ from typing import IO, NamedTuple
 import av
 from av.stream import Disposition, Stream
 
+from fragline.mp4.cameras import MAX_CAMERAS
 from fragline.mp4.movie import MAX_TRACKS
 from stepruntime.convert.remux.clock import Clock, PacketPlace
 from stepruntime.convert.remux.demux import (
@@ -178,11 +179,10 @@ def _choose(tracks: list[SurveyedTrack]) -> tuple[list[SurveyedTrack], list[Noti
     videos = [track for track in filled if track.kind == "video"]
     if not filled:
         raise StepError("no_media", "The file has no audio or video samples.")
-    if len(videos) > 1:
-        message = f"The file has {len(videos)} video tracks; send each as its own file."
-        raise StepError("unsupported_tracks", message)
+    # A cover picture is no camera.
+    videos = [t for t in videos if t.packet_count > 1 and t.first_frame] or videos[:1]
     audios = [track for track in filled if track.kind == "audio" and track.first_frame]
-    kept = (videos + audios)[:MAX_TRACKS]
+    kept = videos[:MAX_CAMERAS] + audios[: MAX_TRACKS - bool(videos)]
     if not kept or kept[0].first_frame is None:
         cause = f", or has over {MAX_PIXELS} pixels a picture" if videos else ""
         raise StepError("unsupported_codec", f"{(videos or filled)[0]} cannot be decoded{cause}.")
@@ -199,6 +199,9 @@ def _why_left_out(track: SurveyedTrack) -> str:
         return "only audio and video are kept"
     if track.last_kept < 0:
         return "it has no samples"
+    if track.kind == "video" and track.first_frame:
+        is_cover = track.packet_count == 1
+        return "it is a cover picture" if is_cover else f"{MAX_CAMERAS} cameras are the most"
     return f"a file has at most {MAX_TRACKS}" if track.first_frame else "it cannot be decoded"
 
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 import av
 from av.video.codeccontext import VideoCodecContext
 
+from fragline.bitstream import h264
 from fragline.mp4.codecs import visual_boxes
 from stepruntime.decode.decoders import open_decoder
 from stepruntime.decode.source import CodedPicture, SampleSource
-from stepruntime.decode.video import h264
 from stepruntime.decode.video.decode_units import DecodeUnit
 
 _MAX_REORDER_DEPTH = 16

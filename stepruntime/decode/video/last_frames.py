@@ -11,9 +11,9 @@ import av
 from cachetools import LRUCache
 
 from stepruntime.decode.source import CodedPicture
-from store.blobs import Extent
+from store.media.samples import Slice
 
-_Key = tuple[tuple[Extent, int], ...]
+_Key = tuple[Slice, ...]
 
 
 class LastFramesCache:
@@ -31,7 +31,7 @@ class LastFramesCache:
 
 def _key_of(pictures: Sequence[CodedPicture]) -> _Key:
     # A blob never changes, and its key is never used twice.
-    return tuple((picture.fragment.extent, picture.offset) for picture in pictures)
+    return tuple(each for it in pictures for each in it.segment.slices(it.offset, it.size))
 
 
 def _weight_bytes(frames: Sequence[av.VideoFrame]) -> int:

@@ -5,9 +5,12 @@ from dataclasses import replace
 
 from cachetools import LRUCache
 
+from fragline.bitstream.audio import AAC_RATES_BY_INDEX, aac_setup
 from fragline.errors import Refusal
+from fragline.mp4.codecs import SampleEntry
 from fragline.mp4.movie import Movie, Track
 from fragline.mp4.silence import silent_frame
+from fragline.mp4.write import sound_entry
 from store.database import present
 from store.database.schema import FileRow
 from store.files.model import timeline_of
@@ -27,6 +30,7 @@ _MOST_EDIT_S = 86_400
 _MOST_REORDER_S = 2
 _LEAST_PADDING_S = 10  # a browser bridges less, once it has fetched the last segment
 _STREAMED_AUDIO = ("aac", "opus", "flac", "alac", "ac3", "eac3", "mp3")
+_AAC_LC = 1
 _CACHED_SEGMENTS = 1_000_000  # 17 bytes each
 
 # By init and track. An init's key is never reused, and the runs after it never change.
@@ -72,6 +76,8 @@ class Presentation:
         if not state.shown_ticks:
             raise Refusal("media_not_found", "No media has arrived on this track.")
         has_picture = track.kind == "audio" and self._movie.first("video") is not None
+        if is_encoded := track.kind == "audio" and track.codec not in _STREAMED_AUDIO:
+            track = replace(track, entries=(_as_aac(track.entries[0]),), stsd_version=0)
         silence = silent_frame(track.entries[0]) if has_picture else None
         plan = await self._plan(track, pads=silence is not None)
         lead_ticks = self._lead_s * track.timescale
@@ -89,11 +95,12 @@ class Presentation:
             reorder_ticks=min(-state.least_composition_offset, _MOST_REORDER_S * track.timescale),
             silence=silence,
             frames_per_s=state.sample_count * track.timescale / max(1, decoded_ticks),
+            is_encoded=is_encoded,
         )
 
     def _holds_up(self, track: Track) -> bool:
         is_stalled = self._timeline.tracks[track.id].is_stalled and not self.has_ended
-        return track.kind == "audio" and (is_stalled or track.codec not in _STREAMED_AUDIO)
+        return track.kind == "audio" and is_stalled
 
     async def _plan(self, track: Track, pads: bool) -> SegmentPlan:
         """Return a track's plan. It is kept, so a live playlist's reload reads only new runs."""
@@ -125,3 +132,10 @@ class Presentation:
         missing_ms = timeline.end_ms - timeline.track_end_ms(timeline.tracks[track.id])
         is_short = missing_ms >= _LEAST_PADDING_S * 1000
         return timeline.clock(track.id).last_tick_by(timeline.end_ms) if is_short else None
+
+
+def _as_aac(entry: SampleEntry) -> SampleEntry:
+    """Return the entry of the AAC that stands in for sound that no player streams, such as PCM."""
+    rate = entry.sample_rate if entry.sample_rate in AAC_RATES_BY_INDEX[3:] else 48_000
+    setup = aac_setup(_AAC_LC, AAC_RATES_BY_INDEX.index(rate), 1 if entry.channels == 1 else 2)
+    return sound_entry(present(setup))

@@ -6,10 +6,11 @@ tracks are moved later by one lead instead, which keeps them in step and their t
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import islice, pairwise, takewhile
+from typing import NamedTuple
 
 from fragline.errors import Refusal
 from fragline.mp4.codec_strings import codec_string
@@ -25,6 +26,23 @@ from store.media.samples import Segment
 _MOST_TICKS = (1 << 31) - 1  # of a sample's duration or composition offset
 _EMPTY_SEGMENT = b"\0\0\0\x08free"
 _ALL_BYTES = 1 << 62
+_MOST_ENCODED_FRAMES = 3000  # a minute, which only a sample of absurd length could ask for
+
+AAC_FRAME_SAMPLES = 1024
+AAC_BITS_PER_S = 128_000
+
+
+class AacFrames(NamedTuple):
+    """A stretch of a sound track, as frames of AAC."""
+
+    track_id: int
+    sample_rate: int
+    channels: int
+    start: int  # in samples since the file's zero
+    frame_count: int
+
+
+Encoder = Callable[[AacFrames], Awaitable[list[bytes]]]
 
 
 @dataclass(frozen=True)
@@ -43,6 +61,7 @@ class PlayedTrack:
     reorder_ticks: int  # how much earlier samples are decoded, so that no offset is negative
     silence: SilentFrame | None  # fills its gaps
     frames_per_s: float
+    is_encoded: bool  # `track` is AAC, which must be made of the stored sound
 
     @property
     def codecs(self) -> list[str]:
@@ -56,7 +75,7 @@ class PlayedTrack:
 
     @property
     def bits_per_s(self) -> int:
-        return max(self.plan.peak_bits_per_s, 1)
+        return AAC_BITS_PER_S if self.is_encoded else max(self.plan.peak_bits_per_s, 1)
 
     @property
     def end_s(self) -> Fraction:
@@ -72,10 +91,12 @@ class PlayedTrack:
     def init(self) -> bytes:
         return init_segment([replace(self.track, edits=Edits())], self.track.timescale)
 
-    def read(self, time: int) -> AsyncIterator[bytes]:
+    async def read(self, time: int, encode: Encoder) -> AsyncIterator[bytes]:
         span = self.plan.span_from(time - self.shift)
         if span is None:
             raise Refusal("media_not_found", "No segment starts at this time. Read the playlist.")
+        if self.is_encoded and not span.is_gap:
+            return _all_of(await self._encoded_fragment(span, encode))
         return self.media.read(self._pieces(span), 0, _ALL_BYTES)
 
     async def _pieces(self, span: SegmentSpan) -> AsyncIterator[Piece]:
@@ -197,13 +218,37 @@ class PlayedTrack:
         return found
 
     def _silent_fragment(self, span: SegmentSpan, frame: SilentFrame) -> bytes:
-        """Return silent frames on one grid, so that a long gap does not drift between segments."""
-        frame_ticks: Fraction = frame.duration_s * self.track.timescale
+        numbers = self._frame_numbers(span, frame.duration_s)
+        return self._on_grid(span, numbers, frame.duration_s, [frame.data] * len(numbers))
+
+    async def _encoded_fragment(self, span: SegmentSpan, encode: Encoder) -> bytes:
+        rate, channels = self.track.entries[0].sample_rate, self.track.entries[0].channels
+        frame_s = Fraction(AAC_FRAME_SAMPLES, rate)
+        numbers = self._frame_numbers(span, frame_s)[:_MOST_ENCODED_FRAMES]
+        if numbers.start and span.first.time == self.plan.beginning:
+            numbers = range(numbers.start - 1, numbers.stop)  # a frame needs the one before it
+        start = numbers.start * AAC_FRAME_SAMPLES - self.lead_ticks * rate // self.track.timescale
+        frames = await encode(AacFrames(self.track.id, rate, channels, start, len(numbers)))
+        return self._on_grid(span, numbers, frame_s, frames)
+
+    def _frame_numbers(self, span: SegmentSpan, frame_s: Fraction) -> range:
+        """Return a span's frames on one grid, so that they do not drift between segments."""
+        frame_ticks = frame_s * self.track.timescale
         first, end = (math.floor((cut.time + self.shift) / frame_ticks) for cut in span)
-        times = [round(n * frame_ticks) for n in range(first, max(end, first + 1) + 1)]
-        samples = [Sample(0, len(frame.data), b - a, 0, True, 1) for a, b in pairwise(times)]
+        return range(first, max(end, first + 1))
+
+    def _on_grid(
+        self, span: SegmentSpan, numbers: range, frame_s: Fraction, frames: list[bytes]
+    ) -> bytes:
+        times = [round(n * frame_s * self.track.timescale) for n in (*numbers, numbers.stop)]
+        timed_frames = zip(frames, pairwise(times), strict=True)
+        samples = [Sample(0, len(data), b - a, 0, True, 1) for data, (a, b) in timed_frames]
         run = TrackRun.of(self.track.id, times[0], samples)
-        return fragment_header(span.first.run, [run]) + frame.data * len(run)
+        return b"".join([fragment_header(span.first.run, [run]), *frames])
+
+
+async def _all_of(data: bytes) -> AsyncIterator[bytes]:
+    yield data
 
 
 def _ends_before(span: SegmentSpan, following: Segment) -> bool:

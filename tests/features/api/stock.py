@@ -16,6 +16,7 @@ from tests.support.ways import TUS, TUS_BODY, by_live, by_whole, tus_file, whole
 FROM_OUR_PAGE = {"X-Requested-With": "Fragline"}
 INIT, FRAGMENT = boxes.init(), boxes.muxed(0)
 RECORDING = INIT + FRAGMENT
+MOOV = b"\0\0\0\x08moov"
 PROBE = {"steps": {"a": {"type": "probe"}}}
 
 
@@ -77,11 +78,11 @@ class Stock:
     async def _spare(self, operation):
         api, van = self.api, self.van
         match operation:
-            case "put_file_init" | "delete_file" | "hold_file":
+            case "put_file_init" | "put_file_moov" | "delete_file" | "hold_file":
                 return {"file_id": await van.new_file()}
             case "put_file_fragment" | "forget_held_fragments":
                 return {"file_id": await van.new_file(INIT)}
-            case "seal_file":
+            case "seal_file" | "begin_file_tail":
                 await van.put_fragments(file_id := await van.new_file(INIT), [FRAGMENT])
                 return {"file_id": file_id}
             case "upload_file_chunk":
@@ -123,6 +124,8 @@ class Stock:
             "create_fragmented_file": {"filename": "a"},
             "create_file": {"filename": "a", "type": "video", "byte_size": size},
             "put_file_init": INIT,
+            "put_file_moov": MOOV,
+            "begin_file_tail": {"fragment_count": 1},
             "put_file_fragment": FRAGMENT,
             "seal_file": {"fragment_count": 1},
             "upload_file_chunk": RECORDING,
@@ -145,6 +148,7 @@ class Stock:
         }
         headers = {
             "put_file_init": digest_header(INIT),
+            "put_file_moov": digest_header(MOOV) | {"Upload-Offset": "100"},
             "put_file_fragment": digest_header(FRAGMENT),
             "upload_file_chunk": {"Content-Range": f"bytes 0-{size - 1}/{size}"},
             "create_tus_upload": TUS | {"Upload-Length": str(size)},

@@ -69,6 +69,7 @@ DEVICE_TOO = """
 """
 DEVICE_AND_UPLOAD_TOKEN_TOO = """
     GET /files/{file_id}            GET /files/{file_id}/progress   GET /files/{file_id}/pieces
+    PUT /files/{file_id}/moov       POST /files/{file_id}/tail
     PUT /files/{file_id}/init       PUT /files/{file_id}/fragments/{index}
     GET /files/{file_id}/fragments  DELETE /files/{file_id}/fragments/held
     GET /files/{file_id}/upload     POST /files/{file_id}/upload    POST /files/{file_id}/seal

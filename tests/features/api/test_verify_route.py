@@ -6,6 +6,7 @@ import pytest
 
 from store.database.schema import INIT_INDEX, parts
 from tests.features.custody.support import flip_a_bit, fragment_key, row_of
+from tests.features.recordings.support import made
 from tests.support import boxes
 from tests.support.media import clip
 from tests.support.ways import by_tus
@@ -47,7 +48,7 @@ async def test_damage_is_found_though_the_file_was_just_read(api, store, number,
 
 @pytest.mark.parametrize("which", ["original", "conversion"])
 async def test_damage_to_either_half_of_a_converted_file_is_found(api, store, which):
-    file_id = (await api.settled(await by_tus(api, clip(2, movflags=""))))["id"]
+    file_id = (await api.settled(await by_tus(api, made("ts"))))["id"]
     original = (await row_of(store, parts, file_id=file_id, start=0)).blob_key
     key = original if which == "original" else await fragment_key(store, file_id, 0)
     await flip_a_bit(store, key, 40)

@@ -8,7 +8,7 @@ import pytest
 from fragline import AsyncClient, Client, PipelineApiError, ServerUnreachableError
 from tests.support.api import segment
 from tests.support.link import link_to
-from tests.support.media import clip, packets, split
+from tests.support.media import clip, split
 
 STEPS = {"steps": {"frames": segment("sample_frames", 1000)}}
 
@@ -27,12 +27,15 @@ def at_chunks(numbers, change, only=b""):
     return changed
 
 
-async def test_an_ordinary_mp4_is_fragmented_with_every_sample_unchanged(api, client):
-    data = clip(movflags="", x264="bframes=2")
-    result = await client.upload_fragmented(io.BytesIO(data))
-    stored = await api.download(f"/files/{result.file['id']}/content")
-    assert len(split(stored)[1]) >= 6
-    assert all(packets(stored, kind) == packets(data, kind) for kind in ("video", "audio"))
+@pytest.mark.parametrize("original", [False, True])
+async def test_an_ordinary_mp4_arrives_as_it_is_and_its_progress_is_told(api, client, original):
+    data, told = clip(movflags="", x264="bframes=2"), []
+    result = await client.upload_fragmented(
+        io.BytesIO(data), on_progress=told.append, original=original
+    )
+    assert (await api.content(result.file["id"]), result.warnings) == (data, [])
+    assert (result.file["fragment_count"], told[-1].fragment_count) == (6, 6)
+    assert (told[-1].acknowledged_bytes, told[-1].watermark_ms) == (len(data), 6000)
 
 
 @pytest.mark.parametrize("trouble", ["cut request", "damaged body", "lost answer"])

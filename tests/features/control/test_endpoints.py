@@ -123,6 +123,7 @@ async def test_a_window_is_sent_signed_in_mid_upload_with_media_that_needs_no_ke
             "duration_ms": None,
             "tracks": (await api.file(status["file_id"]))["tracks"],
             "stream": "van",
+            "camera": None,
             "labels": {"route": "A7"},
             "recorded_at": "2026-03-01T14:03:00.000Z",
         },

@@ -14,6 +14,7 @@ from store.custody.verify import Tally, verify_files
 from store.errors import SetupError, StoreUnavailableError
 from store.installation import check_media_belongs
 from tests.features.custody.support import flip_a_bit, found_in, fragment_key
+from tests.features.recordings import support as recordings
 from tests.support import boxes
 from tests.support.api import Api, segment
 from tests.support.media import clip, split
@@ -192,3 +193,20 @@ async def test_a_bad_destination_is_refused_untouched(back_up, settings, folder,
     with backup_folder.locked(folder), pytest.raises(SetupError, match="being written"):
         await back_up()
     assert "No such file" in (await fragline("backup", tmp_path / "no" / "parent")).only_error
+
+
+async def test_recordings_in_mid_upload_go_on_after_a_restore(api, back_up, folder):
+    options = f"{recordings.H264} -c:a aac -movflags faststart"
+    sent = [recordings.made(each, options, maps=recordings.TWO_CAMERAS) for each in ("mp4", "ts")]
+    file_ids = [await tus_file(api, len(data), stream="truck") for data in sent]
+    for file_id, data in zip(file_ids, sent, strict=True):
+        await tus_patch(api, file_id, 0, data[: len(data) * 2 // 3])
+    assert ((await back_up()).problems, await verified(folder)) == ([], (4, []))
+    async with serving(embedded_settings(folder), api.key, ALL_ROLES) as restored:
+        for file_id, data in zip(file_ids, sent, strict=True):
+            offset = await tus_offset(restored, file_id)
+            await tus_patch(restored, file_id, offset, data[offset:])
+            (rear_id,) = (await recordings.ready(restored, file_id))["sibling_file_ids"]
+            rear = await recordings.pictures(restored, await recordings.ready(restored, rear_id))
+            recordings.assert_same_pictures(rear, recordings.decoded(data, "v:1"))
+            assert await restored.content(rear_id) == data

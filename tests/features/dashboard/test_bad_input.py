@@ -18,7 +18,7 @@ from tests.features.dashboard.support import (
 from tests.features.redaction.support import box
 from tests.support.api import segment
 from tests.support.link import link_to
-from tests.support.media import clip, packets, split
+from tests.support.media import clip, split
 from tests.support.service import calling, note
 
 pytestmark = pytest.mark.heavy
@@ -112,5 +112,5 @@ async def test_a_lost_connection_shows_and_the_upload_and_the_page_resume(
         await expect(page.get_by_role("timer")).not_to_have_text("0:00.000")
         await page.close()
     (file,) = await api.every("/files")
-    assert packets(await api.content(file["id"]), "video") == packets(noisy_clip(), "video")
+    assert await api.content(file["id"]) == noisy_clip()
     complaints[:] = [each for each in complaints if "net::ERR_" not in each]

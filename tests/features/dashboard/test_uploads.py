@@ -14,8 +14,9 @@ from tests.features.dashboard.support import (
     shows,
     upload,
 )
+from tests.features.recordings.support import dashcam
 from tests.support.api import until
-from tests.support.media import clip, packets
+from tests.support.media import clip, real, real_names
 
 pytestmark = pytest.mark.heavy
 
@@ -47,7 +48,7 @@ async def resume(api, page, path):
     await until(lambda: has_files(api, 1))
     (file,) = await api.every("/files")
     assert (file["stream"], file["labels"]) == ("van-7", {"site": "north"})
-    assert packets(await api.content(file["id"]), "video") == packets(noisy_clip(), "video")
+    assert await api.content(file["id"]) == noisy_clip()
 
 
 async def test_a_cut_upload_that_is_dropped_again_resumes_with_its_choices(api, page, recording):
@@ -108,8 +109,24 @@ async def test_an_upload_waits_while_the_disk_is_full(api, page, complaints):
             await route.continue_()
 
     await page.route("**/tus/*", refuse)
-    await upload(page, {"drive.mp4": clip(1)})
+    await upload(page, {"drive.mp4": clip(1, movflags="")})
     await shows(page, "The server's disk is full.")
     await page.unroute("**/tus/*")
     await until(lambda: has_files(api, 1))
     expected(complaints, "status of 507")
+
+
+async def test_real_recordings_arrive_as_they_are_and_each_camera_is_listed(api, page):
+    names = real_names(
+        "[!r]*.m[op][v4]", "*.ts", "*.isma", "*.webm", "*.mkv", "*.flac", "refuse-two*"
+    )
+    paths = [*map(real, names), *map(dashcam, ("iphone-meta.mov", "juscar.TS", "sony-a7m3.mts"))]
+    await drop(page, *paths)
+    await page.get_by_label("Pipeline", exact=True).select_option("")
+    await page.get_by_label("Stream").press("Enter")
+    for file in await until(lambda: has_files(api, len(paths) + 1)):
+        (path,) = (each for each in paths if each.name == file["filename"])
+        assert await api.content(file["id"]) == path.read_bytes(), path
+    await page.goto(f"{api.url}/#/files")
+    await page.get_by_role("link", name="refuse-two-video-tracks.mp4 (camera 2)").click()
+    await expect(page.get_by_role("link", name="two-video-tracks.mp4 (camera 1)")).to_be_visible()

@@ -12,7 +12,7 @@ import av
 import numpy as np
 import pytest
 
-from fragline.upload.recording import open_recording
+from stepruntime.convert import fragmenter
 from tests.features.playback.support import (
     DASH,
     HLS,
@@ -92,8 +92,8 @@ async def saved(api, path, folder):
 
 
 def fragmented(data):
-    with open_recording(io.BytesIO(data), "fragments") as recording:
-        return recording.init_bytes + b"".join(piece.data for piece in recording.pieces)
+    ((_, init_bytes, pieces),) = fragmenter.fragmented(io.BytesIO(data), [])
+    return init_bytes + b"".join(piece.data for piece in pieces)
 
 
 @pytest.mark.parametrize("spans_ms", (TRIMS | CUTS).values(), ids=TRIMS | CUTS)
@@ -229,4 +229,5 @@ async def test_a_cameras_own_edit_list_cuts_off_no_sample(api, name):
 @pytest.mark.parametrize("spans_ms", [[(0, 3999)], [(0, 1500), (1500, 4000)]])
 async def test_an_edit_list_that_trims_nothing_changes_nothing(api, spans_ms):
     file = await api.settled(await by_uploader(api, with_edits(whole(), *spans_ms)))
-    assert (file["upload_method"], file["duration_ms"], file["warnings"]) == ("fragments", 4000, [])
+    assert (file["duration_ms"], file["warnings"]) == (4000, [])
+    assert await api.every(f"/files/{file['id']}/fragments") == []  # so it was not converted

@@ -102,12 +102,12 @@ async def test_a_gop_of_minutes_gives_every_window_and_frame(api):
     assert [each["output"]["metadata"]["frame_count"] for each in outputs] == [10] * 12
 
 
-async def test_telemetry_is_kept_and_pcm_is_encoded(api, send):
+async def test_telemetry_and_pcm_are_kept_as_they_are(api, send):
     gopro = await send(real("gopro-gps-timecode-tracks.mp4").read_bytes())
     assert [track["type"] for track in gopro["tracks"]] == ["video", "audio", *["data"] * 3]
     pcm = await send(data := real("quicktime-pcm-audio.mov").read_bytes())
-    assert [track["codec"] for track in pcm["tracks"]] == ["h264", "aac"]
-    assert (warnings_of(pcm), await api.content(pcm["id"])) == (["track_reencoded"], data)
+    assert [track["codec"] for track in pcm["tracks"]] == ["h264", "pcm"]
+    assert (warnings_of(pcm), await api.content(pcm["id"])) == ([], data)
 
 
 async def test_each_dropped_track_is_reported(api, tmp_path):

@@ -11,6 +11,7 @@ from api.server.settings import ALL_ROLES, Role
 from stepruntime.convert.converter import Converter
 from store.errors import StoreUnavailableError
 from store.files import conversions
+from tests.features.recordings.support import made
 from tests.support.api import running, until, warnings_of
 from tests.support.media import clip, packets
 from tests.support.ways import by_whole, whole_chunk, whole_file
@@ -117,7 +118,11 @@ class TestWithNoWorkerAtFirst:
         self, api, store, settings, monkeypatch
     ):
         monkeypatch.setattr("stepruntime.convert.converter.PAUSE_AFTER_OUTAGE_MS", 0)
-        file_id, put, puts = await by_whole(api, ORDINARY), store.blobs.put, []
+        file_id, put, puts = (
+            await by_whole(api, data := made("mkv", "-c:v libx264 -c:a aac")),
+            store.blobs.put,
+            [],
+        )
         assert [file["id"] for file in await api.every("/files", status="processing")] == [file_id]
         await store.database.write(conversions.claim, 100)  # by a worker that then dies
 
@@ -131,7 +136,7 @@ class TestWithNoWorkerAtFirst:
             file = await api.settled(file_id)
         assert (file["status"], warnings_of(file), len(puts)) == ("ready", [], 8)
         assert packets(await api.download(f"/files/{file_id}/tracks/1"), "video") == packets(
-            ORDINARY, "video"
+            data, "video"
         )
 
     async def test_a_converter_that_stops_hands_its_file_back_at_no_cost(

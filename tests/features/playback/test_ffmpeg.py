@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.features.playback.support import DASH, HLS, LEAD_S, link
+from tests.features.recordings import support as recordings
 from tests.support.judge import ffmpeg
 from tests.support.media import FRAGMENTED, clip, need_ffmpeg, real
 from tests.support.ways import by_whole
@@ -134,3 +135,18 @@ async def test_late_sound_is_led_by_silence(api, codec, channels):
     heard = np.abs(np.frombuffer(raw, np.float32))  # with no regard to times, one sample each ms
     assert heard[:2800].max() < 1e-6
     assert 2950 < np.argmax(heard > 0.01) < 3050
+
+
+@pytest.mark.parametrize(
+    ("suffix", "sound"), [("mov", "-c:a pcm_s16le"), ("ts", "-c:a mp2 -ar 44100 -ac 2")]
+)
+async def test_sound_that_no_player_streams_comes_as_aac_with_no_seams(api, suffix, sound):
+    data = recordings.made(suffix, f"{recordings.H264} {sound}", 25)
+    file = await api.settled(await by_whole(api, data))
+    url = await link(api, file["id"], "hls/2.m3u8")
+    raw = await asyncio.to_thread(ffmpeg, "-i", url, "-ac", 1, "-ar", 16000, "-f", "f32le", "-")
+    heard, given = np.frombuffer(raw, np.float32), recordings.wave(data)
+    # It begins with the frame before the one in which the file does.
+    early = max(range(2048), key=lambda count: heard[count:][:8000] @ given[:8000])
+    errors = (heard[early:][:390_000] - given[:390_000]).reshape(-1, 1000).std(axis=1)
+    assert errors.max() < 0.2 * given.std()

@@ -149,7 +149,7 @@ async def test_what_is_not_there_is_refused_by_name(api):
     assert await api.download(f"/files/{file_id}/segments/1/10000.m4s")
     assert await refusal("segments/1/10001.m4s") == missing
     assert await refusal("hls/3.m3u8") == await refusal("hls/4.m3u8") == (404, "track_not_found")
-    assert "2.m3u8" not in await playlist_of(api, file_id, HLS)  # no player streams PCM
+    assert "mp4a.40.2" in await playlist_of(api, file_id, HLS)  # no player streams PCM
     (await api.post(f"/files/{file_id}/delete")).ok()
     assert await refusal(HLS) == await refusal("segments/1/10000.m4s") == missing
 

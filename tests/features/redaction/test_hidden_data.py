@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 
-from stepruntime.decode.video.h264_headers import read_sps
+from fragline.bitstream.h264_headers import read_sps
 from tests.features.redaction.support import H264, box, pictures, rendered, send, streams
 from tests.support.judge import ffmpeg
 from tests.support.media import FRAGMENTED, split

@@ -1,11 +1,9 @@
-import io
 import json
-from collections import defaultdict
 from itertools import count
 
-import av
 import pytest
 
+from tests.features.recordings.support import dashcam
 from tests.features.sdk.media import (
     as_python_sends,
     media_of,
@@ -16,7 +14,8 @@ from tests.features.sdk.media import (
 )
 from tests.support.api import warnings_of
 from tests.support.link import link_to
-from tests.support.media import FRAGMENTED, clip, packets, real, real_names, split
+from tests.support.media import FRAGMENTED, clip, packets, real, real_names, split, top_boxes
+from tests.support.ways import TUS
 
 pytestmark = pytest.mark.heavy
 
@@ -51,7 +50,7 @@ async def test_each_kind_of_source_gives_the_same_media(api, client, upload, sav
             ending = next(endings)
             assert (ending["file"]["filename"], ending["warnings"]) == (name, [])
             assert await media_of(api, ending["id"]) == expected
-            assert (await api.content(ending["id"]) == path.read_bytes()) == (path in kept)
+            assert await api.content(ending["id"]) == path.read_bytes()
 
 
 async def test_ordinary_files_come_out_as_the_command_sends_them(api, client, upload, saved):
@@ -70,67 +69,61 @@ async def test_ordinary_files_come_out_as_the_command_sends_them(api, client, up
     endings = await upload(*({"path": path} for path in paths))
     for path, ending in zip(paths, endings, strict=True):
         assert await media_of(api, ending["id"]) == await as_python_sends(api, client, path), path
-        assert (ending["file"]["upload_method"] == "tus") == (path.name == "pcm.mov")
+        assert await api.content(ending["id"]) == path.read_bytes()
     assert endings[-1]["file"]["tracks"][0]["rotation"] == 90
-    assert b"Depot" in await api.content(endings[3]["id"])
 
 
-async def test_samples_past_4_gib_are_found(api, upload, saved, tmp_path):
+async def test_an_index_past_4_gib_is_found_and_sent_first(api, upload, tmp_path):
     write_past_4_gib(far := tmp_path / "far.mp4")
-    endings = await upload({"path": far}, {"path": saved("near.mp4", ordinary())})
-    assert await api.content(endings[0]["id"]) == await api.content(endings[1]["id"])
+    sent = []
+
+    def until_the_media(chunk):
+        sent.append(chunk)
+        return None if b"PATCH " in chunk else chunk
+
+    async with link_to(api.url, until_the_media) as url:
+        (ending,) = await upload({"path": far, "giveUpAfterMs": 0}, host=url)
+    moov_bytes = dict(top_boxes(ordinary()))[b"moov"]
+    headers = (await api.send("HEAD", f"/tus/{ending['id']}", TUS)).headers
+    assert int(headers["Upload-Index-Offset"]) > 5 << 30
+    assert moov_bytes[8:100] in b"".join(sent)
 
 
-def samples(data):
-    """By track, as FFmpeg reads them: each sample's bytes, times and kind.
-
-    Times count from the first sample's. Where a composition offset is negative, FFmpeg moves
-    those of a fragmented track by another constant than those of an ordinary one.
-    """
-    found, firsts = defaultdict(list), {}
-    with av.open(io.BytesIO(data), options={"ignore_editlist": "1"}) as container:
-        for packet in (each for each in container.demux() if each.size):
-            first = firsts.setdefault(packet.stream.id, packet)
-            times = (packet.dts - first.dts, packet.pts - first.pts, packet.time_base)
-            found[packet.stream.id].append((bytes(packet), times, packet.is_keyframe))
-    return found
+async def test_real_recordings_arrive_as_they_are(api, client, upload):
+    names = real_names("[defgsv]*.mp4", "*.isma", "*.mov", "*.ts", "refuse-two*")
+    paths = [*map(real, names), *map(dashcam, ("beferich-j18-trailer.mp4", "viofo-a119v3.TS"))]
+    for path, ending in zip(paths, await upload(*({"path": p} for p in paths)), strict=True):
+        method = "fragments" if path.name.startswith("frag-") else "tus"
+        assert (ending["file"]["upload_method"], ending["warnings"]) == (method, []), path
+        assert await api.content(ending["id"]) == path.read_bytes(), path
+        assert await media_of(api, ending["id"]) == await as_python_sends(api, client, path)
 
 
-async def test_real_recordings_keep_every_sample_and_its_time(api, client, upload):
-    names = real_names("[defgsv]*.mp4", "*.isma", "[fi]*.mov")
-    endings = await upload(*({"path": real(name)} for name in names))
-    for name, ending in zip(names, endings, strict=True):
-        assert (ending["file"]["upload_method"], ending["warnings"]) == ("fragments", []), name
-        data, stored = real(name).read_bytes(), await api.content(ending["id"])
-        if name.startswith("frag-"):
-            assert stored == data, name
-            continue
-        assert b"moof" in stored, name
-        kept = samples(stored)
-        for track_id, originals in samples(data).items():
-            assert kept[track_id] == originals, (name, track_id)
-        # Where each track starts, and its rotation.
-        assert await media_of(api, ending["id"]) == await as_python_sends(api, client, real(name))
+async def test_an_index_goes_once_and_its_watermark_is_told_during_the_upload(api, upload, large):
+    sent = []
+    async with link_to(api.url, lambda chunk: sent.append(chunk) or chunk) as url:
+        (ending,) = await upload({"path": large[0]}, host=url)
+    assert b"".join(sent).count(b"stsz") == 1
+    assert any(0 < each < 12_000 for each in ending["watermarksMs"])
 
 
-async def test_what_is_left_out_is_reported(api, upload, saved):
+async def test_what_the_server_cannot_use_is_kept_and_reported(api, upload, saved):
     init, fragments = split(clip())
     whole = init + b"".join(fragments[:4])
     front = remuxed("front.mp4", after="-movflags faststart")
     sources = [
         whole + fragments[4][:-9],
-        whole + bytes(5000),
+        whole + bytes(500_000),
         front[: len(front) * 2 // 3],
         remuxed("many.mp4", after="-map 0:v" + " -map 0:a" * 8),
         ordinary() + b"\0\0\0\x0cgps 1234",
     ]
     paths = [saved(f"{number}.mp4", data) for number, data in enumerate(sources)]
     endings = await upload(*({"path": path, "kind": "nodeStream"} for path in paths))
-    codes = [["tail_dropped"]] * 3 + [["track_dropped"]]
-    assert [warnings_of(each) for each in endings] == [*codes, ["metadata_dropped"]]
-    assert [warnings_of(each["file"]) for each in endings] == [*codes, []]
-    assert [await api.content(each["id"]) for each in endings[:2]] == [whole, whole]
-    kept = packets(await api.content(endings[2]["id"]), "video")
+    codes = [["tail_dropped"]] * 3 + [["track_dropped"], []]
+    assert [warnings_of(each["file"]) for each in endings] == codes
+    assert [await api.content(each["id"]) for each in endings] == sources
+    kept = packets(await api.download(f"/files/{endings[2]['id']}/tracks/1"), "video")
     assert len(kept) > 20
     assert kept == packets(front, "video")[: len(kept)]
     assert len(endings[3]["file"]["tracks"]) == 8
@@ -138,33 +131,32 @@ async def test_what_is_left_out_is_reported(api, upload, saved):
 
 async def test_bad_sources_are_refused_with_the_cause(api, upload, saved, tmp_path):
     init, fragments = split(clip())
-    stsz = ordinary().index(b"stsz")
-    countless = ordinary()[: stsz + 8] + b"\0\0\0\1\xff\xff\xff\xff" + ordinary()[stsz + 16 :]
     before_a_file = [
         (tmp_path / "absent.mp4", "path", "no such file"),
         (tmp_path / "absent.mp4", "nodeStream", "no such file"),
         (tmp_path, "path", "directory"),
         (saved("text.mp4", ordinary()), "textStream", "Uint8Array"),
         (saved("empty.mp4", b""), "path", "is empty"),
-        (saved("unfinished.mp4", ordinary()[:-99]), "path", "no whole 'moov'"),
         (saved("init.mp4", init), "path", "no whole audio or video sample"),
-        (saved("countless.mp4", countless), "path", "too many"),
         (saved("drm.mp4", clip().replace(b"mp4a", b"enca")), "path", "DRM"),
-        (saved("two.mp4", remuxed("two.mp4", after="-map 0:v -map 0:v")), "path", "2 video"),
     ]
     hole = saved("hole.mp4", init + fragments[0] + bytes(64) + fragments[1])
-    *early, damaged, junk = await upload(
+    *early, damaged, junk, unfinished = await upload(
         *({"path": path, "kind": kind} for path, kind, _ in before_a_file),
         {"path": hole},
         {"path": saved("junk.bin", bytes(range(256)) * 8)},
+        {"path": saved("unfinished.mp4", ordinary()[:-99])},
     )
     for (path, _, cause), ending in zip(before_a_file, early, strict=True):
         assert (ending["name"], ending["id"]) == ("MediaError", None)
         assert ending["message"].startswith(f"{path.name}: ")
         assert cause in ending["message"]
     assert f"at offset {len(init + fragments[0])} is damaged" in damaged["message"]
-    assert await api.content(damaged["id"]) == init + fragments[0]
+    await api.seal(damaged["id"], 1)
+    assert await api.content(damaged["id"]) == hole.read_bytes()
     assert (junk["name"], junk["code"]) == ("MediaError", "unreadable_media")
+    assert "no whole 'moov'" in unfinished["message"]
+    assert await api.content(unfinished["id"]) == ordinary()[:-99]
 
 
 async def test_an_upload_outlasts_breaks_damage_and_lost_answers(api, client, upload, large):
@@ -217,15 +209,14 @@ async def test_a_resume_checks_what_is_stored_and_sends_the_rest(api, client, up
 
 
 async def test_the_manuals_resume_goes_on_in_the_same_file(api, node, saved):
-    init, fragments = split(clip())
-    video = saved("a.mp4", init + fragments[0] + bytes(64) + fragments[1])
-    with pytest.raises(AssertionError, match="is damaged"):
-        await node("resume", video, host=api.url, token=api.key)
-    video.write_bytes(clip())
+    video = saved("a.mp4", clip())
+    async with link_to(api.url, lambda chunk: chunk.replace(b"/seal ", b"/none ")) as url:
+        with pytest.raises(AssertionError, match="No such route"):
+            await node("resume", video, host=url, token=api.key)
     printed = await node("resume", video, host=api.url, token=api.key, read=bytes.decode)
     (file,) = await api.every("/files")
     assert await api.content(file["id"]) == clip()
-    assert printed.splitlines()[0] == f"{len(init + fragments[0])} bytes are safe"
+    assert printed.splitlines()[0] == f"{len(clip())} bytes are safe"
 
 
 async def test_a_live_stream_is_sent_as_it_comes_and_read_no_faster(api, node, saved):

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from tests.support import ways
-from tests.support.media import FRAGMENTED, clip, split
+from tests.support.api import digest_header
+from tests.support.media import FRAGMENTED, as_stream, clip, late_moov, split
 from tests.system.chaos.fleet import PutOffError, persistently
 
 LENGTH_S = 6  # with a fragment each second
@@ -65,13 +66,16 @@ class Recording:
 class Camera:
     """Sends one recording."""
 
-    movflags = (FRAGMENTED,)
+    forms = ("fragmented",)
 
     def __init__(self, fleet, pipeline_id, name):
         self._once, self._api, self._pipeline_id = fleet.once, fleet.api, pipeline_id
         self._random = random.Random(name)
-        cut, movflags = self._random.choice(_CUT_FRAMES), self._random.choice(self.movflags)
-        data = clip(LENGTH_S, audio=False, cuts=(cut,), movflags=movflags)
+        cut, form = self._random.choice(_CUT_FRAMES), self._random.choice(self.forms)
+        data = clip(
+            LENGTH_S, audio=False, cuts=(cut,), movflags=FRAGMENTED * (form == "fragmented")
+        )
+        data = as_stream(data) if form == "MPEG-TS" else data
         self.recording = Recording(name, cut * 100, data)
         self._only_once = {"Idempotency-Key": name}
 
@@ -141,6 +145,8 @@ class ByFragments(InFragments):
 
 
 class ByTus(Camera):
+    forms = ("fragmented", "MPEG-TS")
+
     async def _begin(self):
         recording = self.recording
         metadata = ways.tus_metadata(filename=recording.name, pipeline=self._pipeline_id)
@@ -161,8 +167,27 @@ class ByTus(Camera):
             self.recording.note_bytes(int(reply.headers["Upload-Offset"]))
 
 
+class IndexFirst(ByTus):
+    """The server puts the index in its place, once a request ends there."""
+
+    forms = ("ordinary",)
+
+    async def _begin(self):
+        await super()._begin()
+        self._moov_at = late_moov(data := self.recording.data)
+        headers = digest_header(moov := data[self._moov_at :]) | {
+            "Upload-Offset": str(self._moov_at)
+        }
+        path = f"/files/{self.recording.file_id}/moov"
+        assert (await self._api.send("PUT", path, headers, data=moov)).status == 204
+
+    def _next_piece(self):
+        at, piece = super()._next_piece()
+        return at, piece[: self._moov_at - at]
+
+
 class AsWholeFile(Camera):
-    movflags = (FRAGMENTED, "")  # an ordinary MP4 has to be converted
+    forms = ("fragmented", "ordinary", "MPEG-TS")
 
     async def _begin(self):
         await self._create("/files", type="video", byte_size=len(self.recording.data))
@@ -223,4 +248,10 @@ class ByLivePush(InFragments):
         recording.note_watermarks({"file": status["watermark_ms"]}, known_ms)
 
 
-CAMERAS = {"fragments": ByFragments, "tus": ByTus, "whole": AsWholeFile, "live": ByLivePush}
+CAMERAS = {
+    "fragments": ByFragments,
+    "tus": ByTus,
+    "index": IndexFirst,
+    "whole": AsWholeFile,
+    "live": ByLivePush,
+}

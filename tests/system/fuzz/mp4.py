@@ -1,5 +1,6 @@
 """The verifier, and all that trusts what it accepts: the timeline, the writers, the fragmenter."""
 
+import io
 from dataclasses import replace
 from functools import cache
 from itertools import islice, pairwise
@@ -7,15 +8,13 @@ from itertools import islice, pairwise
 import orjson
 
 from fragline.errors import Refusal
-from fragline.mp4.boxes import box_at
 from fragline.mp4.codec_strings import codec_string
-from fragline.mp4.fragmenter import fragmented_init, plan_fragments, tracks_to_copy
-from fragline.mp4.movie import read_movie
 from fragline.mp4.silence import silent_frame
 from fragline.mp4.verify import verify_fragment, verify_init
 from fragline.mp4.write import fragment_header, init_segment
 from fragline.timeline import Advance, Timeline
 from ingest.live.rewriting import Placed
+from stepruntime.convert import fragmenter
 from store.files.wall_clock import WallClock
 from store.media.samples import Segment, canonical_run
 from tests.support.boxes import scan
@@ -153,7 +152,7 @@ class _Upload:
         segment = Segment(**shared | {"file_offset": self._offset})
         run = canonical_run(body[segment.box_offset :][: segment.box_size], segment, self._movie)
         found = (run.track_id, len(run), sum(run.sizes), sum(run.durations))
-        assert found == (placement.track_id, *placement[-4:-2], placement.duration)
+        assert found == (placement.track_id, *placement[-5:-3], placement.duration)
         return run
 
     def _check_rewrite(self, body, run):
@@ -201,21 +200,18 @@ def _check_tracks(movie):
 
 def _check_fragmenter(data):
     """An ordinary file's fragments hold its samples, and not much more than the file does."""
-    start, end = next((s[1], s[3]) for s in spans_of(data) if s[0] == b"moov")
-    moov, byte_count = box_at(data[start:end], start), 0
-    movie = read_movie(moov)
+    byte_count = 0
     try:
-        again = verify_init(scan(fragmented_init(moov, movie))).movie
-        assert set(again.tracks) == {track.id for track in tracks_to_copy(movie)}
-        for runs in islice(plan_fragments(moov, movie), 20):
-            if any(each.offset + each.size > len(data) for run in runs for each in run.samples()):
-                return False  # it is cut short
-            content = _content(data, runs)
-            body = fragment_header(0, runs) + b"".join(each for *_, each in content)
-            (group,) = verify_fragment(scan(body), again).groups
-            assert _content(body, group.runs) == content
-            byte_count += sum(sum(run.sizes) for run in runs)
-            assert byte_count <= 4 * len(data) + (1 << 20)
+        for movie, init_bytes, pieces in fragmenter.fragmented(io.BytesIO(data), []):
+            again = verify_init(scan(init_bytes)).movie
+            assert set(again.tracks) == set(movie.tracks)
+            for piece in islice(pieces, 20):
+                (group,) = verify_fragment(scan(piece.data), again).groups
+                samples = [each for *_, each in _content(piece.data, group.runs)]
+                assert len(samples) == piece.sample_count
+                assert all(each in data for each in samples[:100])
+                byte_count += sum(map(len, samples))
+                assert byte_count <= 4 * len(data) + (1 << 20)
     except Refusal:
         return False
-    return True
+    return byte_count > 0

@@ -8,11 +8,11 @@ import sys
 import pytest
 
 from api.http.replies import asked_range
-from fragline import MediaError, Refusal
+from fragline import Refusal
 from fragline.mp4.splitter import Splitter
 from fragline.mp4.verify import verify_fragment, verify_init
 from fragline.timeline import TrackState
-from fragline.upload.recording import open_recording
+from stepruntime.convert import fragmenter
 from stepruntime.convert.remux.demux import open_input
 from stepruntime.errors import StepError
 from tests.support import boxes
@@ -112,11 +112,10 @@ def test_an_init_cannot_claim_the_same_bytes_again_and_again():
 def test_an_ordinary_file_cannot_become_far_larger_as_fragments():
     def fragmented_bytes(count):
         file = io.BytesIO(reusing(count, 100_000).replace(b"mvex", b"free"))
-        with open_recording(file) as recording:
-            return sum(len(piece.data) for piece in recording.pieces)
+        return sum(len(piece.data) for piece in fragmenter.fragmented(file, [])[0].pieces)
 
     assert fragmented_bytes(3) > 300_000
-    with pytest.raises(MediaError, match="same bytes"):
+    with pytest.raises(Refusal, match="same bytes"):
         fragmented_bytes(100)
 
 

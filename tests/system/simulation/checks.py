@@ -164,6 +164,14 @@ class Checks:
             self._expect(not rows, "A delete leaves no fragment.")
             return
         bodies = self._acknowledged.get(file_id, [])
+        if self._planned_file(file_id).form != "fragments":
+            parts = self._rows(
+                "SELECT blob_key FROM parts WHERE file_id = ? ORDER BY start", file_id
+            )
+            stored = b"".join((self._world.folder / key).read_bytes() for (key,) in parts)
+            is_kept = self._planned_file(file_id).recording.startswith(stored)
+            self._expect(is_kept and len(stored) >= len(bodies), "No acknowledged byte is lost.")
+            return
         paths = [self._world.folder / row["blob_key"] for row in rows[: len(bodies)]]
         self._expect(
             file["fragment_count"] >= len(bodies)
@@ -197,6 +205,10 @@ class Checks:
         if not step.shape or file["duration_ms"] is not None:
             return file["status"] == "ready" or bool(step.shape)
         planned = self._planned_file(file["id"])
+        if planned.form != "fragments":
+            query = "SELECT sum(sample_count) FROM segments WHERE file_id = ?"
+            ((count,),) = self._rows(query, file["id"], uncommitted=True)
+            return planned.fragments[count // 2 - 1][VIDEO][1] >= window.end_ms
         arrived = planned.fragments[: file["fragment_count"]]
         tracks = (VIDEO,) if step.type in DECODED else (VIDEO, AUDIO) * (step.type == "endpoint")
         is_stalled = planned.has_late_audio and len(arrived) == 4

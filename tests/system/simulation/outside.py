@@ -6,6 +6,7 @@ import contextvars
 import orjson
 
 from fragline.errors import Refusal
+from fragline.timeline import Timeline
 from stepruntime.errors import StepError
 from stepruntime.outbound.signed_requests import Answer, NoAnswerError
 from stepruntime.process.protocol import Done, Jpeg, KeepFrames, WantSegments
@@ -13,6 +14,7 @@ from stepruntime.worker.dispatch import run_claim
 from store.access.tokens import CallbackTokens
 from store.runs import endpoint_calls, endpoint_outputs
 from store.runs.tasks import Outcome, Report
+from tests.support.boxes import VIDEO
 from tests.system.simulation.model import covered_ms, result_of_work
 from tests.system.simulation.world import PROCESS, SECRET_KEY
 
@@ -58,7 +60,8 @@ class Decoders:
         try:
             numbers = job.video.segments
             found = await answer(WantSegments(job.video.track.id, numbers.start, numbers.stop))
-            spans = [(each.decode_time, each.decode_time + each.duration) for each in found]
+            to_ms = job.video.clock.to_ms
+            spans = [(to_ms(it.decode_time), to_ms(it.decode_time + it.duration)) for it in found]
             await _take_time(world)
             tasks, media_ms = enumerate(_CLAIM.get().tasks), covered_ms(spans, *job.core)
             return Done([await self._result(*each, media_ms, answer) for each in tasks])
@@ -133,7 +136,11 @@ class Services:
         )
         conduct = world.plan.conduct(step, span[0] + window.get("overlap_ms", 0))
         query = "SELECT decode_time, decode_time + duration FROM segments WHERE file_id = ?"
-        media_ms = covered_ms(world.disk.rows(query, request["file"]["id"]), *span)
+        file_id = request["file"]["id"]
+        ((dumped,),) = world.disk.rows("SELECT timeline FROM files WHERE id = ?", file_id)
+        to_ms = Timeline.load(dumped).clock(VIDEO).to_ms if dumped else int  # alike for each track
+        spans = [tuple(map(to_ms, row)) for row in world.disk.rows(query, file_id)]
+        media_ms = covered_ms(spans, *span)
         output = result_of_work(step.key, *span, media_ms, request["metadata"])
         output = _with_attempt(output, attempt)
         if world.happens(world.faults.lost_answer):

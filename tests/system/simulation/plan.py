@@ -3,12 +3,19 @@
 Each kind of fault is off for about half of the seeds, so that no kind hides another.
 """
 
+import io
 import random
 from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cache
+from itertools import product
 from typing import NamedTuple
+
+import av
 
 from tests.support import boxes
 from tests.support.boxes import AUDIO, VIDEO
+from tests.support.media import clip
 
 DECODED = ("detect_scenes", "sample_frames")
 _TYPES = (*DECODED, *["endpoint"] * 4, "filter", "filter", "join", "join", "review", "probe")
@@ -33,6 +40,7 @@ class PlannedStep:
 class PlannedFile:
     fragments: list[dict[int, tuple[int, int]]]  # by track, the span that each holds
     has_late_audio: bool
+    form: str = "fragments"  # or the format of a recording with those groups of pictures
 
     @property
     def bodies(self):
@@ -42,8 +50,28 @@ class PlannedFile:
         ]
 
     @property
+    def recording(self):
+        return _recording(self.form, tuple(spans[VIDEO] for spans in self.fragments))
+
+    @property
     def duration_ms(self):
         return self.fragments[-1][VIDEO][1]
+
+
+@cache
+def _recording(form, spans_ms):
+    """Two pictures in each span, and no sound."""
+    with av.open(io.BytesIO(clip(1, audio=False, movflags=""))) as source:
+        samples = [bytes(each) for each in source.demux()][:2]
+        with av.open(out := io.BytesIO(), "w", form) as target:
+            stream = target.add_stream_from_template(source.streams[0])
+            for (start_ms, end_ms), number in product(spans_ms, (0, 1)):
+                packet, step_ms = av.Packet(samples[number]), (end_ms - start_ms) // 2
+                packet.stream, packet.time_base = stream, Fraction(1, 1000)
+                packet.pts = packet.dts = start_ms + number * step_ms
+                packet.duration, packet.is_keyframe = step_ms, number == 0
+                target.mux(packet)
+    return out.getvalue()
 
 
 def _run(track, start_ms, end_ms):
@@ -116,6 +144,10 @@ def draw_plan(seed):
     may_stall = rng.random() < 0.15
     unit_ms = _STALLING_UNIT_MS if may_stall else 1000
     files = [_draw_file(rng, unit_ms, may_stall) for _ in range(rng.choice((1, 1, 1, 2)))]
+    for number, file in enumerate(() if may_stall else files):
+        file.form = random.Random(f"{seed} {number}").choice((*["fragments"] * 4, "mp4", "mpegts"))
+        if file.form != "fragments":
+            file.fragments = [{VIDEO: spans[VIDEO]} for spans in file.fragments]
     is_batch = rng.random() < (0.6 if len(files) > 1 else 0.1)
     steps = []
     for _ in range(rng.choice((1, 2, 2, 3, 3, 4, 5, 7))):

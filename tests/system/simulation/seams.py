@@ -71,7 +71,8 @@ class SimulatedDatabase(Database):
     async def write(self, function, /, *args, **kwargs):
         await self._process.reach_store()
         done = asyncio.get_running_loop().create_future()
-        name, is_on_loop = function.__name__, hasattr(function, "is_on_loop")
+        name = getattr(function, "func", function).__name__  # of a partial too
+        is_on_loop = hasattr(function, "is_on_loop")
         commit = partial(self._commit, done, name, lambda tx: function(tx, *args, **kwargs))
         # As with a real one, it commits even if its caller has been cancelled or killed since.
         self._world.send(partial(commit, is_on_loop), name in ("report", "finish", "call_back"))

@@ -7,6 +7,8 @@ from functools import partial
 
 from fragline.definitions import parse_definition
 from fragline.errors import Refusal
+from ingest.byte_stream.resumable import ResumableIntake, receive_index
+from ingest.fragments.body import Spool
 from scheduler.control import delete, retry
 from scheduler.control.cancel import cancel_run
 from scheduler.control.reviews import Decision, decide
@@ -17,12 +19,14 @@ from store.access.vault import Credentials, Vault
 from store.custody.purge import purge
 from store.database import Transaction, now_ms
 from store.events.table import ROUTES
-from store.files import new_files
+from store.files import byte_streams, new_files
+from store.files.model import check_usable, load_file
 from store.ids import new_id
 from store.runs import batches, endpoints, pipelines
 from store.runs.model import RunRequest, create_run
 from store.webhooks.model import create_webhook
 from tests.support import boxes
+from tests.support.media import late_moov
 from tests.system.simulation.model import CORRECTION
 from tests.system.simulation.outside import CALLBACK_TIMEOUT_MS, WEBHOOK_URL
 from tests.system.simulation.world import RETRY_BASE_MS, SECRET_KEY
@@ -97,11 +101,47 @@ class Users:
         query = "SELECT 1 FROM runs WHERE completed_at_ms IS NULL"
         query += " UNION SELECT 1 FROM batches WHERE completed_at_ms IS NULL"
         query += " UNION SELECT 1 FROM deliveries WHERE due_ms IS NOT NULL"
-        query += " UNION SELECT 1 FROM files WHERE status = 'processing'"
+        query += " UNION SELECT 1 FROM files WHERE status IN ('receiving', 'processing')"
         while self._world.disk.rows(query):  # noqa: ASYNC110
             await asyncio.sleep(1)
 
+    async def _upload_bytes(self, file_id, file):
+        """As the uploader does: an index first, pieces from the server's offset, and the length."""
+        world, data = self._world, file.recording
+        moov_at = late_moov(data) if file.form == "mp4" else None
+
+        async def send_index(process):
+            found = await process.store.database.read(load_file, file_id)
+            moov, spool = data[moov_at:], Spool(world.folder)
+            told = (moov_at, hashlib.sha256(moov).hexdigest(), _chunks(moov))
+            await receive_index(process.store, spool, found, *told)
+
+        async def send(count, process):
+            found = check_usable(await process.store.database.read(load_file, file_id))
+            if not byte_streams.is_open(found):
+                return found
+            at, spool = found.received_bytes, Spool(world.folder)
+            piece = data[at : moov_at if moov_at and at <= moov_at else None][:count]
+            total_bytes = len(data) if at == len(data) else None
+            with ResumableIntake(process.store, spool, found, total_bytes) as intake:
+                return await intake.receive(at, _chunks(piece))
+
+        with self._unless_deleted(file_id):
+            if moov_at:
+                await world.ask(send_index)
+            is_open, pace_s = True, world.rng.choice((0.05, 2))
+            while is_open:
+                await asyncio.sleep(world.rng.uniform(0, pace_s))
+                # A request that was given up may yet count, and so refuse the next.
+                with _may_be_refused("offset_mismatch"), _may_be_refused("file_sealed"):
+                    told = await world.ask(partial(send, world.rng.randint(1, len(data) // 2)))
+                    self._checks.acknowledged(file_id, data[: told.received_bytes], told)
+                    is_open = byte_streams.is_open(told)
+            world.counts[file.form] += 1
+
     async def _upload(self, file_id, file):
+        if file.form != "fragments":
+            return await self._upload_bytes(file_id, file)
         world, bodies, acknowledged = self._world, file.bodies, 0
 
         async def send(number, after_s):
@@ -124,6 +164,7 @@ class Users:
             await asyncio.sleep(world.rng.uniform(0, pace_s))
             await world.ask(lambda p: p.receiver.seal(self._org_id, file_id, len(bodies), ()))
             self._checks.sealed(file_id)
+        return None
 
     def _unless_deleted(self, file_id):
         return _may_be_refused("file_deleted", lambda: file_id in self._checks.asked_to_delete)

@@ -5,6 +5,7 @@ import pytest
 
 from fragline import MediaError
 from fragline.upload.recording import open_recording
+from stepruntime.convert import fragmenter
 from tests.support.media import clip, packets, real, real_names, split
 
 
@@ -18,10 +19,12 @@ class Pipe(io.BytesIO):
         return super().read(min(count, 777))
 
 
-def read(source, form="early"):
-    with open_recording(source, form) as recording:
-        pieces = [piece.data for piece in recording.pieces]
-        return recording.init_bytes + b"".join(pieces), [" ".join(w) for w in recording.warnings]
+def read(source):
+    """The bytes that are sent, and how many of the last of them are a tail."""
+    with open_recording(source) as recording:
+        pieces = list(recording.pieces)
+    tail_bytes = sum(len(piece.data) for piece in pieces if piece.is_tail)
+    return recording.init_bytes + b"".join(piece.data for piece in pieces), tail_bytes
 
 
 def shown(data):
@@ -35,20 +38,24 @@ def shown(data):
 @pytest.mark.parametrize("name", real_names("frag-*"))
 def test_a_fragmented_file_is_passed_on_byte_for_byte(name, kind):
     data = real(name).read_bytes()
-    assert read(kind(data)) == (data, [])
+    assert read(kind(data)) == (data, 0)
 
 
 @pytest.mark.parametrize("name", real_names("[deg-qsv]*.mp4", "*.mov"))
-def test_an_ordinary_file_is_fragmented_with_every_sample_and_its_time(name):
+def test_an_ordinary_file_goes_as_it_is_and_its_index_gives_every_sample_and_its_time(name):
     data = real(name).read_bytes()
-    fragmented, warnings = read(real(name))
+    assert read(real(name)) == read(Pipe(data)) == (data, 0)
+    with open_recording(real(name)) as recording:
+        offset, moov, is_late = recording.moov
+    assert (data[offset:].startswith(moov), is_late) == (True, data.index(b"mdat") < offset)
+    ((_, init_bytes, pieces),) = fragmenter.fragmented(io.BytesIO(data), warnings := [])
+    fragmented = init_bytes + b"".join(piece.data for piece in pieces)
     assert warnings == []
     assert packets(fragmented, "video") == packets(data, "video")
     for kind in ("audio", "data"):
         assert b"".join(packets(fragmented, kind)) == b"".join(packets(data, kind))
     if not name.startswith("edit-list"):  # where FFmpeg drops what the edit hides
         assert shown(fragmented) == shown(data)
-    assert read(Pipe(data))[0] == fragmented
 
 
 def test_a_fragment_from_a_pipe_is_given_out_before_the_next_begins():
@@ -62,27 +69,11 @@ def test_a_fragment_from_a_pipe_is_given_out_before_the_next_begins():
 @pytest.mark.parametrize("kind", [io.BytesIO, Pipe])
 @pytest.mark.parametrize("zeros", [0, 4096])
 @pytest.mark.parametrize("kept", [3, 8, 60])
-def test_a_tail_lost_to_a_power_cut_is_dropped_with_a_warning(kind, zeros, kept):
+def test_a_tail_that_a_power_cut_left_is_passed_on_as_one(kind, zeros, kept):
     init, bodies = split(clip())
     whole = init + b"".join(bodies[:3])
-    sent, (warning,) = read(kind(whole + bodies[3][:kept] + bytes(zeros)))
-    assert sent == whole
-    assert f"{kept + zeros} bytes" in warning
-    assert "tail_dropped" in warning
-
-
-def test_an_ordinary_file_that_is_cut_short_keeps_what_it_has(tmp_path):
-    with av.open(io.BytesIO(clip(audio=False, movflags=""))) as source:
-        options = {"movflags": "faststart"}
-        with av.open(tmp_path / "whole.mp4", "w", options=options) as target:
-            stream = target.add_stream_from_template(source.streams[0])
-            for packet in filter(lambda packet: packet.size, source.demux()):
-                packet.stream = stream
-                target.mux(packet)
-    data = (tmp_path / "whole.mp4").read_bytes()
-    sent, (warning,) = read(io.BytesIO(data[:-1]))
-    assert packets(sent, "video") == packets(data, "video")[:-1]
-    assert "tail_dropped" in warning
+    data = whole + bodies[3][:kept] + bytes(zeros)
+    assert read(kind(data)) == (data, kept + zeros)
 
 
 def test_damage_with_media_after_it_is_an_error_and_no_tail():
@@ -97,11 +88,15 @@ def test_damage_with_media_after_it_is_an_error_and_no_tail():
     [
         (lambda: b"", "is empty"),
         (lambda: b"time,speed\n1,2\n", "is text, not audio or video"),
-        (lambda: clip(movflags="")[:3000], "no whole 'moov'"),
-        (lambda: clip()[:300], "no whole 'moov'"),
         (lambda: split(clip())[0], "no audio or video samples"),
     ],
 )
 def test_what_is_no_video_says_so(kind, make, told):
     with pytest.raises(MediaError, match=told):
         read(kind(make()))
+
+
+@pytest.mark.parametrize("kind", [io.BytesIO, Pipe])
+def test_a_file_with_no_whole_index_is_passed_on_for_the_server_to_keep(kind):
+    for data in (clip(movflags="")[:3000], clip()[:300]):
+        assert read(kind(data)) == (data, 0)

@@ -4,16 +4,16 @@ import pytest
 from stepruntime.decode.source import CodedPicture
 from stepruntime.decode.video.last_frames import LastFramesCache
 from store.blobs import Extent, Item
+from store.media.samples import Holder, Segment
 from tests.support.api import segment
 from tests.support.media import clip, split
 
 
 def pair(blob_key):
     blank = CodedPicture(*[0] * len(CodedPicture._fields))
-    pictures = [
-        blank._replace(fragment=Item("", Extent(blob_key, 0, 99), None), offset=offset)
-        for offset in (8, 90)
-    ]
+    holders = (Holder(0, Item("", Extent(blob_key, 0, 99), None)),)
+    segment = Segment(*[0] * len(Segment._fields))._replace(holders=holders)
+    pictures = [blank._replace(segment=segment, offset=offset, size=9) for offset in (8, 90)]
     return pictures, [av.VideoFrame(64, 64, "gray") for _ in pictures]
 
 

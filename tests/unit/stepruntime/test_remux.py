@@ -1,4 +1,4 @@
-"""Recordings in other containers, through `remux` and then the client's fragmenter."""
+"""Recordings in other containers, through `remux` and then the fragmenter."""
 
 import errno
 import io
@@ -14,7 +14,7 @@ import av
 import numpy as np
 import pytest
 
-from fragline.upload.recording import open_recording
+from stepruntime.convert.fragmenter import fragmented as cameras_of
 from stepruntime.convert.remux import remux
 from stepruntime.convert.remux.clock import Clock, PacketTimes, SampleOrder
 from stepruntime.decode.containers import _ANY_TAGS
@@ -47,10 +47,9 @@ class Result(NamedTuple):
 def convert(data):
     target = io.BytesIO()
     warnings = remux(io.BytesIO(data), target, lambda: None)
-    with open_recording(io.BytesIO(target.getvalue())) as recording:
-        fragmented = recording.init_bytes + b"".join(piece.data for piece in recording.pieces)
-    assert recording.warnings == []
-    movie = recording.init.movie
+    ((movie, init_bytes, pieces),) = cameras_of(io.BytesIO(target.getvalue()), notices := [])
+    fragmented = init_bytes + b"".join(piece.data for piece in pieces)
+    assert notices == []
     tracks = {track.kind: track for track in movie.tracks.values()}
     return Result(target.getvalue(), fragmented, tracks, movie.created_s, warnings)
 
@@ -328,7 +327,6 @@ def test_refusals_name_their_cause(make):
     ):
         assert code_of(data) == "unreadable_media"
     assert code_of(make("wav", "-t 0")) == "no_media"
-    assert code_of(make("mkv", "-map 0:v -map 0:v -c copy")) == "unsupported_tracks"
     assert code_of(mkv.replace(b"V_MPEG4/ISO/AVC", b"V_NO/SUCH/CODEC")) == "unsupported_codec"
     assert code_of(real("refuse-cenc-encrypted.mp4").read_bytes()) == "encrypted_media"
     assert convert(mkv.replace(b"A_AAC", b"A_XYZ")).codes == ["track_dropped"]

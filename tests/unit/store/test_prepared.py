@@ -11,7 +11,7 @@ async def each_time(database, statement, row=tuple, **values):
 
 
 async def test_a_row_is_the_same_each_time(database, file_id):
-    own = {"filename": "'; -- ? $1 %s é", "labels": {"a": ["\0", 2**60]}, "needs_conversion": True}
+    own = {"filename": "'; -- ? $1 %s é", "labels": {"a": ["\0", 2**60]}, "is_kept_whole": True}
     for _ in range(3):
         await database.write(lambda tx: tx.update(files, file_id, **own))
     first, *later = await each_time(
@@ -19,7 +19,7 @@ async def test_a_row_is_the_same_each_time(database, file_id):
     )
     assert later == [first, first]
     assert {name: getattr(later[-1][0], name) for name in own} == own
-    assert later[-1][0].needs_conversion is True
+    assert later[-1][0].is_kept_whole is True
 
 
 @pytest.mark.parametrize("name", ["word", "it's", "a' OR 'a' = 'a", "?", ":id", "$1"])

@@ -18,7 +18,7 @@ from tests.system.upgrades import schema_0006
 RELEASED_SCHEMAS = ["0006"]
 RENAMED = {
     "flaw": "parse_error",
-    "is_foreign": "needs_conversion",
+    "is_foreign": "is_kept_whole",
     "is_held": "awaits_admission",
     "turn": "queue_position",
     "lane": "queue",

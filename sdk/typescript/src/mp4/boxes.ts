@@ -1,11 +1,6 @@
-/**
- * Boxes (ISO/IEC 14496-12, 4.2). mp4box reads and writes the fields of those that we look into.
- * The tree is walked here, since mp4box's own walk loses QuickTime's `©` boxes and rewrites sample
- * entries, and all of that must arrive as it is.
- */
+/** Boxes (ISO/IEC 14496-12, 4.2). Only as much is read as it takes to find where fragments end. */
 
-import { BoxParser, DataStream, type MultiBufferStream } from "mp4box";
-import { type Bytes, concat, fromLatin1, latin1, sum } from "../bytes.js";
+import { type Bytes, latin1 } from "../bytes.js";
 import { MediaError } from "../errors.js";
 
 export const LONGEST_HEADER_BYTES = 16;
@@ -21,15 +16,6 @@ export interface Header {
 export interface Box extends Header {
   /** With the header. */
   data: Bytes;
-}
-
-type Classes = typeof BoxParser.box;
-export type Fields<T extends keyof Classes> = InstanceType<Classes[T]>;
-
-interface Codec {
-  size: number;
-  parse(stream: MultiBufferStream): void;
-  write(stream: MultiBufferStream): void;
 }
 
 export function invalid(box: Pick<Header, "type" | "offset">, problem: string): MediaError {
@@ -87,40 +73,10 @@ export function wordAt(box: Box, at: number): Bytes {
   return word;
 }
 
-/** For a count that must be judged before mp4box makes a list that long. */
-export function countAt(box: Box, at: number): number {
+export function numberAt(box: Box, at: number): number {
   return viewOf(wordAt(box, at)).getUint32(0);
 }
 
-export function fieldsOf<T extends keyof Classes>(type: T, box: Box): Fields<T> {
-  const fields = blank(type, {});
-  const stream = new DataStream(box.data.slice().buffer); // of a view, it would copy all behind it
-  stream.seek(box.headerSize);
-  Object.assign(fields, { start: 0, size: box.size, hdr_size: box.headerSize });
-  try {
-    (fields as Codec).parse(stream as MultiBufferStream);
-  } catch (error) {
-    throw error instanceof RangeError ? invalid(box, "is too short for its fields") : error;
-  }
-  return fields;
-}
-
-export function blank<T extends keyof Classes>(type: T, values: Partial<Fields<T>>): Fields<T> {
-  return Object.assign(new BoxParser.box[type](), values) as Fields<T>;
-}
-
-export function written(fields: Codec): Bytes {
-  const stream = new DataStream();
-  fields.write(stream as MultiBufferStream);
-  return new Uint8Array(stream.buffer);
-}
-
-export function boxHeader(type: string, payloadBytes: number): Bytes {
-  const header = fromLatin1(`size${type}`);
-  viewOf(header).setUint32(0, header.length + payloadBytes);
-  return header;
-}
-
-export function container(type: string, parts: Bytes[]): Bytes {
-  return concat([boxHeader(type, sum(parts.map((part) => part.length))), ...parts]);
+export function versionOf(box: Box): number {
+  return numberAt(box, 0) >>> 24;
 }

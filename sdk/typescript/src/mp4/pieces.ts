@@ -7,18 +7,25 @@ export const MAX_BODY_SAMPLES = 100_000;
 export interface Piece {
   data: Bytes;
   sampleCount: number;
+  /** It follows the fragments, and is no whole one. */
+  isTail?: boolean;
 }
 
-/** Something of the source that was not sent. */
+/** Something of a source that was not sent. */
 export interface LeftOut {
   code: "tail_dropped" | "track_dropped" | "metadata_dropped";
   message: string;
 }
 
+/** The `moov` of an ordinary MP4 that has it after its media. It is sent ahead. */
+export interface Index {
+  offset: number;
+  data: Bytes;
+}
+
 export interface Recording {
-  /** Without one, the pieces are plain bytes for the server to convert. */
+  /** Without one, the pieces are plain bytes. */
   init: Bytes | undefined;
+  index: Index | undefined;
   pieces: AsyncGenerator<Piece, void>;
-  /** Complete once the pieces have ended. */
-  leftOut: LeftOut[];
 }

@@ -1,15 +1,13 @@
 /** A fragmented MP4, passed on byte for byte, and cut where its fragments end. */
 
-import { sum } from "../bytes.js";
 import { MediaError } from "../errors.js";
 import type { Source } from "../upload/source.js";
-import { type Box, countAt, fieldsOf, findAll, type Header, invalid, need } from "./boxes.js";
+import { type Box, findAll, type Header, invalid, need, numberAt } from "./boxes.js";
 import type { Movie } from "./movie.js";
-import { type LeftOut, MAX_BODY_SAMPLES, type Piece, type Recording } from "./pieces.js";
+import { MAX_BODY_SAMPLES, type Piece, type Recording } from "./pieces.js";
 import { boxAt, headerAt, isSound, MAX_BODY_BYTES } from "./top-level.js";
 
-const HAS_DEFAULT_SIZE = 0x10;
-const SCAN_BYTES = 1 << 20;
+const TAIL_PIECE_BYTES = 64 << 10;
 const FRAGMENT_START = "moof\0\0\0\x10mfhd";
 
 /** Of the piece in the making. */
@@ -21,9 +19,8 @@ interface Place {
 
 export async function split(source: Source, movie: Movie): Promise<Recording> {
   const start = await endOfInit(source, movie.moov.offset + movie.moov.size);
-  const leftOut: LeftOut[] = [];
   const init = await source.read(0, start);
-  return { init, pieces: piecesOf(source, movie, { start, offset: start }, leftOut), leftOut };
+  return { init, index: undefined, pieces: piecesOf(source, movie, { start, offset: start }) };
 }
 
 /** At the first `moof`, or where whole boxes end. */
@@ -37,12 +34,7 @@ async function endOfInit(source: Source, offset: number): Promise<number> {
   }
 }
 
-async function* piecesOf(
-  source: Source,
-  movie: Movie,
-  place: Place,
-  leftOut: LeftOut[],
-): AsyncGenerator<Piece, void> {
+async function* piecesOf(source: Source, movie: Movie, place: Place): AsyncGenerator<Piece, void> {
   let damage: MediaError | undefined;
   try {
     for (;;) {
@@ -56,13 +48,19 @@ async function* piecesOf(
     if (!(error instanceof MediaError && error.code === "invalid_mp4")) throw error;
     damage = error;
   }
-  // After a power cut come zeros, or what the card held before. Damage in the middle is an error.
-  const { end, hasFragment } = await scanRest(source, place);
-  if (hasFragment && damage) throw damage;
-  if (end > place.start) {
-    const message = `The last ${end - place.start} bytes are no whole fragment, and are left out.`;
-    leftOut.push({ code: "tail_dropped", message });
+  const decoder = new TextDecoder("latin1");
+  let [seen, hasFragment] = ["", false];
+  for (let offset = place.start; ; offset += TAIL_PIECE_BYTES) {
+    source.release(offset);
+    const data = await source.read(offset, TAIL_PIECE_BYTES);
+    if (!data.length) break;
+    const past = data.subarray(Math.max(0, place.offset + 8 - offset));
+    seen = seen.slice(-FRAGMENT_START.length) + decoder.decode(past);
+    hasFragment ||= seen.includes(FRAGMENT_START);
+    yield { data, sampleCount: 0, isTail: true };
   }
+  // After a power cut come zeros, or what the card held before. Damage in the middle is an error.
+  if (hasFragment && damage) throw damage;
 }
 
 /** As soon as its samples are there, with no wait for the next box. Undefined if it never ends. */
@@ -96,38 +94,40 @@ async function nextPiece(source: Source, movie: Movie, place: Place): Promise<Pi
 
 function checkRoom(header: Header, start: number): void {
   if (header.offset + header.size - start > MAX_BODY_BYTES) {
-    throw invalid(header, "takes one request past 256 MiB. Send it with 'original: true'");
+    throw invalid(header, "takes one request past 256 MiB");
   }
 }
 
 function samplesDue(moof: Box, movie: Movie): { byteCount: number; sampleCount: number } {
   let [byteCount, sampleCount] = [0, 0];
   for (const traf of findAll(moof, "traf")) {
-    const tfhd = fieldsOf("tfhd", need(traf, "tfhd"));
-    const track = movie.tracks.find((each) => each.id === tfhd.track_id);
-    if (!track) throw invalid(traf, `is of track ${tfhd.track_id}, which the init does not have`);
-    const usualBytes =
-      tfhd.flags & HAS_DEFAULT_SIZE ? tfhd.default_sample_size : track.defaultSampleBytes;
+    const tfhd = need(traf, "tfhd");
+    const [flags, trackId] = [numberAt(tfhd, 0), numberAt(tfhd, 4)];
+    const track = movie.tracks.find((each) => each.id === trackId);
+    if (!track) throw invalid(traf, `is of track ${trackId}, which the init does not have`);
+    // Each flag says that a field is there. Those of 0x1, 0x2 and 0x8 come before the size.
+    const sizeAt = 8 + 8 * (flags & 1) + wordsOf(flags, [0x2, 0x8]);
+    const usualBytes = flags & 0x10 ? numberAt(tfhd, sizeAt) : track.defaultSampleBytes;
     for (const trun of findAll(traf, "trun")) {
-      const count = countAt(trun, 4);
-      sampleCount += count;
+      sampleCount += numberAt(trun, 4);
       if (sampleCount > MAX_BODY_SAMPLES) throw invalid(moof, "has over 100,000 samples");
-      const sizes = fieldsOf("trun", trun).sample_size;
-      byteCount += sizes.length ? sum(sizes) : count * usualBytes;
+      byteCount += bytesOfRun(trun, usualBytes);
     }
   }
   return { byteCount, sampleCount };
 }
 
-/** Looks for a fragment after the box at which reading stopped. `end` holds if there is none. */
-async function scanRest(source: Source, place: Place) {
-  const decoder = new TextDecoder("latin1");
-  for (let offset = place.offset; ; offset += SCAN_BYTES) {
-    const data = await source.read(offset, SCAN_BYTES + FRAGMENT_START.length);
-    const hasFragment = decoder
-      .decode(data)
-      .includes(FRAGMENT_START, offset > place.offset ? 0 : 8);
-    if (hasFragment || data.length <= SCAN_BYTES) return { end: offset + data.length, hasFragment };
-    source.release(offset + SCAN_BYTES);
-  }
+function bytesOfRun(trun: Box, usualBytes: number): number {
+  const [flags, count] = [numberAt(trun, 0), numberAt(trun, 4)];
+  if (!(flags & 0x200)) return count * usualBytes;
+  const firstAt = 8 + wordsOf(flags, [0x1, 0x4, 0x100]);
+  const rowBytes = wordsOf(flags, [0x100, 0x200, 0x400, 0x800]);
+  let byteCount = 0;
+  for (let row = 0; row < count; row++) byteCount += numberAt(trun, firstAt + row * rowBytes);
+  return byteCount;
+}
+
+/** The bytes of those of these fields of 32 bits that are there. */
+function wordsOf(flags: number, fields: number[]): number {
+  return 4 * fields.filter((field) => flags & field).length;
 }

@@ -1,6 +1,5 @@
 /** The outermost boxes of a source. */
 
-import { MediaError } from "../errors.js";
 import type { Source } from "../upload/source.js";
 import { type Box, type Header, headerOf, invalid, LONGEST_HEADER_BYTES } from "./boxes.js";
 
@@ -9,6 +8,13 @@ export const MAX_BODY_BYTES = 256 << 20;
 
 const FIRST_BOXES = ["ftyp", "moov", "mdat", "free", "skip", "wide", "pnot", "styp", "uuid"];
 const MOST_HELD_BYTES = 16 << 20;
+const MAX_INDEX_BYTES = 1 << 30;
+const MOST_BOXES = 10_000;
+
+export interface Moov extends Box {
+  /** It comes after the media. */
+  isLate: boolean;
+}
 
 /** Undefined at the end. Asks for no byte too many, as a live stream may not have it yet. */
 export async function headerAt(source: Source, offset: number): Promise<Header | undefined> {
@@ -30,25 +36,21 @@ export async function boxAt(source: Source, header: Header): Promise<Box | undef
   return data.length < header.size ? undefined : { ...header, data };
 }
 
-/** Undefined if this is no MP4 or MOV. */
-export async function findMoov(source: Source): Promise<Box | undefined> {
+/** Undefined if there is no whole one, or if it lies further into a stream than can be held. */
+export async function findMoov(source: Source): Promise<Moov | undefined> {
   let header = await headerAt(source, 0);
-  if (!header || !FIRST_BOXES.includes(header.type) || !isSound(header)) return undefined;
-  while (header?.size && isSound(header) && !["moov", "moof"].includes(header.type)) {
+  if (!header || !FIRST_BOXES.includes(header.type)) return undefined;
+  let isLate = false;
+  for (let count = 0; header?.size && isSound(header) && count < MOST_BOXES; count++) {
     const end: number = header.offset + header.size;
-    if (end > MOST_HELD_BYTES) await source.makeSeekable();
+    if (header.type === "moof" || (source.size === undefined && end > MOST_HELD_BYTES)) break;
+    if (header.type === "moov") {
+      if (header.size > MAX_INDEX_BYTES) break;
+      const data = await source.read(header.offset, header.size);
+      return data.length < header.size ? undefined : { ...header, data, isLate };
+    }
+    isLate ||= header.type === "mdat";
     header = await headerAt(source, end);
   }
-  const moov = header?.type === "moov" && isSound(header) && (await boxAt(source, header));
-  if (moov) return moov;
-  throw new MediaError("invalid_mp4", "It has no whole 'moov' box: it is unfinished or cut short.");
-}
-
-/** Up to the end, or to the first that is damaged. The source must be seekable. */
-export async function* headersOf(source: Source): AsyncGenerator<Header> {
-  let header = await headerAt(source, 0);
-  while (header?.size && isSound(header)) {
-    yield header;
-    header = await headerAt(source, header.offset + header.size);
-  }
+  return undefined;
 }

@@ -1,10 +1,7 @@
 /** What `#platform` is in Node. No other file may import Node's modules. */
 
 import type { Stats } from "node:fs";
-import { type FileHandle, open, unlink } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { randomName } from "../bytes.js";
+import { type FileHandle, open } from "node:fs/promises";
 import { type Source, seekableSource } from "../upload/source.js";
 
 export function setting(name: string): string | undefined {
@@ -16,20 +13,6 @@ export async function openPath(path: string | URL): Promise<Source | AsyncIterab
   const file = await open(path);
   const stats = await file.stat();
   return stats.isFile() ? fileSource(file, stats) : file.createReadStream();
-}
-
-/** The file has no name, so not even a crash leaves it behind. */
-export async function spool(chunks: AsyncIterableIterator<Uint8Array>): Promise<Source> {
-  const path = join(tmpdir(), `fragline-${randomName()}`);
-  const file = await open(path, "wx+", 0o600);
-  try {
-    await unlink(path);
-    for await (const chunk of chunks) await file.writeFile(chunk);
-    return fileSource(file, await file.stat());
-  } catch (error) {
-    await file.close();
-    throw error;
-  }
 }
 
 /** Checks the file after each read, so that no byte of another recording is passed on. */

@@ -20,8 +20,12 @@ export class Feed {
     this.#next = heeded(pieces.next());
   }
 
-  /** Whole pieces of up to about that size, or undefined at the end. */
-  async take(targetBytes: number): Promise<Bytes | undefined> {
+  async hasMore(): Promise<boolean> {
+    return !(await unlessAborted(this.#next, this.#signal)).done;
+  }
+
+  /** Whole pieces of up to about that size, or undefined at the end or at a tail. */
+  async take(targetBytes: number, takesTail = false): Promise<Bytes | undefined> {
     let next: IteratorResult<Piece, void> | undefined = await unlessAborted(
       this.#next,
       this.#signal,
@@ -29,7 +33,7 @@ export class Feed {
     const dueMs = Math.max(this.#takenMs + LEAST_INTERVAL_MS, performance.now() + LEAST_WAIT_MS);
     const taken = [];
     let [byteCount, sampleCount] = [0, 0];
-    while (next && !next.done) {
+    while (next && !next.done && (takesTail || !next.value.isTail)) {
       byteCount += next.value.data.length;
       sampleCount += next.value.sampleCount;
       if (taken.length && (byteCount > targetBytes || sampleCount > MAX_BODY_SAMPLES)) break;

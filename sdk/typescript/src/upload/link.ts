@@ -10,7 +10,7 @@ const LEAST_SILENCE_MS = 20_000;
 
 export interface UploadProgress {
   fileId: string;
-  /** The source's size, which is close to the upload's. Unknown for most streams. */
+  /** The source's size. Unknown for a stream. */
   totalBytes: number | undefined;
   /** Verified and durable. */
   acknowledgedBytes: number;

@@ -12,8 +12,6 @@ export interface Source {
   read(offset: number, count: number): Promise<Bytes>;
   /** Nothing before this offset will be read again. */
   release(offset: number): void;
-  /** From now on, reads may come in any order. A stream has to be stored for that. */
-  makeSeekable(): Promise<number>;
   close(): Promise<void>;
 }
 
@@ -42,7 +40,6 @@ export function seekableSource(
       return block.data.subarray(offset - block.offset, end - block.offset);
     },
     release() {},
-    makeSeekable: async () => size,
     close,
   };
 }

@@ -1,4 +1,3 @@
-import { spool } from "#platform";
 import type { Bytes } from "../bytes.js";
 import { heeded } from "../waiting.js";
 import { type Source, unreadable } from "./source.js";
@@ -28,25 +27,19 @@ function readerOf(stream: ByteStream): Reader {
 
 /** Holds what has been read of a stream until it is released. */
 export class StreamSource implements Source {
+  readonly size = undefined;
   readonly #reader: Reader;
   #buffer = new Uint8Array();
   // Offsets in the stream.
   #start = 0;
   #released = 0;
   #end = 0;
-  #spooled: Source | undefined;
-  #isClosed = false;
 
   constructor(stream: ByteStream) {
     this.#reader = readerOf(stream);
   }
 
-  get size(): number | undefined {
-    return this.#spooled?.size;
-  }
-
   async read(offset: number, count: number): Promise<Bytes> {
-    if (this.#spooled) return this.#spooled.read(offset, count);
     while (this.#end < offset + count) {
       const chunk = await this.#next();
       if (!chunk) break;
@@ -59,16 +52,8 @@ export class StreamSource implements Source {
     this.#released = Math.min(offset, this.#end);
   }
 
-  async makeSeekable(): Promise<number> {
-    this.#spooled ??= await spool(this.#fromTheStart()).catch(unreadable);
-    if (this.#isClosed) await this.#spooled.close();
-    return this.#spooled.makeSeekable();
-  }
-
   async close(): Promise<void> {
-    this.#isClosed = true;
     heeded(this.#reader.cancel());
-    await this.#spooled?.close();
   }
 
   #held(from: number, to: number): Bytes {
@@ -94,11 +79,5 @@ export class StreamSource implements Source {
       return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
     }
     return unreadable(`The stream must give Uint8Array chunks, and gave this: ${typeof value}.`);
-  }
-
-  async *#fromTheStart(): AsyncGenerator<Uint8Array> {
-    yield this.#held(0, this.#end);
-    this.#buffer = new Uint8Array();
-    for (let chunk = await this.#next(); chunk; chunk = await this.#next()) yield chunk;
   }
 }

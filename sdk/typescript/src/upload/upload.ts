@@ -29,7 +29,7 @@ export interface UploadOptions extends RequestOptions {
   stream?: string | undefined;
   labels?: Record<string, string> | undefined;
   recordedAt?: Date | string | undefined;
-  /** Send an MP4 byte for byte. An ordinary one then gives no results until it is complete. */
+  /** Changes nothing, as the source's own bytes are always what is stored. */
   original?: boolean | undefined;
   /** Requests at once, up to 64. The default is 6. */
   maxInFlight?: number | undefined;
@@ -42,7 +42,7 @@ export interface UploadOptions extends RequestOptions {
 
 export interface UploadResult {
   file: FraglineFile;
-  /** What of the source was not sent. What the server dropped or moved is in `file.warnings`. */
+  /** Empty, as all of the source is sent. What the server cannot use is in `file.warnings`. */
   warnings: LeftOut[];
 }
 
@@ -66,14 +66,14 @@ export async function uploadFragmented(
   try {
     source = await openSource(media);
     const starting =
-      fileId == null ? create(link, source, name, options) : resume(link, source, fileId, options);
+      fileId == null ? create(link, source, name, options) : resume(link, source, fileId);
     const start = await unlessAborted(starting, link.signal);
     await unlessAborted(Promise.resolve(options.onCreated?.(start.file)), link.signal);
     const file = await untilJudged(link, await send(link, start, source.size, maxInFlight));
     const { byte_size, watermark_ms } = file;
     const sizes = { totalBytes: byte_size, acknowledgedBytes: byte_size };
     await link.report({ ...sizes, watermarkMs: watermark_ms });
-    return { file, warnings: start.recording.leftOut };
+    return { file, warnings: [] };
   } catch (error) {
     if (error instanceof MediaError) error.message = `${name}: ${error.message}`;
     throw error;
@@ -92,25 +92,20 @@ async function create(
   link: Link,
   source: Source,
   filename: string,
-  { stream, labels, recordedAt, original = false }: UploadOptions,
+  { stream, labels, recordedAt }: UploadOptions,
 ): Promise<Start> {
   if (recordedAt instanceof Date && Number.isNaN(recordedAt.getTime())) {
     throw new FraglineError("recordedAt is an invalid date.");
   }
   await checkNotEmpty(source);
-  const recording = await readRecording(source, original);
+  const recording = await readRecording(source, false);
   const facts = { filename, stream, labels, recorded_at: recordedAt };
   const request = posting("/files/fragmented", facts, { "Idempotency-Key": randomName() });
   const file = await link.json<FraglineFile>(request);
   return { file, stored: { initSha256: undefined, parts: [] }, recording };
 }
 
-async function resume(
-  link: Link,
-  source: Source,
-  fileId: string,
-  { original = false }: UploadOptions,
-): Promise<Start> {
+async function resume(link: Link, source: Source, fileId: string): Promise<Start> {
   // First, as a Node stream that fails before anyone reads it ends the process.
   await checkNotEmpty(source);
   const file = await getFile(link, fileId);
@@ -120,8 +115,12 @@ async function resume(
   }
   const stored = await storedOf(link, file);
   // It goes on in the form in which it began.
-  const isOriginal = file.upload_method !== "fragments" || (original && !stored.initSha256);
-  const recording = await readRecording(source, isOriginal);
+  const recording = await readRecording(source, file.upload_method !== "fragments");
+  if (stored.initSha256 && !recording.init) {
+    const advice = "If an earlier Fragline began it, upload it anew, without resuming.";
+    const message = `The source is no fragmented MP4, but its upload was begun as one. ${advice}`;
+    throw new PipelineApiError(409, "fragment_conflict", message);
+  }
   return {
     file,
     stored,
@@ -131,7 +130,7 @@ async function resume(
 
 async function send(
   link: Link,
-  { file, stored, recording: { init, pieces, leftOut } }: Start,
+  { file, stored, recording: { init, index, pieces } }: Start,
   totalBytes: number | undefined,
   maxInFlight: number,
 ): Promise<FraglineFile> {
@@ -145,21 +144,27 @@ async function send(
     trouble: undefined,
   });
   const feed = new Feed(pieces, link.signal);
+  const isOpen = ["created", "uploading", "receiving"].includes(file.status);
   if (!init) {
-    const isOpen = ["created", "uploading", "receiving"].includes(file.status);
-    if (!isOpen && (await feed.take(1))) {
+    if (!isOpen && (await feed.hasMore())) {
       const message = "The file is sealed, and the source is longer.";
       throw new PipelineApiError(409, "file_sealed", message);
     }
-    await sendBytes(link, file.id, feed, offset);
+    await sendBytes(link, file.id, feed, offset, index);
     return getFile(link, file.id);
   }
   const sender = new FragmentSender(link, file.id, maxInFlight);
   await sender.sendInit(init);
-  const count = await sender.sendAll(feed, stored.parts.length, init.length + offset);
-  // The server has no such code.
-  const warnings = leftOut.filter((each) => each.code !== "metadata_dropped");
-  return link.json(posting(path`/files/${file.id}/seal`, { fragment_count: count, warnings }));
+  const count = {
+    fragment_count: await sender.sendAll(feed, stored.parts.length, init.length + offset),
+  };
+  if (!isOpen || !(await feed.hasMore()))
+    return link.json(posting(path`/files/${file.id}/seal`, count));
+  const { next_byte = 0 } = await link.json<FraglineFile>(
+    posting(path`/files/${file.id}/tail`, count),
+  );
+  await sendBytes(link, file.id, feed, next_byte);
+  return getFile(link, file.id);
 }
 
 /** The server knows whether it can use plain bytes only when it has converted them. */

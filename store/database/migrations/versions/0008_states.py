@@ -7,7 +7,7 @@ revision = "0008"
 down_revision = "0007"
 
 _NEW_NAMES = {
-    "files": {"flaw": "parse_error", "is_foreign": "needs_conversion"},
+    "files": {"flaw": "parse_error", "is_foreign": "is_kept_whole"},
     "runs": {"is_held": "awaits_admission"},
     "tasks": {"turn": "queue_position", "lane": "queue"},
 }

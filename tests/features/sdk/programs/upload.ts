@@ -24,14 +24,15 @@ interface Job extends UploadOptions {
 
 const endings = [];
 for (const { path, kind = "path", ...options } of JSON.parse(process.argv[2]) as Job[]) {
-  const told = { id: null as string | null, troubles: [] as string[] };
+  const told = { id: null as string | null, troubles: [] as string[], watermarksMs: [] as number[] };
   try {
     const result = await uploadFragmented(new Client(), await sources[kind](path), {
       ...options,
       onCreated: (file) => {
         told.id = file.id;
       },
-      onProgress: ({ trouble }) => trouble && told.troubles.push(trouble),
+      onProgress: ({ trouble, watermarkMs }) =>
+        trouble ? told.troubles.push(trouble) : told.watermarksMs.push(watermarkMs),
     });
     endings.push({ ...told, ...result });
   } catch (error) {

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import NamedTuple, Self
 
+from fragline.bitstream.h264_headers import read_sps
+
 _IDR, _SPS, _PPS = 5, 7, 8
 # Pictures and their parameters. The rest can hold captions, places and serial numbers.
 _NEEDED = (1, 2, 3, 4, _IDR, _SPS, _PPS)
 _PROFILES_WITH_FORMAT = (100, 110, 122, 144)
-_8_BIT_420 = bytes((0xFD, 0xF8, 0xF8, 0))
 
 
 def units_of(sample: bytes, length_bytes: int) -> Iterator[bytes]:
@@ -89,13 +90,16 @@ class Parameters(NamedTuple):
         return next(id_ for id_ in count() if id_ not in used or id_ == 31)
 
     def avcc(self) -> bytes:
-        """Return an `avcC` of 8-bit 4:2:0, with the highest profile and level that any set has."""
+        """Return an `avcC`, with the highest profile and level that any set has."""
         sequences, pictures = self._of(_SPS)[:31], self._of(_PPS)[:255]
         profile, level = (max(sps[at : at + 1] for sps in sequences) for at in (1, 3))
         parts = [b"\1", profile, b"\0", level, b"\xff"]
         for sets, mark in ((sequences, 0xE0), (pictures, 0)):
             parts += [bytes([mark | len(sets)]), *(len(s).to_bytes(2) + s for s in sets)]
-        return b"".join(parts) + (_8_BIT_420 if profile[0] in _PROFILES_WITH_FORMAT else b"")
+        if profile[0] in _PROFILES_WITH_FORMAT and (sps := read_sps(sequences[0])):
+            depths = (0xF8 | depth for depth in sps.extra_depths)
+            parts.append(bytes((0xFC | sps.chroma_format, *depths, 0)))
+        return b"".join(parts)
 
     def _of(self, unit_type: int) -> list[bytes]:
         return [unit for (its_type, _), unit in sorted(self.sets.items()) if its_type == unit_type]

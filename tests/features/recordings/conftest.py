@@ -1,0 +1,1 @@
+from tests.features.ingest.conftest import pass_time  # noqa: F401
