@@ -26,6 +26,7 @@ IN_THE_TABLE = (
 )
 OTHERS = (
     "memory",
+    "recordings",
     "uploader",
     "cluster_latency",
     "backlog",
