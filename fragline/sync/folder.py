@@ -14,11 +14,10 @@ from fragline.resources import ContentPiece
 from fragline.upload.growing import LONGEST_PAUSE_S, EndJudge, Shape, shape_of
 from fragline.upload.local_file import SAMPLE_BYTES, Stamp, has_writer, read_at, stamp_of
 
-_VIDEO = (
-    "mp4 m4v mov 3gp ts mts m2ts mkv webm avi flv mpg mpeg asf wmv dav ismv 360 h264 h265 264 265"
-)
+_VIDEO = "mp4 m4v mov 3gp ts mts m2ts mkv webm avi flv mpg mpeg asf wmv dav ismv 360"
+_RAW_VIDEO = "h264 h265 264 265"
 _AUDIO = "m4a isma wav flac mp3 aac ogg opus"
-SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_VIDEO} {_AUDIO}".split())
+SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_VIDEO} {_RAW_VIDEO} {_AUDIO}".split())
 
 _NOT_RECORDINGS = ("$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle")
 _READ_BYTES = 1 << 20

@@ -1,7 +1,7 @@
 // The files of a drop. A folder stands for the recordings in it, as `fragline sync` picks them.
 
 const RECORDING =
-  /\.(mp4|m4v|mov|3gp|ts|mts|m2ts|mkv|webm|avi|flv|mpg|mpeg|asf|wmv|dav|ismv|h264|h265|264|265|m4a|isma|wav|flac|mp3|aac|ogg|opus)$/i;
+  /\.(mp4|m4v|mov|3gp|ts|mts|m2ts|mkv|webm|avi|flv|mpg|mpeg|asf|wmv|dav|ismv|360|h264|h265|264|265|m4a|isma|wav|flac|mp3|aac|ogg|opus)$/i;
 const NOT_RECORDINGS = ["$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle"];
 
 const promised = (call) => new Promise((resolve, reject) => call(resolve, reject));
