@@ -1,13 +1,17 @@
 """Rows as the resources that the API returns."""
 
+from collections.abc import Sequence
+from typing import cast
+
 from fragline import resources
 from store.access.audit import AuditEntry
 from store.access.devices import owns
 from store.access.keys import KeyWithOrg
 from store.access.tokens import SessionGrant
 from store.clock.times import iso_time, iso_time_of_day, iso_time_of_day_or_none, iso_time_or_none
-from store.database import present
+from store.database import Reader, present
 from store.database.schema import (
+    AttachmentRow,
     DeliveryRow,
     EndpointRow,
     FileRow,
@@ -18,7 +22,8 @@ from store.database.schema import (
     VersionRow,
     WebhookRow,
 )
-from store.files.model import hold_on, shown_status
+from store.files.clock_clues import ClockSource
+from store.files.model import hold_on, previous_ids, shown_status
 from store.files.quotas import Limit
 from store.files.wall_clock import WallClock
 from store.media.content import content_bytes
@@ -107,8 +112,14 @@ def window_state(task: TaskRow) -> resources.WindowState:
     }
 
 
-def file(row: FileRow) -> resources.File:
-    anchors = WallClock.load(row.clock).anchors
+def files(reader: Reader, rows: Sequence[FileRow]) -> list[resources.File]:
+    previous = previous_ids(reader, rows)
+    return [file(row, previous.get(row.id)) for row in rows]
+
+
+def file(row: FileRow, previous_id: str | None) -> resources.File:
+    clock = WallClock.load(row.clock)
+    source = ClockSource(clock.source).name.lower() if clock.anchors else None
     shown: resources.File = {
         "id": row.id,
         "filename": row.filename,
@@ -128,10 +139,14 @@ def file(row: FileRow) -> resources.File:
         "sibling_file_ids": row.sibling_ids or [],
         "labels": row.labels or {},
         "recorded_at": iso_time_of_day_or_none(row.recorded_at_ms),
-        "previous_file_id": row.previous_file_id,
+        "previous_file_id": previous_id,
         "clock": [
-            {"media_ms": media_ms, "at": iso_time_of_day(at_ms)} for media_ms, at_ms in anchors
+            {"media_ms": media_ms, "at": iso_time_of_day(at_ms)}
+            for media_ms, at_ms in clock.anchors
         ],
+        "clock_source": cast(resources.ClockSource | None, source),
+        "timezone": clock.clues.zone,
+        "path": row.path,
         "source": None,
         "hold": None,
     }
@@ -155,13 +170,14 @@ def file(row: FileRow) -> resources.File:
     return shown
 
 
-def file_for(row: FileRow, is_only_uploader: bool) -> resources.File:
-    """Return a file as its caller may see it: an uploader sees no hold."""
-    # Whoever has the camera may be the one whom a hold is about.
-    shown = file(row)
-    if is_only_uploader:
-        shown["hold"] = None
-    return shown
+def attachment(row: AttachmentRow) -> resources.Attachment:
+    return {
+        "id": row.id,
+        "name": row.name,
+        "byte_size": row.byte_size,
+        "sha256": row.sha256,
+        "created_at": iso_time(row.created_at_ms),
+    }
 
 
 def stream(

@@ -39,6 +39,7 @@ ERRORS: dict[str, tuple[int, str]] = {
     "endpoint_not_found": (404, "No endpoint has this id."),
     "file_not_found": (404, "No file has this id."),
     "frame_not_found": (404, "That step has no frame at this time. List the run's frames."),
+    "attachment_not_found": (404, "The file has no attachment with this id or name."),
     "key_not_found": (404, "No key has this id."),
     "media_not_found": (404, "No media has arrived for this span."),
     "namespace_not_found": (404, "No step writes this namespace."),

@@ -134,12 +134,16 @@ class Merge(Enum):
     LAST = auto()
     LAST_KNOWN = auto()  # the last that is not null
     SUM = auto()  # of numbers, or of lists
+    MAX = auto()  # of those that are not null
     ANY = auto()
 
     def of(self, earlier: Any, later: Any) -> Any:
         match self:
             case Merge.SUM:
-                return earlier + later
+                total = earlier + later  # which must not depend on where the windows were cut
+                return round(total, 6) if isinstance(total, float) else total
+            case Merge.MAX:
+                return max((each for each in (earlier, later) if each is not None), default=None)
             case Merge.ANY:
                 return earlier or later
             case Merge.LAST_KNOWN if later is None:

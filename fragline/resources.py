@@ -14,6 +14,19 @@ FileStatus = Literal[
     "created", "uploading", "receiving", "processing", "ready", "failed", "deleted"
 ]
 UploadMethod = Literal["fragments", "tus", "whole", "live", "step"]
+ClockSource = Literal[
+    "edited",
+    "prft",
+    "told",
+    "satellite",
+    "arrival",
+    "creation_date",
+    "neighbour",
+    "filename",
+    "local_time",
+    "header",
+    "modified",
+]
 RunStatus = Literal["pending", "running", "succeeded", "failed", "filtered", "cancelled"]
 ReviewStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 DeliveryStatus = Literal["pending", "delivered", "failed"]
@@ -25,6 +38,7 @@ AuditAction = Literal[
     "session.created",
     "media_token.created",
     "upload_token.created",
+    "file.edited",
     "hold.placed",
     "hold.released",
     "review.approved",
@@ -235,6 +249,46 @@ class FileHold(TypedDict):
     placed_at: str
 
 
+class Fix(TypedDict):
+    t_ms: int
+    at: str | None
+    lat: float
+    lon: float
+    speed_kph: float | None
+    course_deg: float | None
+
+
+class Acceleration(TypedDict):
+    """In g, along the camera's own axes."""
+
+    t_ms: int
+    x: float
+    y: float
+    z: float
+
+
+class Telemetry(TypedDict):
+    fixes: list[Fix]
+    accelerations: list[Acceleration]
+    next_cursor: str | None
+
+
+class Nearest(TypedDict):
+    """When a file was nearest to the place that was searched for."""
+
+    t_ms: int
+    at: str | None
+    distance_m: float
+
+
+class Attachment(TypedDict):
+    id: str
+    name: str
+    byte_size: int
+    sha256: str
+    created_at: str
+
+
 class File(TypedDict):
     id: str
     filename: str
@@ -256,10 +310,14 @@ class File(TypedDict):
     recorded_at: str | None
     previous_file_id: str | None
     clock: list[ClockAnchor]
+    clock_source: ClockSource | None
+    timezone: str | None
+    path: str | None
     source: FileSource | None
     hold: FileHold | None
     next_byte: NotRequired[int]
     md5: NotRequired[str | None]
+    nearest: NotRequired[Nearest]
 
 
 class FileVerification(TypedDict):
@@ -606,6 +664,11 @@ class RequestMedia(TypedDict):
     frames_truncated: bool
 
 
+class RequestTelemetry(TypedDict):
+    fixes: list[Fix]
+    fixes_truncated: bool
+
+
 class RequestCallback(TypedDict):
     url: str
     expires_at: str
@@ -627,6 +690,7 @@ class EndpointRequest(TypedDict):
     file: RequestFile
     window: DatedWindow | None
     media: RequestMedia
+    telemetry: RequestTelemetry
     metadata: dict[str, Output]
     callback: RequestCallback
 

@@ -16,7 +16,7 @@ import typer
 from api.commands.presets import PRESET_STEPS, Preset
 from api.commands.summary import summary
 from fragline.cli.commands.runs import exit_for
-from fragline.cli.commands.upload import Camera, Transfer
+from fragline.cli.commands.upload import CameraFile, Transfer
 from fragline.cli.common import AsJson, DefinitionFile, Realtime, Video, in_loop
 from fragline.cli.output import json_bytes, print_json, print_rows, printable, say, writing
 from fragline.cli.results import save_frames, save_media
@@ -101,7 +101,7 @@ async def run(
 
 
 async def _save(
-    client: AsyncClient, camera: Camera, is_redaction: bool, folder: Path, private: Path | None
+    client: AsyncClient, camera: CameraFile, is_redaction: bool, folder: Path, private: Path | None
 ) -> dict[str, Any]:
     """Write one camera's results, and return them with where they are."""
     file, run = camera["file"], camera["run"]
@@ -164,7 +164,7 @@ def _save_results(folder: Path, results: dict[str, Any]) -> None:
 def _without_private(results: dict[str, Any]) -> dict[str, Any]:
     """Return the results without what a redacted copy leaves out: words, and the time of day."""
     shared = deepcopy(results)
-    shared["file"] |= {"recorded_at": None, "clock": []}
+    shared["file"] |= {"clock": []} | dict.fromkeys(("recorded_at", "clock_source", "timezone"))
     for window in chain.from_iterable(shared["outputs"].values()):
         for annotation in window["output"]["annotations"]:
             annotation.pop("text", None)

@@ -16,7 +16,7 @@ from api.http.request import Request
 from api.http.request_log import ids_in, note_answer, note_refusal, route_name
 from api.http.routing import ALL_ROUTES, API_PREFIX, Access, Route
 from api.routes.admin import audit, dashboard, documents, health, keys, metrics, session, usage
-from api.routes.media import files, holds, media, playback, proxy
+from api.routes.media import files, holds, media, playback, proxy, telemetry
 from api.routes.pipelines import (
     batches,
     callbacks,
@@ -29,7 +29,7 @@ from api.routes.pipelines import (
     runs,
     webhooks,
 )
-from api.routes.upload import fragments, live, tus, whole_files
+from api.routes.upload import attachments, fragments, live, tus, whole_files
 from api.server.services import SERVICES, Services
 from api.server.settings import Settings
 from fragline.errors import Refusal
@@ -42,8 +42,8 @@ log = logging.getLogger(__name__)
 _CHALLENGE = web.RequestKey("challenge", str)
 _MAX_LINE_BYTES = 16 << 10  # a file's labels come in a query or in a header, and may take 14 KiB
 
-_UPLOAD = (fragments, whole_files, tus, live)
-_MEDIA = (files, holds, media, playback, proxy)
+_UPLOAD = (fragments, whole_files, tus, live, attachments)
+_MEDIA = (files, holds, media, playback, proxy, telemetry)
 _PIPELINES = (pipelines, runs, results, events, endpoints, reviews, batches, overview, webhooks)
 _ADMIN = (keys, audit, usage)
 ROUTES = [route for module in _UPLOAD + _MEDIA + _PIPELINES + _ADMIN for route in module.routes]

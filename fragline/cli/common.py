@@ -58,7 +58,17 @@ LimitRate = Annotated[
     int | None,
     typer.Option(parser=_bytes_per_s, metavar="N", help="Bytes a second: 50000, 200k, 1.5M."),
 ]
-Stream = Annotated[str | None, typer.Option(metavar="NAME", help="The camera.")]
+Stream = Annotated[str | None, typer.Option(metavar="NAME", help="The vehicle, or the site.")]
+Camera = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Such as front, rear or cabin. Default: by its name."),
+]
+Timezone = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ZONE", help="The camera's, such as Europe/Berlin. Default: this machine's."
+    ),
+]
 Labels = Annotated[
     list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="Up to 32 times.")
 ]

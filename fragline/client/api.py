@@ -3,17 +3,19 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Self, cast
+from typing import Any, Literal, Self, cast
 
 import orjson
 
 from fragline import resources as r
 from fragline.client.control import ControlRoutes
 from fragline.client.routes import text_of
-from fragline.client.transport import GIVE_UP_AFTER_S, Backoff, path_of
+from fragline.client.transport import GIVE_UP_AFTER_S, Backoff, content_digest, path_of
 from fragline.errors import PipelineApiError, ServerUnreachableError
+from fragline.json_text import to_json
 
 FileFilter = str | list[str] | datetime | bool | None
+FileChange = str | Mapping[str, str] | datetime | None
 
 _SLOWEST_STORE_BYTES_PER_S = 5_000_000
 _RUN_ENDINGS = {f"pipeline_run.{end}" for end in ("completed", "failed", "filtered", "cancelled")}
@@ -204,9 +206,18 @@ class ApiRoutes(ControlRoutes):
         stream: str | None = None,
         labels: Mapping[str, str] | None = None,
         recorded_at: datetime | str | None = None,
+        camera: str | None = None,
+        timezone: str | None = None,
+        path: str | None = None,
+        kind: str | None = None,
+        named_at: str | None = None,
+        modified_at: datetime | str | None = None,
+        length_ms: int | None = None,
     ) -> r.File:
-        facts = {"stream": stream, "labels": dict(labels or {}) or None}
-        body = {"filename": filename, **facts, "recorded_at": text_of(recorded_at)}
+        facts = {"stream": stream, "camera": camera, "labels": dict(labels or {}) or None}
+        times = {"recorded_at": text_of(recorded_at), "modified_at": text_of(modified_at)}
+        card = {"path": path, "kind": kind, "timezone": timezone, "named_at": named_at}
+        body = {"filename": filename, **facts, **times, **card, "length_ms": length_ms}
         return cast(r.File, await self._create("/files/fragmented", body, idempotency_key))
 
     async def list_file_fragments(
@@ -247,7 +258,7 @@ class ApiRoutes(ControlRoutes):
     async def list_files(
         self, /, *, limit: int | None = None, cursor: str | None = None, **filters: FileFilter
     ) -> r.Page[r.File]:
-        """List files, by `status`, `stream`, `label`, `source_file_id` and recording time.
+        """List files, by `status`, `stream`, `camera`, `label`, `source_file_id`, time and `near`.
 
         `label` is one, or a list. `stream` may be a pattern such as `truck-*`. Deleted files are
         listed unless `include_deleted` is false.
@@ -257,6 +268,55 @@ class ApiRoutes(ControlRoutes):
 
     def iterate_files(self, /, **filters: FileFilter) -> AsyncIterator[r.File]:
         return self._iterate("/files", **filters)
+
+    async def update_file(self, file_id: str, /, **changes: FileChange) -> r.File:
+        """Correct `recorded_at`, `stream`, `camera` or `labels`. None clears any but the first."""
+        body = to_json({name: text_of(value) for name, value in changes.items()}, "invalid_request")
+        sent = await self._send("PATCH", path_of("files", file_id), "application/json", body)
+        return cast(r.File, sent)
+
+    async def add_file_path(self, file_id: str, path: str, kind: str) -> r.File:
+        """Say that a card has the recording there too, as when a camera has locked it."""
+        body = {"path": path, "kind": kind}
+        return cast(r.File, await self._post(path_of("files", file_id, "paths"), body))
+
+    async def put_file_attachment(self, file_id: str, name: str, data: bytes) -> r.Attachment:
+        path, digest = path_of("files", file_id, "attachments", name), content_digest(data)
+        sent = await self._send("PUT", path, "application/octet-stream", data, digest)
+        return cast(r.Attachment, sent)
+
+    async def list_file_attachments(self, file_id: str) -> list[r.Attachment]:
+        page = await self._get(path_of("files", file_id, "attachments"))
+        return cast(list[r.Attachment], page["data"])
+
+    def download_attachment(self, file_id: str, id_or_name: str) -> AsyncIterator[bytes]:
+        return self._download(path_of("files", file_id, "attachments", id_or_name))
+
+    async def get_file_telemetry(
+        self, file_id: str, start_ms: int = 0, end_ms: int | None = None
+    ) -> r.Telemetry:
+        """Return all the span's fixes and accelerations, however many pages they take."""
+        path, whole = (
+            path_of("files", file_id, "telemetry"),
+            r.Telemetry(fixes=[], accelerations=[], next_cursor=None),
+        )
+        span, cursor = {"start_ms": start_ms, "end_ms": end_ms}, None
+        while True:
+            page = await self._get(path, **span, cursor=cursor)
+            whole["fixes"] += page["fixes"]
+            whole["accelerations"] += page["accelerations"]
+            if (cursor := page["next_cursor"]) is None:
+                return whole
+
+    def download_telemetry(
+        self,
+        file_id: str,
+        form: Literal["gpx", "csv"],
+        start_ms: int = 0,
+        end_ms: int | None = None,
+    ) -> AsyncIterator[bytes]:
+        path = path_of("files", file_id, "telemetry")
+        return self._download(path, format=form, start_ms=start_ms, end_ms=end_ms)
 
     async def verify_file(self, file_id: str) -> r.FileVerification:
         """Have the server rehash what it stores. Raises `media_damaged` if that was altered."""

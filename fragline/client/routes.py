@@ -4,6 +4,7 @@ import uuid
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from fragline.client.transport import Backoff, Transport
@@ -43,6 +44,14 @@ class BaseRoutes:
         return await backoff.until_done(
             lambda: self.transport.call("POST", path, headers=headers, body=data)
         )
+
+    async def _send(
+        self, method: str, path: str, media_type: str, body: bytes, more: Mapping[str, str] = {}
+    ) -> Any:
+        """Send a request that is safe to repeat."""
+        headers = {"Content-Type": media_type, **more}
+        call = partial(self.transport.call, method, path, headers=headers, body=body)
+        return await Backoff(self._retry_for_s).until_done(call)
 
     async def _delete(self, path: str, may_repeat: bool = True) -> Any:
         backoff = Backoff(self._retry_for_s, may_repeat=may_repeat)

@@ -1,6 +1,8 @@
 """HTTP for the client: authentication, errors, and retries on a bad link."""
 
 import asyncio
+import base64
+import hashlib
 import os
 import random
 import re
@@ -80,6 +82,12 @@ class Backoff:
                 return await attempt()
             except (ServerUnreachableError, PipelineApiError) as trouble:
                 await self.wait_or_raise(trouble)
+
+
+def content_digest(data: bytes) -> dict[str, str]:
+    return {
+        "Content-Digest": f"sha-256=:{base64.b64encode(hashlib.sha256(data).digest()).decode()}:"
+    }
 
 
 def path_of(*parts: str | int) -> str:

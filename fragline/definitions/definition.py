@@ -43,7 +43,13 @@ class Step:
     @property
     def reach_ms(self) -> int:
         """Return how far before its core a window can report."""
-        return self.shape.overlap_ms if self.shape and self.type == "endpoint" else self.lag_ms
+        if self.shape is None:
+            return 0
+        return (
+            self.shape.overlap_ms
+            if self.type == "endpoint"
+            else self.lag_ms or self.traits.reach_ms
+        )
 
     def owned_span(self, core: tuple[int, int], file_end_ms: int | None) -> tuple[int, int]:
         """Return the time that the window with this core answers for."""

@@ -20,6 +20,8 @@ MediaKind = Literal["video", "audio"]
 
 # A face that turns away or blurs is looked for, and kept covered, for this long.
 FACE_HOLD_MS = 250
+# An event of driving is reported by the window in which it ends, and for at most this long.
+LONGEST_EVENT_MS = 5000
 
 _DAMAGE_FIELDS = {"damaged_frames": Merge.SUM, "damaged_spans_ms": Merge.SUM}
 
@@ -61,6 +63,14 @@ class DetectPiiOptions(StrictModel):
     )
 
 
+class TelemetryOptions(StrictModel):
+    harsh_brake_g: float = Field(default=0.35, ge=0.05, le=4)
+    harsh_acceleration_g: float = Field(default=0.3, ge=0.05, le=4)
+    harsh_turn_g: float = Field(default=0.4, ge=0.05, le=4)
+    impact_g: float = Field(default=2.0, ge=0.1, le=100)
+    speeding_kph: float = Field(default=130.0, ge=1, le=1000)
+
+
 class EndpointOptions(StrictModel):
     endpoint_id: Uuid
     max_concurrency: Integer = Field(default=8, ge=1, le=1024)
@@ -99,6 +109,8 @@ class StepType:
     attempts: int = 3
     reads: tuple[MediaKind, ...] = ()  # the tracks whose media a window waits for
     lead_ms: int = 0  # how much it reads before its window
+    reach_ms: int = 0  # how far before its core a window can report
+    telemetry_ahead_ms: int = 0  # how far past its window it reads telemetry, if it does
     # How many keyframes before that it decodes from. A gradual refresh needs the second.
     keyframes_back: int = 2
     # The fields of its metadata, and how windows merge each. None leaves them to a user's service.
@@ -185,6 +197,20 @@ STEP_TYPES: dict[str, StepType] = {
         reports={"pii.spoken": "audio"},
         finds_private=True,
         noun="private phrase",
+    ),
+    "telemetry": StepType(
+        "worker",
+        TelemetryOptions,
+        allows_segments=True,
+        reach_ms=LONGEST_EVENT_MS,
+        telemetry_ahead_ms=7000,  # a camera writes a fix a second or two after its pictures
+        fields=_fields(
+            fix_count=Merge.SUM, max_speed_kph=Merge.MAX, distance_m=Merge.SUM, max_g=Merge.MAX
+        ),
+        reports=dict.fromkeys(
+            ("harsh_brake", "harsh_acceleration", "harsh_turn", "impact", "speeding"), "audio"
+        ),
+        noun="event",
     ),
     "endpoint": StepType(
         "endpoint", EndpointOptions, allows_segments=True, reads=("video", "audio"), fields=None

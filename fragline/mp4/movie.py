@@ -161,7 +161,7 @@ def read_tracks(moov: Box, traks: list[Box]) -> Movie:
     }
     tracks: dict[int, Track] = {}
     for trak in traks:
-        track = _read_track(trak, timescale, defaults)
+        track = read_track(trak, timescale, defaults)
         if track.id in tracks:
             raise trak.invalid(f"repeats the track id {track.id}")
         tracks[track.id] = track
@@ -190,7 +190,7 @@ def trak_of(moov: Box, track_id: int) -> Box:
     return next(b for b in moov.children() if b.type == "trak" and track_id_of(b) == track_id)
 
 
-def _read_track(trak: Box, movie_timescale: int, defaults: dict[int, SampleDefaults]) -> Track:
+def read_track(trak: Box, movie_timescale: int, defaults: dict[int, SampleDefaults]) -> Track:
     track_id, handler = track_id_of(trak), _handler(trak)
     tkhd, mdhd = trak.require("tkhd"), trak.require("mdia", "mdhd")
     *matrix, width, height = tkhd.unpack("9i2I", 52 if tkhd.number("B") else 40)

@@ -5,6 +5,7 @@ few times and a few packets, and an upload can stop anywhere and go on in anothe
 """
 
 import base64
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -61,9 +62,12 @@ class Demuxer:
     elapsed_ticks: int = 0
     has_keyframe: bool = False
     has_lost_track: bool = False
+    # The packets of private streams that it has passed, each with a time. They are not stored.
+    private: list[tuple[int, bytes]] = field(default_factory=list)
 
     def dump(self) -> dict[str, Any]:
         return vars(self) | {
+            "private": [],
             "carried": base64.b64encode(self.carried).decode(),
             "slots": [[track_id, *slot] for track_id, slot in self.slots.items()],
             "sounds": [[track_id, asdict(each)] for track_id, each in self.sounds.items()],
@@ -72,6 +76,7 @@ class Demuxer:
     @classmethod
     def load(cls, state: dict[str, Any]) -> Self:
         loaded: dict[str, Any] = {
+            "private": [],
             "carried": base64.b64decode(state["carried"]),
             "slots": {track_id: Slot(*slot) for track_id, *slot in state["slots"]},
             "sounds": {track_id: SoundReader(**each) for track_id, each in state["sounds"]},
@@ -100,6 +105,7 @@ class Demuxer:
                 self._join(pictures[first], unread, movie, until)
                 warnings.append(("discontinuity", _RESET, 1))
             runs = self._video_runs(pictures[first:end], pictures[end : end + 1], warnings)
+            self._note_private(program, pictures[first:end], range(cut, until))
             runs += self._sound_runs(unread, movie, until, warnings)
             for at in range(0, len(runs), _RUNS_IN_MOOF):
                 moofs.append(_moof(runs[at : at + _RUNS_IN_MOOF]))
@@ -117,6 +123,19 @@ class Demuxer:
     @property
     def _video(self) -> Slot:
         return next(iter(self.slots.values()))
+
+    def _note_private(self, program: Program, pictures: list[Picture], packets: range) -> None:
+        """Keep the private packets among these, with the time of the picture before each."""
+        first, end = (bisect_left(program.private, (n,)) for n in (packets.start, packets.stop))
+        for number, payload in program.private[first:end]:
+            before = (
+                p for p in reversed(pictures) if p.pts and p.start is not None and p.start < number
+            )
+            ticks = next(
+                (picture.pts or 0 for picture in before),
+                pictures[0].ticks if pictures else self.ticks,
+            )
+            self.private.append((ticks + self.shifts[0], payload))
 
     def _carried_to(self, program: Program, cut: int) -> bytes:
         carried = program.carried_to(cut, list(self.slots.values())[1:])

@@ -19,6 +19,7 @@ _AUDIO = {0x0F: "aac", 0x03: "mpeg", 0x04: "mpeg", 0x81: "ac3"}
 _OTHER_TYPES = (0x01, 0x02, 0x10, 0x11, 0x1C, 0x21, 0x33, 0x42, 0x80, *range(0x82, 0x86), 0x87)
 _OTHER_TAGS = (0x6A, 0x7A, 0x7B, 0x7C)
 _OTHER_NAMES = (b"AC-3", b"EAC3", b"DTS", b"Opus", b"BSSD", b"VC-1", b"HEVC", b"AV01", b"drac")
+_PRIVATE_START = b"\0\0\1\xbf"
 _MEDIA_STREAM_IDS = range(0xC0, 0xF0)
 
 
@@ -56,10 +57,11 @@ class Program:
     tracks: dict[Slot, list[Pes]] = field(default_factory=lambda: defaultdict(list))
     tables: list[tuple[Unit, Unit]] = field(default_factory=list)  # each PMT, after its PAT
     is_plain: bool = True  # one program, with no audio or video of another codec
+    private: list[tuple[int, bytes]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         units, by_pid = self.packets.units(), dict[int, Slot]()
-        changes = self._read_tables(units)
+        changes, self.private = self._read_tables(units), private_payloads(units)
         if changes:
             by_pid = next(iter(changes.values()))
             self.slots = list(by_pid.values())
@@ -89,6 +91,12 @@ class Program:
                 changes[unit.first] = slots
                 self.tables.append((pat, unit))
         return changes
+
+
+def private_payloads(units: list[Unit]) -> list[tuple[int, bytes]]:
+    """Return the second private stream's data, by first packet. No table need list that stream."""
+    starts = ((unit, unit.chunks[0][:4]) for unit in units if unit.chunks)
+    return [(unit.first, unit.payload[6:]) for unit, start in starts if start == _PRIVATE_START]
 
 
 def _table_in(unit: Unit) -> bytes:

@@ -5,12 +5,16 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC
 from pathlib import Path
 from stat import S_ISREG
 from typing import IO
 
+from fragline.cards.names import Named, weight_of
+from fragline.cards.sidecars import Sidecars
 from fragline.resources import ContentPiece
+from fragline.sync.card import Card
 from fragline.upload.growing import LONGEST_PAUSE_S, EndJudge, Shape, shape_of
 from fragline.upload.local_file import SAMPLE_BYTES, Stamp, has_writer, read_at, stamp_of
 
@@ -21,6 +25,7 @@ SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_VIDEO} {_RAW_VIDEO} {_AUDIO}
 
 _NOT_RECORDINGS = ("$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle")
 _READ_BYTES = 1 << 20
+_FROM_1904_TO_1970_S = 2_082_844_800
 _LONGEST_OPEN_S = 86_400  # on NFS, every file may seem to have a writer
 
 
@@ -40,6 +45,8 @@ class Found:
     was_sent: bool = False
     is_done: bool = False
     is_kept: bool = False  # for as long as this sync runs
+    named: Named = field(default_factory=Named)
+    sidecars: dict[Path, Stamp] = field(default_factory=dict)
 
     @property
     def quiet_s(self) -> float:
@@ -73,7 +80,8 @@ class Found:
     def changed_to(self, stamp: Stamp) -> "Found":
         earlier = replace(self, before=None) if self.middle else self.before
         judge, has_grown = EndJudge(self.judge.idle_s), stamp[0] > self.stamp[0]
-        return Found(self.path, stamp, time.monotonic(), judge, True, has_grown, earlier)
+        changed = Found(self.path, stamp, time.monotonic(), judge, True, has_grown, earlier)
+        return replace(changed, named=self.named)
 
     def inspect(self, descriptor: int) -> None:
         """Read its shape, and whether it goes on from what it was or is another recording."""
@@ -91,36 +99,68 @@ def _middle_of(descriptor: int, size: int) -> bytes:
 
 
 class Folder:
-    def __init__(self, root: Path, idle_s: float | None) -> None:
-        self.root = root
+    def __init__(self, card: Card, idle_s: float | None) -> None:
+        self.card = card
         self.found: dict[Path, Found] = {}
+        self.passed_over: dict[Path, Stamp] = {}  # neither recordings, nor sidecars of one
         self._idle_s = idle_s
 
     def look(self) -> None:
-        found = {}
-        for path, status in _recordings(self.root):
-            stamp, known = stamp_of(status), self.found.get(path)
-            known = known or Found(path, stamp, time.monotonic(), EndJudge(self._idle_s))
-            found[path] = known if known.stamp == stamp else known.changed_to(stamp)
-        self.found = found
+        found, passed_over = dict[Path, Found](), dict[Path, Stamp]()
+        for stamps in _folders(self.card.root):
+            by_name = {path.name: path for path in stamps}
+            sidecars, others = Sidecars(by_name), dict(stamps)
+            for path, stamp in stamps.items():
+                if path.suffix.lower() in SUFFIXES:
+                    found[path] = known = self._as_now(path, stamp)
+                    beside = {by_name[n]: stamps[by_name[n]] for n in sidecars.of(path.name)}
+                    known.is_done &= beside == known.sidecars
+                    known.sidecars = beside
+                    for each in (path, *beside):
+                        others.pop(each, None)
+            passed_over |= others
+        if found.keys() != self.found.keys():
+            self.card.note_names(each.named for each in found.values())
+        self.found, self.passed_over = found, passed_over
+
+    def _as_now(self, path: Path, stamp: Stamp) -> Found:
+        if known := self.found.get(path):
+            return known if known.stamp == stamp else known.changed_to(stamp)
+        judge = EndJudge(self._idle_s)
+        return Found(path, stamp, time.monotonic(), judge, named=self.card.named(path))
 
 
-def _recordings(root: Path) -> Iterator[tuple[Path, os.stat_result]]:
+def _folders(root: Path) -> Iterator[dict[Path, Stamp]]:
+    """Yield each folder's files, bar those that are hidden or empty."""
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = [n for n in subfolders if n[0] != "." and n not in _NOT_RECORDINGS]
-        for name in names:
-            path = Path(folder, name)
-            if name[0] != "." and path.suffix.lower() in SUFFIXES:
-                with suppress(OSError):  # a camera removes its oldest at any time
-                    if S_ISREG((status := path.stat()).st_mode) and status.st_size:
-                        yield path, status
+        stamps = {}
+        for path in (Path(folder, name) for name in names if name[0] != "."):
+            with suppress(OSError):  # a camera removes its oldest at any time
+                if S_ISREG((status := path.stat()).st_mode) and status.st_size:
+                    stamps[path] = stamp_of(status)
+        yield stamps
 
 
 def in_order(recordings: Sequence[Found]) -> list[Found]:
-    """Sort by creation time if all have one, as a copy may have lost the files' own times."""
-    created_s = {each.path: each.shape.created_s if each.shape else 0 for each in recordings}
-    are_dated = all(created_s.values())
-    return sorted(recordings, key=lambda r: (created_s[r.path] * are_dated, r.stamp[1], r.path))
+    """Sort by the times in their names or headers, as a copy may have lost the files' own."""
+    named_s = {
+        r.path: r.named.time.replace(tzinfo=UTC).timestamp() for r in recordings if r.named.time
+    }
+    began_s = {r.path: named_s.get(r.path) or _created_s(r) for r in recordings}
+    are_dated = all(began_s.values())
+
+    def place_of(found: Found) -> tuple[object, ...]:
+        # The front camera has the GPS that the others use. Of two copies, an event's says more.
+        first = (found.named.camera != "front", -weight_of(found.named.kind))
+        return (began_s[found.path], *first) * are_dated, found.stamp[1], found.path
+
+    return sorted(recordings, key=place_of)
+
+
+def _created_s(found: Found) -> int:
+    created_s = found.shape.created_s if found.shape else 0
+    return created_s - _FROM_1904_TO_1970_S * (created_s > _FROM_1904_TO_1970_S)
 
 
 def head_of(file: IO[bytes], byte_count: int = SAMPLE_BYTES) -> tuple[int, str]:

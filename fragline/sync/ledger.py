@@ -24,6 +24,7 @@ _MIGRATIONS = (
     ALTER TABLE sent ADD COLUMN stream TEXT;
     ALTER TABLE sent ADD COLUMN pipeline TEXT;
     """,
+    "CREATE TABLE told (path BLOB, file_id TEXT, stamp TEXT, PRIMARY KEY (path, file_id));",
 )
 
 
@@ -73,10 +74,32 @@ class Ledger:
         self._run("REPLACE INTO seen VALUES (?, ?, ?)", os.fsencode(path), str(stamp), fingerprint)
 
     def forget_all_but(self, paths: Collection[Path]) -> None:
-        """Forget the fingerprints of all other paths. They can be taken again."""
-        for (path,) in self._run("SELECT path FROM seen"):
-            if Path(os.fsdecode(path)) not in paths:
-                self._run("DELETE FROM seen WHERE path = ?", path)
+        """Forget the fingerprints of all other paths, and what was told of them."""
+        for table in ("seen", "told"):
+            for (path,) in self._run(f"SELECT path FROM {table}"):
+                if Path(os.fsdecode(path)) not in paths:
+                    self._run(f"DELETE FROM {table} WHERE path = ?", path)
+
+    def was_told(self, path: Path, file_id: str, stamp: object) -> bool:
+        """Return whether that file has this sidecar or path. With no file, the user has heard."""
+        query = "SELECT 1 FROM told WHERE path = ? AND file_id = ? AND stamp = ?"
+        return bool(self._run(query, os.fsencode(path), file_id, str(stamp)))
+
+    def note_told(self, path: Path, file_id: str, stamp: object) -> None:
+        self._run("REPLACE INTO told VALUES (?, ?, ?)", os.fsencode(path), file_id, str(stamp))
+
+    def note_passed_over(self, paths: Collection[Path]) -> list[Path]:
+        """Return those of which the user has not heard, and that were never sent."""
+        known = {path for (path,) in self._run("SELECT path FROM told")}
+        fresh = [path for path in paths if os.fsencode(path) not in known]
+        self._run("BEGIN")  # a card may have thousands of thumbnails
+        for path in fresh:
+            self.note_told(path, "", "")
+        self._run("COMMIT")
+        return fresh
+
+    def forget_told(self, file_id: str) -> None:
+        self._run("DELETE FROM told WHERE file_id = ?", file_id)
 
     def is_new(self) -> bool:
         return not self._run("SELECT 1 FROM sent UNION ALL SELECT 1 FROM begun LIMIT 1")

@@ -12,19 +12,20 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple, cast
 
 from fragline.client.async_client import AsyncClient
-from fragline.errors import PipelineApiError
+from fragline.errors import MediaError, PipelineApiError
 from fragline.resources import ContentPiece, File
-from fragline.sync.folder import differing_pieces, head_of
+from fragline.sync.card import Card
+from fragline.sync.folder import Found, differing_pieces, head_of
 from fragline.sync.ledger import Begun, Ledger
 from fragline.upload.growing import EndJudge, GrowingFile
 from fragline.upload.link import Uplink
 from fragline.upload.local_file import OverwrittenError
 from fragline.upload.transfer import (
-    Facts,
     Uploader,
     filename_of,
     is_open,
     runs_of_other_cameras,
+    send_sidecar,
     start_run_once,
 )
 
@@ -45,6 +46,7 @@ class SyncEvent(NamedTuple):
         "deleted",
         "kept",
         "overwritten",
+        "passed_over",
     ]
     path: Path
     file_id: str | None = None
@@ -58,7 +60,7 @@ class Sender:
     client: AsyncClient
     link: Uplink
     ledger: Ledger
-    facts: Facts
+    card: Card
     pipeline: str | None
     tell: Callable[[SyncEvent], None]
     damaged_ids: set[str] = field(default_factory=set)  # files that no recording may count on
@@ -66,24 +68,27 @@ class Sender:
 
     async def send(
         self,
-        path: Path,
+        found: Found,
         opened: IO[bytes],
         fingerprint: str | None,
         judge: EndJudge,
         lost_id: str | None = None,
     ) -> tuple[File, Begun]:
         """Send a recording, or raise if it is written over. A growing one has no fingerprint."""
+        path = found.path
         tries = await asyncio.to_thread(self._earlier_tries, path, opened, self.ledger.begun())
         if lost_id:  # of which a restored server may have the start
             tries.append(Begun(f"lost {lost_id}", path, *head_of(opened), lost_id))
         for begun in tries:
-            if file := await self._try(begun._replace(path=path), opened, judge):
+            if file := await self._try(begun._replace(path=path), found, opened, judge):
                 return file, begun
         # A key made from the media finds its file again even if the ledger is lost.
-        identity, head = f"{self.facts.stream} {fingerprint or uuid.uuid4()}", head_of(opened)
+        identity, head = f"{self.card.told.stream} {fingerprint or uuid.uuid4()}", head_of(opened)
         for number in count():
             key = hashlib.sha256(f"sync {identity} {number}".encode()).hexdigest()
-            if file := await self._try(begun := Begun(key, path, *head, None), opened, judge):
+            if file := await self._try(
+                begun := Begun(key, path, *head, None), found, opened, judge
+            ):
                 break
         assert file
         return file, begun
@@ -118,16 +123,19 @@ class Sender:
             and head_of(opened, each.head_bytes)[1] == each.head_sha256
         ]
 
-    async def _try(self, begun: Begun, opened: IO[bytes], judge: EndJudge) -> File | None:
+    async def _try(
+        self, begun: Begun, found: Found, opened: IO[bytes], judge: EndJudge
+    ) -> File | None:
         """Resume an upload. Return None if its file holds another recording, or takes no more."""
         try:
-            file = await self._file_of(begun)
-            if is_open(file):  # a restored server may have lost its run too
+            file = await self._file_of(begun, opened)
+            if is_open(file):  # a restored server may have lost its run and sidecars too
                 self._has_run.pop(file["id"], None)
+                self.ledger.forget_told(file["id"])
             begun = begun._replace(file_id=file["id"])
             self.ledger.note_begun(begun)
             if is_open(file):
-                return await self._upload(begun.path, opened, file, judge)
+                return await self._upload(found, opened, file, judge)
             if file["status"] == "deleted":
                 return file  # one that was deleted on purpose must not come back
             if not (file["id"] in self.damaged_ids or await self.differences(opened, file["id"])):
@@ -144,32 +152,56 @@ class Sender:
         await self.give_up(begun)
         return None
 
-    async def _file_of(self, begun: Begun) -> File:
+    async def _file_of(self, begun: Begun, opened: IO[bytes]) -> File:
         if begun.file_id:
             return await self.file(begun.file_id)
         self.ledger.note_begun(begun)
+        facts = await asyncio.to_thread(self.card.facts_with_end, begun.path, opened.fileno())
         return await self.link.with_retries(
             lambda: self.client.create_fragmented_file(
-                filename_of(begun.path), idempotency_key=begun.key, **self.facts._asdict()
+                filename_of(begun.path), idempotency_key=begun.key, **facts._asdict()
             )
         )
 
-    async def _upload(self, path: Path, opened: IO[bytes], file: File, judge: EndJudge) -> File:
+    async def _upload(self, found: Found, opened: IO[bytes], file: File, judge: EndJudge) -> File:
         async def begin(file: File) -> None:
-            self.tell(SyncEvent("uploading", path, file["id"]))
-            await self.start_run(path, file["id"])
+            self.tell(SyncEvent("uploading", found.path, file["id"]))
+            await self._send_sidecars(found, file["id"])
+            await self.start_run(found.path, file["id"])
 
         source = cast(IO[bytes], GrowingFile(opened, judge))
         uploader = Uploader(self.client, self.link, source, begin, "bytes")
         uploader.ended_at_s = lambda: os.fstat(opened.fileno()).st_mtime
         return (await uploader.resume(file["id"])).file
 
+    async def send_what_is_beside(self, found: Found, file_id: str) -> None:
+        """Send a stored recording's new sidecars, and say so if it has been locked since."""
+        kind = found.named.kind
+        try:
+            await self._send_sidecars(found, file_id)
+            if kind not in (None, "normal") and not self.ledger.was_told(found.path, file_id, ""):
+                place = (self.card.path_of(found.path), kind or "")
+                await self.link.with_retries(lambda: self.client.add_file_path(file_id, *place))
+                self.ledger.note_told(found.path, file_id, "")
+        except PipelineApiError as error:
+            if error.code not in ("file_deleted", "file_not_found"):
+                raise
+
+    async def _send_sidecars(self, found: Found, file_id: str) -> None:
+        for path, stamp in list(found.sidecars.items()):
+            if not self.ledger.was_told(path, file_id, stamp):
+                try:
+                    await send_sidecar(self.client, self.link, file_id, path)
+                    self.ledger.note_told(path, file_id, stamp)
+                except MediaError as error:  # the footage comes first
+                    self.tell(SyncEvent("failed", path, file_id, str(error)))
+
     async def start_run(self, path: Path, file_id: str) -> bool:
         """Start the pipeline on a file once, and return whether it has that run."""
 
         async def start(name: str) -> None:
             pipeline = await self.client.find_pipeline(name)  # a name may pass to another one
-            run = await start_run_once(self.client, pipeline["id"], file_id, self.facts.stream)
+            run = await start_run_once(self.client, pipeline["id"], file_id, self.card.told.stream)
             await runs_of_other_cameras(self.client, run)
 
         if self.pipeline is not None and file_id not in self._has_run:

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, cast
 
 from fragline.errors import MediaError, PipelineApiError
@@ -19,6 +20,8 @@ from fragline.upload.local_file import OverwrittenError, fingerprint_of, stamp_o
 LOSS_CHECK_S = 600.0
 
 _LEAST_PAUSE_S = 0.5
+_SIDECAR_LEAD_S = 60
+_PASSED_OVER = "It is no recording, and no sidecar of one."
 _FINISHED = EndJudge(idle_s=0)
 _OTHER_STREAM = "It was sent to {} before. To send it to this stream too, give a new --state file."
 
@@ -36,6 +39,7 @@ class Syncer:
     is_once: bool
     # By device and inode, as a recording may be renamed while it is followed.
     _followed: dict[tuple[int, int], asyncio.Task[None]] = field(default_factory=dict)
+    _passed_over: set[Path] = field(default_factory=set)
     _check_due_s: float = float("-inf")
 
     async def run(self) -> None:
@@ -46,6 +50,7 @@ class Syncer:
                 look_s = time.monotonic() - started_s
                 if started_s >= self._check_due_s:
                     await self._find_lost()
+                self._report_passed_over()
                 if await self._go_through() and self.is_once:
                     return
                 await asyncio.sleep(max(_LEAST_PAUSE_S, 10 * look_s))
@@ -54,6 +59,19 @@ class Syncer:
             for task in followed:
                 task.cancel()
             await asyncio.gather(*followed, return_exceptions=True)
+
+    def _report_passed_over(self) -> None:
+        """Name each file that is not sent, once. A sidecar may come before its recording."""
+        latest_ns = time.time_ns() - _SIDECAR_LEAD_S * 10**9
+        settled = {
+            p
+            for p, stamp in self.folder.passed_over.items()
+            if self.is_once or stamp[1] < latest_ns
+        }
+        if settled - self._passed_over:
+            for path in sorted(self.sender.ledger.note_passed_over(settled - self._passed_over)):
+                self.sender.tell(SyncEvent("passed_over", path, None, _PASSED_OVER))
+        self._passed_over = settled
 
     async def _go_through(self) -> bool:
         """Deal with each waiting recording once, and return whether none is left."""
@@ -69,7 +87,10 @@ class Syncer:
             await self._sync(found)
         is_all_done = not self._followed and all(e.is_done for e in self.folder.found.values())
         if waiting and self.folder.found:  # an empty folder may be a card that is not mounted
-            self.sender.ledger.forget_all_but(self.folder.found)
+            beside = {path for each in self.folder.found.values() for path in each.sidecars}
+            self.sender.ledger.forget_all_but(
+                {*self.folder.found, *beside, *self.folder.passed_over}
+            )
             for begun in self.sender.ledger.begun() if is_all_done else ():
                 await self.sender.give_up(begun)
         return is_all_done
@@ -166,7 +187,7 @@ class Syncer:
         """Send a recording, or follow one with no fingerprint. Return None if it has changed."""
         sender, judge = self.sender, _FINISHED if fingerprint else found.judge
         lost_id = lost.file_id if lost else None
-        file, begun = await sender.send(found.path, opened, fingerprint, judge, lost_id)
+        file, begun = await sender.send(found, opened, fingerprint, judge, lost_id)
         is_as_found = fingerprint and stamp_of(os.fstat(opened.fileno())) == found.stamp
         verdict: Verdict = "deleted" if file["status"] == "deleted" else "sent"
         sent = Sent(file["id"], verdict, file["stream"] or "")
@@ -210,14 +231,21 @@ class Syncer:
             )
         is_judged = file["status"] in ("ready", "failed", "deleted")
         verdict = cast(Verdict, file["status"]) if is_judged else "sent"
-        return sent._replace(verdict=verdict, stream=file["stream"] or "")
+        # A file that someone has moved to another stream was sent to this one all the same.
+        stream = file["stream"] or "" if sent.stream is None else sent.stream
+        return sent._replace(verdict=verdict, stream=stream)
 
     async def _conclude(self, found: Found, opened: IO[bytes], sent: Sent) -> bool:
         """Note whether anything is left to do about it, and return whether to delete it."""
         found.is_done, tell = sent.verdict not in ("sent", "lost"), self.sender.tell
+        is_its_stream = self.sender.card.told.stream in (None, sent.stream)
+        if sent.verdict in ("ready", "failed") and is_its_stream:
+            found.is_done = False  # until they have gone
+            await self.sender.send_what_is_beside(found, sent.file_id)
+            found.is_done = True
         if sent.verdict != "ready":
             return False
-        if self.sender.facts.stream not in (None, sent.stream):
+        if not is_its_stream:
             before = f"the stream {sent.stream}" if sent.stream else "no stream"
             tell(SyncEvent("skipped", found.path, sent.file_id, _OTHER_STREAM.format(before)))
             return False

@@ -1,33 +1,34 @@
 """One upload from start to end: making or resuming the file, and choosing how to send it."""
 
 import asyncio
-import os
+import hashlib
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from fragline.client.api import ApiRoutes
+from fragline.client.transport import content_digest, path_of
 from fragline.errors import MediaError, PipelineApiError
 from fragline.resources import File, PipelineRun
 from fragline.upload.byte_sender import ByteSender
+from fragline.upload.card import as_text, modified_at, read_sidecar
 from fragline.upload.feed import Feed, ResumePoint
 from fragline.upload.fragment_sender import FragmentSender
 from fragline.upload.growing import EndJudge
-from fragline.upload.link import Listener, Uplink, UploadProgress, tell
+from fragline.upload.link import Listener, Request, Uplink, UploadProgress, tell
 from fragline.upload.recording import Form, Index, MediaSource, Recording, name_of
 
 MAX_IN_FLIGHT = 8
 _LONGEST_POLL_S = 2.0
-_YEAR_2200_S = 7_258_118_400
 
 
 @dataclass(frozen=True)
 class UploadResult:
     file: File
-    warnings: list[str] = field(default_factory=list)  # of what was not sent, which is nothing
+    warnings: list[str] = field(default_factory=list)  # of sidecars that were not sent
 
 
 class Facts(NamedTuple):
@@ -36,11 +37,18 @@ class Facts(NamedTuple):
     stream: str | None = None
     labels: Mapping[str, str] | None = None
     recorded_at: datetime | str | None = None
+    camera: str | None = None
+    timezone: str | None = None
+    path: str | None = None
+    kind: str | None = None
+    named_at: str | None = None
+    modified_at: datetime | None = None
+    length_ms: int | None = None
 
 
 def filename_of(source: MediaSource) -> str:
-    # A name on disk may hold bytes that are no text.
-    return os.fsencode(Path(name_of(source)).name).decode(errors="replace")[-255:] or "stream"
+    name = Path(name_of(source)).name
+    return as_text(name)[-255:] if name else "stream"
 
 
 def is_open(file: File) -> bool:
@@ -71,6 +79,27 @@ async def runs_of_other_cameras(client: ApiRoutes, run: PipelineRun) -> list[Pip
     return twins
 
 
+async def send_sidecar(client: ApiRoutes, link: Uplink, file_id: str, path: Path) -> None:
+    """Attach a sidecar unless the file has it, or raise a `MediaError` if it cannot be."""
+    data, name = await asyncio.to_thread(read_sidecar, path), filename_of(path)
+    stored = await link.with_retries(lambda: client.list_file_attachments(file_id))
+    if (name, hashlib.sha256(data).hexdigest()) in ((a["name"], a["sha256"]) for a in stored):
+        return
+    request, url = Request(), path_of("files", file_id, "attachments", name)
+    headers = {"Content-Type": "application/octet-stream", **content_digest(data)}
+
+    async def attempt() -> None:
+        async with link.send(request, "PUT", url, headers, data):
+            pass
+
+    try:
+        await link.deliver(len(data), attempt)
+    except PipelineApiError as error:
+        if error.code != "too_large":
+            raise
+        raise MediaError.about(str(path), error.message, error.code) from None
+
+
 @dataclass
 class Uploader:
     client: ApiRoutes
@@ -82,6 +111,7 @@ class Uploader:
     follow: EndJudge | None = None
     max_in_flight: int = MAX_IN_FLIGHT
     ended_at_s: Callable[[], float] | None = None  # asked at the end, of a file with no time in it
+    sidecars: Sequence[Path] = ()
 
     async def upload_new(self, filename: str | None, facts: Facts) -> UploadResult:
         """Upload into a new file, which is made only once the source is known to be usable."""
@@ -134,18 +164,33 @@ class Uploader:
         self, file: File, stored: ResumePoint, feed: Feed, recording: Recording
     ) -> UploadResult:
         await tell(self.on_created, file)
+        left_out = await self._send_sidecars(file["id"]) if self.sidecars else []
+        return UploadResult(await self._send_media(file, stored, feed, recording), left_out)
+
+    async def _send_sidecars(self, file_id: str) -> list[str]:
+        """They go first, so that windows have their telemetry. Return why any did not go."""
+        left_out = []
+        for path in self.sidecars:
+            try:
+                await send_sidecar(self.client, self.link, file_id, path)
+            except MediaError as error:  # the footage comes first
+                left_out.append(str(error))
+        return left_out
+
+    async def _send_media(
+        self, file: File, stored: ResumePoint, feed: Feed, recording: Recording
+    ) -> File:
         offset = sum(piece["byte_size"] for piece in stored.pieces)
         self.link.progress = UploadProgress(file["id"], recording.byte_size, offset, offset)
         if recording.init is None:
-            return UploadResult(await self._send_bytes(file, feed, offset, recording.moov))
+            return await self._send_bytes(file, feed, offset, recording.moov)
         sender, file_id = FragmentSender(self.link, file["id"], self.max_in_flight), file["id"]
         await sender.send_init(recording.init_bytes)
         count = await sender.send_all(feed, len(stored.pieces), offset + len(recording.init_bytes))
         if is_open(file) and await feed.has_more():
             file = await self.link.with_retries(lambda: self.client.begin_file_tail(file_id, count))
-            return UploadResult(await self._send_bytes(file, feed, file["next_byte"], None))
-        sealed = await self.link.with_retries(lambda: self.client.seal_file(file_id, count))
-        return UploadResult(sealed)
+            return await self._send_bytes(file, feed, file["next_byte"], None)
+        return await self.link.with_retries(lambda: self.client.seal_file(file_id, count))
 
     async def _send_bytes(self, file: File, feed: Feed, offset: int, index: Index | None) -> File:
         if not is_open(file) and await feed.has_more():
@@ -156,8 +201,6 @@ class Uploader:
         if index and index.is_late:
             await sender.send_index(index)
         await sender.send_all(feed)
-        ended_s, told = self.ended_at_s() if self.ended_at_s else 0, {}
-        if 0 < ended_s < _YEAR_2200_S:  # a clock that was never set can be before 1970
-            told["Recorded-Until"] = datetime.fromtimestamp(ended_s, UTC).isoformat()
-        await sender.finish(told)
+        ended_at = modified_at(self.ended_at_s()) if self.ended_at_s else None
+        await sender.finish({"Recorded-Until": ended_at.isoformat()} if ended_at else {})
         return await self.link.with_retries(lambda: self.client.get_file(file["id"]))

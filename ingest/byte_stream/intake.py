@@ -12,7 +12,7 @@ from fragline.errors import Refusal
 from fragline.mp4.boxes import Box
 from fragline.mp4.movie import Movie
 from fragline.mp4.splitter import Splitter
-from fragline.mp4.verify import Fragment, verify_fragment
+from fragline.mp4.verify import Fragment, Init, verify_fragment
 from ingest.byte_stream.pending import CommitPlan, Pending
 from ingest.fragments.body import Body, Spool, Spooled
 from store.database.schema import FileRow
@@ -21,8 +21,9 @@ from store.files.byte_streams import check_file_size, is_open, splitter_of
 from store.files.fragments import StoredBody
 from store.indexing.indexer import Indexer, is_readable
 from store.store import Store
+from store.telemetry.sampling import in_body
 
-T = TypeVar("T")
+T = TypeVar("T", Init, Fragment)
 
 TICK_S = 0.25  # a body that is silent this long gives an empty chunk
 GROUP_BYTES = 4 << 20  # fragments that arrive together share a blob, up to about this size
@@ -139,7 +140,8 @@ class Intake(ABC):
         with Body(self._spool) as body:
             await body.receive(self._pending.chunks(plan))
             verified = await body.check(None, verify)
-            return await self._put(file_id, body), verified
+            found = await in_body(verified, self._movie, body.read)
+            return (await self._put(file_id, body))._replace(findings=found), verified
 
     async def _put_part(self, file_id: str, span: range) -> tuple[StoredBody, Sequence[bytes]]:
         """Make bytes durable, and return them too if they are still in memory."""

@@ -114,6 +114,18 @@ class Spooled:
         while chunk := await asyncio.to_thread(self._file.read, _READ_BYTES):
             yield chunk
 
+    async def read(self, offset: int, size: int) -> bytes:
+        """Return some of the body's bytes. Call `finish` first."""
+        if self._file:
+            self._file.seek(max(0, offset))
+            return await asyncio.to_thread(self._file.read, size)
+        pieces = []
+        for chunk in self._chunks:
+            pieces.append(chunk[max(0, offset) : max(0, offset + size)])
+            if (offset := offset - len(chunk)) + size <= 0:
+                break
+        return b"".join(pieces)
+
     def _finish(self) -> None:
         if self._file:
             self._spill(self._chunks)

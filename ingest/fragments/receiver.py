@@ -6,6 +6,7 @@ The order never varies: verify, write the blob, commit its row and event, answer
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from weakref import WeakValueDictionary
 
 from fragline.errors import Refusal
@@ -22,6 +23,8 @@ from store.files.model import check_usable, get_file, lock_file
 from store.media.integrity import item_of
 from store.media.reader import READ_BYTES
 from store.store import Store
+from store.telemetry.findings import Findings
+from store.telemetry.sampling import in_body
 
 _MOST_GROUPS_ON_LOOP = 8
 
@@ -49,7 +52,7 @@ class Receiver:
                 fragments.check_takes_fragments(lock_file(tx, file_id))
                 return fragments.store_init(tx, file_id, blob, init)
 
-            blob = await self._put(file, body, None)
+            blob = await self._put(file, body, None, await in_body(init, None, body.read))
             self._store.media.remember(blob.blob_key, init.movie, init.moov.size)
             return await self._commit(blob, commit)
 
@@ -82,8 +85,9 @@ class Receiver:
             def commit(tx: Transaction) -> Receipt:
                 return fragments.store_fragment(tx, file_id, number, blob, fragment)
 
-            is_on_loop = len(fragment.groups) <= _MOST_GROUPS_ON_LOOP
-            blob = await self._put(file, body, declared_offset)
+            found = await in_body(fragment, movie, body.read)
+            is_on_loop = len(fragment.groups) <= _MOST_GROUPS_ON_LOOP and not found
+            blob = await self._put(file, body, declared_offset, found)
             # Held for overtaking that one, it would be verified again: 35% more upload time.
             if before := self._arrived.get((file_id, number - 1)):
                 await before.wait()
@@ -110,8 +114,10 @@ class Receiver:
                 if held is None or file.status != "receiving":
                     return file
                 try:
-                    fragment = await self._verify_again(held, await self._store.media.movie(file))
-                    await self._database.write(fragments.append_held, held, fragment)
+                    movie = await self._store.media.movie(file)
+                    fragment = await self._verify_again(held, movie)
+                    found = await in_body(fragment, movie, partial(self._read_held, held))
+                    await self._database.write(fragments.append_held, held, fragment, found)
                 except (Refusal, BlobMissingError) as fault:
                     if await self._database.write(fragments.drop_held, held, str(fault)):
                         await self._store.discard([held.blob_key])
@@ -125,15 +131,21 @@ class Receiver:
             self._arrived.pop((file_id, number), None)
             is_settled.set()
 
-    async def _put(self, file: FileRow, body: Body, declared_offset: int | None) -> StoredBody:
+    async def _put(
+        self, file: FileRow, body: Body, declared_offset: int | None, found: Findings
+    ) -> StoredBody:
         blob = await self._store.put_body(file.id, body.source, body.size, body.hex_digest)
-        return blob._replace(declared_offset=declared_offset)
+        return blob._replace(declared_offset=declared_offset, findings=found)
 
     async def _commit(self, blob: StoredBody, commit: Callable[[Transaction], Receipt]) -> Receipt:
         receipt = await self._store.commit([blob.blob_key], commit)
         if not receipt.used_blob:
             await self._store.discard([blob.blob_key])
         return receipt
+
+    async def _read_held(self, held: FragmentRow, offset: int, size: int) -> bytes:
+        span = range(held.byte_size)[max(0, offset) : max(0, offset + size)]
+        return await self._store.media.verified.read(item_of(held), span.start, len(span))
 
     async def _verify_again(self, held: FragmentRow, movie: Movie) -> Fragment:
         scanner = BoxScanner()

@@ -29,13 +29,15 @@ from store.database.schema import FileRow, StreamRow
 from store.disk.room import full_refusal
 from store.errors import StorageFullError, StoreUnavailableError
 from store.files import byte_streams, fragments, quotas
+from store.files.clock_clues import RANKS, ClockSource
 from store.files.fragments import StoredBody
 from store.files.model import timeline_of
-from store.files.wall_clock import ClockSource, WallClock
+from store.files.wall_clock import WallClock
 from store.ids import new_id
 from store.indexing.mpegts import LONGEST_READ_BYTES
 from store.store import Store
 from store.streams import LockedStream, StreamState
+from store.telemetry.sampling import in_body
 
 _GROUP_SAMPLES = 10_000
 _HEAD_BYTES = 1024  # by which a fragment that was cut off is known again
@@ -199,7 +201,8 @@ class LiveIntake(Intake):
             file = self._connection.state.open_file
             is_same = file and file.init_key and body.hex_digest == self._stream.init_sha256
             file_id = file.id if file and not file.init_key else new_id()
-            blob = None if is_same else await self._put(file_id, body)
+            found = await in_body(init, None, body.read)
+            blob = None if is_same else (await self._put(file_id, body))._replace(findings=found)
 
         def change(live: LockedStream) -> None:
             if blob:
@@ -361,9 +364,10 @@ class LiveIntake(Intake):
 
     def _start_next_file(self, live: LockedStream, old: FileRow, file_id: str, at_ms: int) -> None:
         clock = WallClock.load(old.clock)
+        is_told = RANKS[clock.source] >= RANKS[ClockSource.TOLD]
         new = self._push.new_file._replace(
             labels=self._push.new_file.labels or old.labels,
-            recorded_at_ms=clock.recorded_ms(at_ms) if clock.source >= ClockSource.TOLD else None,
+            recorded_at_ms=clock.recorded_ms(at_ms) if is_told else None,
             limits=None,  # it only takes the place of the file before it
         )
         live.start_file(self._push, file_id, new, self._push.pipeline or self._stream.pipeline)

@@ -21,6 +21,7 @@ from scheduler.run.state import RunState, StepState
 from store.database import Row, Transaction, present, select_as
 from store.database.schema import WindowShapeRow, runs, tasks, window_shapes, windows
 from store.files.model import lock_file, timeline_of
+from store.files.telemetry import reached_ms as telemetry_reached_ms
 from store.runs.endpoints import archived_error, which_are_active
 from store.runs.model import load_run, register_shapes
 from store.runs.outages import LONGEST_OUTAGE_MS, find_outage
@@ -275,6 +276,8 @@ class _Progress:
         owner = {"file_id": self._state.file.id, **shape._asdict()}
         timeline = self._timeline
         reached_ms = timeline.reached_ms(step.spec.traits.reads)
+        if ahead_ms := step.spec.traits.telemetry_ahead_ms:
+            reached_ms = telemetry_reached_ms(self._tx, self._state.file, timeline) - ahead_ms
         return [
             row
             for row in self._tx.all(TaskPlace, _WINDOWS, **owner, first=first, end=end)

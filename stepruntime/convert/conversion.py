@@ -60,6 +60,7 @@ class Conversion:
             if (rebuilt := await self._rebuild(pool, file)) is None:
                 return
             file = await indexer.read_on(rebuilt)
+        file = await indexer.read_telemetry(file)
         if format_of(file) == "unusable":
             raise StepError(*(present(file.indexing)[name] for name in ("code", "message")))
         if file.is_kept_whole and not byte_streams.is_indexed(file):

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 import orjson
 
 from fragline.errors import Refusal
+from fragline.resources import RequestTelemetry
 from stepruntime.outbound.signed_requests import Answer, NoAnswerError, Outgoing
 from stepruntime.steps import endpoint
 from stepruntime.worker.leases import LeasedJobs
@@ -122,8 +123,11 @@ class Caller:
         upstream, service = endpoint.RequestInputs({}, []), call.endpoint
         if call.definition.steps[call.task.key].needs:
             upstream = await self.database.read(endpoint.read_upstream, call)
+        fixes: RequestTelemetry = {"fixes": [], "fixes_truncated": False}
+        if endpoint.may_have_fixes(call.file):
+            fixes = await self.database.read(endpoint.read_fixes, call)
         body = orjson.dumps(
-            endpoint.request_of(call, upstream, await self.api_url(), *self._tokens)
+            endpoint.request_of(call, upstream, fixes, await self.api_url(), *self._tokens)
         )
         del upstream
         if len(body) > MAX_REQUEST_BYTES:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fragline.outputs import Output
+from fragline.resources import RequestTelemetry
 from store.access import scopes
 from store.access.tokens import CallbackTokens, Grant, MediaTokens
 from store.clock.times import iso_time
 from store.database import Reader
-from store.database.schema import FrameRow
+from store.database.schema import FileRow, FrameRow
+from store.media.driving import first_fixes, shown_fix
 from store.runs.endpoint_calls import EndpointCall
 from store.runs.inputs import Inputs
 from store.runs.model import steps_of
@@ -17,6 +19,7 @@ from store.runs.tasks import Outcome
 from store.webhooks.model import where_and_when
 
 MAX_FRAMES = 1000
+MAX_FIXES = 10_000
 MEDIA_LIFETIME_MS = 4 * 3_600_000  # as long as may be, since heartbeats can stretch the work
 
 
@@ -41,6 +44,19 @@ def read_upstream(reader: Reader, call: EndpointCall) -> RequestInputs:
     )
 
 
+def may_have_fixes(file: FileRow) -> bool:
+    return bool(file.telemetry or file.first_camera_id or (file.stream and file.recorded_at_ms))
+
+
+def read_fixes(reader: Reader, call: EndpointCall) -> RequestTelemetry:
+    span = (call.task.start_ms, call.task.end_ms)
+    fixes = first_fixes(reader, call.file, span, MAX_FIXES + 1)
+    return {
+        "fixes": [*map(shown_fix, fixes[:MAX_FIXES])],
+        "fixes_truncated": len(fixes) > MAX_FIXES,
+    }
+
+
 def idempotency_key(call: EndpointCall) -> str:
     parts = (call.lease.step_id, call.lease.attempt, call.task.window_index)
     return ":".join(str(part) for part in parts if part is not None)
@@ -49,6 +65,7 @@ def idempotency_key(call: EndpointCall) -> str:
 def request_of(
     call: EndpointCall,
     upstream: RequestInputs,
+    telemetry: RequestTelemetry,
     api_url: str,
     media: MediaTokens,
     callbacks: CallbackTokens,
@@ -77,6 +94,7 @@ def request_of(
         },
         "window": window_on_clock(task, file),
         "media": _media(call, upstream.frames, api_url, media),
+        "telemetry": telemetry,
         "metadata": upstream.outputs,
         "callback": {
             "url": f"{api_url}/pipeline-callbacks/{callbacks.make(call.lease)}",

@@ -46,14 +46,14 @@ def check_file(reader: Reader, key: KeyRow, file_id: str) -> None:
     file = get_file(reader, key.org_id, file_id)
     if not owns(key, file):
         raise Refusal("file_not_found")
-    check_stream(key, file.stream)
+    check_stream(key, file.sent_stream or file.stream)
 
 
 def check_run(reader: Reader, key: KeyRow, run_id: str) -> None:
     file = get_file(reader, key.org_id, get_run(reader, key.org_id, run_id).run.file_id)
     if not owns(key, file):
         raise Refusal("run_not_found")
-    check_stream(key, file.stream)
+    check_stream(key, file.sent_stream or file.stream)
 
 
 def stand_in_key(reader: Reader, file_id: str) -> KeyRow | None:

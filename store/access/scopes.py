@@ -19,6 +19,7 @@ SCOPE_PATTERN = "[a-z0-9-]{1,200}"
 _BY_PATH = {
     "content": "content",
     "tracks": TRACKS,
+    "telemetry": "telemetry",
     "index": TRACKS,
     "pipeline-frames": FRAMES,
     **dict.fromkeys(("hls", "dash", "segments", "proxy"), "playback"),

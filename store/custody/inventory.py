@@ -9,9 +9,11 @@ from sqlalchemy import ColumnElement, Select, select, union
 from store.blobs import Item, file_id_of
 from store.database import Database, Reader
 from store.database.schema import (
+    AttachmentRow,
     FragmentRow,
     FrameRow,
     PartRow,
+    attachments,
     files,
     fragments,
     frames,
@@ -46,7 +48,8 @@ async def kept_file_ids(database: Database) -> AsyncIterator[str]:
 
 
 def blobs_of(reader: Reader, file_id: str) -> list[NamedBlob]:
-    rows: list[PartRow | FragmentRow | FrameRow] = [
+    rows: list[PartRow | FragmentRow | FrameRow | AttachmentRow] = [
+        *reader.all(AttachmentRow, select(attachments).filter_by(file_id=file_id)),
         *reader.all(PartRow, select(parts).filter_by(file_id=file_id).order_by(parts.c.start)),
         *reader.all(
             FragmentRow, select(fragments).filter_by(file_id=file_id).order_by(fragments.c.number)
@@ -71,6 +74,7 @@ def is_named(reader: Reader, key: str) -> bool:
 def _naming(file_id: str) -> list[Select[str]]:
     """Return a query for each table that names blobs. The sweep removes what none finds."""
     return [
+        select(attachments.c.blob_key).filter_by(file_id=file_id),
         select(parts.c.blob_key).filter_by(file_id=file_id),
         select(fragments.c.blob_key).filter_by(file_id=file_id),
         select(frames.c.blob_key).where(_is_frame_of(file_id)),

@@ -107,10 +107,18 @@ class FileRow(Row):
     device: str | None  # the name of the `ingest` key that made it
     stream: str | None
     labels: dict[str, str] | None
-    previous_file_id: str | None
+    sent_stream: str | None  # if it was moved to another, so that its device still finds it
+    path: str | None
     clock: JsonObject | None
     recorded_at_ms: int | None
     recorded_until_ms: int | None
+    filed_at_ms: Count  # when it was recorded, or else made
+    camera_ms: int | None  # its start on the camera's own clock
+    has_local_time: Flag  # that clock is known to show local time
+    shown_at_ms: int | None  # the true time at which it did, by a satellite
+    telemetry: JsonObject | None  # its sources
+    has_route: Flag
+    attached_bytes: Count
     # Of a file that arrives as plain bytes.
     upload_method: r.UploadMethod | None  # null for fragments
     stage: FileStage | None  # what users see in place of `receiving`
@@ -166,6 +174,15 @@ files = table(
     partial_index(
         "files_by_conversion", "conversion_due_ms", where="conversion_due_ms IS NOT NULL"
     ),
+    *(
+        partial_index(name, "org_id", "stream", *columns, where=where)
+        for name, columns, where in (
+            ("files_by_camera", ("camera", "filed_at_ms", "id"), "stream IS NOT NULL"),
+            ("files_by_stream_and_time", ("recorded_at_ms",), "stream IS NOT NULL"),
+            ("files_by_camera_time", ("camera_ms",), "camera_ms IS NOT NULL"),
+            ("files_with_true_time", ("camera_ms",), "shown_at_ms IS NOT NULL"),
+        )
+    ),
     partial_index("files_awaiting_settings", "org_id", "stream", where=AWAITS_SETTINGS),
     status_check("files", FILE.transitions),
 )
@@ -200,6 +217,50 @@ class PartRow(Row):
 
 
 parts = table("parts", PartRow)
+
+
+class AttachmentRow(Row):
+    file_id: Key[FileId]
+    id: Key[str]
+    name: str
+    blob_key: str
+    blob_offset: Count
+    byte_size: int
+    sha256: str
+    created_at_ms: int
+
+
+attachments = table("attachments", AttachmentRow)
+
+
+class TelemetryRow(Row):
+    """Some of one source's readings, from the half minute that begins at `start_ms`."""
+
+    file_id: Key[FileId]
+    source: Key[str]
+    start_ms: Key[int]
+    number: Key[int]
+    # Around its fixes, in millionths of a degree.
+    south: int | None
+    north: int | None
+    west: int | None
+    east: int | None
+    fixes: list[list[float | None]]
+    accelerations: list[list[float]]
+
+
+telemetry = table("telemetry", TelemetryRow)
+
+
+class PlaceRow(Row):
+    """A cell of the grid in which a file has a fix."""
+
+    file_id: Key[FileId]
+    cell: Key[int]
+    org_id: str
+
+
+places = table("places", PlaceRow, Index("places_by_cell", "org_id", "cell", "file_id"))
 
 
 class StreamRow(Row):

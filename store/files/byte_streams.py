@@ -5,7 +5,7 @@ fragments, then the last `part_bytes` as parts.
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from fragline.errors import Refusal
@@ -56,8 +56,10 @@ def is_complete(file: FileRow) -> bool:
 
 
 def is_indexed(file: FileRow) -> bool:
-    """Return whether all samples of a file that is kept whole have been found."""
-    return bool(file.indexing and file.indexing.get("is_done"))
+    """Return whether all samples and telemetry of a file that is kept whole have been found."""
+    state = file.indexing or {}
+    is_searched = "scan" not in state or state["scan"]["size"] == file.part_bytes
+    return bool(state.get("is_done") and is_searched)
 
 
 def check_open(file: FileRow) -> FileRow:
@@ -183,7 +185,8 @@ def begin_tail(tx: Transaction, file_id: str, fragment_count: int) -> FileRow:
 
 def note_end_time(tx: Transaction, file: FileRow, ended_ms: int) -> None:
     """Note when a recording ended. At the seal, that dates a file that nothing else has."""
-    clock = replace(WallClock.load(file.clock), ended_ms=ended_ms)
+    clock = WallClock.load(file.clock)
+    clock.note_end(ended_ms)
     tx.update(files, file.id, clock=clock.columns(0)["clock"])
 
 
@@ -233,9 +236,8 @@ def seal_recording(tx: Transaction, file_id: str) -> None:
     """Seal each camera's file. They began together, whichever ends last."""
     first, *others = lock_recording(tx, file_id)
     fragments.seal(tx, first.id)
-    clock = load_file(tx, first.id).clock
     for other in others:
-        tx.update(files, other.id, clock=clock, total_bytes=first.total_bytes)
+        tx.update(files, other.id, total_bytes=first.total_bytes)
         fragments.seal(tx, other.id)
 
 

@@ -30,6 +30,9 @@ BYTES_AT_ONCE = 4 << 20
 
 _BODIES_AT_ONCE = BYTES_AT_ONCE // MAX_OUTPUT_BYTES
 _OF_MEDIA = (
+    schema.places,
+    schema.telemetry,
+    schema.attachments,
     schema.fragments,
     schema.parts,
     schema.pushed_hashes,
@@ -40,7 +43,7 @@ _OF_MEDIA = (
 )
 _EMPTIED = (
     *("timeline", "init_key", "init_sha256", "conversion_due_ms"),
-    *("splitter", "parse_error", "indexing"),
+    *("splitter", "parse_error", "indexing", "telemetry", "camera_ms", "shown_at_ms"),
 )
 # There are more of these the longer a file is.
 _TOPICS_OF_WINDOWS = (
@@ -66,7 +69,8 @@ def erase_record(tx: Transaction, file: FileRow) -> None:
     """Empty a locked file's own row. `erase_some` goes on to the rows that may be many."""
     shapes, emptied = schema.window_shapes, dict.fromkeys(_EMPTIED)
     tx.execute(shapes.delete().where(shapes.c.file_id == file.id))
-    ended = {"held_count": 0, "awaits_settings": False, "error": erased_error(file.error)}
+    ended: dict[str, Any] = {"held_count": 0, "error": erased_error(file.error)}
+    ended |= dict.fromkeys(("awaits_settings", "has_route"), False)
     tx.update(files, file.id, **ended, **emptied)
 
 

@@ -29,6 +29,9 @@ from store.database.schema import (
     late_spans,
     segments,
 )
+from store.files import telemetry
+from store.files.clock_clues import ClockSource
+from store.files.dating import clock_changes, place_chapters
 from store.files.model import (
     change_status,
     check_usable,
@@ -38,8 +41,9 @@ from store.files.model import (
     timeline_of,
     with_warnings,
 )
-from store.files.wall_clock import ClockSource, WallClock
+from store.files.wall_clock import WallClock
 from store.monitoring.notes import note_fragment
+from store.telemetry.findings import Findings
 
 MAX_FRAGMENTS_AHEAD = 64
 
@@ -60,6 +64,7 @@ class StoredBody(NamedTuple):
     sha256: str
     written_at_ms: int
     declared_offset: int | None = None
+    findings: Findings | None = None  # its telemetry
 
 
 class PackedRun(NamedTuple):
@@ -160,6 +165,7 @@ def store_init(
         "moov_size": init.moov.size,
     }
     tx.update(files, file_id, **changes)
+    telemetry.record(tx, file_id, body.findings)
     emit_watermark(tx, file, timeline, 0, advance.boundaries_ms)
     return Receipt(0, timeline.watermark_ms, 0, used_blob=True)
 
@@ -175,7 +181,9 @@ def store_fragment(
     if number == file.fragment_count:
         _check_offset(file, body.declared_offset)
         insert_fragment(tx, file, number, body, file.byte_size)
-        return _append(tx, file, body.byte_size, fragment, file.held_count)._replace(used_blob=True)
+        receipt = _append(tx, file, body.byte_size, fragment, file.held_count)
+        telemetry.record(tx, file_id, body.findings)
+        return receipt._replace(used_blob=True)
     insert_fragment(tx, file, number, body, file_offset=None)
     tx.update(files, file_id, held_count=file.held_count + 1, updated_at_ms=tx.now_ms)
     return Receipt(file.fragment_count, file.watermark_ms, file.held_count + 1, used_blob=True)
@@ -190,13 +198,14 @@ def append_samples(
     _append(tx, file, 0, Fragment(groups, []), file.held_count, runs)
 
 
-def append_held(tx: Transaction, held: FragmentRow, fragment: Fragment) -> None:
+def append_held(tx: Transaction, held: FragmentRow, fragment: Fragment, found: Findings) -> None:
     """Append a held fragment whose turn has come, unless another request just did."""
     file = lock_file(tx, held.file_id)
     if _is_still_next(tx, file, held):
         _check_offset(file, held.declared_offset)
         tx.update(fragments, file.id, held.number, file_offset=file.byte_size)
         _append(tx, file, held.byte_size, fragment, file.held_count - 1)
+        telemetry.record(tx, file.id, found)
 
 
 def drop_held(tx: Transaction, held: FragmentRow, reason: str) -> bool:
@@ -237,7 +246,8 @@ def seal(tx: Transaction, file_id: str) -> None:
         message = f"Fragments held beyond the {file.fragment_count} that were sealed are dropped."
         advance.warnings.append(("fragment_dropped", message, file.held_count))
     clock = WallClock.load(file.clock)
-    clock.note_end(timeline.end_ms)
+    if not file.first_camera_id:
+        clock.note_length(timeline.end_ms)
     tracks = [
         track | {"duration_ms": timeline.track_end_ms(timeline.tracks[track["track_id"]])}
         for track in file.tracks
@@ -245,6 +255,8 @@ def seal(tx: Transaction, file_id: str) -> None:
     changes = _record(tx, file, file.fragment_count, timeline, advance, clock)
     changes |= {"duration_ms": timeline.end_ms, "tracks": tracks}
     change_status(tx, file, "processing", stage=None, **changes)
+    telemetry.warn_of_unknown(tx, file)
+    place_chapters(tx, file)
     emit_watermark(tx, file, timeline, 0, advance.boundaries_ms, status="processing")
 
 
@@ -325,7 +337,7 @@ def _record(
         "late_count": file.late_count + len(advance.late_spans),
         "warnings": with_warnings(file.warnings, advance.warnings),
         "updated_at_ms": tx.now_ms,
-        **clock.columns(timeline.end_ms),
+        **clock_changes(tx, file, clock, timeline.end_ms),
     }
 
 

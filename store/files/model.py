@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select, text
+from sqlalchemy import Select, bindparam, func, select, text
 
 from fragline.bitstream.video import SYNTAXES
 from fragline.errors import Refusal
@@ -36,6 +36,18 @@ _STREAMS_PER_READ = 1000
 _FILE = select(files).where(files.c.id == bindparam("id"))
 _FILES = select(files).where(files.c.id.in_(bindparam("ids", expanding=True)))
 _LOCKED_FILE = _FILE.with_for_update(key_share=True)
+_BEFORE = (
+    select(files.c.id)
+    .where(files.c.org_id == bindparam("org_id"), files.c.stream == bindparam("stream"))
+    .where(files.c.filed_at_ms <= bindparam("filed_at_ms"))
+    .where((files.c.filed_at_ms < bindparam("filed_at_ms")) | (files.c.id < bindparam("id")))
+    .order_by(files.c.filed_at_ms.desc(), files.c.id.desc())
+    .limit(1)
+)
+_PREVIOUS = {
+    False: _BEFORE.where(files.c.camera == bindparam("camera")),
+    True: _BEFORE.where(files.c.camera.is_(None)),
+}
 _AWAITING_SETTINGS = (
     select(files)
     .filter_by(org_id=bindparam("org_id"), stream=bindparam("stream"))
@@ -53,6 +65,7 @@ class FileFilter(NamedTuple):
     recorded_to_ms: int | None = None
     source_file_id: str | None = None
     include_deleted: bool = True
+    camera: str | None = None
 
 
 def find_file(reader: Reader, file_id: str) -> FileRow | None:
@@ -135,9 +148,41 @@ def shown_status(file: FileRow) -> FileStatus:
     return file.stage if file.status == "receiving" and file.stage else file.status
 
 
-def list_files(
-    reader: Reader, org_id: str, page: PageRequest, wanted: FileFilter
-) -> RowPage[FileRow]:
+def previous_ids(reader: Reader, rows: Sequence[FileRow]) -> dict[str, str | None]:
+    """Return, by id, the file that the same camera of the same stream recorded before each."""
+    return {
+        file.id: reader.value(
+            _PREVIOUS[file.camera is None],
+            **{name: getattr(file, name) for name in ("org_id", "stream", "filed_at_ms", "id")},
+            **({} if file.camera is None else {"camera": file.camera}),
+        )
+        for file in rows
+        if file.stream is not None
+    }
+
+
+class Kept(NamedTuple):
+    """A filter, for files that are found one by one."""
+
+    query: Select[*tuple[Any, ...]] | None
+    streams: Collection[str] | None
+
+    def may_have(self, file: FileRow) -> bool:
+        return self.streams is None or file.stream in self.streams
+
+    def has(self, reader: Reader, file: FileRow) -> bool:
+        return self.query is None or reader.exists(self.query.where(files.c.id == file.id))
+
+
+def kept_by(reader: Reader, org_id: str, wanted: FileFilter) -> Kept:
+    names = None if wanted.stream is None else set(_streams_matching(reader, org_id, wanted.stream))
+    is_plain = not any(wanted._replace(stream=None, include_deleted=False))
+    return Kept(None if is_plain else _matching_but_stream(org_id, wanted, is_for_one=True), names)
+
+
+def _matching_but_stream(
+    org_id: str, wanted: FileFilter, is_for_one: bool = False
+) -> Select[*tuple[Any, ...]]:
     is_open = wanted.status in ("created", "uploading", "receiving", "processing")
     equal = {"source_file_id": wanted.source_file_id}
     equal["status"] = None if is_open else wanted.status or None
@@ -148,18 +193,27 @@ def list_files(
         unfinished = unfinished.where(files.c.status.in_(("receiving", "processing")))
         is_shown_so = func.coalesce(files.c.stage, files.c.status) == wanted.status
         query = query.where(files.c.id.in_(unfinished), is_shown_so)
+    if wanted.camera is not None:  # the sum keeps it on an index that is in the order of ids
+        query = query.where(files.c.camera + "" == wanted.camera)
     if not (wanted.include_deleted or wanted.status):
         query = query.where(files.c.status != "deleted")
     for name, value in wanted.labels:
         having = select(file_labels.c.file_id).filter_by(org_id=org_id, name=name)
-        query = query.where(
-            files.c.id.in_(having if value is None else having.filter_by(value=value))
-        )
+        having = having if value is None else having.filter_by(value=value)
+        is_its_own = having.where(file_labels.c.file_id == files.c.id).exists()
+        query = query.where(is_its_own if is_for_one else files.c.id.in_(having))
     from_ms, to_ms = wanted.recorded_from_ms, wanted.recorded_to_ms
     if from_ms is not None:
         query = query.where(files.c.recorded_until_ms > from_ms)
     if to_ms is not None:  # with both the same, they ask about that moment
         query = query.where(files.c.recorded_at_ms < to_ms + (to_ms == from_ms))
+    return query
+
+
+def list_files(
+    reader: Reader, org_id: str, page: PageRequest, wanted: FileFilter
+) -> RowPage[FileRow]:
+    query = _matching_but_stream(org_id, wanted)
     if wanted.stream is None:
         return read_page(reader, FileRow, query, files.c.id, page)
     names = _streams_matching(reader, org_id, wanted.stream)
@@ -207,11 +261,14 @@ def list_fragments(
 def with_warnings(
     warnings: Sequence[FileWarning], added: Iterable[tuple[str, str, int]]
 ) -> list[FileWarning]:
-    """Add warnings: one for each code, with the latest message. Those of tracks name each one."""
+    """Add warnings: one for each code, with the latest message. Some name each track or format."""
     by_code = {warning["code"]: warning for warning in warnings}
     for code, message, count in added:
         earlier = by_code[code]["count"] if code in by_code else 0
-        if earlier and code in ("track_dropped", "track_reencoded"):
+        is_new = earlier and message not in by_code[code]["message"]
+        if earlier and code == "telemetry_unreadable" and not is_new:
+            message = by_code[code]["message"]
+        elif earlier and code in ("track_dropped", "track_reencoded", "telemetry_unreadable"):
             message = f"{by_code[code]['message']} {message}"[:_LONGEST_WARNING]
         by_code[code] = {"code": code, "message": message, "count": earlier + count}
     return list(by_code.values())
@@ -262,12 +319,13 @@ def record_file_event(
 
     def data() -> dict[str, Any]:
         file = load_file(tx, file_id)
-        names = ("filename", "previous_file_id", "duration_ms", "warnings", "error")
+        names = ("filename", "duration_ms", "warnings", "error")
         about = {name: getattr(file, name) for name in names} | where_and_when(file)
         return {
             "at": iso_time(tx.now_ms),
             "file_id": file_id,
             "status": shown_status(file),
+            "previous_file_id": previous_ids(tx, [file]).get(file_id),
             **about,
         }
 

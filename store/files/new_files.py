@@ -1,18 +1,25 @@
 """Making a file's record, by whichever way it comes in."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select
 
 from fragline.resources import UploadMethod
+from store.clock.times import time_of_day_ms
 from store.database import Transaction
 from store.database.schema import FileRow, StreamRow, file_labels, files, streams
+from store.files.clock_clues import named_clues
+from store.files.dating import save_clock
 from store.files.model import hold_on, load_file, record_file_event
 from store.files.quotas import Limits, admit_upload
 from store.files.wall_clock import WallClock
 from store.idempotency import earlier_resource
 from store.ids import new_id
+
+MAX_LABELS = 32
 
 STREAM = select(streams).where(
     streams.c.org_id == bindparam("org_id"), streams.c.name == bindparam("name")
@@ -21,9 +28,21 @@ _LOCKED_STREAM = STREAM.with_for_update()
 _FIRST_STAGES = {"whole": "created", "step": "processing"}
 _OF_RECORDING = (
     *("org_id", "filename", "stream", "labels", "device", "uploader", "hold", "warnings"),
-    *("clock", "recorded_at_ms", "recorded_until_ms"),
+    *("clock", "recorded_at_ms", "recorded_until_ms", "filed_at_ms", "path", "sent_stream"),
     *("upload_method", "stage", "total_bytes", "received_bytes", "part_bytes", "is_kept_whole"),
 )
+
+
+class OnCard(NamedTuple):
+    """What its sender saw of it. That may differ when a request is repeated, as after a rename."""
+
+    path: str | None = None
+    camera: str | None = None
+    kind: str | None = None
+    timezone: str | None = None
+    named_at: datetime | None = None
+    modified_at_ms: int | None = None
+    length_ms: int | None = None  # when it was last modified
 
 
 class NewFile(NamedTuple):
@@ -38,6 +57,8 @@ class NewFile(NamedTuple):
     tus_metadata: str | None = None
     uploader: str = ""  # the name of its key
     limits: Limits | None = None  # unless it is made whatever the usage
+    camera: str | None = None
+    on_card: OnCard = OnCard()
 
 
 def create_file(
@@ -45,7 +66,7 @@ def create_file(
 ) -> tuple[FileRow, bool]:
     """Return the file, and whether it is new."""
     # A repeat is the same request from another key, or under other limits.
-    file_id, request = new_id(), new._asdict() | {"uploader": None, "limits": None}
+    file_id, request = new_id(), new._asdict() | dict.fromkeys(("uploader", "limits", "on_card"))
     earlier = earlier_resource(tx, org_id, "file", idempotency_key, request, file_id, new.device)
     if earlier:
         return load_file(tx, earlier), False
@@ -53,42 +74,61 @@ def create_file(
 
 
 def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **source: str) -> FileRow:
+    card = new.on_card
     row: dict[str, Any] = new._asdict() | {
         **_fresh(tx, file_id),
         "org_id": org_id,
         "stage": _FIRST_STAGES.get(new.upload_method or ""),
         **source,
         "warnings": [],
-        **WallClock.of(new.recorded_at_ms).columns(0),
+        "path": card.path,
+        "camera": new.camera or card.camera,
     }
+    del row["on_card"]
+    if card.kind and len(labels := dict(new.labels or {})) < MAX_LABELS:
+        row["labels"] = labels | {"kind": labels.get("kind", card.kind)}
     if new.stream is not None:
-        row["previous_file_id"] = lock_stream(tx, org_id, new.stream).last_file_id
+        lock_stream(tx, org_id, new.stream)
         tx.update(streams, org_id, new.stream, last_file_id=file_id)
     if "source_file_id" in source:
         row["inherited_hold"] = hold_on(load_file(tx, source["source_file_id"]))
     if limits := row.pop("limits"):
         admit_upload(tx, org_id, new.uploader, new.total_bytes, limits)
-    return _insert(tx, row)
+    clues = replace(named_clues(card.named_at, card.timezone), length_ms=card.length_ms)
+    save_clock(tx, _insert(tx, row), WallClock.of(new.recorded_at_ms, clues, card.modified_at_ms))
+    return _announced(tx, org_id, file_id)
 
 
-def insert_sibling(tx: Transaction, first: FileRow, file_id: str, previous_id: str | None) -> None:
+def insert_sibling(tx: Transaction, first: FileRow, file_id: str, camera: str) -> None:
     """Make the file of another camera, which repeats all that is known of the recording."""
-    row = {name: getattr(first, name) for name in _OF_RECORDING} | _fresh(tx, file_id)
-    _insert(tx, row | {"first_camera_id": first.id, "previous_file_id": previous_id})
+    row = _fresh(tx, file_id) | {name: getattr(first, name) for name in _OF_RECORDING}
+    _insert(tx, row | {"first_camera_id": first.id, "camera": camera})
+    _announced(tx, first.org_id, file_id)
 
 
 def _fresh(tx: Transaction, file_id: str) -> dict[str, Any]:
     counts = ("byte_size", "fragment_count", "held_count", "late_count", "watermark_ms")
     times = dict.fromkeys(("created_at_ms", "updated_at_ms"), tx.now_ms)
+    times["filed_at_ms"] = time_of_day_ms(tx.now_ms)
     return {"id": file_id, "status": "receiving", "tracks": [], **dict.fromkeys(counts, 0), **times}
 
 
 def _insert(tx: Transaction, row: dict[str, Any]) -> FileRow:
     tx.insert(files, [row])
-    owner, labels = {"org_id": row["org_id"], "file_id": row["id"]}, row["labels"] or {}
-    tx.insert(file_labels, [owner | {"name": name, "value": labels[name]} for name in labels])
-    record_file_event(tx, row["org_id"], row["id"], "receiving")
+    insert_labels(tx, row["org_id"], row["id"], row["labels"])
     return load_file(tx, row["id"])
+
+
+def _announced(tx: Transaction, org_id: str, file_id: str) -> FileRow:
+    record_file_event(tx, org_id, file_id, "receiving")
+    return load_file(tx, file_id)
+
+
+def insert_labels(
+    tx: Transaction, org_id: str, file_id: str, labels: Mapping[str, str] | None
+) -> None:
+    owner, pairs = {"org_id": org_id, "file_id": file_id}, (labels or {}).items()
+    tx.insert(file_labels, [owner | {"name": name, "value": value} for name, value in pairs])
 
 
 def lock_stream(tx: Transaction, org_id: str, name: str) -> StreamRow:

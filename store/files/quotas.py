@@ -2,8 +2,8 @@
 
 Storing a fragment counts nothing. Usage is a total for each uploader, plus the difference that the
 untallied files make: those that are open, or whose status has changed since they were tallied. A
-file's bytes change only while it is open or with its status, so that sum is exact at any moment,
-and tallying only keeps it short.
+file's bytes change only while it is open, with its status, or with an attachment, which marks it as
+untallied. So that sum is exact at any moment, and tallying only keeps it short.
 """
 
 from collections import Counter
@@ -23,7 +23,10 @@ _HELD_BYTES = select(func.coalesce(func.sum(fragments.c.byte_size), 0)).where(
 )
 _IS_FIRST_CAMERA = files.c.first_camera_id.is_(None)  # the others only repeat its count of parts
 _OWN_BYTES = (
-    files.c.byte_size + files.c.index_bytes + case((_IS_FIRST_CAMERA, files.c.part_bytes), else_=0)
+    files.c.byte_size
+    + files.c.index_bytes
+    + files.c.attached_bytes
+    + case((_IS_FIRST_CAMERA, files.c.part_bytes), else_=0)
 )
 _STORED_BYTES = case(
     (files.c.status == "deleted", 0),

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from fragline.errors import Refusal
 from store.database import Transaction
 from store.database.schema import FileRow, RunRow, files, runs
-from store.files.model import add_warnings, change_status, emit_watermark, find_file, load_file
+from store.files.model import add_warnings, change_status, emit_watermark, load_file
 from store.files.new_files import insert_sibling
 from store.runs.model import RunRequest, create_run
 
@@ -17,13 +17,11 @@ def add_cameras(tx: Transaction, first: FileRow, sibling_ids: Sequence[str]) -> 
     if not sibling_ids or first.sibling_ids:
         return
     ids = [first.id, *sibling_ids]
-    previous = find_file(tx, first.previous_file_id) if first.previous_file_id else None
-    earlier_ids = iter(previous.sibling_ids or () if previous else ())
-    for sibling_id in sibling_ids:
-        insert_sibling(tx, first, sibling_id, next(earlier_ids, None))
-    for number, file_id in enumerate(ids, 1):
-        others = [each for each in ids if each != file_id]
-        tx.update(files, file_id, camera=str(number), sibling_ids=others)
+    for number, sibling_id in enumerate(sibling_ids, 2):
+        insert_sibling(tx, first, sibling_id, str(number))
+    tx.update(files, first.id, camera=first.camera or "1")
+    for file_id in ids:
+        tx.update(files, file_id, sibling_ids=[each for each in ids if each != file_id])
     for run in _runs_of(tx, first.id):
         if run.completed_at_ms is None:
             for sibling_id in sibling_ids:

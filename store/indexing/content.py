@@ -14,6 +14,7 @@ from store.files.byte_streams import is_open
 from store.files.fragments import FileWarning, PackedRun
 from store.media.content import lead_of_parts, read_parts
 from store.store import Store
+from store.telemetry.findings import Findings
 
 _LONGEST_TAIL_BYTES = 4 << 20
 # By file and size. Reading one back would rehash its whole part. This saves a fifth of the CPU.
@@ -68,6 +69,8 @@ class Step:
     movies: list[Movie] = field(default_factory=list)  # by camera, in the step that finds them
     zero_s: Fraction | None = None
     has_more: bool = False
+    first_movie: Movie | None = None  # of an ordinary MP4 whose samples were read
+    findings: Findings = field(default_factory=Findings)
 
 
 def to_convert() -> Step:

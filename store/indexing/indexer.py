@@ -21,13 +21,14 @@ from fragline.mpegts.packets import SNIFFED_BYTES, stride_of
 from store.database import Transaction
 from store.database.schema import FileRow, files
 from store.disk.durability import disk_error
-from store.files import byte_streams, fragments
+from store.files import byte_streams, fragments, telemetry
 from store.files.fragments import StoredBody
 from store.files.model import add_warnings, load_file, lock_file, recording_ids
 from store.ids import new_id
 from store.indexing import mp4, mpegts
 from store.indexing.cameras import add_cameras
 from store.indexing.content import Content, Step, to_convert
+from store.indexing.telemetry import read_whole
 from store.store import Store
 
 Guard = Callable[[Transaction], object]  # raises if the file is no longer the caller's to write
@@ -75,6 +76,13 @@ class Indexer:
                 file = await self._store.database.read_inline(load_file, file.id)
         return file
 
+    async def read_telemetry(self, file: FileRow) -> FileRow:
+        """Find the telemetry of a complete file that is to be converted, or cannot be used."""
+        if file.indexing is None or file.indexing.get("is_searched") or file.init_key:
+            return file
+        found = await read_whole(Content(self._store, file))
+        return await self._commit(file, Step(file.indexing | {"is_searched": True}, findings=found))
+
     async def _step(self, content: Content) -> tuple[FileRow, bool]:
         file = content.file
         try:
@@ -118,6 +126,7 @@ class Indexer:
             if found.groups:
                 fragments.append_samples(tx, file_id, found.groups, found.packed_runs)
             add_warnings(tx, file_id, found.warnings)
+        telemetry.record(tx, file.id, step.findings)
         tx.update(files, file.id, indexing=step.state)
         return load_file(tx, file.id)
 

@@ -24,7 +24,9 @@ from store.database.schema import FragmentRow
 from store.errors import BlobMissingError
 from store.files.byte_streams import stored_index
 from store.files.fragments import PackedRun
+from store.indexing import telemetry
 from store.indexing.content import Content, Found, Step, to_convert
+from store.indexing.telemetry import Scan
 from store.media.integrity import item_of
 
 READ_WHOLE_BYTES = 4 << 20  # a larger index is mapped from a file, so a piece costs no more for it
@@ -57,13 +59,16 @@ class _State:
     expected_ms: int = 0
     is_rebuilt: bool = False
     is_done: bool = False
+    scan: Scan = field(default_factory=Scan)
 
     def dump(self) -> dict[str, Any]:
         cameras = [
             vars(each) | {"cursors": [[n, *astuple(at)] for n, at in each.cursors.items()]}
             for each in self.cameras
         ]
-        return vars(self) | {"format": "mp4", "layout": asdict(self.layout), "cameras": cameras}
+        scan = vars(self.scan) | {"boxes": [list(box) for box in self.scan.boxes]}
+        parts = {"layout": asdict(self.layout), "cameras": cameras, "scan": scan}
+        return vars(self) | {"format": "mp4"} | parts
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "_State":
@@ -71,8 +76,9 @@ class _State:
             _Camera(**each | {"cursors": {n: Cursor(*at) for n, *at in each["cursors"]}})
             for each in stored["cameras"]
         ]
+        scan = Scan(**stored["scan"] | {"boxes": [tuple(box) for box in stored["scan"]["boxes"]]})
         flags = (stored["is_rebuilt"], stored["is_done"])
-        return cls(Layout(**stored["layout"]), cameras, stored["expected_ms"], *flags)
+        return cls(Layout(**stored["layout"]), cameras, stored["expected_ms"], *flags, scan)
 
 
 def first_state(is_rebuilt: bool = False) -> dict[str, Any]:
@@ -88,7 +94,8 @@ async def step(content: Content, stored: dict[str, Any]) -> Step:
     if content.file.index_bytes and index is None:
         raise BlobMissingError("The index was put in its place while it was being read.")
     while layout.offset + (1 if content.is_all else HEADER_BYTES) <= content.size:
-        layout.take(await content.read(layout.offset, HEADER_BYTES))
+        state.scan.note_box(data := await content.read(layout.offset, HEADER_BYTES), layout.offset)
+        layout.take(data)
     has_arrived = layout.moov_offset is not None and (
         layout.moov_offset + layout.moov_size <= content.size
     )
@@ -100,9 +107,27 @@ async def step(content: Content, stored: dict[str, Any]) -> Step:
         made = await asyncio.to_thread(_read_on, moov, state, content)
         if made.movies:
             await _check_samples(content, moov, made)
+        if made.first_movie:
+            await _read_telemetry(content, moov, made.first_movie, state, made)
     is_verified = state.is_rebuilt or has_arrived or content.is_all
     made.state |= {"is_done": state.is_done and is_verified} if made.found else {}
     return made
+
+
+async def _read_telemetry(
+    content: Content, moov: Box, movie: Movie, state: _State, made: Step
+) -> None:
+    scan, found, layout = state.scan, made.findings, state.layout
+    if made.movies:
+        await asyncio.to_thread(found.add_moov, moov, state.expected_ms)
+        scan.has_blocks, scan.offset = bool(moov.find("gps ")), layout.media_start or 0
+    runs = [run for group in made.found[0].groups for run in group.runs]
+    await telemetry.read_among(content, scan, movie, runs, found)
+    await telemetry.read_boxes(content, scan, found)
+    if state.is_done:
+        place = range(layout.moov_offset or 0, (layout.moov_offset or 0) + layout.moov_size)
+        made.has_more |= await telemetry.read_rest(content, scan, place, found)
+    made.state["scan"] = state.dump()["scan"]
 
 
 def _read_on(moov: Box, state: _State, content: Content) -> Step:
@@ -130,11 +155,11 @@ def _read_on(moov: Box, state: _State, content: Content) -> Step:
         return Step(state.dump())
     state.cameras, state.is_done = readers, all(camera.is_done for camera in readers)
     if not is_first:
-        return Step(state.dump(), found, has_more=has_more)
+        return Step(state.dump(), found, has_more=has_more, first_movie=movies[0])
     for each in found:
         each.warnings += [("track_dropped", message, 1) for message in cameras.left_out]
     state.expected_ms = min(movies[0].duration_ms, 1 << 48)
-    return Step(state.dump(), found, movies, shared_zero_s(moov, cameras), has_more)
+    return Step(state.dump(), found, movies, shared_zero_s(moov, cameras), has_more, movies[0])
 
 
 def _read_camera(

@@ -12,7 +12,9 @@ from fragline.mpegts.packets import PACKET_BYTES, Packets
 from fragline.mpegts.program import CLOCK_RATE, Program
 from fragline.mpegts.survey import survey
 from store.files.model import load_file, recording_ids
+from store.indexing import telemetry
 from store.indexing.content import Content, Found, Step, to_convert
+from store.telemetry.findings import TrackTime
 
 _FIRST_READ_BYTES = 12 << 20
 LONGEST_READ_BYTES = 48 << 20  # a group of pictures that has not ended by then is ended there
@@ -33,6 +35,10 @@ async def step(content: Content, stored: dict[str, Any]) -> Step:
         movie = await content.store.media.movie(await database.read_inline(load_file, file_id))
         made.found.append(found := Found())
         made.has_more |= await _read_on(content, demuxer, movie, found)
+    video_id = next(iter(demuxers[0].slots))
+    payloads = [(TrackTime(video_id, ticks), data) for ticks, data in demuxers[0].private]
+    if payloads:
+        await asyncio.to_thread(telemetry.add_packets, made.findings, payloads)
     made.state["cameras"] = [demuxer.dump() for demuxer in demuxers]
     if not made.has_more:
         await content.keep_from(min(demuxer.offset for demuxer in demuxers))
@@ -63,7 +69,9 @@ async def _begin(content: Content, stored: dict[str, Any]) -> Step:
     ]
     movies = [camera.movie for camera in seen.cameras]
     zero_s = Fraction(seen.first_ticks, CLOCK_RATE) if movies[1:] else None
-    return Step(stored | {"cameras": demuxers}, [], movies, zero_s, has_more=True)
+    made = Step(stored | {"cameras": demuxers}, [], movies, zero_s, has_more=True)
+    await asyncio.to_thread(telemetry.add_stream_start, made.findings, data, stride)
+    return made
 
 
 async def _read_on(content: Content, demuxer: Demuxer, movie: Movie, found: Found) -> bool:

@@ -19,7 +19,7 @@ from cachetools import LRUCache
 
 from fragline.errors import Refusal
 from store.blobs import Blobs, Extent, Item, file_id_of
-from store.database.schema import FragmentRow, FrameRow, PartRow
+from store.database.schema import AttachmentRow, FragmentRow, FrameRow, PartRow
 from store.errors import BlobMissingError, StoreUnavailableError
 from store.media.samples import fragment_name
 
@@ -42,8 +42,10 @@ class MediaDamagedError(Refusal):
         super().__init__("media_damaged", f"{what} Restore {key} from a backup.")
 
 
-def item_of(row: FragmentRow | PartRow | FrameRow) -> Item:
-    if isinstance(row, PartRow):
+def item_of(row: FragmentRow | PartRow | FrameRow | AttachmentRow) -> Item:
+    if isinstance(row, AttachmentRow):
+        name = f"the attachment {row.id}"
+    elif isinstance(row, PartRow):
         name = f"the part at byte {row.start}"
     elif isinstance(row, FrameRow):
         name = f"the frame at {row.t_ms} ms of step {row.step_id}"

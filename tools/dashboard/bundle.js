@@ -24,7 +24,7 @@ const BUNDLES = {
     packages: ["@noble/hashes"],
     contents: `
       export { Client } from "${SDK}/client.ts";
-      export { MediaError, uploadFragmented } from "${SDK}/upload/index.ts";`,
+      export { isSidecarOf, MediaError, uploadFragmented } from "${SDK}/upload/index.ts";`,
   },
 };
 

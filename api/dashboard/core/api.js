@@ -140,6 +140,11 @@ export async function post(path, body = {}, moreHeaders = {}) {
   return (await request("POST", apiUrl(path), { headers, body: JSON.stringify(body) })).json;
 }
 
+export async function patch(path, changes) {
+  const [headers, body] = [{ "Content-Type": "application/json" }, JSON.stringify(changes)];
+  return (await request("PATCH", apiUrl(path), { headers, body })).json;
+}
+
 export const newIdempotencyKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /**

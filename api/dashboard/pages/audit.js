@@ -11,6 +11,7 @@ import { html } from "../vendor/preact.js";
 const ACTIONS = {
   "file.fetched": "Fetched footage",
   "file.deleted": "Deleted a file",
+  "file.edited": "Corrected a file",
   "hold.placed": "Placed a hold",
   "hold.released": "Released a hold",
   "review.approved": "Approved a review",
@@ -26,6 +27,7 @@ const ACTIONS = {
 function shown(name, value) {
   if (name.endsWith("_at")) return dateTime(value);
   if (name.endsWith("_ms")) return mediaTime(value);
+  if (["before", "after"].includes(name)) return JSON.stringify(value);
   return [value].flat().join(", ");
 }
 

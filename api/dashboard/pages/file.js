@@ -1,15 +1,18 @@
 // One file: its picture, what is known of it, and its runs.
 
-import { apiUrl, get, post, remove, startOnce } from "../core/api.js";
-import { bytes, dateTime } from "../core/format.js";
+import { apiUrl, get, patch, post, remove, startOnce } from "../core/api.js";
+import { bytes, dateTime, utc } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
 import { go, href } from "../core/router.js";
 import { PipelineDialog } from "../pipelines/choice.js";
 import { usePlayback } from "../player/playback.js";
 import { Player } from "../player/player.js";
+import { RouteCard, SpeedCard, useRoute } from "../player/route.js";
+import { usePlaceInUrl } from "../player/time-of-day.js";
 import { Card, Chips, Empty, Facts, Notice, Page, Pending, Problem } from "../ui/basics.js";
 import { Confirmed, FormDialog, show } from "../ui/dialogs.js";
 import { FileLink, nameOf } from "../ui/names.js";
+import { TIME } from "../ui/search.js";
 import { StallNotice, useStalls } from "../upload/stalls.js";
 import { html } from "../vendor/preact.js";
 import { isArriving, labelsOf, lengthOf } from "./files.js";
@@ -28,7 +31,23 @@ function describe({ type, codec, width, height, sample_rate }) {
   return [type, codec, detail].filter(Boolean).join(" ");
 }
 
-function facts(file) {
+const CLOCK_SOURCES = {
+  edited: "as corrected",
+  prft: "by the encoder",
+  told: "as its sender said",
+  satellite: "by satellite",
+  arrival: "by when it arrived",
+  creation_date: "by its creation date",
+  neighbour: "by a neighbour's satellite time",
+  filename: "by its name",
+  local_time: "by the camera's clock",
+  header: "by its header, taken for UTC",
+  modified: "by when it was last written",
+};
+
+function facts(file, attachments) {
+  const download = ({ id, name }) => html`
+    <div><a href=${apiUrl(`/files/${file.id}/attachments/${id}`)} download=${name}>${name}</a></div>`;
   const { stream, source, previous_file_id: previousId } = file;
   return {
     Length: lengthOf(file),
@@ -41,7 +60,11 @@ function facts(file) {
       file.sibling_file_ids.map((id) => html`<div><${FileLink} id=${id} /></div>`),
     Follows: previousId && html`<${FileLink} id=${previousId} />`,
     Labels: labelsOf(file).length > 0 && html`<${Chips} of=${labelsOf(file)} />`,
-    Recorded: file.recorded_at && dateTime(file.recorded_at),
+    Recorded:
+      file.recorded_at &&
+      html`${dateTime(file.recorded_at)} <small class="muted">${CLOCK_SOURCES[file.clock_source]}</small>`,
+    "On the card": file.path,
+    Sidecars: attachments?.length > 0 && attachments.map(download),
     Added: dateTime(file.created_at),
     "Made from": source && html`<${FileLink} id=${source.file_id} />`,
     "Made by": source && html`<a href="#/runs/${source.run_id}">${source.step_key}</a>`,
@@ -56,6 +79,40 @@ function offerRun(file) {
   }
   show(
     html`<${PipelineDialog} title="Run a pipeline on ${file.filename}" verb="Run" act=${start} />`,
+  );
+}
+
+/** As a field for a local time takes it. */
+function localText(isoTime) {
+  const time = new Date(isoTime);
+  return new Date(time - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
+}
+
+function offerEdit(file, reload) {
+  const shown = {
+    recorded_at: file.recorded_at ? localText(file.recorded_at) : "",
+    stream: file.stream ?? "",
+    camera: file.camera ?? "",
+  };
+  const fields = [
+    { name: "recorded_at", label: "Recorded", ...TIME },
+    { name: "stream", label: "Stream", maxlength: 255 },
+    { name: "camera", label: "Camera", maxlength: 255 },
+  ].map((field) => ({ ...field, defaultValue: shown[field.name] }));
+  async function edit(given) {
+    // Only what was changed is sent, or a time that nobody touched would count as corrected.
+    const changes = {};
+    for (const name of ["stream", "camera"]) {
+      if (given[name] !== shown[name]) changes[name] = given[name].trim() || null;
+    }
+    if (given.recorded_at && utc(given.recorded_at) !== utc(shown.recorded_at)) {
+      changes.recorded_at = utc(given.recorded_at);
+    }
+    await patch(`/files/${file.id}`, changes);
+    reload();
+  }
+  show(
+    html`<${FormDialog} title="Correct ${file.filename}" verb="Save" fields=${fields} act=${edit} />`,
   );
 }
 
@@ -94,6 +151,10 @@ function Hold({ file: { id, filename, hold }, reload }) {
 function File({ file, error, reload }) {
   const isUsable = !["failed", "deleted"].includes(file.status);
   const stall = useStalls(isArriving(file) ? [file.id] : []).get(file.id);
+  const [playback, route] = [usePlayback(file), useRoute(file)];
+  usePlaceInUrl(playback);
+  const listed = () => file.status !== "deleted" && get(`/files/${file.id}/attachments`);
+  const attachments = useLoad(listed, [file.id, file.status]).data?.data;
   const unlessHeld = html`
     <button onClick=${() => offerHold(file, reload)}>Hold</button>
     <${Confirmed} verb="Delete" question="Delete ${file.filename}${file.sibling_file_ids.length ? ", with all its cameras" : ""}?" after=${reload}
@@ -102,6 +163,7 @@ function File({ file, error, reload }) {
     <//>`;
   const actions = html`
     ${file.byte_size > 0 && html`<a class="button" href=${apiUrl(`/files/${file.id}/content`)} download=${file.filename}>Download</a>`}
+    ${!file.source && html`<button onClick=${() => offerEdit(file, reload)}>Correct</button>`}
     ${!file.hold && unlessHeld}
     ${isUsable && html`<button class="primary" onClick=${() => offerRun(file)}>Run a pipeline</button>`}`;
   return html`
@@ -112,9 +174,11 @@ function File({ file, error, reload }) {
       <${StallNotice} stall=${stall} file=${file} />
       <${Warnings} of=${file} />
       <div class="split">
-        <${Player} playback=${usePlayback(file)} file=${file} />
-        <${Card} title="Details"><${Facts} of=${facts(file)} /><//>
+        <${Player} playback=${playback} file=${file} route=${route} />
+        <${Card} title="Details"><${Facts} of=${facts(file, attachments)} /><//>
       </div>
+      ${route && playback.endMs > 0 && html`<${SpeedCard} route=${route} playback=${playback} />`}
+      ${route?.fixes.length > 0 && html`<${RouteCard} route=${route} playback=${playback} file=${file} />`}
       <h2>Runs</h2>
       <${RunTable} query=${{ file_id: file.id }}>
         <${Empty} icon="runs" title="Nothing has run on it">

@@ -2,7 +2,8 @@
 
 import { bytes, counted, dateTime, listOf, mediaTime, utc, words } from "../core/format.js";
 import { useList } from "../core/loading.js";
-import { place } from "../core/router.js";
+import { href, place } from "../core/router.js";
+import { mediaMsAt } from "../player/time-of-day.js";
 import { Chips, Empty, Page, Status, When } from "../ui/basics.js";
 import { show } from "../ui/dialogs.js";
 import { nameOf } from "../ui/names.js";
@@ -22,6 +23,7 @@ export const isArriving = (file) => !["ready", "failed", "deleted"].includes(fil
 
 const SEARCH = [
   { name: "stream", label: "Stream", placeholder: "truck-7 or truck-*" },
+  { name: "camera", label: "Camera", placeholder: "front" },
   { name: "labels", path: "label", label: "Labels", placeholder: "site=north, night" },
   {
     name: "status",
@@ -30,6 +32,7 @@ const SEARCH = [
   },
   { name: "from", path: "recorded_from", label: "Recorded from", ...TIME },
   { name: "to", path: "recorded_to", label: "Recorded until", ...TIME },
+  { name: "near", label: "Near", placeholder: "lat, lon, metres" },
 ];
 
 const statusCell =
@@ -52,6 +55,8 @@ export function FilesPage() {
   const [chosen, setChosen] = useState(new Set());
   const list = useList("/files", {
     stream: query.stream?.trim(),
+    camera: query.camera?.trim(),
+    near: query.near?.trim(),
     status: query.status,
     include_deleted: query.status === "deleted",
     label: listOf(query.labels ?? ""),
@@ -63,11 +68,15 @@ export function FilesPage() {
   const offerBatch = () =>
     show(html`<${BatchDialog} fileIds=${[...chosen]} onUnusable=${untick} />`);
   const toggle = (id) => setChosen(chosen.symmetricDifference(new Set([id])));
-  const name = ({ id, filename, camera, status }) => html`
+  // A search opens each file at the moment that it asked about.
+  const momentMs = (file) => file.nearest?.t_ms ?? (query.from && mediaMsAt(file, utc(query.from)));
+  const link = (file) =>
+    html`<a href=${href(`/files/${file.id}`, { t: momentMs(file) / 1000 || null })}>${nameOf(file)}</a>`;
+  const name = (file, { id, filename, status } = file) => html`
     <div class="check">
       <input type="checkbox" aria-label="Choose ${filename}" checked=${chosen.has(id)}
         disabled=${["failed", "deleted"].includes(status)} onChange=${() => toggle(id)} />
-      <a href="#/files/${id}">${nameOf({ filename, camera })}</a>
+      ${link(file)}
     </div>`;
   const batch = html`
     <button onClick=${offerBatch}>Run on ${counted(chosen.size, "file")}</button>`;

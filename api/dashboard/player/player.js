@@ -3,7 +3,9 @@
 import { mediaTime } from "../core/format.js";
 import { Problem } from "../ui/basics.js";
 import { IconButton } from "../ui/icons.js";
-import { html } from "../vendor/preact.js";
+import { html, useMemo } from "../vendor/preact.js";
+import { fixAt } from "./route.js";
+import { recordedMs, timeOfDayFormat } from "./time-of-day.js";
 import { VideoScreen } from "./video-screen.js";
 
 const WITHOUT_MEDIA = {
@@ -35,6 +37,19 @@ function Controls({ playback, endMs }) {
     </div>`;
 }
 
+function MomentOfDay({ playback, file, route }) {
+  const format = useMemo(() => timeOfDayFormat(file), [file.timezone]);
+  const timeMs = playback.timeMs.value;
+  const [atMs, speedKph] = [recordedMs(file, timeMs), route && fixAt(route, timeMs)?.speed_kph];
+  const parts = [
+    atMs !== null && format.format(atMs),
+    Number.isFinite(speedKph) && `${Math.round(speedKph)} km/h`,
+  ];
+  return (
+    parts.some(Boolean) && html`<p class="moment-of-day">${parts.filter(Boolean).join(" · ")}</p>`
+  );
+}
+
 const Loading = ({ playback }) =>
   playback.isSeeking.value && html`<span class="badge seeking">Loading…</span>`;
 
@@ -49,7 +64,7 @@ function Source({ playback }) {
   );
 }
 
-export function Player({ playback, file, children }) {
+export function Player({ playback, file, route, children }) {
   const track = file.tracks.find(({ type }) => type === "video");
   const hasMedia = playback.endMs > 0 && file.status !== "deleted";
   const shape = { "--ratio": String(track?.height ? track.width / track.height : 16 / 9) };
@@ -65,6 +80,7 @@ export function Player({ playback, file, children }) {
         </div>
       </div>
       ${hasMedia && html`<${Controls} playback=${playback} endMs=${playback.endMs} />`}
+      ${hasMedia && html`<${MomentOfDay} playback=${playback} file=${file} route=${route} />`}
       ${hasMedia && html`<${Source} playback=${playback} />`}
     </div>`;
 }

@@ -9,6 +9,8 @@ import { isArriving } from "../pages/files.js";
 import { failedWindowCount, isOpen, runStatus } from "../pages/runs.js";
 import { usePlayback } from "../player/playback.js";
 import { Player } from "../player/player.js";
+import { RouteCard, useRoute } from "../player/route.js";
+import { usePlaceInUrl } from "../player/time-of-day.js";
 import { ShownBoxes } from "../review/boxes.js";
 import { Card, Notice, Page, Pending, Problem, stepState, When } from "../ui/basics.js";
 import { Confirmed } from "../ui/dialogs.js";
@@ -43,7 +45,8 @@ function About({ run }) {
 function Run({ timeline, error, reload }) {
   const { run, file } = timeline;
   const path = `/pipeline-runs/${run.id}`;
-  const playback = usePlayback(file);
+  const [playback, route] = [usePlayback(file), useRoute(file)];
+  usePlaceInUrl(playback);
   const findings = useFindings(run);
   const found = useMemo(() => [...findings.byStep.values()].flat(), [findings.byStep]);
   const retrying = useAction(() => post(`${path}/retry`).then(reload));
@@ -72,13 +75,14 @@ function Run({ timeline, error, reload }) {
       <${Failures} timeline=${timeline} playback=${playback} />
       <${Outcomes} run=${run} />
       <${Warnings} of=${file} />
-      <${Timeline} timeline=${timeline} playback=${playback} found=${findings.byStep} />
+      <${Timeline} timeline=${timeline} playback=${playback} found=${findings.byStep} route=${route} />
       <div class="split">
-        <${Player} playback=${playback} file=${file}>
+        <${Player} playback=${playback} file=${file} route=${route}>
           <${ShownBoxes} annotations=${found} playback=${playback} />
         <//>
         <${Findings} run=${run} playback=${playback} ...${findings} />
       </div>
+      ${route?.fixes.length > 0 && html`<${RouteCard} route=${route} playback=${playback} file=${file} />`}
       <${Steps} run=${run} />
     <//>`;
 }

@@ -6,6 +6,7 @@ import { useLoad, useWidthPx } from "../core/loading.js";
 import { isArriving } from "../pages/files.js";
 import { isOpen } from "../pages/runs.js";
 import { FrameImage } from "../player/frames.js";
+import { SpeedLane } from "../player/route.js";
 import { Card, stepStatus, toneOf } from "../ui/basics.js";
 import { Lane, Lanes, Marks, placed, shareOf, useView } from "../ui/ruler.js";
 import { html } from "../vendor/preact.js";
@@ -118,7 +119,7 @@ function useCloseUp(timeline, view, isZoomed, widthPx) {
   return ((isWanted && data) || timeline).steps;
 }
 
-export function Timeline({ timeline, playback, found }) {
+export function Timeline({ timeline, playback, found, route }) {
   const { run, file } = timeline;
   const [rulerRef, widthPx] = useWidthPx();
   const { view, isZoomed, buttons } = useView(playback, lengthMsOf(timeline));
@@ -138,6 +139,7 @@ export function Timeline({ timeline, playback, found }) {
       <${Lanes} view=${view} playback=${playback} rulerRef=${rulerRef} widthPx=${widthPx}
         over=${isArriving(file) && watermark}>
         <${UploadLane} file=${file} view=${view} />
+        ${route && html`<${SpeedLane} route=${route} view=${view} />`}
         ${run.steps.map(lane)}
         ${hasFilmstrip && html`<${Filmstrip} timeline=${timeline} view=${view} widthPx=${widthPx} playback=${playback} />`}
       <//>

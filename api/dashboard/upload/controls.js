@@ -8,7 +8,7 @@ import { PipelineDialog } from "../pipelines/choice.js";
 import { Dialog, FormDialog, show } from "../ui/dialogs.js";
 import { Icon, IconButton } from "../ui/icons.js";
 import { effect, html, useEffect, useRef, useState } from "../vendor/preact.js";
-import { filesOf } from "./dropped.js";
+import { filesOf, withSidecars } from "./dropped.js";
 import { cutUploadOf, isOnItsWay, startUpload, uploads } from "./uploads.js";
 
 /** Opens its page once it has one, unless the user has gone elsewhere by then. */
@@ -25,9 +25,10 @@ const FIELDS = [
   {
     name: "stream",
     label: "Stream",
-    hint: "Optional: the camera that recorded it.",
+    hint: "Optional: the vehicle or the site.",
     maxlength: 255,
   },
+  { name: "camera", label: "Camera", hint: "Optional, if its name does not say.", maxlength: 255 },
   { name: "labels", label: "Labels", hint: "Optional, such as: site=north, shift=night" },
 ];
 
@@ -41,8 +42,13 @@ function labelsOf(text) {
 }
 
 function NewUploads({ files }) {
-  function start(pipeline, { stream, labels }) {
-    const choices = { pipeline, stream: stream.trim() || null, labels: labelsOf(labels) };
+  function start(pipeline, { stream, camera, labels }) {
+    const choices = {
+      pipeline,
+      stream: stream.trim() || null,
+      camera: camera.trim() || null,
+      labels: labelsOf(labels),
+    };
     const started = files.map((file) => startUpload(file, { choices }));
     if (started.length === 1) follow(started[0]);
   }
@@ -95,7 +101,7 @@ export function UploadButton({ pipelineId }) {
   const input = useRef();
   function chosen({ target }) {
     if (pipelineId) remember("pipeline", pipelineId);
-    if (target.files.length) offer([...target.files]).catch(tellOf);
+    if (target.files.length) offer(withSidecars([...target.files])).catch(tellOf);
     target.value = "";
   }
   return html`

@@ -4,6 +4,7 @@ import { get, newIdempotencyKey, persistently, post, Refusal } from "../core/api
 import { askBeforeLeaving, recall, remember } from "../core/saved.js";
 import { signal } from "../vendor/preact.js";
 import { Client, MediaError, uploadFragmented } from "../vendor/uploader.js";
+import { onCard } from "./dropped.js";
 
 export const uploads = signal([]);
 
@@ -61,7 +62,9 @@ class Upload {
     const [{ file, choices }, { signal }] = [this, this.#dropping];
     if (signal.aborted) return;
     const { pipeline, ...facts } = choices;
-    const create = once("/files/fragmented", { ...facts, filename: file.name });
+    const { path, sidecars } = onCard.get(file) ?? {};
+    const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    const create = once("/files/fragmented", { ...facts, filename: file.name, path, timezone });
     this.fileId ??= (await persistently(create)).id;
     if (signal.aborted) return this.cancel();
     const { fileId } = this;
@@ -74,7 +77,7 @@ class Upload {
     const onProgress = ({ acknowledgedBytes }) => {
       this.share.value = acknowledgedBytes / file.size;
     };
-    const options = { fileId, signal, onProgress, giveUpAfterMs: Infinity };
+    const options = { fileId, sidecars, signal, onProgress, giveUpAfterMs: Infinity };
     await uploadFragmented(await this.#client(), file, options).catch(async (error) => {
       // A file that the server has judged says on its own page what is wrong with it.
       const isJudged = error instanceof MediaError && (await get(`/files/${fileId}`)).error;

@@ -1,27 +1,61 @@
-"""Finding and deleting files."""
+"""Finding, correcting and deleting files."""
 
+import asyncio
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
+from pydantic_core import PydanticCustomError
 
 from api import views
-from api.http.inputs import Query
+from api.http.inputs import JsonBody, Query
 from api.http.paging import Paged, list_reply
 from api.http.replies import Json, json_reply
 from api.http.request import AuthenticatedRequest
 from api.http.routing import FOR_UPLOADERS, Access, Routes
-from api.routes.upload.new_files import MAX_LABELS, TimeMs, check_in_order
+from api.routes.upload.new_files import Labels, TimeMs, check_in_order, shown_file
 from fragline import resources as r
 from fragline.resources import FileStatus
-from fragline.validation import Label, Uuid, without_nul
+from fragline.validation import Label, Name, StrictModel, Uuid, without_nul
 from scheduler.control import delete
 from store.clock.times import iso_time
+from store.custody.edits import edit_file
 from store.custody.purge import purge
 from store.files import model as files
+from store.files.new_files import MAX_LABELS
+from store.media.driving import shown_fix
+from store.media.places import files_near
+from store.telemetry.geography import MAX_RADIUS_M, Circle
 
 routes = Routes()
 
 _LabelFilter = Annotated[str, Field(max_length=1024), AfterValidator(without_nul)]
+
+
+def _circle_of(text: str) -> Circle:
+    try:
+        lat, lon, radius_m = map(float, text.split(","))
+    except ValueError:
+        raise PydanticCustomError("invalid_value", "It is LAT,LON,METRES: 52.5,13.4,200") from None
+    if not (abs(lat) <= 90 and abs(lon) <= 180 and 0 < radius_m <= MAX_RADIUS_M):
+        message = (
+            f"A latitude is within 90, a longitude within 180, and metres up to {MAX_RADIUS_M}"
+        )
+        raise PydanticCustomError("out_of_range", message)
+    return Circle(lat, lon, radius_m)
+
+
+def _usable_place(text: str) -> str:
+    _circle_of(text)
+    return text
+
+
+class _Edits(StrictModel):
+    """What is left out stays. Null clears a stream or a camera. `labels` replaces them all."""
+
+    recorded_at: TimeMs = 0
+    stream: Name | None = None
+    camera: Name | None = None
+    labels: Labels | None = None
 
 
 class _Listing(Paged):
@@ -32,6 +66,10 @@ class _Listing(Paged):
     recorded_to: TimeMs | None = None
     source_file_id: Uuid | None = None
     include_deleted: bool = True
+    camera: Label | None = None
+    near: Annotated[Label, AfterValidator(_usable_place)] | None = Field(
+        default=None, description="LAT,LON,METRES. Each file then has `nearest`."
+    )
 
 
 @routes.on("GET", "/files")
@@ -43,16 +81,43 @@ async def list_files(call: AuthenticatedRequest, query: Query[_Listing]) -> Json
     check_in_order("recorded_from", asked.recorded_from, "recorded_to", asked.recorded_to)
     times_ms = (asked.recorded_from, asked.recorded_to)
     wanted = files.FileFilter(
-        asked.status, asked.stream, labels, *times_ms, asked.source_file_id, asked.include_deleted
+        asked.status,
+        asked.stream,
+        labels,
+        *times_ms,
+        asked.source_file_id,
+        asked.include_deleted,
+        asked.camera,
     )
-    page = await call.database.read(files.list_files, call.org_id, asked.by_text(), wanted)
-    return list_reply(map(views.file, page.rows), page)
+    if asked.near is None:
+        page = await call.database.read(files.list_files, call.org_id, asked.by_text(), wanted)
+        return list_reply(await call.database.read(views.files, page.rows), page)
+    searched = (call.org_id, asked.by_text(), wanted, _circle_of(asked.near))
+    passings = await call.database.read(files_near, *searched)
+    shown = await call.database.read(views.files, [each.file for each in passings.rows])
+    await asyncio.gather(*(call.record_fetch(each.file, "place") for each in passings.rows))
+    for file, (_, fix, distance_m) in zip(shown, passings.rows, strict=True):
+        at = shown_fix(fix)["at"]
+        file["nearest"] = {"t_ms": fix.t_ms, "at": at, "distance_m": round(distance_m, 1)}
+    return list_reply(shown, passings)
+
+
+@routes.on("PATCH", "/files/{file_id}")
+async def update_file(call: AuthenticatedRequest, body: JsonBody[_Edits]) -> Json[r.File]:
+    """Corrects where and when it was recorded. All but `camera` hold for its other cameras too."""
+    file_id, wanted = call.id("file"), (await body.read()).model_dump(exclude_unset=True)
+    if "recorded_at" in wanted:
+        wanted["recorded_at_ms"] = wanted.pop("recorded_at")
+    if "labels" in wanted:
+        wanted["labels"] = wanted["labels"] or None
+    file = await call.database.write(edit_file, call.org_id, file_id, wanted, call.actor)
+    return json_reply(await shown_file(call, file))
 
 
 @routes.on("GET", "/files/{file_id}", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
 async def get_file(call: AuthenticatedRequest) -> Json[r.File]:
     file = await call.database.read(files.get_file, call.org_id, call.id("file"))
-    return json_reply(views.file_for(file, call.is_only_uploader))
+    return json_reply(await shown_file(call, file))
 
 
 @routes.on("POST", "/files/{file_id}/verify", FOR_UPLOADERS, Access.DEVICE)
@@ -77,4 +142,4 @@ async def delete_file(call: AuthenticatedRequest) -> Json[r.File]:
     deleted = await call.database.write(delete.delete_file, *asked)
     # Should this fail, the answer is a 503, and the scheduler goes on trying.
     await purge(call.services.store, deleted)
-    return json_reply(views.file(deleted[0]))
+    return json_reply(await shown_file(call, deleted[0]))

@@ -131,7 +131,7 @@ async def get_pipeline_run_timeline(
             )
             for step in record.steps
         }
-        run, shown = views.run(record), views.file(file)
+        run, shown = views.run(record), views.files(reader, [file])[0]
         return {"run": run, "file": shown, "expected_ms": _expected_ms(file), "steps": steps}
 
     return json_reply(await call.database.read(read))
@@ -214,15 +214,15 @@ async def list_streams(call: AuthenticatedRequest, query: Query[Paged]) -> Json[
     page, files = await call.database.read(
         overview.page_of_streams, call.org_id, query.read().by_text()
     )
-    now_ms = call.database.clock()
+    now_ms, shown = call.database.clock(), await call.database.read(views.files, files)
     streams: list[Stream] = [
         {
             "name": row.name,
             "connected": is_connected(row, now_ms),
-            "error": row.error or file.error,
-            "last_file": views.file(file),
+            "error": row.error or file["error"],
+            "last_file": file,
         }
-        for row, file in zip(page.rows, files, strict=True)
+        for row, file in zip(page.rows, shown, strict=True)
     ]
     return list_reply(streams, page)
 

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal
 from aiohttp import web
 from pydantic import Field
 
-from api import views
 from api.http.inputs import JsonBody, Query
 from api.http.paging import Paged, list_reply, next_cursor
 from api.http.replies import Json, created_reply, json_reply
@@ -22,7 +21,7 @@ from api.http.routing import (
     Header,
     Routes,
 )
-from api.routes.upload.new_files import FileFacts
+from api.routes.upload.new_files import FileFacts, shown_file
 from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import MAX_SAFE_INTEGER, Integer, StrictModel, issue
@@ -40,7 +39,7 @@ from store.paging import RowPage
 
 routes = Routes()
 
-_DIGEST = Header("Content-Digest", "`sha-256=:BASE64:`, as in RFC 9530.", is_required=True)
+DIGEST = Header("Content-Digest", "`sha-256=:BASE64:`, as in RFC 9530.", is_required=True)
 _OFFSET = Header("Upload-Offset", "Where the fragment starts in the file.", BYTE_COUNT)
 _MOOV_OFFSET = Header("Upload-Offset", "Where the box starts in the file.", BYTE_COUNT, True)
 _SHA256_MEMBER = re.compile(r"(?:^|,)\s*sha-256=:([A-Za-z0-9+/]{43})=?:\s*(?:$|[,;])", re.I | re.A)
@@ -59,10 +58,10 @@ class _Seal(_Tail):
     warnings: list[_LeftOut] = Field(default=[], max_length=256)
 
 
-def _declared_sha256(request: web.Request, check: Callable[[int], None] = check_size) -> str:
+def declared_sha256(request: web.Request, check: Callable[[int], None] = check_size) -> str:
     """Return the SHA-256 in `Content-Digest` (RFC 9530), which may list other hashes too."""
     check(request.content_length or 0)
-    member = _SHA256_MEMBER.search(",".join(request.headers.getall(_DIGEST.name, ())))
+    member = _SHA256_MEMBER.search(",".join(request.headers.getall(DIGEST.name, ())))
     if member is None:
         raise Refusal("digest_required")
     return base64.b64decode(member[1] + "=").hex()
@@ -96,7 +95,7 @@ async def create_fragmented_file(
     """A run can be created on it at once."""
     new, key = (await body.read()).new_file(call), call.idempotency_key()
     file, is_new = await call.database.write(new_files.create_file, call.org_id, new, key)
-    return created_reply(views.file_for(file, call.is_only_uploader), is_new)
+    return created_reply(await shown_file(call, file), is_new)
 
 
 @routes.on(
@@ -106,13 +105,13 @@ async def create_fragmented_file(
     Access.DEVICE,
     takes_upload_token=True,
     takes="application/octet-stream",
-    headers=[_DIGEST],
+    headers=[DIGEST],
 )
 async def put_file_init(call: AuthenticatedRequest) -> Json[r.FragmentReceipt]:
     """The body is all that comes before the first fragment."""
     chunks = call.chunks(_is_stored(call, INIT_INDEX))
     receipt = await call.services.receiver.put_init(
-        call.org_id, call.id("file"), _declared_sha256(call.request), chunks
+        call.org_id, call.id("file"), declared_sha256(call.request), chunks
     )
     return _receipt_reply(receipt)
 
@@ -124,14 +123,14 @@ async def put_file_init(call: AuthenticatedRequest) -> Json[r.FragmentReceipt]:
     Access.DEVICE,
     takes_upload_token=True,
     takes="application/octet-stream",
-    headers=[_DIGEST, _OFFSET],
+    headers=[DIGEST, _OFFSET],
     statuses=(200, 202),
 )
 async def put_file_fragment(call: AuthenticatedRequest) -> Json[r.FragmentReceipt]:
     """Each fragment below `next_fragment` is durable. One that came early is only held: 202."""
     no_index = issue(("index",), "invalid_value", "Fragments are numbered from 0.")
     number = call.number("index", Refusal("invalid_request", issues=[no_index]))
-    declared = (_declared_sha256(call.request), call.byte_count(_OFFSET.name))
+    declared = (declared_sha256(call.request), call.byte_count(_OFFSET.name))
     receipt = await call.services.receiver.put_fragment(
         call.org_id, call.id("file"), number, *declared, call.chunks(_is_stored(call, number))
     )
@@ -145,14 +144,14 @@ async def put_file_fragment(call: AuthenticatedRequest) -> Json[r.FragmentReceip
     Access.DEVICE,
     takes_upload_token=True,
     takes="application/octet-stream",
-    headers=[_DIGEST, _MOOV_OFFSET],
+    headers=[DIGEST, _MOOV_OFFSET],
     statuses=(204,),
     gives={},
 )
 async def put_file_moov(call: AuthenticatedRequest) -> web.Response:
     """An ordinary MP4's index, ahead of its place, so that windows run while the rest comes."""
     file = await call.database.read_inline(get_file, call.org_id, call.id("file"))
-    services, sha256 = call.services, _declared_sha256(call.request, check_index_size)
+    services, sha256 = call.services, declared_sha256(call.request, check_index_size)
     if (offset := call.byte_count(_MOOV_OFFSET.name)) is None:
         raise Refusal("bad_request", "Send Upload-Offset.")
     chunks = call.chunks(lambda _: file.index_offset is not None)
@@ -166,7 +165,7 @@ async def begin_file_tail(call: AuthenticatedRequest, body: JsonBody[_Tail]) -> 
     file = await call.services.receiver.append_held(call.org_id, call.id("file"))
     count = (await body.read()).fragment_count
     file = await call.database.write(byte_streams.begin_tail, file.id, count)
-    return json_reply(views.file_for(file, call.is_only_uploader))
+    return json_reply(await shown_file(call, file))
 
 
 @routes.on(
@@ -226,7 +225,7 @@ async def seal_file(call: AuthenticatedRequest, body: JsonBody[_Seal]) -> Json[r
     file_id, given = call.id("file"), await body.read()
     warnings = [(each.code, each.message, 1) for each in given.warnings]
     file = await call.services.receiver.seal(call.org_id, file_id, given.fragment_count, warnings)
-    return json_reply(views.file_for(file, call.is_only_uploader))
+    return json_reply(await shown_file(call, file))
 
 
 @routes.on("POST", "/files/{file_id}/upload-token", FOR_UPLOADERS, Access.DEVICE)

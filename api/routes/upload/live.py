@@ -35,6 +35,7 @@ class _Options(BaseModel):
     more: bool = False
     roll_ms: int = Field(default=3_600_000, ge=1000, le=86_400_000)
     recorded_at: str | None = None
+    camera: str | None = None
     labels: str | None = None
     label: list[str] = []
 
@@ -78,7 +79,11 @@ async def push_stream(call: AuthenticatedRequest, query: Query[_Options]) -> Jso
 
 async def _push(call: AuthenticatedRequest, query: Query[_Options]) -> streams.StreamState:
     name, options, services = _stream_of(call), query.read(), call.services
-    told = {"labels": _labels(options), "recorded_at": options.recorded_at}
+    told = {
+        "labels": _labels(options),
+        "recorded_at": options.recorded_at,
+        "camera": options.camera,
+    }
     facts = valid(FileFacts, {"filename": name, "stream": name, **told})
     if options.pipeline:
         await call.database.read(_check_pipeline, call.key, options.pipeline)

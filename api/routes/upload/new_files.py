@@ -8,13 +8,17 @@ import orjson
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 from pydantic_core import PydanticCustomError
 
+from api import views
 from api.http.request import AuthenticatedRequest
-from fragline.errors import Refusal
-from fragline.validation import Label, Name, StrictModel, issue, without_nul
+from fragline import resources
+from fragline.cards.names import read_name
+from fragline.cards.zones import zone_of
+from fragline.errors import FraglineError, Refusal
+from fragline.validation import Integer, Label, Name, StrictModel, issue, without_nul
 from store.access import devices
-from store.files.new_files import NewFile
-
-MAX_LABELS = 32
+from store.database.schema import FileRow
+from store.files.model import previous_ids
+from store.files.new_files import MAX_LABELS, NewFile, OnCard
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -48,6 +52,25 @@ def _label_name(name: str) -> str:
     return name
 
 
+def _known_zone(name: str) -> str:
+    try:
+        zone_of(name)
+    except FraglineError as error:
+        raise PydanticCustomError("invalid_value", "{why}", {"why": str(error)[:-1]}) from None
+    return name
+
+
+def _named_time(text: str) -> str:
+    try:
+        is_usable = 2000 <= datetime.fromisoformat(text).year < 2200
+    except ValueError:
+        is_usable = False
+    if not is_usable:
+        raise PydanticCustomError("invalid_value", "It is a time such as 2026-03-01T14:03:00")
+    return text
+
+
+CardPath = Annotated[str, Field(min_length=1, max_length=1024), AfterValidator(without_nul)]
 TimeMs = Annotated[
     int, BeforeValidator(_time_ms), WithJsonSchema({"type": "string", "format": "date-time"})
 ]
@@ -61,12 +84,38 @@ class FileFacts(StrictModel):
     stream: Name | None = None
     labels: Labels | None = None
     recorded_at: TimeMs | None = None
+    camera: Name | None = None
+    # What the sender saw on the card. What it leaves out is read from the path or the name.
+    path: CardPath | None = None
+    kind: Name | None = None
+    timezone: Annotated[Label, AfterValidator(_known_zone)] | None = None
+    named_at: Annotated[Label, AfterValidator(_named_time)] | None = None
+    modified_at: TimeMs | None = None
+    length_ms: Annotated[Integer, Field(ge=0, le=1 << 40)] | None = None
 
     def new_file(self, call: AuthenticatedRequest, **more: Any) -> NewFile:
         devices.check_stream(call.key, self.stream)
         facts = (self.filename, self.stream, self.labels or None, self.recorded_at)
         more |= {"uploader": call.key.name, "limits": call.services.settings.limits}
-        return NewFile(*facts, devices.device_of(call.key), **more)
+        card = OnCard() if more.get("upload_method") == "live" else self._on_card()
+        return NewFile(
+            *facts, devices.device_of(call.key), camera=self.camera, on_card=card, **more
+        )
+
+    def _on_card(self) -> OnCard:
+        named = read_name(self.path or self.filename)
+        named_at = datetime.fromisoformat(self.named_at) if self.named_at else named.time
+        told = (self.timezone, named_at, self.modified_at, self.length_ms)
+        return OnCard(self.path, named.camera, self.kind or named.kind, *told)
+
+
+async def shown_file(call: AuthenticatedRequest, file: FileRow) -> resources.File:
+    """Return a file as its caller may see it: an uploader sees no hold."""
+    previous = await call.database.read_inline(previous_ids, [file]) if file.stream else {}
+    shown = views.file(file, previous.get(file.id))
+    if call.is_only_uploader:  # whoever has the camera may be the one whom a hold is about
+        shown["hold"] = None
+    return shown
 
 
 def labels_of_text(text: str) -> object:

@@ -63,7 +63,9 @@ _LENGTH = Header("Upload-Length", "The size of the file.", BYTE_COUNT)
 _DEFERRAL = Header(
     "Upload-Defer-Length", "The size is not known yet.", {"type": "integer", "const": 1}
 )
-_METADATA = Header("Upload-Metadata", "`filename`, `pipeline`, `stream`, `labels`, `recorded_at`.")
+_METADATA = Header(
+    "Upload-Metadata", "`filename`, `pipeline`, `stream`, `camera`, `labels`, `recorded_at`."
+)
 _CHECKSUM = Header("Upload-Checksum", "An algorithm, a space, and the body's hash in Base64.")
 _RECORDED_UNTIL = Header("Recorded-Until", "When the recording ended, in ISO 8601.")
 _EXPIRES = Header("Upload-Expires", "When an idle upload is ended.")

@@ -7,6 +7,7 @@ from api.routes.upload.new_files import FileFacts, labels_of_text
 from fragline.errors import Refusal
 
 ALGORITHMS = ("sha1", "sha256", "sha512", "md5")
+_FACTS = ("stream", "recorded_at", "camera", "path", "timezone")
 
 
 def metadata_of(header: str) -> dict[str, str]:
@@ -18,7 +19,7 @@ def metadata_of(header: str) -> dict[str, str]:
 
 
 def facts_of(metadata: dict[str, str]) -> FileFacts:
-    told: dict[str, object] = {name: metadata.get(name) for name in FileFacts.model_fields}
+    told: dict[str, object] = {name: metadata.get(name) for name in _FACTS}
     told["filename"] = metadata.get("filename") or metadata.get("name") or "upload"
     told["labels"] = labels_of_text(metadata.get("labels", "null"))
     return valid(FileFacts, told)

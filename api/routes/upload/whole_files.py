@@ -10,7 +10,6 @@ import orjson
 from aiohttp import web
 from pydantic import AfterValidator, Field
 
-from api import views
 from api.http.inputs import JsonBody
 from api.http.replies import (
     EVENT_STREAM_HEADERS,
@@ -22,7 +21,7 @@ from api.http.replies import (
 )
 from api.http.request import AuthenticatedRequest
 from api.http.routing import FOR_UPLOADERS, IDEMPOTENCY_KEY, INGEST_ONLY, Access, Header, Routes
-from api.routes.upload.new_files import FileFacts
+from api.routes.upload.new_files import FileFacts, shown_file
 from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import MAX_SAFE_INTEGER, UUID_PATTERN, Integer, Label, issue
@@ -64,7 +63,7 @@ async def create_file(call: AuthenticatedRequest, body: JsonBody[_NewFile]) -> J
     file, is_new = await call.database.write(
         new_files.create_file, call.org_id, new, call.idempotency_key()
     )
-    return created_reply(views.file_for(file, call.is_only_uploader), is_new)
+    return created_reply(await shown_file(call, file), is_new)
 
 
 @routes.on("GET", "/files/md5/{md5}", FOR_UPLOADERS, Access.DEVICE)
@@ -74,7 +73,7 @@ async def find_file_by_md5(call: AuthenticatedRequest) -> Json[r.File]:
         raise Refusal("file_not_found", "No file has this MD5.")
     file = await call.database.read(find_by_md5, call.org_id, _plain_md5(md5), device)
     devices.check_stream(call.key, file.stream)
-    return json_reply(views.file_for(file, call.is_only_uploader))
+    return json_reply(await shown_file(call, file))
 
 
 async def _whole_file(call: AuthenticatedRequest) -> FileRow:
@@ -102,7 +101,7 @@ async def get_file_upload(call: AuthenticatedRequest) -> Json[r.File]:
     has_all = byte_streams.is_complete(file) or (
         file.total_bytes is None and not byte_streams.is_open(file)
     )
-    return json_reply(views.file_for(file, call.is_only_uploader), 200 if has_all else 202)
+    return json_reply(await shown_file(call, file), 200 if has_all else 202)
 
 
 @routes.on(
@@ -124,9 +123,7 @@ async def upload_file_chunk(call: AuthenticatedRequest) -> Json[r.File]:
     is_repeat = span.stop <= file.received_bytes
     chunks = _exactly(len(span), call.long_body(lambda _: is_repeat))
     file = await receive_repeatable(services.store, services.spool, file, span.start, chunks)
-    return json_reply(
-        views.file_for(file, call.is_only_uploader), 201 if byte_streams.is_complete(file) else 202
-    )
+    return json_reply(await shown_file(call, file), 201 if byte_streams.is_complete(file) else 202)
 
 
 def _bad_range(message: str) -> Refusal:

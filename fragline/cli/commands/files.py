@@ -4,19 +4,22 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from rich.filesize import decimal
 
-from fragline.cli.common import AsJson, OutFile, group, in_loop, time_option
+from fragline.cli.common import AsJson, Labels, OutFile, group, in_loop, labels_of, time_option
 from fragline.cli.listing import Pages, listing
 from fragline.cli.output import Columns, as_page, clock, print_item, print_json, print_page, say
 from fragline.cli.results import print_outputs, save_media
+from fragline.client.api import FileChange
 from fragline.client.async_client import AsyncClient
-from fragline.resources import File, FileNamespace, StoredFragment, StreamStatus
+from fragline.resources import Attachment, File, FileNamespace, StoredFragment, StreamStatus
+from fragline.upload.card import read_sidecar
+from fragline.upload.transfer import filename_of
 
-app = group("List, read, download, verify, hold and delete files.")
+app = group("List, read, correct, download, verify, hold and delete files.")
 
 
 def _hold_of(file: File) -> str | None:
@@ -26,6 +29,12 @@ def _hold_of(file: File) -> str | None:
     return f"{hold['reason']} ({hold['placed_by']}{where})"
 
 
+def _nearest_of(file: File) -> str:
+    if (nearest := file.get("nearest")) is None:
+        return ""
+    return f" ({nearest['distance_m']:.0f} m away at {clock(nearest['t_ms'])})"
+
+
 _FILE: Columns[File] = {
     "id": lambda each: each["id"],
     "status": lambda each: each["status"],
@@ -33,13 +42,20 @@ _FILE: Columns[File] = {
     "watermark": lambda each: clock(each["watermark_ms"]),
     "created": lambda each: each["created_at"],
     "stream": lambda each: each["stream"],
+    "camera": lambda each: each["camera"],
     "recorded": lambda each: each["recorded_at"],
-    "filename": lambda each: each["filename"],
+    "filename": lambda each: each["filename"] + _nearest_of(each),
+}
+_ATTACHMENT: Columns[Attachment] = {
+    "id": lambda each: each["id"],
+    "size": lambda each: decimal(each["byte_size"]),
+    "name": lambda each: each["name"],
 }
 _FILE_IN_FULL: Columns[File] = {
     **_FILE,
     "labels": lambda each: " ".join(f"{n}={v}" for n, v in each["labels"].items()) or None,
-    "camera": lambda each: each["camera"],
+    "clock": lambda each: each["clock_source"],
+    "path": lambda each: each["path"],
     "siblings": lambda each: " ".join(each["sibling_file_ids"]) or None,
     "previous": lambda each: each["previous_file_id"],
     "source": lambda each: each["source"] and each["source"]["file_id"],
@@ -76,6 +92,10 @@ async def list_files(
     stream: Annotated[
         str | None, typer.Option(metavar="NAME", help="Or a pattern, such as 'truck-*'.")
     ] = None,
+    camera: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    near: Annotated[
+        str | None, typer.Option(metavar="LAT,LON,METRES", help="Those that came that near.")
+    ] = None,
     label: Annotated[
         list[str] | None, typer.Option(metavar="NAME[=VALUE]", help="All must match.")
     ] = None,
@@ -93,6 +113,8 @@ async def list_files(
         client.list_files,
         status=status,
         stream=stream,
+        camera=camera,
+        near=near,
         label=label,
         recorded_from=recorded_from or at,
         recorded_to=recorded_to or at,
@@ -106,6 +128,77 @@ async def get_file(file_id: str, as_json: AsJson = False) -> None:
     """Show a file, its tracks and its warnings."""
     async with AsyncClient() as client:
         print_item(await client.get_file(file_id), _FILE_IN_FULL, as_json)
+
+
+@app.command("edit")
+@in_loop
+async def edit_file(
+    file_id: str,
+    recorded_at: Annotated[datetime | None, time_option("When it starts.")] = None,
+    stream: Annotated[str | None, typer.Option(metavar="NAME", help="'' clears it.")] = None,
+    camera: Annotated[str | None, typer.Option(metavar="NAME", help="'' clears it.")] = None,
+    labels: Labels = None,
+    unlabel: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Take this label off.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Correct where and when a file was recorded. Its other labels stay."""
+    given = {"recorded_at": recorded_at, "stream": stream, "camera": camera}
+    changes: dict[str, FileChange] = {n: v or None for n, v in given.items() if v is not None}
+    if not (changes or labels or unlabel):
+        raise typer.BadParameter("Give --recorded-at, --stream, --camera, --label or --unlabel.")
+    async with AsyncClient() as client:
+        if labels or unlabel:
+            merged = (await client.get_file(file_id))["labels"] | labels_of(labels)
+            changes["labels"] = {n: v for n, v in merged.items() if n not in (unlabel or ())}
+        print_item(await client.update_file(file_id, **changes), _FILE_IN_FULL, as_json)
+
+
+@app.command("telemetry")
+@in_loop
+async def get_telemetry(
+    file_id: str,
+    form: Annotated[Literal["csv", "gpx"], typer.Option("--format")] = "csv",
+    out: OutFile = Path("-"),
+    start_ms: int = 0,
+    end_ms: int | None = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print or save a file's fixes. With --json, its accelerations too."""
+    async with AsyncClient() as client:
+        if as_json and str(out) == "-":
+            print_json(await client.get_file_telemetry(file_id, start_ms, end_ms))
+        else:
+            await _save(client.download_telemetry(file_id, form, start_ms, end_ms), out, as_json)
+
+
+@app.command("attachments")
+@in_loop
+async def list_attachments(file_id: str, as_json: AsJson = False) -> None:
+    """List the sidecars that came with a file."""
+    async with AsyncClient() as client:
+        attached = await client.list_file_attachments(file_id)
+    print_page({"data": attached, "next_cursor": None}, _ATTACHMENT, as_json)
+
+
+@app.command("attachment")
+@in_loop
+async def save_attachment(file_id: str, name: str, out: OutFile, as_json: AsJson = False) -> None:
+    """Download a sidecar, by its name or its id."""
+    async with AsyncClient() as client:
+        await _save(client.download_attachment(file_id, name), out, as_json)
+
+
+@app.command("attach")
+@in_loop
+async def attach(file_id: str, sidecar: Path, as_json: AsJson = False) -> None:
+    """Add a sidecar, such as a GPX track, to a file."""
+    async with AsyncClient() as client:
+        attached = await client.put_file_attachment(
+            file_id, filename_of(sidecar), read_sidecar(sidecar)
+        )
+    print_item(attached, _ATTACHMENT, as_json)
 
 
 @app.command("stream")

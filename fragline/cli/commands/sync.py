@@ -12,15 +12,30 @@ from typing import Annotated
 import typer
 from platformdirs import user_state_path
 
-from fragline.cli.common import AsJson, IdleSeconds, Labels, LimitRate, Stream, in_loop, labels_of
+from fragline.cards.names import layout_of
+from fragline.cards.zones import zone_of
+from fragline.cli.commands.dry_run import show_card
+from fragline.cli.common import (
+    AsJson,
+    Camera,
+    IdleSeconds,
+    Labels,
+    LimitRate,
+    Stream,
+    Timezone,
+    in_loop,
+    labels_of,
+)
 from fragline.cli.output import print_json, printable, say
 from fragline.client.async_client import AsyncClient
 from fragline.client.transport import GIVE_UP_AFTER_S
 from fragline.errors import FraglineError, PipelineApiError, ServerUnreachableError
+from fragline.sync.card import Card
 from fragline.sync.folder import Folder
 from fragline.sync.ledger import Ledger
 from fragline.sync.sender import Sender, SyncEvent
 from fragline.sync.syncer import Syncer
+from fragline.upload.card import machine_zone
 from fragline.upload.link import Uplink, UploadProgress
 from fragline.upload.transfer import Facts
 
@@ -41,7 +56,8 @@ class _Log:
             print_json(fields | {"message": event.message}, on_one_line=True)
         else:
             about = f" (file {event.file_id})" if event.file_id else ""
-            line = f"{event.what} {event.path}{about}" + f": {event.message}" * bool(event.message)
+            what = event.what.replace("passed_over", "passed over")
+            line = f"{what} {event.path}{about}" + f": {event.message}" * bool(event.message)
             say(line, "red" if event.what == "failed" else "")
 
     def report_trouble(self, trouble: str | None) -> None:
@@ -61,7 +77,18 @@ async def sync(
         typer.Option("--run", "--pipeline", metavar="PIPELINE", help="Run this on each recording."),
     ] = None,
     stream: Stream = None,
+    camera: Camera = None,
     labels: Labels = None,
+    timezone: Timezone = None,
+    pattern: Annotated[
+        str | None,
+        typer.Option(
+            help="How the card names its files: '{kind}/{time:%Y%m%d_%H%M%S}_{camera}.MP4'."
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how each file is read, and send nothing.")
+    ] = False,
     once: Annotated[
         bool, typer.Option("--once", help="Stop when all that is there has been sent.")
     ] = False,
@@ -76,14 +103,20 @@ async def sync(
     as_json: AsJson = False,
 ) -> None:
     """Upload each recording in a folder once, in order, and follow the one being written."""
-    root, log, facts = _checked(folder), _Log(as_json), Facts(stream, labels_of(labels))
+    root, log = _checked(folder), _Log(as_json)
+    zone_of(timezone := machine_zone() if timezone is None else timezone)
+    told = Facts(stream, labels_of(labels), camera=camera, timezone=timezone)
+    card = Card(root, told, None if pattern is None else layout_of(pattern))
+    if dry_run:
+        show_card(Folder(card, idle_s), as_json)
+        return
     async with AsyncClient() as client:
         link = Uplink(
             client.transport, log.show_progress, limit_rate, GIVE_UP_AFTER_S if once else math.inf
         )
         with closing(Ledger(state or _default_state(client.transport.host, root))) as ledger:
-            sender = Sender(client, link, ledger, facts, pipeline, log.tell)
-            await _keep_syncing(Syncer(Folder(root, idle_s), sender, delete, once), log)
+            sender = Sender(client, link, ledger, card, pipeline, log.tell)
+            await _keep_syncing(Syncer(Folder(card, idle_s), sender, delete, once), log)
     if log.has_failed:
         raise typer.Exit(1)
 

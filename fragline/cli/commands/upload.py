@@ -13,11 +13,13 @@ import typer
 from fragline.cli.commands.runs import exit_for
 from fragline.cli.common import (
     AsJson,
+    Camera,
     IdleSeconds,
     Labels,
     LimitRate,
     Realtime,
     Stream,
+    Timezone,
     Video,
     Watch,
     in_loop,
@@ -35,7 +37,7 @@ from fragline.upload.link import Uplink
 from fragline.upload.transfer import is_open, runs_of_other_cameras, start_run_once
 
 
-class Camera(TypedDict):
+class CameraFile(TypedDict):
     """One of the files that a recording became."""
 
     file: File
@@ -52,7 +54,7 @@ class Transfer:
     announces_file: bool  # its id, which --resume needs after a power cut
     file: File | None = None
     run: PipelineRun | None = None
-    siblings: list[Camera] = field(default_factory=list)
+    siblings: list[CameraFile] = field(default_factory=list)
     is_sealed: bool = False
     _following: asyncio.Task[PipelineRun] | None = None
 
@@ -76,11 +78,13 @@ class Transfer:
                 if self._following:
                     self._following.cancel()
                     await asyncio.gather(self._following, return_exceptions=True)
+        for left_out in result.warnings:
+            say(f"warning: {left_out}", "yellow")
         for warning in result.file["warnings"]:
             say(f"warning: {warning['message']} ({warning['code']})", "yellow")
 
     @property
-    def cameras(self) -> list[Camera]:
+    def cameras(self) -> list[CameraFile]:
         return [{"file": self.file, "run": self.run}, *self.siblings] if self.file else []
 
     async def _add_siblings(self, file_ids: list[str], display: ProgressDisplay) -> None:
@@ -123,9 +127,11 @@ async def upload(
         float, typer.Option(min=0, help="How long a request may keep failing. inf never gives up.")
     ] = GIVE_UP_AFTER_S,
     stream: Stream = None,
+    camera: Camera = None,
+    timezone: Timezone = None,
     labels: Labels = None,
     recorded_at: Annotated[
-        datetime | None, time_option("When it starts. Default: the creation time in the file.")
+        datetime | None, time_option("When it starts. Default: what the file shows.")
     ] = None,
     filename: Annotated[str | None, typer.Option(help="Its name on the server.")] = None,
     external_id: Annotated[str | None, typer.Option(help="Your own name for the run.")] = None,
@@ -161,6 +167,8 @@ async def upload(
                 original=original,
                 follow=follow,
                 follow_idle_s=idle_s,
+                camera=camera,
+                timezone=timezone,
                 **facts,
             )
         except (FraglineError, asyncio.CancelledError) as error:
@@ -172,9 +180,9 @@ async def upload(
     else:
         made = ((("file", each["file"]), ("run", each["run"])) for each in transfer.cameras)
         print_rows((kind, it["id"], it["status"]) for pair in made for kind, it in pair if it)
-    for camera in transfer.cameras:
-        if watch and camera["run"]:
-            exit_for(camera["run"])
+    for each in transfer.cameras:
+        if watch and each["run"]:
+            exit_for(each["run"])
 
 
 async def _say_what_is_left(client: AsyncClient, file_id: str, error: BaseException) -> None:

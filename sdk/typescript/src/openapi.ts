@@ -361,6 +361,70 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/files/{file_id}/attachments/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get file attachment
+         * @description `name` is an attachment's id, or a name, which gives the newest that has it.
+         */
+        get: operations["getFileAttachment"];
+        /**
+         * Put file attachment
+         * @description Its telemetry is read. Other bytes under the same name are kept beside the first.
+         */
+        put: operations["putFileAttachment"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/files/{file_id}/attachments": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List file attachments
+         * @description Oldest first, on one page.
+         */
+        get: operations["listFileAttachments"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/files/{file_id}/paths": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Add file path
+         * @description Says that the card has it there too. The file takes a path whose `kind` says more.
+         */
+        post: operations["addFilePath"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/files/{file_id}": {
         parameters: {
             query?: never;
@@ -375,7 +439,11 @@ export interface paths {
         delete?: never;
         options?: never;
         head?: never;
-        patch?: never;
+        /**
+         * Update file
+         * @description Corrects where and when it was recorded. All but `camera` hold for its other cameras too.
+         */
+        patch: operations["updateFile"];
         trace?: never;
     };
     "/files/{file_id}/verify": {
@@ -678,6 +746,46 @@ export interface paths {
          * @description A span of at most 10 s as H.264 and AAC, with every picture at its own time.
          */
         get: operations["getFileProxy"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/files/{file_id}/telemetry": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get file telemetry
+         * @description Its own, or else its vehicle's for that time. As `gpx` or `csv`, all the span's fixes.
+         */
+        get: operations["getFileTelemetry"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/files/{file_id}/route": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get file route
+         * @description Few enough fixes to draw, and what the `telemetry` step would say with its defaults.
+         */
+        get: operations["getFileRoute"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1674,6 +1782,13 @@ export interface webhooks {
 }
 export interface components {
     schemas: {
+        /** @description In g, along the camera's own axes. */
+        Acceleration: {
+            t_ms: number;
+            x: number;
+            y: number;
+            z: number;
+        };
         Allowance: {
             open_uploads: number;
             max_open_uploads: number;
@@ -1709,8 +1824,20 @@ export interface components {
         Approval: {
             metadata_patch?: components["schemas"]["MetadataPatch"] | null;
         };
+        Attachment: {
+            id: string;
+            name: string;
+            byte_size: number;
+            sha256: string;
+            /** Format: date-time */
+            created_at: string;
+        };
+        AttachmentPage: {
+            data: components["schemas"]["Attachment"][];
+            next_cursor: string | null;
+        };
         /** @enum {string} */
-        AuditAction: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted";
+        AuditAction: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "file.edited" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted";
         /** @description `actor` is a key's name. With no `key_id`, it is the part of Fragline that acted. */
         AuditEntry: {
             id: string;
@@ -1804,6 +1931,8 @@ export interface components {
             /** Format: date-time */
             at: string;
         };
+        /** @enum {string} */
+        ClockSource: "edited" | "prft" | "told" | "satellite" | "arrival" | "creation_date" | "neighbour" | "filename" | "local_time" | "header" | "modified";
         ContentPiece: {
             offset: number;
             byte_size: number;
@@ -1895,6 +2024,19 @@ export interface components {
             with?: components["schemas"]["DetectScenesOptions"];
             granularity?: components["schemas"]["FileMode"] | components["schemas"]["SegmentMode"];
         };
+        /** @description What is left out stays. Null clears a stream or a camera. `labels` replaces them all. */
+        Edits: {
+            /**
+             * Format: date-time
+             * @default 0
+             */
+            recorded_at?: string;
+            stream?: string | null;
+            camera?: string | null;
+            labels?: {
+                [key: string]: string;
+            } | null;
+        };
         EndpointOptions: {
             endpoint_id: string;
             /** @default 8 */
@@ -1916,6 +2058,7 @@ export interface components {
             file: components["schemas"]["RequestFile"];
             window: components["schemas"]["DatedWindow"] | null;
             media: components["schemas"]["RequestMedia"];
+            telemetry: components["schemas"]["RequestTelemetry"];
             metadata: {
                 [key: string]: components["schemas"]["Output"];
             };
@@ -1939,7 +2082,7 @@ export interface components {
         };
         ErrorReply: {
             /** @enum {string} */
-            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "file_deleted" | "file_failed" | "file_held" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "not_fragmented" | "proxy_failed" | "unsupported_codec" | "unsupported_edits" | "unsupported_tracks" | "upload_locked" | "rate_limited" | "storage_limit_reached" | "too_many_uploads" | "checksum_mismatch" | "internal_error" | "unavailable" | "storage_full";
+            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "attachment_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "file_deleted" | "file_failed" | "file_held" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "not_fragmented" | "proxy_failed" | "unsupported_codec" | "unsupported_edits" | "unsupported_tracks" | "upload_locked" | "rate_limited" | "storage_limit_reached" | "too_many_uploads" | "checksum_mismatch" | "internal_error" | "unavailable" | "storage_full";
             message: string;
             issues?: components["schemas"]["Issue"][];
             file_ids?: string[];
@@ -1972,10 +2115,14 @@ export interface components {
             recorded_at: string | null;
             previous_file_id: string | null;
             clock: components["schemas"]["ClockAnchor"][];
+            clock_source: components["schemas"]["ClockSource"] | null;
+            timezone: string | null;
+            path: string | null;
             source: components["schemas"]["FileSource"] | null;
             hold: components["schemas"]["FileHold"] | null;
             next_byte?: number;
             md5?: string | null;
+            nearest?: components["schemas"]["Nearest"];
         };
         FileFacts: {
             filename: string;
@@ -1984,6 +2131,13 @@ export interface components {
                 [key: string]: string;
             } | null;
             recorded_at?: string | null;
+            camera?: string | null;
+            path?: string | null;
+            kind?: string | null;
+            timezone?: string | null;
+            named_at?: string | null;
+            modified_at?: string | null;
+            length_ms?: number | null;
         };
         /** @description Why a file may not be deleted. `file_id` is its own, or that of one it was made from. */
         FileHold: {
@@ -2012,6 +2166,11 @@ export interface components {
         FilePage: {
             data: components["schemas"]["File"][];
             next_cursor: string | null;
+        };
+        FileRoute: {
+            fixes: components["schemas"]["Fix"][];
+            summary: components["schemas"]["Output"];
+            formats: string[];
         };
         /** @description The step that made a file, and the file that it made it from. */
         FileSource: {
@@ -2090,6 +2249,14 @@ export interface components {
             with?: components["schemas"]["NoOptions"];
             granularity?: components["schemas"]["FileMode"] | components["schemas"]["SegmentMode"];
             when: components["schemas"]["Predicate"];
+        };
+        Fix: {
+            t_ms: number;
+            at: string | null;
+            lat: number;
+            lon: number;
+            speed_kph: number | null;
+            course_deg: number | null;
         };
         FragmentPage: {
             data: components["schemas"]["StoredFragment"][];
@@ -2206,6 +2373,12 @@ export interface components {
             outputs: components["schemas"]["WindowOutput"][];
             next_cursor: string | null;
         };
+        /** @description When a file was nearest to the place that was searched for. */
+        Nearest: {
+            t_ms: number;
+            at: string | null;
+            distance_m: number;
+        };
         NewApiKey: {
             name?: string | null;
             /**
@@ -2225,6 +2398,13 @@ export interface components {
                 [key: string]: string;
             } | null;
             recorded_at?: string | null;
+            camera?: string | null;
+            path?: string | null;
+            kind?: string | null;
+            timezone?: string | null;
+            named_at?: string | null;
+            modified_at?: string | null;
+            length_ms?: number | null;
             /** @constant */
             type: "video";
             byte_size: number;
@@ -2400,6 +2580,10 @@ export interface components {
             data: components["schemas"]["PipelineVersion"][];
             next_cursor: string | null;
         };
+        Place: {
+            path: string;
+            kind: string;
+        };
         Predicate: {
             path: string;
             /** @enum {string} */
@@ -2520,6 +2704,10 @@ export interface components {
             clip_url: string;
             frames: components["schemas"]["RequestFrame"][];
             frames_truncated: boolean;
+        };
+        RequestTelemetry: {
+            fixes: components["schemas"]["Fix"][];
+            fixes_truncated: boolean;
         };
         ReviewInputs: {
             metadata: {
@@ -2714,7 +2902,7 @@ export interface components {
         StalledUploads: {
             data: components["schemas"]["StalledUpload"][];
         };
-        Step: components["schemas"]["ProbeStep"] | components["schemas"]["SampleFramesStep"] | components["schemas"]["DetectScenesStep"] | components["schemas"]["TranscribeStep"] | components["schemas"]["DetectFacesStep"] | components["schemas"]["DetectPiiStep"] | components["schemas"]["EndpointStep"] | components["schemas"]["FilterStep"] | components["schemas"]["JoinStep"] | components["schemas"]["ReviewStep"] | components["schemas"]["RedactRenderStep"] | components["schemas"]["PublishStep"];
+        Step: components["schemas"]["ProbeStep"] | components["schemas"]["SampleFramesStep"] | components["schemas"]["DetectScenesStep"] | components["schemas"]["TranscribeStep"] | components["schemas"]["DetectFacesStep"] | components["schemas"]["DetectPiiStep"] | components["schemas"]["TelemetryStep"] | components["schemas"]["EndpointStep"] | components["schemas"]["FilterStep"] | components["schemas"]["JoinStep"] | components["schemas"]["ReviewStep"] | components["schemas"]["RedactRenderStep"] | components["schemas"]["PublishStep"];
         StepProgress: {
             stretches: components["schemas"]["WindowStretch"][];
             counts: {
@@ -2748,6 +2936,39 @@ export interface components {
         };
         Tail: {
             fragment_count: number;
+        };
+        Telemetry: {
+            fixes: components["schemas"]["Fix"][];
+            accelerations: components["schemas"]["Acceleration"][];
+            next_cursor: string | null;
+        };
+        TelemetryOptions: {
+            /** @default 0.35 */
+            harsh_brake_g?: number;
+            /** @default 0.3 */
+            harsh_acceleration_g?: number;
+            /** @default 0.4 */
+            harsh_turn_g?: number;
+            /** @default 2 */
+            impact_g?: number;
+            /** @default 130 */
+            speeding_kph?: number;
+        };
+        TelemetryStep: {
+            /** @constant */
+            type: "telemetry";
+            /** @default [] */
+            needs?: string[];
+            namespace?: string | null;
+            /**
+             * @default fail
+             * @enum {string}
+             */
+            on_window_error?: "fail" | "continue";
+            /** @default false */
+            notify?: boolean;
+            with?: components["schemas"]["TelemetryOptions"];
+            granularity?: components["schemas"]["FileMode"] | components["schemas"]["SegmentMode"];
         };
         TimeSpan: {
             start_ms: number;
@@ -3348,6 +3569,9 @@ export interface operations {
                 recorded_to?: string;
                 source_file_id?: string;
                 include_deleted?: boolean;
+                camera?: string;
+                /** @description LAT,LON,METRES. Each file then has `nearest`. */
+                near?: string;
             };
             header?: never;
             path?: never;
@@ -3572,7 +3796,7 @@ export interface operations {
                 "Upload-Length"?: number;
                 /** @description The size is not known yet. */
                 "Upload-Defer-Length"?: 1;
-                /** @description `filename`, `pipeline`, `stream`, `labels`, `recorded_at`. */
+                /** @description `filename`, `pipeline`, `stream`, `camera`, `labels`, `recorded_at`. */
                 "Upload-Metadata"?: string;
                 /** @description The same key with the same body gives what it made before. */
                 "Idempotency-Key"?: string;
@@ -3730,7 +3954,7 @@ export interface operations {
                     "Upload-Length"?: number;
                     /** @description The size is not known yet. */
                     "Upload-Defer-Length"?: 1;
-                    /** @description `filename`, `pipeline`, `stream`, `labels`, `recorded_at`. */
+                    /** @description `filename`, `pipeline`, `stream`, `camera`, `labels`, `recorded_at`. */
                     "Upload-Metadata"?: string;
                     [name: string]: unknown;
                 };
@@ -3876,6 +4100,7 @@ export interface operations {
                 more?: boolean;
                 roll_ms?: number;
                 recorded_at?: string;
+                camera?: string;
                 labels?: string;
                 label?: string[];
             };
@@ -3917,6 +4142,7 @@ export interface operations {
                 more?: boolean;
                 roll_ms?: number;
                 recorded_at?: string;
+                camera?: string;
                 labels?: string;
                 label?: string[];
             };
@@ -3939,6 +4165,158 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["StreamStatus"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getFileAttachment: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description One range of bytes, such as `bytes=0-1023`. */
+                Range?: string;
+            };
+            path: {
+                file_id: string;
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+            /** @description Partial Content */
+            206: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    putFileAttachment: {
+        parameters: {
+            query?: never;
+            header: {
+                /** @description `sha-256=:BASE64:`, as in RFC 9530. */
+                "Content-Digest": string;
+            };
+            path: {
+                file_id: string;
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/octet-stream": string;
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Attachment"];
+                };
+            };
+            /** @description Created */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Attachment"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    listFileAttachments: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AttachmentPage"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    addFilePath: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Place"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["File"];
                 };
             };
             400: components["responses"]["Unreadable"];
@@ -3975,6 +4353,40 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    updateFile: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Edits"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["File"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
             429: components["responses"]["OverLimit"];
             "4XX": components["responses"]["Refused"];
             "5XX": components["responses"]["Failed"];
@@ -4541,6 +4953,75 @@ export interface operations {
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
             422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getFileTelemetry: {
+        parameters: {
+            query?: {
+                start_ms?: number;
+                end_ms?: number;
+                /** @description Of each kind. */
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+                format?: "json" | "gpx" | "csv";
+            };
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Telemetry"];
+                    "application/gpx+xml": string;
+                    "text/csv": string;
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getFileRoute: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FileRoute"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
             429: components["responses"]["OverLimit"];
             "4XX": components["responses"]["Refused"];
             "5XX": components["responses"]["Failed"];
@@ -6115,7 +6596,7 @@ export interface operations {
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
                 cursor?: string;
-                action?: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted";
+                action?: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "file.edited" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted";
                 /** @description With the files made from it. */
                 file_id?: string;
                 /** @description A part of a file's name. */

@@ -21,6 +21,7 @@ export * from "./routes/pipelines.js";
 export * from "./routes/results.js";
 export * from "./routes/reviews.js";
 export * from "./routes/runs.js";
+export * from "./routes/telemetry.js";
 export * from "./routes/watching.js";
 export * from "./routes/webhooks.js";
 export * from "./signatures.js";

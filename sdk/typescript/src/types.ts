@@ -73,6 +73,10 @@ export type AuditQuery = Omit<QueryOf<"listAuditEntries">, "since" | "until"> & 
 
 /** Not `File`, which is the web's. */
 export type FraglineFile = Schemas["File"];
+export type FileChanges = Omit<Schemas["Edits"], "recorded_at"> & { recorded_at?: Date | string };
+export type Attachment = Schemas["Attachment"];
+export type Telemetry = Schemas["Telemetry"];
+export type Fix = Schemas["Fix"];
 export type FileVerification = Schemas["FileVerification"];
 export type NewHold = Schemas["NewHold"];
 export type FileFacts = Schemas["FileFacts"];

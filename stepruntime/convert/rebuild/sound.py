@@ -17,6 +17,7 @@ _PCM_FRAMES_PER_SAMPLE = 4096
 _AAC_CHANNEL_BYTES = 768  # at most, in one frame
 _MOST_MISSES = 2000  # in one gap
 _LARGEST_GAP_BYTES = 4 << 20
+_GOPRO_MARK, _GOPRO_MARK_BYTES, _GOPRO_SOUND = b"GP", 16, b"\4"
 _FREE_BOX = re.compile(rb"\0[\0-\x0f]..(?:free|skip)", re.DOTALL)
 
 
@@ -42,12 +43,25 @@ def sound_in(gaps: Iterable[range], read_at: ReadAt, track: Track) -> list[Sampl
 def _without_boxes(gap: range, read_at: ReadAt) -> Iterator[tuple[int, bytes]]:
     """Yield a gap's bytes around its `free` boxes, in which cameras keep their GPS."""
     data, at = read_at(gap.start, len(gap)), 0
+    if data.startswith(_GOPRO_MARK):
+        yield from ((gap.start + start, frame) for start, frame in _marked_sound(data))
+        return
     for found in _FREE_BOX.finditer(data):
         end = found.start() + int.from_bytes(found[0][:4])
         if at <= found.start() and found.end() <= end <= len(data):
             yield gap.start + at, data[at : found.start()]
             at = end
     yield gap.start + at, data[at:]
+
+
+def _marked_sound(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yield the sound of a GoPro, which puts a mark with a kind and a size before each sample."""
+    at = 0
+    while data.startswith(_GOPRO_MARK, at):
+        start = at + _GOPRO_MARK_BYTES
+        kind, at = data[at + 2 : at + 3], start + int.from_bytes(data[at + 4 : at + 8])
+        if kind == _GOPRO_SOUND and at <= len(data):
+            yield start, data[start:at]
 
 
 class _AacSplitter:

@@ -51,6 +51,8 @@ class Stock:
         names |= {"key_id": device["id"], "stream": "cam", "version": 1, "track": 1, "index": 0}
         names["webhook_id"] = (await api.register("/webhooks", self.service, topics=["*"])).id
         names["file_id"] = await van.upload(clip(2))
+        names["name"] = "a.txt"
+        (await van.put(f"/files/{names['file_id']}/attachments/a.txt", b"a")).ok(201)
         steps = {"frames": segment("sample_frames")}
         run = await api.succeeded(await api.start(steps, names["file_id"]))
         names |= {"run_id": run["id"], "pipeline_id": run["pipeline_id"], "t_ms": 0}
@@ -125,6 +127,9 @@ class Stock:
             "create_file": {"filename": "a", "type": "video", "byte_size": size},
             "put_file_init": INIT,
             "put_file_moov": MOOV,
+            "put_file_attachment": b"a",
+            "add_file_path": {"path": "RO/a.mp4", "kind": "event"},
+            "update_file": {},
             "begin_file_tail": {"fragment_count": 1},
             "put_file_fragment": FRAGMENT,
             "seal_file": {"fragment_count": 1},
@@ -148,6 +153,7 @@ class Stock:
         }
         headers = {
             "put_file_init": digest_header(INIT),
+            "put_file_attachment": digest_header(b"a"),
             "put_file_moov": digest_header(MOOV) | {"Upload-Offset": "100"},
             "put_file_fragment": digest_header(FRAGMENT),
             "upload_file_chunk": {"Content-Range": f"bytes 0-{size - 1}/{size}"},

@@ -41,6 +41,8 @@ FULL_KEY_ONLY = """
     GET /webhooks/{webhook_id}/deliveries
     POST /keys                  GET /keys           POST /keys/{key_id}/revoke
     POST /definitions/check     GET /audit          GET /usage
+    PATCH /files/{file_id}                          GET /files/{file_id}/route
+    GET /files/{file_id}/attachments/{name}
     GET /files/{file_id}/filmstrip                  GET /files/{file_id}/frame-times
     GET /pipeline-runs/{run_id}/timeline            GET /pipeline-reviews/{review_id}/inputs
     GET /pipeline-reviews/{review_id}/renders      GET /stalled-uploads
@@ -50,6 +52,7 @@ FULL_KEY_ONLY = """
 MEDIA_TOKEN_SCOPES = {
     "content": "GET /files/{file_id}/content",
     "tracks": "GET /files/{file_id}/tracks/{track}  GET /files/{file_id}/index",
+    "telemetry": "GET /files/{file_id}/telemetry",
     "clip": "GET /files/{file_id}/clip",
     "frames": "GET /files/{file_id}/pipeline-frames/{frame_id}/{t_ms}",
     "playback": """
@@ -62,13 +65,14 @@ MEDIA_TOKEN_TOO = " ".join(MEDIA_TOKEN_SCOPES.values())
 DEVICE_TOO = """
     POST /files                 POST /files/fragmented              POST /tus       POST /tus/
     GET /files/md5/{md5}        POST /files/{file_id}/upload-token  GET /pipelines
-    POST /files/{file_id}/verify
+    POST /files/{file_id}/verify                    POST /files/{file_id}/paths
     POST /pipeline-runs         GET /pipeline-runs                  GET /pipeline-runs/{run_id}
     GET /pipeline-runs/{run_id}/outputs/{namespace}
     GET /pipeline-runs/{run_id}/windows/{step_key}  GET /pipeline-runs/{run_id}/events
 """
 DEVICE_AND_UPLOAD_TOKEN_TOO = """
     GET /files/{file_id}            GET /files/{file_id}/progress   GET /files/{file_id}/pieces
+    GET /files/{file_id}/attachments                PUT /files/{file_id}/attachments/{name}
     PUT /files/{file_id}/moov       POST /files/{file_id}/tail
     PUT /files/{file_id}/init       PUT /files/{file_id}/fragments/{index}
     GET /files/{file_id}/fragments  DELETE /files/{file_id}/fragments/held
@@ -352,7 +356,7 @@ async def test_nonsense_in_a_path_is_never_a_server_error(stock):
         request = await stock.request_for(route)
         for part in re.findall(r"\{(\w+)\}", route.path):
             for nonsense in (NOTHING, "%00", "9" * 40, "..%2F..", "%FF", "-1"):
-                # A push makes its stream, under any name that can be stored.
-                if part != "stream" or route.method == "GET" or nonsense == "%00":
+                # A push makes its stream, and a PUT its attachment, under any name that can be.
+                if part not in ("stream", "name") or route.method == "GET" or nonsense == "%00":
                     reply = await request.naming(**{part: nonsense}).send(stock.api)
                     assert reply.status in (404, 422), (route.name, part, nonsense)

@@ -12,6 +12,7 @@ from contextlib import closing
 import pytest
 
 from fragline import AsyncClient
+from fragline.sync.card import Card as SyncedCard
 from fragline.sync.folder import Folder
 from fragline.sync.ledger import Ledger
 from fragline.sync.sender import Sender
@@ -99,7 +100,8 @@ async def test_each_recording_is_sent_once_in_order_as_it_is_and_gets_a_run(api,
 
     files = await card.files(stream="van", label="depot=north", status="ready")
     assert [file["filename"] for file in files] == ["Z.MP4", "Fahrt ü.mov", "a.mp4"]
-    assert [file["previous_file_id"] for file in files[1:]] == [file["id"] for file in files[:-1]]
+    # The GoPro's was recorded years before the others.
+    assert [file["previous_file_id"] for file in files] == [files[1]["id"], None, files[0]["id"]]
     # The first has no time in it, so it is dated back from when it was last written.
     assert files[0]["recorded_at"].startswith("2026-03-01T14:02:53.9")
     assert files[1]["recorded_at"] < "2020"
@@ -275,8 +277,9 @@ async def test_two_cameras_that_pause_out_of_sight_are_each_sent_once(api, card,
     async with AsyncClient(api.key, api.url) as client:
         with closing(Ledger(card.state / "sync.db")) as ledger:
             link = Uplink(client.transport, None, None, 10)
-            sender = Sender(client, link, ledger, Facts(), None, lambda _: None)
-            async with running(Syncer(Folder(card.root, None), sender, False, False).run()):
+            read = SyncedCard(card.root, Facts())
+            sender = Sender(client, link, ledger, read, None, lambda _: None)
+            async with running(Syncer(Folder(read, None), sender, False, False).run()):
                 for body in BODIES[1:3]:
                     await until(have_both_paused)
                     append(body)

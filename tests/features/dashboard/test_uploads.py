@@ -14,7 +14,7 @@ from tests.features.dashboard.support import (
     shows,
     upload,
 )
-from tests.features.recordings.support import dashcam
+from tests.features.recordings.support import box, dashcam
 from tests.support.api import until
 from tests.support.media import clip, real, real_names
 
@@ -23,7 +23,9 @@ pytestmark = pytest.mark.heavy
 
 @pytest.fixture
 def recording(tmp_path):
-    (path := tmp_path / "drive.mp4").write_bytes(noisy_clip())
+    (path := tmp_path / "drive.mp4").write_bytes(
+        noisy_clip() + box(b"free", bytes(8 << 20))
+    )  # more than is read ahead
     return path
 
 
@@ -48,7 +50,7 @@ async def resume(api, page, path):
     await until(lambda: has_files(api, 1))
     (file,) = await api.every("/files")
     assert (file["stream"], file["labels"]) == ("van-7", {"site": "north"})
-    assert await api.content(file["id"]) == noisy_clip()
+    assert await api.content(file["id"]) == path.read_bytes()
 
 
 async def test_a_cut_upload_that_is_dropped_again_resumes_with_its_choices(api, page, recording):

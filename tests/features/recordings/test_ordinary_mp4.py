@@ -175,7 +175,7 @@ async def test_broken_headers_are_mended_when_read_and_never_in_the_store(api):
 async def test_gps_outside_the_tracks_is_kept(api):
     data = made("mp4") + box(b"free", box(b"gps ", b"$GPRMC,130300.00,A")) + b"LIGOGPSINFO" * 9
     file = await ready(api, await by_uploader(api, data))
-    assert (await api.content(file["id"]), warnings_of(file)) == (data, [])
+    assert (await api.content(file["id"]), warnings_of(file)) == (data, ["telemetry_unreadable"])
 
 
 async def test_an_index_that_points_past_the_end_is_used_as_far_as_the_bytes_go(api):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.features.sdk.conftest import SDK, command
+from tests.features.telemetry.support import drive, nmea
 from tests.support.api import segment
 from tests.support.link import link_to
 from tests.support.media import clip
@@ -39,8 +40,8 @@ async def test_the_manuals_first_example_prints_the_cuts(api, node, saved):
 
 async def test_every_other_function_works(api, node, saved):
     unused = await node("routes", saved("a.mp4", clip()), host=api.url, token=api.key)
-    hosted = (Path(__file__).parent / "programs/hosted.ts").read_text()
-    called = re.findall(r"(\w+)\(", hosted)
+    others = (Path(__file__).parent / f"programs/{name}.ts" for name in ("hosted", "telemetry"))
+    called = re.findall(r"(\w+)\(", "".join(map(Path.read_text, others)))
     assert [name for name in unused if name not in called and not name.endswith("Error")] == []
 
 
@@ -63,3 +64,16 @@ async def test_events_come_once_and_in_order_over_a_link_that_breaks(api, node):
 
 async def test_retries_aborts_and_signatures(node):
     assert (await node("transport"))[-1] == "signatures"
+
+
+async def test_sidecars_telemetry_and_corrections(api, node, saved):
+    saved("a.NMEA", nmea(drive([36] * 2100)))  # more than a page
+    assert await node("telemetry", saved("a.mp4", clip(2)), host=api.url, token=api.key) == {
+        "dated": ["satellite", "van", "2001-09-09T01:46:40.000Z"],
+        "names": ["a.NMEA", "note.txt"],
+        "note": "hi",
+        "fixCount": 2100,
+        "table": "t_ms,at,lat,lon,speed_kph,course_deg\r\n"
+        "0,2026-03-01T13:03:00.000Z,52.5,13.4,36.0,0.0\r\n",
+        "nearestMs": [0],
+    }

@@ -5,4 +5,14 @@ putting in them. Its `check(data)` says whether the parser accepted the input, a
 promise was broken. If inputs have a structure, its `mutate(data, draw, change)` keeps to that.
 """
 
-TARGETS = ("mp4", "splitter", "index", "mpegts", "unfinished", "headers", "cursors", "tokens")
+TARGETS = (
+    "mp4",
+    "splitter",
+    "index",
+    "mpegts",
+    "unfinished",
+    "telemetry",
+    "headers",
+    "cursors",
+    "tokens",
+)

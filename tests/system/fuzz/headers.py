@@ -12,7 +12,7 @@ from multidict import CIMultiDict
 
 from api.http.replies import asked_range
 from api.routes.upload import tus_headers
-from api.routes.upload.fragments import _declared_sha256
+from api.routes.upload.fragments import declared_sha256
 from api.routes.upload.whole_files import _span_of
 from fragline.errors import Refusal
 
@@ -161,7 +161,7 @@ def _check_digest(value):
         is_named = member.isascii() and member[:9].lower() == "sha-256=:" and member[-1] == ":"
         if is_named and len(text) == 43 and set(text) <= set(_ALPHABET):
             expected = _decoded(text + "=").hex()
-    assert _outcome(_declared_sha256, _request("Content-Digest", value)) == expected
+    assert _outcome(declared_sha256, _request("Content-Digest", value)) == expected
     return expected is not None
 
 

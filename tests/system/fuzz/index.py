@@ -39,6 +39,9 @@ class _Content(SimpleNamespace):
     async def read(self, offset, count):
         return self.data[offset : min(offset + count, self.size)]
 
+    async def keep_from(self, offset):
+        pass
+
 
 def check(data):
     draw = random.Random(zlib.crc32(data))

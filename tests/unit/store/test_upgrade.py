@@ -16,6 +16,7 @@ from tests.support.service import calling, serving
 from tests.system.upgrades import schema_0006
 
 RELEASED_SCHEMAS = ["0006"]
+DROPPED = "previous_file_id"  # which is now looked up
 RENAMED = {
     "flaw": "parse_error",
     "is_foreign": "is_kept_whole",
@@ -42,7 +43,7 @@ def through_schema(tx, revision):
     assert len(older.tables["files"].c) < len(schema.files.c)
     for table in older.sorted_tables:
         kept = [
-            {c.name: row[RENAMED.get(c.name, c.name)] for c in table.c}
+            {c.name: row[RENAMED.get(c.name, c.name)] for c in table.c if c.name != DROPPED}
             for row in rows.get(table.name, ())
         ]
         tx.insert(table, kept)

@@ -13,7 +13,7 @@ export interface Piece {
 
 /** Something of a source that was not sent. */
 export interface LeftOut {
-  code: "tail_dropped" | "track_dropped" | "metadata_dropped";
+  code: "sidecar_dropped";
   message: string;
 }
 

@@ -1,11 +1,19 @@
 /** What `#platform` is in Node. No other file may import Node's modules. */
 
 import type { Stats } from "node:fs";
-import { type FileHandle, open } from "node:fs/promises";
+import { type FileHandle, open, readdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { type Source, seekableSource } from "../upload/source.js";
 
 export function setting(name: string): string | undefined {
   return process.env[name];
+}
+
+/** The paths in a file's folder, or none if that cannot be listed. */
+export async function namesBeside(path: string | URL): Promise<string[]> {
+  const folder = dirname(path instanceof URL ? fileURLToPath(path) : path);
+  return (await readdir(folder).catch(() => [])).map((name) => join(folder, name));
 }
 
 /** A named pipe or a device can only be read in order. */

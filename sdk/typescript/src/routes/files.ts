@@ -1,6 +1,7 @@
 import type { Client, RequestOptions } from "../client.js";
 import {
   createIdempotently,
+  findOrCreate,
   get,
   type IdempotentOptions,
   iterate,
@@ -12,6 +13,7 @@ import {
 import { jsonOf } from "../http/exchange.js";
 import { patiently } from "../http/patience.js";
 import type {
+  FileChanges,
   FileFacts,
   FileQuery,
   FileVerification,
@@ -65,6 +67,17 @@ export function iterateFiles(
   options?: RequestOptions,
 ): AsyncGenerator<FraglineFile> {
   return iterate(client, "/files", query, options);
+}
+
+/** Corrects where and when it was recorded. Null clears a stream or a camera. */
+export async function updateFile(
+  client: Client,
+  fileId: string,
+  changes: FileChanges,
+  options?: RequestOptions,
+): Promise<FraglineFile> {
+  const request = { ...posting(path`/files/${fileId}`, changes), method: "PATCH" } as const;
+  return (await findOrCreate<FraglineFile>(client, request, options))[0];
 }
 
 /** Has the server rehash what it stores. Throws `media_damaged` if that was altered. */

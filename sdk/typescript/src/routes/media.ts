@@ -47,6 +47,25 @@ export function downloadClip(
   return download(client, path`/files/${fileId}/clip`, span, options);
 }
 
+/** The span's fixes, as a file. */
+export function downloadTelemetry(
+  client: Client,
+  fileId: string,
+  query: { format: "gpx" | "csv"; start_ms?: number; end_ms?: number },
+  options?: RequestOptions,
+): Download {
+  return download(client, path`/files/${fileId}/telemetry`, query, options);
+}
+
+export function downloadAttachment(
+  client: Client,
+  fileId: string,
+  idOrName: string,
+  options?: RequestOptions,
+): Download {
+  return download(client, path`/files/${fileId}/attachments/${idOrName}`, {}, options);
+}
+
 /** A span of at most 10 s, converted to H.264 and AAC so that any browser plays it. */
 export function downloadProxy(
   client: Client,

@@ -25,7 +25,9 @@ export async function sendBytes(
   if (index) await sendIndex(link, fileId, index, stored > 0);
   let offset = stored;
   for (let start = stored; ; ) {
-    const data = await feed.take(Math.min(link.pace.budgetBytes, LARGEST_BODY_BYTES), true);
+    // Nothing is known of the link at first, and no window runs before a request has ended.
+    const fittingBytes = start === stored ? link.pace.bodyBytes : link.pace.budgetBytes;
+    const data = await feed.take(Math.min(fittingBytes, LARGEST_BODY_BYTES), true);
     if (!data) break;
     while (offset < start + data.length) {
       const end = index && offset < index.offset ? index.offset - start : data.length;

@@ -15,6 +15,7 @@ import { Link, type UploadProgress } from "./link.js";
 import { nameOf, openSource, type UploadSource } from "./open.js";
 import { readRecording } from "./recording.js";
 import { piecesAfter, type Stored, storedOf } from "./resume.js";
+import { sendSidecars, sidecarsOf } from "./sidecars.js";
 import type { Source } from "./source.js";
 
 const MOST_IN_FLIGHT = 64; // the server holds no more ahead of their turn
@@ -25,8 +26,16 @@ export interface UploadOptions extends RequestOptions {
   fileId?: string | undefined;
   /** The name on the server. The default is the source's own. */
   filename?: string | undefined;
-  /** The camera. */
+  /** The vehicle, or the site. */
   stream?: string | undefined;
+  /** Such as `front`. The default is what the name says. */
+  camera?: string | undefined;
+  /** The camera's, such as `Europe/Berlin`. The default is this machine's. */
+  timezone?: string | undefined;
+  /** Where it lies on its card, whose folders may say that it is an event. */
+  path?: string | undefined;
+  /** Such as its `.gps` or `.gpx`. The default is those beside a path. */
+  sidecars?: UploadSource[] | undefined;
   labels?: Record<string, string> | undefined;
   recordedAt?: Date | string | undefined;
   /** Changes nothing, as the source's own bytes are always what is stored. */
@@ -42,7 +51,7 @@ export interface UploadOptions extends RequestOptions {
 
 export interface UploadResult {
   file: FraglineFile;
-  /** Empty, as all of the source is sent. What the server cannot use is in `file.warnings`. */
+  /** Sidecars that could not be sent. What the server cannot use is in `file.warnings`. */
   warnings: LeftOut[];
 }
 
@@ -69,11 +78,13 @@ export async function uploadFragmented(
       fileId == null ? create(link, source, name, options) : resume(link, source, fileId);
     const start = await unlessAborted(starting, link.signal);
     await unlessAborted(Promise.resolve(options.onCreated?.(start.file)), link.signal);
+    const sidecars = options.sidecars ?? (await sidecarsOf(media));
+    const warnings = await sendSidecars(link, start.file.id, sidecars);
     const file = await untilJudged(link, await send(link, start, source.size, maxInFlight));
     const { byte_size, watermark_ms } = file;
     const sizes = { totalBytes: byte_size, acknowledgedBytes: byte_size };
     await link.report({ ...sizes, watermarkMs: watermark_ms });
-    return { file, warnings: [] };
+    return { file, warnings };
   } catch (error) {
     if (error instanceof MediaError) error.message = `${name}: ${error.message}`;
     throw error;
@@ -92,14 +103,18 @@ async function create(
   link: Link,
   source: Source,
   filename: string,
-  { stream, labels, recordedAt }: UploadOptions,
+  { stream, camera, labels, recordedAt, path: onCard, timezone }: UploadOptions,
 ): Promise<Start> {
   if (recordedAt instanceof Date && Number.isNaN(recordedAt.getTime())) {
     throw new FraglineError("recordedAt is an invalid date.");
   }
   await checkNotEmpty(source);
   const recording = await readRecording(source, false);
-  const facts = { filename, stream, labels, recorded_at: recordedAt };
+  const card = {
+    path: onCard,
+    timezone: timezone ?? Intl.DateTimeFormat().resolvedOptions().timeZone,
+  };
+  const facts = { filename, stream, camera, labels, recorded_at: recordedAt, ...card };
   const request = posting("/files/fragmented", facts, { "Idempotency-Key": randomName() });
   const file = await link.json<FraglineFile>(request);
   return { file, stored: { initSha256: undefined, parts: [] }, recording };

@@ -108,7 +108,7 @@ const result = await uploadFragmented(client, process.argv[2], {
   onProgress: (progress) => watermarksMs.push(progress.watermarkMs),
 });
 const fileId = result.file.id;
-assert.equal(result.file.status, "processing");
+assert.equal(result.file.duration_ms, 6000); // it is sealed, and may be ready by now
 assert.deepEqual([watermarksMs[0], watermarksMs.at(-1)], [0, 6000]);
 assert.equal((await ended(runId)).status, "succeeded");
 

@@ -1,0 +1,1 @@
+"""What a card's folders and names say of its recordings. No I/O."""

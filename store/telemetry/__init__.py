@@ -1,0 +1,1 @@
+"""What cameras record beside the picture: where they were, and how they were shaken."""
