@@ -27,6 +27,7 @@ IN_THE_TABLE = (
 OTHERS = (
     "memory",
     "recordings",
+    "telemetry",
     "uploader",
     "cluster_latency",
     "backlog",

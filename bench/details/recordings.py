@@ -26,24 +26,24 @@ async def measure() -> list[Row]:
     async with serving(*FRAGLINE) as server, AsyncClient(server.key, server.url) as client:
         for _ in range(1 + ROUNDS):
             for form in ("fragments", *_FORMS):
-                path = None if form == "fragments" else _recording(form, 1)
+                path = None if form == "fragments" else recording(form, 1)
                 cpu_s, stored[form] = await _round(server, client, path or clip)
                 spent_s[form].append(cpu_s)
     for form, (_, target) in _FORMS.items():
         ours, theirs = spent_s[form][1:], spent_s["fragments"][1:]
-        what, size_mb = f"Taking in {form}", _recording(form, 1).stat().st_size / 1e6
+        what, size_mb = f"Taking in {form}", recording(form, 1).stat().st_size / 1e6
         rows.append(Row(what, "CPU s", ours, "2 MB fragments", theirs, "within", target))
         counted = ([stored[form] / FILES / 1e6], "its size", [size_mb])
         rows.append(
             Row(f"Storing {form}", "MB", *counted, "within", 1.05 if form == "MP4" else None)
         )
-        short_mb, long_mb = [await _peak_mb(_recording(form, minutes)) for minutes in (6, 60)]
+        short_mb, long_mb = [await _peak_mb(recording(form, minutes)) for minutes in (6, 60)]
         what = f"The server's memory for an hour of {form}"
         rows.append(Row(what, "MB", [long_mb], "6 minutes", [short_mb], "within", 1.2))
     return rows
 
 
-def _recording(form: str, minutes: int) -> Path:
+def recording(form: str, minutes: int) -> Path:
     source, muxer = full_hd(keyframe_every_s=2), _FORMS[form][0]
     looped = ("-stream_loop", minutes - 1, "-i", source, "-c", "copy", "-f", muxer)
     return made(f"{source.stem}-{minutes}min.{muxer}", *looped)
