@@ -78,7 +78,8 @@ def layout_of(pattern: str) -> Layout:
         elif name in _FIELDS and spec is None:
             regex += f"(?P<{name}>{_FIELDS[name]})"
         else:
-            raise _unusable(pattern, f"has {text}. Use {{time:FORMAT}}, {{{'}, {'.join(_FIELDS)}}}")
+            fields = ", ".join(f"{{{each}}}" for each in ("time:FORMAT", *_FIELDS))
+            raise _unusable(pattern, f"has {text!r}. Use {fields}")
         seen |= {name} if name else set()
     if not seen:
         raise _unusable(pattern, "has no field, such as {camera} or {time:%Y%m%d_%H%M%S}")

@@ -148,11 +148,11 @@ def _read_on(moov: Box, state: _State, content: Content) -> Step:
         if not camera.is_done:
             has_more |= _read_camera(moov, movie, camera, media, content, its_own)
     if is_first and not any(each.groups for each in found):
-        if content.is_all:
-            faults = [message for each in found for _, message, _ in each.warnings]
-            code = "invalid_mp4" if faults else "no_media"
-            raise Refusal(code, next(iter(faults), "The file has no audio or video samples."))
-        return Step(state.dump())
+        if not content.is_all:
+            return Step(state.dump())
+        if faults := [message for each in found for _, message, _ in each.warnings]:
+            raise Refusal("invalid_mp4", faults[0])
+        return to_convert()  # which says that it has no media
     state.cameras, state.is_done = readers, all(camera.is_done for camera in readers)
     if not is_first:
         return Step(state.dump(), found, has_more=has_more, first_movie=movies[0])

@@ -11,7 +11,8 @@ import pynmea2
 from store.telemetry.readings import KPH_PER_KNOT, Readings, degrees_of
 
 # With no checksum, which some cameras get wrong. BlackVue puts its own clock before each line.
-_RMC = re.compile(r"(?:\[(\d{12,13})\]\s?)?\$?\b([A-Z]{2}RMC(?:,[\w.-]{0,20}){9})")
+# A first P marks a maker's own sentence, such as Garmin's PGRMC, which holds its settings.
+_RMC = re.compile(r"(?:\[(\d{12,13})\]\s?)?\$?\b([A-OQ-Z][A-Z]RMC(?:,[\w.-]{0,20}){9})")
 _THINKWARE = re.compile(r"gsensori,\d{1,3},([1-9]\d{0,4})" + r",(-?\d{1,6})" * 3)
 _NEXTBASE_START, _NEXTBASE_PER_G = b"\x01\x20", 1280
 
@@ -44,10 +45,11 @@ def read_log(found: Readings, data: bytes, _: int = 0) -> bool:
 
 def read_cue(found: Readings, data: bytes, _: int = 0) -> bool:
     text = data.decode("latin-1")
-    forces, sentence = _THINKWARE.search(text), _RMC.search(text.replace("\0", " "))
+    forces = _THINKWARE.search(text)
+    sentence = "RMC," in text and _RMC.search(text.replace("\0", " "))  # most cues have none
     if forces:
         per_g, *counts = map(int, forces.groups())
-        found.add_acceleration(0, *(count / per_g for count in counts))
+        found.add_acceleration(0, counts[0] / per_g, counts[1] / per_g, counts[2] / per_g)
     elif data.startswith(_NEXTBASE_START) and data[34:35] in (b"$", b"\0") and len(data) == 290:
         y, x, z = (count / _NEXTBASE_PER_G for count in struct.unpack_from("<3i", data, 22))
         found.add_acceleration(0, x, -y, z)

@@ -200,6 +200,17 @@ async def test_an_index_that_does_not_match_the_bytes_is_refused_and_they_are_ke
     assert (file["error"]["code"], await api.content(file["id"])) == ("invalid_mp4", data)
 
 
+async def test_a_recording_that_was_closed_before_its_first_picture_has_no_media(api):
+    data = bytearray(made("mp4", maps="-map 0"))
+    for table in (b"stts", b"stss", b"stsc", b"stco"):
+        struct.pack_into(">I", data, data.rindex(table) + 8, 0)
+    struct.pack_into(">I", data, data.rindex(b"stsz") + 12, 0)
+    file_id = await tus_file(api, len(data))
+    await tus_patch(api, file_id, 0, bytes(data))
+    file = await api.settled(file_id)
+    assert (file["error"]["code"], await api.content(file_id)) == ("no_media", data)
+
+
 @pytest.mark.parametrize("is_moved", [False, True])
 async def test_an_index_that_was_sent_ahead_must_be_the_files_own(api, is_moved):
     data, file_id = made("mp4"), await tus_file(api, None)

@@ -314,6 +314,12 @@ def srt(points):
     return "".join(cues).encode()
 
 
+async def test_a_makers_own_sentence_in_a_log_is_passed_over(api):
+    file_id, settings = await api.new_file(), b"$PGRMC,A,218.8,100,,,,,,A,3,1,2,4,30*50\r\n"
+    (await attach(api, file_id, "a.nmea", settings + nmea(POINTS))).ok(201)
+    assert_are(await fixes(api, {"id": file_id}), POINTS)
+
+
 @pytest.mark.parametrize(("name", "write"), [("a.nmea", nmea), ("A.GPX", gpx), ("a.SRT", srt)])
 async def test_a_sidecar_reads_the_same_however_it_was_saved(api, name, write):
     text = write(POINTS).decode()
