@@ -22,7 +22,7 @@ from store.telemetry.sources import Source, Sources
 CHUNK_MS = 30_000  # no row's readings cross a multiple of this
 MICRODEGREES = 1_000_000
 
-_TIMES_MS = range(1 << 40)
+_END_MS = 1 << 40
 _MOST_DRIFT_MS = 600_000
 _LATEST_LOG_MS = 600_000  # a camera's log may begin only with its first fix
 _FURTHEST_STEP_MS = 3_600_000
@@ -43,7 +43,7 @@ def record(
     added, damaged = defaultdict[str, Readings](lambda: Readings("")), list[str]()
     for start_ms, readings in _placed(file, found, sources, clock):
         key = sidecar_key or readings.format
-        source = sources.by_key.setdefault(key, Source(readings.format))
+        source = sources.of(key, readings.format)
         source.is_sidecar, source.is_rough = sidecar_key is not None, readings.is_rough
         source.is_known |= readings.fault != "unknown"
         damaged += [readings.format] * (readings.fault == "damaged")
@@ -98,7 +98,7 @@ def _placed(
         if (start_ms := ms_of(time)) is not None:
             yield start_ms + (late_ms if 0 < late_ms <= _LATEST_LOG_MS else 0), readings
     for place, readings in found.blocks:
-        source = sources.by_key.setdefault(readings.format, Source(readings.format))
+        source = sources.of(readings.format, readings.format)
         if readings.fault == "unknown":
             yield 0, readings
             continue
@@ -114,10 +114,12 @@ def _gather(added: Readings, readings: Readings, start_ms: int) -> None:
         added.times, added.is_free = readings.times, readings.is_free
     if readings.camera_ms and not added.camera_ms and readings.times == "local":
         added.camera_ms = readings.camera_ms - start_ms
-    fixes = (Fix(start_ms + fix[0], *fix[1:]) for fix in readings.fixes)
-    forces = (Acceleration(start_ms + each[0], *each[1:]) for each in readings.accelerations)
-    added.fixes += (fix for fix in fixes if fix.t_ms in _TIMES_MS)
-    added.accelerations += (each for each in forces if each.t_ms in _TIMES_MS)
+    for t_ms, lat, lon, speed_kph, course_deg, at_ms in readings.fixes:
+        if 0 <= start_ms + t_ms < _END_MS:
+            added.fixes.append(Fix(start_ms + t_ms, lat, lon, speed_kph, course_deg, at_ms))
+    for t_ms, x, y, z in readings.accelerations:
+        if 0 <= start_ms + t_ms < _END_MS:
+            added.accelerations.append(Acceleration(start_ms + t_ms, x, y, z))
 
 
 def _note_times(clock: WallClock, source: Source, readings: Readings) -> None:

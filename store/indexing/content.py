@@ -32,14 +32,16 @@ class Content:
         # The last bytes, which their receiver still has in memory.
         before = _tails.get((file.id, self.size - sum(map(len, recent))), b"")
         self._recent = [before, *recent]
+        self._recent_offset = self.size - sum(map(len, self._recent))
 
     async def read(self, offset: int, count: int) -> bytes:
-        end, at = min(offset + count, self.size), self.size - sum(map(len, self._recent))
+        end, at = min(offset + count, self.size), self._recent_offset
         chunks: list[bytes | memoryview] = []
         if stored := range(offset + self.lead, min(end, at) + self.lead):
             chunks += [each async for each in read_parts(self.store.media, self.file.id, stored)]
         for chunk in self._recent:
-            chunks.append(memoryview(chunk)[max(0, offset - at) : max(0, end - at)])
+            if offset - len(chunk) < at < end:
+                chunks.append(memoryview(chunk)[max(0, offset - at) : end - at])
             at += len(chunk)
         return b"".join(chunks)
 

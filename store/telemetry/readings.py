@@ -61,16 +61,19 @@ class Readings:
     ) -> None:
         """Add a fix, unless it is nowhere on earth, or the zeros that stand for none."""
         if abs(lat) <= 90 and abs(lon) <= 180 and (lat or lon):
-            is_speed = speed_kph is not None and 0 <= speed_kph <= _FASTEST_KPH
-            is_course = course_deg is not None and math.isfinite(course_deg)
-            speed_kph = round(speed_kph or 0.0, 2) if is_speed else None
-            course_deg = round(course_deg or 0.0, 1) % 360 if is_course else None
+            # To round to whole numbers takes a third of the time, and a GoPro has 18 a second.
+            lat, lon = round(lat * 1e7) / 1e7, round(lon * 1e7) / 1e7
+            if speed_kph is not None:
+                speed_kph = round(speed_kph * 100) / 100 if 0 <= speed_kph <= _FASTEST_KPH else None
+            if course_deg is not None:
+                course_deg = round(course_deg, 1) % 360 if math.isfinite(course_deg) else None
             at_ms = at_ms if at_ms is not None and at_ms in BELIEVABLE_MS else None
-            self.fixes.append(Fix(t_ms, round(lat, 7), round(lon, 7), speed_kph, course_deg, at_ms))
+            self.fixes.append(Fix(t_ms, lat, lon, speed_kph, course_deg, at_ms))
 
     def add_acceleration(self, t_ms: int, x: float, y: float, z: float) -> None:
         if abs(x) + abs(y) + abs(z) <= _HARDEST_G:
-            self.accelerations.append(Acceleration(t_ms, round(x, 3), round(y, 3), round(z, 3)))
+            x, y, z = round(x * 1e3) / 1e3, round(y * 1e3) / 1e3, round(z * 1e3) / 1e3
+            self.accelerations.append(Acceleration(t_ms, x, y, z))
 
 
 def degrees_of(ddmm: float, hemisphere: str) -> float:

@@ -1,6 +1,6 @@
 """A file's `telemetry` column: which sources it has, and which of them is used. No I/O."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from store.telemetry.findings import Pace
@@ -35,10 +35,12 @@ class Sources:
         return cls(loaded, stored["chunk_count"])
 
     def dump(self) -> dict[str, Any]:
-        by_key = {
-            key: asdict(each) | {"pace": list(each.pace)} for key, each in self.by_key.items()
-        }
+        by_key = {key: vars(each) | {"pace": list(each.pace)} for key, each in self.by_key.items()}
         return {"by_key": by_key, "chunk_count": self.chunk_count}
+
+    def of(self, key: str, format_name: str) -> Source:
+        """Return the source with that key, which is added if it is new."""
+        return self.by_key.get(key) or self.by_key.setdefault(key, Source(format_name))
 
     def best_for(self, count: str) -> str | None:
         """Return the key of the source of `fix_count` or `acceleration_count`.

@@ -75,11 +75,15 @@ def _read_accelerations(found: Readings, stream: _Stream, duration_ms: int) -> N
     values, per_g = _numbers(stream, b"ACCL"), _numbers(stream, b"SCAL")[0] * M_PER_S2_PER_G
     # Each column's axis, in lower case if it is turned round. It differs between models.
     order = stream.get(b"ORIN", (b"", b"ZXY"))[1][:3].decode()
-    axes = [(order.upper().index(axis), 1 if axis in order else -1) for axis in "XYZ"]
+    xs, ys, zs = (values[order.upper().index(axis) :: 3] for axis in "XYZ")
+    x_per_g, y_per_g, z_per_g = (per_g if axis in order else -per_g for axis in "XYZ")
     count = len(values) // 3
     mean_count = min(count, max(1, round(duration_ms / _ACCELERATION_MS)))
     for number in range(mean_count):
         first, end = count * number // mean_count, count * (number + 1) // mean_count
-        sums = (sign * sum(values[3 * first + column : 3 * end : 3]) for column, sign in axes)
-        forces = (each / (end - first) / per_g for each in sums)
-        found.add_acceleration(duration_ms * first // count, *forces)
+        found.add_acceleration(
+            duration_ms * first // count,
+            sum(xs[first:end]) / (end - first) / x_per_g,
+            sum(ys[first:end]) / (end - first) / y_per_g,
+            sum(zs[first:end]) / (end - first) / z_per_g,
+        )
