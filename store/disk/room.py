@@ -120,7 +120,11 @@ class Room:
         """Keep the ballast whole for ever, and log when the disk fills and when it is freed."""
         was_full = False
         while True:
-            await asyncio.to_thread(self.restore_ballast)
+            restoring = asyncio.get_running_loop().run_in_executor(None, self.restore_ballast)
+            try:
+                await asyncio.shield(restoring)
+            finally:  # once this is cancelled, the folder may be removed
+                await restoring
             if self.is_full != was_full:
                 was_full = not was_full
                 full = "The disk is full. Uploads and steps wait until files are deleted."

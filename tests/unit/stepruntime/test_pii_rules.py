@@ -2,6 +2,7 @@
 
 import re
 import time
+import timeit
 
 import pytest
 
@@ -201,8 +202,9 @@ def test_time_is_linear_in_hostile_transcripts(text):
 
     def cpu_seconds(repeats):
         words = spoken(" ".join([text] * repeats))
-        started = time.process_time()
-        find_pii(words, ALL, terms, "en")
-        return time.process_time() - started
+        # So that neither other tests' threads nor collecting their garbage is counted.
+        return timeit.timeit(
+            lambda: find_pii(words, ALL, terms, "en"), timer=time.thread_time, number=1
+        )
 
     assert cpu_seconds(4000) < 30 * cpu_seconds(500) + 0.1
