@@ -72,6 +72,7 @@ async def test_sidecars_telemetry_and_corrections(api, node, saved):
         "dated": ["satellite", "van", "2001-09-09T01:46:40.000Z"],
         "names": ["a.NMEA", "note.txt"],
         "note": "hi",
+        "goWith": [True, False],
         "fixCount": 2100,
         "table": "t_ms,at,lat,lon,speed_kph,course_deg\r\n"
         "0,2026-03-01T13:03:00.000Z,52.5,13.4,36.0,0.0\r\n",

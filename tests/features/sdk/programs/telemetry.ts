@@ -18,6 +18,7 @@ print({
   dated: [file.clock_source, edited.stream, edited.recorded_at],
   names: (await fragline.listFileAttachments(client, file.id)).map(({ name }) => name),
   note: await textOf(fragline.downloadAttachment(client, file.id, "note.txt")),
+  goWith: ["A.GPX", "b.gpx"].map((name) => fragline.isSidecarOf("a.mp4", name)),
   fixCount: (await fragline.getFileTelemetry(client, file.id)).fixes.length,
   table: await textOf(fragline.downloadTelemetry(client, file.id, { format: "csv", end_ms: 1 })),
   nearestMs: found.data.map(({ nearest }) => nearest?.t_ms),
