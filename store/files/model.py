@@ -107,6 +107,11 @@ def made_from(reader: Reader, file_id: str) -> Sequence[FileRow]:
     return reader.all(FileRow, select(files).filter_by(source_file_id=file_id).order_by(files.c.id))
 
 
+def first_camera_of(reader: Reader, file: FileRow) -> FileRow:
+    """Return the file that holds a recording's bytes and telemetry."""
+    return load_file(reader, file.first_camera_id) if file.first_camera_id else file
+
+
 def recording_ids(file: FileRow) -> list[str]:
     return [file.id, *(file.sibling_ids or ())]
 

@@ -8,13 +8,13 @@ from statistics import median_low
 from typing import Any
 
 from fragline.timeline import Timeline
-from store.database import Reader, Transaction, present
+from store.database import Reader, Transaction
 from store.database.schema import FileRow, files, places, telemetry
 from store.files.clock_clues import ClockSource
 from store.files.dating import clock_changes
-from store.files.model import add_warnings, load_file, lock_file, recording_ids, timeline_of
+from store.files.model import add_warnings, first_camera_of, lock_file, recording_ids, timeline_of
 from store.files.wall_clock import WallClock
-from store.telemetry.findings import Findings, TrackTime, paced
+from store.telemetry.findings import Findings, TrackTime, paced, placer
 from store.telemetry.geography import cells_of
 from store.telemetry.readings import Acceleration, Fix, Readings
 from store.telemetry.sources import Source, Sources
@@ -34,8 +34,16 @@ def record(
     tx: Transaction, file_id: str, found: Findings | None, sidecar_key: str | None = None
 ) -> None:
     """Add findings to the file that holds a recording's bytes. Its samples are on the timeline."""
+    if changes := store_findings(tx, file_id, found, sidecar_key):
+        tx.update(files, file_id, **changes)
+
+
+def store_findings(
+    tx: Transaction, file_id: str, found: Findings | None, sidecar_key: str | None = None
+) -> dict[str, Any]:
+    """Do as `record` does, but leave the changes to the file's own row to the caller."""
     if not found:
-        return
+        return {}
     file = lock_file(tx, file_id)
     sources, clock = Sources.load(file.telemetry), WallClock.load(file.clock)
     if found.header and file.upload_method != "live":
@@ -52,16 +60,15 @@ def record(
         _note_times(clock, sources.by_key[key], readings)
         _insert(tx, file, sources, key, readings)
     changes = clock_changes(tx, file, clock, file.duration_ms or file.watermark_ms)
-    if changes := changes | (_columns_of(sources) if added else {}):
-        tx.update(files, file_id, **changes)
     _warn(tx, file, [_DAMAGED.format(name) for name in damaged])
     if sidecar_key and (source := sources.by_key[sidecar_key]) and not source.is_known:
         _warn(tx, file, [_UNKNOWN.format(source.format)])
+    return changes | (_columns_of(sources) if added else {})
 
 
 def reached_ms(reader: Reader, file: FileRow, timeline: Timeline) -> float:
     """Return how far a file's telemetry can be expected to have come."""
-    owner = load_file(reader, file.first_camera_id) if file.first_camera_id else file
+    owner = first_camera_of(reader, file)
     # An ordinary MP4 that has shown none may have it all at its end.
     may_come_last = "scan" in (owner.indexing or {}) and not Sources.load(owner.telemetry).keeps_up
     return math.inf if timeline.is_sealed else 0 if may_come_last else timeline.watermark_ms
@@ -89,12 +96,13 @@ def _placed(
     file: FileRow, found: Findings, sources: Sources, clock: WallClock
 ) -> Iterator[tuple[int, Readings]]:
     timeline = timeline_of(file) if file.timeline else None
+    placers = {number: placer(timeline, number) for number in timeline.tracks} if timeline else {}
 
     def ms_of(time: TrackTime | int | None) -> int | None:
-        return time.ms_on(present(timeline)) if isinstance(time, TrackTime) else time
+        return placers[time.track_id](time) if isinstance(time, TrackTime) else time
 
     for time, readings in found.timed:
-        late_ms = (readings.camera_ms or 0) - (clock.clues.camera_ms or 0)
+        late_ms = readings.camera_ms - (clock.clues.camera_ms or 0) if readings.camera_ms else 0
         if (start_ms := ms_of(time)) is not None:
             yield start_ms + (late_ms if 0 < late_ms <= _LATEST_LOG_MS else 0), readings
     for place, readings in found.blocks:

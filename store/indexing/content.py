@@ -1,8 +1,10 @@
 """What each format's reader is given, and what it gives back."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import accumulate
 from typing import Any
 
 from cachetools import TTLCache
@@ -32,17 +34,17 @@ class Content:
         # The last bytes, which their receiver still has in memory.
         before = _tails.get((file.id, self.size - sum(map(len, recent))), b"")
         self._recent = [before, *recent]
-        self._recent_offset = self.size - sum(map(len, self._recent))
+        first_offset = self.size - sum(map(len, self._recent))
+        self._offsets = list(accumulate(map(len, self._recent), initial=first_offset))
 
     async def read(self, offset: int, count: int) -> bytes:
-        end, at = min(offset + count, self.size), self._recent_offset
+        end, offsets = min(offset + count, self.size), self._offsets
         chunks: list[bytes | memoryview] = []
-        if stored := range(offset + self.lead, min(end, at) + self.lead):
+        if stored := range(offset + self.lead, min(end, offsets[0]) + self.lead):
             chunks += [each async for each in read_parts(self.store.media, self.file.id, stored)]
-        for chunk in self._recent:
-            if offset - len(chunk) < at < end:
-                chunks.append(memoryview(chunk)[max(0, offset - at) : end - at])
-            at += len(chunk)
+        for number in range(max(0, bisect_right(offsets, offset) - 1), bisect_left(offsets, end)):
+            at = offsets[number]
+            chunks.append(memoryview(self._recent[number])[max(0, offset - at) : end - at])
         return b"".join(chunks)
 
     async def keep_from(self, offset: int) -> None:

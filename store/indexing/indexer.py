@@ -105,10 +105,10 @@ class Indexer:
             init = init_segment(list(movie.tracks.values()), movie.timescale, movie.created_s)
             bodies.append(await self._put(file_id, [init], None))
         for file_id, found in zip(ids, step.found, strict=False):
-            for chunks in found.bodies:
+            if found.bodies:
                 camera = await self._store.database.read_inline(load_file, file_id)
-                its_movie = await self._store.media.movie(camera)
-                bodies.append(await self._put(file_id, chunks, its_movie))
+                movie = await self._store.media.movie(camera)
+                bodies += [await self._put(file_id, chunks, movie) for chunks in found.bodies]
         keys = [body.stored.blob_key for body in bodies]
         return await self._store.commit(keys, partial(self._apply, file, step, ids, bodies))
 
@@ -126,8 +126,8 @@ class Indexer:
             if found.groups:
                 fragments.append_samples(tx, file_id, found.groups, found.packed_runs)
             add_warnings(tx, file_id, found.warnings)
-        telemetry.record(tx, file.id, step.findings)
-        tx.update(files, file.id, indexing=step.state)
+        found_changes = telemetry.store_findings(tx, file.id, step.findings)
+        tx.update(files, file.id, indexing=step.state, **found_changes)
         return load_file(tx, file.id)
 
     def _lock(self, tx: Transaction, read: FileRow) -> FileRow:

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, select
 from fragline.spans import Span
 from store.database import Reader
 from store.database.schema import FileRow, files, telemetry
-from store.files.model import load_file
+from store.files.model import first_camera_of
 from store.files.telemetry import CHUNK_MS
 from store.files.wall_clock import WallClock
 from store.telemetry.driving import LONGEST_LEG_MS, with_motion
@@ -54,6 +54,7 @@ def overlapping(reader: Reader, file: FileRow, *conditions: ColumnElement[bool])
     later = (
         ids.where(began_ms >= start_ms, began_ms < until_ms).order_by(began_ms).limit(_MOST_FILES)
     )
+    # The sum keeps SQLite off the index by status, which holds every stream's files.
     kept = (files.c.recorded_until_ms > start_ms, files.c.status + "" != "deleted", *conditions)
     queries = (select(files).where(files.c.id.in_(some), *kept) for some in (earlier, later))
     found = (each for query in queries for each in reader.all(FileRow, query) if each.id != file.id)
@@ -64,7 +65,7 @@ class FileTelemetry:
     """Times are on the file's timeline. A fix's `at_ms` is in UTC, if anything gives that."""
 
     def __init__(self, reader: Reader, file: FileRow) -> None:
-        owner = load_file(reader, file.first_camera_id) if file.first_camera_id else file
+        owner = first_camera_of(reader, file)
         self._owner_id, self._clock = owner.id, WallClock.load(file.clock)
         self._length_ms = file.duration_ms or NO_END_MS
         own, lenders = Sources.load(owner.telemetry), list[FileRow]()

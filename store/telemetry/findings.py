@@ -1,5 +1,7 @@
 """Telemetry on its way from a recording's bytes to its rows, and where on the timeline it falls."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,12 +19,17 @@ class TrackTime(NamedTuple):
     ticks: int  # as written
     is_from_end: bool = False  # of the track, as a fragment need not say when it starts
 
-    def ms_on(self, timeline: Timeline) -> int | None:
-        """Return its media time, unless an edit list has ended the track before it."""
-        track = timeline.tracks[self.track_id]
-        base = track.decode_end if self.is_from_end else track.shift
-        time_ms = timeline.clock(track.id).to_ms(base + self.ticks)
-        return None if track.has_ended and time_ms >= timeline.track_end_ms(track) else time_ms
+
+def placer(timeline: Timeline, track_id: int) -> Callable[[TrackTime], int | None]:
+    """Return what gives a time's media time, unless an edit list has ended the track before it."""
+    track, to_ms = timeline.tracks[track_id], timeline.clock(track_id).to_ms
+    end_ms = timeline.track_end_ms(track) if track.has_ended else math.inf
+
+    def place(time: TrackTime) -> int | None:
+        time_ms = to_ms(time.ticks + (track.decode_end if time.is_from_end else track.shift))
+        return time_ms if time_ms < end_ms else None
+
+    return place
 
 
 @dataclass
