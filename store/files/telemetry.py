@@ -49,13 +49,14 @@ def store_findings(
     if found.header and file.upload_method != "live":
         clock.note_facts(found.header)
     added, damaged = defaultdict[str, Readings](lambda: Readings("")), list[str]()
-    for start_ms, readings in _placed(file, found, sources, clock):
-        key = sidecar_key or readings.format
-        source = sources.of(key, readings.format)
-        source.is_sidecar, source.is_rough = sidecar_key is not None, readings.is_rough
-        source.is_known |= readings.fault != "unknown"
-        damaged += [readings.format] * (readings.fault == "damaged")
-        _gather(added[key], readings, start_ms)
+    for name, alike in groupby(_placed(file, found, sources, clock), lambda each: each[1].format):
+        source, gathered = sources.of(sidecar_key or name, name), added[sidecar_key or name]
+        for start_ms, readings in alike:
+            source.is_sidecar, source.is_rough = sidecar_key is not None, readings.is_rough
+            source.is_known |= readings.fault != "unknown"
+            if readings.fault == "damaged":
+                damaged.append(name)
+            _gather(gathered, readings, start_ms)
     for key, readings in added.items():
         _note_times(clock, sources.by_key[key], readings)
         _insert(tx, file, sources, key, readings)

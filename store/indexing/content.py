@@ -20,7 +20,9 @@ from store.telemetry.findings import Findings
 
 _LONGEST_TAIL_BYTES = 4 << 20
 # By file and size. Reading one back would rehash its whole part. This saves a fifth of the CPU.
-_tails = TTLCache[tuple[str, int], bytes](32 << 20, 10, getsizeof=lambda tail: len(tail) + 1024)
+_tails = TTLCache[tuple[str, int], list[bytes]](
+    32 << 20, 10, getsizeof=lambda tail: sum(map(len, tail)) + 1024
+)
 
 
 class Content:
@@ -32,8 +34,8 @@ class Content:
         self.is_all = not is_open(file)
         self.lead = lead_of_parts(file)
         # The last bytes, which their receiver still has in memory.
-        before = _tails.get((file.id, self.size - sum(map(len, recent))), b"")
-        self._recent = [before, *recent]
+        self._tail_key = (file.id, self.size - sum(map(len, recent)))
+        self._recent = [*_tails.get(self._tail_key, ()), *recent]
         first_offset = self.size - sum(map(len, self._recent))
         self._offsets = list(accumulate(map(len, self._recent), initial=first_offset))
 
@@ -49,9 +51,12 @@ class Content:
 
     async def keep_from(self, offset: int) -> None:
         """Keep the bytes from there at hand, as the step after the next part reads them again."""
-        _tails.pop((self.file.id, self.size - sum(map(len, self._recent[1:]))), None)
+        _tails.pop(self._tail_key, None)
         if not self.is_all and self.size - offset <= _LONGEST_TAIL_BYTES:
-            _tails[self.file.id, self.size] = await self.read(offset, self.size - offset)
+            # Whole chunks are kept as they are, which spares a copy of a megabyte.
+            first = min(bisect_left(self._offsets, offset), len(self._recent))
+            head = await self.read(offset, max(0, self._offsets[first] - offset))
+            _tails[self.file.id, self.size] = [head, *self._recent[first:]]
 
 
 @dataclass

@@ -36,7 +36,7 @@ class Acceleration(NamedTuple):
     z: float
 
 
-@dataclass
+@dataclass(slots=True)
 class Readings:
     """What one sample, block or log holds. `t_ms` counts from its start."""
 
