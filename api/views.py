@@ -119,6 +119,7 @@ def files(reader: Reader, rows: Sequence[FileRow]) -> list[resources.File]:
 
 def file(row: FileRow, previous_id: str | None) -> resources.File:
     clock = WallClock.load(row.clock)
+    span = clock.clues.excerpt_ms
     source = ClockSource(clock.source).name.lower() if clock.anchors else None
     shown: resources.File = {
         "id": row.id,
@@ -148,6 +149,8 @@ def file(row: FileRow, previous_id: str | None) -> resources.File:
         "timezone": clock.clues.zone,
         "path": row.path,
         "source": None,
+        "clip": {"id": row.clip_id, "sources": row.clip_sources or []} if row.clip_id else None,
+        "excerpt": {"start_ms": span[0], "end_ms": span[1]} if span else None,
         "hold": None,
     }
     if hold := hold_on(row):

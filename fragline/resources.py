@@ -13,7 +13,7 @@ T = TypeVar("T")
 FileStatus = Literal[
     "created", "uploading", "receiving", "processing", "ready", "failed", "deleted"
 ]
-UploadMethod = Literal["fragments", "tus", "whole", "live", "step"]
+UploadMethod = Literal["fragments", "tus", "whole", "live", "step", "clip"]
 ClockSource = Literal[
     "edited",
     "prft",
@@ -31,6 +31,13 @@ RunStatus = Literal["pending", "running", "succeeded", "failed", "filtered", "ca
 ReviewStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 DeliveryStatus = Literal["pending", "delivered", "failed"]
 TrackType = Literal["video", "audio", "caption", "data"]
+ClipStatus = Literal["waiting_for_device", "processing", "ready", "failed", "cancelled"]
+GapReason = Literal["not_recorded", "overwritten", "deleted", "unreadable", "not_delivered"]
+WaitReason = Literal[
+    "future", "not_known_yet", "fetching", "device_offline", "card_missing", "over_budget"
+]
+CardState = Literal["ok", "empty", "missing"]
+SendPolicy = Literal["all", "events", "none"]
 KeyScope = Literal["full", "ingest"]
 AuditAction = Literal[
     "key.created",
@@ -46,6 +53,8 @@ AuditAction = Literal[
     "review.expired",
     "file.fetched",
     "file.deleted",
+    "clip.created",
+    "clip.cancelled",
 ]
 StepStatus = Literal[
     "pending",
@@ -289,6 +298,31 @@ class Attachment(TypedDict):
     created_at: str
 
 
+Period = TypedDict("Period", {"from": str, "to": str})
+
+
+class Footage(Period):
+    """A span of a file, from `start_ms` to `end_ms`, and when it was recorded."""
+
+    file_id: str
+    start_ms: int
+    end_ms: int
+
+
+class FileClip(TypedDict):
+    """The clip of which a file is one camera's part."""
+
+    id: str
+    sources: list[Footage]
+
+
+class FileExcerpt(TypedDict):
+    """The span of a recording on a card that a file is, as its device cut it for a clip."""
+
+    start_ms: int
+    end_ms: int
+
+
 class File(TypedDict):
     id: str
     filename: str
@@ -314,6 +348,8 @@ class File(TypedDict):
     timezone: str | None
     path: str | None
     source: FileSource | None
+    clip: FileClip | None
+    excerpt: FileExcerpt | None
     hold: FileHold | None
     next_byte: NotRequired[int]
     md5: NotRequired[str | None]
@@ -397,6 +433,107 @@ class FragmentPage(TypedDict):
 class FragmentReceipt(TypedDict):
     next_fragment: int
     watermark_ms: int
+
+
+# Streams, their cards, and clips
+
+
+class Card(TypedDict):
+    """What a device last said of the folder that it syncs."""
+
+    state: CardState
+    online: bool
+    cameras: list[str | None]
+    recording_count: int
+    unsent_bytes: int
+    free_bytes: int | None
+    total_bytes: int | None
+    send: SendPolicy
+    budget_bytes: int | None
+    timezone: str
+
+
+class Stream(TypedDict):
+    """`run_id` is of an open run on its newest file. The counts of bytes are its devices'."""
+
+    name: str
+    connected: bool
+    error: Failure | None
+    last_file: File | None
+    run_id: str | None
+    last_seen_at: str | None
+    backlog_bytes: int | None
+    month_bytes: int | None
+    card: Card | None
+
+
+class Event(Period):
+    """A recording that its camera marked, such as `event` or `manual`."""
+
+    kind: str
+
+
+class CameraCoverage(TypedDict):
+    """`on_device` is only what is not `on_server` too."""
+
+    camera: str | None
+    on_server: list[Period]
+    on_device: list[Period]
+    events: list[Event]
+    files: NotRequired[list[Footage]]
+
+
+class Coverage(Period):
+    stream: str
+    cameras: list[CameraCoverage]
+
+
+class Gap(Period):
+    reason: GapReason
+
+
+class ClipFile(TypedDict):
+    """`file_id` is null until the clip is ready, and for a camera that has no footage in it."""
+
+    camera: str | None
+    file_id: str | None
+    file_deleted: bool
+    run_id: str | None
+    sources: list[Footage]
+    gaps: list[Gap]
+
+
+class Waiting(TypedDict):
+    code: WaitReason
+    message: str
+
+
+class Clip(Period):
+    id: str
+    status: ClipStatus
+    stream: str
+    files: list[ClipFile]
+    waiting: Waiting | None
+    error: Failure | None
+    pipeline_id: str | None
+    hold: str | None
+    created_at: str
+    completed_at: str | None
+
+
+class FootageRequest(TypedDict):
+    """A span of one recording on a card, in that recording's own time."""
+
+    id: str
+    recording_id: str
+    start_ms: int
+    end_ms: int
+    received_bytes: int
+
+
+class FootageRequests(TypedDict):
+    version: int
+    requests: list[FootageRequest]
 
 
 # Access
@@ -627,6 +764,27 @@ class FileWebhookData(_WhereAndWhen):
 class FileWebhook(TypedDict):
     topic: str
     data: FileWebhookData
+
+
+class ClipWebhookData(Clip):
+    clip_id: str
+    at: str
+
+
+class ClipWebhook(TypedDict):
+    topic: str
+    data: ClipWebhookData
+
+
+class StreamWebhookData(TypedDict):
+    at: str
+    stream: str
+    last_seen_at: str
+
+
+class StreamWebhook(TypedDict):
+    topic: str
+    data: StreamWebhookData
 
 
 # What an endpoint is sent

@@ -9,7 +9,7 @@ from store import streams
 from store.database import Database, Transaction
 from store.database.schema import files
 from store.files import byte_streams
-from store.files.model import lock_file
+from store.files.model import is_made, lock_file
 from store.runs import renders
 
 _LONGEST_PAUSE_MS = 30_000
@@ -53,7 +53,7 @@ def _end_if_idle(tx: Transaction, file_id: str, cutoff_ms: int) -> None:
     file = lock_file(tx, file_id)
     if file.updated_at_ms > cutoff_ms:
         return
-    if file.source_file_id:
+    if is_made(file):
         renders.discard(tx, file_id)
     elif byte_streams.is_open(file):
         message = "Its sender never finished it, so it was sealed at what had arrived."

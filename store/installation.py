@@ -26,6 +26,11 @@ def remember(tx: Transaction, name: str, value: str) -> str | None:
     return recall(tx, name)
 
 
+def overwrite(tx: Transaction, name: str, value: str) -> None:
+    if remember(tx, name, value) != value:
+        tx.update(facts, name, value=value)
+
+
 async def check_media_belongs(database: Database, blobs: Blobs) -> None:
     """Stop the start unless this database's media is here."""
     # A process with other media than its peers would acknowledge what they cannot read.
@@ -73,8 +78,3 @@ async def put_media_mark(blobs: Blobs, key: str) -> None:
     except BlobMissingError:
         await blobs.delete([key])
         await blobs.put(key, [_MARK_TEXT])
-
-
-def note_api_address(tx: Transaction, url: str) -> None:
-    if remember(tx, API_ADDRESS, url) != url:
-        tx.update(facts, API_ADDRESS, value=url)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import Column, Select, Table, select
+from sqlalchemy import Column, Label, Select, Table, select
 
 from store.database import Reader
 from store.database.schema import FileRow
@@ -42,7 +42,7 @@ def read_page(
     reader: Reader,
     row: type[T],
     query: Select[*tuple[Any, ...]],
-    column: Column[Any],
+    column: Column[Any] | Label[Any],
     page: PageRequest,
     ascending: bool = False,
 ) -> RowPage[T]:

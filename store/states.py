@@ -1,4 +1,4 @@
-"""The states of files, runs, steps and tasks, and every change of state that is allowed.
+"""The states of files, clips, runs, steps and tasks, and every change of state that is allowed.
 
 The database refuses any other state, and code that changes one calls `Machine.check`.
 """
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from fragline.resources import RunStatus, StepStatus
+from fragline.resources import ClipStatus, RunStatus, StepStatus
 
 FileState = Literal["receiving", "processing", "ready", "failed", "deleted"]
 FileStage = Literal["created", "uploading", "processing"]  # what users see of `receiving`
@@ -36,6 +36,17 @@ FILE = Machine[FileState](
         "ready": ("failed", "deleted"),
         "failed": ("receiving", "deleted"),
         "deleted": (),
+    },
+)
+
+CLIP = Machine[ClipStatus](
+    "clip",
+    {
+        "waiting_for_device": ("processing", "failed", "cancelled"),
+        "processing": ("ready", "failed", "cancelled"),
+        "ready": (),
+        "failed": (),
+        "cancelled": (),
     },
 )
 

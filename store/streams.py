@@ -81,7 +81,7 @@ def latest_of(
     if is_connected(stream, now_ms):
         return state_of(reader, org_id, name), stream.run_id
     kept = select(files).filter_by(org_id=org_id, stream=name).where(files.c.status != "deleted")
-    kept = kept.filter_by(first_camera_id=None)
+    kept = kept.filter_by(first_camera_id=None, clip_id=None)
     file = reader.first(FileRow, kept.order_by(files.c.id.desc()).limit(1))
     if file is None or (file.id == stream.file_id and stream.run_id):
         return StreamState(stream, file), stream.run_id
@@ -177,7 +177,7 @@ class LockedStream:
     def save(self) -> StreamState:
         org_id, name = self._stream["org_id"], self._stream["name"]
         self.change(seen_at_ms=self.tx.now_ms, commit_count=self._stream["commit_count"] + 1)
-        not_ours = ("org_id", "name", "last_file_id")
+        not_ours = ("org_id", "name", "last_file_id", "reported_id", "silence_told_ms")
         columns = {column: self._stream[column] for column in self._stream.keys() - not_ours}
         self.tx.update(streams, org_id, name, **columns)
         if self._stream["connection"] is None:

@@ -16,6 +16,7 @@ from api.http.request import Request
 from api.http.request_log import ids_in, note_answer, note_refusal, route_name
 from api.http.routing import ALL_ROUTES, API_PREFIX, Access, Route
 from api.routes.admin import audit, dashboard, documents, health, keys, metrics, session, usage
+from api.routes.fleet import cards, clips, stream_playback, streams
 from api.routes.media import files, holds, media, playback, proxy, telemetry
 from api.routes.pipelines import (
     batches,
@@ -45,8 +46,10 @@ _MAX_LINE_BYTES = 16 << 10  # a file's labels come in a query or in a header, an
 _UPLOAD = (fragments, whole_files, tus, live, attachments)
 _MEDIA = (files, holds, media, playback, proxy, telemetry)
 _PIPELINES = (pipelines, runs, results, events, endpoints, reviews, batches, overview, webhooks)
+_FLEET = (streams, stream_playback, clips, cards)
 _ADMIN = (keys, audit, usage)
-ROUTES = [route for module in _UPLOAD + _MEDIA + _PIPELINES + _ADMIN for route in module.routes]
+_MODULES = (*_UPLOAD, *_MEDIA, *_FLEET, *_PIPELINES, *_ADMIN)
+ROUTES = [route for module in _MODULES for route in module.routes]
 KEYLESS_ROUTES = [*session.routes, *callbacks.routes, *tus.keyless_routes, *documents.routes]
 
 
@@ -57,6 +60,7 @@ def create_app(services: Services) -> web.Application:
     app = web.Application(middlewares=[_refusing], handler_args=options)
     app[SERVICES] = services
     app.on_cleanup.append(lambda _: services.proxy_maker.close())
+    app.on_cleanup.append(lambda _: services.request_watch.close())
     app[ALL_ROUTES] = (*ROUTES, *KEYLESS_ROUTES)
     app.router.add_routes(
         [*health.routes, *metrics.routes, *tus.open_routes, *dashboard.open_routes]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from api.http import cors
-from api.http.media_urls import check_scope
+from api.http.media_urls import check_grant
 from api.http.request import AuthenticatedRequest
 from api.http.routing import Access, Route
 from api.server.services import Services
@@ -89,10 +89,9 @@ async def _by_media_token(
 ) -> AuthenticatedRequest:
     database = services.store.database
     grant = services.tokens.check(token, database.clock())
-    is_media = route.access is Access.MEDIA_TOKEN
-    if not is_media or grant.file_id != request.match_info["file_id"].lower():
+    if route.access is not Access.MEDIA_TOKEN:
         raise Refusal("forbidden")
-    check_scope(grant.scope, request)
+    check_grant(grant, request)
     if grant.key_id == NO_KEY:
         key = await database.read_inline(devices.stand_in_key, grant.file_id)
     else:

@@ -232,4 +232,6 @@ def _webhooks(book: ReplyBook) -> _Json:
         **post("runWebhook", "News of a run, step, window or review", resources.RunWebhook, taken),
         **post("batchWebhook", "News of a batch", resources.BatchWebhook, taken),
         **post("fileWebhook", "News of a file", resources.FileWebhook, taken),
+        **post("clipWebhook", "News of a clip", resources.ClipWebhook, taken),
+        **post("streamWebhook", "News of a stream", resources.StreamWebhook, taken),
     }

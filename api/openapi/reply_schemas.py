@@ -37,9 +37,18 @@ _NARROWED: dict[tuple[object, str], object] = {
 }
 _CHOICES: dict[tuple[object, str], Sequence[str]] = {
     (resources.ErrorReply, "error"): list(errors.ERRORS),
-    (resources.RunWebhook, "topic"): [t for t in TOPICS if "batch." not in t and "file." not in t],
-    (resources.BatchWebhook, "topic"): [t for t in TOPICS if "batch." in t],
-    (resources.FileWebhook, "topic"): [t for t in TOPICS if "file." in t],
+    (resources.RunWebhook, "topic"): [
+        each for each in TOPICS if each.startswith("pipeline_") and "batch." not in each
+    ],
+    **{
+        (kind, "topic"): [each for each in TOPICS if each.startswith(f"{subject}.")]
+        for subject, kind in (
+            ("pipeline_batch", resources.BatchWebhook),
+            ("file", resources.FileWebhook),
+            ("clip", resources.ClipWebhook),
+            ("stream", resources.StreamWebhook),
+        )
+    },
 }
 
 
@@ -86,7 +95,7 @@ class ReplyBook(SchemaBook):
             fields[name] = self.of(_NARROWED.get((kind, name), hint), bound)
             if (kind, name) in _CHOICES:
                 fields[name]["enum"] = _CHOICES[kind, name]
-            if name == "at" or name.endswith("_at"):
+            if name in ("at", "from", "to") or name.endswith("_at"):
                 fields[name].get("anyOf", [fields[name]])[0]["format"] = "date-time"
         required = [name for name in fields if name in kind.__required_keys__]
         schema = {"type": "object", "properties": fields, "required": required}

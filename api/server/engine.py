@@ -18,20 +18,23 @@ from api.server.settings import Role, Settings
 from ingest.idle import seal_for_ever
 from scheduler.control.retention import expire_for_ever
 from scheduler.service import Scheduler
-from stepruntime.convert.converter import Converter
+from stepruntime.clips.clipper import clipper
+from stepruntime.convert.conversion import converter
 from stepruntime.outbound.caller import Caller
 from stepruntime.outbound.deliverer import Deliverer
 from stepruntime.outbound.signed_requests import outgoing
 from stepruntime.process.cores import core_count
 from stepruntime.process.protocol import Models
 from stepruntime.worker.loop import GRACE_S, Worker
+from store.clips import planning
 from store.custody.compaction import compact_for_ever
 from store.custody.pruning import prune_for_ever
 from store.custody.purge import drop_copies_for_ever, purge_for_ever
-from store.custody.sweep import DAY_MS, sweep_daily
+from store.custody.sweep import sweep_daily
 from store.database.sqlite.database import SqliteDatabase
 from store.errors import SetupError, StoreUnavailableError
-from store.installation import API_ADDRESS, note_api_address, recall
+from store.fleet.health import tell_of_silence_for_ever
+from store.installation import API_ADDRESS, overwrite, recall
 from store.loops import keep_running, run_until_one_ends
 from store.store import Store
 from windower import service as windower
@@ -56,6 +59,7 @@ def _loops(services: Services) -> dict[str, Callable[[], Awaitable[object]]]:
         loops["The windower's sweep"] = partial(windower.catch_up, store)
     if Role.SCHEDULER in services.roles:
         loops["The scheduler"] = lambda: Scheduler(store, settings.retry_base_ms).run()
+        loops["The planning of clips"] = partial(planning.advance_for_ever, store.database)
         loops["The upkeep"] = partial(_upkeep, store, settings)
     if settings.s3_url:
         loops["The dropping of copies"] = partial(drop_copies_for_ever, store)
@@ -64,7 +68,8 @@ def _loops(services: Services) -> dict[str, Callable[[], Awaitable[object]]]:
         models = Models(settings.whisper_model, settings.face_model, thread_count)
         api_url, slots = partial(_api_url, services), (settings.workers, settings.lease_ms)
         loops["The worker"] = lambda: Worker(store, *slots, models, api_url).run()
-        loops["The converter"] = lambda: Converter(store, settings.data, *slots).run()
+        loops["The converter"] = lambda: converter(store, settings.data, *slots).run()
+        loops["The making of clips"] = lambda: clipper(store, *slots).run()
         loops["The calling of endpoints and webhooks"] = partial(_call_out, services)
     return loops
 
@@ -76,12 +81,14 @@ async def _upkeep(store: Store, settings: Settings) -> None:
         "The sweep": partial(sweep_daily, store.database, store.blobs),
         "The purge": partial(purge_for_ever, store),
         "The pruning": partial(prune_for_ever, store.database),
+        "The watch for silence": partial(
+            tell_of_silence_for_ever, store.database, settings.silent_after_ms
+        ),
     }
     if isinstance(store.database, SqliteDatabase):
         jobs["Compaction"] = partial(compact_for_ever, store.database)
-    if settings.retention_days:
-        retention_ms = round(settings.retention_days * DAY_MS)
-        jobs["Retention"] = partial(expire_for_ever, store.database, retention_ms)
+    if settings.retention.shortest_ms is not None:
+        jobs["Retention"] = partial(expire_for_ever, store.database, settings.retention)
     await store.database.exclusively(
         "sweep", lambda: run_until_one_ends(*(keep_running(*job) for job in jobs.items()))
     )
@@ -141,7 +148,7 @@ async def listening(services: Services, host: str, port: int) -> AsyncIterator[s
         try:
             if Role.API in services.roles:
                 address = services.settings.public_url or services.own_urls[0]
-                await services.store.database.write(note_api_address, address)
+                await services.store.database.write(overwrite, API_ADDRESS, address)
             yield str(url)
         finally:
             await site.stop()

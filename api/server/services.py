@@ -18,6 +18,7 @@ from stepruntime.proxy.maker import ProxyMaker
 from store.access.tokens import CallbackTokens, MediaTokens, SessionTokens, UploadTokens
 from store.access.vault import Vault
 from store.custody.content_hash import ContentHasher
+from store.fleet.waiting import RequestWatch
 from store.store import Store
 
 
@@ -67,6 +68,7 @@ class Services:
         self.fetches = Fetches(store.database)
         self.content_hasher = ContentHasher(store)
         self.proxy_maker = ProxyMaker(store)
+        self.request_watch = RequestWatch(store.database, lambda: self.traffic.is_draining)
 
     def check_role(self, serving: Sequence[Role]) -> None:
         if self.roles.isdisjoint(serving):

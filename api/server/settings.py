@@ -20,12 +20,14 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fragline.validation import MAX_SAFE_INTEGER
+from scheduler.rules.retention import Retention, Rule
 from stepruntime.process.cores import core_count
 from stepruntime.process.protocol import DEFAULT_FACE_MODEL
 from store.errors import SetupError
 from store.files.quotas import Limit, Limits
 
 _PREFIX = "FRAGLINE_"
+_DAY_MS = 86_400_000
 
 
 class Role(StrEnum):
@@ -79,6 +81,19 @@ def _origin(text: str) -> str:
     return re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin)
 
 
+def _retention_rules(given: str | Sequence[Rule]) -> tuple[Rule, ...]:
+    if not isinstance(given, str):
+        return tuple(given)
+    return tuple(_retention_rule(each.strip()) for each in given.split(",") if each.strip())
+
+
+def _retention_rule(text: str) -> Rule:
+    form = re.fullmatch(r"([^=]+?)\s*(?:=\s*(.*?))?\s*:\s*(\d{1,5}(?:\.\d+)?)d?", text)
+    if form is None or not float(form[3]):
+        raise ValueError(f"{text!r} must be a label and its days, as in kind=event:365")
+    return Rule(form[1], form[2], round(float(form[3]) * _DAY_MS))
+
+
 _Count = Annotated[int, Field(ge=1, le=MAX_SAFE_INTEGER)]
 _Size = Annotated[ByteSize, Field(ge=1, le=MAX_SAFE_INTEGER)]
 _Rate = Annotated[float, Field(ge=0.1, le=1e9)]
@@ -97,6 +112,8 @@ class Settings(BaseSettings):
     idle_upload_ms: int = Field(default=7 * 86_400_000, ge=1000, le=3650 * 86_400_000)
     reconnect_ms: int = Field(default=600_000, ge=100, le=7 * 86_400_000)
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
+    retention_rules: Annotated[tuple[Rule, ...], NoDecode, BeforeValidator(_retention_rules)] = ()
+    silent_after_ms: int = Field(default=_DAY_MS, ge=100, le=3650 * _DAY_MS)
     reserve_bytes: _Size | None = None  # by default, a share of the disk
     workers: int = Field(default_factory=core_count, ge=1, le=1024)
     max_calls: int = Field(default=256, ge=1, le=65_536)
@@ -140,6 +157,11 @@ class Settings(BaseSettings):
             org=Limit(self.org_open_uploads, int(self.org_stored_bytes), self.org_requests_per_s),
             key=Limit(self.key_open_uploads, int(self.key_stored_bytes), self.key_requests_per_s),
         )
+
+    @property
+    def retention(self) -> Retention:
+        default_ms = round(self.retention_days * _DAY_MS) if self.retention_days else None
+        return Retention(default_ms, self.retention_rules)
 
     @model_validator(mode="after")
     def _work_together(self) -> Self:

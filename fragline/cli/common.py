@@ -16,6 +16,7 @@ from fragline.upload.recording import MediaSource
 
 P = ParamSpec("P")
 
+_UNITS_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _RATE_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
 
@@ -35,8 +36,20 @@ def _moment(text: str) -> datetime:
         raise typer.BadParameter(advice) from None
 
 
-def time_option(help_text: str) -> Any:
-    return typer.Option(parser=_moment, metavar="TIME", help=help_text)
+def time_option(help_text: str, *names: str) -> Any:
+    return typer.Option(*names, parser=_moment, metavar="TIME", help=help_text)
+
+
+def _duration_ms(text: str) -> int:
+    parts = re.findall(r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|[smhdw])", text)
+    if not parts or "".join(map("".join, parts)) != text:
+        raise typer.BadParameter("Give a length of time with its unit, such as 20s, 1m30s or 24h.")
+    return round(sum(float(count) * _UNITS_MS[unit] for count, unit in parts))
+
+
+def duration_option(help_text: str, *names: str) -> Any:
+    """Return an option whose value is in milliseconds."""
+    return typer.Option(*names, parser=_duration_ms, metavar="DURATION", help=help_text)
 
 
 def labels_of(pairs: list[str] | None) -> dict[str, str]:

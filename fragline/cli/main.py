@@ -10,11 +10,13 @@ from fragline import __version__
 from fragline.cli.commands import (
     access,
     batches,
+    clips,
     endpoints,
     files,
     pipelines,
     reviews,
     runs,
+    streams,
     sync,
     upload,
     webhooks,
@@ -63,6 +65,8 @@ def create_app() -> typer.Typer:
         parent.add_typer(reviews.app, name="reviews")
         parent.add_typer(batches.app, name="batches")
     app.add_typer(files.app, name="files")
+    app.add_typer(streams.app, name="streams")
+    app.add_typer(clips.app, name="clips")
     app.add_typer(webhooks.app, name="webhooks")
     return app
 

@@ -9,6 +9,7 @@ import orjson
 
 from fragline import resources as r
 from fragline.client.control import ControlRoutes
+from fragline.client.fleet import FleetRoutes
 from fragline.client.routes import text_of
 from fragline.client.transport import GIVE_UP_AFTER_S, Backoff, content_digest, path_of
 from fragline.errors import PipelineApiError, ServerUnreachableError
@@ -21,7 +22,7 @@ _SLOWEST_STORE_BYTES_PER_S = 5_000_000
 _RUN_ENDINGS = {f"pipeline_run.{end}" for end in ("completed", "failed", "filtered", "cancelled")}
 
 
-class ApiRoutes(ControlRoutes):
+class ApiRoutes(ControlRoutes, FleetRoutes):
     async def __aenter__(self) -> Self:
         return self
 

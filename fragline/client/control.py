@@ -1,17 +1,15 @@
 """The client's methods for endpoints, reviews, batches, webhooks, keys and the audit log."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, cast
 
 from fragline import resources as r
 from fragline.client.routes import BaseRoutes
-from fragline.client.transport import GIVE_UP_AFTER_S, Backoff, path_of
+from fragline.client.transport import path_of
 
 _AuditFilter = str | datetime | None
-
-_LONGEST_POLL_S = 2.0
 
 
 class ControlRoutes(BaseRoutes):
@@ -118,16 +116,10 @@ class ControlRoutes(BaseRoutes):
             r.PipelineBatch, await self._post(path_of("pipeline-batches", batch_id, "cancel"))
         )
 
-    async def watch_pipeline_batch(self, batch_id: str) -> AsyncIterator[r.PipelineBatch]:
+    def watch_pipeline_batch(self, batch_id: str) -> AsyncIterator[r.PipelineBatch]:
         """Yield the batch as it is, and again whenever its counts change, until it is completed."""
-        batch = await self.get_pipeline_batch(batch_id)
-        backoff, pause_s = Backoff(GIVE_UP_AFTER_S), 0.05
-        yield batch
-        while batch["status"] != "completed":
-            await asyncio.sleep(pause_s := min(pause_s * 1.5, _LONGEST_POLL_S))
-            now = await backoff.until_done(lambda: self.get_pipeline_batch(batch_id))
-            if now != batch:
-                yield (batch := now)
+        read = partial(self.get_pipeline_batch, batch_id)
+        return self._watch(read, lambda batch: batch["status"] == "completed")
 
     async def wait_for_pipeline_batch(self, batch_id: str) -> r.PipelineBatch:
         return [each async for each in self.watch_pipeline_batch(batch_id)][-1]

@@ -1,17 +1,21 @@
 """What the client's methods stand on: requests that are repeated when that is safe."""
 
+import asyncio
 import uuid
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from fragline.client.transport import Backoff, Transport
+from fragline.client.transport import GIVE_UP_AFTER_S, Backoff, Transport
 from fragline.errors import Refusal
 from fragline.json_text import to_json
 
+T = TypeVar("T")
+
 _LARGEST_PAGE = 200
+_LONGEST_POLL_S = 2.0
 
 
 def text_of(value: object) -> object:
@@ -70,6 +74,16 @@ class BaseRoutes:
                 yield item
             if (cursor := page["next_cursor"]) is None:
                 return
+
+    async def _watch(
+        self, read: Callable[[], Awaitable[T]], has_ended: Callable[[T], bool]
+    ) -> AsyncIterator[T]:
+        yield (last := await read())
+        backoff, pause_s = Backoff(GIVE_UP_AFTER_S), 0.05
+        while not has_ended(last):
+            await asyncio.sleep(pause_s := min(pause_s * 1.5, _LONGEST_POLL_S))
+            if (now := await backoff.until_done(read)) != last:
+                yield (last := now)
 
     async def _download(self, path: str, **query: object) -> AsyncIterator[bytes]:
         async with AsyncExitStack() as stack:

@@ -8,7 +8,7 @@ import random
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -19,6 +19,7 @@ import orjson
 from yarl import URL
 
 from fragline.backoff import backoff
+from fragline.client.meter import Meter, most_cost_bytes, tracing
 from fragline.errors import FraglineError, PipelineApiError, ServerUnreachableError
 
 GIVE_UP_AFTER_S = 900.0
@@ -32,6 +33,7 @@ SILENCE_LIMIT_S = 60.0
 _PASSING_STATUSES = frozenset((408, 423, 429, 500, *range(502, 600)))
 _PASSING_CODES = ("digest_mismatch", "checksum_mismatch", "offset_mismatch")
 _NO_CONNECTION = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+_KEPT_OPEN_S = 50.0  # a new connection costs kilobytes, and proxies close an idle one after 60 s
 _FIRST_PAUSE_S = 0.1
 _LONGEST_PAUSE_S = 5.0
 
@@ -105,6 +107,7 @@ class Transport:
         if not (self._token.isascii() and self._token.isprintable()):
             raise FraglineError("FRAGLINE_TOKEN is not a key, which looks like ef_ID_SECRET.")
         self.has_connected = False
+        self.meter: Meter | None = None  # set before the first request
         self._session: aiohttp.ClientSession | None = None
 
     async def close(self) -> None:
@@ -133,14 +136,18 @@ class Transport:
         # No limit on the whole: on a slow link, a request that still moves is not failing.
         silence_s = None if isinstance(body, AsyncIterator) else SILENCE_LIMIT_S  # its sender's job
         timeout = aiohttp.ClientTimeout(sock_connect=15, sock_read=silence_s)
+        body_bytes = (
+            len(body) if isinstance(body, bytes) else int((headers or {}).get("Content-Length", 0))
+        )
         try:
-            async with self._session.request(
-                method, url, headers=headers, data=body, allow_redirects=False, timeout=timeout
-            ) as response:
-                self.has_connected = True
-                if response.status >= 300:
-                    raise error_of(response, await response.read())
-                yield response
+            with self.meter.reserving(most_cost_bytes(body_bytes)) if self.meter else nullcontext():
+                async with self._session.request(
+                    method, url, headers=headers, data=body, allow_redirects=False, timeout=timeout
+                ) as response:
+                    self.has_connected = True
+                    if response.status >= 300:
+                        raise error_of(response, await response.read())
+                    yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             self.has_connected |= not isinstance(error, _NO_CONNECTION)
             raise self.unreachable(error) from error
@@ -182,9 +189,10 @@ class Transport:
     def _new_session(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             headers={"Authorization": f"Bearer {self._token}"},
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEPT_OPEN_S),
             proxy=proxy_for(self.host),
             cookie_jar=aiohttp.DummyCookieJar(),
+            trace_configs=[tracing(self.meter, URL(self.host).scheme)] if self.meter else None,
         )
 
 

@@ -32,6 +32,9 @@ class Card:
         local = ((each, each.time) for each in names if each.time and not each.time.tzinfo)
         self._repeated = [each for each, time in local if readings_of(time, zone)[1:]]
 
+    def kind_of(self, named: Named) -> str | None:
+        return (self.told.labels or {}).get("kind", named.kind)
+
     def path_of(self, path: Path) -> str:
         return as_text(path.relative_to(self.root))[-_LONGEST_PATH:]
 

@@ -1,5 +1,6 @@
 """The recordings in a folder: which there are, in what order, and which are finished."""
 
+import asyncio
 import hashlib
 import os
 import time
@@ -23,6 +24,8 @@ _RAW_VIDEO = "h264 h265 264 265"
 _AUDIO = "m4a isma wav flac mp3 aac ogg opus"
 SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_VIDEO} {_RAW_VIDEO} {_AUDIO}".split())
 
+LEAST_PAUSE_S = 0.5
+
 _NOT_RECORDINGS = ("$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle")
 _READ_BYTES = 1 << 20
 _FROM_1904_TO_1970_S = 2_082_844_800
@@ -45,6 +48,9 @@ class Found:
     was_sent: bool = False
     is_done: bool = False
     is_kept: bool = False  # for as long as this sync runs
+    is_asked_for: bool = False  # whole, as no excerpt can be cut from it
+    has_overtaken: bool = False
+    put_off_in: str | None = None  # the month whose budget has no room for it
     named: Named = field(default_factory=Named)
     sidecars: dict[Path, Stamp] = field(default_factory=dict)
 
@@ -81,7 +87,7 @@ class Found:
         earlier = replace(self, before=None) if self.middle else self.before
         judge, has_grown = EndJudge(self.judge.idle_s), stamp[0] > self.stamp[0]
         changed = Found(self.path, stamp, time.monotonic(), judge, True, has_grown, earlier)
-        return replace(changed, named=self.named)
+        return replace(changed, named=self.named, is_asked_for=self.is_asked_for)
 
     def inspect(self, descriptor: int) -> None:
         """Read its shape, and whether it goes on from what it was or is another recording."""
@@ -104,6 +110,16 @@ class Folder:
         self.found: dict[Path, Found] = {}
         self.passed_over: dict[Path, Stamp] = {}  # neither recordings, nor sidecars of one
         self._idle_s = idle_s
+        self._looking, self._look_due_s = asyncio.Lock(), float("-inf")
+
+    async def refresh(self) -> None:
+        """Look again, unless that would take over a tenth of the time."""
+        async with self._looking:
+            if (started_s := time.monotonic()) >= self._look_due_s:
+                await asyncio.to_thread(self.look)
+                self._look_due_s = started_s + max(
+                    LEAST_PAUSE_S, 11 * (time.monotonic() - started_s)
+                )
 
     def look(self) -> None:
         found, passed_over = dict[Path, Found](), dict[Path, Stamp]()
@@ -114,8 +130,8 @@ class Folder:
                 if path.suffix.lower() in SUFFIXES:
                     found[path] = known = self._as_now(path, stamp)
                     beside = {by_name[n]: stamps[by_name[n]] for n in sidecars.of(path.name)}
-                    known.is_done &= beside == known.sidecars
-                    known.sidecars = beside
+                    if beside != known.sidecars:
+                        known.is_done, known.sidecars = False, beside
                     for each in (path, *beside):
                         others.pop(each, None)
             passed_over |= others
@@ -142,18 +158,18 @@ def _folders(root: Path) -> Iterator[dict[Path, Stamp]]:
         yield stamps
 
 
-def in_order(recordings: Sequence[Found]) -> list[Found]:
+def in_order(recordings: Sequence[Found], is_newest_first: bool = False) -> list[Found]:
     """Sort by the times in their names or headers, as a copy may have lost the files' own."""
     named_s = {
         r.path: r.named.time.replace(tzinfo=UTC).timestamp() for r in recordings if r.named.time
     }
     began_s = {r.path: named_s.get(r.path) or _created_s(r) for r in recordings}
-    are_dated = all(began_s.values())
+    are_dated, sign = all(began_s.values()), -1 if is_newest_first else 1
 
     def place_of(found: Found) -> tuple[object, ...]:
         # The front camera has the GPS that the others use. Of two copies, an event's says more.
         first = (found.named.camera != "front", -weight_of(found.named.kind))
-        return (began_s[found.path], *first) * are_dated, found.stamp[1], found.path
+        return (sign * began_s[found.path], *first) * are_dated, sign * found.stamp[1], found.path
 
     return sorted(recordings, key=place_of)
 

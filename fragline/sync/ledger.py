@@ -3,9 +3,12 @@
 import os
 import sqlite3
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+
+import orjson
 
 from fragline.errors import FraglineError
 
@@ -25,6 +28,11 @@ _MIGRATIONS = (
     ALTER TABLE sent ADD COLUMN pipeline TEXT;
     """,
     "CREATE TABLE told (path BLOB, file_id TEXT, stamp TEXT, PRIMARY KEY (path, file_id));",
+    """
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
+    CREATE TABLE inspected (path BLOB PRIMARY KEY, stamp TEXT, header TEXT);
+    CREATE TABLE reported (id TEXT PRIMARY KEY, entry TEXT);
+    """,
 )
 
 
@@ -74,8 +82,8 @@ class Ledger:
         self._run("REPLACE INTO seen VALUES (?, ?, ?)", os.fsencode(path), str(stamp), fingerprint)
 
     def forget_all_but(self, paths: Collection[Path]) -> None:
-        """Forget the fingerprints of all other paths, and what was told of them."""
-        for table in ("seen", "told"):
+        """Forget what was read from all other paths, and what was told of them."""
+        for table in ("seen", "told", "inspected"):
             for (path,) in self._run(f"SELECT path FROM {table}"):
                 if Path(os.fsdecode(path)) not in paths:
                     self._run(f"DELETE FROM {table} WHERE path = ?", path)
@@ -92,10 +100,9 @@ class Ledger:
         """Return those of which the user has not heard, and that were never sent."""
         known = {path for (path,) in self._run("SELECT path FROM told")}
         fresh = [path for path in paths if os.fsencode(path) not in known]
-        self._run("BEGIN")  # a card may have thousands of thumbnails
-        for path in fresh:
-            self.note_told(path, "", "")
-        self._run("COMMIT")
+        with self._together():  # a card may have thousands of thumbnails
+            for path in fresh:
+                self.note_told(path, "", "")
         return fresh
 
     def forget_told(self, file_id: str) -> None:
@@ -138,6 +145,50 @@ class Ledger:
         """Change what is known of a recording, which keeps its place in the order."""
         changes = "file_id = ?, verdict = ?, stream = ?, pipeline = ?"
         self._run(f"UPDATE sent SET {changes} WHERE fingerprint = ?", *sent, fingerprint)
+
+    def file_ids(self, stream: str) -> dict[tuple[bytes, str], str]:
+        """Return the files that have a stream's recordings, by path and stamp."""
+        query = "SELECT path, stamp, file_id FROM seen JOIN sent USING (fingerprint)"
+        rows = self._run(f"{query} WHERE stream = ? AND verdict <> 'lost'", stream)
+        return {(path, stamp): file_id for path, stamp, file_id in rows}
+
+    def fact(self, name: str) -> Any:
+        rows = self._run("SELECT value FROM facts WHERE name = ?", name)
+        return orjson.loads(rows[0][0]) if rows else None
+
+    def note_fact(self, name: str, value: object) -> None:
+        self._run("REPLACE INTO facts VALUES (?, ?)", name, orjson.dumps(value).decode())
+
+    def header(self, path: Path, stamp: object) -> Any:
+        query = "SELECT header FROM inspected WHERE path = ? AND stamp = ?"
+        rows = self._run(query, os.fsencode(path), str(stamp))
+        return orjson.loads(rows[0][0]) if rows else None
+
+    def note_headers(self, headers: Iterable[tuple[Path, object, object]]) -> None:
+        with self._together():
+            for path, stamp, header in headers:
+                row = (os.fsencode(path), str(stamp), orjson.dumps(header).decode())
+                self._run("REPLACE INTO inspected VALUES (?, ?, ?)", *row)
+
+    def reported(self) -> dict[str, Any]:
+        """Return the card's recordings as the server knows them, by id."""
+        return {id_: orjson.loads(entry) for id_, entry in self._run("SELECT * FROM reported")}
+
+    def note_reported(
+        self, listing: str | None, changed: Mapping[str, object], removed: Iterable[str]
+    ) -> None:
+        with self._together():
+            for id_ in removed:
+                self._run("DELETE FROM reported WHERE id = ?", id_)
+            for id_, entry in changed.items():
+                self._run("REPLACE INTO reported VALUES (?, ?)", id_, orjson.dumps(entry).decode())
+            self.note_fact("listing", listing)
+
+    @contextmanager
+    def _together(self) -> Iterator[None]:
+        self._run("BEGIN")
+        yield
+        self._run("COMMIT")
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         try:

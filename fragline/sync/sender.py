@@ -47,6 +47,10 @@ class SyncEvent(NamedTuple):
         "kept",
         "overwritten",
         "passed_over",
+        "waiting",
+        "requested",
+        "delivered",
+        "not_reported",
     ]
     path: Path
     file_id: str | None = None

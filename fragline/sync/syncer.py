@@ -4,29 +4,32 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, cast
 
 from fragline.errors import MediaError, PipelineApiError
-from fragline.resources import File
-from fragline.sync.folder import Folder, Found, in_order, sha256_of
+from fragline.resources import File, SendPolicy
+from fragline.sync.budget import Budget, OverBudgetError
+from fragline.sync.folder import LEAST_PAUSE_S, Folder, Found, sha256_of
 from fragline.sync.ledger import Sent, Verdict
+from fragline.sync.policy import Policy
 from fragline.sync.sender import Sender, SyncEvent
+from fragline.sync.turns import OvertakenError, Priority, Turns
 from fragline.upload.growing import EndJudge
 from fragline.upload.local_file import OverwrittenError, fingerprint_of, stamp_of
 
 LOSS_CHECK_S = 600.0
 
-_LEAST_PAUSE_S = 0.5
 _SIDECAR_LEAD_S = 60
 _PASSED_OVER = "It is no recording, and no sidecar of one."
+_PUT_OFF = "This month's budget has no room for it. Others that do not fit wait too."
 _FINISHED = EndJudge(idle_s=0)
 _OTHER_STREAM = "It was sent to {} before. To send it to this stream too, give a new --state file."
 
 
-def _is_about_one_file(error: PipelineApiError) -> bool:
+def is_about_one_file(error: PipelineApiError) -> bool:
     is_from_a_proxy = error.code.startswith("http_")
     return error.status in (404, 409, 410, 413, 422) and not is_from_a_proxy
 
@@ -37,23 +40,29 @@ class Syncer:
     sender: Sender
     deletes: bool
     is_once: bool
+    send: SendPolicy = "all"
+    budget: Budget | None = None
+    turns: Turns = field(default_factory=Turns)
     # By device and inode, as a recording may be renamed while it is followed.
     _followed: dict[tuple[int, int], asyncio.Task[None]] = field(default_factory=dict)
     _passed_over: set[Path] = field(default_factory=set)
     _check_due_s: float = float("-inf")
+    _put_off_in: str | None = None
+
+    def __post_init__(self) -> None:
+        self.policy = Policy(self.folder.card, self.send)
+        self.sender.link.give_way = self.turns.give_way
 
     async def run(self) -> None:
         try:
             while True:
-                started_s = time.monotonic()
-                await asyncio.to_thread(self.folder.look)
-                look_s = time.monotonic() - started_s
-                if started_s >= self._check_due_s:
-                    await self._find_lost()
+                await self.folder.refresh()
+                await self.check_for_losses()
                 self._report_passed_over()
-                if await self._go_through() and self.is_once:
-                    return
-                await asyncio.sleep(max(_LEAST_PAUSE_S, 10 * look_s))
+                with suppress(OvertakenError):
+                    if await self._go_through() and self.is_once:
+                        return
+                    await asyncio.sleep(LEAST_PAUSE_S)
         finally:
             followed, self._followed = self._followed.values(), {}
             for task in followed:
@@ -77,11 +86,14 @@ class Syncer:
         """Deal with each waiting recording once, and return whether none is left."""
         for inode in [inode for inode, task in self._followed.items() if task.done()]:
             self._followed.pop(inode).result()
-        waiting = [each for each in self.folder.found.values() if not each.is_done]
+        waiting = [each for each in self.folder.found.values() if self._is_waiting(each)]
         for found in waiting:
-            if found.shape is None:
+            found.is_done = not self.policy.is_wanted(found)
+            if found.shape is None and not found.is_done:
                 await self._read_shape(found)
-        for found in in_order([each for each in waiting if each.shape and not each.is_done]):
+        for found in self.policy.in_turn(
+            [each for each in waiting if each.shape and not each.is_done]
+        ):
             if not (found.has_changed or found.has_settled):
                 break  # it is about to show what it is, and the later ones keep their order
             await self._sync(found)
@@ -91,9 +103,40 @@ class Syncer:
             self.sender.ledger.forget_all_but(
                 {*self.folder.found, *beside, *self.folder.passed_over}
             )
-            for begun in self.sender.ledger.begun() if is_all_done else ():
-                await self.sender.give_up(begun)
-        return is_all_done
+            with suppress(OverBudgetError):
+                for begun in self.sender.ledger.begun() if is_all_done else ():
+                    await self.sender.give_up(begun)
+        return not (self._followed or self.has_work)
+
+    @property
+    def has_work(self) -> bool:
+        return any(map(self._is_waiting, self.folder.found.values()))
+
+    @property
+    def _month(self) -> str | None:
+        return self.budget.month if self.budget else None
+
+    def _is_waiting(self, found: Found) -> bool:
+        return not (found.is_done or (found.put_off_in and found.put_off_in == self._month))
+
+    async def _is_overtaken(self, own: Priority) -> bool:
+        """Return whether a more urgent recording is ready to go. Each overtakes once."""
+        await self.folder.refresh()
+        for found in self.folder.found.values():
+            is_new = not (found.is_done or found.was_sent or found.has_overtaken)
+            if is_new and self.policy.priority_of(found) < own and self._is_waiting(found):
+                with suppress(OSError), await _open(found) as opened:
+                    if found.shape is None:
+                        await asyncio.to_thread(found.inspect, opened.fileno())
+                    if await _is_finished(found, opened):
+                        found.has_overtaken = True
+                        return True
+        return False
+
+    async def check_for_losses(self, within_s: float = 0) -> None:
+        if time.monotonic() + within_s >= self._check_due_s:
+            with suppress(OverBudgetError):
+                await self._find_lost()
 
     async def _find_lost(self) -> None:
         """Mark what a restore took from the server, which is all that came after some moment.
@@ -115,11 +158,15 @@ class Syncer:
             yield
         except FileNotFoundError:
             pass  # the next look finds it under its new name, or not at all
+        except OverBudgetError:
+            if self._put_off_in != self._month:
+                self.sender.tell(SyncEvent("waiting", found.path, None, _PUT_OFF))
+            found.put_off_in = self._put_off_in = self._month
         except OverwrittenError:
             message = "What had been sent of it is kept."
             self.sender.tell(SyncEvent("overwritten", found.path, None, message))
         except (OSError, MediaError, PipelineApiError) as error:
-            if isinstance(error, PipelineApiError) and not _is_about_one_file(error):
+            if isinstance(error, PipelineApiError) and not is_about_one_file(error):
                 raise
             found.is_done, message = True, getattr(error, "strerror", str(error))
             self.sender.tell(SyncEvent("failed", found.path, None, message))
@@ -144,8 +191,7 @@ class Syncer:
         status, ledger = os.fstat(opened.fileno()), self.sender.ledger
         if (inode := (status.st_dev, status.st_ino)) in self._followed:
             return None
-        asked = (opened.fileno(), found.quiet_s, found.looks_complete)
-        is_finished = found.has_settled and await asyncio.to_thread(found.judge.has_ended, *asked)
+        is_finished = await _is_finished(found, opened)
         may_follow = found.shape.grows_at_end and (found.has_grown or found.has_settled)
         if not (is_finished or may_follow):
             return None
@@ -187,7 +233,14 @@ class Syncer:
         """Send a recording, or follow one with no fingerprint. Return None if it has changed."""
         sender, judge = self.sender, _FINISHED if fingerprint else found.judge
         lost_id = lost.file_id if lost else None
-        file, begun = await sender.send(found, opened, fingerprint, judge, lost_id)
+        priority, found.has_overtaken = self.policy.priority_of(found), True
+        if self.budget and not self.budget.fits(found.stamp[0], priority):
+            raise OverBudgetError
+        if fingerprint and await self._is_overtaken(priority):
+            raise OvertakenError
+        # One that is followed has a task of its own, and so only pauses.
+        with self.turns.taking(priority, self._is_overtaken if fingerprint else None):
+            file, begun = await sender.send(found, opened, fingerprint, judge, lost_id)
         is_as_found = fingerprint and stamp_of(os.fstat(opened.fileno())) == found.stamp
         verdict: Verdict = "deleted" if file["status"] == "deleted" else "sent"
         sent = Sent(file["id"], verdict, file["stream"] or "")
@@ -241,7 +294,8 @@ class Syncer:
         is_its_stream = self.sender.card.told.stream in (None, sent.stream)
         if sent.verdict in ("ready", "failed") and is_its_stream:
             found.is_done = False  # until they have gone
-            await self.sender.send_what_is_beside(found, sent.file_id)
+            with self.turns.taking(self.policy.priority_of(found)):
+                await self.sender.send_what_is_beside(found, sent.file_id)
             found.is_done = True
         if sent.verdict != "ready":
             return False
@@ -292,3 +346,8 @@ class Syncer:
 
 async def _open(found: Found) -> IO[bytes]:
     return await asyncio.to_thread(found.path.open, "rb", 0)
+
+
+async def _is_finished(found: Found, opened: IO[bytes]) -> bool:
+    asked = (opened.fileno(), found.quiet_s, found.looks_complete)
+    return found.has_settled and await asyncio.to_thread(found.judge.has_ended, *asked)

@@ -9,7 +9,8 @@ from fragline.mp4.layout import layout_of
 from fragline.mp4.moof import read_moof
 from fragline.mp4.movie import read_movie
 from fragline.mpegts.packets import SNIFFED_BYTES, Packets, stride_of
-from fragline.mpegts.program import CLOCK_RATE, Program
+from fragline.mpegts.pictures import usual_step
+from fragline.mpegts.program import CLOCK_RATE, Program, Slot
 
 Read = Callable[[int, int], bytes]
 
@@ -32,14 +33,19 @@ def length_ms_of(read: Read, byte_count: int) -> int | None:
 
 
 def _of_stream(head: bytes, tail: bytes, stride: int) -> int | None:
-    ticks = [
-        [pes.pts for slot, track in program.tracks.items() for pes in track if slot.kind != "data"]
-        for program in (Program(Packets(b"", end, stride)) for end in (head, tail))
-    ]
-    first, last = ([each for each in end if each is not None] for end in ticks)
+    first, last = (_times_in(Program(Packets(b"", end, stride))) for end in (head, tail))
     if not (first and last):
         return None
-    return max((each - min(first[:16])) % (1 << 33) for each in last[-16:]) * 1000 // CLOCK_RATE
+    start = min(each for times in first.values() for each in times[:16])
+    ends = [[(each - start) % (1 << 33) for each in times[-16:]] for times in last.values()]
+    return (max(ends[0]) + usual_step(ends[0], 0)) * 1000 // CLOCK_RATE
+
+
+def _times_in(program: Program) -> dict[Slot, list[int]]:
+    """Return each track's times, the picture's first."""
+    slots = sorted((s for s in program.tracks if s.kind != "data"), key=lambda s: s.kind == "audio")
+    times = {slot: [p.pts for p in program.tracks[slot] if p.pts is not None] for slot in slots}
+    return {slot: own for slot, own in times.items() if own}
 
 
 def _of_fragments(head: bytes, tail: bytes) -> int | None:

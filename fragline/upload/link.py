@@ -64,6 +64,7 @@ class Uplink:
         self.transport = transport
         self.pace = Pace(limit_bytes_per_s)
         self.progress = UploadProgress("", None)
+        self.give_way: Callable[[], Awaitable[None]] | None = None  # awaited before each body
         self._on_progress = on_progress
         self._limit_bytes_per_s = limit_bytes_per_s
         self._give_up_after_s = give_up_after_s
@@ -74,6 +75,8 @@ class Uplink:
         return await Backoff(self._give_up_after_s, self._note_trouble).until_done(attempt)
 
     async def deliver(self, byte_count: int, attempt: Callable[[], Awaitable[T]]) -> T:
+        if self.give_way:
+            await self.give_way()
         started_s, delivered_before = time.monotonic(), self._delivered_bytes
         answer = await self.with_retries(attempt)
         self._delivered_bytes += byte_count

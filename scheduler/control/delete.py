@@ -20,7 +20,13 @@ from store.runs.model import open_run_ids
 
 def delete_file(tx: Transaction, org_id: str, file_id: str, actor: Actor) -> list[FileRow]:
     """Delete a recording and all that was made from it, and return them. A purge follows."""
-    family = lock_family(tx, get_file(tx, org_id, file_id).id)
+    return delete_family(tx, lock_family(tx, get_file(tx, org_id, file_id).id), file_id, actor)
+
+
+def delete_family(
+    tx: Transaction, family: list[FileRow], file_id: str, actor: Actor
+) -> list[FileRow]:
+    """Delete locked files together, on account of one of them."""
     kept = [file for file in family if file.status != "deleted"]
     for file in kept:
         if hold := hold_on(file):
@@ -34,7 +40,7 @@ def delete_file(tx: Transaction, org_id: str, file_id: str, actor: Actor) -> lis
             cancel_if_open(tx, run_id)
         empty_file(tx, file)
         cause = {} if file.id == file_id else {"with_file_id": file_id}
-        record(tx, org_id, actor, "file.deleted", file.id, **cause)
+        record(tx, file.org_id, actor, "file.deleted", file.id, **cause)
     return [load_file(tx, file.id) for file in family]
 
 

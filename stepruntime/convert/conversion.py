@@ -21,6 +21,7 @@ from stepruntime.process.protocol import (
     WantPart,
 )
 from stepruntime.worker.bodies import FragmentWriter
+from stepruntime.worker.claimer import Claimer
 from store.database import Transaction, present
 from store.database.schema import FileRow, files
 from store.files import byte_streams, conversions
@@ -41,17 +42,28 @@ _NO_LENDER = "It is rebuilt once another recording of its stream brings codec se
 _MOST_TRIED = 64
 
 
+def converter(
+    store: Store, scratch_folder: Path, slot_count: int, lease_ms: int
+) -> Claimer[FileRow]:
+    begin = partial(Conversion, store, scratch_folder)
+    return Claimer(store.database, conversions, begin, slot_count, lease_ms)
+
+
 class Conversion:
-    def __init__(self, store: Store, file: FileRow) -> None:
-        self.read_bytes = 0
-        self.file = file
-        self._store = store
+    def __init__(self, store: Store, scratch_folder: Path, file: FileRow) -> None:
+        self.claimed, self.claim_count = file, file.conversion_attempt
+        self.log_fields = {"file_id": file.id}
+        self._read_bytes = 0
+        self._store, self._scratch_folder = store, scratch_folder
         self._lent = AsyncExitStack()
         self._hold = partial(conversions.hold, claimed=file)
         self._bodies = FragmentWriter(store, file.id, self._hold)
 
-    async def run(self, pool: DecoderPool, scratch_folder: Path) -> None:
-        file, warnings = self.file, list[FileWarning]()
+    def renew(self, tx: Transaction, lease_ms: int) -> None:
+        conversions.renew(tx, self.claimed, lease_ms, self._read_bytes)
+
+    async def run(self, pool: DecoderPool) -> None:
+        file, warnings, scratch_folder = self.claimed, list[FileWarning](), self._scratch_folder
         indexer = Indexer(self._store, scratch_folder, self._hold)
         if file.md5 and byte_streams.is_complete(file):
             await self._check_md5()
@@ -66,10 +78,10 @@ class Conversion:
         if file.is_kept_whole and not byte_streams.is_indexed(file):
             job = ConversionJob(file.part_bytes, scratch_folder, file.indexing is None)
             warnings = (await self._result_of(pool, job)).warnings
-        await self._store.database.write(conversions.finish, self.file, warnings)
+        await self._store.database.write(conversions.finish, self.claimed, warnings)
 
     async def _check_md5(self) -> None:
-        file, md5 = self.file, hashlib.md5(usedforsecurity=False)
+        file, md5 = self.claimed, hashlib.md5(usedforsecurity=False)
         async for chunk in content.read(self._store.media, file, 0, present(file.total_bytes)):
             await asyncio.to_thread(md5.update, chunk)
         if md5.hexdigest() != file.md5:
@@ -79,14 +91,14 @@ class Conversion:
     async def _rebuild(self, pool: DecoderPool, file: FileRow) -> FileRow | None:
         """Return the file with a new index, or fail it until another recording comes."""
         write, tried = self._store.database.write, present(file.indexing).get("tried", [])
-        await write(conversions.await_settings, self.file)
+        await write(conversions.await_settings, self.claimed)
         lenders = await untried_lenders(self._store, file, tried)
         job = RebuildJob(file.part_bytes, list(lenders.values()))
         rebuilt: Rebuilt | None = await self._result_of(pool, job) if lenders else None
         if rebuilt is None:
             message = f"{_NO_INDEX} {_NO_STREAM if file.stream is None else _NO_LENDER}"
             tried = [*tried, *lenders][-_MOST_TRIED:]
-            await write(conversions.fail_for_now, self.file, tried, message)
+            await write(conversions.fail_for_now, self.claimed, tried, message)
             return None
         moov, warnings = rebuilt
         sha256 = (await asyncio.to_thread(hashlib.sha256, moov)).hexdigest()
@@ -113,13 +125,13 @@ class Conversion:
         await self._lent.aclose()
         match question:
             case WantPart(offset):
-                file, lead = self.file, content.lead_of_parts(self.file)
+                file, lead = self.claimed, content.lead_of_parts(self.claimed)
                 (part,) = await self._store.database.read(parts_from, file.id, offset + lead, 1)
                 local = self._store.media.verified.local(item_of(part))
                 path = await self._lent.enter_async_context(local)
                 span = range(part.start - lead, part.start - lead + part.byte_size)
-                if span.start == self.read_bytes:  # a look at the end is no progress
-                    self.read_bytes = span.stop
+                if span.start == self._read_bytes:  # a look at the end is no progress
+                    self._read_bytes = span.stop
                 return span, str(path), part.blob_offset
             case NextCamera(number, count) if count > 1:
                 file_id = (await self._store.database.write(self._camera_ids, count))[number]
@@ -130,4 +142,4 @@ class Conversion:
 
     def _camera_ids(self, tx: Transaction, count: int) -> list[str]:
         add_cameras(tx, self._hold(tx), [new_id() for _ in range(count - 1)])
-        return recording_ids(load_file(tx, self.file.id))
+        return recording_ids(load_file(tx, self.claimed.id))

@@ -108,11 +108,12 @@ class SampleSource:
         return data
 
     def _segments(self) -> Iterator[Segment]:
-        numbers, first = self.track_job.segments, self.track_job.segments.start
+        job = self.track_job
+        numbers, first = job.segments, job.segments.start
         while first < numbers.stop:
             # Pages grow, as most windows need only a few segments.
             end = min(first + max(_FIRST_PAGE_SEGMENTS, first - numbers.start), numbers.stop)
-            page = self._parent.ask(WantSegments(self.track_job.track.id, first, end))
+            page = self._parent.ask(WantSegments(job.file_id, job.track.id, first, end))
             yield from page
             first += len(page)
 

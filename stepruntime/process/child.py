@@ -27,6 +27,7 @@ _HANDLERS = {
     protocol.SpeechJob: "stepruntime.steps.transcribe.job:transcribe",
     protocol.PiiJob: "stepruntime.steps.detect_pii.job:detect_pii",
     protocol.RenderJob: "stepruntime.render.job:render",
+    protocol.ClipJob: "stepruntime.clips.job:make_part",
     protocol.AacJob: "stepruntime.proxy.audio:encode_frames",
     protocol.ProxyJob: "stepruntime.proxy.job:make_proxy",
 }

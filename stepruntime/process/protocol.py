@@ -35,6 +35,7 @@ class TrackJob(NamedTuple):
     clock: TrackClock
     least_composition_offset: int
     segments: range
+    file_id: str = ""  # unless its samples are in no store
 
 
 class VideoJob(NamedTuple):
@@ -76,6 +77,22 @@ class RenderJob(NamedTuple):
     plan: RenderPlan
 
 
+class Cut(NamedTuple):
+    """A span of a stored track, and where a clip shows it."""
+
+    track: TrackJob
+    span: Span
+    at_ms: int
+
+
+class ClipJob(NamedTuple):
+    """One camera's part of a clip. Its cuts are in order, and do not overlap."""
+
+    video: list[Cut]
+    audio: list[Cut]
+    length_ms: int
+
+
 class ProxyJob(NamedTuple):
     """A span of a file, to be encoded as an MP4 that every browser plays."""
 
@@ -97,6 +114,7 @@ class AacJob(NamedTuple):
 class WantSegments(NamedTuple):
     """Answered with the first few of them."""
 
+    file_id: str
     track_id: int
     first: int
     end: int
@@ -188,7 +206,17 @@ class Done(NamedTuple):
     results: list[Any]  # for each step an output, or what became of a file; or a `StepError`
 
 
-Job = VideoJob | SpeechJob | PiiJob | RenderJob | ProxyJob | AacJob | ConversionJob | RebuildJob
+Job = (
+    VideoJob
+    | SpeechJob
+    | PiiJob
+    | RenderJob
+    | ClipJob
+    | ProxyJob
+    | AacJob
+    | ConversionJob
+    | RebuildJob
+)
 
 
 def encode(message: object) -> bytes:

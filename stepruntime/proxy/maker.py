@@ -14,7 +14,7 @@ from stepruntime.errors import StepError
 from stepruntime.process.cores import core_count
 from stepruntime.process.pool import DecoderPool
 from stepruntime.process.protocol import AUDIO_LEAD_MS, AacJob, ProxyJob
-from stepruntime.worker.file_jobs import run_on_file, track_job
+from stepruntime.worker.file_jobs import run_on_files, track_job
 from store.database.schema import FileRow
 from store.files.model import timeline_of
 from store.media.playback.track import AacFrames
@@ -93,7 +93,7 @@ class ProxyMaker:
         async with self._slots:
             job = await self._job_of(file, wanted)
             try:
-                (made,) = await run_on_file(self._pool, self._store, file.id, job)
+                (made,) = await run_on_files(self._pool, self._store, job)
             except StepError as error:
                 made = error
         if isinstance(made, StepError):

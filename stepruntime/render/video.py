@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from itertools import chain, pairwise
@@ -50,7 +50,11 @@ class _Coded(NamedTuple):
 
 
 class VideoRender:
-    def __init__(self, source: SampleSource, plan: RenderPlan) -> None:
+    """Its size and format are those of the first picture of `model`, or else of the source."""
+
+    def __init__(
+        self, source: SampleSource, plan: RenderPlan, model: Iterable[CodedPicture] | None = None
+    ) -> None:
         self.copied_count = self.encoded_count = self.damaged_count = 0
         self._source, self._plan = source, plan
         self._stored, self._clock = source.track_job.track, source.track_job.clock
@@ -58,8 +62,11 @@ class VideoRender:
         self._apertures = [clean_aperture(entry) for entry in self._stored.entries]
         self._sweep, self._last_start = BoxSweep(plan), -(1 << 63)
         self._decode_units = (each for each in decode_units(source.samples()) if each.feed)
-        first, frame = self._first_picture()
-        self._decode_units = (each for each in chain([first], self._decode_units))
+        if model is None:
+            first, frame = self._first_picture(self._decode_units)
+            self._decode_units = (each for each in chain([first], self._decode_units))
+        else:
+            first, frame = self._first_picture(each for each in decode_units(model) if each.feed)
         self._size = [max(16, side + side % 2) for side in (frame.width, frame.height)]
         self._format = output_format(frame)
         self._original = self._parameters_to_splice_with(first, frame)
@@ -97,8 +104,8 @@ class VideoRender:
         position = bisect_left(gaps, from_tick, key=lambda gap: gap[0])
         return position < len(gaps) and gaps[position][0] < until_tick
 
-    def _first_picture(self) -> tuple[DecodeUnit, av.VideoFrame]:
-        for unit in self._decode_units:
+    def _first_picture(self, units: Iterable[DecodeUnit]) -> tuple[DecodeUnit, av.VideoFrame]:
+        for unit in units:
             for _, frame in self._decoder.decode(unit, {p.number for p in unit.feed}):
                 return unit, frame
             self.damaged_count += len(unit.shown)
@@ -110,7 +117,8 @@ class VideoRender:
         is_plain = frame.format.name == self._format != "yuv420p10le" and not frame.interlaced_frame
         is_same_size = [frame.width, frame.height] == self._size
         entries = self._stored.entries
-        if entries[1:] or entries[0].codec != "h264" or not is_plain or not is_same_size:
+        is_first_entry = first.feed[0].description == 1
+        if not (is_first_entry and entries[0].codec == "h264" and is_plain and is_same_size):
             return None
         parameters = h264.Parameters.read(visual_boxes(entries[0])["avcC"])
         parameters.learn(h264.units_of(self._source.data(first.feed[0]), parameters.length_bytes))
@@ -153,7 +161,7 @@ class VideoRender:
 
     def _can_copy(self, unit: DecodeUnit, slots: list[_Slot]) -> bool:
         """Return whether a unit is a closed GOP that is all shown and does not change."""
-        if not self._original:
+        if not self._original or any(each.description != 1 for each in unit.feed):
             return False
         units = self._units(unit.feed[0])
         self._original.learn(units)
@@ -195,7 +203,7 @@ class VideoRender:
         for picture, decoded in self._decoder.decode(unit, boxes.keys()):
             if last_start is not None and picture.start <= last_start:
                 continue
-            frame = self._converted(decoded)
+            frame = self._converted(self._fitted(decoded, picture.description))
             if boxes[picture.number]:
                 obscure(frame, (as_stored(box, self._stored) for box in boxes[picture.number]))
             if aperture := self._apertures[picture.description - 1]:
@@ -217,6 +225,10 @@ class VideoRender:
         is_due = self._keyframe_tick is None or tick - self._keyframe_tick >= least_ticks
         self._keyframe_tick = tick if is_due else self._keyframe_tick
         return is_due
+
+    def _fitted(self, frame: av.VideoFrame, description: int) -> av.VideoFrame:
+        """Return a picture that is to fill the frame. In one file, boxes need a plain scaling."""
+        return frame
 
     def _converted(self, frame: av.VideoFrame) -> av.VideoFrame:
         is_rgb = frame.format.is_rgb or frame.format.has_palette

@@ -10,7 +10,7 @@ from fragline.mp4.movie import TrackKind
 from stepruntime.errors import StepError
 from stepruntime.process.pool import DecoderPool
 from stepruntime.process.protocol import Job, KeepBody, KeepFrames, Models, TrackJob
-from stepruntime.worker.file_jobs import run_on_file, track_job
+from stepruntime.worker.file_jobs import run_on_files, track_job
 from store.blobs import new_key
 from store.database import Transaction, runs_on_loop
 from store.runs.tasks import Claim, FramePlace, StoredFrames, Task, add_frames
@@ -56,9 +56,7 @@ class Attempt:
                 case KeepBody(data) if keep_body:
                     await keep_body(data)
 
-        return await run_on_file(
-            self.context.pool, self.context.store, self.claim.file.id, job, keep
-        )
+        return await run_on_files(self.context.pool, self.context.store, job, keep)
 
     async def result(self, job: Job, keep_body: KeepsBodies | None = None) -> Any:
         (result,) = await self.results(job, keep_body)

@@ -33,24 +33,23 @@ async def track_job(
         place = (file.id, track.id, clock.last_tick_by(from_ms), keyframes_back)
         first = await store.database.read_inline(seek, *place)
     numbers = range(first, state.segment_count)
-    return TrackJob(movie, track, clock, state.least_composition_offset, numbers)
+    return TrackJob(movie, track, clock, state.least_composition_offset, numbers, file.id)
 
 
-async def run_on_file(
+async def run_on_files(
     pool: DecoderPool,
     store: Store,
-    file_id: str,
     job: Job,
     keep: Callable[[object], Awaitable[None]] | None = None,
 ) -> list[Any]:
-    """Run a job that reads the file, and return its results. `keep` gets its other messages."""
+    """Run a job that reads stored files, and return its results. `keep` gets its other messages."""
     async with AsyncExitStack() as lent:
 
         async def answer(question: object) -> object:
             await lent.aclose()
             match question:
                 case WantSegments():
-                    return await store.database.read_inline(read_segments, file_id, *question)
+                    return await store.database.read_inline(read_segments, *question)
                 case WantBlob(item):
                     return str(await lent.enter_async_context(store.media.verified.local(item)))
             if keep:

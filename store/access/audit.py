@@ -2,12 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import false, or_, select
+from sqlalchemy import false, or_
 
 from fragline.validation import MAX_SAFE_INTEGER
 from store.clock.times import stored_spans
 from store.database import Reader, Transaction
 from store.database.schema import AuditRow, audit_entries, files
+from store.files.model import clipped_from, made_from
 from store.ids import new_id
 from store.paging import PageRequest, RowPage, matching, read_page
 
@@ -79,5 +80,5 @@ def list_entries(
 def _with_copies(reader: Reader, file_id: str) -> list[str]:
     ids = [file_id]
     for each in ids:  # which grows
-        ids += reader.values(str, select(files.c.id).filter_by(source_file_id=each))
+        ids += [file.id for file in (*made_from(reader, each), *clipped_from(reader, each))]
     return ids

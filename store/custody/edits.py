@@ -35,6 +35,11 @@ def edit_file(
             "A file that a step made has no time, stream or camera, as they would give it away."
         )
         raise Refusal("invalid_request", message)
+    if file.clip_id and wanted.keys() - {"labels"}:
+        message = (
+            "A clip's part has the clip's time and stream. Correct its sources, and clip again."
+        )
+        raise Refusal("invalid_request", message)
     is_moved = wanted.get("stream", file.stream) != file.stream
     if is_moved and is_open(file) and file.upload_method == "live":
         raise Refusal("upload_method_conflict", "A live file stays in its stream until it ends.")
@@ -46,7 +51,10 @@ def edit_file(
     for name in locked if is_moved else ():
         newest = select(func.max(files.c.id)).filter_by(org_id=org_id, stream=name)
         tx.update(
-            streams, org_id, name, last_file_id=tx.value(newest.filter_by(first_camera_id=None))
+            streams,
+            org_id,
+            name,
+            last_file_id=tx.value(newest.filter_by(first_camera_id=None, clip_id=None)),
         )
         if locked[name].file_id == recording[0].id:
             tx.update(streams, org_id, name, file_id=None, run_id=None)
@@ -84,6 +92,7 @@ def _change(tx: Transaction, file: FileRow, wanted: Mapping[str, Any], actor: Ac
             label = {"org_id": file.org_id, "name": name, "value": value, "file_id": file.id}
             tx.execute(file_labels.delete().filter_by(**label))
         insert_labels(tx, file.org_id, file.id, changes["labels"])
+        changes["kept_until_ms"] = 0  # another rule of retention may fit it now
     if "stream" in changes:
         changes["sent_stream"] = file.sent_stream or file.stream
     if columns := {name: value for name, value in changes.items() if name != "recorded_at_ms"}:

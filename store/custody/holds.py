@@ -5,9 +5,9 @@ from typing import Any
 from fragline.errors import Refusal
 from store.access import audit
 from store.access.audit import Actor
-from store.database import Transaction, present
+from store.database import Transaction
 from store.database.schema import FileRow, files
-from store.files.model import get_file, hold_on, load_file, lock_family, lock_recording
+from store.files.model import get_file, inherited_hold_of, load_file, lock_family, lock_recording
 
 
 def place_hold(tx: Transaction, org_id: str, file_id: str, actor: Actor, reason: str) -> FileRow:
@@ -43,6 +43,4 @@ def _set_hold(tx: Transaction, cameras: list[FileRow], hold: dict[str, Any] | No
         tx.update(files, each.id, hold=hold)
     for made in lock_family(tx, cameras[0].id)[len(cameras) :]:  # each comes after its source
         if made.status != "deleted":
-            tx.update(
-                files, made.id, inherited_hold=hold_on(load_file(tx, present(made.source_file_id)))
-            )
+            tx.update(files, made.id, inherited_hold=inherited_hold_of(tx, made))

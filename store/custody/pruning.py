@@ -15,6 +15,7 @@ from store.database.schema import (
     runs,
     set_aside_events,
 )
+from store.fleet import cards
 from store.webhooks import deliveries
 
 KEPT_MS = 30 * DAY_MS
@@ -44,12 +45,12 @@ async def prune_for_ever(database: Database) -> None:
 
 
 async def prune(database: Database) -> None:
-    """Remove old idempotency keys, set-aside events and webhook deliveries, a few at a time."""
+    """Remove old idempotency keys, set-aside events, deliveries and cards, a few at a time."""
     ages = {"from_ms": 0, "until_ms": database.clock() - KEPT_MS}
     while spent := await database.read(Reader.all, IdempotencyKeyRow, _SPENT_KEYS, **ages):
         await database.write(_delete_keys, spent)
         ages["from_ms"] = present(spent[-1].created_at_ms)
-    for prune_some in (_prune_set_aside, deliveries.prune):
+    for prune_some in (_prune_set_aside, deliveries.prune, cards.prune):
         while await database.write(prune_some):
             pass
 

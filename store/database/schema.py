@@ -1,6 +1,6 @@
 """Each table, and the class of its rows. A change here needs a migration, as a test checks."""
 
-from typing import Annotated, NotRequired
+from typing import Annotated, Literal, NotRequired
 
 from sqlalchemy import Column, Index
 
@@ -19,7 +19,7 @@ from store.database.rows import (
     status_check,
     table,
 )
-from store.states import FILE, RUN, STEP, TASK, FileStage, FileState
+from store.states import CLIP, FILE, RUN, STEP, TASK, FileStage, FileState
 
 INIT_INDEX = -1  # the init is stored as the fragment before the first
 MOOV_INDEX = -2  # and before that, an ordinary MP4's index if it is kept apart from the content
@@ -27,6 +27,8 @@ MOOV_INDEX = -2  # and before that, an ordinary MP4's index if it is kept apart 
 IS_OPEN_UPLOAD = "status = 'receiving' AND (stage IS NULL OR stage <> 'processing')"
 AWAITS_SETTINGS = "awaits_settings IS true"
 IS_UNTALLIED = "tallied_status <> status"
+IS_KEPT = "status <> 'deleted'"
+IS_HELD = "hold IS NOT NULL OR inherited_hold IS NOT NULL"
 
 OrgId = Annotated[str, References("orgs.id")]
 FileId = Annotated[str, References("files.id")]
@@ -146,7 +148,12 @@ class FileRow(Row):
     source_file_id: str | None
     source_run_id: str | None
     source_step_key: str | None
+    # Of one camera's part of a clip.
+    clip_id: str | None
+    clip_sources: list[r.Footage] | None
+    request_id: str | None  # of an excerpt, which a device cut from a recording on request
     # Of its custody.
+    kept_until_ms: Count  # retention need not look at it before
     hold: JsonObject | None  # its reason, who placed it, and when
     inherited_hold: JsonObject | None  # the nearest on a file that it was made from, with its id
     purge_due_ms: int | None  # it is deleted, and some of its bytes may still be stored
@@ -162,7 +169,10 @@ files = table(
     partial_index("open_uploads", "org_id", "uploader", where=IS_OPEN_UPLOAD),
     partial_index("untallied_files", "org_id", "uploader", where=IS_UNTALLIED),
     partial_index("files_by_purge", "purge_due_ms", where="purge_due_ms IS NOT NULL"),
-    partial_index("kept_files", "id", where="status <> 'deleted'"),
+    partial_index("kept_files", "id", where=IS_KEPT),
+    partial_index("files_by_expiry", "kept_until_ms", "id", where=IS_KEPT),
+    partial_index("held_files", "org_id", "id", where=IS_HELD),
+    partial_index("files_by_clip", "clip_id", "id", where="clip_id IS NOT NULL"),
     partial_index("files_by_source", "source_file_id", "id", where="source_file_id IS NOT NULL"),
     Index("files_by_org", "org_id", "id"),
     Index("files_by_status", "status", "org_id", "id"),
@@ -266,7 +276,10 @@ places = table("places", PlaceRow, Index("places_by_cell", "org_id", "cell", "fi
 class StreamRow(Row):
     org_id: Key[OrgId]
     name: Key[str]
-    last_file_id: str | None  # by any way in; the rest is of live pushes
+    last_file_id: str | None  # by any way in
+    reported_id: str | None  # made when a device first reported, to list it by until it has a file
+    silence_told_ms: Count  # its last sign of life before the silence that was last told of
+    # The rest is of live pushes.
     first_file_id: str | None  # of the files that have rolled on from one init
     file_id: str | None
     run_id: str | None
@@ -386,6 +399,136 @@ class WindowRow(Row):
 
 
 windows = table("windows", WindowRow)
+
+# Cards, what is asked of them, and clips
+
+
+class CardRow(Row):
+    """A folder that a device syncs, as it last reported it."""
+
+    id: Key[str]
+    org_id: OrgId
+    stream: str
+    device: str | None
+    listing: str | None  # the device's name for the list of recordings that is stored
+    generation: int  # counts how often that list was begun anew
+    state: r.CardState
+    send: r.SendPolicy
+    timezone: str
+    labels: dict[str, str]
+    cameras: list[str | None]
+    recording_count: int
+    unsent_bytes: int
+    backlog_bytes: int
+    free_bytes: int | None
+    total_bytes: int | None
+    budget_bytes: int | None
+    month: str  # as 2026-03
+    month_bytes: int
+    seen_at_ms: int
+    listed_at_ms: int | None  # when the list was last known to be whole; null while it is not
+    request_version: Count  # rises with each change to its requests
+    requested_at_ms: Count  # when it last did
+
+
+cards = table(
+    "cards",
+    CardRow,
+    Index("cards_by_stream", "org_id", "stream"),
+    Index("cards_by_request_time", "requested_at_ms"),
+)
+
+
+class CardRecordingRow(Row):
+    card_id: Key[Annotated[str, References("cards.id")]]
+    id: Key[str]
+    generation: int
+    path: str
+    camera: str | None
+    camera_count: int
+    kind: str | None
+    is_open: bool  # it is still being written
+    is_gone: bool  # and then it stands for all that followed it without a break, too
+    file_id: str | None  # which has all of it
+    clock: JsonObject  # by its own clues alone
+    camera_ms: int | None
+    has_local_time: bool
+    own_start_ms: int  # by that clock
+    start_ms: int  # as a neighbour's satellite time corrects it
+    end_ms: int
+
+
+card_recordings = table(
+    "card_recordings",
+    CardRecordingRow,
+    Index("card_recordings_by_time", "card_id", "end_ms"),
+    Index("card_recordings_by_camera_time", "card_id", "camera_ms"),
+)
+
+RequestStatus = Literal["pending", "delivered", "overwritten", "unreadable", "withdrawn"]
+
+
+class RequestRow(Row):
+    """A span of one recording on a card that a clip needs, in that recording's own time."""
+
+    id: Key[str]
+    clip_id: str
+    card_id: str
+    recording_id: str
+    start_ms: int
+    end_ms: int
+    status: RequestStatus
+    is_over_budget: bool
+    file_id: str | None  # its excerpt
+
+
+footage_requests = table(
+    "footage_requests",
+    RequestRow,
+    Index("requests_by_clip", "clip_id"),
+    Index("requests_by_card", "card_id", "status", "id"),
+)
+
+
+class ClipRow(Row):
+    id: Key[str]
+    org_id: OrgId
+    stream: str
+    from_ms: int
+    to_ms: int
+    cameras: list[str] | None
+    pipeline_id: str | None
+    hold: JsonObject | None  # its reason, and who asked for it
+    status: r.ClipStatus
+    waiting: r.Waiting | None
+    error: r.Failure | None
+    parts: list[JsonObject]  # by camera
+    attempt: int  # counts claims, as a conversion's does
+    due_ms: int | None  # when it is planned again, a worker may take it, or its lease ends
+    wait_until_ms: int
+    created_at_ms: int
+    completed_at_ms: int | None
+
+
+clips = table(
+    "clips",
+    ClipRow,
+    Index("clips_by_org", "org_id", "id"),
+    Index("clips_by_stream", "org_id", "stream", "id"),
+    partial_index("open_clips", "org_id", "stream", where="due_ms IS NOT NULL"),
+    partial_index("clips_by_due", "status", "due_ms", where="due_ms IS NOT NULL"),
+    status_check("clips", CLIP.transitions),
+)
+
+
+class ClipLinkRow(Row):
+    """A file of which a clip has footage or telemetry."""
+
+    source_id: Key[FileId]
+    clip_id: Key[str]
+
+
+clip_links = table("clip_links", ClipLinkRow, Index("clip_links_by_clip", "clip_id"))
 
 # Pipelines, runs and their work
 

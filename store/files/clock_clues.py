@@ -52,10 +52,17 @@ class Clues:
     satellite_ms: int | None = None
     logged_ms: list[int] | None = None  # the first and last time in a log beside it
     length_ms: int | None = None
+    # The span of the recording that the file is. The other clues are of the whole recording.
+    excerpt_ms: list[int] | None = None
     # From the neighbour that knew how its own clock stood.
     lent_ms: int | None = None  # what to add
     is_lent_drift: bool = False  # to the time in the zone, and not to the camera's own
     lender: list[int] | None = None  # the least is the best
+
+    @property
+    def skipped_ms(self) -> int:
+        """Return how much of the recording comes before the file's zero."""
+        return self.excerpt_ms[0] if self.excerpt_ms else 0
 
     @property
     def local_ms(self) -> int | None:

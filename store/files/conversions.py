@@ -12,7 +12,9 @@ from store.database import Reader, Transaction, present
 from store.database.schema import FileRow, files
 from store.files import byte_streams
 from store.files.fragments import FileWarning
-from store.files.model import fail_file, load_file, lock_file, recording_ids
+from store.files.model import CONVERSIONS_SIGNAL, fail_file, load_file, lock_file, recording_ids
+
+NAME, SIGNAL = "conversion", CONVERSIONS_SIGNAL
 
 # `conversion_attempt` counts claims. As for a task, a lease that runs out costs a third of an
 # attempt: a server that is restarted says little about the file, and a failed file stays failed.
@@ -29,7 +31,7 @@ _LOCKED_DUE = _DUE.with_for_update(key_share=True, skip_locked=True)
 
 
 class LeaseLostError(FraglineError):
-    """The file was deleted, or another worker has it now."""
+    """The work has ended meanwhile, or another worker has it now."""
 
 
 def is_any_due(reader: Reader, now_ms: int) -> bool:
@@ -60,12 +62,17 @@ def renew(tx: Transaction, claimed: FileRow, lease_ms: int, converted_bytes: int
     tx.update(files, claimed.id, conversion_due_ms=tx.now_ms + lease_ms, converted_bytes=read_bytes)
 
 
-def has_attempts_left(claimed: FileRow) -> bool:
-    return bool(claimed.conversion_attempt - 1 + _CLAIMS_PER_ATTEMPT < MAX_CLAIMS)
+def has_attempts_left(claim_count: int) -> bool:
+    return handed_back(claim_count, costs_attempt=True) < MAX_CLAIMS
+
+
+def handed_back(claim_count: int, costs_attempt: bool) -> int:
+    """Return the count of claims once the last has been given up."""
+    return claim_count - 1 + costs_attempt * _CLAIMS_PER_ATTEMPT
 
 
 def hand_back(tx: Transaction, claimed: FileRow, pause_ms: int, costs_attempt: bool) -> None:
-    attempt = hold(tx, claimed).conversion_attempt - 1 + costs_attempt * _CLAIMS_PER_ATTEMPT
+    attempt = handed_back(hold(tx, claimed).conversion_attempt, costs_attempt)
     tx.update(files, claimed.id, conversion_due_ms=tx.now_ms + pause_ms, conversion_attempt=attempt)
 
 

@@ -1,20 +1,32 @@
 """Keeps a file's clock in its row, and what the files of a stream learn from each other's."""
 
 import re
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, func, select
 
 from fragline.cards.layouts import GOPRO_CHAPTER
+from fragline.spans import Span
 from store.database import Reader, Transaction, present
-from store.database.schema import FileRow, files
+from store.database.schema import FileRow, card_recordings, cards, files
 from store.files.wall_clock import WallClock
 
 _FURTHEST_NEIGHBOUR_MS = 86_400_000
 _MOST_BORROWERS = 2000  # in one transaction
 _SAME_STAMP_MS = 2000
+_STAMP_MS = 1000  # names and most fixes tell whole seconds
 _MOST_CHAPTERS = 100
 _CHAPTER = re.compile(rf"{GOPRO_CHAPTER}\.\w+", re.I)
+
+
+class Unstored(NamedTuple):
+    """A recording that is only on its card."""
+
+    org_id: str
+    stream: str | None
+    camera: str | None
+    id: str = ""
 
 
 def clock_changes(tx: Transaction, file: FileRow, clock: WallClock, end_ms: int) -> dict[str, Any]:
@@ -23,7 +35,7 @@ def clock_changes(tx: Transaction, file: FileRow, clock: WallClock, end_ms: int)
         return _changed(file, clock.columns(end_ms), is_lender=False)
     if clock.has_new_clues:
         if clock.clues.camera_ms and not clock.clues.satellite_ms:
-            _borrow(tx, file, clock)
+            borrow(tx, file, clock)
         clock.settle()
     changes = _changed(file, clock.columns(end_ms))
     if changes.get("shown_at_ms"):
@@ -50,14 +62,14 @@ def _changed(file: FileRow, columns: dict[str, Any], is_lender: bool = True) -> 
     return {n: v for n, v in columns.items() if getattr(file, n) != v and n not in left_out}
 
 
-def _alike(file: FileRow, clock: WallClock) -> Select[*tuple[Any, ...]]:
+def _alike(file: FileRow | Unstored, clock: WallClock) -> Select[*tuple[Any, ...]]:
     """Select its stream's files that are dated by the same kind of clock."""
     kind = {"has_local_time": clock.clues.local_ms is not None}
     return select(files).filter_by(org_id=file.org_id, stream=file.stream, **kind)
 
 
 def _nearest_lenders(
-    reader: Reader, file: FileRow, clock: WallClock, **of_camera: str | None
+    reader: Reader, file: FileRow | Unstored, clock: WallClock, **of_camera: str | None
 ) -> list[FileRow | None]:
     """Return the file with a satellite's time before this one, and the one after it."""
     own_ms, camera_ms = clock.clues.camera_ms or 0, files.c.camera_ms
@@ -69,7 +81,8 @@ def _nearest_lenders(
     return [reader.first(FileRow, query) for query in ordered]
 
 
-def _borrow(reader: Reader, file: FileRow, clock: WallClock) -> None:
+def borrow(reader: Reader, file: FileRow | Unstored, clock: WallClock) -> None:
+    """Give a clock what the nearest recording with a satellite's time showed of the camera's."""
     clock.clues.lender = clock.clues.lent_ms = None
     if file.stream is None or not any(nearest := _nearest_lenders(reader, file, clock)):
         return
@@ -100,6 +113,29 @@ def _lend(tx: Transaction, file: FileRow, clock: WallClock) -> None:
             if its_clock.clues.borrow(own_ms, true_ms, other.camera == file.camera):
                 its_clock.settle()
                 save_clock(tx, other, its_clock)
+    nearer = (
+        (first_ms + own_ms) // 2 if before else first_ms,
+        (own_ms + last_ms) // 2 if after else last_ms,
+    )
+    _lend_to_cards(tx, file, clock, nearer)
+
+
+def _lend_to_cards(tx: Transaction, file: FileRow, clock: WallClock, camera_span: Span) -> None:
+    """Correct the recordings on the file's card, in that span of the camera's clock."""
+    listed = select(cards.c.id, cards.c.cameras).filter_by(org_id=file.org_id, stream=file.stream)
+    found = tx.all(tuple[str, list[str | None]], listed)
+    if not (ids := [id_ for id_, cameras in found if file.camera in cameras]):
+        return
+    own, row = replace(clock.clues, lender=None), card_recordings.c
+    own.borrow(present(own.camera_ms), present(own.satellite_ms), True)
+    start_ms = (row.own_start_ms if own.is_lent_drift else row.camera_ms) + own.lent_ms
+    wrong = card_recordings.update().where(
+        row.card_id.in_(ids),
+        row.camera_ms.between(*camera_span),
+        row.has_local_time == (own.local_ms is not None),
+        func.abs(row.start_ms - start_ms) > _STAMP_MS,
+    )
+    tx.execute(wrong.values(start_ms=start_ms, end_ms=start_ms + row.end_ms - row.start_ms))
 
 
 def place_chapters(tx: Transaction, file: FileRow) -> None:

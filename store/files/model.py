@@ -16,8 +16,11 @@ from store.database import Reader, Transaction, present
 from store.database.prepared import LONGEST_LIST
 from store.database.schema import (
     AWAITS_SETTINGS,
+    IS_HELD,
     FileRow,
     FragmentRow,
+    clip_links,
+    clips,
     file_labels,
     files,
     fragments,
@@ -30,6 +33,9 @@ from store.states import FILE, FileState
 from store.webhooks.model import Notice, notify, where_and_when
 
 CONVERSIONS_SIGNAL = "conversions"
+CLIPS_SIGNAL = "clips"
+# Neither a clip's part nor an excerpt, which only repeat what a camera recorded.
+IS_RECORDING = files.c.clip_id.is_(None) & files.c.request_id.is_(None)
 
 _LONGEST_WARNING = 4000
 _STREAMS_PER_READ = 1000
@@ -39,7 +45,7 @@ _LOCKED_FILE = _FILE.with_for_update(key_share=True)
 _BEFORE = (
     select(files.c.id)
     .where(files.c.org_id == bindparam("org_id"), files.c.stream == bindparam("stream"))
-    .where(files.c.filed_at_ms <= bindparam("filed_at_ms"))
+    .where(files.c.filed_at_ms <= bindparam("filed_at_ms"), IS_RECORDING)
     .where((files.c.filed_at_ms < bindparam("filed_at_ms")) | (files.c.id < bindparam("id")))
     .order_by(files.c.filed_at_ms.desc(), files.c.id.desc())
     .limit(1)
@@ -55,6 +61,17 @@ _AWAITING_SETTINGS = (
     .order_by(files.c.id)
     .with_for_update(key_share=True)
 )
+_OF_CLIPS = (
+    select(files)
+    .join(clip_links, clip_links.c.clip_id == files.c.clip_id)
+    .where(clip_links.c.source_id == bindparam("id"), files.c.clip_id.is_not(None))
+    .order_by(files.c.id)
+)
+_WAKE_CLIPS = (
+    clips.update()
+    .filter_by(org_id=bindparam("of_org"), stream=bindparam("of_stream"))
+    .where(clips.c.due_ms.is_not(None), clips.c.status + "" == "waiting_for_device")
+)
 
 
 class FileFilter(NamedTuple):
@@ -66,6 +83,7 @@ class FileFilter(NamedTuple):
     source_file_id: str | None = None
     include_deleted: bool = True
     camera: str | None = None
+    is_held: bool | None = None
 
 
 def find_file(reader: Reader, file_id: str) -> FileRow | None:
@@ -103,8 +121,25 @@ def timeline_of(file: FileRow) -> Timeline:
     return Timeline.load(present(file.timeline))
 
 
+def is_made(file: FileRow) -> bool:
+    """Return whether the server wrote it, as a render or as a clip's part."""
+    return bool(file.source_file_id or file.clip_id)
+
+
 def made_from(reader: Reader, file_id: str) -> Sequence[FileRow]:
     return reader.all(FileRow, select(files).filter_by(source_file_id=file_id).order_by(files.c.id))
+
+
+def clipped_from(reader: Reader, file_id: str) -> Sequence[FileRow]:
+    """Return all parts of the clips that have any of a file."""
+    return reader.all(FileRow, _OF_CLIPS, id=file_id)
+
+
+def sources_of(reader: Reader, file: FileRow) -> list[FileRow]:
+    """Return the files that one was made from: a render's source, or those of a part's clip."""
+    linked = select(clip_links.c.source_id).filter_by(clip_id=file.clip_id)
+    ids = reader.values(str, linked) if file.clip_id else filter(None, [file.source_file_id])
+    return [load_file(reader, each) for each in sorted(ids)]
 
 
 def first_camera_of(reader: Reader, file: FileRow) -> FileRow:
@@ -122,12 +157,18 @@ def lock_recording(tx: Transaction, file_id: str) -> list[FileRow]:
     return [first, *(lock_file(tx, each) for each in first.sibling_ids or ())]
 
 
-def lock_family(tx: Transaction, file_id: str) -> list[FileRow]:
+def lock_family(tx: Transaction, file_id: str, with_clips: bool = True) -> list[FileRow]:
     """Lock and return the files of a recording, and then all that was made from them."""
     family = lock_recording(tx, file_id)
     for each in family:  # which grows. No file can be made from one that is locked.
-        family += [lock_file(tx, made.id) for made in made_from(tx, each.id)]
+        made = [*made_from(tx, each.id), *(clipped_from(tx, each.id) if with_clips else ())]
+        known = {file.id for file in family}  # a clip may have several cameras of the recording
+        family += [lock_file(tx, file.id) for file in made if file.id not in known]
     return family
+
+
+def inherited_hold_of(reader: Reader, file: FileRow) -> dict[str, Any] | None:
+    return next(filter(None, map(hold_on, sources_of(reader, file))), None)
 
 
 def hold_on(file: FileRow) -> dict[str, Any] | None:
@@ -162,7 +203,7 @@ def previous_ids(reader: Reader, rows: Sequence[FileRow]) -> dict[str, str | Non
             **({} if file.camera is None else {"camera": file.camera}),
         )
         for file in rows
-        if file.stream is not None
+        if file.stream is not None and not (file.clip_id or file.request_id)
     }
 
 
@@ -181,7 +222,9 @@ class Kept(NamedTuple):
 
 def kept_by(reader: Reader, org_id: str, wanted: FileFilter) -> Kept:
     names = None if wanted.stream is None else set(_streams_matching(reader, org_id, wanted.stream))
-    is_plain = not any(wanted._replace(stream=None, include_deleted=False))
+    is_plain = wanted.is_held is None and not any(
+        wanted._replace(stream=None, include_deleted=False)
+    )
     return Kept(None if is_plain else _matching_but_stream(org_id, wanted, is_for_one=True), names)
 
 
@@ -200,6 +243,8 @@ def _matching_but_stream(
         query = query.where(files.c.id.in_(unfinished), is_shown_so)
     if wanted.camera is not None:  # the sum keeps it on an index that is in the order of ids
         query = query.where(files.c.camera + "" == wanted.camera)
+    if wanted.is_held is not None:
+        query = query.where(text(f"({IS_HELD})" if wanted.is_held else f"NOT ({IS_HELD})"))
     if not (wanted.include_deleted or wanted.status):
         query = query.where(files.c.status != "deleted")
     for name, value in wanted.labels:
@@ -350,13 +395,20 @@ def mark_ready(tx: Transaction, file: FileRow) -> None:
     record_file_event(tx, file.org_id, file.id, "ready")
     if file.stream is not None and may_lend_settings(file):
         _wake_unfinished(tx, file.org_id, file.stream)
+    wake_clips(tx, file.org_id, file.stream)
+
+
+def wake_clips(tx: Transaction, org_id: str, stream: str | None) -> None:
+    """Have a stream's waiting clips planned again."""
+    if stream and tx.execute(_WAKE_CLIPS, of_org=org_id, of_stream=stream, due_ms=tx.now_ms):
+        tx.wakes.add(CLIPS_SIGNAL)
 
 
 def may_lend_settings(file: FileRow) -> bool:
     """Return whether an unfinished MP4 of its stream may be rebuilt with its codec settings."""
     is_rebuilt = any(warning["code"] == "index_rebuilt" for warning in file.warnings)
     has_picture = any(track["codec"] in SYNTAXES for track in file.tracks)
-    return has_picture and not (is_rebuilt or file.source_file_id or file.first_camera_id)
+    return has_picture and not (is_rebuilt or is_made(file) or file.first_camera_id)
 
 
 def _wake_unfinished(tx: Transaction, org_id: str, stream: str) -> None:
@@ -375,6 +427,7 @@ def fail_file(tx: Transaction, file_id: str, code: str, message: str) -> None:
         change_status(tx, file, "failed", error=error, conversion_due_ms=None)
         emit_watermark(tx, file, status="failed")
         record_file_event(tx, file.org_id, file_id, "failed", code)
+        wake_clips(tx, file.org_id, file.stream)
 
 
 def empty_file(tx: Transaction, file: FileRow) -> None:

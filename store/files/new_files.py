@@ -13,7 +13,7 @@ from store.database import Transaction
 from store.database.schema import FileRow, StreamRow, file_labels, files, streams
 from store.files.clock_clues import named_clues
 from store.files.dating import save_clock
-from store.files.model import hold_on, load_file, record_file_event
+from store.files.model import inherited_hold_of, load_file, record_file_event
 from store.files.quotas import Limits, admit_upload
 from store.files.wall_clock import WallClock
 from store.idempotency import earlier_resource
@@ -25,10 +25,11 @@ STREAM = select(streams).where(
     streams.c.org_id == bindparam("org_id"), streams.c.name == bindparam("name")
 )
 _LOCKED_STREAM = STREAM.with_for_update()
-_FIRST_STAGES = {"whole": "created", "step": "processing"}
+_FIRST_STAGES = {"whole": "created", "step": "processing", "clip": "processing"}
 _OF_RECORDING = (
     *("org_id", "filename", "stream", "labels", "device", "uploader", "hold", "warnings"),
     *("clock", "recorded_at_ms", "recorded_until_ms", "filed_at_ms", "path", "sent_stream"),
+    "request_id",
     *("upload_method", "stage", "total_bytes", "received_bytes", "part_bytes", "is_kept_whole"),
 )
 
@@ -73,7 +74,15 @@ def create_file(
     return insert_file(tx, org_id, file_id, new), True
 
 
-def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **source: str) -> FileRow:
+def insert_file(
+    tx: Transaction,
+    org_id: str,
+    file_id: str,
+    new: NewFile,
+    clock: WallClock | None = None,
+    **source: Any,
+) -> FileRow:
+    """`source` has the columns that say what it was made from. A `clock` replaces its own."""
     card = new.on_card
     row: dict[str, Any] = new._asdict() | {
         **_fresh(tx, file_id),
@@ -87,15 +96,16 @@ def insert_file(tx: Transaction, org_id: str, file_id: str, new: NewFile, **sour
     del row["on_card"]
     if card.kind and len(labels := dict(new.labels or {})) < MAX_LABELS:
         row["labels"] = labels | {"kind": labels.get("kind", card.kind)}
-    if new.stream is not None:
+    if new.stream is not None and "clip_id" not in source:
         lock_stream(tx, org_id, new.stream)
         tx.update(streams, org_id, new.stream, last_file_id=file_id)
-    if "source_file_id" in source:
-        row["inherited_hold"] = hold_on(load_file(tx, source["source_file_id"]))
     if limits := row.pop("limits"):
         admit_upload(tx, org_id, new.uploader, new.total_bytes, limits)
     clues = replace(named_clues(card.named_at, card.timezone), length_ms=card.length_ms)
-    save_clock(tx, _insert(tx, row), WallClock.of(new.recorded_at_ms, clues, card.modified_at_ms))
+    file = _insert(tx, row)
+    save_clock(tx, file, clock or WallClock.of(new.recorded_at_ms, clues, card.modified_at_ms))
+    if hold := inherited_hold_of(tx, file):
+        tx.update(files, file_id, inherited_hold=hold)
     return _announced(tx, org_id, file_id)
 
 

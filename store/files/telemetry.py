@@ -59,7 +59,7 @@ def store_findings(
             _gather(gathered, readings, start_ms)
     for key, readings in added.items():
         _note_times(clock, sources.by_key[key], readings)
-        _insert(tx, file, sources, key, readings)
+        _insert(tx, file, sources, key, _within(readings, clock.clues.excerpt_ms))
     changes = clock_changes(tx, file, clock, file.duration_ms or file.watermark_ms)
     _warn(tx, file, [_DAMAGED.format(name) for name in damaged])
     if sidecar_key and (source := sources.by_key[sidecar_key]) and not source.is_known:
@@ -96,11 +96,14 @@ def _warn(tx: Transaction, file: FileRow, messages: list[str]) -> None:
 def _placed(
     file: FileRow, found: Findings, sources: Sources, clock: WallClock
 ) -> Iterator[tuple[int, Readings]]:
-    timeline = timeline_of(file) if file.timeline else None
+    """Yield readings with their starts, which for an excerpt count from its recording's."""
+    timeline, skipped_ms = timeline_of(file) if file.timeline else None, clock.clues.skipped_ms
     placers = {number: placer(timeline, number) for number in timeline.tracks} if timeline else {}
 
     def ms_of(time: TrackTime | int | None) -> int | None:
-        return placers[time.track_id](time) if isinstance(time, TrackTime) else time
+        if not isinstance(time, TrackTime):
+            return time
+        return None if (time_ms := placers[time.track_id](time)) is None else time_ms + skipped_ms
 
     for time, readings in found.timed:
         late_ms = readings.camera_ms - (clock.clues.camera_ms or 0) if readings.camera_ms else 0
@@ -131,9 +134,22 @@ def _gather(added: Readings, readings: Readings, start_ms: int) -> None:
             added.accelerations.append(Acceleration(start_ms + t_ms, x, y, z))
 
 
+def _within(readings: Readings, excerpt_ms: list[int] | None) -> Readings:
+    """Return a recording's readings as its excerpt has them."""
+    if not excerpt_ms or readings.is_free:  # a log that only its times place is kept whole
+        return readings
+    inside = range(*excerpt_ms)
+    kept = Readings(readings.format)
+    kept.add_span(readings.fixes, readings.accelerations, inside, -inside.start)
+    return kept
+
+
 def _note_times(clock: WallClock, source: Source, readings: Readings) -> None:
     """Let the clock learn from the times that came with the readings."""
-    timed = [(fix.t_ms, fix.at_ms) for fix in readings.fixes if fix.at_ms]
+    timed, skipped_ms = (
+        [(f.t_ms, f.at_ms) for f in readings.fixes if f.at_ms],
+        clock.clues.skipped_ms,
+    )
     start_ms = median_low(at_ms - t_ms for t_ms, at_ms in timed[:5]) if timed else None
     if start_ms and not source.fix_count:
         own_ms = clock.clues.camera_ms
@@ -149,11 +165,11 @@ def _note_times(clock: WallClock, source: Source, readings: Readings) -> None:
         if clock.clues.satellite_ms is None:
             t_ms, at_ms = next(each for each in timed if abs(each[1] - each[0] - start_ms) < 5000)
             clock.clues.satellite_ms = at_ms - t_ms
-            clock.note(ClockSource.SATELLITE, t_ms, at_ms)
+            clock.note(ClockSource.SATELLITE, t_ms - skipped_ms, at_ms)
         for _, same in groupby(timed, lambda each: each[0] // 1000):
             t_ms, at_ms = next(same)
-            if abs(at_ms - clock.at_ms(t_ms)) <= _FURTHEST_STEP_MS:
-                clock.note(ClockSource.SATELLITE, t_ms, at_ms)
+            if abs(at_ms - clock.at_ms(t_ms - skipped_ms)) <= _FURTHEST_STEP_MS:
+                clock.note(ClockSource.SATELLITE, t_ms - skipped_ms, at_ms)
 
 
 def _insert(tx: Transaction, file: FileRow, sources: Sources, key: str, new: Readings) -> None:

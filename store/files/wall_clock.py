@@ -86,7 +86,7 @@ class WallClock:
         is_open = RANKS[self.source] <= RANKS[ClockSource.CREATION_DATE]
         is_by_log = self.source == ClockSource.SATELLITE and not self.clues.satellite_ms
         if (is_open or is_by_log) and (best := self.clues.best(self.ended_ms)):
-            self.source, self.anchors = best[0], [(0, max(0, best[1]))]
+            self.source, self.anchors = best[0], [(0, max(0, best[1] + self.clues.skipped_ms))]
 
     def edit(self, start_ms: int) -> None:
         """Move the whole clock so that it starts then, and keep it so."""
@@ -124,21 +124,23 @@ class WallClock:
                 self._forget_least_anchor()
 
     def note_end(self, ended_ms: int | None) -> None:
-        if ended_ms is not None and ended_ms in BELIEVABLE_MS:
+        if ended_ms is not None and ended_ms in BELIEVABLE_MS and not self.clues.excerpt_ms:
             self.ended_ms = ended_ms
 
     def note_length(self, length_ms: int) -> None:
         """Note a sealed file's length. Its neighbours may also have learnt something by now."""
-        self.clues.length_ms, self.is_unsettled = length_ms, True
+        self.clues.length_ms = self.clues.length_ms if self.clues.excerpt_ms else length_ms
+        self.is_unsettled = True
 
     def note_header(self, created_s: int) -> None:
         """Note the header's creation time. Some cameras count from 1970 in place of 1904."""
         since_1970_s = created_s - FROM_1904_TO_1970_S * (created_s >= FROM_1904_TO_1970_S)
-        if since_1970_s * 1000 in BELIEVABLE_MS:
+        if since_1970_s * 1000 in BELIEVABLE_MS and not self.clues.excerpt_ms:
             self.clues.header_ms = since_1970_s * 1000
 
     def note_facts(self, facts: HeaderFacts) -> None:
-        clues = self.clues
+        if (clues := self.clues).excerpt_ms:  # whose header is its device's, and not the camera's
+            return
         clues.header_is_utc, clues.header_is_end = facts.is_utc, facts.is_end
         clues.header_is_local |= facts.is_local
         clues.zoned_ms, clues.length_ms = facts.zoned_ms, facts.length_ms or clues.length_ms

@@ -40,25 +40,28 @@ class _Share(NamedTuple):
 
 def overlapping(reader: Reader, file: FileRow, *conditions: ColumnElement[bool]) -> list[FileRow]:
     """Return the other files of its stream that were being recorded at some time that it was."""
-    start_ms, until_ms, began_ms = (
-        file.recorded_at_ms,
-        file.recorded_until_ms,
-        files.c.recorded_at_ms,
-    )
+    start_ms, until_ms = file.recorded_at_ms, file.recorded_until_ms or 0
     if file.stream is None or start_ms is None:
         return []
     if file.duration_ms is None:  # its own end may be out of date by now
-        until_ms = max(until_ms or 0, start_ms + file.watermark_ms) + CHUNK_MS
-    ids = select(files.c.id).filter_by(org_id=file.org_id, stream=file.stream).correlate(None)
-    earlier = ids.where(began_ms < start_ms).order_by(began_ms.desc()).limit(_EARLIER_FILES)
-    later = (
-        ids.where(began_ms >= start_ms, began_ms < until_ms).order_by(began_ms).limit(_MOST_FILES)
-    )
+        until_ms = max(until_ms, start_ms + file.watermark_ms) + CHUNK_MS
     # The sum keeps SQLite off the index by status, which holds every stream's files.
     kept = (files.c.recorded_until_ms > start_ms, files.c.status + "" != "deleted", *conditions)
-    queries = (select(files).where(files.c.id.in_(some), *kept) for some in (earlier, later))
+    near = begun_near(file.org_id, file.stream, (start_ms, until_ms), _MOST_FILES)
+    queries = (select(files).where(is_near, *kept) for is_near in near)
     found = (each for query in queries for each in reader.all(FileRow, query) if each.id != file.id)
     return sorted(found, key=lambda each: (each.recorded_at_ms, each.id))
+
+
+def begun_near(
+    org_id: str, stream: str, span: Span, most: int | None = None
+) -> list[ColumnElement[bool]]:
+    """Return two conditions: a stream's last files that began before a span, and those in it."""
+    began_ms = files.c.recorded_at_ms
+    ids = select(files.c.id).filter_by(org_id=org_id, stream=stream, clip_id=None).correlate(None)
+    earlier = ids.where(began_ms < span[0]).order_by(began_ms.desc()).limit(_EARLIER_FILES)
+    later = ids.where(began_ms >= span[0], began_ms < span[1]).order_by(began_ms).limit(most)
+    return [files.c.id.in_(some) for some in (earlier, later)]
 
 
 class FileTelemetry:

@@ -29,6 +29,11 @@ def note_file(file_id: str, event: str, code: str | None = None) -> None:
     log.info("File %s", event, extra=about(file_id=file_id, code=code))
 
 
+def note_clip(clip_id: str, event: str) -> None:
+    metrics.CLIPS.labels(event).inc()
+    log.info("Clip %s", event, extra=about(clip_id=clip_id))
+
+
 def note_run(status: str, has_ended: bool, fields: Mapping[str, object]) -> None:
     if has_ended:
         metrics.RUNS.labels(status).inc()

@@ -42,7 +42,7 @@ def begin(tx: Transaction, source: FileRow, task: Task) -> tuple[FileRow, list[s
     filename = f"{PurePosixPath(source.filename).stem[:_LONGEST_STEM]}-redacted.mp4"
     made_by = {"source_file_id": source.id, "source_run_id": maker[0], "source_step_key": maker[1]}
     file = insert_file(
-        tx, source.org_id, new_id(), NewFile(filename, upload_method="step"), **made_by
+        tx, source.org_id, new_id(), NewFile(filename, upload_method="step"), None, **made_by
     )
     return file, deleted_ids
 

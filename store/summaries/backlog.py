@@ -1,4 +1,4 @@
-"""What waits in the whole installation. Each count reads an index of unfinished work alone."""
+"""What waits in the whole installation. No count reads finished work."""
 
 from collections.abc import Iterator
 
@@ -6,8 +6,10 @@ from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import ColumnElement, FromClause, case, func, select
 
 from store.database import Reader
-from store.database.schema import deliveries, files, orgs, reviews, runs, tasks
+from store.database.schema import cards, clips, deliveries, files, orgs, reviews, runs, tasks
 from store.events.set_aside import count_set_aside
+from store.fleet.cards import ONLINE_MS
+from store.fleet.health import silent_count
 from store.runs.tasks import DECODERS_QUEUE, FIRST_BACKLOG_POSITION
 
 STALE_AFTER_S = (60, 600, 3600, 86_400)
@@ -28,7 +30,7 @@ def gauges(
     return family
 
 
-def read_backlog(reader: Reader, now_ms: int) -> list[GaugeMetricFamily]:
+def read_backlog(reader: Reader, now_ms: int, silent_after_ms: int) -> list[GaugeMetricFamily]:
     def count(table: FromClause, *conditions: ColumnElement[bool]) -> int:
         return int(reader.value(select(func.count()).select_from(table).where(*conditions)))
 
@@ -37,6 +39,7 @@ def read_backlog(reader: Reader, now_ms: int) -> list[GaugeMetricFamily]:
     unsent = count(deliveries, deliveries.c.due_ms.is_not(None))
     return [
         *_uploads(reader, now_ms),
+        *_fleet(reader, now_ms, silent_after_ms),
         _queues(reader),
         gauge("open_runs", "Not yet ended.", count(runs, runs.c.completed_at_ms.is_(None))),
         gauge("pending_reviews", "Waiting for a person.", count(reviews, is_pending)),
@@ -58,6 +61,26 @@ def _uploads(reader: Reader, now_ms: int) -> Iterator[GaugeMetricFamily]:
     by_age = zip(STALE_AFTER_S, stale_counts, strict=True)
     meaning = "Open uploads whose watermark has stood still for longer than that."
     yield gauges("stale_uploads", meaning, ["over_seconds"], {(str(s),): n for s, n in by_age})
+
+
+def _fleet(reader: Reader, now_ms: int, silent_after_ms: int) -> Iterator[GaugeMetricFamily]:
+    is_online = cards.c.seen_at_ms > now_ms - ONLINE_MS
+    states = {"online": is_online, "offline": ~is_online}
+    states["card_missing"] = cards.c.state == "missing"
+    totals = (func.count().filter(each) for each in states.values())
+    backlog = func.coalesce(func.sum(cards.c.backlog_bytes), 0)
+    backlog_bytes, *counts = reader.one(tuple[int, ...], select(backlog, *totals))
+    by_state: dict[tuple[str, ...], float] = {(s,): n for s, n in zip(states, counts, strict=True)}
+    yield gauges("devices", "Syncs that have reported a card.", ["state"], by_state)
+    yield gauge("device_backlog_bytes", "What devices still mean to send.", int(backlog_bytes))
+    silent = silent_count(reader, now_ms - silent_after_ms)
+    yield gauge("silent_streams", "Not heard from for FRAGLINE_SILENT_AFTER_MS.", silent)
+    is_open = select(clips.c.status, func.count()).where(clips.c.due_ms.is_not(None))
+    found = dict(reader.all(tuple[str, int], is_open.group_by(clips.c.status)))
+    statuses = ("waiting_for_device", "processing")
+    yield gauges(
+        "open_clips", "Not yet ended.", ["status"], {(s,): found.get(s, 0) for s in statuses}
+    )
 
 
 def _queues(reader: Reader) -> GaugeMetricFamily:

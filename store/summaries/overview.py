@@ -10,14 +10,13 @@ from sqlalchemy import Text, bindparam, func, literal_column, select, type_coerc
 from fragline.outputs import Output
 from fragline.resources import StepStatus
 from fragline.spans import Span
-from store.database import Reader, Row, present
+from store.database import Reader, Row
 from store.database.schema import (
     FileRow,
     FrameRow,
     ReviewRow,
     StreamRow,
     TaskRow,
-    files,
     frames,
     runs,
     steps,
@@ -25,8 +24,8 @@ from store.database.schema import (
     tasks,
 )
 from store.files.byte_streams import is_open
-from store.files.model import load_files
-from store.paging import PageRequest, RowPage, read_page
+from store.files.model import is_made, load_files
+from store.paging import PageRequest, RowPage
 from store.runs.inputs import Inputs
 from store.runs.model import load_run, steps_of
 from store.runs.pipelines import load_definition
@@ -169,25 +168,6 @@ def inputs_of(reader: Reader, review: ReviewRow) -> dict[str, Output]:
     return Inputs(reader, run.id, definition, ids, definition.steps[review.step_key], None).all()
 
 
-def page_of_streams(
-    reader: Reader, org_id: str, page: PageRequest
-) -> tuple[RowPage[StreamRow], list[FileRow]]:
-    """Return a page of streams, and the newest file of each, not deleted if it has such a one."""
-    query = select(streams).filter_by(org_id=org_id).where(streams.c.last_file_id.is_not(None))
-    found = read_page(reader, StreamRow, query, streams.c.last_file_id, page)
-    ids = [present(row.last_file_id) for row in found.rows]
-    newest = {row.id: row for row in reader.all(FileRow, select(files).where(files.c.id.in_(ids)))}
-    return found, [_kept_in_place_of(reader, newest[file_id]) for file_id in ids]
-
-
-def _kept_in_place_of(reader: Reader, last: FileRow) -> FileRow:
-    if last.status != "deleted":
-        return last
-    kept = select(files).filter_by(org_id=last.org_id, stream=last.stream)
-    kept = kept.where(files.c.status != "deleted")
-    return reader.first(FileRow, kept.order_by(files.c.id.desc()).limit(1)) or last
-
-
 def stalled_uploads(
     reader: Reader, org_id: str, file_ids: Sequence[str], now_ms: int
 ) -> list[tuple[FileRow, StallCause]]:
@@ -196,7 +176,7 @@ def stalled_uploads(
     pushes = {stream.file_id: stream for stream in reader.all(StreamRow, filling)}
     stalled: list[tuple[FileRow, StallCause]] = []
     for _, file in sorted(load_files(reader, set(file_ids)).items()):
-        if file.org_id != org_id or file.source_file_id or not is_open(file):
+        if file.org_id != org_id or is_made(file) or not is_open(file):
             continue
         push = pushes.get(file.id)
         if push and not push.is_continuing and not is_connected(push, now_ms):

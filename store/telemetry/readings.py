@@ -1,6 +1,7 @@
 """What every format gives, and the units in which it gives it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
@@ -74,6 +75,14 @@ class Readings:
         if abs(x) + abs(y) + abs(z) <= _HARDEST_G:
             x, y, z = round(x * 1e3) / 1e3, round(y * 1e3) / 1e3, round(z * 1e3) / 1e3
             self.accelerations.append(Acceleration(t_ms, x, y, z))
+
+    def add_span(
+        self, fixes: Iterable[Fix], forces: Iterable[Acceleration], inside: range, shift_ms: int
+    ) -> None:
+        """Add those of another's readings that are inside, each moved by that much."""
+        self.fixes += (f._replace(t_ms=f.t_ms + shift_ms) for f in fixes if f.t_ms in inside)
+        moved = (a._replace(t_ms=a.t_ms + shift_ms) for a in forces if a.t_ms in inside)
+        self.accelerations += moved
 
 
 def degrees_of(ddmm: float, hemisphere: str) -> float:

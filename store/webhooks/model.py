@@ -25,6 +25,8 @@ _ENDINGS = {
     "pipeline_window": "completed",
     "pipeline_batch": "created completed",
     "file": "receiving sealed ready failed",
+    "clip": "created ready failed cancelled",
+    "stream": "silent",
 }
 TOPICS = [f"{kind}.{ending}" for kind, endings in _ENDINGS.items() for ending in endings.split()]
 PATTERNS = frozenset((*TOPICS, *(f"{kind}.*" for kind in _ENDINGS), "*"))

@@ -8,7 +8,7 @@ from api.http.paging import Paged, list_reply
 from api.http.replies import Json
 from api.http.request import AuthenticatedRequest
 from api.http.routing import Routes
-from api.routes.upload.new_files import TimeMs, check_in_order
+from api.http.times import TimeMs, check_in_order
 from fragline import resources as r
 from fragline.resources import AuditAction
 from fragline.validation import Label, Uuid

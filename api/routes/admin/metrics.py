@@ -49,7 +49,9 @@ async def _of_installation(services: Services) -> list[Metric]:
     # What cannot be read is left out, and the rest is still given.
     database = services.store.database
     backlog, in_rows, in_log = await asyncio.gather(
-        _if_answered(database.read(read_backlog, database.clock())),
+        _if_answered(
+            database.read(read_backlog, database.clock(), services.settings.silent_after_ms)
+        ),
         _if_answered(database.read(unread_rows)),
         _if_answered(services.store.events.lag()),
     )

@@ -12,7 +12,8 @@ from api.http.paging import Paged, list_reply
 from api.http.replies import Json, json_reply
 from api.http.request import AuthenticatedRequest
 from api.http.routing import FOR_UPLOADERS, Access, Routes
-from api.routes.upload.new_files import Labels, TimeMs, check_in_order, shown_file
+from api.http.times import TimeMs, check_in_order
+from api.routes.upload.new_files import Labels, shown_file
 from fragline import resources as r
 from fragline.resources import FileStatus
 from fragline.validation import Label, Name, StrictModel, Uuid, without_nul
@@ -67,6 +68,7 @@ class _Listing(Paged):
     source_file_id: Uuid | None = None
     include_deleted: bool = True
     camera: Label | None = None
+    held: bool | None = Field(default=None, description="By a hold of its own, or its source's.")
     near: Annotated[Label, AfterValidator(_usable_place)] | None = Field(
         default=None, description="LAT,LON,METRES. Each file then has `nearest`."
     )
@@ -88,6 +90,7 @@ async def list_files(call: AuthenticatedRequest, query: Query[_Listing]) -> Json
         asked.source_file_id,
         asked.include_deleted,
         asked.camera,
+        asked.held,
     )
     if asked.near is None:
         page = await call.database.read(files.list_files, call.org_id, asked.by_text(), wanted)

@@ -16,17 +16,20 @@ from store.custody import holds
 routes = Routes()
 
 
-class _NewHold(StrictModel):
-    reason: Annotated[
-        str,
-        Field(min_length=1, max_length=2000),
-        AfterValidator(without_nul),
-        AfterValidator(not_blank),
-    ]
+Reason = Annotated[
+    str,
+    Field(min_length=1, max_length=2000),
+    AfterValidator(without_nul),
+    AfterValidator(not_blank),
+]
+
+
+class NewHold(StrictModel):
+    reason: Reason
 
 
 @routes.on("POST", "/files/{file_id}/hold")
-async def hold_file(call: AuthenticatedRequest, body: JsonBody[_NewHold]) -> Json[r.File]:
+async def hold_file(call: AuthenticatedRequest, body: JsonBody[NewHold]) -> Json[r.File]:
     """Neither it nor the file that it was made from can be deleted, by hand or by retention.
 
     A file has one hold: another reason replaces the first.

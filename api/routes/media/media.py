@@ -3,24 +3,26 @@
 import re
 from collections.abc import AsyncIterator
 from functools import partial
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 import orjson
 from aiohttp import web
 from pydantic import Field
 
-from api.http.inputs import JsonBody, Query
-from api.http.media_urls import ClipSpan, scope_of_url
+from api.http.inputs import JsonBody, Query, valid
+from api.http.media_urls import ClipSpan, scope_of_url, stream_grant
 from api.http.replies import Json, json_reply, ranged_reply, stream_reply
 from api.http.request import AuthenticatedRequest
 from api.http.routing import RANGE, Access, Routes
+from api.routes.upload.new_files import Named
 from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import UUID_PATTERN, StrictModel, issue
-from store.access import scopes
+from store.access import audit, scopes
 from store.clock.times import iso_time
 from store.database.schema import FileRow
 from store.files.model import check_not_deleted, get_file
+from store.fleet.footage import check_stream_exists
 from store.indexing.indexer import format_of
 from store.media.clip import clip
 from store.media.content import content
@@ -34,6 +36,7 @@ _get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN, statuses=(200, 206),
 _FILE_IN_URL = re.compile(
     rf"[^?#]*/files/(?P<id>{UUID_PATTERN})(?:/(?P<path>[^?#]*))?(?:\?(?P<query>[^#]*))?(?:#|$)"
 )
+_STREAM_IN_URL = re.compile(r"[^?#]*/streams/(?P<name>[^/?#]+)/hls/[^?#]*(?:\?(?P<query>[^#]*))?")
 _MP4 = dict.fromkeys(("video/mp4", "audio/mp4", "application/mp4"), bytes)
 _INDEX_CHUNK_BYTES = 64 << 10
 
@@ -149,8 +152,14 @@ async def create_url_token(
     """A token that opens, for an hour, what `url` names.
 
     That is playback, a clip's span, frames, tracks or content. The file's own URL names them all.
+    A stream's HLS URL names its camera and span.
     """
-    named = _FILE_IN_URL.match((await body.read()).url)
+    url = (await body.read()).url
+    if played := _STREAM_IN_URL.match(url):
+        return await _stream_token(
+            call, unquote(played["name"]), dict(parse_qsl(played["query"] or ""))
+        )
+    named = _FILE_IN_URL.match(url)
     scope = named and scope_of_url(named["path"] or "", dict(parse_qsl(named["query"] or "")))
     if named is None or scope is None:
         media = ", ".join(scopes.MEDIA_PATHS)
@@ -160,3 +169,19 @@ async def create_url_token(
     (token, grant), opens = call.media_token(file.id, scope), scopes.described(scope)
     await call.record_token("media_token.created", grant, opens=opens)
     return json_reply({"token": token, "expires_at": iso_time(grant.expires_at_ms), "opens": opens})
+
+
+async def _stream_token(
+    call: AuthenticatedRequest, stream: str, query: dict[str, str]
+) -> Json[r.UrlToken]:
+    token, grant = call.media_token(*stream_grant(stream, query))
+    await call.database.read(
+        check_stream_exists, call.org_id, valid(Named, {"stream": stream}).stream
+    )
+    opens = (
+        f"{query.get('camera', 'any camera')} of {stream}, from {query['from']} to {query['to']}"
+    )
+    expires_at = iso_time(grant.expires_at_ms)
+    entry = (call.org_id, call.actor, "media_token.created", None)
+    await call.database.write(audit.record, *entry, opens=opens, expires_at=expires_at)
+    return json_reply({"token": token, "expires_at": expires_at, "opens": opens})

@@ -22,25 +22,25 @@ from store.media.playback.track import PlayedTrack
 routes = Routes()
 _get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN)
 
-_HLS_TYPE = "application/vnd.apple.mpegurl"
+HLS_TYPE = "application/vnd.apple.mpegurl"
 _DASH_TYPE = "application/dash+xml"
-_MP4 = dict.fromkeys(("video/mp4", "audio/mp4"), bytes)
+SEGMENT_TYPES = dict.fromkeys(("video/mp4", "audio/mp4"), bytes)
 _LINES_PER_CHUNK = 1000
 
 
-@_get("/files/{file_id}/hls/master.m3u8", gives={_HLS_TYPE: str})
+@_get("/files/{file_id}/hls/master.m3u8", gives={HLS_TYPE: str})
 async def get_master_playlist(call: AuthenticatedRequest) -> web.StreamResponse:
     """Return the HLS master playlist. A media token carries over to every URL inside."""
     _, presentation = await _presentation(call)
-    lines = hls.master_playlist(await presentation.tracks(), _query(call))
-    return await _reply(call, _chunks(lines), _HLS_TYPE)
+    lines = hls.master_playlist(await presentation.tracks(), token_query(call))
+    return await lines_reply(call, lines, HLS_TYPE)
 
 
-@_get("/files/{file_id}/hls/{track}.m3u8", gives={_HLS_TYPE: str})
+@_get("/files/{file_id}/hls/{track}.m3u8", gives={HLS_TYPE: str})
 async def get_media_playlist(call: AuthenticatedRequest) -> web.StreamResponse:
     """Return the HLS playlist of one track. It grows while the file is `receiving`."""
-    lines = hls.media_playlist(await _track(call), _query(call))
-    return await _reply(call, _chunks(lines), _HLS_TYPE)
+    lines = hls.media_playlist(await _track(call), token_query(call))
+    return await lines_reply(call, lines, HLS_TYPE)
 
 
 @_get("/files/{file_id}/dash/manifest.mpd", gives={_DASH_TYPE: str})
@@ -52,28 +52,35 @@ async def get_dash_manifest(call: AuthenticatedRequest) -> web.StreamResponse:
         if presentation.has_ended
         else dash.LiveTimes(file.created_at_ms, call.database.clock())
     )
-    lines = dash.manifest(await presentation.tracks(), _query(call), live)
-    return await _reply(call, _chunks(lines), _DASH_TYPE)
+    lines = dash.manifest(await presentation.tracks(), token_query(call), live)
+    return await lines_reply(call, lines, _DASH_TYPE)
 
 
-@_get("/files/{file_id}/segments/{track}/init.mp4", gives=_MP4)
+@_get("/files/{file_id}/segments/{track}/init.mp4", gives=SEGMENT_TYPES)
 async def get_init_segment(call: AuthenticatedRequest) -> web.StreamResponse:
     """Return what a player reads before a track's segments."""
-    played = await _track(call)
+    return await init_reply(call, await _track(call))
 
+
+async def init_reply(call: AuthenticatedRequest, played: PlayedTrack) -> web.StreamResponse:
     async def body() -> AsyncIterator[bytes]:
         yield played.init()
 
     return await _reply(call, body(), f"{played.track.kind}/mp4")
 
 
-@_get("/files/{file_id}/segments/{track}/{time}.m4s", gives=_MP4)
+@_get("/files/{file_id}/segments/{track}/{time}.m4s", gives=SEGMENT_TYPES)
 async def get_media_segment(call: AuthenticatedRequest) -> web.StreamResponse:
     """Return a media segment. `time` is its name in a playlist or manifest."""
     file, presentation = await _presentation(call)
     played = await presentation.track(call.number("track", Refusal("track_not_found")))
-    encode = partial(call.services.proxy_maker.aac_frames, file)
-    body = await played.read(call.number("time", Refusal("media_not_found")), encode)
+    return await segment_reply(call, file, played, call.number("time", Refusal("media_not_found")))
+
+
+async def segment_reply(
+    call: AuthenticatedRequest, file: FileRow, played: PlayedTrack, time: int
+) -> web.StreamResponse:
+    body = await played.read(time, partial(call.services.proxy_maker.aac_frames, file))
     return await _reply(call, body, f"{played.track.kind}/mp4")
 
 
@@ -87,12 +94,18 @@ async def _track(call: AuthenticatedRequest) -> PlayedTrack:
     return await presentation.track(call.number("track", Refusal("track_not_found")))
 
 
-def _query(call: AuthenticatedRequest) -> str:
+def token_query(call: AuthenticatedRequest) -> str:
     # A player sends no header of its own, so each URL repeats the token. Never a key.
     scheme, _, text = call.request.headers.get("Authorization", "").partition(" ")
     bearer = text.strip() if scheme.lower() == "bearer" else ""
     token = bearer or call.request.query.get("media_token", "")
     return "?" + urlencode({"media_token": token}) if token.startswith(MediaTokens.prefix) else ""
+
+
+async def lines_reply(
+    call: AuthenticatedRequest, lines: Iterator[str], content_type: str
+) -> web.StreamResponse:
+    return await _reply(call, _chunks(lines), content_type)
 
 
 async def _reply(

@@ -22,7 +22,6 @@ from store.runs import results
 from store.runs.model import get_run, get_run_with_results
 from store.runs.results import TaskOutput
 from store.runs.reviews import get_review
-from store.streams import is_connected
 from store.summaries import overview
 
 routes = Routes()
@@ -95,13 +94,6 @@ class FrameTimes(TypedDict):
 
 class ReviewInputs(TypedDict):
     metadata: dict[str, Output]
-
-
-class Stream(TypedDict):
-    name: str
-    connected: bool
-    error: r.Failure | None
-    last_file: r.File
 
 
 class StalledUpload(TypedDict):
@@ -206,25 +198,6 @@ async def get_pipeline_review_inputs(call: AuthenticatedRequest) -> Json[ReviewI
     review = await call.database.read(get_review, call.org_id, call.id("review"))
     check_not_deleted(await call.database.read(get_file, call.org_id, review.file_id))
     return json_reply({"metadata": await call.database.read(overview.inputs_of, review)})
-
-
-@routes.on("GET", "/streams")
-async def list_streams(call: AuthenticatedRequest, query: Query[Paged]) -> Json[r.Page[Stream]]:
-    """The last to begin a file comes first. `last_file` is deleted only if all its files are."""
-    page, files = await call.database.read(
-        overview.page_of_streams, call.org_id, query.read().by_text()
-    )
-    now_ms, shown = call.database.clock(), await call.database.read(views.files, files)
-    streams: list[Stream] = [
-        {
-            "name": row.name,
-            "connected": is_connected(row, now_ms),
-            "error": row.error or file["error"],
-            "last_file": file,
-        }
-        for row, file in zip(page.rows, shown, strict=True)
-    ]
-    return list_reply(streams, page)
 
 
 @routes.on("GET", "/stalled-uploads")

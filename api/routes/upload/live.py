@@ -10,10 +10,10 @@ from api.http.inputs import Query, valid
 from api.http.replies import Json, json_reply
 from api.http.request import AuthenticatedRequest
 from api.http.routing import FOR_UPLOADERS, INGEST_ONLY, Access, Routes
-from api.routes.upload.new_files import FileFacts, labels_of_text
+from api.routes.upload.new_files import FileFacts, labels_of_text, stream_in_path
 from fragline import resources as r
 from fragline.errors import Refusal
-from fragline.validation import Label, StrictModel, issue
+from fragline.validation import Label, issue
 from ingest.live.connection import Connection
 from ingest.live.push import LiveIntake
 from store import streams
@@ -38,16 +38,6 @@ class _Options(BaseModel):
     camera: str | None = None
     labels: str | None = None
     label: list[str] = []
-
-
-class _Named(StrictModel):
-    stream: Label
-
-
-def _stream_of(call: AuthenticatedRequest) -> str:
-    name = valid(_Named, {"stream": call.request.match_info["stream"]}).stream
-    devices.check_stream(call.key, name)
-    return name
 
 
 def _labels(options: _Options) -> Any:
@@ -78,7 +68,7 @@ async def push_stream(call: AuthenticatedRequest, query: Query[_Options]) -> Jso
 
 
 async def _push(call: AuthenticatedRequest, query: Query[_Options]) -> streams.StreamState:
-    name, options, services = _stream_of(call), query.read(), call.services
+    name, options, services = stream_in_path(call), query.read(), call.services
     told = {
         "labels": _labels(options),
         "recorded_at": options.recorded_at,
@@ -100,5 +90,5 @@ async def _push(call: AuthenticatedRequest, query: Query[_Options]) -> streams.S
 async def get_stream(call: AuthenticatedRequest) -> Json[r.StreamStatus]:
     """The stream's newest file by any way in, and whether a live push is connected."""
     now_ms = call.database.clock()
-    latest = await call.database.read(streams.latest_of, call.org_id, _stream_of(call), now_ms)
+    latest = await call.database.read(streams.latest_of, call.org_id, stream_in_path(call), now_ms)
     return json_reply(views.stream(*latest, call.key, now_ms))

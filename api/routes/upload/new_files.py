@@ -1,49 +1,25 @@
 """What a sender says of a new file, by any way in: its name, and where and when it was recorded."""
 
-import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Annotated, Any
 
 import orjson
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, Field
 from pydantic_core import PydanticCustomError
 
 from api import views
+from api.http.inputs import valid
 from api.http.request import AuthenticatedRequest
+from api.http.times import TimeMs
 from fragline import resources
 from fragline.cards.names import read_name
 from fragline.cards.zones import zone_of
-from fragline.errors import FraglineError, Refusal
-from fragline.validation import Integer, Label, Name, StrictModel, issue, without_nul
+from fragline.errors import FraglineError
+from fragline.validation import Integer, Label, Name, StrictModel, without_nul
 from store.access import devices
 from store.database.schema import FileRow
 from store.files.model import previous_ids
 from store.files.new_files import MAX_LABELS, NewFile, OnCard
-
-_EPOCH = datetime.fromtimestamp(0, UTC)
-
-
-def _time_ms(text: object) -> int:
-    if not isinstance(text, str):
-        raise PydanticCustomError("string_type", "Input should be a string")
-    try:
-        # In a query, a plus that was not escaped arrives as a space.
-        moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)([.\d]*) (?=\d\d:?\d\d$)", r"\1+", text))
-    except ValueError:
-        moment = None
-    if moment is None or moment.tzinfo is None:
-        message = "A time is ISO 8601 with its offset, such as 2026-03-01T14:03:00Z"
-        raise PydanticCustomError("invalid_value", message)
-    if not 1970 <= moment.year < 9000:
-        raise PydanticCustomError("out_of_range", "A time lies between the years 1970 and 9000")
-    return (moment - _EPOCH) // timedelta(milliseconds=1)
-
-
-def check_in_order(from_name: str, from_ms: int | None, to_name: str, to_ms: int | None) -> None:
-    """Refuse a span of time that ends before it starts, which would quietly find nothing."""
-    if from_ms is not None and to_ms is not None and to_ms < from_ms:
-        found = issue((to_name,), "out_of_range", f"It may not be before '{from_name}'.")
-        raise Refusal("invalid_request", issues=[found])
 
 
 def _label_name(name: str) -> str:
@@ -71,42 +47,57 @@ def _named_time(text: str) -> str:
 
 
 CardPath = Annotated[str, Field(min_length=1, max_length=1024), AfterValidator(without_nul)]
-TimeMs = Annotated[
-    int, BeforeValidator(_time_ms), WithJsonSchema({"type": "string", "format": "date-time"})
-]
 LabelName = Annotated[Label, Field(max_length=64), AfterValidator(_label_name)]
 LabelValue = Annotated[str, Field(max_length=255), AfterValidator(without_nul)]
 Labels = Annotated[dict[LabelName, LabelValue], Field(max_length=MAX_LABELS)]
 
 
-class FileFacts(StrictModel):
+Timezone = Annotated[Label, AfterValidator(_known_zone)]
+
+
+class SeenOnCard(StrictModel):
+    """What the sender saw on the card. What it leaves out is read from the path or the name."""
+
+    camera: Name | None = None
+    path: CardPath | None = None
+    kind: Name | None = None
+    named_at: Annotated[Label, AfterValidator(_named_time)] | None = None
+    modified_at: TimeMs | None = None
+    length_ms: Annotated[Integer, Field(ge=0, le=1 << 40)] | None = None
+
+    def on_card(self, filename: str, timezone: str | None) -> OnCard:
+        named = read_name(self.path or filename)
+        named_at = datetime.fromisoformat(self.named_at) if self.named_at else named.time
+        told = (timezone, named_at, self.modified_at, self.length_ms)
+        return OnCard(self.path, named.camera, self.kind or named.kind, *told)
+
+
+class FileFacts(SeenOnCard):
     filename: Label
     stream: Name | None = None
     labels: Labels | None = None
     recorded_at: TimeMs | None = None
-    camera: Name | None = None
-    # What the sender saw on the card. What it leaves out is read from the path or the name.
-    path: CardPath | None = None
-    kind: Name | None = None
-    timezone: Annotated[Label, AfterValidator(_known_zone)] | None = None
-    named_at: Annotated[Label, AfterValidator(_named_time)] | None = None
-    modified_at: TimeMs | None = None
-    length_ms: Annotated[Integer, Field(ge=0, le=1 << 40)] | None = None
+    timezone: Timezone | None = None
 
     def new_file(self, call: AuthenticatedRequest, **more: Any) -> NewFile:
         devices.check_stream(call.key, self.stream)
         facts = (self.filename, self.stream, self.labels or None, self.recorded_at)
         more |= {"uploader": call.key.name, "limits": call.services.settings.limits}
-        card = OnCard() if more.get("upload_method") == "live" else self._on_card()
+        is_live = more.get("upload_method") == "live"
+        card = OnCard() if is_live else self.on_card(self.filename, self.timezone)
         return NewFile(
             *facts, devices.device_of(call.key), camera=self.camera, on_card=card, **more
         )
 
-    def _on_card(self) -> OnCard:
-        named = read_name(self.path or self.filename)
-        named_at = datetime.fromisoformat(self.named_at) if self.named_at else named.time
-        told = (self.timezone, named_at, self.modified_at, self.length_ms)
-        return OnCard(self.path, named.camera, self.kind or named.kind, *told)
+
+def stream_in_path(call: AuthenticatedRequest) -> str:
+    name = valid(Named, {"stream": call.request.match_info["stream"]}).stream
+    devices.check_stream(call.key, name)
+    return name
+
+
+class Named(StrictModel):
+    stream: Label
 
 
 async def shown_file(call: AuthenticatedRequest, file: FileRow) -> resources.File:

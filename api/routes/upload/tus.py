@@ -19,7 +19,7 @@ from api.http.routing import (
     Header,
     Routes,
 )
-from api.routes.upload.new_files import TimeMs
+from api.http.times import TimeMs
 from api.routes.upload.tus_headers import ALGORITHMS, checksum_of, facts_of, metadata_of
 from api.server.services import SERVICES
 from api.server.settings import Role

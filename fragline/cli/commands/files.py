@@ -59,6 +59,7 @@ _FILE_IN_FULL: Columns[File] = {
     "siblings": lambda each: " ".join(each["sibling_file_ids"]) or None,
     "previous": lambda each: each["previous_file_id"],
     "source": lambda each: each["source"] and each["source"]["file_id"],
+    "clip": lambda each: each["clip"] and each["clip"]["id"],
     "hold": _hold_of,
     "tracks": lambda each: ", ".join(f"{t['track_id']}: {t['codec']}" for t in each["tracks"]),
     "warnings": lambda each: " ".join(warning["message"] for warning in each["warnings"]) or None,
@@ -105,6 +106,7 @@ async def list_files(
     source: Annotated[
         str | None, typer.Option(metavar="FILE_ID", help="Those that a step made from this file.")
     ] = None,
+    held: Annotated[bool | None, typer.Option("--held/--not-held", help="By any hold.")] = None,
 ) -> Pages[File]:
     """List files, newest first."""
     if at and (recorded_from or recorded_to):
@@ -119,6 +121,7 @@ async def list_files(
         recorded_from=recorded_from or at,
         recorded_to=recorded_to or at,
         source_file_id=source,
+        held=held,
     )
 
 

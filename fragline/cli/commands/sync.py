@@ -4,13 +4,16 @@ import asyncio
 import hashlib
 import math
 import os
-from contextlib import closing
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from platformdirs import user_state_path
+from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from fragline.cards.names import layout_of
 from fragline.cards.zones import zone_of
@@ -30,6 +33,8 @@ from fragline.cli.output import print_json, printable, say
 from fragline.client.async_client import AsyncClient
 from fragline.client.transport import GIVE_UP_AFTER_S
 from fragline.errors import FraglineError, PipelineApiError, ServerUnreachableError
+from fragline.sync.agent import Agent
+from fragline.sync.budget import Budget, OverBudgetError
 from fragline.sync.card import Card
 from fragline.sync.folder import Folder
 from fragline.sync.ledger import Ledger
@@ -40,6 +45,22 @@ from fragline.upload.link import Uplink, UploadProgress
 from fragline.upload.transfer import Facts
 
 _OFFLINE_PAUSE_S = 5.0
+
+
+class _Send(StrEnum):
+    all = "all"
+    events = "events"
+    none = "none"
+
+
+def _byte_count(text: str) -> int:
+    try:
+        count = int(TypeAdapter(ByteSize).validate_python(text))
+    except ValidationError:
+        count = 0
+    if not 1000 <= count <= 1 << 48:
+        raise typer.BadParameter("Give a size such as 2GB, 500MB or 1.5GiB.")
+    return count
 
 
 class _Log:
@@ -56,7 +77,7 @@ class _Log:
             print_json(fields | {"message": event.message}, on_one_line=True)
         else:
             about = f" (file {event.file_id})" if event.file_id else ""
-            what = event.what.replace("passed_over", "passed over")
+            what = event.what if event.what == "not_run" else event.what.replace("_", " ")
             line = f"{what} {event.path}{about}" + f": {event.message}" * bool(event.message)
             say(line, "red" if event.what == "failed" else "")
 
@@ -95,6 +116,15 @@ async def sync(
     delete: Annotated[
         bool, typer.Option("--delete", help="Delete a recording once the server has every byte.")
     ] = False,
+    send: Annotated[
+        _Send, typer.Option(help="What goes unasked. Clips fetch the rest from the card.")
+    ] = _Send.all,
+    budget: Annotated[
+        int | None,
+        typer.Option(
+            parser=_byte_count, metavar="SIZE", help="A month's bytes on the link: 2GB, 500MB."
+        ),
+    ] = None,
     limit_rate: LimitRate = None,
     idle_s: IdleSeconds = None,
     state: Annotated[
@@ -102,9 +132,14 @@ async def sync(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Upload each recording in a folder once, in order, and follow the one being written."""
+    """Upload each recording in a folder once, what matters first, and answer requests for clips."""
     root, log = _checked(folder), _Log(as_json)
-    zone_of(timezone := machine_zone() if timezone is None else timezone)
+    zone = zone_of(timezone := machine_zone() if timezone is None else timezone)
+    if send is not _Send.all and stream is None:
+        raise typer.BadParameter(
+            "What stays on the card is asked for by its stream. Give --stream too.",
+            param_hint="--send",
+        )
     told = Facts(stream, labels_of(labels), camera=camera, timezone=timezone)
     card = Card(root, told, None if pattern is None else layout_of(pattern))
     if dry_run:
@@ -114,23 +149,31 @@ async def sync(
         link = Uplink(
             client.transport, log.show_progress, limit_rate, GIVE_UP_AFTER_S if once else math.inf
         )
-        with closing(Ledger(state or _default_state(client.transport.host, root))) as ledger:
+        with (
+            closing(Ledger(state or _default_state(client.transport.host, root))) as ledger,
+            closing(Budget(ledger, budget, zone)) as meter,
+        ):
+            client.transport.meter = meter
             sender = Sender(client, link, ledger, card, pipeline, log.tell)
-            await _keep_syncing(Syncer(Folder(card, idle_s), sender, delete, once), log)
+            syncer = Syncer(Folder(card, idle_s), sender, delete, once, send.value, meter)
+            await _keep_syncing(
+                syncer, (syncer if stream is None else Agent(syncer, meter)).run, log
+            )
     if log.has_failed:
         raise typer.Exit(1)
 
 
-async def _keep_syncing(syncer: Syncer, log: _Log) -> None:
+async def _keep_syncing(syncer: Syncer, run: Callable[[], Awaitable[None]], log: _Log) -> None:
     sender = syncer.sender
     while True:
         try:
             # At first a wrong name is a slip to point out. Later it must not hold footage back.
             if sender.pipeline is not None and sender.ledger.is_new():
-                await sender.link.with_retries(
-                    partial(sender.client.find_pipeline, sender.pipeline)
-                )
-            return await syncer.run()
+                with suppress(OverBudgetError):
+                    await sender.link.with_retries(
+                        partial(sender.client.find_pipeline, sender.pipeline)
+                    )
+            return await run()
         except (ServerUnreachableError, PipelineApiError) as trouble:
             # A truck starts with no link, or behind a Wi-Fi's sign-in page.
             is_refusal = isinstance(trouble, PipelineApiError) and "http_" not in trouble.code

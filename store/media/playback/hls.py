@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from store.media.playback.apple import CODEC_SPELLINGS, hdr_range
 from store.media.playback.track import PlayedTrack
 
-_HEAD = ("#EXTM3U", "#EXT-X-VERSION:7")
+HEAD = ("#EXTM3U", "#EXT-X-VERSION:7")
 
 
 def master_playlist(tracks: Sequence[PlayedTrack], query: str) -> Iterator[str]:
     """Yield a variant for each audio codec, so a player that lacks one still has the others."""
-    yield from _HEAD
+    yield from HEAD
     video = tracks[0] if tracks[0].track.kind == "video" else None
     groups: dict[str, list[PlayedTrack]] = {}
     for each in tracks:
@@ -55,7 +55,7 @@ def _rendition(audio: PlayedTrack, group_id: str, uri: str | None, is_default: b
 def media_playlist(played: PlayedTrack, query: str) -> Iterator[str]:
     """Yield an EVENT playlist, even once it has ended, as a player may have been following it."""
     folder, timescale = f"../segments/{played.track.id}", played.track.timescale
-    yield from _HEAD
+    yield from HEAD
     yield f"#EXT-X-TARGETDURATION:{played.plan.target_s}"
     yield "#EXT-X-MEDIA-SEQUENCE:0"
     yield "#EXT-X-PLAYLIST-TYPE:EVENT"

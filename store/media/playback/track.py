@@ -18,6 +18,7 @@ from fragline.mp4.movie import Edits, Movie, Track
 from fragline.mp4.samples import Sample, TrackRun
 from fragline.mp4.silence import SilentFrame
 from fragline.mp4.write import fragment_header, init_segment
+from fragline.timeline.clock import divide_to_nearest
 from store.media.playback.plan import Cut, SegmentPlan, SegmentSpan, Start
 from store.media.playback.preroll import Timed, packed, timed
 from store.media.reader import Media, Piece, slices_of
@@ -87,6 +88,15 @@ class PlayedTrack:
         for span in self.plan.spans(self.segment_count):
             is_empty = span.is_gap and not self.silence and not self._awaits_picture(span)
             yield span.first.time + self.shift, span.duration, is_empty
+
+    def ms_of(self, time: int) -> int:
+        """Return a written time on the file's timeline."""
+        return divide_to_nearest((time - self.lead_ticks) * 1000, self.track.timescale)
+
+    def moved_to(self, zero_ms: int) -> "PlayedTrack":
+        """Return the track with that time written for the file's zero."""
+        ticks = zero_ms * self.track.timescale // 1000
+        return replace(self, lead_ticks=ticks, shift=self.shift + ticks - self.lead_ticks)
 
     def init(self) -> bytes:
         return init_segment([replace(self.track, edits=Edits())], self.track.timescale)

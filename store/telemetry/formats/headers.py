@@ -3,15 +3,12 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 
-from fragline.errors import Refusal
 from fragline.mp4.boxes import Box
+from fragline.mp4.tags import read_tags
 from store.telemetry.readings import BELIEVABLE_MS, Readings, degrees_of, time_ms_of
 
 _ISO_6709 = re.compile(rb"([+-]\d{2}(?:\d\d)?(?:\.\d+)?)([+-]\d{3}(?:\d\d)?(?:\.\d+)?)(?![\d.])")
-_OF_ANDROID = {"\xa9xyz", "smta", "smrd", "SDLN", "auth"}  # all that it puts in `udta`
-_LONGEST_VALUE = 256
 _AVCHD_DATE = re.compile(rb"MDPM.(?:.{5}){0,16}?\x18(.)(.{3})\x19(.{4})", re.DOTALL)
 
 
@@ -26,45 +23,11 @@ class HeaderFacts:
 
 
 def read_moov(moov: Box) -> HeaderFacts:
-    tags, keys = dict[str, bytes](), dict[str, bytes]()
-    with suppress(Refusal):
-        keys |= _keys_of(moov.find("meta"))
-        for udta in (child for child in moov.children() if child.type == "udta"):
-            for child in udta.children():
-                tags[child.type] = bytes(child.payload[:_LONGEST_VALUE])
-            keys |= _keys_of(udta.find("meta"))
-    is_gopro = not tags.keys().isdisjoint(("FIRM", "GPMF"))
-    is_android = "com.android.version" in keys or ("\xa9xyz" in tags and tags.keys() <= _OF_ANDROID)
-    facts = HeaderFacts(is_android, is_gopro or bool(moov.find("gps ")), is_android or is_gopro)
-    facts.zoned_ms = _zoned_ms(keys.get("com.apple.quicktime.creationdate", b""))
-    facts.zoned_ms = facts.zoned_ms or _zoned_ms(tags.get("\xa9day", b"")[4:])
-    if not is_gopro:  # whose tag may be of an earlier day, when it has no fix
-        facts.place = _place_of(keys.get("com.apple.quicktime.location.ISO6709"), tags)
+    tags = read_tags(moov)
+    facts = HeaderFacts(*tags.stamping)
+    if not tags.is_gopro:  # whose tag may be of an earlier day, when it has no fix
+        facts.place = _place_of(tags.keys.get("com.apple.quicktime.location.ISO6709"), tags.boxes)
     return facts
-
-
-def _keys_of(meta: Box | None) -> dict[str, bytes]:
-    if meta is None:
-        return {}
-    start = 0 if any(meta.payload[:4]) else 4  # QuickTime's has no version
-    parts = {child.type: child for child in meta.children(start)}
-    if not {"keys", "ilst"} <= parts.keys():
-        return {}
-    names = [bytes(key.payload[:_LONGEST_VALUE]) for key in parts["keys"].children(8)]
-    items = {int.from_bytes(item.type.encode("latin-1")): item for item in parts["ilst"].children()}
-    return {
-        name.decode("latin-1"): bytes(items[number].payload[16:_LONGEST_VALUE])
-        for number, name in enumerate(names, 1)
-        if number in items
-    }
-
-
-def _zoned_ms(text: bytes) -> int | None:
-    with suppress(ValueError, OverflowError):
-        time = datetime.fromisoformat(text.rstrip(b"\0").decode())
-        if time.tzinfo and (time_ms := round(time.timestamp() * 1000)) in BELIEVABLE_MS:
-            return time_ms
-    return None
 
 
 def _place_of(key: bytes | None, tags: dict[str, bytes]) -> Readings | None:

@@ -8,6 +8,7 @@ from api.server.backends import make_store
 from ingest.fragments.receiver import Receiver
 from ingest.idle import seal_idle
 from scheduler.control import retention
+from scheduler.rules.retention import Retention
 from store.clock.steady import LONGEST_TRUSTED_GAP_MS, ClockStep, Mark, Uptime, resumed_ms
 from store.clock.times import time_of_day_ms
 from store.custody.sweep import DAY_MS
@@ -51,7 +52,7 @@ async def test_a_step_forwards_deletes_seals_and_expires_nothing(step_clock, api
 
     await step_clock(60)
     await has_noticed(store, 0)
-    assert await retention.expire_files(store.database, 30 * DAY_MS) == 0
+    assert await retention.expire_files(store.database, Retention(30 * DAY_MS)) == 0
     await seal_idle(store.database, Receiver(store, None), DAY_MS, DAY_MS)
     later_id = await api.synthetic(1)
     await api.succeeded(await api.start({"probe": {"type": "probe"}}, later_id))

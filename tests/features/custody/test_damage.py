@@ -5,7 +5,7 @@ import re
 import pytest
 
 from api.server.settings import Role
-from stepruntime.convert.converter import Converter
+from stepruntime.convert.conversion import converter
 from store.database.schema import INIT_INDEX, FrameRow, fragments, frames, parts
 from store.media import integrity
 from store.media.integrity import MediaDamagedError, item_of
@@ -93,7 +93,7 @@ async def test_altered_bytes_never_become_an_acknowledged_fragment(api, store):
 async def test_an_altered_part_is_not_converted(api, store, settings):
     file_id = await by_tus(api, clip(1, audio=False, movflags=""))
     await flip_a_bit(store, (await row_of(store, parts, file_id=file_id, start=0)).blob_key)
-    async with running(Converter(store, settings.data, 1, settings.lease_ms).run()):
+    async with running(converter(store, settings.data, 1, settings.lease_ms).run()):
         assert (await api.settled(file_id))["error"]["code"] == "media_damaged"
 
 

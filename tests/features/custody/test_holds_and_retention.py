@@ -4,6 +4,7 @@ import pytest
 
 from api.server.settings import Role
 from scheduler.control import retention
+from scheduler.rules.retention import Retention
 from store.custody.sweep import DAY_MS
 from store.database.schema import audit_entries
 from store.files.model import change_status, load_file, mark_ready
@@ -69,7 +70,7 @@ async def test_a_hold_covers_what_was_and_what_will_be_made_from_the_file(api, s
     (await hold(api, file_id)).ok()
     later_id = await made_from(store, earlier_id)
     move_clock(2 * DAY_MINUTES)
-    assert await retention.expire_files(store.database, DAY_MS) == 0
+    assert await retention.expire_files(store.database, Retention(DAY_MS)) == 0
     for made_id in (earlier_id, later_id):
         assert (await api.file(made_id))["hold"]["file_id"] == file_id
         assert (await api.post(f"/files/{made_id}/delete")).refusal == (409, "file_held")
@@ -100,7 +101,7 @@ async def test_half_a_render_that_is_held_fails_and_stays(api, store):
 
 @WITHOUT_UPKEEP
 async def test_retention_takes_old_files_that_nothing_needs(api, store, move_clock, monkeypatch):
-    monkeypatch.setattr(retention, "_KEPT", retention._KEPT.limit(2))
+    monkeypatch.setattr(retention, "_LOCKED_DUE", retention._LOCKED_DUE.limit(2))
     held, source_of_held, in_a_run, old = [await ready_file(api) for _ in range(4)]
     held_render = await made_from(store, source_of_held)
     receiving, slow = [await api.new_file(boxes.init()) for _ in range(2)]
@@ -108,19 +109,19 @@ async def test_retention_takes_old_files_that_nothing_needs(api, store, move_clo
     for each in (held, held_render):
         (await hold(api, each)).ok()
     move_clock(DAY_MINUTES - 60)
-    assert await retention.expire_files(store.database, DAY_MS) == 0
+    assert await retention.expire_files(store.database, Retention(DAY_MS)) == 0
     young_render, _ = await made_from(store, old), await ready_file(api)
     await api.put_fragments(slow, boxes.seconds(1))
     await api.seal(slow, 1)
     await api.settled(slow)
 
     move_clock(DAY_MINUTES + 60)
-    assert await retention.expire_files(store.database, DAY_MS) == 1
+    assert await retention.expire_files(store.database, Retention(DAY_MS)) == 1
     assert await deleted(api) == {old, young_render}
     assert (await row_of(store, audit_entries, file_id=old)).actor == "retention"
     (await api.post(f"/pipeline-runs/{run_id}/cancel")).ok()
     await release(api, held_render)
-    await retention.expire_files(store.database, DAY_MS)
+    await retention.expire_files(store.database, Retention(DAY_MS))
     assert await deleted(api) == {old, young_render, in_a_run, source_of_held, held_render}
     assert (await api.file(receiving))["status"] == "receiving"
 

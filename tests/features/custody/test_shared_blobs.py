@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from api.server.settings import ALL_ROLES, Role
-from stepruntime.convert.converter import Converter
+from stepruntime.convert.conversion import converter
 from store.blobs import new_key
 from store.custody.inventory import blobs_of, kept_file_ids
 from store.custody.verify import Tally, verify_files
@@ -78,7 +78,7 @@ async def test_packed_parts_are_converted(api, store, settings):
     for offset, piece in in_pieces(data, len(data) // 4):
         await tus_patch(api, file_id, offset, piece)
     await pack(store, file_id)
-    async with running(Converter(store, settings.data, 1, settings.lease_ms).run()):
+    async with running(converter(store, settings.data, 1, settings.lease_ms).run()):
         file = await api.settled(file_id)
     assert (file["status"], file["warnings"]) == ("ready", [])
     assert file["duration_ms"] == pytest.approx(3000, abs=100)

@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from api.server.settings import ALL_ROLES, Role
-from stepruntime.convert.converter import Converter
+from stepruntime.convert.conversion import converter
 from store.errors import StoreUnavailableError
 from store.files import conversions
 from tests.features.recordings.support import made
@@ -117,7 +117,7 @@ class TestWithNoWorkerAtFirst:
     async def test_a_conversion_that_stops_halfway_is_finished_by_the_next(
         self, api, store, settings, monkeypatch
     ):
-        monkeypatch.setattr("stepruntime.convert.converter.PAUSE_AFTER_OUTAGE_MS", 0)
+        monkeypatch.setattr("stepruntime.worker.claimer.PAUSE_AFTER_OUTAGE_MS", 0)
         file_id, put, puts = (
             await by_whole(api, data := made("mkv", "-c:v libx264 -c:a aac")),
             store.blobs.put,
@@ -132,7 +132,7 @@ class TestWithNoWorkerAtFirst:
                 raise StoreUnavailableError("The disk is full.")
 
         monkeypatch.setattr(store.blobs, "put", unsteady_put)
-        async with running(Converter(store, settings.data, 1, 15_000).run()):
+        async with running(converter(store, settings.data, 1, 15_000).run()):
             file = await api.settled(file_id)
         assert (file["status"], warnings_of(file), len(puts)) == ("ready", [], 8)
         assert packets(await api.download(f"/files/{file_id}/tracks/1"), "video") == packets(
@@ -149,7 +149,7 @@ class TestWithNoWorkerAtFirst:
             await asyncio.Future()
 
         monkeypatch.setattr(store.blobs, "put", endless_put)
-        async with running(Converter(store, settings.data, 1, 3_600_000).run()):
+        async with running(converter(store, settings.data, 1, 3_600_000).run()):
             await has_begun.wait()
         claimed = await store.database.write(conversions.claim, 100)
         assert (claimed.id, claimed.conversion_attempt) == (file_id, 1)

@@ -3,6 +3,7 @@
 import pytest
 
 from scheduler.control.retention import expire_files
+from scheduler.rules.retention import Retention
 from tests.features.recordings.support import (
     H264,
     TWO_CAMERAS,
@@ -93,7 +94,7 @@ async def test_a_hold_and_a_delete_cover_the_recording(api, store, held):
     for file_id in ids:
         assert (await api.file(file_id))["hold"]["reason"] == "claim 7"
         assert (await api.post(f"/files/{file_id}/delete")).refusal == (409, "file_held")
-    assert await expire_files(store.database, -1000) == 0
+    assert await expire_files(store.database, Retention(-1000)) == 0
     (await api.send("DELETE", f"/files/{ids[1 - held]}/hold")).ok()
     (await api.post(f"/files/{ids[held]}/delete")).ok()
     assert [(await api.file(each))["status"] for each in ids] == ["deleted"] * 2

@@ -95,10 +95,10 @@ def with_blocks(data, blocks, every_ms=1000):
     return written[:at] + b"skip" + written[at + 4 :]
 
 
-def with_packets(stream, payloads):
+def with_packets(stream, payloads, rate=10):
     """With a private packet after each second's first picture."""
     with av.open(io.BytesIO(stream)) as container:
-        places = [packet.pos for packet in container.demux(video=0) if packet.size][1::10]
+        places = [packet.pos for packet in container.demux(video=0) if packet.size][1::rate]
     for number, (at, payload) in reversed(list(enumerate(zip(places, payloads, strict=False)))):
         pes = (b"\0\0\1\xbf" + struct.pack(">H", 178) + payload).ljust(184, b"\0")
         stream = stream[:at] + bytes((0x47, 0x43, 0, 0x10 | number % 16)) + pes + stream[at:]

@@ -59,7 +59,9 @@ class Decoders:
         world.expect(self._busy_count <= most_count, "A worker keeps to its slots.")
         try:
             numbers = job.video.segments
-            found = await answer(WantSegments(job.video.track.id, numbers.start, numbers.stop))
+            found = await answer(
+                WantSegments(job.video.file_id, job.video.track.id, numbers.start, numbers.stop)
+            )
             to_ms = job.video.clock.to_ms
             spans = [(to_ms(it.decode_time), to_ms(it.decode_time + it.duration)) for it in found]
             await _take_time(world)

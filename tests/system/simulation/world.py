@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from ingest.fragments.body import Spool
 from ingest.fragments.receiver import Receiver
 from scheduler.service import Scheduler
-from stepruntime.convert.converter import Converter
+from stepruntime.convert.conversion import converter
 from stepruntime.outbound.caller import Caller
 from stepruntime.outbound.deliverer import Deliverer
 from stepruntime.process.protocol import Models
@@ -263,7 +263,7 @@ class Process:
             Caller(store.database, world.outgoing, SECRET_KEY, api_url, 8, LEASE_MS).run(),
         ]
         if any(file.form != "fragments" for file in world.plan.files):
-            roles.append(Converter(store, world.folder, 1, LEASE_MS).run())
+            roles.append(converter(store, world.folder, 1, LEASE_MS).run())
         if world.plan.has_webhook:
             to_send = (store.database, world.outgoing, Vault(SECRET_KEY), RETRY_BASE_MS, LEASE_MS)
             roles.append(Deliverer(*to_send).run())

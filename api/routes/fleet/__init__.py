@@ -1,0 +1,1 @@
+"""Streams as vehicles: their health, their footage by time of day, their cards, and clips."""

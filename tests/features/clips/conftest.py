@@ -1,0 +1,1 @@
+from tests.features.client.test_sync import card  # noqa: F401
