@@ -8,6 +8,7 @@ import { recall, remember, unfinishedWork } from "./core/saved.js";
 import { resumeSession, signOut } from "./core/session.js";
 import { AuditPage } from "./pages/audit.js";
 import { BatchesPage, BatchPage } from "./pages/batches.js";
+import { ClipPage, ClipsPage } from "./pages/clips.js";
 import { EndpointsPage } from "./pages/endpoints.js";
 import { FilePage } from "./pages/file.js";
 import { FilesPage } from "./pages/files.js";
@@ -21,6 +22,7 @@ import { PipelinePage, PipelinesPage } from "./pipelines/pages.js";
 import { ReviewPage } from "./review/page.js";
 import { ReviewsPage } from "./review/queue.js";
 import { RunPage } from "./run/page.js";
+import { StreamPage } from "./stream/page.js";
 import { Empty, Notice, Problem } from "./ui/basics.js";
 import { Dialogs, FormDialog, show } from "./ui/dialogs.js";
 import { Icon, IconButton } from "./ui/icons.js";
@@ -35,6 +37,9 @@ const PAGES = {
   "/files": FilesPage,
   "/files/:id": FilePage,
   "/streams": StreamsPage,
+  "/streams/:name": StreamPage,
+  "/clips": ClipsPage,
+  "/clips/:id": ClipPage,
   "/pipelines": PipelinesPage,
   "/pipelines/new": PipelineEditorPage,
   "/pipelines/:id": PipelinePage,

@@ -43,6 +43,12 @@ export const dateTime = (isoTime) =>
 /** From the local time that a field gives. What is no time is left for the server to refuse. */
 export const utc = (local) => (Date.parse(local) ? new Date(local).toISOString() : local);
 
+/** As a field for a local time takes it. */
+export function localText(isoTime) {
+  const time = new Date(isoTime);
+  return new Date(time - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
+}
+
 const BYTE_UNITS = ["B", "kB", "MB", "GB", "TB", "PB"];
 
 export function bytes(count) {

@@ -20,11 +20,25 @@ export function go(path, query) {
   location.hash = href(path, query);
 }
 
-/** The page of the first pattern that fits. `:id` fits only a UUID, as it goes into requests. */
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+/**
+ * The page of the first pattern that fits. `:id` fits only a UUID, as it goes into requests as it
+ * is. A `:name` must be escaped for them.
+ */
 export function match(pages, path) {
   for (const [pattern, page] of Object.entries(pages)) {
-    const found = path.match(`^${pattern.replace(":id", "([0-9a-fA-F-]{36})")}$`);
-    if (found) return { page, id: found[1] };
+    const parts = pattern.replace(":id", "([0-9a-fA-F-]{36})").replace(":name", "([^/]+)");
+    const found = path.match(`^${parts}$`);
+    if (found) return { page, id: found[1] && decoded(found[1]) };
   }
   return null;
 }
+
+export const streamPath = (name) => `/streams/${encodeURIComponent(name)}`;

@@ -30,6 +30,7 @@ const ISSUES = [
   [/match pattern '\^\[a-z\]\[a-z0-9_\.\]/, KIND_RULE],
   [/match(es)? (pattern )?'?\^\[a-z\]\[a-z0-9_\]/, KEY_RULE],
   [/match pattern/, "Check the spelling: this is not in the form that the field takes."],
+  [/^The span ends before it begins/, "Choose an end that is after the start."],
   [/^A time is ISO 8601/, "Enter a whole date and time."],
   [/^Only a key of the scope 'ingest'/, "Leave this empty, or choose the scope Ingest."],
   [/^No endpoint has this id|^The endpoint is archived/, "Choose an endpoint that is active."],
@@ -41,6 +42,8 @@ const GONE = "It may have been removed, or the link may be cut short.";
 
 const REFUSALS = {
   batch_not_found: `There is no such batch. ${GONE}`,
+  clip_not_found: `There is no such clip. ${GONE}`,
+  stream_not_found: `There is no such stream. ${GONE}`,
   file_not_found: `There is no such file. ${GONE}`,
   pipeline_not_found: `There is no such pipeline. ${GONE}`,
   review_not_found: `There is no such review. ${GONE}`,

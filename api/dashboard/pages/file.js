@@ -1,20 +1,21 @@
 // One file: its picture, what is known of it, and its runs.
 
 import { apiUrl, get, patch, post, remove, startOnce } from "../core/api.js";
-import { bytes, dateTime, utc } from "../core/format.js";
+import { bytes, dateTime, localText, utc } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
-import { go, href } from "../core/router.js";
+import { go, href, streamPath } from "../core/router.js";
 import { PipelineDialog } from "../pipelines/choice.js";
 import { usePlayback } from "../player/playback.js";
 import { Player } from "../player/player.js";
 import { RouteCard, SpeedCard, useRoute } from "../player/route.js";
-import { usePlaceInUrl } from "../player/time-of-day.js";
+import { recordedMs, usePlaceInUrl } from "../player/time-of-day.js";
 import { Card, Chips, Empty, Facts, Notice, Page, Pending, Problem } from "../ui/basics.js";
 import { Confirmed, FormDialog, show } from "../ui/dialogs.js";
 import { FileLink, nameOf } from "../ui/names.js";
 import { TIME } from "../ui/search.js";
 import { StallNotice, useStalls } from "../upload/stalls.js";
 import { html } from "../vendor/preact.js";
+import { offerClip } from "./clips.js";
 import { isArriving, labelsOf, lengthOf } from "./files.js";
 import { RunTable } from "./runs.js";
 
@@ -53,7 +54,8 @@ function facts(file, attachments) {
     Length: lengthOf(file),
     Size: bytes(file.byte_size),
     Tracks: file.tracks.length > 0 && html`<${Chips} of=${file.tracks.map(describe)} />`,
-    Stream: stream && html`<a href=${href("/files", { stream })}>${stream}</a>`,
+    Stream:
+      stream && html`<a href=${href(streamPath(stream), { at: file.recorded_at })}>${stream}</a>`,
     Camera: file.camera,
     "Other cameras":
       file.sibling_file_ids.length > 0 &&
@@ -67,6 +69,7 @@ function facts(file, attachments) {
     Sidecars: attachments?.length > 0 && attachments.map(download),
     Added: dateTime(file.created_at),
     "Made from": source && html`<${FileLink} id=${source.file_id} />`,
+    "Part of": file.clip && html`<a href="#/clips/${file.clip.id}">A clip</a>`,
     "Made by": source && html`<a href="#/runs/${source.run_id}">${source.step_key}</a>`,
     Audit: html`<a href=${href("/audit", { file_id: file.id })}>Who has fetched or changed it</a>`,
     Id: html`<code>${file.id}</code>`,
@@ -80,12 +83,6 @@ function offerRun(file) {
   show(
     html`<${PipelineDialog} title="Run a pipeline on ${file.filename}" verb="Run" act=${start} />`,
   );
-}
-
-/** As a field for a local time takes it. */
-function localText(isoTime) {
-  const time = new Date(isoTime);
-  return new Date(time - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
 }
 
 function offerEdit(file, reload) {
@@ -159,11 +156,18 @@ function File({ file, error, reload }) {
     <button onClick=${() => offerHold(file, reload)}>Hold</button>
     <${Confirmed} verb="Delete" question="Delete ${file.filename}${file.sibling_file_ids.length ? ", with all its cameras" : ""}?" after=${reload}
       act=${() => post(`/files/${file.id}/delete`)}>
-      Its media, results and redacted copies are removed for good, and its open runs are cancelled.
+      Its media, results, clips and redacted copies are removed for good, and its open runs are cancelled.
     <//>`;
+  const clipHere = () =>
+    offerClip(file.stream, {
+      atMs: recordedMs(file, playback.timeMs.peek()),
+      cameras: [file.camera],
+    });
+  const canClip = isUsable && file.stream && file.recorded_at && !file.clip;
   const actions = html`
+    ${canClip && html`<button onClick=${clipHere}>Make a clip</button>`}
     ${file.byte_size > 0 && html`<a class="button" href=${apiUrl(`/files/${file.id}/content`)} download=${file.filename}>Download</a>`}
-    ${!file.source && html`<button onClick=${() => offerEdit(file, reload)}>Correct</button>`}
+    ${!(file.source || file.clip) && html`<button onClick=${() => offerEdit(file, reload)}>Correct</button>`}
     ${!file.hold && unlessHeld}
     ${isUsable && html`<button class="primary" onClick=${() => offerRun(file)}>Run a pipeline</button>`}`;
   return html`

@@ -30,6 +30,15 @@ const SEARCH = [
     label: "Status",
     options: [["", "Any but deleted"], ...STATUSES.map((each) => [each, words(each)])],
   },
+  {
+    name: "held",
+    label: "Hold",
+    options: [
+      ["", "Any"],
+      ["true", "On hold"],
+      ["false", "Not on hold"],
+    ],
+  },
   { name: "from", path: "recorded_from", label: "Recorded from", ...TIME },
   { name: "to", path: "recorded_to", label: "Recorded until", ...TIME },
   { name: "near", label: "Near", placeholder: "lat, lon, metres" },
@@ -58,6 +67,7 @@ export function FilesPage() {
     camera: query.camera?.trim(),
     near: query.near?.trim(),
     status: query.status,
+    held: query.held,
     include_deleted: query.status === "deleted",
     label: listOf(query.labels ?? ""),
     recorded_from: utc(query.from),

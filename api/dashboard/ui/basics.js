@@ -6,19 +6,21 @@ import { html, useEffect } from "../vendor/preact.js";
 import { Icon } from "./icons.js";
 
 const TONES = {
-  good: ["succeeded", "ready", "approved", "delivered", "completed", "active"],
+  good: ["succeeded", "ready", "approved", "delivered", "completed", "active", "online"],
   busy: ["running", "receiving", "uploading", "processing", "live"],
   waiting: [
     "waiting_external",
     "waiting_review",
     "needs_review",
     "waiting_for_upload",
+    "waiting_for_device",
+    "offline",
     "partly_failed",
     "partly_cancelled",
     "retrying",
     "stalled",
   ],
-  bad: ["failed", "rejected", "expired", "failing", "unavailable"],
+  bad: ["failed", "rejected", "expired", "failing", "unavailable", "card_missing"],
 };
 
 export const toneOf = (status) =>

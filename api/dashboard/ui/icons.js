@@ -7,6 +7,7 @@ const PATHS = {
   reviews: "M3 7V3h4m6 0h4v4m0 6v4h-4m-6 0H3v-4m4-3 2 2 4-4",
   files: "M3 4h14v12H3zM8.5 7.5l4 2.5-4 2.5z",
   streams: "M2 6h11v8H2zM13 9l5-3v8l-5-3",
+  clips: "M6 3v11h11M3 6h11v11",
   pipelines: "M2 8h5v4H2zM13 3h5v4h-5zM13 13h5v4h-5zM7 10h3m3-5h-3v10h3",
   batches: "M10 3l7 4-7 4-7-4zM3 10.5l7 4 7-4M3 14l7 4 7-4",
   endpoints: "M7 2v4m6-4v4M5 6h10v3a5 5 0 0 1-10 0zM10 14v4",

@@ -39,15 +39,13 @@ export function useView(playback, lengthMs) {
   return { view, isZoomed: widthMs < lengthMs, buttons, zoomIn, zoomOut };
 }
 
-function Ticks({ view, widthPx }) {
+function Ticks({ view, widthPx, labelOf = (ms) => mediaTime(ms, 0) }) {
   const leastMs = ((view.end_ms - view.start_ms) * LEAST_TICK_PX) / (widthPx || 1);
   const everyMs = 1000 * (TICKS_S.find((s) => s * 1000 >= leastMs) ?? Math.ceil(leastMs / 1000));
   const ticks = [];
   const firstMs = Math.ceil(view.start_ms / everyMs) * everyMs;
   for (let ms = firstMs; ms + leastMs * 0.7 < view.end_ms; ms += everyMs) {
-    ticks.push(
-      html`<span style=${{ left: percent(shareOf(view, ms)) }}>${mediaTime(ms, 0)}</span>`,
-    );
+    ticks.push(html`<span style=${{ left: percent(shareOf(view, ms)) }}>${labelOf(ms)}</span>`);
   }
   return html`<div class="ticks" aria-hidden="true">${ticks}</div>`;
 }
@@ -92,7 +90,7 @@ export const Lane = ({ name, note, summary, children, ...rest }) => html`
   </div>`;
 
 /** Lanes under a ruler. Pressing or dragging on them seeks. `over` is drawn across them all. */
-export function Lanes({ view, playback, rulerRef, widthPx, over, children }) {
+export function Lanes({ view, playback, rulerRef, widthPx, labelOf, over, children }) {
   const seek = (event) => playback.seek(timeUnder(event, rulerRef.current, view));
   function onPointerDown(event) {
     if (event.button !== 0 || !event.target.closest(".track")) return;
@@ -105,7 +103,7 @@ export function Lanes({ view, playback, rulerRef, widthPx, over, children }) {
     <div class="lanes" onPointerDown=${onPointerDown} onPointerMove=${onPointerMove}>
       <div class="lane ruler">
         <div />
-        <div class="track" ref=${rulerRef}><${Ticks} view=${view} widthPx=${widthPx} /></div>
+        <div class="track" ref=${rulerRef}><${Ticks} view=${view} widthPx=${widthPx} labelOf=${labelOf} /></div>
       </div>
       ${children}
       <div class="over">${over}<${Playhead} view=${view} playback=${playback} /></div>

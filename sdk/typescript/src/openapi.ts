@@ -626,6 +626,7 @@ export interface paths {
          * @description A token that opens, for an hour, what `url` names.
          *
          *     That is playback, a clip's span, frames, tracks or content. The file's own URL names them all.
+         *     A stream's HLS URL names its camera and span.
          */
         post: operations["createUrlToken"];
         delete?: never;
@@ -788,6 +789,275 @@ export interface paths {
         get: operations["getFileRoute"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/streams": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List streams
+         * @description The last to begin a file comes first. `last_file` is deleted only if all its files are.
+         */
+        get: operations["listStreams"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/streams/{stream}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get stream health */
+        get: operations["getStreamHealth"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/streams/{stream}/coverage": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get stream coverage
+         * @description For each camera, the spans that are on the server or only on a card. At most 31 days.
+         */
+        get: operations["getStreamCoverage"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/streams/{stream}/hls/master.m3u8": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get stream master playlist
+         * @description Plays what the server has of a camera in a span of at most 6 hours.
+         */
+        get: operations["getStreamMasterPlaylist"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/streams/{stream}/hls/{track}.m3u8": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get stream media playlist
+         * @description Track 0 is the picture, and 1 the sound.
+         */
+        get: operations["getStreamMediaPlaylist"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/streams/{stream}/hls/{file_id}/{track}/init.mp4": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get stream init segment */
+        get: operations["getStreamInitSegment"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/streams/{stream}/hls/{file_id}/{track}/{time}.m4s": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get stream media segment */
+        get: operations["getStreamMediaSegment"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/clips": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List clips */
+        get: operations["listClips"];
+        put?: never;
+        /**
+         * Create clip
+         * @description At most an hour. What is only on a card is fetched, and what is still to come is awaited.
+         */
+        post: operations["createClip"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/clips/{clip_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get clip */
+        get: operations["getClip"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/clips/{clip_id}/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Cancel clip
+         * @description Withdraws what was asked of devices. To remove a clip that is ready, delete its files.
+         */
+        post: operations["cancelClip"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/streams/{stream}/cards/{card}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Report card
+         * @description Takes the changes to a card's list of recordings, and gives what is asked of the card.
+         */
+        post: operations["reportCard"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/streams/{stream}/cards/{card}/requests": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Await footage requests
+         * @description A heartbeat. It answers once the version is other than `after`, or else with a 204.
+         */
+        get: operations["awaitFootageRequests"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/streams/{stream}/cards/{card}/requests/{request_id}/decline": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Decline footage request
+         * @description Says why it is not sent. One that is over the budget stays open.
+         */
+        post: operations["declineFootageRequest"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/streams/{stream}/cards/{card}/requests/{request_id}/excerpt": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Create excerpt
+         * @description Makes the file that answers a request, or gives it again. Its bytes then go by tus.
+         */
+        post: operations["createExcerpt"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1438,26 +1708,6 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
-    "/streams": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * List streams
-         * @description The last to begin a file comes first. `last_file` is deleted only if all its files are.
-         */
-        get: operations["listStreams"];
-        put?: never;
-        post?: never;
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
     "/stalled-uploads": {
         parameters: {
             query?: never;
@@ -1779,6 +2029,40 @@ export interface webhooks {
         patch?: never;
         trace?: never;
     };
+    clipWebhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** News of a clip */
+        post: operations["clipWebhook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    streamWebhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** News of a stream */
+        post: operations["streamWebhook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
 }
 export interface components {
     schemas: {
@@ -1837,7 +2121,7 @@ export interface components {
             next_cursor: string | null;
         };
         /** @enum {string} */
-        AuditAction: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "file.edited" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted";
+        AuditAction: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "file.edited" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted" | "clip.created" | "clip.cancelled";
         /** @description `actor` is a key's name. With no `key_id`, it is the part of Fragline that acted. */
         AuditEntry: {
             id: string;
@@ -1926,6 +2210,147 @@ export interface components {
             status: "succeeded";
             output?: components["schemas"]["NewOutput"];
         };
+        /** @description `on_device` is only what is not `on_server` too. */
+        CameraCoverage: {
+            camera: string | null;
+            on_server: components["schemas"]["Period"][];
+            on_device: components["schemas"]["Period"][];
+            events: components["schemas"]["Event"][];
+            files?: components["schemas"]["Footage"][];
+        };
+        /** @description What a device last said of the folder that it syncs. */
+        Card: {
+            state: components["schemas"]["CardState"];
+            online: boolean;
+            cameras: (string | null)[];
+            recording_count: number;
+            unsent_bytes: number;
+            free_bytes: number | null;
+            total_bytes: number | null;
+            send: components["schemas"]["SendPolicy"];
+            budget_bytes: number | null;
+            timezone: string;
+        };
+        /** @description One with no `length_ms` is still being written. `file_id` has all of it. */
+        CardRecording: {
+            camera?: string | null;
+            path: string;
+            kind?: string | null;
+            named_at?: string | null;
+            modified_at?: string | null;
+            length_ms?: number | null;
+            id: string;
+            /** @default 0 */
+            byte_size?: number;
+            /** @default 1 */
+            camera_count?: number;
+            file_id?: string | null;
+            /** @default 0 */
+            created_s?: number;
+            /** @default [] */
+            stamping?: ("utc" | "local" | "end")[];
+            creation_date?: string | null;
+        };
+        CardReport: {
+            /**
+             * @default ok
+             * @enum {string}
+             */
+            state?: "ok" | "empty" | "missing";
+            /**
+             * @default all
+             * @enum {string}
+             */
+            send?: "all" | "events" | "none";
+            /** @default UTC */
+            timezone?: string;
+            /** @default {} */
+            labels?: {
+                [key: string]: string;
+            };
+            /** @default 0 */
+            recording_count?: number;
+            /** @default 0 */
+            unsent_bytes?: number;
+            /** @default 0 */
+            backlog_bytes?: number;
+            free_bytes?: number | null;
+            total_bytes?: number | null;
+            budget_bytes?: number | null;
+            /** @default  */
+            month?: string;
+            /** @default 0 */
+            month_bytes?: number;
+            /** @description The list that it changes, or none. */
+            after?: string | null;
+            /** @description The device's name for the list that results. */
+            listing: string;
+            /** @default true */
+            is_complete?: boolean;
+            /** @default [] */
+            changed?: components["schemas"]["CardRecording"][];
+            /** @default [] */
+            removed?: string[];
+        };
+        /** @enum {string} */
+        CardState: "ok" | "empty" | "missing";
+        Clip: {
+            /** Format: date-time */
+            from: string;
+            /** Format: date-time */
+            to: string;
+            id: string;
+            status: components["schemas"]["ClipStatus"];
+            stream: string;
+            files: components["schemas"]["ClipFile"][];
+            waiting: components["schemas"]["Waiting"] | null;
+            error: components["schemas"]["Failure"] | null;
+            pipeline_id: string | null;
+            hold: string | null;
+            /** Format: date-time */
+            created_at: string;
+            completed_at: string | null;
+        };
+        /** @description `file_id` is null until the clip is ready, and for a camera that has no footage in it. */
+        ClipFile: {
+            camera: string | null;
+            file_id: string | null;
+            file_deleted: boolean;
+            run_id: string | null;
+            sources: components["schemas"]["Footage"][];
+            gaps: components["schemas"]["Gap"][];
+        };
+        ClipPage: {
+            data: components["schemas"]["Clip"][];
+            next_cursor: string | null;
+        };
+        /** @enum {string} */
+        ClipStatus: "waiting_for_device" | "processing" | "ready" | "failed" | "cancelled";
+        ClipWebhook: {
+            /** @enum {string} */
+            topic: "clip.created" | "clip.ready" | "clip.failed" | "clip.cancelled";
+            data: components["schemas"]["ClipWebhookData"];
+        };
+        ClipWebhookData: {
+            /** Format: date-time */
+            from: string;
+            /** Format: date-time */
+            to: string;
+            id: string;
+            status: components["schemas"]["ClipStatus"];
+            stream: string;
+            files: components["schemas"]["ClipFile"][];
+            waiting: components["schemas"]["Waiting"] | null;
+            error: components["schemas"]["Failure"] | null;
+            pipeline_id: string | null;
+            hold: string | null;
+            /** Format: date-time */
+            created_at: string;
+            completed_at: string | null;
+            clip_id: string;
+            /** Format: date-time */
+            at: string;
+        };
         ClockAnchor: {
             media_ms: number;
             /** Format: date-time */
@@ -1942,12 +2367,24 @@ export interface components {
             data: components["schemas"]["ContentPiece"][];
             next_cursor: string | null;
         };
+        Coverage: {
+            /** Format: date-time */
+            from: string;
+            /** Format: date-time */
+            to: string;
+            stream: string;
+            cameras: components["schemas"]["CameraCoverage"][];
+        };
         DatedWindow: {
             index: number;
             start_ms: number;
             end_ms: number;
             overlap_ms: number;
             started_at: string | null;
+        };
+        Declining: {
+            /** @enum {string} */
+            reason: "overwritten" | "unreadable" | "over_budget";
         };
         Definition: {
             /** @description For editors only. */
@@ -2082,10 +2519,18 @@ export interface components {
         };
         ErrorReply: {
             /** @enum {string} */
-            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "attachment_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "file_deleted" | "file_failed" | "file_held" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "not_fragmented" | "proxy_failed" | "unsupported_codec" | "unsupported_edits" | "unsupported_tracks" | "upload_locked" | "rate_limited" | "storage_limit_reached" | "too_many_uploads" | "checksum_mismatch" | "internal_error" | "unavailable" | "storage_full";
+            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "camera_not_found" | "card_not_found" | "clip_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "attachment_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "request_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "card_out_of_step" | "clip_not_cancellable" | "file_deleted" | "file_failed" | "file_held" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "request_closed" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "no_footage" | "not_fragmented" | "proxy_failed" | "unsupported_codec" | "unsupported_edits" | "unsupported_tracks" | "upload_locked" | "rate_limited" | "storage_limit_reached" | "too_many_uploads" | "checksum_mismatch" | "internal_error" | "unavailable" | "storage_full";
             message: string;
             issues?: components["schemas"]["Issue"][];
             file_ids?: string[];
+        };
+        /** @description A recording that its camera marked, such as `event` or `manual`. */
+        Event: {
+            /** Format: date-time */
+            from: string;
+            /** Format: date-time */
+            to: string;
+            kind: string;
         };
         Failure: {
             code: string;
@@ -2119,25 +2564,37 @@ export interface components {
             timezone: string | null;
             path: string | null;
             source: components["schemas"]["FileSource"] | null;
+            clip: components["schemas"]["FileClip"] | null;
+            excerpt: components["schemas"]["FileExcerpt"] | null;
             hold: components["schemas"]["FileHold"] | null;
             next_byte?: number;
             md5?: string | null;
             nearest?: components["schemas"]["Nearest"];
         };
+        /** @description The clip of which a file is one camera's part. */
+        FileClip: {
+            id: string;
+            sources: components["schemas"]["Footage"][];
+        };
+        /** @description The span of a recording on a card that a file is, as its device cut it for a clip. */
+        FileExcerpt: {
+            start_ms: number;
+            end_ms: number;
+        };
         FileFacts: {
+            camera?: string | null;
+            path?: string | null;
+            kind?: string | null;
+            named_at?: string | null;
+            modified_at?: string | null;
+            length_ms?: number | null;
             filename: string;
             stream?: string | null;
             labels?: {
                 [key: string]: string;
             } | null;
             recorded_at?: string | null;
-            camera?: string | null;
-            path?: string | null;
-            kind?: string | null;
             timezone?: string | null;
-            named_at?: string | null;
-            modified_at?: string | null;
-            length_ms?: number | null;
         };
         /** @description Why a file may not be deleted. `file_id` is its own, or that of one it was made from. */
         FileHold: {
@@ -2258,6 +2715,28 @@ export interface components {
             speed_kph: number | null;
             course_deg: number | null;
         };
+        /** @description A span of a file, from `start_ms` to `end_ms`, and when it was recorded. */
+        Footage: {
+            /** Format: date-time */
+            from: string;
+            /** Format: date-time */
+            to: string;
+            file_id: string;
+            start_ms: number;
+            end_ms: number;
+        };
+        /** @description A span of one recording on a card, in that recording's own time. */
+        FootageRequest: {
+            id: string;
+            recording_id: string;
+            start_ms: number;
+            end_ms: number;
+            received_bytes: number;
+        };
+        FootageRequests: {
+            version: number;
+            requests: components["schemas"]["FootageRequest"][];
+        };
         FragmentPage: {
             data: components["schemas"]["StoredFragment"][];
             next_cursor: string | null;
@@ -2280,6 +2759,15 @@ export interface components {
         FrameTimes: {
             times_ms: number[];
         };
+        Gap: {
+            /** Format: date-time */
+            from: string;
+            /** Format: date-time */
+            to: string;
+            reason: components["schemas"]["GapReason"];
+        };
+        /** @enum {string} */
+        GapReason: "not_recorded" | "overwritten" | "deleted" | "unreadable" | "not_delivered";
         IndexSegment: {
             offset: number;
             size: number;
@@ -2391,20 +2879,43 @@ export interface components {
             /** @default [] */
             pipelines?: string[];
         };
+        NewClip: {
+            /** Format: date-time */
+            from: string;
+            /** Format: date-time */
+            to: string;
+            stream: string;
+            cameras?: string[] | null;
+            pipeline_id?: string | null;
+            /** @description Why its files are held. */
+            hold?: string | components["schemas"]["NewHold"] | null;
+            /**
+             * @description After so long it is made of what has come.
+             * @default 3888000000
+             */
+            wait_ms?: number;
+        };
+        /** @description The span of the recording that will be sent: that asked for, from a keyframe on. */
+        NewExcerpt: {
+            start_ms: number;
+            end_ms: number;
+            /** @enum {string} */
+            format: "mp4" | "ts";
+        };
         NewFile: {
+            camera?: string | null;
+            path?: string | null;
+            kind?: string | null;
+            named_at?: string | null;
+            modified_at?: string | null;
+            length_ms?: number | null;
             filename: string;
             stream?: string | null;
             labels?: {
                 [key: string]: string;
             } | null;
             recorded_at?: string | null;
-            camera?: string | null;
-            path?: string | null;
-            kind?: string | null;
             timezone?: string | null;
-            named_at?: string | null;
-            modified_at?: string | null;
-            length_ms?: number | null;
             /** @constant */
             type: "video";
             byte_size: number;
@@ -2458,7 +2969,7 @@ export interface components {
         };
         NewWebhook: {
             url: string;
-            topics: ("*" | "file.*" | "file.failed" | "file.ready" | "file.receiving" | "file.sealed" | "pipeline_batch.*" | "pipeline_batch.completed" | "pipeline_batch.created" | "pipeline_review.*" | "pipeline_review.decided" | "pipeline_review.expired" | "pipeline_run.*" | "pipeline_run.cancelled" | "pipeline_run.completed" | "pipeline_run.created" | "pipeline_run.failed" | "pipeline_run.filtered" | "pipeline_run.retried" | "pipeline_run.started" | "pipeline_step.*" | "pipeline_step.cancelled" | "pipeline_step.completed" | "pipeline_step.failed" | "pipeline_step.progress" | "pipeline_step.retrying" | "pipeline_step.skipped" | "pipeline_step.started" | "pipeline_step.waiting_external" | "pipeline_step.waiting_review" | "pipeline_window.*" | "pipeline_window.completed")[];
+            topics: ("*" | "clip.*" | "clip.cancelled" | "clip.created" | "clip.failed" | "clip.ready" | "file.*" | "file.failed" | "file.ready" | "file.receiving" | "file.sealed" | "pipeline_batch.*" | "pipeline_batch.completed" | "pipeline_batch.created" | "pipeline_review.*" | "pipeline_review.decided" | "pipeline_review.expired" | "pipeline_run.*" | "pipeline_run.cancelled" | "pipeline_run.completed" | "pipeline_run.created" | "pipeline_run.failed" | "pipeline_run.filtered" | "pipeline_run.retried" | "pipeline_run.started" | "pipeline_step.*" | "pipeline_step.cancelled" | "pipeline_step.completed" | "pipeline_step.failed" | "pipeline_step.progress" | "pipeline_step.retrying" | "pipeline_step.skipped" | "pipeline_step.started" | "pipeline_step.waiting_external" | "pipeline_step.waiting_review" | "pipeline_window.*" | "pipeline_window.completed" | "stream.*" | "stream.silent")[];
         };
         NoOptions: Record<string, never>;
         /** @description Why an endpoint takes no work, and since when. Its work waits. */
@@ -2472,6 +2983,12 @@ export interface components {
                 [key: string]: unknown;
             };
             annotations: components["schemas"]["Annotation"][];
+        };
+        Period: {
+            /** Format: date-time */
+            from: string;
+            /** Format: date-time */
+            to: string;
         };
         Pipeline: {
             id: string;
@@ -2882,6 +3399,8 @@ export interface components {
             /** @default 0 */
             overlap_ms?: number;
         };
+        /** @enum {string} */
+        SendPolicy: "all" | "events" | "none";
         Session: {
             key_id: string;
             name: string;
@@ -2917,11 +3436,17 @@ export interface components {
             byte_size: number;
             sha256: string;
         };
+        /** @description `run_id` is of an open run on its newest file. The counts of bytes are its devices'. */
         Stream: {
             name: string;
             connected: boolean;
             error: components["schemas"]["Failure"] | null;
-            last_file: components["schemas"]["File"];
+            last_file: components["schemas"]["File"] | null;
+            run_id: string | null;
+            last_seen_at: string | null;
+            backlog_bytes: number | null;
+            month_bytes: number | null;
+            card: components["schemas"]["Card"] | null;
         };
         StreamPage: {
             data: components["schemas"]["Stream"][];
@@ -2933,6 +3458,18 @@ export interface components {
             connected: boolean;
             watermark_ms: number;
             error: components["schemas"]["Failure"] | null;
+        };
+        StreamWebhook: {
+            /** @enum {string} */
+            topic: "stream.silent";
+            data: components["schemas"]["StreamWebhookData"];
+        };
+        StreamWebhookData: {
+            /** Format: date-time */
+            at: string;
+            stream: string;
+            /** Format: date-time */
+            last_seen_at: string;
         };
         Tail: {
             fragment_count: number;
@@ -3013,7 +3550,7 @@ export interface components {
             audio: components["schemas"]["TimeSpan"][];
         };
         /** @enum {string} */
-        UploadMethod: "fragments" | "tus" | "whole" | "live" | "step";
+        UploadMethod: "fragments" | "tus" | "whole" | "live" | "step" | "clip";
         UploadToken: {
             token: string;
             /** Format: date-time */
@@ -3030,6 +3567,12 @@ export interface components {
             organization: components["schemas"]["Allowance"];
             key: components["schemas"]["Allowance"];
             key_name: string;
+        };
+        /** @enum {string} */
+        WaitReason: "future" | "not_known_yet" | "fetching" | "device_offline" | "card_missing" | "over_budget";
+        Waiting: {
+            code: components["schemas"]["WaitReason"];
+            message: string;
         };
         Webhook: {
             id: string;
@@ -3570,6 +4113,8 @@ export interface operations {
                 source_file_id?: string;
                 include_deleted?: boolean;
                 camera?: string;
+                /** @description By a hold of its own, or its source's. */
+                held?: boolean;
                 /** @description LAT,LON,METRES. Each file then has `nearest`. */
                 near?: string;
             };
@@ -5027,6 +5572,548 @@ export interface operations {
             "5XX": components["responses"]["Failed"];
         };
     };
+    listStreams: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+                /** @description Only those not heard from for so long. */
+                silent_for_ms?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StreamPage"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getStreamHealth: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                stream: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Stream"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getStreamCoverage: {
+        parameters: {
+            query: {
+                from: string;
+                to: string;
+                /** @description Also say which file has each time. */
+                with_files?: boolean;
+            };
+            header?: never;
+            path: {
+                stream: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Coverage"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getStreamMasterPlaylist: {
+        parameters: {
+            query: {
+                from: string;
+                to: string;
+                /** @description By default the front one. */
+                camera?: string;
+                media_token?: string;
+            };
+            header?: never;
+            path: {
+                stream: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/vnd.apple.mpegurl": string;
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getStreamMediaPlaylist: {
+        parameters: {
+            query: {
+                from: string;
+                to: string;
+                /** @description By default the front one. */
+                camera?: string;
+                media_token?: string;
+            };
+            header?: never;
+            path: {
+                stream: string;
+                track: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/vnd.apple.mpegurl": string;
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getStreamInitSegment: {
+        parameters: {
+            query: {
+                from: string;
+                to: string;
+                /** @description By default the front one. */
+                camera?: string;
+                media_token?: string;
+            };
+            header?: never;
+            path: {
+                stream: string;
+                file_id: string;
+                track: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "video/mp4": string;
+                    "audio/mp4": string;
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getStreamMediaSegment: {
+        parameters: {
+            query: {
+                from: string;
+                to: string;
+                /** @description By default the front one. */
+                camera?: string;
+                media_token?: string;
+                zero_ms?: number;
+            };
+            header?: never;
+            path: {
+                stream: string;
+                file_id: string;
+                track: number;
+                time: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "video/mp4": string;
+                    "audio/mp4": string;
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    listClips: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+                stream?: string;
+                status?: "waiting_for_device" | "processing" | "ready" | "failed" | "cancelled";
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ClipPage"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    createClip: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same key with the same body gives what it made before. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewClip"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Clip"];
+                };
+            };
+            /** @description Created */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Clip"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getClip: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                clip_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Clip"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    cancelClip: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                clip_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Clip"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    reportCard: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                stream: string;
+                card: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CardReport"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FootageRequests"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    awaitFootageRequests: {
+        parameters: {
+            query?: {
+                /** @description A `version`. */
+                after?: number;
+                wait_s?: number;
+            };
+            header?: never;
+            path: {
+                stream: string;
+                card: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FootageRequests"];
+                };
+            };
+            /** @description No Content */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    declineFootageRequest: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                stream: string;
+                card: string;
+                request_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Declining"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FootageRequests"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    createExcerpt: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                stream: string;
+                card: string;
+                request_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewExcerpt"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["File"];
+                };
+            };
+            /** @description Created */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["File"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
     checkDefinition: {
         parameters: {
             query?: never;
@@ -6284,37 +7371,6 @@ export interface operations {
             "5XX": components["responses"]["Failed"];
         };
     };
-    listStreams: {
-        parameters: {
-            query?: {
-                limit?: number;
-                /** @description The `next_cursor` of the page before. */
-                cursor?: string;
-            };
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            /** @description OK */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["StreamPage"];
-                };
-            };
-            400: components["responses"]["Unreadable"];
-            401: components["responses"]["Unauthorized"];
-            403: components["responses"]["Forbidden"];
-            422: components["responses"]["Invalid"];
-            429: components["responses"]["OverLimit"];
-            "4XX": components["responses"]["Refused"];
-            "5XX": components["responses"]["Failed"];
-        };
-    };
     listStalledUploads: {
         parameters: {
             query?: {
@@ -6596,7 +7652,7 @@ export interface operations {
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
                 cursor?: string;
-                action?: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "file.edited" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted";
+                action?: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "file.edited" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted" | "clip.created" | "clip.cancelled";
                 /** @description With the files made from it. */
                 file_id?: string;
                 /** @description A part of a file's name. */
@@ -6939,6 +7995,64 @@ export interface operations {
         requestBody: {
             content: {
                 "application/json": components["schemas"]["FileWebhook"];
+            };
+        };
+        responses: {
+            /** @description Anything else is tried again, for a day. */
+            "2XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    clipWebhook: {
+        parameters: {
+            query?: never;
+            header: {
+                /** @description The same for each repeat of one message. */
+                "webhook-id": string;
+                /** @description Seconds since 1970. */
+                "webhook-timestamp": string;
+                /** @description As Standard Webhooks defines it. */
+                "webhook-signature": string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ClipWebhook"];
+            };
+        };
+        responses: {
+            /** @description Anything else is tried again, for a day. */
+            "2XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    streamWebhook: {
+        parameters: {
+            query?: never;
+            header: {
+                /** @description The same for each repeat of one message. */
+                "webhook-id": string;
+                /** @description Seconds since 1970. */
+                "webhook-timestamp": string;
+                /** @description As Standard Webhooks defines it. */
+                "webhook-signature": string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["StreamWebhook"];
             };
         };
         responses: {

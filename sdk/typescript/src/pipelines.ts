@@ -13,6 +13,7 @@ export {
 export type { IdempotentOptions } from "./http/calls.js";
 export * from "./routes/audit.js";
 export * from "./routes/batches.js";
+export * from "./routes/clips.js";
 export * from "./routes/endpoints.js";
 export * from "./routes/files.js";
 export * from "./routes/keys.js";
@@ -21,6 +22,7 @@ export * from "./routes/pipelines.js";
 export * from "./routes/results.js";
 export * from "./routes/reviews.js";
 export * from "./routes/runs.js";
+export * from "./routes/streams.js";
 export * from "./routes/telemetry.js";
 export * from "./routes/watching.js";
 export * from "./routes/webhooks.js";

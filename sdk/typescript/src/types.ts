@@ -58,7 +58,7 @@ export type NewWebhook = Schemas["NewWebhook"];
 export type WebhookDelivery = Schemas["WebhookDelivery"];
 export type DeliveryQuery = QueryOf<"listWebhookDeliveries">;
 /** Its `topic` tells which `data` it has. */
-export type WebhookEvent = Schemas["RunWebhook" | "BatchWebhook" | "FileWebhook"];
+export type WebhookEvent = Schemas[`${"Run" | "Batch" | "File" | "Clip" | "Stream"}Webhook`];
 
 export type ApiKey = Schemas["ApiKey"];
 export type NewApiKey = Schemas["NewApiKey"];
@@ -88,3 +88,12 @@ export type FragmentReceipt = Schemas["FragmentReceipt"];
 export type StreamStatus = Schemas["StreamStatus"];
 export type UploadToken = Schemas["UploadToken"];
 export type UrlToken = Schemas["UrlToken"];
+
+/** A span by time of day. */
+export type Period = { from: Date | string; to: Date | string };
+export type Stream = Schemas["Stream"];
+export type StreamQuery = QueryOf<"listStreams">;
+export type Coverage = Schemas["Coverage"];
+export type Clip = Schemas["Clip"];
+export type NewClip = Omit<Schemas["NewClip"], keyof Period> & Period;
+export type ClipQuery = QueryOf<"listClips">;

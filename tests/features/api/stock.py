@@ -17,6 +17,9 @@ FROM_OUR_PAGE = {"X-Requested-With": "Fragline"}
 INIT, FRAGMENT = boxes.init(), boxes.muxed(0)
 RECORDING = INIT + FRAGMENT
 MOOV = b"\0\0\0\x08moov"
+SPAN = {"from": "2026-03-01T14:03:00Z", "to": "2026-03-01T14:03:02Z"}
+ON_CARD = {"id": "a", "path": "a.mp4", "named_at": "2026-03-02T00:00:00", "length_ms": 3_600_000}
+REPORT = {"listing": "1", "changed": [ON_CARD]}
 PROBE = {"steps": {"a": {"type": "probe"}}}
 
 
@@ -43,6 +46,8 @@ class Stock:
 
     def __init__(self, api, service):
         self.api, self.service, self.names = api, service, {}
+        self.device = api  # whose card the requests are for
+        self._asked_s = 0
 
     async def fill(self):
         api, names = self.api, self.names
@@ -51,6 +56,9 @@ class Stock:
         names |= {"key_id": device["id"], "stream": "cam", "version": 1, "track": 1, "index": 0}
         names["webhook_id"] = (await api.register("/webhooks", self.service, topics=["*"])).id
         names["file_id"] = await van.upload(clip(2))
+        told = {"stream": "cam", "recorded_at": SPAN["from"]}
+        (await api.send("PATCH", f"/files/{names['file_id']}", json=told)).ok()
+        names |= {"card": "sd"} | await self._request()
         names["name"] = "a.txt"
         (await van.put(f"/files/{names['file_id']}/attachments/a.txt", b"a")).ok(201)
         steps = {"frames": segment("sample_frames")}
@@ -114,6 +122,16 @@ class Stock:
                 return await self._new("endpoint_id", "/pipeline-endpoints", url=self.service.url)
             case "delete_webhook":
                 return await self._new("webhook_id", "/webhooks", **self._hook())
+            case (
+                "report_card"
+                | "await_footage_requests"
+                | "decline_footage_request"
+                | "create_excerpt"
+                | "cancel_clip"
+            ):
+                return await self._request()
+            case "get_stream_media_playlist":
+                return {"track": 0}
             case "revoke_key":
                 return await self._new("key_id", "/keys")
         return {}
@@ -147,6 +165,14 @@ class Stock:
             "create_pipeline_endpoint": {"url": self.service.url},
             "create_webhook": self._hook(),
             "create_key": {},
+            "create_clip": {"stream": "cam", **SPAN},
+            "report_card": REPORT,
+            "decline_footage_request": {"reason": "over_budget"},
+            "create_excerpt": {
+                "format": "mp4",
+                "start_ms": self._asked_s * 1000,
+                "end_ms": self._asked_s * 1000 + 1000,
+            },
             "hold_file": {"reason": "A claim"},
             "create_session": {"key": self.api.key},
             "post_callback": {"status": "heartbeat"},
@@ -166,6 +192,7 @@ class Stock:
             "delete_session": FROM_OUR_PAGE,
         }
         query = {"name": self._pipeline_name} if operation == "list_pipelines" else {}
+        query = SPAN if re.match("get_stream_(?!health)", operation) else query
         return {
             "body": bodies.get(operation),
             "headers": headers.get(operation, {}),
@@ -177,6 +204,20 @@ class Stock:
 
     async def _new(self, name, path, **body):
         return {name: (await self.api.post(path, body)).ok(201)["id"]}
+
+    async def _request(self):
+        """A clip of a second that nobody has asked for yet, and the request for it."""
+        card = "/streams/cam/cards/sd"
+        (await self.device.post(card, REPORT)).ok()
+        self._asked_s += 2
+        times = (
+            f"2026-03-02T00:{s // 60:02}:{s % 60:02}Z" for s in (self._asked_s, self._asked_s + 1)
+        )
+        made = await self._new(
+            "clip_id", "/clips", stream="cam", **dict(zip(SPAN, times, strict=True))
+        )
+        asked = await self.device.read(f"{card}/requests")
+        return made | {"request_id": asked["requests"][-1]["id"]}
 
     async def _run(self):
         body = {"pipeline_id": self._reviewed, "file_id": self._short_file}

@@ -11,6 +11,7 @@ import pytest
 from fragline import Refusal, parse_definition
 from fragline.definitions.schema import definition_schema
 from fragline.definitions.step_types import STEP_TYPES
+from tests.features.clips.support import raise_each_topic
 from tests.support.api import segment
 from tests.support.service import calling
 
@@ -125,7 +126,7 @@ async def test_the_served_schema_and_the_server_agree_on_the_examples(api, servi
             assert (reply.status, served.is_valid(definition)) == (status, status == 201), text
 
 
-async def test_the_requests_that_fragline_sends_are_as_the_document_says(api, service):
+async def test_the_requests_that_fragline_sends_are_as_the_document_says(api, store, service):
     document = await api.read("/openapi.json")
     await api.register("/webhooks", service, topics=["*"])
     await api.register("/pipeline-endpoints", service)
@@ -137,10 +138,17 @@ async def test_the_requests_that_fragline_sends_are_as_the_document_says(api, se
     )
     await service.has_heard(1, lambda heard: b'batch.completed"' in heard.body)
 
+    await raise_each_topic(api, store.database)
+
     def name_of(heard):
         if (topic := json.loads(heard.body).get("topic")) is None:
             return "endpointRequest"
-        return next((kind for kind in ("batch", "file") if f"{kind}." in topic), "run") + "Webhook"
+        return (
+            next(
+                (kind for kind in ("batch", "file", "clip", "stream") if f"{kind}." in topic), "run"
+            )
+            + "Webhook"
+        )
 
     for name, path_item in document["webhooks"].items():
         operation = path_item["post"]

@@ -4,6 +4,7 @@ import base64
 import re
 from dataclasses import dataclass, field, replace
 from unittest.mock import patch
+from urllib.parse import urlencode
 
 import pytest
 
@@ -13,7 +14,7 @@ from api.server import engine
 from store.access.tokens import Grant, SessionGrant
 from store.database import now_ms
 from store.summaries import overview
-from tests.features.api.stock import FROM_OUR_PAGE, PROBE, RECORDING, cookie_of
+from tests.features.api.stock import FROM_OUR_PAGE, PROBE, RECORDING, SPAN, cookie_of
 from tests.support.service import calling
 from tests.support.ways import push, tus_create
 
@@ -47,6 +48,8 @@ FULL_KEY_ONLY = """
     GET /pipeline-runs/{run_id}/timeline            GET /pipeline-reviews/{review_id}/inputs
     GET /pipeline-reviews/{review_id}/renders      GET /stalled-uploads
     GET /pipeline-runs/{run_id}/annotations/{namespace}             GET /streams
+    GET /streams/{stream}                           GET /streams/{stream}/coverage
+    POST /clips     GET /clips      GET /clips/{clip_id}            POST /clips/{clip_id}/cancel
 """
 # A token that is made for one of these opens the others in its group, and no other group's.
 MEDIA_TOKEN_SCOPES = {
@@ -62,7 +65,15 @@ MEDIA_TOKEN_SCOPES = {
     """,
 }
 MEDIA_TOKEN_TOO = " ".join(MEDIA_TOKEN_SCOPES.values())
+STREAM_TOKEN_TOO = """
+    GET /streams/{stream}/hls/master.m3u8           GET /streams/{stream}/hls/{track}.m3u8
+    GET /streams/{stream}/hls/{file_id}/{track}/init.mp4
+    GET /streams/{stream}/hls/{file_id}/{track}/{time}.m4s
+"""
 DEVICE_TOO = """
+    POST /streams/{stream}/cards/{card}             GET /streams/{stream}/cards/{card}/requests
+    POST /streams/{stream}/cards/{card}/requests/{request_id}/decline
+    POST /streams/{stream}/cards/{card}/requests/{request_id}/excerpt
     POST /files                 POST /files/fragmented              POST /tus       POST /tus/
     GET /files/md5/{md5}        POST /files/{file_id}/upload-token  GET /pipelines
     POST /files/{file_id}/verify                    POST /files/{file_id}/paths
@@ -101,6 +112,7 @@ LET_IN = {
     for text, holders in (
         (FULL_KEY_ONLY, OWNER),
         (MEDIA_TOKEN_TOO, OWNER | {"media token", "media token in the query"}),
+        (STREAM_TOKEN_TOO, OWNER | {"stream token"}),
         (DEVICE_TOO, OWNER | {"device"}),
         (DEVICE_AND_UPLOAD_TOKEN_TOO, OWNER | {"device", "upload token"}),
         (DEVICE_AND_PASSWORD_TOO, OWNER | {"device", "password"}),
@@ -137,6 +149,8 @@ class Holders:
         self.other_device = (await api.post("/keys", {"scope": "ingest"})).ok(201)["key"]
         self.revoked = (await api.post("/keys", {})).ok(201)
         (await api.post(f"/keys/{self.revoked['id']}/revoke")).ok()
+        url = f"/streams/cam/hls/master.m3u8?{urlencode(SPAN)}"
+        self.stream_token = (await api.post("/url-token", {"url": url})).ok()["token"]
         self.other_file_id = await self.stock.van.new_file()
         return self
 
@@ -157,6 +171,7 @@ class Holders:
         password = base64.b64encode(f"camera:{self.stock.van.key}".encode()).decode()
         return self._tokens(file_id) | {
             "nobody": Credential(),
+            "stream token": Credential(self.stream_token),
             "key": Credential(self.api.key),
             "session": Credential(headers=self.cookie),
             "device": Credential(self.stock.van.key),
@@ -221,8 +236,14 @@ def is_refused_as(reply, refusal):
 
 def thing_named(request):
     """The kind of the first thing of the stock that the request names."""
+    if "{card}" in request.path:
+        return None if request.path.endswith("}") else "card"
+    if request.path.startswith("/streams/") and "{file_id}" not in request.path:
+        return "stream"
     if named := re.search(r"\{(\w+)_id\}|\{md5\}", request.path):
         return named[1] or "file"
+    if request.path == "/clips" and request.body:
+        return "stream"
     return "file" if request.names["file_id"] in str(request.body) else None
 
 
@@ -239,6 +260,10 @@ async def check_that_others_see_nothing(request, owner, stranger, other_device):
         with patch.object(overview, "SILENT_AFTER_MS", 0):
             assert (await request.send(owner, file_id=file_id)).ok()["data"]
             assert not (await request.send(stranger, file_id=file_id)).ok()["data"]
+    elif (
+        request.path == "/streams/{stream}/cards/{card}"
+    ):  # by which a stranger would have a stream
+        request = request.naming(stream="theirs")
     elif request.method == "GET" and not thing:
         shown = re.findall(ID_PATTERN, (await request.send(owner)).body.decode())
         assert shown, f"The stock has nothing for {request.path} to show."
@@ -256,7 +281,11 @@ async def check_that_others_see_nothing(request, owner, stranger, other_device):
 
 async def test_each_route_lets_in_whom_its_rule_names_and_nobody_else(stock, stranger, services):
     holders = await Holders(stock, services).sign_up()
-    for route in (*ROUTES, *KEYLESS_ROUTES):
+    # Streams go first, as the stranger's push makes one of the same name.
+    for route in sorted(
+        (*ROUTES, *KEYLESS_ROUTES), key=lambda it: not re.search("/streams/|/clips", it.path)
+    ):
+        stock.device = stock.api
         let_in, request = holders_of(route), await stock.request_for(route)
         if "nobody" not in let_in:
             for name, credential, refusal in holders.refused(
@@ -272,6 +301,9 @@ async def test_each_route_lets_in_whom_its_rule_names_and_nobody_else(stock, str
             await check_that_others_see_nothing(request, stock.api, stranger, other_device)
         # The very request that was refused, so it was not refused for a flaw of its own.
         for name in sorted(let_in):
+            if "{card}" in route.path:  # which is its reporter's alone
+                stock.device = stock.van if name == "device" else stock.api
+                request = await stock.request_for(route)
             reply = await holders.send(request, holders.valid(request.names["file_id"])[name])
             assert reply.status in route.statuses, (route.name, name, reply.body)
             request = await stock.request_for(route)
@@ -336,7 +368,8 @@ async def test_an_id_in_a_body_or_a_query_reaches_nothing_of_another_organizatio
 @pytest.mark.embedded_only
 async def test_each_route_that_hands_out_footage_is_in_the_audit_log(stock):
     for route in ROUTES:
-        if "media token" in holders_of(route) and route.name != "get_file_index":
+        is_footage = "media token" in holders_of(route) or route.name == "get_stream_media_segment"
+        if is_footage and route.name != "get_file_index":
             viewer = (await stock.api.post("/keys", {"name": route.name})).ok(201)["key"]
             await (await stock.request_for(route)).send(stock.api.using(viewer))
             entries = await stock.api.every("/audit", actor=route.name, action="file.fetched")
@@ -357,6 +390,12 @@ async def test_nonsense_in_a_path_is_never_a_server_error(stock):
         for part in re.findall(r"\{(\w+)\}", route.path):
             for nonsense in (NOTHING, "%00", "9" * 40, "..%2F..", "%FF", "-1"):
                 # A push makes its stream, and a PUT its attachment, under any name that can be.
+                if (
+                    part == "card"
+                    and "requests" not in route.path
+                    and nonsense in (NOTHING, "9" * 40, "-1")
+                ):
+                    continue  # a report makes its card
                 if part not in ("stream", "name") or route.method == "GET" or nonsense == "%00":
                     reply = await request.naming(**{part: nonsense}).send(stock.api)
                     assert reply.status in (404, 422), (route.name, part, nonsense)

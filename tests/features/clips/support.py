@@ -8,6 +8,7 @@ from functools import cache
 import av
 import numpy as np
 
+from store.fleet.health import tell_of_silence
 from tests.support.api import until
 from tests.support.media import FRAGMENTED
 from tests.support.numbered import BAND_HEIGHT, BITS, HEIGHT, WIDTH, number_on
@@ -143,3 +144,16 @@ async def listed(api, count):
         return reply.status == 200 and (reply.json["card"] or {}).get("recording_count") == count
 
     await until(look)
+
+
+async def raise_each_topic(api, database):
+    """Have a clip come to each of its ends, and its stream fall silent."""
+    await store(api, 0, 1)
+    await made(api, 0, 1)
+    soon_s = round((datetime.now(UTC) - START).total_seconds()) + 600
+    waits = (await ask(api, soon_s, soon_s + 1)).ok(201)
+    (await api.post(f"/clips/{waits['id']}/cancel")).ok()
+    (await api.post(f"/files/{await store(api, 10, 1)}/delete")).ok()
+    await store(api, 20, 1)
+    assert (await ask(api, 10, 11)).ok(201)["status"] == "failed"
+    await tell_of_silence(database, 0)

@@ -37,6 +37,8 @@ from tests.features.telemetry.support import (
 from tests.support.api import until
 from tests.support.link import link_to
 
+pytestmark = [pytest.mark.heavy, pytest.mark.on_cluster_too]
+
 LONG_AGO_S = 1_772_400_000
 NONE = (*SYNC, "--send", "none")
 
@@ -78,8 +80,6 @@ async def excerpt_has(api, byte_count):
     return await until(look)
 
 
-@pytest.mark.heavy
-@pytest.mark.on_cluster_too
 @pytest.mark.parametrize(
     ("form", "killed"), [("mp4", None), ("ts", None), ("mp4", "sync"), ("ts", "server")]
 )

@@ -3,6 +3,7 @@ from aiohttp import web
 from store.access.keys import create_key
 from store.webhooks import deliveries
 from store.webhooks.model import TOPICS
+from tests.features.clips.support import raise_each_topic
 from tests.support import boxes
 from tests.support.api import segment, until
 from tests.support.service import calling, hang, note
@@ -18,9 +19,10 @@ async def log_of(api, hook, count, **query):
 
 
 async def test_every_topic_is_sent_signed_and_a_runs_events_are_numbered(
-    api, webhook, endpoint, move_clock
+    api, store, webhook, endpoint, move_clock
 ):
     hook = await webhook("*")
+    await raise_each_topic(api, store.database)
     service = await endpoint(lambda heard: 500 if heard["attempt"] == 1 else 202)
     file_id, expiring = (
         await api.synthetic(2),
@@ -69,7 +71,7 @@ async def test_every_topic_is_sent_signed_and_a_runs_events_are_numbered(
         (e for e in sent if e["data"].get("run_id") == run_id), key=lambda e: e["data"]["sequence"]
     )
     assert [each["topic"] for each in of_run] == [event["topic"] for event in events]
-    assert len(TOPICS) == 25
+    assert len(TOPICS) == 30
 
 
 async def test_only_windows_with_notify_are_sent_with_output_and_time_in_mid_upload(

@@ -1,6 +1,7 @@
 import pytest
 from playwright.async_api import expect
 
+from tests.features.client.test_sync import card  # noqa: F401
 from tests.features.control.conftest import (
     endpoint,  # noqa: F401
     serve,  # noqa: F401

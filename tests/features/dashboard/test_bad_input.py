@@ -1,6 +1,7 @@
 """Hostile text, and a lost connection."""
 
 import json
+from urllib.parse import quote
 
 import pytest
 from playwright.async_api import expect
@@ -66,6 +67,7 @@ async def test_hostile_text_stays_text_and_each_page_fits_a_phone(api, endpoint,
     await page.set_viewport_size({"width": 360, "height": 740})
     for path in (
         *("/runs", f"/runs/{run['id']}", "/reviews", f"/reviews/{review_id}", "/streams", "/keys"),
+        f"/streams/{quote(HOSTILE, safe='')}",
         *("/files", f"/files/{file_id}", "/batches", f"/batches/{batch_id}", "/webhooks"),
         *("/pipelines", f"/pipelines/{pipeline_id}", f"/pipelines/{pipeline_id}/edit"),
         f"/webhooks/{hook_id}",

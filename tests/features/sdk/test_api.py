@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.features.clips.support import STREAM, numbers, numbers_in, period, store
 from tests.features.sdk.conftest import SDK, command
 from tests.features.telemetry.support import drive, nmea
 from tests.support.api import segment
@@ -40,7 +41,9 @@ async def test_the_manuals_first_example_prints_the_cuts(api, node, saved):
 
 async def test_every_other_function_works(api, node, saved):
     unused = await node("routes", saved("a.mp4", clip()), host=api.url, token=api.key)
-    others = (Path(__file__).parent / f"programs/{name}.ts" for name in ("hosted", "telemetry"))
+    others = (
+        Path(__file__).parent / f"programs/{name}.ts" for name in ("hosted", "telemetry", "clips")
+    )
     called = re.findall(r"(\w+)\(", "".join(map(Path.read_text, others)))
     assert [name for name in unused if name not in called and not name.endswith("Error")] == []
 
@@ -77,4 +80,21 @@ async def test_sidecars_telemetry_and_corrections(api, node, saved):
         "table": "t_ms,at,lat,lon,speed_kph,course_deg\r\n"
         "0,2026-03-01T13:03:00.000Z,52.5,13.4,36.0,0.0\r\n",
         "nearestMs": [0],
+    }
+
+
+async def test_streams_and_clips(api, node):
+    await store(api, 0)
+    found = await node("clips", STREAM, host=api.url, token=api.key)
+    assert numbers_in(await api.content(found.pop("fileId"))) == numbers(1, 2)
+    assert found == {
+        "waiting": "future",
+        "cancelled": "cancelled",
+        "ready": 1,
+        "clips": 2,
+        "names": [STREAM],
+        "silent": [],
+        "card": None,
+        "covered": [period(1, 2)],
+        "playlist": "#EXTM3U",
     }

@@ -6,9 +6,10 @@ import { ServerUnreachableError } from "../errors.js";
 import { path } from "../http/calls.js";
 import { type Answer, notFragline } from "../http/exchange.js";
 import { GIVE_UP_AFTER_MS, Patience, patiently } from "../http/patience.js";
-import type { PipelineBatch, PipelineRun, RunEvent } from "../types.js";
+import type { Clip, PipelineBatch, PipelineRun, RunEvent } from "../types.js";
 import { pause } from "../waiting.js";
 import { getPipelineBatch } from "./batches.js";
+import { getClip } from "./clips.js";
 import { getPipelineRun } from "./runs.js";
 
 const LEAST_SILENCE_MS = 45_000; // three of the server's heartbeats
@@ -92,11 +93,29 @@ export async function waitForPipelineBatch(
   options: WaitOptions = {},
 ): Promise<PipelineBatch> {
   const look = () => getPipelineBatch(client, batchId, options);
-  let batch = await look();
-  for (let pauseMs = 50; batch.status !== "completed"; ) {
+  return polled(look, (batch) => batch.status === "completed", options);
+}
+
+/** The clip once it has ended, in whatever way. That takes until its device is online. */
+export async function waitForClip(
+  client: Client,
+  clipId: string,
+  options: WaitOptions = {},
+): Promise<Clip> {
+  const look = () => getClip(client, clipId, options);
+  return polled(look, (clip) => clip.completed_at !== null, options);
+}
+
+async function polled<T>(
+  look: () => Promise<T>,
+  hasEnded: (found: T) => boolean,
+  options: WaitOptions,
+): Promise<T> {
+  let found = await look();
+  for (let pauseMs = 50; !hasEnded(found); ) {
     await pause(pauseMs, options.signal);
     pauseMs = Math.min(1.5 * pauseMs, LONGEST_POLL_MS);
-    batch = await patiently(termsOf(options), look);
+    found = await patiently(termsOf(options), look);
   }
-  return batch;
+  return found;
 }
