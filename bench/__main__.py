@@ -28,6 +28,7 @@ OTHERS = (
     "memory",
     "recordings",
     "telemetry",
+    "clips",
     "uploader",
     "cluster_latency",
     "backlog",

@@ -86,7 +86,8 @@ async def _gather(
     half_ms = track.timescale // 2000
     from_tick = clock.last_tick_by(span[0] - lead_ms) + half_ms
     shown = state.shown_ticks
-    last_tick = min(clock.last_tick_by(span[1]) - half_ms, shown.stop) - 1
+    last_tick = clock.last_tick_by(span[1]) - half_ms
+    last_tick = min(last_tick - (clock.to_ms(last_tick) >= span[1]), shown.stop - 1)
     if not shown or last_tick < shown.start or from_tick >= shown.stop:
         return []
     first = await media.database.read(seek, file_id, track.id, from_tick)
