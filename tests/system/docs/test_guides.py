@@ -75,6 +75,7 @@ def test_cameras_to_server(tmp_path):
     need_ffmpeg()
     printed = follow("cameras-to-server.md", tmp_path)
     listed = printed[printed.rindex("FILENAME") :]
+    assert [len(pictures(each)) for each in (tmp_path / "incident").iterdir()] == [4 * 30] * 2
     assert (listed.count("0001.mp4"), len(re.findall("truck-1182-cab$", listed, re.M))) == (2, 1)
     assert len(pictures(tmp_path / "incident.mp4")) == 5 * 30
 
