@@ -8,6 +8,7 @@ from pathlib import Path
 import fragline
 
 _SERVER_FOLDERS = ("api", "ingest", "scheduler", "stepruntime", "store", "windower")
+_OF_THE_ARRAYS_EXTRA = ("fragline.containers", "fragline.endpoint.decoding")
 _HEAVY_LIBRARIES = (
     "aiobotocore",
     "aiokafka",
@@ -22,4 +23,6 @@ if found := [name for name in (*_SERVER_FOLDERS, *_HEAVY_LIBRARIES) if find_spec
     sys.exit(f"The client came with {', '.join(found)}.")
 package = Path(fragline.__file__).parent
 for path in package.rglob("[!_]*.py"):
-    import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
+    name = ".".join(path.relative_to(package.parent).with_suffix("").parts)
+    if name not in _OF_THE_ARRAYS_EXTRA:
+        import_module(name)

@@ -20,6 +20,7 @@ versions: $(TOOLS)
 # On the services, only the tests of the seams, of locks and leases, and of every route.
 test-on-services: ARGS = tests/system/cluster tests/unit/store tests/features/custody tests/system/upgrades tests/system/processes \
   tests/features/recordings/test_ordinary_mp4.py tests/features/telemetry tests/features/clips \
+  tests/features/models/test_findings.py tests/features/models/test_order.py tests/features/models/test_rollouts.py \
   tests/unit/scheduler/test_attempts.py tests/features/ingest/test_fragments.py \
   $(addprefix tests/features/control/test_,batches.py callbacks.py concurrency.py) \
   $(addprefix tests/features/api/test_,limits.py route_table.py)

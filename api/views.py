@@ -32,6 +32,7 @@ from store.runs.pipelines import Pipeline
 from store.runs.results import window_of
 from store.runs.reviews import decision_of
 from store.streams import StreamState, is_connected
+from store.webhooks.model import AlertRule
 
 
 def pipeline(row: Pipeline) -> resources.Pipeline:
@@ -52,6 +53,7 @@ def pipeline(row: Pipeline) -> resources.Pipeline:
             "definition": row.promoted_definition,
             "created_at": iso_time(row.promoted_created_at_ms),
         },
+        "rollouts": row.rollouts or [],
     }
 
 
@@ -211,6 +213,7 @@ def namespace(step: StepRow) -> resources.FileNamespace:
 def endpoint(row: EndpointRow) -> resources.PipelineEndpoint:
     return {
         "id": row.id,
+        "name": row.name,
         "url": row.url,
         "header_names": row.header_names,
         "timeout_ms": row.timeout_ms,
@@ -242,10 +245,15 @@ def review(row: ReviewRow) -> resources.PipelineReview:
 
 
 def webhook(row: WebhookRow, error: str | None = None) -> resources.Webhook:
+    rule = AlertRule(**row.alert_rule or {})
     return {
         "id": row.id,
         "url": row.url,
         "topics": row.topics,
+        "kinds": [*rule.kinds],
+        "min_confidence": rule.min_confidence,
+        "streams": [*rule.streams],
+        "cooldown_ms": rule.cooldown_ms,
         "error": error,
         "created_at": iso_time(row.created_at_ms),
     }

@@ -29,6 +29,8 @@ OTHERS = (
     "recordings",
     "telemetry",
     "clips",
+    "python_step",
+    "findings",
     "uploader",
     "cluster_latency",
     "backlog",

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from fragline.definitions import parse_definition
     from fragline.definitions.file import read_definition
     from fragline.endpoint.callback import post_callback, post_callback_async
-    from fragline.endpoint.service import Picture, Work, endpoint_app, serve_endpoint
+    from fragline.endpoint.marks import step
+    from fragline.endpoint.service import endpoint_app, serve_endpoint
+    from fragline.endpoint.work import Picture, Work
     from fragline.resources import is_pipeline_run_terminal
     from fragline.signatures import verify_endpoint_request, verify_webhook
     from fragline.upload.link import UploadProgress
@@ -48,6 +50,7 @@ __all__ = [
     "post_callback_async",
     "read_definition",
     "serve_endpoint",
+    "step",
     "verify_endpoint_request",
     "verify_webhook",
 ]
@@ -59,7 +62,9 @@ _NAMES_BY_MODULE = {
     "definitions": ("parse_definition",),
     "definitions.file": ("read_definition",),
     "endpoint.callback": ("post_callback", "post_callback_async"),
-    "endpoint.service": ("Picture", "Work", "endpoint_app", "serve_endpoint"),
+    "endpoint.marks": ("step",),
+    "endpoint.service": ("endpoint_app", "serve_endpoint"),
+    "endpoint.work": ("Picture", "Work"),
     "resources": ("is_pipeline_run_terminal",),
     "signatures": ("verify_endpoint_request", "verify_webhook"),
     "upload.link": ("UploadProgress",),

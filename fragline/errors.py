@@ -1,5 +1,6 @@
 """Every way a request can be refused, in one table that both sides of the wire share."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal, Self, TypedDict
 
@@ -73,6 +74,7 @@ ERRORS: dict[str, tuple[int, str]] = {
     "offset_mismatch": (409, "Ask how many bytes the file has, and go on from there."),
     "pipeline_archived": (409, "The pipeline is archived. Create a new one."),
     "pipeline_name_taken": (409, "A pipeline has this name. Add a version to it, or archive it."),
+    "endpoint_name_taken": (409, "An endpoint has this name. Archive it, or choose another."),
     "request_closed": (409, "This footage is no longer asked for."),
     "review_conflict": (409, "The review was already decided, with another result."),
     "review_expired": (409, "The review has expired."),
@@ -194,9 +196,13 @@ class SignatureError(FraglineError):
 
 
 class EndpointError(FraglineError):
-    """Raise it in a function that `serve_endpoint` serves, to fail the attempt with this reason."""
+    """Raise it in a python step or an endpoint's function, to fail the attempt with this reason."""
 
     def __init__(self, message: str, code: str | None = None, retryable: bool = False) -> None:
         self.code = code
         self.retryable = retryable
         super().__init__(message)
+
+    @property
+    def valid_code(self) -> str | None:
+        return self.code if re.fullmatch(r"[a-z][a-z0-9_]{0,63}", self.code or "") else None

@@ -16,6 +16,7 @@ from fragline.validation import MAX_SAFE_INTEGER, Integer, Path, Share, StrictMo
 MAX_OUTPUT_BYTES = 1 << 20
 MAX_ANNOTATIONS = 10_000
 MAX_METADATA_DEPTH = 32
+MAX_STATE_BYTES = 256 << 10
 # In floating point, x + w of a box that touches the edge can come out a hair over 1.
 _EDGE_TOLERANCE = 1e-9
 
@@ -79,7 +80,7 @@ def validate_output(raw: object, window: Span | None = None) -> Output:
     issues: list[Issue] = []
     parsed = check(_Output, raw, (), issues)
     if parsed is not None:
-        if _is_deeper(parsed.metadata, MAX_METADATA_DEPTH):
+        if is_deeper(parsed.metadata, MAX_METADATA_DEPTH):
             message = f"Metadata nests at most {MAX_METADATA_DEPTH} levels."
             issues.append(issue(("metadata",), "too_deep", message))
         issues += timing_issues(parsed.annotations, ("annotations",), window)
@@ -95,11 +96,29 @@ def validate_output(raw: object, window: Span | None = None) -> Output:
     return output
 
 
-def _is_deeper(value: object, levels: int) -> bool:
+def split_state(raw: object, is_ordered: bool) -> tuple[object, str | None]:
+    """Return what a user's code gave without its `state`, and that as JSON if it gave one."""
+    if not isinstance(raw, dict) or "state" not in raw:
+        return raw, None
+    state, rest = raw["state"], {name: raw[name] for name in raw if name != "state"}
+    if not is_ordered:
+        if state is None:
+            return rest, None
+        found = issue(("state",), "not_allowed", 'Only a step with "ordered": true keeps a state.')
+    elif is_deeper(state, MAX_METADATA_DEPTH):
+        found = issue(("state",), "too_deep", f"A state nests at most {MAX_METADATA_DEPTH} levels.")
+    elif len(text := orjson.dumps(state)) > MAX_STATE_BYTES:
+        found = issue(("state",), "out_of_range", "A state has at most 256 KiB.")
+    else:
+        return rest, text.decode()
+    raise Refusal("invalid_output", issues=[found])
+
+
+def is_deeper(value: object, levels: int) -> bool:
     if not isinstance(value, dict | list):
         return False
     children = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_is_deeper(child, levels - 1) for child in children)
+    return levels == 0 or any(is_deeper(child, levels - 1) for child in children)
 
 
 def timing_issues(annotations: list[Annotation], path: Path, window: Span | None) -> list[Issue]:

@@ -91,7 +91,7 @@ class RunFailure(Failure):
 
 
 class Outage(Failure):
-    """Why an endpoint takes no work, and since when. Its work waits."""
+    """Why a step or an endpoint takes no work, and since when. Its work waits."""
 
     since: str
 
@@ -106,6 +106,13 @@ class PipelineVersion(TypedDict):
     created_at: str
 
 
+class Rollout(TypedDict):
+    """A version that is promoted for the streams that match a pattern."""
+
+    stream: str
+    version: int
+
+
 class Pipeline(TypedDict):
     id: str
     name: str
@@ -113,6 +120,7 @@ class Pipeline(TypedDict):
     created_at: str
     latest_version: PipelineVersion
     promoted_version: PipelineVersion  # which a run uses if it names none
+    rollouts: list[Rollout]  # of which the first that fits a file's stream goes before that
 
 
 class RunStep(TypedDict):
@@ -177,6 +185,30 @@ class Frame(TypedDict):
     t_ms: int
     pts_ms: int
     url: str
+
+
+class Finding(TypedDict):
+    """An annotation, with where and when it was found. Runs that repeat it give the same `id`."""
+
+    id: str
+    at: str | None
+    kind: str
+    start_ms: int
+    end_ms: int
+    label: str | None
+    text: str | None
+    confidence: float | None
+    track_id: str | int | None
+    keyframes: list[dict[str, float]] | None
+    file_id: str
+    stream: str | None
+    camera: str | None
+    run_id: str
+    step_key: str
+    pipeline_id: str
+    pipeline_version: int
+    clip_url: str
+    thumbnail_url: str | None
 
 
 class _RunNews(TypedDict):
@@ -604,6 +636,7 @@ class Usage(TypedDict):
 
 class PipelineEndpoint(TypedDict):
     id: str
+    name: str | None
     url: str
     header_names: list[str]
     timeout_ms: int
@@ -675,6 +708,8 @@ class PipelineBatch(TypedDict):
     pipeline_id: str
     pipeline_version: int
     max_in_flight: int
+    alerts: bool
+    listing: bool  # it is still finding its files, so `run_count` may grow
     run_count: int
     pending_count: int
     running_count: int
@@ -691,6 +726,10 @@ class Webhook(TypedDict):
     id: str
     url: str
     topics: list[str]
+    kinds: list[str]
+    min_confidence: float | None
+    streams: list[str]
+    cooldown_ms: int
     error: str | None  # why its deliveries are failing, if they are
     created_at: str
     signing_secret: NotRequired[str]  # only when it is created
@@ -787,6 +826,18 @@ class StreamWebhook(TypedDict):
     data: StreamWebhookData
 
 
+class FindingWebhookData(Finding):
+    """Its URLs open with no key, until `urls_expire_at`."""
+
+    batch_id: str | None
+    urls_expire_at: str
+
+
+class FindingWebhook(TypedDict):
+    topic: str
+    data: FindingWebhookData
+
+
 # What an endpoint is sent
 
 
@@ -825,6 +876,8 @@ class RequestMedia(TypedDict):
 class RequestTelemetry(TypedDict):
     fixes: list[Fix]
     fixes_truncated: bool
+    accelerations: list[Acceleration]
+    accelerations_truncated: bool
 
 
 class RequestCallback(TypedDict):
@@ -850,6 +903,8 @@ class EndpointRequest(TypedDict):
     media: RequestMedia
     telemetry: RequestTelemetry
     metadata: dict[str, Output]
+    params: dict[str, Any]
+    state: Any
     callback: RequestCallback
 
 

@@ -114,7 +114,9 @@ class Scheduler:
         live_ids = [run.id for run in found if not run.batch_id][:_MOST_INLINE_RUNS]
         if live_ids:
             self._live_until_s = time.monotonic() + _LIVE_S
-        has_more = [advance_run(tx, run_id, self._retry_base_ms) for run_id in live_ids]
+        has_more = [
+            advance_run(tx, run_id, self._retry_base_ms, is_on_loop=True) for run_id in live_ids
+        ]
         return any(has_more) or len(live_ids) < len(found)
 
     async def _keep_time(self) -> None:

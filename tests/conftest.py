@@ -156,11 +156,16 @@ def roles():
 
 
 @pytest.fixture
-async def api(store, settings, roles, caplog, monkeypatch):
+def offer():
+    """The functions that the worker has."""
+
+
+@pytest.fixture
+async def api(store, settings, roles, offer, caplog, monkeypatch):
     """The engine in this process. Whatever a test sends, nothing may log a traceback."""
     # Most tests decode nothing, and a decoder process costs more than all else that they do.
     monkeypatch.setattr(DecoderPool, "warm_up", lambda _: asyncio.sleep(0))
-    services = engine.make_services(store, settings, roles)
+    services = engine.make_services(store, settings, roles, offer)
     _, key = await store.database.write(create_key, "default", "tests")
     # Not aiohttp's test server, which cancels a handler when its client leaves.
     async with (

@@ -9,3 +9,9 @@ DataFolder = Annotated[
     Path | None,
     typer.Option("--data", metavar="DIR", readable=False, help="Default: FRAGLINE_DATA."),
 ]
+StepFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--steps", metavar="FILE", readable=False, help="Python with @fragline.step functions."
+    ),
+]

@@ -1,5 +1,7 @@
 """The pipelines that `fragline run` has built in."""
 
+import re
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any
 
@@ -33,3 +35,14 @@ PRESET_STEPS: dict[Preset, dict[str, Any]] = {
         "shared": {"type": "publish", "needs": ["redacted"], "with": {"source": "redacted"}},
     },
 }
+
+
+def with_functions(steps: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Add a step for each function. They are ordered, which is right with a state or without."""
+    steps = dict(steps)
+    for name in names:
+        words = re.findall(r"[A-Z]+(?![a-z])[0-9]*|[A-Za-z][a-z0-9]*", name)
+        key = "_".join(words).lower()[:56] or "step"
+        key += f"_{len(steps)}" * (key in steps)
+        steps[key] = _in_windows("python", 2000) | {"ordered": True, "with": {"function": name}}
+    return steps

@@ -9,11 +9,12 @@ from contextlib import asynccontextmanager, suppress
 from copy import deepcopy
 from itertools import chain, count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from api.commands.presets import PRESET_STEPS, Preset
+from api.commands.common import StepFiles
+from api.commands.presets import PRESET_STEPS, Preset, with_functions
 from api.commands.summary import summary
 from fragline.cli.commands.runs import exit_for
 from fragline.cli.commands.upload import CameraFile, Transfer
@@ -25,6 +26,9 @@ from fragline.definitions.file import read_definition
 from fragline.errors import FraglineError, MediaError
 from fragline.resources import File, PipelineRun, WindowOutput
 
+if TYPE_CHECKING:
+    from stepruntime.process.protocol import CodeSource
+
 
 @in_loop
 async def run(
@@ -34,6 +38,7 @@ async def run(
         Preset | None,
         typer.Option(help="frames (the default), or redact: blur faces and mute numbers."),
     ] = None,
+    step_files: StepFiles = None,
     realtime: Realtime = False,
     out: Annotated[
         Path | None,
@@ -48,8 +53,8 @@ async def run(
     """Run a pipeline on a video, with no server. The default one takes frames and finds cuts."""
     if definition and preset:
         raise typer.BadParameter("Give --definition or --preset, not both.")
-    built_in = {"steps": PRESET_STEPS[preset or Preset.FRAMES]}
-    steps = read_definition(definition) if definition else built_in
+    given = read_definition(definition) if definition else None
+    steps, sources = await _pipeline_of(given, preset, step_files or [])
     if any(step["type"] in ("endpoint", "review") for step in steps["steps"].values()):
         raise FraglineError("Endpoint and review steps need a server: use 'fragline upload --run'.")
     is_redaction = any(step["type"] == "redact_render" for step in steps["steps"].values())
@@ -58,7 +63,7 @@ async def run(
     if private and out and private.resolve().is_relative_to(out.resolve()):
         raise typer.BadParameter("--private must be outside --out, which is for sharing.")
     private = private and _make_folder(private, "")
-    async with _own_engine() as client:
+    async with _own_engine(sources) as client:
         pipeline = await client.create_pipeline("run", steps)
         folder = Path()
 
@@ -100,6 +105,24 @@ async def run(
         exit_for(each["run"])
 
 
+async def _pipeline_of(
+    given: dict[str, Any] | None, preset: Preset | None, step_files: list[Path]
+) -> tuple[dict[str, Any], dict[str, "CodeSource"]]:
+    """Return the definition to run, and where its functions are."""
+    from stepruntime.worker.functions import find_functions
+    from store.runs.functions import unknown_text
+
+    asked = given["steps"] if given else {}
+    named = {key: it["with"]["function"] for key, it in asked.items() if it["type"] == "python"}
+    sources = await find_functions(step_files) if step_files or named else {}
+    for key, function in named.items():
+        if function not in sources:
+            raise FraglineError(f"{unknown_text(key, function, sources)} Give its file as --steps.")
+    built_in = PRESET_STEPS[preset or Preset.FRAMES] if preset or not step_files else {}
+    in_files = [name for name, source in sources.items() if source.entry_name is None]
+    return given or {"steps": with_functions(built_in, in_files)}, sources
+
+
 async def _save(
     client: AsyncClient, camera: CameraFile, is_redaction: bool, folder: Path, private: Path | None
 ) -> dict[str, Any]:
@@ -116,12 +139,13 @@ async def _save(
 
 
 @asynccontextmanager
-async def _own_engine() -> AsyncIterator[AsyncClient]:
+async def _own_engine(sources: dict[str, "CodeSource"]) -> AsyncIterator[AsyncClient]:
     """Run an engine on a temporary store, whatever a server on this machine is set to use."""
     from api.server import engine
     from api.server.backends import make_store
     from api.server.logs import start_logging
     from api.server.settings import ALL_ROLES, embedded_settings
+    from stepruntime.worker.functions import Offer
     from store.access.keys import DEFAULT_ORG, create_key
 
     start_logging(logging.WARNING, "bare")
@@ -132,7 +156,7 @@ async def _own_engine() -> AsyncIterator[AsyncClient]:
     with tempfile.TemporaryDirectory(prefix="fragline-") as data:
         settings = embedded_settings(Path(data))
         async with make_store(settings).opened() as store:
-            services = engine.make_services(store, settings, ALL_ROLES)
+            services = engine.make_services(store, settings, ALL_ROLES, Offer(sources))
             _, key = await store.database.write(create_key, DEFAULT_ORG, "run")
             async with (
                 engine.running_roles(services),

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from api.commands.common import DataFolder
+from api.commands.common import DataFolder, StepFiles
 from fragline.cli.common import in_loop
 from fragline.cli.output import say
 
@@ -31,6 +31,10 @@ async def serve(
             "--allow-private-endpoints", help="Let endpoints and webhooks reach private addresses."
         ),
     ] = False,
+    steps: StepFiles = None,
+    only_steps: Annotated[
+        bool, typer.Option("--only-steps", help="As a worker, run those functions and no more.")
+    ] = False,
 ) -> None:
     """Run the server. A first start prints a key."""
     from api.server import engine, process
@@ -46,13 +50,19 @@ async def serve(
             f"{unknown[0]!r} is none of: {', '.join(Role)}.", param_hint="--role"
         )
     roles = frozenset(map(Role, names))
-    settings = load_settings(data=data, allow_private_endpoints=allow_private_endpoints)
+    settings = load_settings(
+        data=data,
+        allow_private_endpoints=allow_private_endpoints,
+        steps=steps,
+        only_steps=only_steps,
+    )
     start_logging(logging.getLevelNamesMapping()[settings.log_level.upper()], settings.log_format)
     process.allow_many_connections()
+    offer = await engine.find_offer(settings, roles)
     await check_secret_not_lost(settings)
     async with make_store(settings, roles).opened() as store:
         await check_media_belongs(store.database, store.blobs)
-        services = engine.make_services(store, settings, roles)
+        services = engine.make_services(store, settings, roles, offer)
         if Role.API in roles and (key := await store.database.write(create_first_key)):
             say("This is the first key. It is not shown again.", "bold")
             print(key, flush=True)
@@ -63,6 +73,8 @@ async def serve(
             process.tune_memory()
             as_roles = ", ".join(each for each in Role if each in roles)
             log.info("Listening on %s as %s, with data in %s", url, as_roles, settings.data)
+            if offer.sources:
+                log.info("Offering the functions %s", ", ".join(offer.sources))
             await stop.wait()
             services.traffic.is_draining = True
             log.info("Stopping")

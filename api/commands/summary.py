@@ -23,8 +23,8 @@ def summary(step: RunStep, outputs: Sequence[WindowOutput]) -> str:
         return f"{clock(metadata[0]['duration_ms'])}, {size}{codecs}"
     if step["type"] == "redact_render":
         return _hidden(metadata[0])
-    if len(traits.reports) == 1:
-        return _with_times(outputs, traits.noun)
+    if len(traits.reports) == 1 or traits.is_users_own:
+        return _with_times(outputs, traits.noun or "annotation")
     counts = [name for name, rule in (traits.fields or {}).items() if rule is Merge.SUM]
     return _counted(sum(each[counts[0]] for each in metadata), traits.noun) if counts else ""
 

@@ -12,6 +12,7 @@ import { ClipPage, ClipsPage } from "./pages/clips.js";
 import { EndpointsPage } from "./pages/endpoints.js";
 import { FilePage } from "./pages/file.js";
 import { FilesPage } from "./pages/files.js";
+import { FindingsPage } from "./pages/findings.js";
 import { KeysPage } from "./pages/keys.js";
 import { RunsPage } from "./pages/runs.js";
 import { SignInPage } from "./pages/sign-in.js";
@@ -34,6 +35,7 @@ const PAGES = {
   "/runs/:id": RunPage,
   "/reviews": ReviewsPage,
   "/reviews/:id": ReviewPage,
+  "/findings": FindingsPage,
   "/files": FilesPage,
   "/files/:id": FilePage,
   "/streams": StreamsPage,

@@ -23,6 +23,7 @@ from api.routes.pipelines import (
     callbacks,
     endpoints,
     events,
+    findings,
     overview,
     pipelines,
     results,
@@ -48,7 +49,7 @@ _MEDIA = (files, holds, media, playback, proxy, telemetry)
 _PIPELINES = (pipelines, runs, results, events, endpoints, reviews, batches, overview, webhooks)
 _FLEET = (streams, stream_playback, clips, cards)
 _ADMIN = (keys, audit, usage)
-_MODULES = (*_UPLOAD, *_MEDIA, *_FLEET, *_PIPELINES, *_ADMIN)
+_MODULES = (*_UPLOAD, *_MEDIA, *_FLEET, *_PIPELINES, findings, *_ADMIN)
 ROUTES = [route for module in _MODULES for route in module.routes]
 KEYLESS_ROUTES = [*session.routes, *callbacks.routes, *tus.keyless_routes, *documents.routes]
 

@@ -30,6 +30,11 @@ class ClipSpan(BaseModel):
         return end_ms
 
 
+class Moment(BaseModel):
+    t_ms: int = Field(default=0, ge=0, lt=MAX_SAFE_INTEGER)
+    max_width: int = Field(default=640, ge=16, le=1920)
+
+
 class Played(Period):
     camera: Label | None = Field(default=None, description="By default the front one.")
     media_token: str | None = None
@@ -67,5 +72,8 @@ def check_grant(grant: Grant, request: web.Request) -> None:
 
 
 def _span_of(path: str, query: Mapping[str, str]) -> Span:
+    if path.partition("/")[0] == "thumbnail":
+        t_ms = valid(Moment, query).t_ms
+        return t_ms, t_ms + 1
     span = valid(ClipSpan, query if path.partition("/")[0] == "clip" else {})
     return span.start_ms, span.end_ms

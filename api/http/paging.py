@@ -28,6 +28,9 @@ class Paged(BaseModel):
         after = self._after(r"[0-9]{1,18}")
         return PageRequest(self.limit, None if after is None else int(after))
 
+    def by_time(self) -> PageRequest:
+        return PageRequest(self.limit, self._after(r"-?[0-9]{1,16}_[0-9]{1,18}"))
+
     def _after(self, pattern: str) -> str | None:
         if self.cursor is None:
             return None

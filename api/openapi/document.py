@@ -219,7 +219,9 @@ def _webhooks(book: ReplyBook) -> _Json:
         }
         return {name: {"post": operation}}
 
-    given = book.add("NewOutput", book.inline(_Output))
+    returned = book.inline(_Output)
+    returned["properties"]["state"] = {"description": "Of an ordered step: up to 256 KiB."}
+    given = book.add("NewOutput", returned)
     output = {"content": {"application/json": {"schema": given}}}
     answers = {
         "200": {"description": "The step's output.", **output},
@@ -234,4 +236,5 @@ def _webhooks(book: ReplyBook) -> _Json:
         **post("fileWebhook", "News of a file", resources.FileWebhook, taken),
         **post("clipWebhook", "News of a clip", resources.ClipWebhook, taken),
         **post("streamWebhook", "News of a stream", resources.StreamWebhook, taken),
+        **post("findingWebhook", "An alert", resources.FindingWebhook, taken),
     }

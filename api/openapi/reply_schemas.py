@@ -47,6 +47,7 @@ _CHOICES: dict[tuple[object, str], Sequence[str]] = {
             ("file", resources.FileWebhook),
             ("clip", resources.ClipWebhook),
             ("stream", resources.StreamWebhook),
+            ("finding", resources.FindingWebhook),
         )
     },
 }

@@ -25,6 +25,7 @@ from stepruntime.outbound.deliverer import Deliverer
 from stepruntime.outbound.signed_requests import outgoing
 from stepruntime.process.cores import core_count
 from stepruntime.process.protocol import Models
+from stepruntime.worker.functions import Offer, find_functions, offer_for_ever
 from stepruntime.worker.loop import GRACE_S, Worker
 from store.clips import planning
 from store.custody.compaction import compact_for_ever
@@ -33,6 +34,7 @@ from store.custody.purge import drop_copies_for_ever, purge_for_ever
 from store.custody.sweep import sweep_daily
 from store.database.sqlite.database import SqliteDatabase
 from store.errors import SetupError, StoreUnavailableError
+from store.findings.backfill import index_earlier_runs
 from store.fleet.health import tell_of_silence_for_ever
 from store.installation import API_ADDRESS, overwrite, recall
 from store.loops import keep_running, run_until_one_ends
@@ -40,8 +42,20 @@ from store.store import Store
 from windower import service as windower
 
 
-def make_services(store: Store, settings: Settings, roles: Collection[Role]) -> Services:
-    return Services(store, settings, frozenset(roles), secret_key(settings))
+def make_services(
+    store: Store, settings: Settings, roles: Collection[Role], offer: Offer | None = None
+) -> Services:
+    return Services(store, settings, frozenset(roles), secret_key(settings), offer or Offer())
+
+
+async def find_offer(settings: Settings, roles: Collection[Role]) -> Offer:
+    """Return the functions that this process will run, or raise `SetupError`."""
+    if Role.WORKER not in roles:
+        return Offer()
+    offer = Offer(await find_functions(settings.steps), settings.only_steps)
+    if not offer.queues:
+        raise SetupError("--only-steps needs some: give --steps FILE, or install an entry point.")
+    return offer
 
 
 def _loops(services: Services) -> dict[str, Callable[[], Awaitable[object]]]:
@@ -67,7 +81,11 @@ def _loops(services: Services) -> dict[str, Callable[[], Awaitable[object]]]:
         thread_count = max(1, core_count() // settings.workers)
         models = Models(settings.whisper_model, settings.face_model, thread_count)
         api_url, slots = partial(_api_url, services), (settings.workers, settings.lease_ms)
-        loops["The worker"] = lambda: Worker(store, *slots, models, api_url).run()
+        loops["The worker"] = lambda: Worker(store, *slots, models, api_url, services.offer).run()
+        if names := services.offer.sources:
+            loops["The offering of functions"] = partial(offer_for_ever, store.database, names)
+        if services.offer.is_exclusive:
+            return loops
         loops["The converter"] = lambda: converter(store, settings.data, *slots).run()
         loops["The making of clips"] = lambda: clipper(store, *slots).run()
         loops["The calling of endpoints and webhooks"] = partial(_call_out, services)
@@ -81,6 +99,7 @@ async def _upkeep(store: Store, settings: Settings) -> None:
         "The sweep": partial(sweep_daily, store.database, store.blobs),
         "The purge": partial(purge_for_ever, store),
         "The pruning": partial(prune_for_ever, store.database),
+        "The indexing of earlier runs": partial(index_earlier_runs, store.database),
         "The watch for silence": partial(
             tell_of_silence_for_ever, store.database, settings.silent_after_ms
         ),
@@ -99,7 +118,8 @@ async def _call_out(services: Services) -> None:
     async with outgoing(settings.allow_private_endpoints) as out:
         api_url, lease_ms = partial(_api_url, services), settings.lease_ms
         caller = Caller(database, out, services.secret_key, api_url, settings.max_calls, lease_ms)
-        deliverer = Deliverer(database, out, services.vault, settings.retry_base_ms, lease_ms)
+        times_ms = (settings.retry_base_ms, lease_ms)
+        deliverer = Deliverer(database, out, services.vault, *times_ms, services.tokens, api_url)
         await run_until_one_ends(caller.run(), deliverer.run())
 
 

@@ -15,6 +15,7 @@ from ingest.fragments.body import Spool
 from ingest.fragments.receiver import Receiver
 from stepruntime.process.cores import core_count
 from stepruntime.proxy.maker import ProxyMaker
+from stepruntime.worker.functions import Offer
 from store.access.tokens import CallbackTokens, MediaTokens, SessionTokens, UploadTokens
 from store.access.vault import Vault
 from store.custody.content_hash import ContentHasher
@@ -50,8 +51,14 @@ class Traffic:
 
 class Services:
     def __init__(
-        self, store: Store, settings: Settings, roles: frozenset[Role], secret_key: bytes
+        self,
+        store: Store,
+        settings: Settings,
+        roles: frozenset[Role],
+        secret_key: bytes,
+        offer: Offer,
     ) -> None:
+        self.offer = offer
         self.store, self.settings, self.roles, self.secret_key = store, settings, roles, secret_key
         self.own_urls: list[str] = []  # where this process listens, once it does
         self.traffic = Traffic()

@@ -1,5 +1,6 @@
 """The server's settings, from `FRAGLINE_*` variables and flags."""
 
+import os
 import re
 from collections.abc import Sequence
 from enum import StrEnum
@@ -81,6 +82,10 @@ def _origin(text: str) -> str:
     return re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin)
 
 
+def _paths(given: str | Sequence[Path]) -> Sequence[Path | str]:
+    return [*filter(None, given.split(os.pathsep))] if isinstance(given, str) else given
+
+
 def _retention_rules(given: str | Sequence[Rule]) -> tuple[Rule, ...]:
     if not isinstance(given, str):
         return tuple(given)
@@ -116,6 +121,8 @@ class Settings(BaseSettings):
     silent_after_ms: int = Field(default=_DAY_MS, ge=100, le=3650 * _DAY_MS)
     reserve_bytes: _Size | None = None  # by default, a share of the disk
     workers: int = Field(default_factory=core_count, ge=1, le=1024)
+    steps: Annotated[tuple[Path, ...], NoDecode, BeforeValidator(_paths)] = ()
+    only_steps: bool = False
     max_calls: int = Field(default=256, ge=1, le=65_536)
     allow_private_endpoints: bool = False
     allowed_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_origins)] = ()

@@ -72,6 +72,9 @@ LimitRate = Annotated[
     typer.Option(parser=_bytes_per_s, metavar="N", help="Bytes a second: 50000, 200k, 1.5M."),
 ]
 Stream = Annotated[str | None, typer.Option(metavar="NAME", help="The vehicle, or the site.")]
+Streams = Annotated[
+    str | None, typer.Option("--stream", metavar="PATTERN", help="A name, or such as 'north-*'.")
+]
 Camera = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Such as front, rear or cabin. Default: by its name."),

@@ -22,9 +22,25 @@ class Pages(Protocol[T]):
 
 
 _Choice = Callable[Concatenate[AsyncClient, ...], Awaitable[Pages[T]]]
-_Limit = Annotated[int | None, typer.Option(min=1, max=200, help="Page size (50).")]
-_Cursor = Annotated[str | None, typer.Option(help="Where the page before ended.")]
-_Everything = Annotated[bool, typer.Option("--all", help="List every page.")]
+Limit = Annotated[int | None, typer.Option(min=1, max=200, help="Page size (50).")]
+Cursor = Annotated[str | None, typer.Option(help="Where the page before ended.")]
+Everything = Annotated[bool, typer.Option("--all", help="List every page.")]
+
+
+async def print_listing(
+    read: Pages[T],
+    columns: Columns[T],
+    limit: Limit,
+    cursor: Cursor,
+    everything: bool,
+    as_json: bool,
+) -> None:
+    page = await read(limit=limit, cursor=cursor)
+    while everything and page["next_cursor"]:
+        following = await read(limit=limit, cursor=page["next_cursor"])
+        page["data"] += following["data"]
+        page["next_cursor"] = following["next_cursor"]
+    print_page(page, columns, as_json)
 
 
 def listing(columns: Columns[T]) -> Callable[[_Choice[T]], Callable[..., None]]:
@@ -33,20 +49,15 @@ def listing(columns: Columns[T]) -> Callable[[_Choice[T]], Callable[..., None]]:
     def decorate(choose: _Choice[T]) -> Callable[..., None]:
         async def command(
             *,
-            limit: _Limit = None,
-            cursor: _Cursor = None,
-            everything: _Everything = False,
+            limit: Limit = None,
+            cursor: Cursor = None,
+            everything: Everything = False,
             as_json: AsJson = False,
             **options: Any,
         ) -> None:
             async with AsyncClient() as client:
                 read = await choose(client, **options)
-                page = await read(limit=limit, cursor=cursor)
-                while everything and page["next_cursor"]:
-                    following = await read(limit=limit, cursor=page["next_cursor"])
-                    page["data"] += following["data"]
-                    page["next_cursor"] = following["next_cursor"]
-            print_page(page, columns, as_json)
+                await print_listing(read, columns, limit, cursor, everything, as_json)
 
         # Typer finds a command's options in its signature.
         _client, *own = inspect.signature(choose).parameters.values()

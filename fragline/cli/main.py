@@ -13,6 +13,7 @@ from fragline.cli.commands import (
     clips,
     endpoints,
     files,
+    findings,
     pipelines,
     reviews,
     runs,
@@ -52,6 +53,7 @@ def create_app() -> typer.Typer:
         app.add_typer(extension.load())
     app.command()(upload.upload)
     app.command()(sync.sync)
+    app.command()(findings.findings)
     app.command()(access.audit)
     app.command()(access.usage)
     of_pipelines = group("Create, promote and archive pipelines, and work with their runs.")

@@ -65,16 +65,19 @@ class ApiRoutes(ControlRoutes, FleetRoutes):
         return cast(r.Pipeline, await self._post(path_of("pipelines", pipeline_id, "archive")))
 
     async def create_pipeline_version(
-        self, pipeline_id: str, definition: Mapping[str, Any]
+        self, pipeline_id: str, definition: Mapping[str, Any], *, promote: bool = True
     ) -> r.PipelineVersion:
         """Add a version, or return the one that already has this definition's digest."""
         path = path_of("pipelines", pipeline_id, "versions")
-        return cast(r.PipelineVersion, await self._post(path, {"definition": definition}))
+        body = {"definition": definition, "promote": promote}
+        return cast(r.PipelineVersion, await self._post(path, body))
 
-    async def promote_pipeline_version(self, pipeline_id: str, version: int) -> r.Pipeline:
-        """Make this the version that runs and batches use when they name none."""
+    async def promote_pipeline_version(
+        self, pipeline_id: str, version: int, *, stream: str | None = None
+    ) -> r.Pipeline:
+        """Make this the version that runs use when they name none: in these streams, or all."""
         path = path_of("pipelines", pipeline_id, "promote")
-        return cast(r.Pipeline, await self._post(path, {"version": version}))
+        return cast(r.Pipeline, await self._post(path, {"version": version, "stream": stream}))
 
     async def get_pipeline_version(self, pipeline_id: str, version: int) -> r.PipelineVersion:
         path = path_of("pipelines", pipeline_id, "versions", version)
@@ -351,6 +354,13 @@ class ApiRoutes(ControlRoutes, FleetRoutes):
         self, file_id: str, start_ms: int = 0, end_ms: int | None = None
     ) -> AsyncIterator[bytes]:
         return self._download(path_of("files", file_id, "clip"), start_ms=start_ms, end_ms=end_ms)
+
+    def download_thumbnail(
+        self, file_id: str, t_ms: int = 0, *, max_width: int | None = None
+    ) -> AsyncIterator[bytes]:
+        return self._download(
+            path_of("files", file_id, "thumbnail"), t_ms=t_ms, max_width=max_width
+        )
 
     def download_proxy(self, file_id: str, start_ms: int, end_ms: int) -> AsyncIterator[bytes]:
         """Yield a span of at most 10 s, converted to H.264 and AAC so that any browser plays it."""

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, cast
 
 from fragline import resources as r
-from fragline.client.routes import BaseRoutes
+from fragline.client.routes import BaseRoutes, text_of
 from fragline.client.transport import path_of
 
 _AuditFilter = str | datetime | None
@@ -19,6 +19,7 @@ class ControlRoutes(BaseRoutes):
         self,
         url: str,
         *,
+        name: str | None = None,
         headers: Mapping[str, str] | None = None,
         timeout_ms: int | None = None,
         callback_timeout_ms: int | None = None,
@@ -27,7 +28,9 @@ class ControlRoutes(BaseRoutes):
         """Register an endpoint. Only this answer has its `signing_secret`."""
         limits = {"timeout_ms": timeout_ms, "callback_timeout_ms": callback_timeout_ms}
         body = {"url": url, "headers": dict(headers or {}), "max_concurrency": max_concurrency}
-        created = await self._post("/pipeline-endpoints", body | limits, may_repeat=False)
+        created = await self._post(
+            "/pipeline-endpoints", {"name": name, **body, **limits}, may_repeat=False
+        )
         return cast(r.PipelineEndpoint, created)
 
     async def get_pipeline_endpoint(self, endpoint_id: str) -> r.PipelineEndpoint:
@@ -87,16 +90,25 @@ class ControlRoutes(BaseRoutes):
     async def create_pipeline_batch(
         self,
         pipeline_id: str,
-        runs: Iterable[str | Mapping[str, str]],
+        runs: Iterable[str | Mapping[str, str]] | None = None,
         *,
+        stream: str | None = None,
+        camera: str | None = None,
+        from_: datetime | str | None = None,
+        to: datetime | str | None = None,
+        alerts: bool = False,
         version: int | None = None,
         max_in_flight: int | None = None,
         idempotency_key: str | None = None,
     ) -> r.PipelineBatch:
-        """Start a batch. Each of `runs` is a file's id, or has `file_id` and `external_id`."""
-        entries = [{"file_id": each} if isinstance(each, str) else dict(each) for each in runs]
-        options = {"version": version, "max_in_flight": max_in_flight}
-        body = {"pipeline_id": pipeline_id, "runs": entries, **options}
+        """Start a batch. Each of `runs` is a file's id, or has `file_id` and `external_id`.
+
+        Without `runs`, it has all recordings that fit `stream`, `camera`, `from_` and `to`.
+        """
+        entries = runs and [{"file_id": it} if isinstance(it, str) else dict(it) for it in runs]
+        footage = {"stream": stream, "camera": camera, "from": text_of(from_), "to": text_of(to)}
+        options = {"version": version, "max_in_flight": max_in_flight, "alerts": alerts}
+        body = {"pipeline_id": pipeline_id, "runs": entries, **footage, **options}
         return cast(r.PipelineBatch, await self._create("/pipeline-batches", body, idempotency_key))
 
     async def get_pipeline_batch(self, batch_id: str) -> r.PipelineBatch:
@@ -126,10 +138,23 @@ class ControlRoutes(BaseRoutes):
 
     # Webhooks
 
-    async def create_webhook(self, url: str, topics: Sequence[str]) -> r.Webhook:
-        """Register a webhook. Only this answer has its `signing_secret`."""
-        created = await self._post("/webhooks", {"url": url, "topics": topics}, may_repeat=False)
-        return cast(r.Webhook, created)
+    async def create_webhook(
+        self,
+        url: str,
+        topics: Sequence[str],
+        *,
+        kinds: Sequence[str] | None = None,
+        min_confidence: float | None = None,
+        streams: Sequence[str] | None = None,
+        cooldown_ms: int | None = None,
+    ) -> r.Webhook:
+        """Register a webhook. Only this answer has its `signing_secret`.
+
+        The options say which findings raise `finding.created`.
+        """
+        rule = {"kinds": kinds, "min_confidence": min_confidence, "streams": streams}
+        body = {"url": url, "topics": topics, "cooldown_ms": cooldown_ms, **rule}
+        return cast(r.Webhook, await self._post("/webhooks", body, may_repeat=False))
 
     async def get_webhook(self, webhook_id: str) -> r.Webhook:
         return cast(r.Webhook, await self._get(path_of("webhooks", webhook_id)))

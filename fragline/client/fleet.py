@@ -1,9 +1,9 @@
-"""The client's methods for streams and clips."""
+"""The client's methods for streams, clips and findings."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
-from typing import cast
+from typing import Any, Literal, cast
 from urllib.parse import urlencode
 
 from fragline import resources as r
@@ -11,6 +11,11 @@ from fragline.client.routes import BaseRoutes, text_of
 from fragline.client.transport import path_of
 
 Time = datetime | str
+_FindingFilter = Time | float | Sequence[str] | None
+
+
+def _as_query(filters: Mapping[str, _FindingFilter]) -> dict[str, Any]:
+    return {name.removesuffix("_"): value for name, value in filters.items()}
 
 
 class FleetRoutes(BaseRoutes):
@@ -91,3 +96,22 @@ class FleetRoutes(BaseRoutes):
 
     async def wait_for_clip(self, clip_id: str) -> r.Clip:
         return [each async for each in self.watch_clip(clip_id)][-1]
+
+    async def list_findings(
+        self, /, *, limit: int | None = None, cursor: str | None = None, **filters: _FindingFilter
+    ) -> r.Page[r.Finding]:
+        """Search annotations across files, the latest recorded first.
+
+        The filters are `kind` (one or several), `label`, `stream` (a pattern), `camera`, `from_`,
+        `to`, `min_confidence`, `text`, `pipeline_id` and `version`.
+        """
+        page = await self._get("/findings", limit=limit, cursor=cursor, **_as_query(filters))
+        return cast(r.Page[r.Finding], page)
+
+    def iterate_findings(self, /, **filters: _FindingFilter) -> AsyncIterator[r.Finding]:
+        return self._iterate("/findings", **_as_query(filters))
+
+    def download_findings(
+        self, form: Literal["csv", "jsonl"], /, **filters: _FindingFilter
+    ) -> AsyncIterator[bytes]:
+        return self._download("/findings", format=form, **_as_query(filters))

@@ -86,6 +86,7 @@ class BaseRoutes:
                 yield (last := now)
 
     async def _download(self, path: str, **query: object) -> AsyncIterator[bytes]:
+        query = {name: text_of(value) for name, value in query.items()}
         async with AsyncExitStack() as stack:
             response = await Backoff(self._retry_for_s).until_done(
                 lambda: stack.enter_async_context(self.transport.open("GET", path, query))

@@ -129,7 +129,7 @@ class Transport:
         given = [
             (name, str(each))
             for name, value in (query or {}).items()
-            for each in (value if isinstance(value, list) else [value])
+            for each in (value if isinstance(value, list | tuple) else [value])
             if each is not None
         ]
         url = URL(f"{self.host}/api/v1{path}", encoded=True).with_query(given)

@@ -29,6 +29,7 @@ class Step:
     when: dict[str, Any] | None
     continues_on_window_error: bool
     notifies: bool = False
+    is_ordered: bool = False  # it gets one window at a time, with the state of the one before
 
     @property
     def traits(self) -> StepType:
@@ -47,7 +48,7 @@ class Step:
             return 0
         return (
             self.shape.overlap_ms
-            if self.type == "endpoint"
+            if self.traits.is_users_own
             else self.lag_ms or self.traits.reach_ms
         )
 
@@ -100,6 +101,7 @@ def _step(key: str, form: dict[str, Any], depth: int) -> Step:
         when=form.get("when"),
         continues_on_window_error=form.get("on_window_error") == "continue",
         notifies=form.get("notify", False),
+        is_ordered=form.get("ordered", False),
     )
 
 

@@ -6,16 +6,16 @@ never hides the issues of another.
 
 import re
 from collections.abc import Collection, Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator
 from pydantic_core import PydanticCustomError
 
 from fragline.definitions.definition import Definition, upstream_of
 from fragline.definitions.predicates import Shape, output_shape, predicate_issues
-from fragline.definitions.step_types import STEP_TYPES, StepType
+from fragline.definitions.step_types import STEP_TYPES, EndpointOptions, StepType
 from fragline.errors import Issue, Refusal
-from fragline.validation import UUID_PATTERN, Integer, Path, StrictModel, check, duplicates, issue
+from fragline.validation import Integer, Path, StrictModel, check, duplicates, issue
 
 MAX_STEPS = 64
 MAX_NEEDS = 16
@@ -36,6 +36,7 @@ class StepFields(StrictModel):
     namespace: Annotated[str, Field(pattern=KEY_PATTERN)] | None = None
     on_window_error: Literal["fail", "continue"] = "fail"
     notify: bool = False
+    ordered: bool = False
 
 
 class FileMode(StrictModel):
@@ -77,16 +78,17 @@ def parse_definition(raw: object, runnable: Collection[str] = STEP_TYPES.keys())
 
 
 def endpoints_named(raw: object) -> dict[Path, str]:
-    """Return the endpoint ids in a definition by their paths, for a server to check."""
+    """Return the endpoints' ids and names in a definition by their paths, for a server to check."""
     steps = raw.get("steps") if isinstance(raw, dict) else None
     named: dict[Path, str] = {}
     for key, step in steps.items() if isinstance(steps, dict) and len(steps) <= MAX_STEPS else ():
         options = (
             step.get("with") if isinstance(step, dict) and step.get("type") == "endpoint" else None
         )
-        endpoint_id = options.get("endpoint_id") if isinstance(options, dict) else None
-        if isinstance(endpoint_id, str) and re.fullmatch(UUID_PATTERN, endpoint_id):
-            named["steps", key, "with", "endpoint_id"] = endpoint_id.lower()
+        for name in STEP_TYPES["endpoint"].one_of if isinstance(options, dict) else ():
+            alone = check(EndpointOptions, {name: cast(_Json, options).get(name)}, (), [])
+            if found := getattr(alone, name, None):
+                named["steps", key, "with", name] = found
     return named
 
 
@@ -110,6 +112,9 @@ def _normal_step(key: str, raw: object, runnable: Collection[str], issues: list[
         issues.append(issue((*path, "when"), "required", "A filter needs a predicate."))
     if raw["type"] != "filter" and "when" in raw:
         issues.append(issue((*path, "when"), "not_allowed", "Only a filter takes 'when'."))
+    if "ordered" in raw and not step_type.is_users_own:
+        message = "Only a python or an endpoint step takes 'ordered'."
+        issues.append(issue((*path, "ordered"), "not_allowed", message))
     if fields is None:
         return {}
     form: _Json = {
@@ -121,6 +126,8 @@ def _normal_step(key: str, raw: object, runnable: Collection[str], issues: list[
     }
     if "when" in raw:
         form["when"] = raw["when"]
+    if fields.ordered:
+        form["ordered"] = True
     if granularity.get("mode") == "segment":
         form |= {"on_window_error": fields.on_window_error, "notify": fields.notify}
     return form
@@ -163,6 +170,10 @@ def _normal_granularity(
 
 def _normal_options(raw: object, step_type: StepType, path: Path, issues: list[Issue]) -> _Json:
     parsed = check(step_type.options, raw, path, issues)
+    one_of = step_type.one_of
+    if one_of and isinstance(raw, dict) and all(raw.get(name) is None for name in one_of):
+        message = f"Give one of: {', '.join(one_of)}."
+        issues.append(issue((*path, one_of[0]), "required", message))
     for name in step_type.set_options:
         if isinstance(raw, dict) and isinstance(raw.get(name), list):
             issues.extend(duplicates(raw[name], (*path, name)))

@@ -1,6 +1,7 @@
 """A filter's `when`: checking one, and evaluating it against outputs."""
 
 import operator
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeGuard
 
@@ -14,6 +15,8 @@ MAX_CHILDREN = 16
 MAX_PATH_SEGMENTS = 16
 MAX_CHOICES = 64
 MAX_STRING_LENGTH = 1024
+# No namespace's path looks so, even if one is called `file`.
+FILE_PATH = r"file\.(stream|camera|labels\..+)"
 
 Predicate = Mapping[str, Any]
 
@@ -82,8 +85,10 @@ class _PathError(Exception):
 def _leaf_issues(
     leaf: Predicate, path: Path, fields: Shape, depth: int, is_of_item: bool
 ) -> Iterator[Issue]:
+    found: Shape | None = _SCALAR
     try:
-        found = _shape_at(_segments_of(leaf, fields, is_of_item), fields)
+        if is_of_item or not _is_of_file(leaf.get("path")):
+            found = _shape_at(_segments_of(leaf, fields, is_of_item), fields)
     except _PathError as error:
         found = None
         yield issue((*path, "path"), *error.args)
@@ -102,6 +107,19 @@ def _leaf_issues(
             yield issue((*path, "op"), "invalid_value", message)
 
 
+def _is_of_file(path: object) -> bool:
+    is_text = isinstance(path, str) and len(path) <= MAX_STRING_LENGTH
+    return is_text and bool(re.fullmatch(FILE_PATH, str(path)))
+
+
+def facts_of_file(
+    stream: str | None, camera: str | None, labels: Mapping[str, str]
+) -> dict[str, str]:
+    """Return what a predicate can read of a file, by path. Add it to the outputs."""
+    facts = {"stream": stream, "camera": camera} | {f"labels.{n}": labels[n] for n in labels}
+    return {f"file.{name}": value for name, value in facts.items() if value is not None}
+
+
 def _segments_of(leaf: Predicate, fields: Shape, is_of_item: bool) -> list[str]:
     if "path" not in leaf:
         raise _PathError("required", "Field required.")
@@ -115,7 +133,10 @@ def _segments_of(leaf: Predicate, fields: Shape, is_of_item: bool) -> list[str]:
         return segments
     names_a_field = len(segments) > 2 and segments[1] == "metadata"
     if not all(segments) or not (names_a_field or segments[1:2] == ["annotations"]):
-        message = "A path is <namespace>.metadata.<field>... or <namespace>.annotations..."
+        message = (
+            "A path is <namespace>.metadata.<field>..., <namespace>.annotations..., "
+            "file.stream, file.camera or file.labels.<name>."
+        )
         raise _PathError("invalid_value", message)
     if segments[0] not in fields:
         message = f"No step that this filter needs writes {segments[0]!r}. Add it to 'needs'."
@@ -175,8 +196,8 @@ def _scalar_issues(value: object, path: Path) -> Iterator[Issue]:
 
 def leaves_by_namespace(predicate: Predicate) -> dict[str, list[Predicate]]:
     """Return the tests that a valid predicate makes, by the namespace that each reads."""
-    if "path" in predicate:
-        return {predicate["path"].partition(".")[0]: [predicate]}
+    if path := predicate.get("path"):
+        return {} if _is_of_file(path) else {path.partition(".")[0]: [predicate]}
     found: dict[str, list[Predicate]] = {}
     for child in predicate.get("all") or predicate.get("any") or [predicate["not"]]:
         for namespace, leaves in leaves_by_namespace(child).items():
@@ -222,7 +243,7 @@ def evaluate(predicate: Predicate, outputs: Mapping[str, object]) -> bool:
 
 
 def _look_up(value: object, path: str) -> object:
-    for segment in path.split("."):
+    for segment in [path] if path.startswith("file.") and _is_of_file(path) else path.split("."):
         if isinstance(value, Mapping):
             value = value.get(segment, _NOTHING)
         elif isinstance(value, list) and segment.isdecimal() and int(segment) < len(value):

@@ -49,7 +49,14 @@ def _step(book: SchemaBook, name: str, step_type: StepType) -> Schema:
     schema, options = book.inline(StepFields), book.inline(step_type.options)
     for option in step_type.set_options:
         options["properties"][option]["uniqueItems"] = True
+    if step_type.one_of:
+        options["oneOf"] = [
+            {"required": [option], "properties": {option: {"type": "string"}}}
+            for option in step_type.one_of
+        ]
     fields = schema["properties"]
+    if not step_type.is_users_own:
+        del fields["ordered"]
     fields["type"] = {"type": "string", "const": name}
     fields["needs"] |= {"items": _KEY, "uniqueItems": True}
     fields["with"] = book.add(step_type.options.__name__, options)
@@ -62,7 +69,7 @@ def _step(book: SchemaBook, name: str, step_type: StepType) -> Schema:
     else:
         for field in SEGMENT_ONLY_FIELDS:
             del fields[field]
-    if options.get("required"):
+    if options.get("required") or step_type.one_of:
         schema["required"].append("with")
     if name == "filter":
         fields["when"] = _predicate(book)
@@ -81,7 +88,8 @@ def _predicate(book: SchemaBook) -> Schema:
     of_annotation = rf"({'|'.join(Annotation.model_fields)}|keyframes\.\d+(\.{of_keyframe})?)"
     ending = rf"(metadata(\.[^.]+){{1,{more}}}|annotations(\.\d+(\.{of_annotation})?)?)"
     of_item = _tests(book, "ItemPredicate", f"^({of_annotation}|{of_keyframe})$")
-    return _tests(book, "Predicate", rf"{KEY_PATTERN.removesuffix('$')}\.{ending}$", of_item)
+    of_step = rf"{KEY_PATTERN.removesuffix('$')}\.{ending}$"
+    return _tests(book, "Predicate", f"{of_step}|^{predicates.FILE_PATH}$", of_item)
 
 
 def _tests(book: SchemaBook, name: str, path_pattern: str, where: Schema | None = None) -> Schema:

@@ -6,12 +6,13 @@ later must be left out of the normal form while it has its default.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator
+import rfc8785
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
-from fragline.outputs import Box, Kind, Merge, Output
+from fragline.outputs import MAX_METADATA_DEPTH, Box, Kind, Merge, Output, is_deeper
 from fragline.validation import Integer, Share, StrictModel, Uuid
 
 PiiCategory = Literal["card", "email", "phone"]
@@ -22,6 +23,10 @@ MediaKind = Literal["video", "audio"]
 FACE_HOLD_MS = 250
 # An event of driving is reported by the window in which it ends, and for at most this long.
 LONGEST_EVENT_MS = 5000
+MAX_PARAMS_BYTES = 64 << 10
+FUNCTION_PATTERN = r"^[A-Za-z_][A-Za-z0-9_.-]{0,127}$"
+
+EndpointName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 
 _DAMAGE_FIELDS = {"damaged_frames": Merge.SUM, "damaged_spans_ms": Merge.SUM}
 
@@ -71,9 +76,41 @@ class TelemetryOptions(StrictModel):
     speeding_kph: float = Field(default=130.0, ge=1, le=1000)
 
 
+def _canonical(params: dict[str, Any]) -> dict[str, Any]:
+    if is_deeper(params, MAX_METADATA_DEPTH):
+        raise PydanticCustomError("out_of_range", f"They nest at most {MAX_METADATA_DEPTH} levels")
+    try:
+        byte_count = len(rfc8785.dumps(params))
+    except rfc8785.CanonicalizationError:
+        message = "They must be JSON, with no integer beyond 2^53 - 1"
+        raise PydanticCustomError("invalid_value", message) from None
+    if byte_count > MAX_PARAMS_BYTES:
+        raise PydanticCustomError("out_of_range", "They have at most 64 KiB")
+    return params
+
+
+_Params = Annotated[dict[str, Any], AfterValidator(_canonical)]
+
+
 class EndpointOptions(StrictModel):
-    endpoint_id: Uuid
+    endpoint: EndpointName | None = None
+    endpoint_id: Uuid | None = None
     max_concurrency: Integer = Field(default=8, ge=1, le=1024)
+    params: _Params = Field(default={}, exclude_if=lambda it: not it)
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if self.endpoint and self.endpoint_id:
+            raise PydanticCustomError("not_allowed", "Give 'endpoint' or 'endpoint_id', not both")
+        return self
+
+
+class PythonOptions(StrictModel):
+    function: Annotated[str, Field(pattern=FUNCTION_PATTERN)]
+    every_ms: Integer = Field(default=1000, ge=10, le=600_000)
+    max_width: Integer = Field(default=640, ge=16, le=7680)
+    params: _Params = Field(default={})
+    timeout_ms: Integer = Field(default=120_000, ge=1000, le=86_400_000)
 
 
 class ReviewOptions(StrictModel):
@@ -105,6 +142,7 @@ class StepType:
     runner: Literal["scheduler", "endpoint", "worker", "shared_decode"]
     options: type[StrictModel] = NoOptions
     set_options: tuple[str, ...] = ()  # those that are sorted in the normal form, with no repeats
+    one_of: tuple[str, ...] = ()  # options of which it needs one
     allows_segments: bool = False
     attempts: int = 3
     reads: tuple[MediaKind, ...] = ()  # the tracks whose media a window waits for
@@ -120,6 +158,11 @@ class StepType:
     feeds: tuple[str, ...] = ()  # kinds that a later step would miss where this one did not run
     finds_private: bool = False  # so a render that lists none of its kinds has misspelt one
     noun: str = ""  # what `fragline run` says that it found
+
+    @property
+    def is_users_own(self) -> bool:
+        """Return whether a user's code makes its output, which may then hold anything."""
+        return self.fields is None
 
     @property
     def metadata(self) -> Mapping[str, Merge] | None:
@@ -213,7 +256,15 @@ STEP_TYPES: dict[str, StepType] = {
         noun="event",
     ),
     "endpoint": StepType(
-        "endpoint", EndpointOptions, allows_segments=True, reads=("video", "audio"), fields=None
+        "endpoint",
+        EndpointOptions,
+        one_of=("endpoint_id", "endpoint"),
+        allows_segments=True,
+        reads=("video", "audio"),
+        fields=None,
+    ),
+    "python": StepType(
+        "shared_decode", PythonOptions, allows_segments=True, reads=("video", "audio"), fields=None
     ),
     "filter": StepType("worker", allows_segments=True),  # the scheduler judges the small ones
     "join": StepType("scheduler", allows_segments=True),

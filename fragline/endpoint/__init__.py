@@ -1,1 +1,1 @@
-"""For the services that endpoint steps call."""
+"""For users' own models: the functions that python steps run, and the services of endpoints."""

@@ -43,15 +43,23 @@ async def exchange(
     return await Backoff(retry_for_s).until_done(attempt)
 
 
+async def _exchange_alone(url: str, body: bytes | None, retry_for_s: float) -> bytes:
+    async with aiohttp.ClientSession() as session:
+        return await exchange(session, url, body, retry_for_s)
+
+
+def exchange_blocking(url: str, body: bytes | None, retry_for_s: float = RETRY_FOR_S) -> bytes:
+    with ThreadPoolExecutor(1) as thread:  # as the caller's own may be running a loop
+        return thread.submit(asyncio.run, _exchange_alone(url, body, retry_for_s)).result()
+
+
 async def post_callback_async(
     url: str, body: Mapping[str, Any], *, retry_for_s: float = RETRY_FOR_S
 ) -> None:
     """Send a heartbeat, a success or a failure. A 409 means that the attempt is over."""
-    async with aiohttp.ClientSession() as session:
-        await exchange(session, url, to_json(dict(body), "invalid_output"), retry_for_s)
+    await _exchange_alone(url, to_json(dict(body), "invalid_output"), retry_for_s)
 
 
 def post_callback(url: str, body: Mapping[str, Any], *, retry_for_s: float = RETRY_FOR_S) -> None:
     """Send a callback as `post_callback_async` does, and block until it is answered."""
-    with ThreadPoolExecutor(1) as thread:  # as the caller's own may be running a loop
-        thread.submit(asyncio.run, post_callback_async(url, body, retry_for_s=retry_for_s)).result()
+    exchange_blocking(url, to_json(dict(body), "invalid_output"), retry_for_s)

@@ -4,18 +4,18 @@ import asyncio
 import inspect
 import logging
 import os
-import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import aiohttp
 import orjson
 from aiohttp import web
 
-from fragline.endpoint.callback import exchange
+from fragline.endpoint.callback import exchange, exchange_blocking
+from fragline.endpoint.work import Array, Model, Picture, Work, span_ms_of
 from fragline.errors import EndpointError, FraglineError, PipelineApiError, SignatureError
 from fragline.json_text import to_json
 from fragline.resources import EndpointRequest
@@ -28,21 +28,6 @@ _FETCHES_AT_ONCE = 8
 # While a request is open it holds a slot, which keeps work from piling up here.
 _SHARE_OF_TIMEOUT = 0.7
 _HEARTBEAT = orjson.dumps({"status": "heartbeat"})
-
-
-class Picture(NamedTuple):
-    t_ms: int
-    jpeg: bytes
-
-
-@dataclass(frozen=True)
-class Work:
-    request: EndpointRequest
-    frames: list[Picture]  # of the `sample_frames` steps that the step needs, in time order
-
-
-Result = Mapping[str, Any] | None  # an output
-Model = Callable[[Work], Result | Awaitable[Result]]
 
 
 class _Job:
@@ -59,8 +44,8 @@ class _Job:
 
 
 class _Service:
-    def __init__(self, model: Model, secrets: list[str], concurrency: int) -> None:
-        self._model = model
+    def __init__(self, model: Model | type, secrets: list[str], concurrency: int) -> None:
+        self._model: Model = model() if isinstance(model, type) else model
         self._secrets = secrets
         self._turns = asyncio.Semaphore(concurrency)
         self._threads = ThreadPoolExecutor(concurrency, "model")
@@ -148,7 +133,7 @@ class _Service:
             if job.answer.done():  # it has waited long, and its run may have been cancelled
                 await self._beat(request["callback"]["url"])
             fetches = (fetch(each["t_ms"], each["url"]) for each in request["media"]["frames"])
-            work = Work(request, await asyncio.gather(*fetches))
+            work = Work(request, await asyncio.gather(*fetches), partial(_sound_of, request))
             result: Any
             if inspect.iscoroutinefunction(self._model):
                 result = self._model(work)
@@ -159,6 +144,16 @@ class _Service:
         return to_json({} if output is None else output, "invalid_output")
 
 
+def _sound_of(request: EndpointRequest, rate: int) -> Array | None:
+    from fragline.endpoint.decoding import filled, sounds_of
+
+    media, (start_ms, end_ms) = request["media"], span_ms_of(request)
+    if media["audio_url"] is None:
+        return None
+    mp4 = exchange_blocking(media["clip_url"] if request["window"] else media["audio_url"], None)
+    return filled(sounds_of(mp4, rate), (end_ms - start_ms) * rate // 1000)
+
+
 def _is_over(error: BaseException) -> bool:
     return isinstance(error, PipelineApiError) and error.code == "step_not_waiting"
 
@@ -167,7 +162,7 @@ def _error_of(failure: BaseException, request: EndpointRequest) -> dict[str, Any
     error: dict[str, Any] = {"message": f"{type(failure).__name__}: {failure}", "retryable": True}
     if isinstance(failure, EndpointError):
         error = {"message": str(failure) or "It failed.", "retryable": failure.retryable}
-        if failure.code and re.fullmatch(r"[a-z][a-z0-9_]{0,63}", failure.code):
+        if failure.valid_code:
             error["code"] = failure.code
     else:
         log.error("Attempt %s failed", request["idempotency_key"], exc_info=failure)
@@ -176,12 +171,13 @@ def _error_of(failure: BaseException, request: EndpointRequest) -> dict[str, Any
 
 
 def endpoint_app(
-    model: Model, *, secret: str | None = None, concurrency: int = 1
+    model: Model | type, *, secret: str | None = None, concurrency: int = 1
 ) -> web.Application:
     """Return an aiohttp application that takes an endpoint's requests at any path.
 
     `secret` defaults to `FRAGLINE_ENDPOINT_SECRET`, and may be several with spaces between them.
     `model` runs `concurrency` times at once, in threads unless it is a coroutine function.
+    Of a class, one instance is made and called.
     """
     secrets = (secret or os.environ.get("FRAGLINE_ENDPOINT_SECRET", "")).split()
     if not secrets:
@@ -198,7 +194,7 @@ def endpoint_app(
 
 
 def serve_endpoint(
-    model: Model,
+    model: Model | type,
     *,
     host: str = "127.0.0.1",
     port: int = 8500,

@@ -5,7 +5,7 @@ from sqlalchemy import ColumnElement, bindparam, exists, func, select
 from scheduler.control.cancel import cancel_if_open
 from store.database import Database, Reader, Transaction
 from store.database.schema import batches, runs
-from store.runs.batches import BATCHES_SIGNAL, get_batch, lock_batch, record_batch_event
+from store.runs.batches import BATCHES_SIGNAL, get_batch, list_some, lock_batch, record_batch_event
 
 # Few in a transaction, as live uploads wait for it.
 _STARTED_AT_ONCE = 16
@@ -22,6 +22,7 @@ _IN_FLIGHT = (
 _DUE = select(batches.c.id).where(
     batches.c.completed_at_ms.is_(None),
     batches.c.cancel_requested_at_ms.is_not(None)
+    | batches.c.listing.is_not(None)
     | ~exists().where(_is_open(batches.c.id))
     | (
         exists().where(_is_open(batches.c.id), runs.c.awaits_admission)
@@ -49,10 +50,12 @@ async def advance_for_ever(database: Database) -> None:
 
 
 def advance_batch(tx: Transaction, batch_id: str) -> bool:
-    """Admit or cancel some of a batch's runs, and return whether it is still open."""
+    """Add, admit or cancel some of a batch's runs, and return whether it is still open."""
     batch = lock_batch(tx, batch_id)
     if batch.completed_at_ms is not None:
         return False
+    if batch.listing:
+        list_some(tx, batch)
     if batch.cancel_requested_at_ms is not None:
         started_first = _OPEN.order_by(runs.c.awaits_admission)
         for run_id in tx.values(str, started_first, batch_id=batch_id, count=_CANCELLED_AT_ONCE):
@@ -62,7 +65,7 @@ def advance_batch(tx: Transaction, batch_id: str) -> bool:
         for run_id, file_id in tx.all(tuple[str, str], _OLDEST_HELD, batch_id=batch_id, count=room):
             tx.update(runs, run_id, awaits_admission=False)
             tx.emit("runs", file_id, org_id=batch.org_id, run_id=run_id, reason="admitted")
-    if tx.exists(_OPEN, batch_id=batch_id, count=1):
+    if batch.listing or tx.exists(_OPEN, batch_id=batch_id, count=1):
         return True
     tx.update(batches, batch_id, completed_at_ms=tx.now_ms)
     record_batch_event(tx, batch.org_id, batch_id, "completed")
@@ -74,7 +77,7 @@ def request_cancel(tx: Transaction, org_id: str, batch_id: str) -> None:
     get_batch(tx, org_id, batch_id)
     batch = lock_batch(tx, batch_id)
     if batch.completed_at_ms is None and batch.cancel_requested_at_ms is None:
-        tx.update(batches, batch_id, cancel_requested_at_ms=tx.now_ms)
+        tx.update(batches, batch_id, cancel_requested_at_ms=tx.now_ms, listing=None)
 
 
 def cancel_some(tx: Transaction, batch_id: str) -> bool:

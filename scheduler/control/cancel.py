@@ -1,6 +1,7 @@
 """Ends a run from outside: a user cancels it, or the scheduler gives it up."""
 
 from fragline.errors import Refusal
+from scheduler.run.advance import save_run
 from scheduler.run.state import RunState
 from store.database import Transaction
 from store.database.schema import reviews, runs, steps, tasks
@@ -23,7 +24,7 @@ def cancel_if_open(tx: Transaction, run_id: str) -> str:
     """Cancel a run unless it has ended, and return its status."""
     if (state := RunState(tx, run_id)).is_open:
         state.cancel()
-        state.save()
+        save_run(state)
     return state.status
 
 

@@ -1,5 +1,7 @@
 """Reopens a run that has ended, so that what failed or is out of date is done again."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import select
 
 from fragline.errors import Refusal
@@ -10,7 +12,9 @@ from scheduler.run.state import RunState, StepState
 from store.database import Transaction
 from store.database.schema import BatchRow, TaskRow, batches, frames, tasks
 from store.files.model import check_usable, lock_file
+from store.findings import index
 from store.runs.batches import BATCHES_SIGNAL, lock_batch
+from store.runs.memory import last_kept_ms
 from store.runs.model import RunRecord, get_run
 from store.runs.results import TASKS, tasks_of
 
@@ -31,7 +35,7 @@ def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
         stale = [span for need in step.spec.needs for span in changing[need]]
         if (late_ms := first_stale_ms(state, step)) is not None:
             stale.append((late_ms, MAX_SAFE_INTEGER))
-        changing[key] = _void(tx, step, stale)
+        changing[key] = _void(tx, file.id, step, stale)
         is_rejected = (
             step.spec.type == "review" and step.now.status == "skipped" and step.now.attempt
         )
@@ -51,16 +55,44 @@ def _reopen_batch(tx: Transaction, batch: BatchRow) -> None:
     tx.wakes.add(BATCHES_SIGNAL)
 
 
-def _void(tx: Transaction, step: StepState, stale: list[Span]) -> list[Span]:
+def _void(tx: Transaction, file_id: str, step: StepState, stale: list[Span]) -> list[Span]:
     """Discard the results that were made from stale spans. Return all that is then done anew."""
     if not (stale or step.now.failed_window_count):
         return []
-    stale = merge_spans(stale)
-    rows = tasks_of(tx, step.id)
+    stale, rows = merge_spans(stale), tasks_of(tx, step.id)
+    if step.spec.is_ordered:
+        stale = merge_spans(stale + _after_first_change(tx, rows, stale))
     voided = [row for row in rows if touches((row.start_ms, row.end_ms), stale)]
+    reach_ms = step.spec.reach_ms
+    index.discard(
+        tx,
+        file_id,
+        step.id,
+        [
+            (
+                r.core_start_ms,
+                (r.start_ms - reach_ms, r.end_ms if step.spec.shape else MAX_SAFE_INTEGER),
+            )
+            for r in voided
+        ],
+    )
+    if voided and step.spec.type == "review":
+        index.undo_corrections(tx, file_id, step.id)
     tx.update_each(tasks, (((step.id, r.core_start_ms), {"status": "cancelled"}) for r in voided))
     redone = voided + [row for row in rows if row.status == "failed"]
     return merge_spans(stale + [(r.core_start_ms - step.spec.reach_ms, r.end_ms) for r in redone])
+
+
+def _after_first_change(tx: Transaction, rows: Sequence[TaskRow], stale: list[Span]) -> list[Span]:
+    """Return what an ordered step does anew: all after the last kept state that still holds."""
+    changing = (r for r in rows if r.status == "failed" or touches((r.start_ms, r.end_ms), stale))
+    if (first := next(changing, None)) is None:
+        return []
+    latest_ms = last_kept_ms(tx, first.step_id)
+    if first.status != "failed" and latest_ms is not None and latest_ms >= first.core_start_ms:
+        kept_ms = last_kept_ms(tx, first.step_id, first.core_start_ms)
+        first = next(row for row in rows if kept_ms is None or row.core_start_ms > kept_ms)
+    return [(first.core_start_ms, MAX_SAFE_INTEGER)]
 
 
 def _reopen(tx: Transaction, step: StepState) -> None:
@@ -75,7 +107,9 @@ def _reopen(tx: Transaction, step: StepState) -> None:
         expiry_count=0,
         is_redelivery=False,
         output_bytes=0,
-        **dict.fromkeys(("late_count", "fragment_count", "error", "output", "refused_since_ms")),
+        **dict.fromkeys(
+            ("late_count", "fragment_count", "error", "output", "state", "refused_since_ms")
+        ),
     )
     now = step.now
     if first:

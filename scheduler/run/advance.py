@@ -12,19 +12,21 @@ from fragline.timeline import Timeline
 from scheduler.rules import readiness
 from scheduler.rules.endings import run_ending, step_ending
 from scheduler.rules.readiness import Earlier, Need, Verdict
+from scheduler.run.carry import has_first_state, wake_later_runs
 from scheduler.run.filters import Filters
+from scheduler.run.findings import record_findings
 from scheduler.run.late_media import check_late_media
 from scheduler.run.queue import TaskQueue
 from scheduler.run.reviews import open_review
 from scheduler.run.settle import settle
 from scheduler.run.state import RunState, StepState
-from store.database import Row, Transaction, present, select_as
+from scheduler.run.waiting import show_waiting
+from store.database import Transaction, present, select_as
 from store.database.schema import WindowShapeRow, runs, tasks, window_shapes, windows
 from store.files.model import lock_file, timeline_of
 from store.files.telemetry import reached_ms as telemetry_reached_ms
-from store.runs.endpoints import archived_error, which_are_active
+from store.runs.endpoints import archived_error, find_endpoint
 from store.runs.model import load_run, register_shapes
-from store.runs.outages import LONGEST_OUTAGE_MS, find_outage
 from store.runs.results import TaskPlace, states_in
 from store.states import FINISHED, OPEN
 
@@ -53,23 +55,6 @@ _PENDING_IN = (
     .where(tasks.c.end_ms > bindparam("from_ms"), tasks.c.start_ms < bindparam("until_ms"))
     .order_by(tasks.c.core_start_ms)
 )
-
-
-class _UnderWay(Row):
-    status: StepStatus
-    attempt: int
-    due_ms: int | None
-
-
-_UNDER_WAY = (
-    select(
-        tasks.c.status,
-        func.max(tasks.c.attempt).label("attempt"),
-        func.min(tasks.c.due_ms).label("due_ms"),
-    )
-    .where(_OF_STEP, tasks.c.status.in_(("ready", "running", "waiting_external")))
-    .group_by(tasks.c.status)
-)
 _UNSTARTED_IN_BATCH = select(runs.c.id).where(
     runs.c.id == bindparam("run_id"), runs.c.status == "pending", runs.c.batch_id.is_not(None)
 )
@@ -82,7 +67,7 @@ _FIRST_ERROR = (
 )
 
 
-def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
+def advance_run(tx: Transaction, run_id: str, retry_base_ms: int, is_on_loop: bool = False) -> bool:
     """Advance a run, and return whether there is more to do at once in another transaction."""
     if tx.exists(_UNSTARTED_IN_BATCH, run_id=run_id):
         lock_file(tx, load_run(tx, run_id).file_id)  # for its shapes, and before the run's lock
@@ -96,8 +81,7 @@ def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
     if state.is_open and state.file.status == "failed":
         state.fail("file_failed", f"The file failed: {present(state.file.error)['message']}")
     progress = _Progress(state)
-    if state.is_open:
-        settle(state, progress.queue, retry_base_ms)
+    has_unsettled = state.is_open and settle(state, progress.queue, retry_base_ms, is_on_loop)
     if state.is_open:
         check_late_media(state)
     for step in state.steps.values():
@@ -111,22 +95,32 @@ def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
         state.end(ending)
     progress.queue.save()
     for step in state.steps.values():
-        if step.is_open and step.spec.type == "endpoint" and step.now.status != "pending":
-            _show_waiting(state, step)
+        if step.is_open and step.now.status != "pending":
+            show_waiting(state, step)
+    save_run(state)
+    return state.is_open and (has_unsettled or progress.room == 0)
+
+
+def save_run(state: RunState) -> None:
+    """Save a run in which windows or steps may have ended, with all that follows from that."""
+    record_findings(state)
+    ended = (
+        step for step in state.steps.values() if step.stored.status in OPEN and not step.is_open
+    )
+    if any(step.spec.is_ordered for step in ended):
+        wake_later_runs(state)
     state.save()
-    return state.is_open and progress.room == 0
 
 
 def _start(state: RunState) -> None:
     state.start()
     if state.run.batch_id:
         register_shapes(state.tx, state.file, state.definition)
-    named = {
-        s.spec.options["endpoint_id"]: s for s in state.steps.values() if s.spec.type == "endpoint"
-    }
-    for endpoint_id, is_active in which_are_active(state.tx, state.run.org_id, named).items():
-        if not is_active and state.is_open and named[endpoint_id].is_open:
-            state.fail(**archived_error(endpoint_id), step=named[endpoint_id])
+    for step in state.steps.values():
+        if step.spec.type == "endpoint" and state.is_open and step.is_open:
+            endpoint = find_endpoint(state.tx, state.run.org_id, state.endpoint_id_of(step))
+            if endpoint and endpoint.archived_at_ms is not None:
+                state.fail(**archived_error(endpoint.id), step=step)
 
 
 def _has_windows_left(state: RunState) -> bool:
@@ -138,27 +132,6 @@ def _has_windows_left(state: RunState) -> bool:
     )
 
 
-def _show_waiting(state: RunState, step: StepState) -> None:
-    """Show an endpoint step as waiting during an outage, or when only callbacks are under way."""
-    under_way = {row.status: row for row in state.tx.all(_UnderWay, _UNDER_WAY, step_id=step.id)}
-    may_be_out = "ready" in under_way or (under_way and step.now.outage)
-    out = find_outage(state.tx, step.spec.options["endpoint_id"]) if may_be_out else None
-    step.now.outage = out.outage if out else None
-    if out:
-        state.start_step(step, max(row.attempt for row in under_way.values()))
-        until_ms = present(out.outage_since_ms) + LONGEST_OUTAGE_MS
-        state.wait_step(step, "waiting_external", until_ms, outage=out.outage)
-        return
-    if waiting := under_way.get("waiting_external"):
-        state.start_step(step, waiting.attempt)
-    if waiting and len(under_way) == 1:
-        state.wait_step(step, "waiting_external", present(waiting.due_ms))
-        return
-    step.now.deadline_at_ms = waiting.due_ms if waiting else None
-    if step.now.status == "waiting_external":
-        step.become("running")
-
-
 class _Progress:
     def __init__(self, state: RunState) -> None:
         self.queue = TaskQueue(state)
@@ -168,6 +141,8 @@ class _Progress:
         self._tx = state.tx
 
     def advance(self, step: StepState) -> None:
+        if step.spec.is_ordered and not has_first_state(self._state, step):
+            return  # even to be skipped, as it then passes that state on
         needs = self._state.needs_of(step)
         # A segment step that was skipped window by window passes that on window by window.
         wholly_skipped = {
@@ -229,8 +204,10 @@ class _Progress:
             )
             self._judge(step, rows, needs)
         cut = self._shapes[shape]
-        if step.now.opened_count < cut.window_count:
-            self._open(step, self._startable(step, shape, needs), needs)
+        while step.now.opened_count < cut.window_count:
+            self._open(step, places := self._startable(step, shape, needs), needs)
+            if not (places and step.spec.is_ordered):  # whose one window may have been skipped
+                break
         is_all_opened = self._is_all_opened(step)
         if (
             step.finished_spans
@@ -270,9 +247,10 @@ class _Progress:
         if opened_upstream_ms <= step.now.opened_ms:
             return []
         first = step.now.opened_count
-        may_fill = first + self.room > MAX_OPEN_WINDOWS
+        most_open = 1 if step.spec.is_ordered else MAX_OPEN_WINDOWS
+        may_fill = first + self.room > most_open
         open_count = self._still_open(step)[0] if may_fill else 0
-        end = first + min(self.room, MAX_OPEN_WINDOWS - open_count)
+        end = first + min(self.room, most_open - open_count)
         owner = {"file_id": self._state.file.id, **shape._asdict()}
         timeline = self._timeline
         reached_ms = timeline.reached_ms(step.spec.traits.reads)
@@ -304,7 +282,8 @@ class _Progress:
     def _fresh_task(self, step: StepState) -> dict[str, Any]:
         counts = dict.fromkeys(("attempt", "attempts_before", "expiry_count", "output_bytes"), 0)
         owner = {"step_id": step.id, "run_id": self._state.run.id}
-        return owner | counts | {"status": "pending", "is_redelivery": False}
+        flags = {"is_redelivery": False, "is_ordered": step.spec.is_ordered}
+        return owner | counts | flags | {"status": "pending"}
 
     def _judge(self, step: StepState, places: Sequence[TaskPlace], needs: list[StepState]) -> None:
         if not places:

@@ -26,4 +26,4 @@ class Filters:
         if len(sizes) > _WINDOWS_PER_FILTER or sum(sizes) > self._room_bytes:
             return None
         self._room_bytes -= sum(sizes)
-        return inputs.satisfy(predicate)
+        return inputs.satisfy(predicate, state.file)

@@ -1,4 +1,4 @@
-"""Gives ready tasks their position, in the decoders' queue or in their endpoint's.
+"""Gives ready tasks their position, in the decoders' queue, their function's or their endpoint's.
 
 Workers take the lowest position. A run's tasks are placed one apart from the head of the queue,
 so runs alternate: none waits for another's whole backlog. A batch's runs come after all others.
@@ -12,6 +12,7 @@ from sqlalchemy import bindparam, func, select
 
 from scheduler.run.state import RunState, StepState
 from store.database.schema import tasks
+from store.runs import functions
 from store.runs.tasks import CALLS_SIGNAL, DECODERS_QUEUE, FIRST_BACKLOG_POSITION, TASKS_SIGNAL
 
 _FRESH_MS = 60_000
@@ -37,8 +38,9 @@ class TaskQueue:
 
     def add(self, step: StepState, core_start_ms: int, is_new: bool = True) -> None:
         self._state.ready_step(step)
+        self._state.tx.wakes.add(CALLS_SIGNAL if step.spec.type == "endpoint" else TASKS_SIGNAL)
         columns = self._liveness(step) if is_new else {}
-        self._added.setdefault(_queue_of(step), []).append((core_start_ms, step.id, columns))
+        self._added.setdefault(self._queue_of(step), []).append((core_start_ms, step.id, columns))
 
     def save(self) -> None:
         """Queue the added tasks. Earlier media goes first, whichever step it is for."""
@@ -54,7 +56,7 @@ class TaskQueue:
         now_ms, file = self._state.tx.now_ms, self._state.file
         is_fresh = now_ms - (file.advanced_at_ms or 0) < _FRESH_MS
         is_live = step.spec.shape and not self._state.run.batch_id
-        may_pass = is_live and (is_fresh or _queue_of(step) != DECODERS_QUEUE)
+        may_pass = is_live and (is_fresh or step.spec.type == "endpoint")
         return {"live_at_ms": now_ms if may_pass else None}
 
     def _positions(self, queue: str) -> Iterator[dict[str, Any]]:
@@ -69,13 +71,13 @@ class TaskQueue:
             first=first,
             end=first + FIRST_BACKLOG_POSITION,
         )
-        tx.wakes.add(TASKS_SIGNAL if queue == DECODERS_QUEUE else CALLS_SIGNAL)
         queued = {"status": "ready", "queue": queue, "due_ms": None}
         return (
             queued | {"queue_position": n}
             for n in count(max(each or first for each in positions) + 1)
         )
 
-
-def _queue_of(step: StepState) -> str:
-    return str(step.spec.options.get("endpoint_id", DECODERS_QUEUE))
+    def _queue_of(self, step: StepState) -> str:
+        if step.spec.type == "python":
+            return functions.queue_of(step.spec.options["function"])
+        return self._state.endpoint_id_of(step) if step.spec.type == "endpoint" else DECODERS_QUEUE

@@ -2,18 +2,25 @@
 
 import random
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import bindparam
 
 from fragline.resources import Failure, StepStatus
 from scheduler.rules.retries import EXPIRIES_PER_ATTEMPT, retry_delay_ms
+from scheduler.run.findings import (
+    ANNOTATIONS_ON_LOOP,
+    ANNOTATIONS_PER_TRANSACTION,
+    annotation_count,
+)
 from scheduler.run.queue import TaskQueue
 from scheduler.run.reviews import expire_review
 from scheduler.run.state import RunState, StepState
 from store.database import present
 from store.database.schema import TaskError, TaskRow, tasks
 from store.monitoring.notes import note_attempt
+from store.runs.memory import forget_earlier
 from store.runs.outages import refusal_delay_ms
 from store.runs.results import TASKS
 from store.runs.tasks import Outcome, Report, reported
@@ -37,9 +44,16 @@ _CALLBACK_MISSED = {
 }
 
 
-def settle(state: RunState, queue: TaskQueue, retry_base_ms: int) -> None:
+def settle(state: RunState, queue: TaskQueue, retry_base_ms: int, is_on_loop: bool) -> bool:
+    """Settle tasks, and return whether some are left, as their findings would take too long."""
     by_id = {step.id: step for step in state.steps.values()}
     watched = state.tx.all(TaskRow, _WATCHED, run_id=state.run.id, now_ms=state.tx.now_ms)
+    reported_count = len(succeeded := [*filter(_is_reported_success, watched)])
+    totals = accumulate(map(annotation_count, succeeded))
+    room = ANNOTATIONS_ON_LOOP if is_on_loop else ANNOTATIONS_PER_TRANSACTION
+    fitting_count = max(not is_on_loop, sum(total <= room for total in totals))
+    if has_more := fitting_count < reported_count:
+        watched = succeeded[:fitting_count]
     # Successes go first, so that a failure which ends the run cancels no finished work.
     # Writing them together records 5% more windows a second.
     successes = filter(_is_reported_success, watched)
@@ -48,7 +62,7 @@ def settle(state: RunState, queue: TaskQueue, retry_base_ms: int) -> None:
     for task in sorted(watched, key=lambda t: (t.outcome != Outcome.SUCCEEDED, t.core_start_ms)):
         step = by_id[task.step_id]
         if not state.is_open:
-            return
+            break
         if task.status == "ready":
             queue.add(step, task.core_start_ms, is_new=False)
             continue
@@ -64,6 +78,7 @@ def settle(state: RunState, queue: TaskQueue, retry_base_ms: int) -> None:
             state.change(late_count=task.late_count)
         if task.outcome or present(task.due_ms) <= state.tx.now_ms:
             _settle_task(state, queue, step, task, retry_base_ms, is_written)
+    return has_more
 
 
 def _is_reported_success(task: TaskRow) -> bool:
@@ -102,6 +117,12 @@ def _settle_task(
         status: StepStatus = "succeeded" if task.outcome == Outcome.SUCCEEDED else "skipped"
         if not is_written:
             change(status)
+        if annotation_count(task):
+            step.found_cores_ms.append(task.core_start_ms)
+        if task.annotation_count is None:  # reported before the upgrade, and now indexed here
+            state.tx.update(tasks, task.step_id, task.core_start_ms, annotation_count=0)
+        if task.is_ordered:
+            forget_earlier(state.tx, task.step_id, task.core_start_ms)
         note(status)
         state.end_task(step, task, status, task.attempt)
     elif task.outcome == Outcome.UNAVAILABLE:

@@ -10,11 +10,13 @@ from sqlalchemy import bindparam, func, select
 from fragline.definitions import Step
 from fragline.resources import Failure, RunFailure, RunStatus, StepStatus
 from fragline.spans import Span
+from store.clock.times import iso_time
 from store.database import Transaction
 from store.database.schema import StepRow, TaskRow, boundaries, reviews, runs, steps, tasks
 from store.files.model import load_file
 from store.monitoring.notes import note_run
 from store.runs.batches import BATCHES_SIGNAL
+from store.runs.endpoints import endpoint_id_of
 from store.runs.history import History
 from store.runs.model import lock_run, steps_of
 from store.runs.pipelines import definition_of_run
@@ -38,6 +40,8 @@ class StepState:
     now: StepRow
     stored: StepRow
     finished_spans: list[Span] = field(default_factory=list)  # cores finished in this transaction
+    found_cores_ms: list[int] = field(default_factory=list)  # those of them with annotations
+    endpoint_id: str | None = None  # once it has been looked up
 
     @property
     def is_open(self) -> bool:
@@ -79,6 +83,10 @@ class RunState:
 
     def needs_of(self, step: StepState) -> list[StepState]:
         return [self.steps[key] for key in step.spec.needs]
+
+    def endpoint_id_of(self, step: StepState) -> str:
+        step.endpoint_id = step.endpoint_id or endpoint_id_of(self.tx, self.run.org_id, step.spec)
+        return step.endpoint_id
 
     def final_ms(self, step: StepState, done_ms: int) -> int:
         """Return its watermark when its windows are done that far."""
@@ -171,6 +179,11 @@ class RunState:
             step.become(status)
             self._record_step_event(f"pipeline_step.{status}", step, **fields)
 
+    def show_outage(self, step: StepState, code: str, message: str) -> None:
+        was = step.now.outage
+        since = was["since"] if was and was["code"] == code else iso_time(self.tx.now_ms)
+        step.now.outage = {"code": code, "message": message, "since": since}
+
     def record_review_event(
         self, what: str, step: StepState, review_id: str, decision: str, by: str | None, **more: Any
     ) -> None:
@@ -249,7 +262,7 @@ class RunState:
 
     def _cancel_tasks(self, step: StepState) -> None:
         its_open = (tasks.c.step_id == step.id) & tasks.c.status.in_(OPEN)
-        cleared = dict.fromkeys(("queue_position", "due_ms", "outcome", "output"))
+        cleared = dict.fromkeys(("queue_position", "due_ms", "outcome", "output", "state"))
         self.tx.execute(
             tasks.update().where(its_open), status="cancelled", output_bytes=0, **cleared
         )

@@ -8,9 +8,9 @@ import av
 from av.audio.codeccontext import AudioCodecContext
 from av.video.codeccontext import VideoCodecContext
 
+from fragline.containers import MAX_PIXELS, open_container
 from fragline.mp4.movie import Edits, Track
 from fragline.mp4.write import init_segment
-from stepruntime.decode.containers import MAX_PIXELS, open_container
 from stepruntime.errors import StepError
 
 COLOUR_FIELDS = ("color_range", "colorspace", "color_primaries", "color_trc")

@@ -6,12 +6,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-import orjson
-
 from fragline.errors import Refusal
-from fragline.resources import RequestTelemetry
 from stepruntime.outbound.signed_requests import Answer, NoAnswerError, Outgoing
 from stepruntime.steps import endpoint
+from stepruntime.worker import step_request
 from stepruntime.worker.leases import LeasedJobs
 from stepruntime.worker.loop import GRACE_S
 from store.access.tokens import CallbackTokens, MediaTokens
@@ -24,12 +22,10 @@ from store.monitoring.metrics import STEP_SECONDS
 from store.runs import endpoint_calls, endpoint_outputs
 from store.runs.endpoint_calls import EndpointCall
 from store.runs.endpoints import archived_error
-from store.runs.inputs import MAX_REQUEST_BYTES
 from store.runs.tasks import CALLS_SIGNAL, Outcome, Report
 
 log = logging.getLogger(__name__)
 
-_CHECK_IN_THREAD_BYTES = 16 << 10  # with signing on the loop too, 7% more windows a second
 _PAUSE_AFTER_OUTAGE_S = 1.0
 _HANDED_BACK = Report(Outcome.HANDED_BACK)
 _OF_NO_ANSWER = {
@@ -104,8 +100,7 @@ class Caller:
         try:
             return await _report_of(await self._request(call), call)
         except Refusal:
-            message = "The request would have over 16 MiB. Use windows, or need fewer steps."
-            return _failure("input_too_large", message)
+            return Report(Outcome.FAILED, error=step_request.TOO_LARGE)
         except SecretUnreadableError as error:
             return _failure("secret_unreadable", f"The endpoint cannot be called. {error}")
         except NoAnswerError as error:
@@ -120,19 +115,12 @@ class Caller:
             return _failure("internal_error", "The server's log has the cause.", Outcome.MAY_RETRY)
 
     async def _request(self, call: EndpointCall) -> Answer:
-        upstream, service = endpoint.RequestInputs({}, []), call.endpoint
-        if call.definition.steps[call.task.key].needs:
-            upstream = await self.database.read(endpoint.read_upstream, call)
-        fixes: RequestTelemetry = {"fixes": [], "fixes_truncated": False}
-        if endpoint.may_have_fixes(call.file):
-            fixes = await self.database.read(endpoint.read_fixes, call)
-        body = orjson.dumps(
-            endpoint.request_of(call, upstream, fixes, await self.api_url(), *self._tokens)
-        )
-        del upstream
-        if len(body) > MAX_REQUEST_BYTES:
-            raise Refusal("too_large")
-        signing = (self._credentials(service.id, service.sealed), endpoint.idempotency_key(call))
+        service = call.endpoint
+        inputs = await step_request.inputs_of(self.database, call.task, call.step, call.file)
+        body = endpoint.body_of(call, inputs, await self.api_url(), *self._tokens)
+        del inputs
+        key = step_request.idempotency_key(call.task)
+        signing = (self._credentials(service.id, service.sealed), key)
         limits = (service.timeout_ms, endpoint_outputs.MAX_BODY_BYTES)
         with STEP_SECONDS.labels("endpoint").time():
             return await self.outgoing.post(service.url, *signing, body, *limits)
@@ -156,8 +144,7 @@ async def _report_of(answer: Answer, call: EndpointCall) -> Report | None:
         return report._replace(retry_after_ms=answer.retry_after_ms)
     if answer.body is None:
         return endpoint_outputs.TOO_LARGE
-    check = partial(endpoint_outputs.report_of_body, answer.body, call.task)
-    return await asyncio.to_thread(check) if len(answer.body) > _CHECK_IN_THREAD_BYTES else check()
+    return await endpoint_outputs.checked(answer.body, call.task)
 
 
 def _failure(code: str, message: str, outcome: Outcome = Outcome.FAILED) -> Report:

@@ -3,23 +3,32 @@
 import logging
 import random
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+
+import orjson
 
 from fragline.backoff import backoff
 from stepruntime.outbound.signed_requests import NoAnswerError, Outgoing
 from stepruntime.worker.leases import LeasedJobs
+from store.access import scopes
+from store.access.tokens import Grant, MediaTokens
 from store.access.vault import SecretUnreadableError, Vault
+from store.clock.times import iso_time
 from store.database import Database, present
+from store.errors import StoreUnavailableError
+from store.findings.rules import clip_span
 from store.loops import keep_running, run_all
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import WEBHOOK_ERRORS
 from store.webhooks import deliveries
 from store.webhooks.deliveries import LONGEST_DELAY_MS, DeliveryOutcome, DueDelivery
-from store.webhooks.model import DELIVERIES_SIGNAL
+from store.webhooks.model import ALERT_TOPIC, DELIVERIES_SIGNAL
 
 log = logging.getLogger(__name__)
 
 TIMEOUT_MS = 15_000
+ALERT_URLS_LAST_MS = 3 * 86_400_000  # from Friday night to Monday morning
 _IN_FLIGHT = 8  # for one webhook, in one process
 _GRACE_S = 2.0
 
@@ -31,6 +40,8 @@ class Deliverer:
     vault: Vault
     retry_base_ms: int
     lease_ms: int
+    tokens: MediaTokens
+    api_url: Callable[[], Awaitable[str]]
 
     def __post_init__(self) -> None:
         self._jobs = LeasedJobs[DueDelivery](
@@ -82,8 +93,10 @@ class Deliverer:
         try:
             credentials = self.vault.open(row.webhook_id, row.sealed)
             body = present(row.body).encode()
+            if row.topic == ALERT_TOPIC:
+                body = _with_open_urls(body, row, await self.api_url(), self.tokens)
             answer = await self.outgoing.post(row.url, credentials, row.id, body, TIMEOUT_MS, 0)
-        except (NoAnswerError, SecretUnreadableError) as error:
+        except (NoAnswerError, SecretUnreadableError, StoreUnavailableError) as error:
             return DeliveryOutcome(None, str(error))
         except Exception:
             log.exception("A request to a webhook failed")
@@ -98,3 +111,15 @@ class Deliverer:
                 await self.database.write(deliveries.put_off, held, self.lease_ms)
 
         await self._jobs.keep_leases(self.database.signals, self.lease_ms, renew)
+
+
+def _with_open_urls(body: bytes, row: DueDelivery, api_url: str, tokens: MediaTokens) -> bytes:
+    """Return an alert whose URLs open its own moment with no key. No token is ever stored."""
+    alert = orjson.loads(body)
+    finding, expires_at_ms = alert["data"], row.created_at_ms + ALERT_URLS_LAST_MS
+    scope = scopes.clip_scope(clip_span(finding))
+    token = tokens.make(Grant.for_service(finding["file_id"], expires_at_ms, scope))
+    for name in ("clip_url", "thumbnail_url"):
+        finding[name] = finding[name] and f"{api_url}{finding[name]}&media_token={token}"
+    finding["urls_expire_at"] = iso_time(expires_at_ms)
+    return orjson.dumps(alert)

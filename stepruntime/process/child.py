@@ -15,13 +15,23 @@ from typing import Any
 
 from stepruntime.errors import StepError, internal_error
 from stepruntime.process import protocol
-from stepruntime.process.protocol import LENGTH_BYTES, Done, Job, StillWorking, VideoJob, encode
+from stepruntime.process.protocol import (
+    LENGTH_BYTES,
+    SIGN_OF_LIFE_S,
+    Done,
+    Job,
+    StillWorking,
+    VideoJob,
+    encode,
+)
 from store.blobs import Item
 
-_SIGN_OF_LIFE_S = 2.0
 # Imported at first need: most processes never hold a model, or the libraries that run one.
 _HANDLERS = {
     VideoJob: "stepruntime.steps.video_job:run_job",
+    protocol.SurveyJob: "stepruntime.steps.python.loading:survey",
+    protocol.FunctionJob: "stepruntime.steps.python.calling:call_without_frames",
+    protocol.ThumbnailJob: "stepruntime.proxy.thumbnail:make_thumbnail",
     protocol.ConversionJob: "stepruntime.convert.job:convert",
     protocol.RebuildJob: "stepruntime.convert.job:convert",
     protocol.SpeechJob: "stepruntime.steps.transcribe.job:transcribe",
@@ -35,17 +45,19 @@ _HANDLERS = {
 
 class _Pipe:
     def __init__(self) -> None:
-        # The pipe moves off standard output, where a library's print would corrupt it.
-        self._out = os.dup(1)
+        # The pipes move off the standard streams, where a print or a prompt would corrupt them.
+        self._in, self._out = os.fdopen(os.dup(0), "rb"), os.dup(1)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
+        sys.stdout = sys.stderr
         self._last_sent_s = time.monotonic()
         self._one_at_a_time = threading.RLock()
 
     def receive(self) -> Any:
-        length = sys.stdin.buffer.read(LENGTH_BYTES)
+        length = self._in.read(LENGTH_BYTES)
         if not length:
             os._exit(0)  # from whichever thread notices
-        return pickle.loads(sys.stdin.buffer.read(int.from_bytes(length)))
+        return pickle.loads(self._in.read(int.from_bytes(length)))
 
     def send(self, message: object) -> None:
         unsent = memoryview(encode(message))
@@ -63,7 +75,7 @@ class _Pipe:
             return os.open(self.ask(protocol.WantBlob(item)), os.O_RDONLY)
 
     def note_progress(self) -> None:
-        if time.monotonic() - self._last_sent_s > _SIGN_OF_LIFE_S:
+        if time.monotonic() - self._last_sent_s > SIGN_OF_LIFE_S:
             self.ask(StillWorking())
 
     def tell(self, notice: str) -> None:
@@ -74,7 +86,7 @@ class _Pipe:
         is_over, deadline_s = threading.Event(), time.monotonic() + limit_s
 
         def show_life() -> None:
-            while not is_over.wait(_SIGN_OF_LIFE_S) and time.monotonic() < deadline_s:
+            while not is_over.wait(SIGN_OF_LIFE_S) and time.monotonic() < deadline_s:
                 self.note_progress()
 
         (thread := threading.Thread(target=show_life)).start()
@@ -97,10 +109,18 @@ def _results(job: Job, pipe: _Pipe) -> list[Any]:
     return [failure] * (len(job.steps) if isinstance(job, VideoJob) else 1)
 
 
+def _end_with(worker_pid: int) -> None:
+    """End this process once its worker is gone, even if a function never asks it anything."""
+    while os.getppid() == worker_pid:
+        time.sleep(SIGN_OF_LIFE_S)
+    os._exit(0)
+
+
 def main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # with the worker gone, end quietly
     os.nice(5)  # uploads and the API come before decoding
     pipe = _Pipe()
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     resolve_name(_HANDLERS[VideoJob])  # so that a warm process has loaded its decoders
     while True:
         pipe.send(Done(_results(pipe.receive(), pipe)))

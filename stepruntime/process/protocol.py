@@ -5,6 +5,7 @@ Both ends are this installation's own code, so messages are pickles.
 """
 
 import pickle
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from store.blobs import Item
 
 DEFAULT_FACE_MODEL = "opencv/face_detection_yunet"
 LENGTH_BYTES = 8
+SIGN_OF_LIFE_S = 2.0
 AUDIO_LEAD_MS = 200  # audio codecs need a little of what came before a span
 
 
@@ -38,6 +40,48 @@ class TrackJob(NamedTuple):
     file_id: str = ""  # unless its samples are in no store
 
 
+class CodeSource(NamedTuple):
+    """Where an operator's functions are: a file, or the name and the value of an entry point."""
+
+    location: str
+    entry_name: str | None = None
+
+
+class SurveyJob(NamedTuple):
+    """Answered with the names of the functions there."""
+
+    source: CodeSource
+
+
+class FunctionJob(NamedTuple):
+    """One call of a python step's function. On its own it is for a file with no pictures."""
+
+    source: CodeSource
+    step_number: int
+    options: dict[str, Any]
+    request_json: bytes
+    span: Span
+    audio: TrackJob | None
+
+
+class Calling(NamedTuple):
+    """A function has the process from now on, or with no number, has given it back."""
+
+    step_number: int | None
+    patience_s: float | None = None
+
+
+class Returned(NamedTuple):
+    result_json: bytes
+    damaged_count: int = 0
+
+
+class ThumbnailJob(NamedTuple):
+    video: TrackJob
+    t_ms: int
+    max_width: int
+
+
 class VideoJob(NamedTuple):
     """Steps that look at the same span of one video track."""
 
@@ -46,6 +90,7 @@ class VideoJob(NamedTuple):
     steps: list[tuple[str, dict[str, Any]]]  # type and options
     models: Models
     is_window: bool
+    calls: Mapping[int, FunctionJob] = {}  # by step number
 
 
 class SpeechJob(NamedTuple):
@@ -208,6 +253,9 @@ class Done(NamedTuple):
 
 Job = (
     VideoJob
+    | SurveyJob
+    | FunctionJob
+    | ThumbnailJob
     | SpeechJob
     | PiiJob
     | RenderJob

@@ -13,7 +13,7 @@ from fragline.spans import Span
 from stepruntime.errors import StepError
 from stepruntime.process.cores import core_count
 from stepruntime.process.pool import DecoderPool
-from stepruntime.process.protocol import AUDIO_LEAD_MS, AacJob, ProxyJob
+from stepruntime.process.protocol import AUDIO_LEAD_MS, AacJob, Job, ProxyJob, ThumbnailJob
 from stepruntime.worker.file_jobs import run_on_files, track_job
 from store.database.schema import FileRow
 from store.files.model import timeline_of
@@ -28,10 +28,19 @@ _AAC_LEAD_MS = 500  # for the frames that the encoder hears first, at the lowest
 _MAX_KEPT_BYTES = 128 << 20
 
 
+class Thumbnail(NamedTuple):
+    t_ms: int
+    max_width: int
+    kind: str = "thumbnail"  # as a key, it must not equal a span
+
+
+_Wanted = Span | AacFrames | Thumbnail
+
+
 class _Key(NamedTuple):
     file_id: str
     fragment_count: int  # late media may change a span
-    wanted: Span | AacFrames
+    wanted: _Wanted
 
 
 class ProxyMaker:
@@ -57,7 +66,12 @@ class ProxyMaker:
     async def aac_frames(self, file: FileRow, wanted: AacFrames) -> list[bytes]:
         return await self._made(file, wanted)
 
-    async def _made(self, file: FileRow, wanted: Span | AacFrames) -> list[bytes]:
+    async def thumbnail(self, file: FileRow, wanted: Thumbnail) -> bytes:
+        if wanted.t_ms > timeline_of(file).end_ms:
+            raise Refusal("media_not_found", "The file does not reach that time.")
+        return b"".join(await self._made(file, wanted))
+
+    async def _made(self, file: FileRow, wanted: _Wanted) -> list[bytes]:
         key = _Key(file.id, file.fragment_count, wanted)
         if key in self._kept:
             return self._kept[key]
@@ -89,7 +103,7 @@ class ProxyMaker:
         task.add_done_callback(finish)
         return task
 
-    async def _make(self, file: FileRow, wanted: Span | AacFrames) -> list[bytes]:
+    async def _make(self, file: FileRow, wanted: _Wanted) -> list[bytes]:
         async with self._slots:
             job = await self._job_of(file, wanted)
             try:
@@ -100,11 +114,14 @@ class ProxyMaker:
             raise Refusal("proxy_failed", f"The server cannot convert this part. {made.message}")
         return [made] if isinstance(made, bytes) else list(made)
 
-    async def _job_of(self, file: FileRow, wanted: Span | AacFrames) -> ProxyJob | AacJob:
+    async def _job_of(self, file: FileRow, wanted: _Wanted) -> Job:
         if isinstance(wanted, AacFrames):
             from_ms = wanted.start * 1000 // wanted.sample_rate - _AAC_LEAD_MS
             if audio := await track_job(self._store, file, "audio", from_ms, 1, wanted.track_id):
                 return AacJob(audio, *wanted[1:])
+        elif isinstance(wanted, Thumbnail):
+            if video := await track_job(self._store, file, "video", wanted.t_ms, keyframes_back=2):
+                return ThumbnailJob(video, wanted.t_ms, wanted.max_width)
         else:
             # Two keyframes back, as an open GOP or a gradual refresh needs the GOP before.
             video = await track_job(self._store, file, "video", wanted[0], keyframes_back=2)

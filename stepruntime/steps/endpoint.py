@@ -1,107 +1,43 @@
 """`endpoint`: the request that a user's service gets, and what its answer means."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from fragline.outputs import Output
-from fragline.resources import RequestTelemetry
+from stepruntime.worker.step_request import MAX_FRAMES, RequestInputs, request_json
 from store.access import scopes
 from store.access.tokens import CallbackTokens, Grant, MediaTokens
 from store.clock.times import iso_time
-from store.database import Reader
-from store.database.schema import FileRow, FrameRow
-from store.media.driving import first_fixes, shown_fix
+from store.database.schema import FrameRow
 from store.runs.endpoint_calls import EndpointCall
-from store.runs.inputs import Inputs
-from store.runs.model import steps_of
-from store.runs.results import frames_in, window_on_clock
 from store.runs.tasks import Outcome
-from store.webhooks.model import where_and_when
 
-MAX_FRAMES = 1000
-MAX_FIXES = 10_000
 MEDIA_LIFETIME_MS = 4 * 3_600_000  # as long as may be, since heartbeats can stretch the work
 
 
-class RequestInputs(NamedTuple):
-    outputs: dict[str, Output]
-    frames: Sequence[FrameRow]  # one more than is sent, if there are more
-
-
-def read_upstream(reader: Reader, call: EndpointCall) -> RequestInputs:
-    task, step = call.task, call.definition.steps[call.task.key]
-    ids = {row.key: row.id for row in steps_of(reader, task.run_id) if row.status != "skipped"}
-    span = (task.start_ms, task.end_ms)
-    inputs = Inputs(reader, task.run_id, call.definition, ids, step, span if step.shape else None)
-    frames = [
-        frame
-        for each in inputs.upstream
-        if each.type == "sample_frames"
-        for frame in frames_in(reader, ids[each.key], span, MAX_FRAMES + 1)
-    ]
-    return RequestInputs(
-        inputs.all(), sorted(frames, key=lambda frame: frame.t_ms)[: MAX_FRAMES + 1]
-    )
-
-
-def may_have_fixes(file: FileRow) -> bool:
-    return bool(file.telemetry or file.first_camera_id or (file.stream and file.recorded_at_ms))
-
-
-def read_fixes(reader: Reader, call: EndpointCall) -> RequestTelemetry:
-    span = (call.task.start_ms, call.task.end_ms)
-    fixes = first_fixes(reader, call.file, span, MAX_FIXES + 1)
-    return {
-        "fixes": [*map(shown_fix, fixes[:MAX_FIXES])],
-        "fixes_truncated": len(fixes) > MAX_FIXES,
-    }
-
-
-def idempotency_key(call: EndpointCall) -> str:
-    parts = (call.lease.step_id, call.lease.attempt, call.task.window_index)
-    return ":".join(str(part) for part in parts if part is not None)
-
-
-def request_of(
+def body_of(
     call: EndpointCall,
-    upstream: RequestInputs,
-    telemetry: RequestTelemetry,
+    inputs: RequestInputs,
     api_url: str,
     media: MediaTokens,
     callbacks: CallbackTokens,
-) -> dict[str, Any]:
-    task, file, endpoint = call.task, call.file, call.endpoint
+) -> bytes:
+    endpoint = call.endpoint
     deadline_at = iso_time(call.sent_at_ms + endpoint.callback_timeout_ms)
-    return {
-        "pipeline_id": task.pipeline_id,
-        "pipeline_version": task.pipeline_version,
-        "pipeline_run_id": task.run_id,
-        "step_run_id": task.step_id,
-        "step_key": task.key,
-        "namespace": call.definition.steps[task.key].namespace,
-        "attempt": call.lease.attempt,
-        "idempotency_key": idempotency_key(call),
-        "external_id": task.external_id,
-        "deadline_at": deadline_at,
-        "timeout_ms": endpoint.timeout_ms,
-        "file": {
-            "id": file.id,
-            "filename": file.filename,
-            "status": "receiving" if file.duration_ms is None else "ready",
-            "duration_ms": file.duration_ms,
-            "tracks": file.tracks,
-            **where_and_when(file),
-        },
-        "window": window_on_clock(task, file),
-        "media": _media(call, upstream.frames, api_url, media),
-        "telemetry": telemetry,
-        "metadata": upstream.outputs,
-        "callback": {
-            "url": f"{api_url}/pipeline-callbacks/{callbacks.make(call.lease)}",
-            "expires_at": deadline_at,
-            "timeout_ms": endpoint.callback_timeout_ms,
-        },
+    callback = {
+        "url": f"{api_url}/pipeline-callbacks/{callbacks.make(call.lease)}",
+        "expires_at": deadline_at,
+        "timeout_ms": endpoint.callback_timeout_ms,
     }
+    return request_json(
+        call.task,
+        call.step,
+        call.file,
+        inputs,
+        deadline_at=deadline_at,
+        timeout_ms=endpoint.timeout_ms,
+        media=_media(call, inputs.frames, api_url, media),
+        callback=callback,
+    )
 
 
 def _media(

@@ -47,7 +47,7 @@ class Upstream:
         self._steps = [step for step in definition.steps.values() if step.key in needed]
 
     def transcripts(self) -> list[Spoken]:
-        if not any(step.type in ("transcribe", "endpoint") for step in self._steps):
+        if not any(step.type == "transcribe" or step.traits.is_users_own for step in self._steps):
             message = "There is no transcript to search. Add a 'transcribe' step to its 'needs'."
             raise StepError("input_missing", message)
         return [self._spoken(step) for step in self._inputs.upstream]
@@ -112,7 +112,7 @@ class Upstream:
         # With a detector upstream and none of its kinds listed, one is surely misspelt.
         types = {step.type for step in self._steps}
         found = {kind: step.traits for step in self._steps for kind in step.traits.reports}
-        if kinds & found.keys() or types & {"endpoint", "review"}:
+        if kinds & found.keys() or types & {"endpoint", "python", "review"}:
             return True
         if private := [kind for kind, traits in found.items() if traits.finds_private]:
             message = f"No step upstream reports any of its 'kinds'. Add {min(private)!r} to them."

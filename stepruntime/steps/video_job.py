@@ -11,11 +11,11 @@ from stepruntime.decode.video.consumer import FrameConsumer, VideoStepContext
 from stepruntime.decode.video.decode_units import DecodeUnit, decode_units
 from stepruntime.decode.video.shared_decode import SharedDecode
 from stepruntime.errors import StepError
-from stepruntime.process.protocol import VideoJob
+from stepruntime.process.protocol import Returned, VideoJob
 from stepruntime.steps import module_of
 
 
-def run_job(job: VideoJob, parent: ParentChannel) -> list[Output | StepError]:
+def run_job(job: VideoJob, parent: ParentChannel) -> list[Output | Returned | StepError]:
     beyond_ms = max(options.get("snap_ms", 0) for _, options in job.steps)
     with closing(SampleSource(job.video, parent)) as source:
         rest = decode_units(source.samples(job.video.clock.last_tick_by(job.core[1] + beyond_ms)))
@@ -28,7 +28,10 @@ def run_job(job: VideoJob, parent: ParentChannel) -> list[Output | StepError]:
             for number, (kind, options) in enumerate(job.steps)
         ]
         consumers = [each for each in started if isinstance(each, FrameConsumer)]
-        failures = SharedDecode(job, source, parent, consumers).run(chain(head, rest))
+        decode = SharedDecode(job, source, parent, consumers, chain(head, rest))
+        for consumer in consumers:
+            consumer.pull(decode)
+        failures = decode.finish()
     return [
         (failures.get(each) or _output_of(each)) if isinstance(each, FrameConsumer) else each
         for each in started
@@ -58,11 +61,11 @@ def _up_to_core(
     return head, before
 
 
-def _output_of(consumer: FrameConsumer) -> Output | StepError:
+def _output_of(consumer: FrameConsumer) -> Output | Returned | StepError:
     try:
         output = consumer.finish()
     except StepError as error:
         return error
-    if consumer.damaged_count:
+    if consumer.damaged_count and not isinstance(output, Returned):
         output["metadata"]["damaged_frames"] = consumer.damaged_count
     return output

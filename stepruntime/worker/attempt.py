@@ -8,9 +8,10 @@ from typing import Any
 
 from fragline.mp4.movie import TrackKind
 from stepruntime.errors import StepError
-from stepruntime.process.pool import DecoderPool
-from stepruntime.process.protocol import Job, KeepBody, KeepFrames, Models, TrackJob
+from stepruntime.process.pool import DecoderPool, ProcessLostError
+from stepruntime.process.protocol import Calling, Job, KeepBody, KeepFrames, Models, TrackJob
 from stepruntime.worker.file_jobs import run_on_files, track_job
+from stepruntime.worker.functions import Offer
 from store.blobs import new_key
 from store.database import Transaction, runs_on_loop
 from store.runs.tasks import Claim, FramePlace, StoredFrames, Task, add_frames
@@ -21,6 +22,10 @@ _MOST_FRAMES_ON_LOOP = 100
 KeepsBodies = Callable[[bytes], Awaitable[None]]
 
 
+class FunctionLostError(Exception):
+    """Its process ended while a function had it. The arguments are a task's number, and why."""
+
+
 @dataclass(frozen=True)
 class WorkerContext:
     """What all of a worker's attempts share."""
@@ -29,6 +34,7 @@ class WorkerContext:
     pool: DecoderPool
     models: Models
     api_url: Callable[[], Awaitable[str]]
+    offer: Offer
 
 
 @dataclass(frozen=True)
@@ -48,15 +54,26 @@ class Attempt:
 
     async def results(self, job: Job, keep_body: KeepsBodies | None = None) -> list[Any]:
         """Run a job, and return a result for each task, which may be a `StepError`."""
+        calling: int | None = None
 
         async def keep(question: object) -> None:
+            nonlocal calling
             match question:
+                case Calling():
+                    calling = question.step_number
                 case KeepFrames():
                     await self._keep_frames(question)
                 case KeepBody(data) if keep_body:
                     await keep_body(data)
 
-        return await run_on_files(self.context.pool, self.context.store, job, keep)
+        try:
+            return await run_on_files(self.context.pool, self.context.store, job, keep)
+        except ProcessLostError as error:
+            if calling is None:
+                raise
+            raise FunctionLostError(
+                calling, error.message.replace("decoder", "function's")
+            ) from None
 
     async def result(self, job: Job, keep_body: KeepsBodies | None = None) -> Any:
         (result,) = await self.results(job, keep_body)

@@ -1,20 +1,24 @@
 """Runs claimed tasks, each by its type, and says what came of them."""
 
 import logging
+from typing import Any
 
 from fragline.definitions.step_types import STEP_TYPES
 from fragline.errors import Refusal
 from fragline.outputs import Output
 from stepruntime.errors import StepError, internal_error
-from stepruntime.process.protocol import VideoJob
+from stepruntime.process.protocol import FunctionJob, Returned, VideoJob
 from stepruntime.steps import module_of
-from stepruntime.worker.attempt import Attempt
+from stepruntime.worker import functions
+from stepruntime.worker.attempt import Attempt, FunctionLostError
 from store.errors import BlobMissingError, StoreUnavailableError
 from store.media.integrity import MediaDamagedError
 from store.runs.renders import RenderLostError
 from store.runs.tasks import Outcome, Report
 
 log = logging.getLogger(__name__)
+
+_Result = Output | Report | StepError
 
 _RUNS = {name: module_of(name).run for name, it in STEP_TYPES.items() if it.runner == "worker"}
 
@@ -50,7 +54,7 @@ def _as_step_error(error: Exception) -> StepError:
     return internal_error(error)
 
 
-def _report(result: Output | Report | StepError) -> Report:
+def _report(result: _Result) -> Report:
     if isinstance(result, Report):
         return result
     if not isinstance(result, StepError):
@@ -59,11 +63,43 @@ def _report(result: Output | Report | StepError) -> Report:
     return Report(outcome, error={"code": result.code, "message": result.message})
 
 
-async def _decode_once_for_all(attempt: Attempt) -> list[Output | StepError]:
+async def _decode_once_for_all(attempt: Attempt) -> list[_Result]:
+    tasks, context, file = attempt.claim.tasks, attempt.context, attempt.claim.file
+    calls: dict[int, FunctionJob] = {}
+    for number, task in enumerate(tasks):
+        if task.step.type == "python":
+            try:
+                calls[number] = await functions.job_of(
+                    context.store, context.offer, file, task, number
+                )
+            except StepError as error:
+                return _blamed_on(number, error, len(tasks))
+    try:
+        results = await _decode(attempt, calls)
+    except FunctionLostError as lost:
+        guilty, message = lost.args
+        return _blamed_on(guilty, StepError("function_killed", message, may_retry=True), len(tasks))
+    return [
+        await functions.report_of(each, task) if isinstance(each, Returned) else each
+        for task, each in zip(tasks, results, strict=True)
+    ]
+
+
+async def _decode(attempt: Attempt, calls: dict[int, FunctionJob]) -> list[Any]:
     steps, core = [task.step for task in attempt.claim.tasks], attempt.task.core
-    from_ms = core[0] - max(step.traits.lead_ms for step in steps)
+    starts_ms = [core[0] - step.traits.lead_ms for step in steps]
+    from_ms = min(starts_ms + [call.span[0] for call in calls.values()])
     back = max(step.traits.keyframes_back for step in steps)
     if not (video := await attempt.track("video", from_ms, back)):
-        return [step.traits.output(step.options) for step in steps]
+        return [
+            (await attempt.results(calls[n]))[0] if n in calls else step.traits.output(step.options)
+            for n, step in enumerate(steps)
+        ]
     asked, is_window = [(step.type, step.options) for step in steps], steps[0].shape is not None
-    return await attempt.results(VideoJob(video, core, asked, attempt.context.models, is_window))
+    job = VideoJob(video, core, asked, attempt.context.models, is_window, calls)
+    return await attempt.results(job)
+
+
+def _blamed_on(guilty: int, error: StepError, task_count: int) -> list[_Result]:
+    """Return one task's failure. Those that were to share its pass lose no attempt."""
+    return [error if n == guilty else Report(Outcome.HANDED_BACK) for n in range(task_count)]

@@ -6,6 +6,7 @@ While slow tasks hold every slot, live windows of other steps get spare ones.
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -15,6 +16,7 @@ from stepruntime.process.pool import DecoderPool
 from stepruntime.process.protocol import Models
 from stepruntime.worker.attempt import Attempt, WorkerContext
 from stepruntime.worker.dispatch import run_claim
+from stepruntime.worker.functions import Offer
 from stepruntime.worker.leases import LAST_WRITE_S, LeasedJobs
 from store.database.write_batcher import WriteBatcher
 from store.errors import StoreUnavailableError
@@ -44,6 +46,7 @@ class Worker:
         lease_ms: int,
         models: Models,
         api_url: Callable[[], Awaitable[str]],
+        offer: Offer | None = None,
         grace_s: float = GRACE_S,
     ) -> None:
         self._database = store.database
@@ -56,7 +59,8 @@ class Worker:
         self._has_room = asyncio.Event()
         self._reports = WriteBatcher(store.database, tasks.report)
         self._pool = DecoderPool()
-        self._context = WorkerContext(store, self._pool, models, api_url)
+        self._context = WorkerContext(store, self._pool, models, api_url, offer or Offer())
+        self._queues = deque(self._context.offer.queues)
         self._jobs = LeasedJobs[Claim](self._has_room.set)
         self._claiming: asyncio.Task[bool] | None = None
 
@@ -114,7 +118,8 @@ class Worker:
     async def _claim_into(self, room: int, is_spare: bool) -> bool:
         held = (task for claim in self._jobs.running.values() for task in claim.tasks)
         busy_step_ids = sorted({task.lease.step_id for task in held}) if is_spare else None
-        asked = (self._lease_ms, _SHARING_TYPES, room, busy_step_ids)
+        self._queues.rotate()  # so that none is always last
+        asked = (self._lease_ms, _SHARING_TYPES, room, busy_step_ids, [*self._queues])
         claims = await self._database.write(tasks.claim, *asked)
         for claim in claims:
             keys = ",".join(task.step.key for task in claim.tasks)

@@ -24,7 +24,8 @@ _BY_PATH = {
     "pipeline-frames": FRAMES,
     **dict.fromkeys(("hls", "dash", "segments", "proxy"), "playback"),
 }
-MEDIA_PATHS = (*_BY_PATH, "clip")
+SPANNED_PATHS = ("clip", "thumbnail")
+MEDIA_PATHS = (*_BY_PATH, *SPANNED_PATHS)
 _CLIP = re.compile(r"clip([0-9]+)to([0-9]+)")
 
 
@@ -45,15 +46,15 @@ def scope_for(path: str, span: Span) -> str | None:
     first = path.partition("/")[0]
     if not path:
         return EVERYTHING
-    return clip_scope(span) if first == "clip" else _BY_PATH.get(first)
+    return clip_scope(span) if first in SPANNED_PATHS else _BY_PATH.get(first)
 
 
 def opens(scope: str, path: str, span: Span) -> bool:
-    """Say whether the scope opens a path under the file's URL. `span` is that of a clip."""
+    """Say whether the scope opens a path under the file's URL, which may ask for a span."""
     words, (first, _, rest) = scope.split("-"), path.partition("/")
     if scope == EVERYTHING or _BY_PATH.get(first) in words:
         return True
-    if first == "clip":
+    if first in SPANNED_PATHS:
         clips = filter(None, map(_CLIP.fullmatch, words))
         return any(int(clip[1]) <= span[0] and span[1] <= int(clip[2]) for clip in clips)
     return {"tracks": track_scope(rest), "index": INDEX}.get(first) in words

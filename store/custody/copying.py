@@ -3,13 +3,13 @@
 import tempfile
 from pathlib import Path
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, func, select
 
 from store.blobs import Blobs
 from store.custody.inventory import NamedBlob
 from store.custody.verify import Problem, problems_of
 from store.database.rows import metadata
-from store.database.schema import events
+from store.database.schema import events, findings
 from store.media.integrity import HASH_BYTES
 
 _ROWS_AT_ONCE = 200  # an output may have megabytes
@@ -37,3 +37,6 @@ def copy_rows(source: Connection, target: Connection) -> None:
             streamed = table.select().execution_options(yield_per=_ROWS_AT_ONCE)
             for rows in source.execute(streamed).mappings().partitions():
                 target.execute(table.insert(), [dict(row) for row in rows])
+    if target.dialect.name == "postgresql":  # which does not count on from the rows that it has
+        counter = func.pg_get_serial_sequence(findings.name, "id")
+        target.execute(select(func.setval(counter, func.max(findings.c.id))))

@@ -17,6 +17,7 @@ from store.files.dating import save_clock
 from store.files.model import check_not_deleted, get_file, load_file, lock_recording
 from store.files.new_files import MAX_LABELS, insert_labels, lock_stream
 from store.files.wall_clock import WallClock
+from store.findings.index import refile
 
 
 def edit_file(
@@ -97,6 +98,8 @@ def _change(tx: Transaction, file: FileRow, wanted: Mapping[str, Any], actor: Ac
         changes["sent_stream"] = file.sent_stream or file.stream
     if columns := {name: value for name, value in changes.items() if name != "recorded_at_ms"}:
         tx.update(files, file.id, **columns)
+    if changes.keys() & {"stream", "camera"}:
+        refile(tx, load_file(tx, file.id))
 
 
 def _shown(columns: Mapping[str, Any]) -> dict[str, Any]:

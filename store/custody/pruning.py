@@ -15,6 +15,7 @@ from store.database.schema import (
     runs,
     set_aside_events,
 )
+from store.findings import alerts
 from store.fleet import cards
 from store.webhooks import deliveries
 
@@ -45,12 +46,12 @@ async def prune_for_ever(database: Database) -> None:
 
 
 async def prune(database: Database) -> None:
-    """Remove old idempotency keys, set-aside events, deliveries and cards, a few at a time."""
+    """Remove old idempotency keys, set-aside events, deliveries, alerts and cards."""
     ages = {"from_ms": 0, "until_ms": database.clock() - KEPT_MS}
     while spent := await database.read(Reader.all, IdempotencyKeyRow, _SPENT_KEYS, **ages):
         await database.write(_delete_keys, spent)
         ages["from_ms"] = present(spent[-1].created_at_ms)
-    for prune_some in (_prune_set_aside, deliveries.prune, cards.prune):
+    for prune_some in (_prune_set_aside, deliveries.prune, alerts.prune, cards.prune):
         while await database.write(prune_some):
             pass
 

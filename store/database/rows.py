@@ -55,7 +55,13 @@ JsonObject = dict[str, Any]
 # SQLite numbers only keys of the type INTEGER.
 SERIAL = {"type_": sa.BigInteger().with_variant(sa.Integer, "sqlite"), "autoincrement": True}
 
-_COLUMN_TYPES = {int: sa.BigInteger, str: sa.Text, bool: sa.Boolean, bytes: sa.LargeBinary}
+_COLUMN_TYPES = {
+    int: sa.BigInteger,
+    float: sa.Double,
+    str: sa.Text,
+    bool: sa.Boolean,
+    bytes: sa.LargeBinary,
+}
 
 metadata = sa.MetaData()
 

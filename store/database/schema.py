@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal, NotRequired
 
-from sqlalchemy import Column, Index
+from sqlalchemy import Column, Index, Text, event
 
 from fragline import resources as r
+from store.database import text_index
 from store.database.rows import (
     SERIAL,
     Count,
@@ -175,6 +176,7 @@ files = table(
     partial_index("files_by_clip", "clip_id", "id", where="clip_id IS NOT NULL"),
     partial_index("files_by_source", "source_file_id", "id", where="source_file_id IS NOT NULL"),
     Index("files_by_org", "org_id", "id"),
+    Index("files_by_filing", "org_id", "stream", "filed_at_ms", "id"),
     Index("files_by_status", "status", "org_id", "id"),
     partial_index("files_by_stream", "org_id", "stream", "id", where="stream IS NOT NULL"),
     partial_index("files_by_md5", "org_id", "md5", "id", where="md5 IS NOT NULL"),
@@ -541,6 +543,7 @@ class PipelineRow(Row):
     created_at_ms: int
     archived_at_ms: int | None
     promoted_version: Count  # which a run uses if it names none
+    rollouts: list[r.Rollout] | None  # the newest first
 
 
 pipelines = table(
@@ -623,7 +626,8 @@ class StepRow(Row):
     completed_at_ms: int | None
     deadline_at_ms: int | None
     failed_window_count: Count
-    outage: r.Outage | None  # while it waits for its endpoint, as the API gives it
+    outage: r.Outage | None  # while it waits for its endpoint, say, as the API gives it
+    has_first_state: Flag  # an ordered step has learnt what the file before left it
 
 
 steps = table(
@@ -632,6 +636,16 @@ steps = table(
     Index("steps_by_run", "run_id", "position", unique=True),
     status_check("steps", STEP.transitions),
 )
+
+
+class FirstStateRow(Row):
+    """What an ordered step was left by the file before."""
+
+    step_id: Key[StepId]
+    state: str  # JSON
+
+
+first_states = table("first_states", FirstStateRow)
 
 
 class TaskRow(Row):
@@ -655,17 +669,21 @@ class TaskRow(Row):
     fragment_count: int | None  # likewise
     error: TaskError | None
     output_bytes: int
-    queue: Word  # its endpoint's id, if it has one
+    queue: Word  # its endpoint's id or its function's, if it has one
     deadline_ms: int | None  # for its callback
     receipt: str | None  # a hash of what its endpoint last reported, to know a repeat
     refused_since_ms: int | None  # when an outage first turned it away
     live_at_ms: int | None  # when it was first queued, if it is a window of a live run
+    is_ordered: Flag
+    annotation_count: int | None  # of its output; null if that is from before findings were kept
 
 
 tasks = table(
     "tasks",
     TaskRow,
     Column("output", Json),  # which is large, and so is no part of the row
+    Column("state", Text),  # the JSON that it returned, while a later window may start from it
+    partial_index("tasks_with_state", "step_id", "core_start_ms", where="state IS NOT NULL"),
     partial_index(
         "live_tasks",
         *("queue", "live_at_ms", "core_start_ms"),
@@ -695,6 +713,102 @@ class FrameRow(Row):
 
 frames = table("frames", FrameRow)
 
+
+class FunctionRow(Row):
+    """A function that python steps may name, as workers say again and again that they have it."""
+
+    name: Key[str]
+    offered_until_ms: int
+
+
+functions = table("functions", FunctionRow)
+
+# Findings
+
+
+class SeriesRow(Row):
+    """All findings that are alike to a search. Its id is a hash of the rest."""
+
+    id: Key[int]
+    org_id: str
+    stream: str | None
+    camera: str | None
+    kind: str
+    label_bucket: int | None  # not the label, which would outlive its footage here
+    confidence_tenths: int | None
+    pipeline_id: str
+    pipeline_version: int
+
+
+series = table(
+    "series",
+    SeriesRow,
+    Index("series_by_stream", "org_id", "stream"),
+    Index("series_by_kind", "org_id", "kind"),
+)
+
+
+class FindingRow(Row):
+    """An annotation in the output of a task that succeeded."""
+
+    id: Annotated[Key[int], SERIAL]
+    org_id: str
+    series_id: int
+    at_ms: int  # for a file with no clock, counted from when it was made
+    file_id: str
+    start_ms: int
+    fingerprint: str  # the same in its twins, which other runs or windows reported
+    run_id: str
+    step_id: str
+    core_start_ms: int
+    label: Annotated[str, Json] | None
+    confidence: float | None
+    words: str | None  # of its text, as they are searched
+    word_keys: str | None  # which the text index has of those
+    annotation: JsonObject
+    weight: int  # of twins, the heaviest counts, and then the newest
+    corrected_by: str | None  # the id of the review step that replaced it
+
+
+findings = table(
+    "findings",
+    FindingRow,
+    Index("findings_by_series", "series_id", "at_ms", "id"),
+    Index("findings_by_time", "org_id", "at_ms", "id"),
+    Index("findings_by_file", "file_id", "start_ms", "fingerprint"),
+)
+event.listen(findings, "after_create", lambda _, connection, **__: text_index.create(connection))
+event.listen(findings, "after_drop", lambda _, connection, **__: text_index.drop(connection))
+
+
+class AlertRow(Row):
+    """One event, as a webhook counts them. It grows by each finding that touches it."""
+
+    id: Key[str]
+    webhook_id: str
+    subject: str  # a stream, or a file that is in none or has no clock
+    kind: str
+    camera: str | None
+    label_bucket: int | None
+    from_ms: int
+    to_ms: int
+    sent_for_ms: int | None  # when the finding that was sent was recorded
+    file_id: str
+    created_at_ms: int
+    # While a window before it has yet to show whether it starts here.
+    unsure_step_id: str | None
+    first_finding: JsonObject | None
+
+
+alerts = table(
+    "alerts",
+    AlertRow,
+    Index("alerts_by_end", "webhook_id", "subject", "kind", "to_ms"),
+    Index("alerts_by_file", "file_id"),
+    Index("alerts_by_age", "created_at_ms"),
+    partial_index("unsure_alerts", "unsure_step_id", where="unsure_step_id IS NOT NULL"),
+)
+
 # Endpoints, reviews, batches and webhooks
 
 
@@ -716,9 +830,17 @@ class EndpointRow(Row):
     probe_count: Count
     # From the start of an outage until no live window is queued.
     is_catching_up: Flag
+    name: str | None
 
 
-endpoints = table("endpoints", EndpointRow, Index("endpoints_by_org", "org_id", "id"))
+endpoints = table(
+    "endpoints",
+    EndpointRow,
+    Index("endpoints_by_org", "org_id", "id"),
+    partial_index(
+        "endpoints_by_name", "org_id", "name", where="archived_at_ms IS NULL", unique=True
+    ),
+)
 
 
 class CallRow(Row):
@@ -772,6 +894,8 @@ class BatchRow(Row):
     created_at_ms: int
     cancel_requested_at_ms: int | None
     completed_at_ms: int | None
+    raises_alerts: Flag
+    listing: JsonObject | None  # which files it wants, and the last found, until it has them all
 
 
 batches = table(
@@ -789,6 +913,7 @@ class WebhookRow(Row):
     topics: list[str]
     sealed: str
     created_at_ms: int
+    alert_rule: JsonObject | None  # which findings it is told of
 
 
 webhooks = table("webhooks", WebhookRow, Index("webhooks_by_org", "org_id", "id"))

@@ -2,14 +2,16 @@
 
 import re
 from dataclasses import replace
+from itertools import dropwhile, pairwise
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, bindparam, func, select
 
 from fragline.cards.layouts import GOPRO_CHAPTER
 from fragline.spans import Span
+from fragline.validation import MAX_SAFE_INTEGER
 from store.database import Reader, Transaction, present
-from store.database.schema import FileRow, card_recordings, cards, files
+from store.database.schema import FileRow, card_recordings, cards, files, findings, runs
 from store.files.wall_clock import WallClock
 
 _FURTHEST_NEIGHBOUR_MS = 86_400_000
@@ -18,6 +20,18 @@ _SAME_STAMP_MS = 2000
 _STAMP_MS = 1000  # names and most fixes tell whole seconds
 _MOST_CHAPTERS = 100
 _CHAPTER = re.compile(rf"{GOPRO_CHAPTER}\.\w+", re.I)
+_LOCKED_RUNS = (
+    select(runs.c.id)
+    .where(runs.c.file_id == bindparam("file_id"))
+    .order_by(runs.c.id)
+    .with_for_update(key_share=True)
+)
+_MOVE_FINDINGS = (
+    findings.update()
+    .where(findings.c.file_id == bindparam("of_file"))
+    .where(findings.c.start_ms >= bindparam("from_ms"), findings.c.start_ms < bindparam("until_ms"))
+    .values(at_ms=findings.c.start_ms + bindparam("offset_ms"))
+)
 
 
 class Unstored(NamedTuple):
@@ -32,17 +46,17 @@ class Unstored(NamedTuple):
 def clock_changes(tx: Transaction, file: FileRow, clock: WallClock, end_ms: int) -> dict[str, Any]:
     """Return what changes in a locked file's row, and pass its clock on to those that go by it."""
     if file.first_camera_id:  # which keeps the clock
-        return _changed(file, clock.columns(end_ms), is_lender=False)
+        return _changed(tx, file, clock, end_ms, is_lender=False)
     if clock.has_new_clues:
         if clock.clues.camera_ms and not clock.clues.satellite_ms:
             borrow(tx, file, clock)
         clock.settle()
-    changes = _changed(file, clock.columns(end_ms))
+    changes = _changed(tx, file, clock, end_ms)
     if changes.get("shown_at_ms"):
         _lend(tx, file, clock)
     for sibling_id in file.sibling_ids or () if "clock" in changes else ():
         sibling = tx.one(FileRow, select(files).filter_by(id=sibling_id))
-        if own := _changed(sibling, clock.columns(_end_ms_of(sibling)), is_lender=False):
+        if own := _changed(tx, sibling, clock, _end_ms_of(sibling), is_lender=False):
             tx.update(files, sibling_id, **own)
     return changes
 
@@ -56,10 +70,33 @@ def _end_ms_of(file: FileRow) -> int:
     return file.duration_ms or file.watermark_ms
 
 
-def _changed(file: FileRow, columns: dict[str, Any], is_lender: bool = True) -> dict[str, Any]:
+def _changed(
+    tx: Transaction, file: FileRow, clock: WallClock, end_ms: int, is_lender: bool = True
+) -> dict[str, Any]:
     # Most are in an index, which SQLite writes again even for the same value.
-    left_out = () if is_lender else ("camera_ms", "shown_at_ms")
-    return {n: v for n, v in columns.items() if getattr(file, n) != v and n not in left_out}
+    left_out, columns = () if is_lender else ("camera_ms", "shown_at_ms"), clock.columns(end_ms)
+    changes = {n: v for n, v in columns.items() if getattr(file, n) != v and n not in left_out}
+    if "clock" in changes:
+        _move_findings(tx, file, clock)
+    return changes
+
+
+def lock_findings(tx: Transaction, file_id: str) -> bool:
+    """Keep a locked file's runs from adding findings as it was. Return whether it has runs."""
+    return bool(tx.values(str, _LOCKED_RUNS, file_id=file_id))
+
+
+def _move_findings(tx: Transaction, file: FileRow, clock: WallClock) -> None:
+    was = WallClock.load(file.clock)
+    if (was.anchors, was.told_ms) == (clock.anchors, clock.told_ms):
+        return
+    moved = dropwhile(set(was.offsets_ms).__contains__, clock.offsets_ms)
+    spans = [
+        {"of_file": file.id, "from_ms": from_ms, "until_ms": until_ms, "offset_ms": offset_ms}
+        for (from_ms, offset_ms), (until_ms, _) in pairwise([*moved, (MAX_SAFE_INTEGER, 0)])
+    ]
+    if lock_findings(tx, file.id):
+        tx.execute_each(_MOVE_FINDINGS, spans)
 
 
 def _alike(file: FileRow | Unstored, clock: WallClock) -> Select[*tuple[Any, ...]]:

@@ -30,6 +30,8 @@ BYTES_AT_ONCE = 4 << 20
 
 _BODIES_AT_ONCE = BYTES_AT_ONCE // MAX_OUTPUT_BYTES
 _OF_MEDIA = (
+    schema.alerts,
+    schema.findings,
     schema.places,
     schema.telemetry,
     schema.attachments,
@@ -82,7 +84,7 @@ def erase_some(tx: Transaction, file_id: str) -> bool:
     its_runs = select(runs.c.id).filter_by(file_id=file_id)
     its_steps = select(steps.c.id).where(steps.c.run_id.in_(its_runs))
     unsent = (deliveries.c.file_id == file_id) & deliveries.c.body.is_not(None)
-    with_output = unsent & (deliveries.c.topic == "pipeline_window.completed")
+    with_output = unsent & deliveries.c.topic.in_(("pipeline_window.completed", "finding.created"))
     its_events = run_events.c.run_id.in_(its_runs)
     if _delete_first(tx, deliveries, with_output, _BODIES_AT_ONCE) == _BODIES_AT_ONCE:
         return True
@@ -91,6 +93,7 @@ def erase_some(tx: Transaction, file_id: str) -> bool:
     room = ROWS_AT_ONCE
     for table, is_its_own in (
         (frames, frames.c.step_id.in_(its_steps)),
+        (schema.first_states, schema.first_states.c.step_id.in_(its_steps)),
         (run_events, its_events & run_events.c.topic.in_(_TOPICS_OF_WINDOWS)),
         *((table, table.c.file_id == file_id) for table in _OF_MEDIA),
     ):

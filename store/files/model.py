@@ -221,7 +221,7 @@ class Kept(NamedTuple):
 
 
 def kept_by(reader: Reader, org_id: str, wanted: FileFilter) -> Kept:
-    names = None if wanted.stream is None else set(_streams_matching(reader, org_id, wanted.stream))
+    names = None if wanted.stream is None else set(streams_matching(reader, org_id, wanted.stream))
     is_plain = wanted.is_held is None and not any(
         wanted._replace(stream=None, include_deleted=False)
     )
@@ -266,7 +266,7 @@ def list_files(
     query = _matching_but_stream(org_id, wanted)
     if wanted.stream is None:
         return read_page(reader, FileRow, query, files.c.id, page)
-    names = _streams_matching(reader, org_id, wanted.stream)
+    names = streams_matching(reader, org_id, wanted.stream)
     groups = (names[n : n + _STREAMS_PER_READ] for n in range(0, len(names), _STREAMS_PER_READ))
     of_groups = (query.where(files.c.stream.in_(group)) for group in groups)
     return merged_page(
@@ -274,7 +274,7 @@ def list_files(
     )
 
 
-def _streams_matching(reader: Reader, org_id: str, pattern: str) -> list[str]:
+def streams_matching(reader: Reader, org_id: str, pattern: str) -> list[str]:
     """Return the names that a pattern stands for. A stream's own name is always among them."""
     if not any(sign in pattern for sign in "*?["):
         return [pattern]

@@ -111,6 +111,11 @@ class WallClock:
         moved_ms = 0 if self.told_ms is None else self.told_ms - self.at_ms(0)
         return self.at_ms(media_ms) + moved_ms
 
+    @property
+    def offsets_ms(self) -> list[tuple[int, int]]:
+        """Return from which media times on `recorded_ms` adds how much."""
+        return [(media_ms, self.recorded_ms(media_ms) - media_ms) for media_ms, _ in self.anchors]
+
     def note(self, source: ClockSource, media_ms: int, at_ms: int) -> None:
         if RANKS[source] > RANKS[self.source]:
             self.source, self.anchors = source, [(0, max(0, at_ms - media_ms))]

@@ -1,7 +1,7 @@
 """A file's telemetry in slices of bounded size: as pages, as a route, and as the step judges it."""
 
 from collections.abc import Iterator, Mapping
-from itertools import groupby, islice
+from itertools import groupby
 from typing import NamedTuple
 
 from fragline import resources
@@ -60,10 +60,15 @@ def page_of(reader: Reader, file: FileRow, span: Span, limit: int) -> TelemetryP
     return TelemetryPage(fixes, forces, None)
 
 
-def first_fixes(reader: Reader, file: FileRow, span: Span, count: int) -> list[Fix]:
-    known = FileTelemetry(reader, file)
-    fixes = (fix for piece in _slices(reader, known, span) for fix in known.fixes(reader, piece))
-    return list(islice(fixes, count))
+def first_readings(
+    reader: Reader, file: FileRow, span: Span, count: int
+) -> tuple[list[Fix], list[Acceleration]]:
+    """Return up to `count` of each kind."""
+    known, fixes, forces = FileTelemetry(reader, file), list[Fix](), list[Acceleration]()
+    for piece in _slices(reader, known, span):
+        fixes += known.fixes(reader, piece) if len(fixes) < count else ()
+        forces += known.accelerations(reader, piece) if len(forces) < count else ()
+    return fixes[:count], forces[:count]
 
 
 def judged(reader: Reader, file: FileRow, span: Span, limits: Mapping[str, float]) -> Output:

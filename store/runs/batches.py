@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import Select, bindparam, func, select
 
 from fragline.errors import Refusal
 from fragline.resources import PipelineBatch
 from store.clock.times import iso_time, iso_time_or_none
-from store.database import Reader, Transaction
-from store.database.schema import BatchRow, FileRow, batches, runs
-from store.files.model import load_files
+from store.database import Reader, Transaction, present
+from store.database.schema import BatchRow, FileRow, batches, files, runs
+from store.files.model import load_files, streams_matching
 from store.idempotency import earlier_resource
 from store.ids import new_id
 from store.paging import PageRequest, RowPage, read_page
@@ -20,7 +20,9 @@ from store.runs.pipelines import get_active_pipeline, load_definition
 from store.webhooks.model import Notice, notify
 
 BATCHES_SIGNAL = "batches"
+LISTED_AT_ONCE = 200
 
+_STREAMS_AT_ONCE = 100
 _LOCKED = select(batches).where(batches.c.id == bindparam("id")).with_for_update(key_share=True)
 _COUNTS = (
     select(runs.c.status, func.count())
@@ -29,21 +31,33 @@ _COUNTS = (
 )
 
 
+class Footage(NamedTuple):
+    """The files of a batch that names none."""
+
+    stream: str | None  # a pattern
+    camera: str | None
+    from_ms: int | None
+    to_ms: int | None
+
+
 class BatchRequest(NamedTuple):
     pipeline_id: str
     version: int | None
     runs: Sequence[tuple[str, str | None]]  # a file's id, and the run's external id
     max_in_flight: int
+    footage: Footage | None = None
+    raises_alerts: bool = False
 
 
 def create_batch(
     tx: Transaction, org_id: str, request: BatchRequest, idempotency_key: str | None
 ) -> tuple[PipelineBatch, bool]:
     """Make a batch, and return it and whether it is new. Its runs wait to be admitted."""
-    batch_id = new_id()
-    if earlier := earlier_resource(
-        tx, org_id, "batch", idempotency_key, request._asdict(), batch_id
-    ):
+    batch_id, listing = new_id(), request.footage and {"footage": list(request.footage)}
+    given = request._asdict() | {"footage": listing}
+    # Without its defaults, a request hashes as the stored ones do.
+    asked = {n: v for n, v in given.items() if v or n not in request._field_defaults}
+    if earlier := earlier_resource(tx, org_id, "batch", idempotency_key, asked, batch_id):
         return get_batch(tx, org_id, earlier), False
     pipeline = get_active_pipeline(tx, org_id, request.pipeline_id)
     version = request.version or pipeline.promoted_version
@@ -51,11 +65,69 @@ def create_batch(
     found = _usable_files(tx, org_id, [file_id for file_id, _ in request.runs])
     of = {"org_id": org_id, "pipeline_id": pipeline.id, "pipeline_version": version}
     row = {"id": batch_id, "max_in_flight": request.max_in_flight, "created_at_ms": tx.now_ms}
-    tx.insert(batches, [of | row])
-    new = [NewRun(new_id(), found[file_id], external_id) for file_id, external_id in request.runs]
-    insert_runs(tx, of | {"batch_id": batch_id, "awaits_admission": True}, definition, new)
+    tx.insert(batches, [of | row | {"raises_alerts": request.raises_alerts, "listing": listing}])
+    entries = [(found[file_id], external_id) for file_id, external_id in request.runs]
+    if any(step.is_ordered for step in definition.steps.values()):
+        # A run waits for that of the file before, which must therefore get its room first.
+        entries.sort(key=lambda entry: (entry[0].filed_at_ms, entry[0].id))
+    _add_runs(tx, batch := lock_batch(tx, batch_id), entries)
+    if listing:
+        list_some(tx, batch)
     tx.wakes.add(BATCHES_SIGNAL)
     return record_batch_event(tx, org_id, batch_id, "created"), True
+
+
+def _add_runs(
+    tx: Transaction, batch: BatchRow, entries: Sequence[tuple[FileRow, str | None]]
+) -> None:
+    of = {name: getattr(batch, name) for name in ("org_id", "pipeline_id", "pipeline_version")}
+    definition = load_definition(tx, batch.pipeline_id, batch.pipeline_version)
+    new = [NewRun(new_id(), *entry) for entry in entries]
+    insert_runs(tx, of | {"batch_id": batch.id, "awaits_admission": True}, definition, new)
+
+
+def list_some(tx: Transaction, batch: BatchRow) -> None:
+    """Add runs for the next of a locked batch's footage: stream by stream, and oldest first."""
+    footage, room = Footage(*present(batch.listing)["footage"]), LISTED_AT_ONCE
+    stream_at, *last = present(batch.listing).get("after", ("", -1, ""))
+    names = streams_matching(tx, batch.org_id, footage.stream or "*") + [""] * (not footage.stream)
+    left = sorted(name for name in names if name >= stream_at)  # "" stands for no stream
+    wanted = _footage_query(batch, footage)
+    for name in left[:_STREAMS_AT_ONCE]:
+        query = wanted.filter_by(stream=name or None).limit(room)
+        if name == stream_at:
+            query = query.where(files.c.filed_at_ms >= last[0]).where(
+                (files.c.filed_at_ms > last[0]) | (files.c.id > last[1])
+            )
+        if found := tx.all(FileRow, query):
+            _add_runs(tx, batch, [(file, None) for file in found])
+        if not (room := room - len(found)):
+            after = [name, found[-1].filed_at_ms, found[-1].id]
+            break
+    else:
+        after = [left[_STREAMS_AT_ONCE], -1, ""] if left[_STREAMS_AT_ONCE:] else []
+    tx.update(
+        batches, batch.id, listing={"footage": list(footage), "after": after} if after else None
+    )
+
+
+def _footage_query(batch: BatchRow, footage: Footage) -> Select[*tuple[Any, ...]]:
+    """Select the recordings that were there when the batch was made, and nothing made of them."""
+    query = select(files).filter_by(org_id=batch.org_id).order_by(files.c.filed_at_ms, files.c.id)
+    # The sums keep it on the index that has its order.
+    query = query.where(
+        files.c.id + "" < batch.id, (files.c.status + "").not_in(("failed", "deleted"))
+    )
+    query = query.where(files.c.clip_id.is_(None), files.c.source_file_id.is_(None))
+    if footage.camera is not None:
+        query = query.where(files.c.camera + "" == footage.camera)
+    if footage.from_ms is not None:
+        query = query.where(files.c.recorded_until_ms > footage.from_ms)
+    if footage.to_ms is not None:
+        query = query.where(
+            files.c.filed_at_ms < footage.to_ms, files.c.recorded_until_ms.is_not(None)
+        )
+    return query
 
 
 def _usable_files(reader: Reader, org_id: str, ids: list[str]) -> dict[str, FileRow]:
@@ -102,6 +174,8 @@ def _counted(reader: Reader, row: BatchRow) -> PipelineBatch:
         "pipeline_id": row.pipeline_id,
         "pipeline_version": row.pipeline_version,
         "max_in_flight": row.max_in_flight,
+        "alerts": row.raises_alerts,
+        "listing": row.listing is not None,
         "run_count": counts.total(),
         "pending_count": counts["pending"],
         "running_count": counts["running"],

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import bindparam, exists, func, select
 
-from fragline.definitions import Definition
+from fragline.definitions import Definition, Step
 from fragline.errors import Refusal
 from store.database import Reader, Transaction, present, runs_on_loop, select_as
 from store.database.schema import (
@@ -100,6 +100,10 @@ class EndpointCall(NamedTuple):
     sent_at_ms: int
 
     @property
+    def step(self) -> Step:
+        return self.definition.steps[self.task.key]
+
+    @property
     def is_backlog(self) -> bool:
         return bool(present(self.task.queue_position) >= FIRST_BACKLOG_POSITION)
 
@@ -178,7 +182,7 @@ def _claim_for(
 
 
 def _step_limit(call: EndpointCall) -> int:
-    return int(call.definition.steps[call.task.key].options["max_concurrency"])
+    return int(call.step.options["max_concurrency"])
 
 
 def _call_of(
@@ -277,7 +281,8 @@ def _is_open(task: CalledTask, lease: Lease) -> bool:
 
 
 def _receipt(attempt: int, report: Report) -> str:
-    told = orjson.dumps([attempt, *report], option=orjson.OPT_SORT_KEYS)
+    said = report[:-1] if report.state is None else report  # as stored receipts were made
+    told = orjson.dumps([attempt, *said], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(told).hexdigest()
 
 

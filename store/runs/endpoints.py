@@ -1,18 +1,32 @@
 """Users' own services, as they are registered. One never changes, but for being archived."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
+from fragline.definitions import Step
 from fragline.errors import Refusal
-from store.database import Reader, Transaction
+from store.database import Reader, Transaction, present
 from store.database.schema import EndpointRow, endpoints
 from store.paging import PageRequest, RowPage, read_page
 
+_NAMED = (
+    select(endpoints)
+    .where(endpoints.c.org_id == bindparam("org_id"))
+    .where(
+        (endpoints.c.id == bindparam("id_or_name")) | (endpoints.c.name == bindparam("id_or_name"))
+    )
+    .order_by(endpoints.c.archived_at_ms.is_not(None), endpoints.c.id.desc())
+    .limit(1)
+)
+
 
 def create_endpoint(tx: Transaction, org_id: str, columns: Mapping[str, Any]) -> EndpointRow:
-    tx.insert(endpoints, [{**columns, "org_id": org_id, "created_at_ms": tx.now_ms}])
+    if not tx.insert_missing(
+        endpoints, [{**columns, "org_id": org_id, "created_at_ms": tx.now_ms}]
+    ):
+        raise Refusal("endpoint_name_taken")
     return get_endpoint(tx, org_id, columns["id"])
 
 
@@ -37,11 +51,15 @@ def archive_endpoint(tx: Transaction, org_id: str, endpoint_id: str) -> Endpoint
     return get_endpoint(tx, org_id, endpoint_id)
 
 
-def which_are_active(reader: Reader, org_id: str, ids: Collection[str]) -> dict[str, bool]:
-    """Return whether each endpoint is active. Those the organization lacks are left out."""
-    query = select(endpoints.c.id, endpoints.c.archived_at_ms).filter_by(org_id=org_id)
-    rows = reader.all(tuple[str, int | None], query.where(endpoints.c.id.in_(ids))) if ids else ()
-    return {endpoint_id: archived_at_ms is None for endpoint_id, archived_at_ms in rows}
+def find_endpoint(reader: Reader, org_id: str, id_or_name: str) -> EndpointRow | None:
+    """Find an endpoint by its id or its name. A name stands for the last one that had it."""
+    return reader.first(EndpointRow, _NAMED, org_id=org_id, id_or_name=id_or_name)
+
+
+def endpoint_id_of(reader: Reader, org_id: str, step: Step) -> str:
+    """Return the endpoint that a step calls now. Its definition was checked to name one."""
+    given: str | None = step.options.get("endpoint_id")
+    return given or present(find_endpoint(reader, org_id, step.options["endpoint"])).id
 
 
 def archived_error(endpoint_id: str) -> dict[str, str]:

@@ -7,13 +7,19 @@ import orjson
 from sqlalchemy import bindparam, select
 
 from fragline.definitions import Definition, Step
-from fragline.definitions.predicates import Predicate, evaluate, leaves_by_namespace, thinned
+from fragline.definitions.predicates import (
+    Predicate,
+    evaluate,
+    facts_of_file,
+    leaves_by_namespace,
+    thinned,
+)
 from fragline.errors import Refusal
 from fragline.outputs import Output, merge_outputs, overlaps
 from fragline.spans import Span
 from fragline.validation import MAX_SAFE_INTEGER
 from store.database import Reader
-from store.database.schema import reviews
+from store.database.schema import FileRow, reviews
 from store.runs.model import load_run, steps_of
 from store.runs.pipelines import definition_of_run
 from store.runs.results import TaskOutput, outputs_in, sizes_in
@@ -26,6 +32,11 @@ _LATEST_KINDS = (
     .order_by(reviews.c.id.desc())
     .limit(1)
 )
+
+
+def corrected_kinds(reader: Reader, run_id: str, review_step_id: str) -> list[str]:
+    """Return the kinds of annotation that a review's own output replaces."""
+    return reader.value(_LATEST_KINDS, run_id=run_id, step_id=review_step_id) or []
 
 
 class Inputs:
@@ -41,16 +52,16 @@ class Inputs:
         window: Span | None,
     ) -> None:
         self._reader = reader
-        self._step_ids = step_ids
+        self.step_ids = step_ids
         self._window = window
         self._byte_count = 0
         needed = definition.upstream[step.key] & step_ids.keys()
         self.upstream = [each for each in definition.steps.values() if each.key in needed]
         self._corrected: dict[str, set[str]] = {}  # by step key, the kinds that a review replaced
         for review in (each for each in self.upstream if each.type == "review"):
-            kinds = reader.value(_LATEST_KINDS, run_id=run_id, step_id=step_ids[review.key])
+            kinds = corrected_kinds(reader, run_id, step_ids[review.key])
             for key in definition.upstream[review.key]:
-                self._corrected.setdefault(key, set()).update(kinds or ())
+                self._corrected.setdefault(key, set()).update(kinds)
 
     def all(self) -> dict[str, Output]:
         """Return the outputs by namespace, or raise `too_large` before they outgrow a request."""
@@ -60,7 +71,7 @@ class Inputs:
         }
         return {namespace: output for namespace, output in merged.items() if output}
 
-    def satisfy(self, predicate: Predicate) -> bool:
+    def satisfy(self, predicate: Predicate, file: FileRow) -> bool:
         """Judge a filter's predicate, with a few outputs in memory at a time."""
         leaves = leaves_by_namespace(predicate)
         merged = {
@@ -70,7 +81,8 @@ class Inputs:
             for step in self.upstream
             if step.namespace in leaves
         }
-        return evaluate(predicate, merged)
+        facts = facts_of_file(file.stream, file.camera, file.labels or {})
+        return evaluate(predicate, {**merged, **facts})
 
     def sizes_read(self, predicate: Predicate, limit: int) -> list[int]:
         """Return the bytes of each output that `satisfy` reads, up to `limit` of each step's."""
@@ -79,7 +91,7 @@ class Inputs:
             size
             for step in self.upstream
             if step.namespace in namespaces
-            for size in sizes_in(self._reader, self._step_ids[step.key], self._span(step), limit)
+            for size in sizes_in(self._reader, self.step_ids[step.key], self._span(step), limit)
         ]
 
     def _span(self, step: Step) -> Span:
@@ -89,7 +101,7 @@ class Inputs:
     def windows_of(self, step: Step) -> Iterator[tuple[TaskOutput, Output]]:
         """Yield each stored task and what counts of its output, a few in memory at a time."""
         corrected = self._corrected.get(step.key, ())
-        for row in outputs_in(self._reader, self._step_ids[step.key], self._span(step)):
+        for row in outputs_in(self._reader, self.step_ids[step.key], self._span(step)):
             kept = [
                 each
                 for each in row.output["annotations"]

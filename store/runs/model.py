@@ -77,10 +77,12 @@ def create_run(
     if earlier := earlier_resource(tx, org_id, "run", idempotency_key, asked, run_id, device):
         return get_run(tx, org_id, earlier), False
     pipeline = get_active_pipeline(tx, org_id, request.pipeline_id)
-    version = request.version or pipeline.promoted_version
-    definition = load_definition(tx, pipeline.id, version)
+    if request.version:
+        load_definition(tx, pipeline.id, request.version)  # to refuse it before the file
     # Under the file's lock, no fragment can slip between the shapes and the event.
     file = check_usable(lock_file(tx, get_file(tx, org_id, request.file_id).id))
+    version = request.version or pipeline.version_for(file.stream)
+    definition = load_definition(tx, pipeline.id, version)
     of = {"org_id": org_id, "pipeline_id": pipeline.id, "pipeline_version": version}
     insert_runs(tx, of, definition, [NewRun(run_id, file, request.external_id)])
     register_shapes(tx, file, definition)

@@ -1,5 +1,6 @@
 """Pipelines and their versions."""
 
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
 import orjson
@@ -7,11 +8,14 @@ from sqlalchemy import Text, bindparam, select, type_coerce
 
 from fragline.definitions import Definition
 from fragline.errors import Refusal
+from fragline.resources import Rollout
 from store.database import Reader, Transaction, select_as
 from store.database.rows import JsonObject
 from store.database.schema import PipelineRow, VersionRow, pipelines, versions
 from store.ids import new_id
 from store.paging import PageRequest, RowPage, read_page
+
+MAX_ROLLOUTS = 100
 
 _promoted = versions.alias("promoted")
 
@@ -25,6 +29,15 @@ class Pipeline(PipelineRow):
     promoted_digest: str
     promoted_definition: JsonObject
     promoted_created_at_ms: int
+
+    def version_for(self, stream: str | None) -> int:
+        """Return the version that a run of that stream uses if it names none."""
+        fitting = (
+            each["version"]
+            for each in self.rollouts or ()
+            if stream and (stream == each["stream"] or fnmatchcase(stream, each["stream"]))
+        )
+        return next(fitting, self.promoted_version)
 
 
 _WITH_VERSIONS = (
@@ -106,25 +119,45 @@ def get_active_pipeline(reader: Reader, org_id: str, pipeline_id: str) -> Pipeli
     return pipeline
 
 
-def create_version(
-    tx: Transaction, org_id: str, pipeline_id: str, definition: Definition
-) -> tuple[VersionRow, bool]:
-    """Return the version with this digest, and whether it is new. A new one is promoted."""
+def _lock_active(tx: Transaction, org_id: str, pipeline_id: str) -> Pipeline:
     tx.exists(select(pipelines.c.id).filter_by(id=pipeline_id).with_for_update(key_share=True))
-    number = get_active_pipeline(tx, org_id, pipeline_id).latest_version + 1
+    return get_active_pipeline(tx, org_id, pipeline_id)
+
+
+def create_version(
+    tx: Transaction, org_id: str, pipeline_id: str, definition: Definition, promotes: bool = True
+) -> tuple[VersionRow, bool]:
+    """Return the version with this digest, and whether it is new. Only a new one is promoted."""
+    number = _lock_active(tx, org_id, pipeline_id).latest_version + 1
     same_digest = select(versions).filter_by(pipeline_id=pipeline_id, digest=definition.digest)
     if known := tx.first(VersionRow, same_digest):
         return known, False
     _insert_version(tx, pipeline_id, number, definition)
-    tx.update(pipelines, pipeline_id, latest_version=number, promoted_version=number)
+    tx.update(pipelines, pipeline_id, latest_version=number)
+    if promotes:
+        promote_version(tx, org_id, pipeline_id, number)
     return tx.one(VersionRow, same_digest), True
 
 
-def promote_version(tx: Transaction, org_id: str, pipeline_id: str, number: int) -> Pipeline:
-    """Make this the version that a run uses if it names none, and return the pipeline."""
-    get_active_pipeline(tx, org_id, pipeline_id)
+def promote_version(
+    tx: Transaction, org_id: str, pipeline_id: str, number: int, stream: str | None = None
+) -> Pipeline:
+    """Make this the version that a run uses if it names none: in these streams, or in all."""
+    pipeline = _lock_active(tx, org_id, pipeline_id)
     get_version(tx, org_id, pipeline_id, number)
-    tx.update(pipelines, pipeline_id, promoted_version=number)
+    if stream is None:
+        tx.update(pipelines, pipeline_id, promoted_version=number, rollouts=None)
+        return get_pipeline(tx, org_id, pipeline_id)
+    others = [each for each in pipeline.rollouts or () if each["stream"] != stream]
+    rollouts = [Rollout(stream=stream, version=number), *others]
+    while rollouts and rollouts[-1]["version"] == pipeline.promoted_version:
+        rollouts.pop()  # which changes nothing
+    if len(rollouts) > MAX_ROLLOUTS:
+        message = (
+            f"A pipeline has at most {MAX_ROLLOUTS} rollouts. Use patterns, or promote for all."
+        )
+        raise Refusal("invalid_request", message)
+    tx.update(pipelines, pipeline_id, rollouts=rollouts or None)
     return get_pipeline(tx, org_id, pipeline_id)
 
 

@@ -7,7 +7,7 @@ settles that. So a worker locks only task rows, and the first outcome of an atte
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import cache
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 import orjson
@@ -26,7 +26,7 @@ from store.runs.pipelines import definition_of_run
 TASKS_SIGNAL = "tasks"
 CALLS_SIGNAL = "calls"
 CANCELLATIONS_SIGNAL = "cancellations"
-DECODERS_QUEUE = ""  # each endpoint has a lane of its own
+DECODERS_QUEUE = ""  # each endpoint and each function has one of its own
 FIRST_BACKLOG_POSITION = 1 << 48  # a batch's tasks have turns from here on, so all others go first
 
 _MOST_CLAIMED = 32  # in one transaction
@@ -54,6 +54,7 @@ class Task(NamedTuple):
     step: Step
     start_ms: int
     end_ms: int
+    queued: "QueuedTask"
 
     @property
     def core(self) -> Span:
@@ -72,6 +73,7 @@ class Report(NamedTuple):
     output: Output | None = None
     error: dict[str, str] | None = None
     retry_after_ms: int = 0
+    state: str | None = None  # JSON
 
 
 class FramePlace(NamedTuple):
@@ -101,6 +103,7 @@ class QueuedTask(Row):
     late_count: int | None
     fragment_count: int | None
     queue_position: int | None
+    is_ordered: bool
     key: str
     step_status: StepStatus
     step_attempt: int
@@ -118,6 +121,7 @@ class _Head(Row):
     core_start_ms: int
     end_ms: int
     step_id: str
+    queue_position: int
     type: str
     pipeline_id: str
     pipeline_version: int
@@ -132,7 +136,7 @@ def _heads(where: ColumnElement[bool], *order: str) -> Executable:
         select(
             *tasks.c["run_id", "core_start_ms", "end_ms", "step_id", "queue_position", "live_at_ms"]
         )
-        .where(where, tasks.c.queue == DECODERS_QUEUE)
+        .where(where, tasks.c.queue == bindparam("queue"))
         .order_by(*tasks.c[order])
         .limit(bindparam("count"))
         .subquery()
@@ -162,6 +166,7 @@ _QUEUED_ON_SPAN = QUEUED.where(
     tasks.c.queue_position.is_not(None),
     steps.c.run_id == bindparam("run_id"),
     steps.c.type.in_(bindparam("types", expanding=True)),
+    (tasks.c.queue + "").in_(bindparam("queues", expanding=True)),
     tasks.c.core_start_ms == bindparam("core_start_ms"),
     tasks.c.end_ms == bindparam("end_ms"),
 ).order_by(tasks.c.step_id)
@@ -187,20 +192,27 @@ def claim(
     sharing_types: Sequence[str],
     count: int,
     busy_step_ids: Sequence[str] | None = None,
+    queues: Sequence[str] = (DECODERS_QUEUE,),
 ) -> list[Claim]:
-    """Claim up to `count`. With `busy_step_ids`, claim only live windows of other steps."""
+    """Claim up to `count`, from each queue in turn.
+
+    With `busy_step_ids`, claim only live windows of other steps.
+    """
     count = min(count, _MOST_CLAIMED)
-    if busy_step_ids is None:
-        heads = tx.all(_Head, _HEADS, count=count + _SPARE_HEADS)
-    else:
-        heads = tx.all(_Head, _LIVE_HEADS, count=count + _SPARE_HEADS, busy_step_ids=busy_step_ids)
-    groups = _lock_next(tx, heads, sharing_types, count)
+    wanted: dict[str, Any] = {"count": count + _SPARE_HEADS}
+    if busy_step_ids is not None:
+        wanted["busy_step_ids"] = busy_step_ids
+    statement = _HEADS if busy_step_ids is None else _LIVE_HEADS
+    fronts = [tx.all(_Head, statement, queue=queue, **wanted) for queue in queues]
+    heads = [head for turn in zip_longest(*fronts) for head in turn if head]
+    heads.sort(key=lambda head: head.queue_position >= FIRST_BACKLOG_POSITION)
+    groups = _lock_next(tx, heads, sharing_types, queues, count)
     files = load_files(tx, {rows[0].file_id for rows in groups})
     claims, starting = [], []
     for rows in groups:
         file = files[rows[0].file_id]
         specs = _specs_of(tx, rows[0])
-        held = [Task(lease_of(r), r.run_id, specs[r.key], r.start_ms, r.end_ms) for r in rows]
+        held = [Task(lease_of(r), r.run_id, specs[r.key], r.start_ms, r.end_ms, r) for r in rows]
         claims.append(Claim(file, held))
         starting += [(row, file) for row in rows]
     start(tx, starting, lease_ms)
@@ -252,7 +264,11 @@ def _specs_of(reader: Reader, task: QueuedTask | _Head) -> Mapping[str, Step]:
 
 
 def _lock_next(
-    tx: Transaction, queued: Sequence[_Head], sharing_types: Sequence[str], count: int
+    tx: Transaction,
+    queued: Sequence[_Head],
+    sharing_types: Sequence[str],
+    queues: Sequence[str],
+    count: int,
 ) -> list[Sequence[QueuedTask]]:
     # Workers that are woken together must not split the tasks that could share one pass.
 
@@ -273,7 +289,12 @@ def _lock_next(
                 found.append([row])
             elif not step_id and tx.try_lock(f"claim {run_id} {core_start_ms} {end_ms} "):
                 found += filter(
-                    None, [tx.all(QueuedTask, _QUEUED_ON_SPAN, **span, types=sharing_types)]
+                    None,
+                    [
+                        tx.all(
+                            QueuedTask, _QUEUED_ON_SPAN, **span, types=sharing_types, queues=queues
+                        )
+                    ],
                 )
     return found
 
@@ -330,7 +351,7 @@ def add_frames(tx: Transaction, lease: Lease, stored: StoredFrames) -> bool:
 
 def reported(tx: Transaction, report: Report) -> dict[str, Any]:
     """Return the columns of a task that has this outcome."""
-    outcome, output, error, retry_after_ms = report
+    outcome, output, error, retry_after_ms, state = report
     return {
         "status": "running",
         "queue_position": None,
@@ -339,6 +360,8 @@ def reported(tx: Transaction, report: Report) -> dict[str, Any]:
         "outcome": outcome.value,
         "output": output,
         "output_bytes": len(orjson.dumps(output)) if output else 0,
+        "annotation_count": len(output["annotations"]) if output else 0,
+        "state": state,
         "error": {**error, "retry_after_ms": retry_after_ms} if error and retry_after_ms else error,
     }
 

@@ -27,13 +27,24 @@ _ENDINGS = {
     "file": "receiving sealed ready failed",
     "clip": "created ready failed cancelled",
     "stream": "silent",
+    "finding": "created",
 }
 TOPICS = [f"{kind}.{ending}" for kind, endings in _ENDINGS.items() for ending in endings.split()]
 PATTERNS = frozenset((*TOPICS, *(f"{kind}.*" for kind in _ENDINGS), "*"))
+ALERT_TOPIC = "finding.created"
 
 _SUBSCRIBED = select(webhooks.c.id, webhooks.c.topics).where(
     webhooks.c.org_id == bindparam("org_id")
 )
+
+
+class AlertRule(NamedTuple):
+    """Which findings a webhook is told of."""
+
+    kinds: Sequence[str] = ()
+    min_confidence: float | None = None
+    streams: Sequence[str] = ()  # patterns
+    cooldown_ms: int = 0
 
 
 class Notice(NamedTuple):
@@ -49,13 +60,32 @@ def notify(tx: Transaction, org_id: str, notices: Collection[Notice]) -> None:
     )
     for topic, file_id, data in notices if subscribed else ():
         if listening := [id_ for id_, topics in subscribed if _matches(topic, topics)]:
-            body = orjson.dumps({"topic": topic, "data": data()}).decode()
-            row = {"topic": topic, "file_id": file_id, "body": body, "status": "pending"}
-            times = {"attempt": 0, "created_at_ms": tx.now_ms, "due_ms": tx.now_ms}
-            rows += [{"id": new_id(), "webhook_id": each, **row, **times} for each in listening]
+            rows += deliveries_of(tx, listening, topic, file_id, data())
+    send(tx, rows)
+
+
+def deliveries_of(
+    tx: Transaction,
+    webhook_ids: Iterable[str],
+    topic: str,
+    file_id: str | None,
+    data: Mapping[str, Any],
+) -> list[dict[str, Any]]:
+    body = orjson.dumps({"topic": topic, "data": data}).decode()
+    row = {"topic": topic, "file_id": file_id, "body": body, "status": "pending"}
+    times = {"attempt": 0, "created_at_ms": tx.now_ms, "due_ms": tx.now_ms}
+    return [{"id": new_id(), "webhook_id": each, **row, **times} for each in webhook_ids]
+
+
+def send(tx: Transaction, rows: Sequence[Mapping[str, Any]]) -> None:
     if rows:
         tx.insert(deliveries, rows)
         tx.wakes.add(DELIVERIES_SIGNAL)
+
+
+def wants_alerts(topics: Iterable[str]) -> bool:
+    """Return whether the topics name alerts. `*` does not, as their URLs open footage."""
+    return _matches(ALERT_TOPIC, set(topics) - {"*"})
 
 
 def _matches(topic: str, patterns: Iterable[str]) -> bool:
@@ -69,13 +99,19 @@ def where_and_when(file: FileRow) -> dict[str, Any]:
 
 
 def create_webhook(
-    tx: Transaction, org_id: str, webhook_id: str, url: str, topics: Sequence[str], sealed: str
+    tx: Transaction,
+    org_id: str,
+    webhook_id: str,
+    url: str,
+    topics: Sequence[str],
+    sealed: str,
+    rule: AlertRule | None = None,
 ) -> WebhookRow:
     tx.exists(select(orgs.c.id).filter_by(id=org_id).with_for_update(key_share=True))
     if tx.value(select(func.count()).where(webhooks.c.org_id == org_id)) >= MAX_WEBHOOKS:
         raise Refusal("too_many_webhooks", f"There are {MAX_WEBHOOKS} already. Delete one first.")
     row = {"id": webhook_id, "org_id": org_id, "url": url, "topics": topics, "sealed": sealed}
-    tx.insert(webhooks, [row | {"created_at_ms": tx.now_ms}])
+    tx.insert(webhooks, [row | {"created_at_ms": tx.now_ms, "alert_rule": rule and rule._asdict()}])
     return get_webhook(tx, org_id, webhook_id)
 
 

@@ -1,11 +1,12 @@
 import { get, post, startOnce } from "../core/api.js";
-import { counted, dateTime, percent } from "../core/format.js";
+import { counted, dateTime, percent, utc } from "../core/format.js";
 import { useList, useLoad } from "../core/loading.js";
 import { go } from "../core/router.js";
 import { PipelineDialog } from "../pipelines/choice.js";
 import { Card, Empty, Facts, Page, Pending, Status, toneOf, When } from "../ui/basics.js";
-import { Confirmed } from "../ui/dialogs.js";
+import { Confirmed, NewButton } from "../ui/dialogs.js";
 import { PipelineLink } from "../ui/names.js";
+import { TIME } from "../ui/search.js";
 import { PagedTable } from "../ui/table.js";
 import { html, useState } from "../vendor/preact.js";
 import { FilteredRuns } from "./runs.js";
@@ -68,8 +69,26 @@ const COLUMNS = {
   Created: (batch) => html`<${When} at=${batch.created_at} />`,
 };
 
+const FOOTAGE = [
+  { name: "version", label: "Version", type: "number", min: 1, placeholder: "The promoted one" },
+  { name: "stream", label: "Streams", placeholder: "Such as north-*" },
+  { name: "from", label: "From", ...TIME, required: true },
+  { name: "to", label: "Until", ...TIME },
+];
+
+async function startOnFootage(pipeline_id, { version, stream, from, to }) {
+  const footage = { stream: stream.trim() || null, from: utc(from), to: utc(to) || null };
+  const body = { pipeline_id, version: Number(version) || null, ...footage };
+  go(`/batches/${(await startOnce("/pipeline-batches", body)).id}`);
+}
+
+const onFootage = () => html`
+  <${NewButton} label="Run on past footage">
+    <${PipelineDialog} title="Run a pipeline on past footage" verb="Start batch" fields=${FOOTAGE} act=${startOnFootage} />
+  <//>`;
+
 export const BatchesPage = () => html`
-  <${Page} title="Batches" about="One pipeline on many files, a few at a time.">
+  <${Page} title="Batches" about="One pipeline on many files, a few at a time." actions=${onFootage()}>
     <${PagedTable} list=${useList("/pipeline-batches")} columns=${COLUMNS}>
       <${Empty} icon="batches" title="No batches yet"
         action=${html`<a class="button" href="#/files">Choose files</a>`}>

@@ -14,6 +14,7 @@ const NUMBERS = [
 ];
 const FIELDS = [
   { name: "url", label: "URL", type: "url", placeholder: "https://", required: true },
+  { name: "name", label: "Name", hint: "Optional. Definitions can call it by this." },
   { name: "headers", label: "Headers", rows: 2, hint: "Optional, one a line, as Name: value" },
   ...NUMBERS.map((field) => ({ ...field, type: "number", required: true })),
 ];
@@ -40,6 +41,7 @@ export function EndpointsPage() {
   async function register(values) {
     const made = await create(PATH, {
       url: values.url,
+      name: values.name.trim() || null,
       headers: headersOf(values.headers),
       ...Object.fromEntries(NUMBERS.map(({ name }) => [name, Number(values[name])])),
     });
@@ -52,7 +54,8 @@ export function EndpointsPage() {
       Runs of every version that names it will fail.
     <//>`;
   const columns = {
-    Endpoint: ({ url, id }) => html`${url}<small><code>${id}</code></small>`,
+    Endpoint: ({ url, id, name }) =>
+      html`${url}<small>${name && `${name} `}<code>${id}</code></small>`,
     Status: ({ archived_at, outage }) => html`
       <${Status} of=${archived_at ? "archived" : outage ? "unavailable" : "active"} />
       ${outage && html`<small class="warned">Since ${dateTime(outage.since)}: ${outage.message}</small>`}`,

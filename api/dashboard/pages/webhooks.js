@@ -1,5 +1,5 @@
 import { create, get, remove } from "../core/api.js";
-import { listOf } from "../core/format.js";
+import { length, listOf } from "../core/format.js";
 import { useList, useLoad } from "../core/loading.js";
 import { go, place } from "../core/router.js";
 import { Chips, Empty, Notice, Page, Pending, Status, StatusFilter, When } from "../ui/basics.js";
@@ -16,16 +16,40 @@ const FIELDS = [
     label: "Topics",
     defaultValue: "pipeline_run.*",
     required: true,
-    hint: "With commas, such as: pipeline_run.failed, pipeline_step.waiting_review, file.*, or * for all",
+    hint: "With commas, such as: pipeline_run.failed, pipeline_step.waiting_review, file.*, finding.created, or * for all but that",
   },
+  {
+    name: "kinds",
+    label: "Alert of these kinds",
+    hint: "For finding.created. With commas, or empty for all.",
+  },
+  { name: "streams", label: "Alert in these streams", hint: "With commas, such as: north-*" },
+  {
+    name: "min_confidence",
+    label: "Least confidence",
+    type: "number",
+    min: 0,
+    max: 1,
+    step: "any",
+  },
+  { name: "cooldown_ms", label: "Time between alerts (ms)", type: "number", min: 0 },
 ];
 const statusOf = (webhook) => (webhook.error ? "failing" : "active");
+function ruleOf({ kinds, streams, min_confidence, cooldown_ms }) {
+  const parts = [
+    kinds.join(", "),
+    streams.length && `in ${streams.join(", ")}`,
+    min_confidence !== null && `confidence ${min_confidence} or more`,
+    cooldown_ms && `${length(cooldown_ms)} apart`,
+  ].filter(Boolean);
+  return parts.length > 0 && html`<small>Alerts: ${parts.join("; ")}</small>`;
+}
 const COLUMNS = {
   Webhook: ({ id, url }) => html`<a href="#/webhooks/${id}">${url}</a>`,
   Status: (webhook) => html`
     <${Status} of=${statusOf(webhook)} />
     ${webhook.error && html`<small class="clipped" title=${webhook.error}>${webhook.error}</small>`}`,
-  Topics: ({ topics }) => html`<${Chips} of=${topics} />`,
+  Topics: (webhook) => html`<${Chips} of=${webhook.topics} />${ruleOf(webhook)}`,
   Created: ({ created_at }) => html`<${When} at=${created_at} />`,
 };
 const DELIVERY_STATUSES = {
@@ -47,8 +71,15 @@ const DELIVERY_COLUMNS = {
 
 export function WebhooksPage() {
   const list = useList("/webhooks");
-  async function register({ url, topics }) {
-    const made = await create("/webhooks", { url, topics: listOf(topics) });
+  async function register({ url, topics, kinds, streams, min_confidence, cooldown_ms }) {
+    const made = await create("/webhooks", {
+      url,
+      topics: listOf(topics),
+      kinds: listOf(kinds),
+      streams: listOf(streams),
+      min_confidence: min_confidence ? Number(min_confidence) : null,
+      cooldown_ms: Number(cooldown_ms),
+    });
     list.reload();
     return html`<${SecretDialog} title="The secret that signs deliveries to ${made.url}" secret=${made.signing_secret} />`;
   }

@@ -58,6 +58,7 @@ export function stepTypesIn({ $defs }) {
       options: options.map(([name, schema]) => [name, plain(schema)]),
       allowsWindows: "notify" in properties,
       takesPredicate: "when" in properties,
+      mayBeOrdered: "ordered" in properties,
     };
     return [properties.type.const, traits];
   });

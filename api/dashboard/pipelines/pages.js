@@ -6,7 +6,7 @@ import { useList, useLoad } from "../core/loading.js";
 import { go, href, place } from "../core/router.js";
 import { RunTable } from "../pages/runs.js";
 import { Card, Chips, Empty, Notice, Page, Pending, StatusFilter, When } from "../ui/basics.js";
-import { Confirmed } from "../ui/dialogs.js";
+import { Confirmed, FormDialog, show } from "../ui/dialogs.js";
 import { Graph } from "../ui/graph.js";
 import { Icon } from "../ui/icons.js";
 import { PagedTable } from "../ui/table.js";
@@ -14,6 +14,13 @@ import { UploadButton } from "../upload/controls.js";
 import { html } from "../vendor/preact.js";
 import { promote } from "./saving.js";
 
+const PROMOTION = [
+  {
+    name: "stream",
+    label: "Only for streams",
+    hint: "Such as north-*. Empty is for all, and ends any rollout.",
+  },
+];
 const COLUMNS = {
   Pipeline: ({ id, name, archived_at }) =>
     html`<a href="#/pipelines/${id}">${name}</a>${archived_at && html`<small>Archived</small>`}`,
@@ -64,10 +71,19 @@ export function PipelinePage({ id }) {
     <//>
     <a class="button" href=${href(`${path}/edit`, { version })}>Edit</a>
     <${UploadButton} pipelineId=${id} />`;
-  const promotion = html`
-    <${Confirmed} verb="Promote" question="Promote version ${version} of ${pipeline.name}?" after=${reload}
-      act=${() => promote(pipeline, version)}>
-      New runs will use it in place of version ${promoted}. Runs that have started stay as they are.
+  const promoteFor = ({ stream }) =>
+    promote(pipeline, version, stream.trim() || null).then(() => void reload());
+  const offerPromotion = () =>
+    show(html`
+      <${FormDialog} title="Promote version ${version} of ${pipeline.name}?" verb="Promote" fields=${PROMOTION} act=${promoteFor}>
+        <p>New runs will use it in place of version ${promoted}. Runs that have started stay as they are.</p>
+      <//>`);
+  const promotion = html`<button onClick=${offerPromotion}>Promote</button>`;
+  const rollout = ({ stream, version }) =>
+    html`<p>Streams <code>${stream}</code> use version ${version}.</p>`;
+  const rollouts = html`
+    <${Notice} title="A rollout is under way" action=${version === promoted && !pipeline.archived_at && promotion}>
+      ${pipeline.rollouts.map(rollout)}
     <//>`;
   const standing =
     version === promoted
@@ -78,6 +94,7 @@ export function PipelinePage({ id }) {
     <${Page} title=${pipeline.name} parent="pipelines" status=${pipeline.archived_at && "archived"}
       actions=${!pipeline.archived_at && actions}>
       ${standing}
+      ${pipeline.rollouts.length > 0 && rollouts}
       <${Card} title="Steps" tools=${choice}>
         <${Graph} steps=${definition.steps} />
         <details>

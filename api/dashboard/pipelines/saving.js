@@ -6,8 +6,8 @@ import { FormDialog, show } from "../ui/dialogs.js";
 import { html } from "../vendor/preact.js";
 import { differingSteps } from "./draft.js";
 
-export const promote = (pipeline, version) =>
-  post(`/pipelines/${pipeline.id}/promote`, { version });
+export const promote = (pipeline, version, stream) =>
+  post(`/pipelines/${pipeline.id}/promote`, { version, stream });
 
 /** `basis` is the version that was promoted when the editing began. `onSaved` follows a save. */
 export async function saveVersion(pipeline, definition, basis, onSaved) {
@@ -19,8 +19,8 @@ export async function saveVersion(pipeline, definition, basis, onSaved) {
     onSaved();
     go(path, { version, saved: version });
   }
-  const { promoted_version: current } = await get(path);
-  if (current.version === basis) return save();
+  const { promoted_version: current, rollouts } = await get(path);
+  if (current.version === basis) return rollouts.length ? askFirst(rollouts, save) : save();
   const before = await get(`${path}/versions/${basis}`);
   const keys = differingSteps(before.definition, current.definition);
   show(html`
@@ -33,3 +33,9 @@ export async function saveVersion(pipeline, definition, basis, onSaved) {
       </p>
     <//>`);
 }
+
+const askFirst = (rollouts, save) =>
+  show(html`
+    <${FormDialog} title="Saving ends the rollout" verb="Save for all" isDangerous act=${save}>
+      <p>Every stream will use your version, ${rollouts.map(({ stream }) => stream).join(", ")} too.</p>
+    <//>`);

@@ -24,6 +24,14 @@ function fromJson(text) {
 
 const AS_TEXT = { read: String, write: String };
 const AS_NUMBER = { read: fromJson, write: String, inputmode: "decimal" };
+const AS_SWITCH = {
+  ...AS_NUMBER,
+  options: [
+    [false, "no"],
+    [true, "yes"],
+  ],
+  fallback: false,
+};
 const AS_LIST = { read: listOf, write: (list) => [list].flat().join(", ") };
 const AS_JSON = { read: fromJson, write: (value) => JSON.stringify(value), rows: 2, class: "code" };
 
@@ -92,10 +100,28 @@ export function StepForm({ stepKey, step, keys, types, endpoints, issues, onStep
   const field = (path, label, input) => html`
     <${ValueField} key="${step.type} ${path}" label=${label} value=${valueAt(step, path)}
       issues=${at(path)} onValue=${set(path)} ...${input} />`;
+  function endpointField() {
+    const { endpoint, endpoint_id, ...others } = step.with ?? {};
+    const options = [
+      ["", "Choose one"],
+      ...endpoints.map(({ id, name, url }) => [id, name ?? url]),
+    ];
+    function onValue(id) {
+      const name = endpoints.find((each) => each.id === id)?.name;
+      onStep({
+        ...step,
+        with: { ...others, ...(name ? { endpoint: name } : id && { endpoint_id: id }) },
+      });
+    }
+    const value = endpoint_id ?? endpoints.find(({ name }) => name === endpoint)?.id;
+    const issues = [...at("with.endpoint_id"), ...at("with.endpoint")];
+    return field("with.endpoint_id", "Endpoint", { ...AS_TEXT, options, value, onValue, issues });
+  }
   function option([name, schema]) {
-    const choices = [["", "Choose one"], ...endpoints.map(({ id, url }) => [id, url])];
-    const input = name === "endpoint_id" ? { ...AS_TEXT, options: choices } : inputFor(schema);
-    const label = words(name).replace(/ ms$/, " (ms)").replace(/ id$/, "");
+    if (name === "endpoint") return null; // which shares a field with `endpoint_id`
+    if (name === "endpoint_id") return endpointField();
+    const input = inputFor(schema);
+    const label = words(name).replace(/ ms$/, " (ms)");
     return field(`with.${name}`, label, { ...input, fallback: schema.default });
   }
   const { granularity, on_window_error, notify, ...ofWholeFile } = step;
@@ -106,6 +132,7 @@ export function StepForm({ stepKey, step, keys, types, endpoints, issues, onStep
     const {
       with: _options,
       when: _predicate,
+      ordered: _order,
       ...kept
     } = types.get(type).allowsWindows ? step : ofWholeFile;
     onStep({ ...kept, type });
@@ -118,14 +145,7 @@ export function StepForm({ stepKey, step, keys, types, endpoints, issues, onStep
       ...inputFor({ enum: ["fail", "continue"] }),
       fallback: "fail",
     }),
-    field("notify", "Webhook for each window", {
-      ...AS_NUMBER,
-      options: [
-        [false, "no"],
-        [true, "yes"],
-      ],
-      fallback: false,
-    }),
+    field("notify", "Webhook for each window", AS_SWITCH),
   ];
   const fields = html`
     <${KeyField} stepKey=${stepKey} keys=${keys} onKey=${onKey}
@@ -142,6 +162,7 @@ export function StepForm({ stepKey, step, keys, types, endpoints, issues, onStep
       })
     }
     ${hasWindows && windowFields()}
+    ${traits.mayBeOrdered && field("ordered", "In order, with a state", AS_SWITCH)}
     ${traits.options.map(option)}
     ${traits.takesPredicate && field("when", "Goes on when", { ...AS_JSON, placeholder: PREDICATE })}
     <${Needs} needs=${needsOf(step)} choices=${keys.filter((key) => key !== stepKey)}

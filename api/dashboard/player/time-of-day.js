@@ -38,12 +38,13 @@ export function usePlaceInUrl(playback) {
   useEffect(() => {
     if (!hasMedia) return;
     if (Number(query.t) >= 0) playback.seek(Number(query.t) * 1000);
+    if (query.play) playback.toggle();
     let timer;
     function rewrite() {
       timer = null;
       const t = Math.round(playback.timeMs.peek()) / 1000 || null;
       const isHere = location.hash.split("?")[0] === `#${path}`;
-      if (isHere) history.replaceState(history.state, "", href(path, { ...query, t }));
+      if (isHere) history.replaceState(history.state, "", href(path, { ...query, t, play: null }));
     }
     const stop = effect(() => {
       if (playback.timeMs.value >= 0) timer ??= setTimeout(rewrite, LEAST_REWRITE_MS);

@@ -15,10 +15,13 @@ function WindowFailure({ failure: { window, status, attempt, error }, playback }
   return html`<p>${window && where()}${error.message} <code>${error.code}</code> (${tries})</p>`;
 }
 
-const Outage = ({ step: { step_key, outage } }) => html`
-  <${Notice} tone="waiting" title="Step “${step_key}” waits for its endpoint">
-    It has been unavailable since ${dateTime(outage.since)}. ${outage.message} The step catches up once it answers.
-  <//>`;
+const Outage = ({ step: { step_key, status, outage } }) =>
+  status === "waiting_external"
+    ? html`
+      <${Notice} tone="waiting" title="Step “${step_key}” waits for its endpoint">
+        It has been unavailable since ${dateTime(outage.since)}. ${outage.message} The step catches up once it answers.
+      <//>`
+    : html`<${Notice} tone="waiting" title="Step “${step_key}” waits">${outage.message}<//>`;
 
 export function Failures({ timeline: { run, steps }, playback }) {
   function ofStep({ step_key, status, error }) {

@@ -9,9 +9,19 @@ from api.http.paging import Paged, list_reply
 from api.http.replies import Json, created_reply, json_reply
 from api.http.request import AuthenticatedRequest
 from api.http.routing import IDEMPOTENCY_KEY, Routes
+from api.http.times import TimeMs, check_in_order
 from fragline import resources as r
-from fragline.errors import Refusal
-from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, StrictModel, Uuid, duplicates
+from fragline.errors import IssueCode, Refusal
+from fragline.validation import (
+    MAX_SAFE_INTEGER,
+    Integer,
+    Label,
+    Name,
+    StrictModel,
+    Uuid,
+    duplicates,
+    issue,
+)
 from scheduler.control.batches import cancel_some, request_cancel
 from store.runs import batches
 
@@ -28,7 +38,12 @@ class _BatchEntry(StrictModel):
 class _NewPipelineBatch(StrictModel):
     pipeline_id: Uuid
     version: Annotated[Integer, Field(ge=1, le=MAX_SAFE_INTEGER)] | None = None
-    runs: list[_BatchEntry] = Field(min_length=1, max_length=1000)
+    runs: Annotated[list[_BatchEntry], Field(min_length=1, max_length=1000)] | None = None
+    stream: Name | None = Field(default=None, description="A pattern, in place of `runs`.")
+    camera: Label | None = None
+    from_ms: TimeMs | None = Field(default=None, alias="from")
+    to_ms: TimeMs | None = Field(default=None, alias="to")
+    alerts: bool = False
     max_in_flight: Integer = Field(default=100, ge=1, le=100_000)
 
 
@@ -36,14 +51,30 @@ class _NewPipelineBatch(StrictModel):
 async def create_pipeline_batch(
     call: AuthenticatedRequest, body: JsonBody[_NewPipelineBatch]
 ) -> Json[r.PipelineBatch]:
-    """One run for each file, of which `max_in_flight` are open at a time."""
+    """One run for each file, of which `max_in_flight` are open at a time.
+
+    The files are those of `runs`, or all recordings that fit `stream`, `camera`, `from` and `to`.
+    """
     given = await body.read(limit_bytes=_MAX_BODY_BYTES)
-    if repeats := list(duplicates([each.file_id for each in given.runs], ("runs",))):
+    footage = batches.Footage(given.stream, given.camera, given.from_ms, given.to_ms)
+    check_in_order("from", given.from_ms, "to", given.to_ms)
+    if bool(given.runs) == any(each is not None for each in footage):
+        message = "Give either 'runs', or any of 'stream', 'camera', 'from' and 'to'."
+        code: IssueCode = "not_allowed" if given.runs else "required"
+        raise Refusal("invalid_request", message, [issue(("runs",), code, message)])
+    if repeats := list(duplicates([each.file_id for each in given.runs or ()], ("runs",))):
         for each in repeats:
             each["path"] += ".file_id"
         raise Refusal("invalid_request", issues=repeats)
-    entries = [(each.file_id, each.external_id) for each in given.runs]
-    request = batches.BatchRequest(given.pipeline_id, given.version, entries, given.max_in_flight)
+    entries = [(each.file_id, each.external_id) for each in given.runs or ()]
+    request = batches.BatchRequest(
+        given.pipeline_id,
+        given.version,
+        entries,
+        given.max_in_flight,
+        None if entries else footage,
+        given.alerts,
+    )
     created = await call.database.write(
         batches.create_batch, call.org_id, request, call.idempotency_key()
     )

@@ -14,6 +14,7 @@ from api.http.request import AuthenticatedRequest
 from api.http.routing import Routes
 from api.routes.pipelines.outgoing_urls import OutgoingUrl, url_rules
 from fragline import resources as r
+from fragline.definitions.step_types import EndpointName
 from fragline.signatures import new_secret
 from fragline.validation import Integer, StrictModel
 from store.access.vault import Credentials
@@ -51,6 +52,7 @@ _Value = Annotated[str, Field(max_length=8192), AfterValidator(_header_value)]
 
 class _NewPipelineEndpoint(StrictModel):
     url: OutgoingUrl
+    name: EndpointName | None = None
     headers: dict[_Name, _Value] = Field(default={}, max_length=16)
     timeout_ms: Integer = Field(default=30_000, ge=1000, le=600_000)
     callback_timeout_ms: Integer = Field(default=3_600_000, ge=1000, le=2_592_000_000)

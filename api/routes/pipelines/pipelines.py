@@ -20,21 +20,26 @@ from fragline.validation import MAX_SAFE_INTEGER, Integer, Label, Name, StrictMo
 from store.access import devices
 from store.paging import RowPage
 from store.runs import pipelines
-from store.runs.endpoints import which_are_active
+from store.runs.endpoints import find_endpoint
 
 routes = Routes()
 
 
-class _NewPipelineVersion(StrictModel):
+class _Defined(StrictModel):
     definition: Annotated[Any, described_as("Definition")]  # which has a parser of its own
 
 
-class _NewPipeline(_NewPipelineVersion):
+class _NewPipelineVersion(_Defined):
+    promote: bool = True
+
+
+class _NewPipeline(_Defined):
     name: Name
 
 
 class _Promotion(StrictModel):
     version: Annotated[Integer, Field(ge=1, le=MAX_SAFE_INTEGER)]
+    stream: Name | None = Field(default=None, description="A pattern. By default, all streams.")
 
 
 class DefinitionCheck(TypedDict):
@@ -49,13 +54,15 @@ class _Listing(Paged):
 async def _parsed(call: AuthenticatedRequest, raw: object) -> Definition:
     """Parse a definition, and report what is wrong with its endpoints along with all else."""
     named = endpoints_named(raw)
-    is_active = await call.database.read(which_are_active, call.org_id, set(named.values()))
+    found = await call.database.read(
+        lambda reader: {name: find_endpoint(reader, call.org_id, name) for name in named.values()}
+    )
     issues = [
         issue(path, "endpoint_archived", "The endpoint is archived.")
-        if endpoint_id in is_active
-        else issue(path, "endpoint_not_found", "No endpoint has this id.")
-        for path, endpoint_id in named.items()
-        if not is_active.get(endpoint_id)
+        if endpoint
+        else issue(path, "endpoint_not_found", "No endpoint has this id or name.")
+        for path, name in named.items()
+        if not (endpoint := found[name]) or endpoint.archived_at_ms is not None
     ]
     try:
         definition = await asyncio.to_thread(parse_definition, raw)
@@ -124,12 +131,13 @@ async def archive_pipeline(call: AuthenticatedRequest) -> Json[r.Pipeline]:
 async def create_pipeline_version(
     call: AuthenticatedRequest, body: JsonBody[_NewPipelineVersion]
 ) -> Json[r.PipelineVersion]:
-    """A new version is promoted. If one has the same digest, it is returned with 200."""
+    """A new one is promoted for all, unless `promote` is false. A known one comes with 200."""
     pipeline_id = call.id("pipeline")
     await call.database.read(pipelines.get_active_pipeline, call.org_id, pipeline_id)
-    definition = await _parsed(call, (await body.read()).definition)
+    given = await body.read()
+    definition = await _parsed(call, given.definition)
     row, is_new = await call.database.write(
-        pipelines.create_version, call.org_id, pipeline_id, definition
+        pipelines.create_version, call.org_id, pipeline_id, definition, given.promote
     )
     return created_reply(views.version(row), is_new)
 
@@ -138,8 +146,9 @@ async def create_pipeline_version(
 async def promote_pipeline_version(
     call: AuthenticatedRequest, body: JsonBody[_Promotion]
 ) -> Json[r.Pipeline]:
-    """From now on, runs and batches that name no version use this one."""
-    asked = (call.org_id, call.id("pipeline"), (await body.read()).version)
+    """From now on, runs that name no version use this one. For all streams, it ends rollouts."""
+    pipeline_id, given = call.id("pipeline"), await body.read()
+    asked = (call.org_id, pipeline_id, given.version, given.stream)
     return json_reply(views.pipeline(await call.database.write(pipelines.promote_version, *asked)))
 
 

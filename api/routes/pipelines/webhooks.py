@@ -14,9 +14,11 @@ from api.http.request import AuthenticatedRequest
 from api.http.routing import Routes
 from api.routes.pipelines.outgoing_urls import OutgoingUrl, url_rules
 from fragline import resources as r
+from fragline.errors import Refusal
+from fragline.outputs import Kind
 from fragline.resources import DeliveryStatus
 from fragline.signatures import new_secret
-from fragline.validation import StrictModel
+from fragline.validation import Integer, Name, Share, StrictModel, issue
 from store.access.vault import Credentials
 from store.database import Reader
 from store.database.schema import WebhookRow
@@ -41,6 +43,19 @@ _Topic = Annotated[
 class _NewWebhook(StrictModel):
     url: OutgoingUrl
     topics: list[_Topic] = Field(min_length=1, max_length=64)
+    kinds: list[Kind] = Field(default=[], max_length=64)
+    min_confidence: Share | None = None
+    streams: list[Name] = Field(default=[], max_length=64)
+    cooldown_ms: Integer = Field(default=0, ge=0, le=7 * 86_400_000)
+
+    def alert_rule(self) -> webhooks.AlertRule | None:
+        given = self.model_dump(exclude={"url", "topics"}, exclude_defaults=True)
+        if webhooks.wants_alerts(self.topics):
+            return webhooks.AlertRule(**given)
+        message = f"Only the topic {webhooks.ALERT_TOPIC} goes by this. Add it to 'topics'."
+        if issues := [issue((name,), "not_allowed", message) for name in given]:
+            raise Refusal("invalid_request", issues=issues)
+        return None
 
 
 class _Listing(Paged):
@@ -58,7 +73,7 @@ async def create_webhook(
     """Only this answer has the `signing_secret`."""
     given, webhook_id, secret = await body.read(url_rules(call)), new_id(), new_secret()
     sealed = call.services.vault.seal(webhook_id, Credentials(secret, {}))
-    new = (webhook_id, given.url, list(dict.fromkeys(given.topics)), sealed)
+    new = (webhook_id, given.url, list(dict.fromkeys(given.topics)), sealed, given.alert_rule())
     row = await call.database.write(webhooks.create_webhook, call.org_id, *new)
     return created_reply({**views.webhook(row), "signing_secret": secret})
 

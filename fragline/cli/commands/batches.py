@@ -3,12 +3,13 @@
 import json
 import re
 import sys
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fragline.cli.common import AsJson, PipelineName, group, in_loop
+from fragline.cli.common import AsJson, PipelineName, Streams, group, in_loop, time_option
 from fragline.cli.listing import Pages, listing
 from fragline.cli.output import Columns, print_item, say
 from fragline.client.async_client import AsyncClient
@@ -31,7 +32,7 @@ _COUNTS: Columns[PipelineBatch] = {
 _BATCH: Columns[PipelineBatch] = {
     "id": lambda each: each["id"],
     "status": lambda each: each["status"],
-    "runs": lambda each: each["run_count"],
+    "runs": lambda each: f"{each['run_count']}{'+' * each['listing']}",
     **_COUNTS,
     "created": lambda each: each["created_at"],
 }
@@ -82,9 +83,14 @@ async def _show(client: AsyncClient, batch: PipelineBatch, watch: bool, as_json:
 async def create_batch(
     pipeline: PipelineName,
     files: Annotated[
-        Path,
+        Path | None,
         typer.Option(metavar="FILE", readable=False, help="A file's id a line, or - for a pipe."),
-    ],
+    ] = None,
+    stream: Streams = None,
+    camera: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    from_: Annotated[datetime | None, time_option("Recorded from then on.", "--from")] = None,
+    to: Annotated[datetime | None, time_option("Recorded before then.")] = None,
+    alerts: Annotated[bool, typer.Option("--alerts", help="Let its findings raise them.")] = False,
     max_in_flight: Annotated[int | None, typer.Option(help="Runs at once (100).")] = None,
     version: Annotated[int | None, typer.Option(min=1, help="Default: the promoted one.")] = None,
     idempotency_key: Annotated[
@@ -93,13 +99,20 @@ async def create_batch(
     watch: _Watch = False,
     as_json: AsJson = False,
 ) -> None:
-    """Start a run for each of up to 1000 files."""
-    lines = read_file_ids(files)
+    """Start a run for each recording of some streams and times, or for up to 1000 listed files."""
+    if bool(files) == bool(stream or camera or from_ or to):
+        raise typer.BadParameter("Give either --files, or any of --stream, --camera, --from, --to.")
+    lines = read_file_ids(files) if files else {}
     async with AsyncClient() as client:
         try:
             batch = await client.create_pipeline_batch(
                 (await client.find_pipeline(pipeline))["id"],
-                lines,
+                lines or None,
+                stream=stream,
+                camera=camera,
+                from_=from_,
+                to=to,
+                alerts=alerts,
                 version=version,
                 max_in_flight=max_in_flight,
                 idempotency_key=idempotency_key,

@@ -15,6 +15,7 @@ app = group("Register and archive your own services.")
 
 _ENDPOINT: Columns[PipelineEndpoint] = {
     "id": lambda each: each["id"],
+    "name": lambda each: each["name"],
     "url": lambda each: each["url"],
     "concurrency": lambda each: each["max_concurrency"],
     "created": lambda each: each["created_at"],
@@ -33,6 +34,7 @@ _IN_FULL: Columns[PipelineEndpoint] = {
 @in_loop
 async def create_endpoint(
     url: str,
+    name: Annotated[str | None, typer.Option(help="By which definitions can call it.")] = None,
     header: Annotated[
         list[str] | None, typer.Option(metavar="'NAME: VALUE'", help="Sent with each request.")
     ] = None,
@@ -50,7 +52,8 @@ async def create_endpoint(
     async with AsyncClient() as client:
         endpoint = await client.create_pipeline_endpoint(
             url,
-            headers={name: value for name, _, value in pairs},
+            name=name,
+            headers={field: value for field, _, value in pairs},
             timeout_ms=timeout_ms,
             callback_timeout_ms=callback_timeout_ms,
             max_concurrency=max_concurrency,

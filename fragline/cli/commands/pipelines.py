@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fragline.cli.common import AsJson, DefinitionFile, PipelineName, group, in_loop
+from fragline.cli.common import AsJson, DefinitionFile, PipelineName, Streams, group, in_loop
 from fragline.cli.listing import Pages, listing
 from fragline.cli.output import Columns, print_item, print_json, say
 from fragline.client.async_client import AsyncClient
@@ -21,6 +21,9 @@ _PIPELINE: Columns[Pipeline] = {
     "id": lambda each: each["id"],
     "name": lambda each: each["name"],
     "version": lambda each: each["promoted_version"]["version"],
+    "rollouts": lambda each: (
+        ", ".join(f"{it['stream']}: {it['version']}" for it in each["rollouts"]) or None
+    ),
     "steps": lambda each: ", ".join(each["promoted_version"]["definition"]["steps"]),
     "created": lambda each: each["created_at"],
     "archived": lambda each: each["archived_at"],
@@ -87,32 +90,41 @@ async def archive_pipeline(pipeline: PipelineName, as_json: AsJson = False) -> N
 @in_loop
 async def promote_version(
     pipeline: PipelineName,
-    version: Annotated[int, typer.Argument(min=1, help="Its number.")],
+    number: Annotated[int | None, typer.Argument(min=1, metavar="[VERSION]")] = None,
+    version: Annotated[int | None, typer.Option(min=1, help="Its number.")] = None,
+    stream: Streams = None,
     as_json: AsJson = False,
 ) -> None:
-    """Choose the version that runs and batches use when they name none."""
+    """Choose the version that runs use when they name none, for all streams or for some."""
+    if not (chosen := number or version) or (number and version):
+        raise typer.BadParameter("Give the version's number once.", param_hint="--version")
     async with AsyncClient() as client:
         found = await client.find_pipeline(pipeline)
-        promoted = await client.promote_pipeline_version(found["id"], version)
+        promoted = await client.promote_pipeline_version(found["id"], chosen, stream=stream)
     print_item(promoted, _PIPELINE, as_json)
-    say(f"Version {version} is promoted: new runs use it.")
+    say(f"Version {chosen} is promoted: new runs{f' of {stream}' if stream else ''} use it.")
 
 
 @versions.command("create")
 @in_loop
 async def create_version(
-    pipeline: PipelineName, definition: Annotated[Path, DefinitionFile], as_json: AsJson = False
+    pipeline: PipelineName,
+    definition: Annotated[Path, DefinitionFile],
+    promote: Annotated[bool, typer.Option(help="--no-promote saves it for a rollout.")] = True,
+    as_json: AsJson = False,
 ) -> None:
     """Save a definition, and promote it. If a version already has it, that one is promoted."""
     normal_form = read_definition(definition)
     async with AsyncClient() as client:
         found = await client.find_pipeline(pipeline)
-        version = await client.create_pipeline_version(found["id"], normal_form)
-        if was_saved := version["version"] <= found["latest_version"]["version"]:
+        version = await client.create_pipeline_version(found["id"], normal_form, promote=promote)
+        was_saved = version["version"] <= found["latest_version"]["version"]
+        if was_saved and promote:
             await client.promote_pipeline_version(found["id"], version["version"])
     print_item(version, _VERSION, as_json)
     what = "already has this definition, and is" if was_saved else "is saved and"
-    say(f"Version {version['version']} {what} promoted: new runs use it.")
+    outcome = f"{what} promoted: new runs use it" if promote else "has this definition"
+    say(f"Version {version['version']} {outcome}.")
 
 
 @versions.command("list")

@@ -34,8 +34,10 @@ def _told(error: Failure | None) -> str | None:
 
 
 def _trouble_of(step: RunStep) -> str | None:
-    if outage := outage_text(step["outage"]):
-        return f"It waits for its endpoint, which is {outage}"
+    if outage := step["outage"]:
+        is_of_endpoint = step["status"] == "waiting_external"
+        its_endpoint = f"It waits for its endpoint, which is {outage_text(outage)}"
+        return its_endpoint if is_of_endpoint else f"It waits. {outage['message']}"
     if step["error"] and step["completed_at"] is None:
         return f"{_told(step['error'])} The run fails when the file ends."
     return _told(step["error"])

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fragline.cli.common import AsJson, group, in_loop
+from fragline.cli.common import AsJson, duration_option, group, in_loop
 from fragline.cli.listing import Pages, listing
 from fragline.cli.output import Columns, print_item, print_with_secret
 from fragline.client.async_client import AsyncClient
@@ -17,6 +17,7 @@ _WEBHOOK: Columns[Webhook] = {
     "id": lambda each: each["id"],
     "url": lambda each: each["url"],
     "topics": lambda each: ", ".join(each["topics"]),
+    "alerts": lambda each: _alerts_text(each),
     "created": lambda each: each["created_at"],
     "error": lambda each: each["error"],
 }
@@ -31,6 +32,21 @@ _DELIVERY: Columns[WebhookDelivery] = {
 }
 
 
+def _words(lists: list[str]) -> list[str]:
+    return ",".join(lists).replace(",", " ").split()
+
+
+def _alerts_text(webhook: Webhook) -> str | None:
+    least, cooldown_ms = webhook["min_confidence"], webhook["cooldown_ms"]
+    parts = (
+        ", ".join(webhook["kinds"]),
+        webhook["streams"] and f"in {', '.join(webhook['streams'])}",
+        least is not None and f"confidence {least:g} or more",
+        cooldown_ms and f"{cooldown_ms / 1000:g} s apart",
+    )
+    return "; ".join(map(str, filter(None, parts))) or None
+
+
 @app.command("create")
 @in_loop
 async def create_webhook(
@@ -41,11 +57,32 @@ async def create_webhook(
             "--topic", "--topics", metavar="T,...", help="Such as file.ready or 'file.*'."
         ),
     ],
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option("--kind", "--kinds", metavar="K,...", help="Alert only of these findings."),
+    ] = None,
+    min_confidence: Annotated[
+        float | None, typer.Option(min=0, max=1, help="For an alert.")
+    ] = None,
+    streams: Annotated[
+        list[str] | None,
+        typer.Option("--stream", "--streams", metavar="PATTERN", help="Alert only of these."),
+    ] = None,
+    cooldown_ms: Annotated[
+        int | None, duration_option("Between a stream's alerts of one kind.", "--cooldown")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Add a webhook, and print the secret that its requests are signed with."""
     async with AsyncClient() as client:
-        webhook = await client.create_webhook(url, ",".join(topics).replace(",", " ").split())
+        webhook = await client.create_webhook(
+            url,
+            _words(topics),
+            kinds=_words(kinds or []),
+            min_confidence=min_confidence,
+            streams=streams,
+            cooldown_ms=cooldown_ms,
+        )
     print_with_secret(webhook, _WEBHOOK, webhook["signing_secret"], as_json)
 
 

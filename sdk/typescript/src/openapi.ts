@@ -755,6 +755,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/files/{file_id}/thumbnail": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get file thumbnail
+         * @description What is on screen at `t_ms`, as an upright JPEG.
+         */
+        get: operations["getFileThumbnail"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/files/{file_id}/telemetry": {
         parameters: {
             query?: never;
@@ -1157,7 +1177,7 @@ export interface paths {
         put?: never;
         /**
          * Create pipeline version
-         * @description A new version is promoted. If one has the same digest, it is returned with 200.
+         * @description A new one is promoted for all, unless `promote` is false. A known one comes with 200.
          */
         post: operations["createPipelineVersion"];
         delete?: never;
@@ -1177,7 +1197,7 @@ export interface paths {
         put?: never;
         /**
          * Promote pipeline version
-         * @description From now on, runs and batches that name no version use this one.
+         * @description From now on, runs that name no version use this one. For all streams, it ends rollouts.
          */
         post: operations["promotePipelineVersion"];
         delete?: never;
@@ -1563,6 +1583,8 @@ export interface paths {
         /**
          * Create pipeline batch
          * @description One run for each file, of which `max_in_flight` are open at a time.
+         *
+         *     The files are those of `runs`, or all recordings that fit `stream`, `camera`, `from` and `to`.
          */
         post: operations["createPipelineBatch"];
         delete?: never;
@@ -1782,6 +1804,26 @@ export interface paths {
          * @description A week's log.
          */
         get: operations["listWebhookDeliveries"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/findings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List findings
+         * @description Annotations across files, the latest recorded first. Each counts once, as corrected.
+         */
+        get: operations["listFindings"];
         put?: never;
         post?: never;
         delete?: never;
@@ -2063,6 +2105,23 @@ export interface webhooks {
         patch?: never;
         trace?: never;
     };
+    findingWebhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** An alert */
+        post: operations["findingWebhook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
 }
 export interface components {
     schemas: {
@@ -2158,6 +2217,8 @@ export interface components {
             pipeline_id: string;
             pipeline_version: number;
             max_in_flight: number;
+            alerts: boolean;
+            listing: boolean;
             run_count: number;
             pending_count: number;
             running_count: number;
@@ -2475,10 +2536,19 @@ export interface components {
             } | null;
         };
         EndpointOptions: {
-            endpoint_id: string;
+            endpoint?: string | null;
+            endpoint_id?: string | null;
             /** @default 8 */
             max_concurrency?: number;
-        };
+            /** @default {} */
+            params?: {
+                [key: string]: unknown;
+            };
+        } & ({
+            endpoint_id: string;
+        } | {
+            endpoint: string;
+        });
         EndpointRequest: {
             pipeline_id: string;
             pipeline_version: number;
@@ -2499,6 +2569,10 @@ export interface components {
             metadata: {
                 [key: string]: components["schemas"]["Output"];
             };
+            params: {
+                [key: string]: unknown;
+            };
+            state: unknown;
             callback: components["schemas"]["RequestCallback"];
         };
         EndpointStep: {
@@ -2514,12 +2588,14 @@ export interface components {
             on_window_error?: "fail" | "continue";
             /** @default false */
             notify?: boolean;
+            /** @default false */
+            ordered?: boolean;
             with: components["schemas"]["EndpointOptions"];
             granularity?: components["schemas"]["FileMode"] | components["schemas"]["SegmentMode"];
         };
         ErrorReply: {
             /** @enum {string} */
-            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "camera_not_found" | "card_not_found" | "clip_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "attachment_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "request_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "card_out_of_step" | "clip_not_cancellable" | "file_deleted" | "file_failed" | "file_held" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "request_closed" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "no_footage" | "not_fragmented" | "proxy_failed" | "unsupported_codec" | "unsupported_edits" | "unsupported_tracks" | "upload_locked" | "rate_limited" | "storage_limit_reached" | "too_many_uploads" | "checksum_mismatch" | "internal_error" | "unavailable" | "storage_full";
+            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "camera_not_found" | "card_not_found" | "clip_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "attachment_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "request_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "card_out_of_step" | "clip_not_cancellable" | "file_deleted" | "file_failed" | "file_held" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "endpoint_name_taken" | "request_closed" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "no_footage" | "not_fragmented" | "proxy_failed" | "unsupported_codec" | "unsupported_edits" | "unsupported_tracks" | "upload_locked" | "rate_limited" | "storage_limit_reached" | "too_many_uploads" | "checksum_mismatch" | "internal_error" | "unavailable" | "storage_full";
             message: string;
             issues?: components["schemas"]["Issue"][];
             file_ids?: string[];
@@ -2706,6 +2782,66 @@ export interface components {
             with?: components["schemas"]["NoOptions"];
             granularity?: components["schemas"]["FileMode"] | components["schemas"]["SegmentMode"];
             when: components["schemas"]["Predicate"];
+        };
+        /** @description An annotation, with where and when it was found. Runs that repeat it give the same `id`. */
+        Finding: {
+            id: string;
+            at: string | null;
+            kind: string;
+            start_ms: number;
+            end_ms: number;
+            label: string | null;
+            text: string | null;
+            confidence: number | null;
+            track_id: string | number | null;
+            keyframes: {
+                [key: string]: number;
+            }[] | null;
+            file_id: string;
+            stream: string | null;
+            camera: string | null;
+            run_id: string;
+            step_key: string;
+            pipeline_id: string;
+            pipeline_version: number;
+            clip_url: string;
+            thumbnail_url: string | null;
+        };
+        FindingPage: {
+            data: components["schemas"]["Finding"][];
+            next_cursor: string | null;
+        };
+        FindingWebhook: {
+            /** @enum {string} */
+            topic: "finding.created";
+            data: components["schemas"]["FindingWebhookData"];
+        };
+        /** @description Its URLs open with no key, until `urls_expire_at`. */
+        FindingWebhookData: {
+            id: string;
+            at: string | null;
+            kind: string;
+            start_ms: number;
+            end_ms: number;
+            label: string | null;
+            text: string | null;
+            confidence: number | null;
+            track_id: string | number | null;
+            keyframes: {
+                [key: string]: number;
+            }[] | null;
+            file_id: string;
+            stream: string | null;
+            camera: string | null;
+            run_id: string;
+            step_key: string;
+            pipeline_id: string;
+            pipeline_version: number;
+            clip_url: string;
+            thumbnail_url: string | null;
+            batch_id: string | null;
+            /** Format: date-time */
+            urls_expire_at: string;
         };
         Fix: {
             t_ms: number;
@@ -2930,6 +3066,8 @@ export interface components {
                 [key: string]: unknown;
             };
             annotations?: components["schemas"]["Annotation"][];
+            /** @description Of an ordered step: up to 256 KiB. */
+            state?: unknown;
         };
         NewPipeline: {
             definition: components["schemas"]["Definition"];
@@ -2938,12 +3076,20 @@ export interface components {
         NewPipelineBatch: {
             pipeline_id: string;
             version?: number | null;
-            runs: components["schemas"]["BatchEntry"][];
+            runs?: components["schemas"]["BatchEntry"][] | null;
+            /** @description A pattern, in place of `runs`. */
+            stream?: string | null;
+            camera?: string | null;
+            from?: string | null;
+            to?: string | null;
+            /** @default false */
+            alerts?: boolean;
             /** @default 100 */
             max_in_flight?: number;
         };
         NewPipelineEndpoint: {
             url: string;
+            name?: string | null;
             /** @default {} */
             headers?: {
                 [key: string]: string;
@@ -2963,16 +3109,25 @@ export interface components {
         };
         NewPipelineVersion: {
             definition: components["schemas"]["Definition"];
+            /** @default true */
+            promote?: boolean;
         };
         NewUrlToken: {
             url: string;
         };
         NewWebhook: {
             url: string;
-            topics: ("*" | "clip.*" | "clip.cancelled" | "clip.created" | "clip.failed" | "clip.ready" | "file.*" | "file.failed" | "file.ready" | "file.receiving" | "file.sealed" | "pipeline_batch.*" | "pipeline_batch.completed" | "pipeline_batch.created" | "pipeline_review.*" | "pipeline_review.decided" | "pipeline_review.expired" | "pipeline_run.*" | "pipeline_run.cancelled" | "pipeline_run.completed" | "pipeline_run.created" | "pipeline_run.failed" | "pipeline_run.filtered" | "pipeline_run.retried" | "pipeline_run.started" | "pipeline_step.*" | "pipeline_step.cancelled" | "pipeline_step.completed" | "pipeline_step.failed" | "pipeline_step.progress" | "pipeline_step.retrying" | "pipeline_step.skipped" | "pipeline_step.started" | "pipeline_step.waiting_external" | "pipeline_step.waiting_review" | "pipeline_window.*" | "pipeline_window.completed" | "stream.*" | "stream.silent")[];
+            topics: ("*" | "clip.*" | "clip.cancelled" | "clip.created" | "clip.failed" | "clip.ready" | "file.*" | "file.failed" | "file.ready" | "file.receiving" | "file.sealed" | "finding.*" | "finding.created" | "pipeline_batch.*" | "pipeline_batch.completed" | "pipeline_batch.created" | "pipeline_review.*" | "pipeline_review.decided" | "pipeline_review.expired" | "pipeline_run.*" | "pipeline_run.cancelled" | "pipeline_run.completed" | "pipeline_run.created" | "pipeline_run.failed" | "pipeline_run.filtered" | "pipeline_run.retried" | "pipeline_run.started" | "pipeline_step.*" | "pipeline_step.cancelled" | "pipeline_step.completed" | "pipeline_step.failed" | "pipeline_step.progress" | "pipeline_step.retrying" | "pipeline_step.skipped" | "pipeline_step.started" | "pipeline_step.waiting_external" | "pipeline_step.waiting_review" | "pipeline_window.*" | "pipeline_window.completed" | "stream.*" | "stream.silent")[];
+            /** @default [] */
+            kinds?: string[];
+            min_confidence?: number | null;
+            /** @default [] */
+            streams?: string[];
+            /** @default 0 */
+            cooldown_ms?: number;
         };
         NoOptions: Record<string, never>;
-        /** @description Why an endpoint takes no work, and since when. Its work waits. */
+        /** @description Why a step or an endpoint takes no work, and since when. Its work waits. */
         Outage: {
             code: string;
             message: string;
@@ -2998,6 +3153,7 @@ export interface components {
             created_at: string;
             latest_version: components["schemas"]["PipelineVersion"];
             promoted_version: components["schemas"]["PipelineVersion"];
+            rollouts: components["schemas"]["Rollout"][];
         };
         PipelineBatch: {
             id: string;
@@ -3006,6 +3162,8 @@ export interface components {
             pipeline_id: string;
             pipeline_version: number;
             max_in_flight: number;
+            alerts: boolean;
+            listing: boolean;
             run_count: number;
             pending_count: number;
             running_count: number;
@@ -3024,6 +3182,7 @@ export interface components {
         };
         PipelineEndpoint: {
             id: string;
+            name: string | null;
             url: string;
             header_names: string[];
             timeout_ms: number;
@@ -3143,6 +3302,8 @@ export interface components {
         };
         Promotion: {
             version: number;
+            /** @description A pattern. By default, all streams. */
+            stream?: string | null;
         };
         PublishOptions: {
             /**
@@ -3161,6 +3322,37 @@ export interface components {
             namespace?: string | null;
             with?: components["schemas"]["PublishOptions"];
             granularity?: components["schemas"]["FileMode"];
+        };
+        PythonOptions: {
+            function: string;
+            /** @default 1000 */
+            every_ms?: number;
+            /** @default 640 */
+            max_width?: number;
+            /** @default {} */
+            params?: {
+                [key: string]: unknown;
+            };
+            /** @default 120000 */
+            timeout_ms?: number;
+        };
+        PythonStep: {
+            /** @constant */
+            type: "python";
+            /** @default [] */
+            needs?: string[];
+            namespace?: string | null;
+            /**
+             * @default fail
+             * @enum {string}
+             */
+            on_window_error?: "fail" | "continue";
+            /** @default false */
+            notify?: boolean;
+            /** @default false */
+            ordered?: boolean;
+            with: components["schemas"]["PythonOptions"];
+            granularity?: components["schemas"]["FileMode"] | components["schemas"]["SegmentMode"];
         };
         RedactRenderOptions: {
             kinds: string[];
@@ -3225,6 +3417,8 @@ export interface components {
         RequestTelemetry: {
             fixes: components["schemas"]["Fix"][];
             fixes_truncated: boolean;
+            accelerations: components["schemas"]["Acceleration"][];
+            accelerations_truncated: boolean;
         };
         ReviewInputs: {
             metadata: {
@@ -3264,6 +3458,11 @@ export interface components {
             namespace?: string | null;
             with?: components["schemas"]["ReviewOptions"];
             granularity?: components["schemas"]["FileMode"];
+        };
+        /** @description A version that is promoted for the streams that match a pattern. */
+        Rollout: {
+            stream: string;
+            version: number;
         };
         RunEvent: {
             sequence: number;
@@ -3421,7 +3620,7 @@ export interface components {
         StalledUploads: {
             data: components["schemas"]["StalledUpload"][];
         };
-        Step: components["schemas"]["ProbeStep"] | components["schemas"]["SampleFramesStep"] | components["schemas"]["DetectScenesStep"] | components["schemas"]["TranscribeStep"] | components["schemas"]["DetectFacesStep"] | components["schemas"]["DetectPiiStep"] | components["schemas"]["TelemetryStep"] | components["schemas"]["EndpointStep"] | components["schemas"]["FilterStep"] | components["schemas"]["JoinStep"] | components["schemas"]["ReviewStep"] | components["schemas"]["RedactRenderStep"] | components["schemas"]["PublishStep"];
+        Step: components["schemas"]["ProbeStep"] | components["schemas"]["SampleFramesStep"] | components["schemas"]["DetectScenesStep"] | components["schemas"]["TranscribeStep"] | components["schemas"]["DetectFacesStep"] | components["schemas"]["DetectPiiStep"] | components["schemas"]["TelemetryStep"] | components["schemas"]["EndpointStep"] | components["schemas"]["PythonStep"] | components["schemas"]["FilterStep"] | components["schemas"]["JoinStep"] | components["schemas"]["ReviewStep"] | components["schemas"]["RedactRenderStep"] | components["schemas"]["PublishStep"];
         StepProgress: {
             stretches: components["schemas"]["WindowStretch"][];
             counts: {
@@ -3578,6 +3777,10 @@ export interface components {
             id: string;
             url: string;
             topics: string[];
+            kinds: string[];
+            min_confidence: number | null;
+            streams: string[];
+            cooldown_ms: number;
             error: string | null;
             /** Format: date-time */
             created_at: string;
@@ -5491,6 +5694,51 @@ export interface operations {
                 content: {
                     "video/mp4": string;
                     "audio/mp4": string;
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getFileThumbnail: {
+        parameters: {
+            query?: {
+                t_ms?: number;
+                max_width?: number;
+            };
+            header?: {
+                /** @description One range of bytes, such as `bytes=0-1023`. */
+                Range?: string;
+            };
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "image/jpeg": string;
+                };
+            };
+            /** @description Partial Content */
+            206: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "image/jpeg": string;
                 };
             };
             400: components["responses"]["Unreadable"];
@@ -7555,6 +7803,54 @@ export interface operations {
             "5XX": components["responses"]["Failed"];
         };
     };
+    listFindings: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+                /** @description Any of these. */
+                kind?: string[];
+                label?: string;
+                /** @description A name, or a pattern with `*`. */
+                stream?: string;
+                camera?: string;
+                from?: string;
+                to?: string;
+                min_confidence?: number;
+                /** @description Words that must all be in its text. */
+                text?: string;
+                pipeline_id?: string;
+                version?: number;
+                /** @description `csv` and `jsonl` give every page at once. */
+                format?: "json" | "csv" | "jsonl";
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FindingPage"];
+                    "text/csv": string;
+                    "application/x-ndjson": string;
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
     listKeys: {
         parameters: {
             query?: {
@@ -8053,6 +8349,35 @@ export interface operations {
         requestBody: {
             content: {
                 "application/json": components["schemas"]["StreamWebhook"];
+            };
+        };
+        responses: {
+            /** @description Anything else is tried again, for a day. */
+            "2XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    findingWebhook: {
+        parameters: {
+            query?: never;
+            header: {
+                /** @description The same for each repeat of one message. */
+                "webhook-id": string;
+                /** @description Seconds since 1970. */
+                "webhook-timestamp": string;
+                /** @description As Standard Webhooks defines it. */
+                "webhook-signature": string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["FindingWebhook"];
             };
         };
         responses: {

@@ -16,6 +16,7 @@ export * from "./routes/batches.js";
 export * from "./routes/clips.js";
 export * from "./routes/endpoints.js";
 export * from "./routes/files.js";
+export * from "./routes/findings.js";
 export * from "./routes/keys.js";
 export * from "./routes/media.js";
 export * from "./routes/pipelines.js";

@@ -51,14 +51,15 @@ export type ReviewApproval = Schemas["Approval"];
 export type ReviewRejection = Schemas["Rejection"];
 
 export type PipelineBatch = Schemas["PipelineBatch"];
-export type NewPipelineBatch = Schemas["NewPipelineBatch"];
+export type NewPipelineBatch = Omit<Schemas["NewPipelineBatch"], keyof Period> & Partial<Period>;
 
 export type Webhook = Schemas["Webhook"];
 export type NewWebhook = Schemas["NewWebhook"];
 export type WebhookDelivery = Schemas["WebhookDelivery"];
 export type DeliveryQuery = QueryOf<"listWebhookDeliveries">;
 /** Its `topic` tells which `data` it has. */
-export type WebhookEvent = Schemas[`${"Run" | "Batch" | "File" | "Clip" | "Stream"}Webhook`];
+export type WebhookEvent =
+  Schemas[`${"Run" | "Batch" | "File" | "Clip" | "Stream" | "Finding"}Webhook`];
 
 export type ApiKey = Schemas["ApiKey"];
 export type NewApiKey = Schemas["NewApiKey"];
@@ -97,3 +98,7 @@ export type Coverage = Schemas["Coverage"];
 export type Clip = Schemas["Clip"];
 export type NewClip = Omit<Schemas["NewClip"], keyof Period> & Period;
 export type ClipQuery = QueryOf<"listClips">;
+
+export type Finding = Schemas["Finding"];
+export type FindingQuery = Omit<QueryOf<"listFindings">, keyof Period | "format" | "kind"> &
+  Partial<Period> & { kind?: string | string[] };

@@ -11,10 +11,10 @@ from av.container import Flags, InputContainer
 from av.stream import Stream
 
 from fragline.bitstream.audio import AAC_RATES_BY_INDEX
+from fragline.containers import MAX_PIXELS, open_container
 from fragline.mp4.groups import most_sample_bytes
 from stepruntime.convert.remux.clock import PacketTimes
 from stepruntime.convert.remux.fields import with_fields_joined
-from stepruntime.decode.containers import MAX_PIXELS, open_container
 from stepruntime.errors import StepError
 
 Packet: TypeAlias = "av.Packet[Any]"

@@ -9,6 +9,7 @@ from typing import IO, NamedTuple
 import av
 from av.stream import Disposition, Stream
 
+from fragline.containers import MAX_PIXELS
 from fragline.mp4.cameras import MAX_CAMERAS
 from fragline.mp4.movie import MAX_TRACKS
 from stepruntime.convert.remux.clock import Clock, PacketPlace
@@ -21,7 +22,6 @@ from stepruntime.convert.remux.demux import (
     open_input,
     stamp_of,
 )
-from stepruntime.decode.containers import MAX_PIXELS
 from stepruntime.errors import StepError
 
 Notice = tuple[str, str, int]  # a warning's code, message and count

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import av
 
@@ -10,7 +10,8 @@ from fragline.definitions.step_types import StepType
 from fragline.outputs import Output
 from stepruntime.decode.source import CodedPicture, ParentChannel, SampleSource
 from stepruntime.decode.video.decode_units import DecodeUnit
-from stepruntime.process.protocol import VideoJob
+from stepruntime.errors import StepError
+from stepruntime.process.protocol import Returned, VideoJob
 
 
 class VideoStepContext(NamedTuple):
@@ -23,9 +24,15 @@ class VideoStepContext(NamedTuple):
     parent: ParentChannel
 
 
+class Decode(Protocol):
+    def advance(self) -> bool: ...
+    def failure_of(self, consumer: "FrameConsumer") -> StepError | None: ...
+
+
 class FrameConsumer(ABC):
     # Whether a neighbour should stand in for a wanted picture that cannot be decoded.
     takes_stand_ins = False
+    has_had_enough = False  # so that the pass need not go on for it
 
     def __init__(self, context: VideoStepContext) -> None:
         self.damaged_count = 0
@@ -50,8 +57,11 @@ class FrameConsumer(ABC):
     def see(self, picture: CodedPicture, frame: av.VideoFrame, shown: CodedPicture) -> None:
         """Take one picture. `frame` is that of `shown`, which is `picture` unless it stands in."""
 
-    @abstractmethod
-    def finish(self) -> Output: ...
+    def pull(self, decode: Decode) -> None:  # noqa: B027
+        """Draw pictures out of the pass at a pace of one's own, before it is run to its end."""
+
+    def finish(self) -> Output | Returned:
+        return self.output()
 
 
 class BranchingConsumer(FrameConsumer):

@@ -85,3 +85,19 @@ class Display:
             self._second = FilterChain(av.VideoFrame(width, height, "rgb24"), [coding, *last])
         else:
             self._first = FilterChain(frame, [*fields, ("scale", scale + self._colours), *last])
+
+
+class Shrinker:
+    """Makes a track's pictures upright, with square pixels, and no wider than a limit."""
+
+    def __init__(self, track: Track, max_width: int, pixel_format: str, colours: str = "") -> None:
+        self._track, self._max_width = track, max_width
+        # Turning is cheaper once the picture is small.
+        self._display = Display(pixel_format, colours, upright(track))
+
+    def shrink(self, frame: av.VideoFrame) -> av.VideoFrame:
+        width, height = self._track.display_size(frame.width, frame.height)
+        if width > self._max_width:
+            width, height = self._max_width, max(1, round(height * self._max_width / width))
+        is_on_its_side = self._track.rotation in (90, 270)
+        return self._display.show(frame, *((height, width) if is_on_its_side else (width, height)))

@@ -6,7 +6,7 @@ so the results and the cost are those of one thread.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -39,6 +39,7 @@ class SharedDecode:
         source: SampleSource,
         parent: ParentChannel,
         consumers: list[FrameConsumer],
+        units: Iterator[DecodeUnit],
     ) -> None:
         self._job = job
         self._source = source
@@ -47,8 +48,33 @@ class SharedDecode:
         self._failures: dict[FrameConsumer, StepError] = {}
         self._idle_decoders: deque[Decoder] = deque()
         self._branched: deque[_Branched] = deque()
+        self._pass = self._run(units)
+        self._error: Exception | None = None
 
-    def run(self, all_units: Iterator[DecodeUnit]) -> dict[FrameConsumer, StepError]:
+    def advance(self) -> bool:
+        """Show about one more picture, and return whether any may be left."""
+        try:
+            return next(self._pass, False)
+        except Exception as error:
+            self._error = error  # for `finish` too, as a user's function may swallow it
+            raise
+
+    def finish(self) -> dict[FrameConsumer, StepError]:
+        """Show the rest, if a consumer still wants any, and return why some have failed."""
+        while not all(consumer.has_had_enough for consumer in self._consumers) and self.advance():
+            pass
+        self.close()
+        if self._error:
+            raise self._error
+        return self._failures
+
+    def close(self) -> None:
+        self._pass.close()
+
+    def failure_of(self, consumer: FrameConsumer) -> StepError | None:
+        return self._failures.get(consumer)
+
+    def _run(self, all_units: Iterator[DecodeUnit]) -> Generator[bool, None, None]:
         with ThreadPoolExecutor(_MAX_THREADS) as threads:
             for unit in all_units:
                 going_on = [
@@ -57,7 +83,8 @@ class SharedDecode:
                 if unit.feed:
                     chosen = ((consumer, consumer.choose(unit)) for consumer in going_on)
                     if wants := {consumer: numbers for consumer, numbers in chosen if numbers}:
-                        self._begin(unit, wants, threads)
+                        yield from self._begin(unit, wants, threads)
+                        yield True
                 elif unit.following:
                     for consumer in going_on:
                         for picture in unit.shown:
@@ -65,15 +92,17 @@ class SharedDecode:
                 else:
                     raise StepError("decode_failed", "The video has no keyframe to start from.")
             self._make_room(1)
-        return self._failures
 
-    def _begin(self, unit: DecodeUnit, wants: _Wants, threads: ThreadPoolExecutor) -> None:
+    def _begin(
+        self, unit: DecodeUnit, wants: _Wants, threads: ThreadPoolExecutor
+    ) -> Iterator[bool]:
         branching = [consumer for consumer in wants if isinstance(consumer, BranchingConsumer)]
         may_branch = len(branching) == len(wants) and (self._branched or self._is_long(unit, wants))
         core_count = min(self._parent.ask(WantCores()), _MAX_THREADS) if may_branch else 1
         self._make_room(core_count)
         if core_count == 1:
-            self._mend(unit, self._show(unit, wants))
+            yield from self._showing(unit, wants)
+            self._mend(unit, wants)
         else:
             branches = {consumer: consumer.branch() for consumer in branching}
             theirs: _Wants = {branch: wants[consumer] for consumer, branch in branches.items()}
@@ -117,6 +146,10 @@ class SharedDecode:
 
     def _show(self, unit: DecodeUnit, wants: _Wants) -> _Wants:
         """Show a unit's pictures, and return those still wanted, which could not be decoded."""
+        deque(self._showing(unit, wants), maxlen=0)
+        return wants
+
+    def _showing(self, unit: DecodeUnit, wants: _Wants) -> Iterator[bool]:
         with self._decoder() as decoder:
             for picture, frame in decoder.decode(unit, set().union(*wants.values())):
                 for consumer, numbers in wants.items():
@@ -125,7 +158,7 @@ class SharedDecode:
                         consumer.see(picture, frame, picture)
                         if frame.is_corrupt:
                             consumer.note_damage(picture)
-        return wants
+                yield True
 
     def _mend(self, unit: DecodeUnit, unseen: _Wants) -> None:
         for consumer, numbers in unseen.items():

@@ -50,8 +50,8 @@ def _read_work(reader: Reader, step: Step, step_id: str, end_ms: int) -> Coverag
         if row.status == "succeeded"
     ]
     unchecked, reported = _outside(checked, end_ms), set[tuple[str, str]]()
-    finds_boxes = "video" in step.traits.reports.values()
-    has_more_to_say = finds_boxes or step.type == "endpoint"
+    finds_boxes = "video" in step.traits.reports.values() or step.type == "python"
+    has_more_to_say = finds_boxes or step.traits.is_users_own
     for row in outputs_in(reader, step_id, (0, end_ms + 1)) if has_more_to_say else ():
         metadata, found = row.output["metadata"], row.output["annotations"]
         reported |= {
@@ -88,7 +88,7 @@ def _duties(
     reported = {each for done in work.values() for each in done.reported}
     transcribers = _transcribers(definition, work) if "pii.spoken" in kinds else set()
     for step in steps:
-        if step.type != "endpoint":
+        if not step.traits.is_users_own:
             its_kinds = kinds & {*step.traits.reports, *step.traits.feeds}
             yield from ((step.key, _TRACK_OF_KIND[kind]) for kind in its_kinds)
             continue
@@ -125,7 +125,8 @@ def _tracks_of(kind: str, reported: set[tuple[str, str]]) -> set[str]:
 
 def _detector_of(step: Step) -> object:
     """Return a value that is equal for steps that look for the same things."""
-    looks_for = (step.options.get(name) for name in ("endpoint_id", "categories", "terms"))
+    names = ("endpoint_id", "endpoint", "function", "params", "categories", "terms")
+    looks_for = map(step.options.get, names)
     return step.type, *map(str, looks_for)
 
 

@@ -12,6 +12,7 @@ from typing import Concatenate
 from sqlalchemy import URL, NullPool, create_engine
 from sqlalchemy.exc import DatabaseError
 
+from store.database import text_index
 from store.database.base import Database, EventRoutes, P, Reader, T, Transaction, now_ms
 from store.database.links import SqliteLink
 from store.database.migrations import check_revision, migrate
@@ -144,7 +145,10 @@ class SqliteDatabase(Database):
 
     async def compact(self) -> None:
         """Write the file anew, with nothing in it but its rows. All writes wait meanwhile."""
-        await self._open_writer().between_groups(lambda driver: driver.execute("VACUUM").close())
+        script = f"{text_index.MERGE_ON_SQLITE}; VACUUM"
+        await self._open_writer().between_groups(
+            lambda driver: driver.executescript(script).close()
+        )
         await self.empty_log()
 
     def _open_writer(self) -> Writer:

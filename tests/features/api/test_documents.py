@@ -13,7 +13,7 @@ from fragline.definitions.schema import definition_schema
 from fragline.definitions.step_types import STEP_TYPES
 from tests.features.clips.support import raise_each_topic
 from tests.support.api import segment
-from tests.support.service import calling
+from tests.support.service import calling, note
 
 ROOT = Path(__file__).parents[3]
 ENDPOINT = "6f1c2a9e-3b4d-4e5f-8a7b-1c2d3e4f5a6b"
@@ -22,6 +22,7 @@ TESTS = [
     {"path": "probe.annotations", "op": "non_empty"},
     {"path": PATH, "op": "eq", "value": "a"},
     {"not": {"path": PATH, "op": "gt", "value": 1}},
+    {"path": "file.labels.a.b", "op": "exists"},
     {"any": [{"path": PATH, "op": "in", "value": [1, None]}]},
 ]
 BOX = {"x": 0.1, "y": 0.1, "w": 0.5, "h": 0.5}
@@ -31,7 +32,8 @@ OPTIONS = {
     "transcribe": {"language": "en"},
     "detect_faces": {"every_ms": 200, "min_confidence": 0.6},
     "detect_pii": {"categories": ["card"], "terms": ["a"]},
-    "endpoint": {"endpoint_id": ENDPOINT, "max_concurrency": 8},
+    "endpoint": {"endpoint_id": ENDPOINT, "endpoint": None, "max_concurrency": 8, "params": {}},
+    "python": {"function": "a", "every_ms": 100, "max_width": 64, "params": {}, "timeout_ms": 1000},
     "review": {"instructions": "a", "expires_after_ms": 60_000, "on_expiry": "fail"},
     "redact_render": {"kinds": ["face"], "box_pad": 0.1, "mute_pad_ms": 0, "zones": [BOX]}
     | {"unchecked": "keep"},
@@ -64,6 +66,8 @@ def with_every_field(name):
     step["granularity"] = {"mode": "file"}
     if STEP_TYPES[name].allows_segments:
         step |= segment(name, on_window_error="continue", notify=True)
+    if STEP_TYPES[name].is_users_own:
+        step["ordered"] = True
     if name == "filter":
         step["when"] = {"all": TESTS}
     return {"$schema": "a", "steps": {"probe": {"type": "probe"}, "step": step}}
@@ -116,6 +120,7 @@ def examples():
 async def test_the_served_schema_and_the_server_agree_on_the_examples(api, service):
     served = jsonschema_rs.validator_for(await api.using(None).read("/definition.schema.json"))
     await api.register("/pipeline-endpoints", service)
+    await api.register("/pipeline-endpoints", service, name="plates")
     assert len(examples()) >= 3
     for number, text in enumerate(examples()):
         good = json.loads(re.sub(r'("endpoint_id": *")[^"]*', rf"\g<1>{service.id}", text))
@@ -128,13 +133,14 @@ async def test_the_served_schema_and_the_server_agree_on_the_examples(api, servi
 
 async def test_the_requests_that_fragline_sends_are_as_the_document_says(api, store, service):
     document = await api.read("/openapi.json")
-    await api.register("/webhooks", service, topics=["*"])
+    await api.register("/webhooks", service, topics=["*", "finding.*"])
     await api.register("/pipeline-endpoints", service)
-    service.answer = lambda _: {"metadata": {"seen": True}}
+    service.answer = lambda _: {"metadata": {"seen": True}, "annotations": [note("a", 1000)]}
     steps = {"a": calling(service.id, 1000, notify=True), "b": calling(service.id, needs=["a"])}
     runs = [{"file_id": await api.synthetic(2)}]
     await api.post(
-        "/pipeline-batches", {"pipeline_id": await api.new_pipeline(steps), "runs": runs}
+        "/pipeline-batches",
+        {"pipeline_id": await api.new_pipeline(steps), "runs": runs, "alerts": True},
     )
     await service.has_heard(1, lambda heard: b'batch.completed"' in heard.body)
 
@@ -145,7 +151,12 @@ async def test_the_requests_that_fragline_sends_are_as_the_document_says(api, st
             return "endpointRequest"
         return (
             next(
-                (kind for kind in ("batch", "file", "clip", "stream") if f"{kind}." in topic), "run"
+                (
+                    kind
+                    for kind in ("batch", "file", "clip", "stream", "finding")
+                    if f"{kind}." in topic
+                ),
+                "run",
             )
             + "Webhook"
         )

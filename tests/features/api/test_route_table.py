@@ -41,7 +41,7 @@ FULL_KEY_ONLY = """
     GET /webhooks/{webhook_id}                      DELETE /webhooks/{webhook_id}
     GET /webhooks/{webhook_id}/deliveries
     POST /keys                  GET /keys           POST /keys/{key_id}/revoke
-    POST /definitions/check     GET /audit          GET /usage
+    POST /definitions/check     GET /audit          GET /usage      GET /findings
     PATCH /files/{file_id}                          GET /files/{file_id}/route
     GET /files/{file_id}/attachments/{name}
     GET /files/{file_id}/filmstrip                  GET /files/{file_id}/frame-times
@@ -56,7 +56,7 @@ MEDIA_TOKEN_SCOPES = {
     "content": "GET /files/{file_id}/content",
     "tracks": "GET /files/{file_id}/tracks/{track}  GET /files/{file_id}/index",
     "telemetry": "GET /files/{file_id}/telemetry",
-    "clip": "GET /files/{file_id}/clip",
+    "clip": "GET /files/{file_id}/clip  GET /files/{file_id}/thumbnail",
     "frames": "GET /files/{file_id}/pipeline-frames/{frame_id}/{t_ms}",
     "playback": """
         GET /files/{file_id}/hls/master.m3u8    GET /files/{file_id}/hls/{track}.m3u8

@@ -163,33 +163,6 @@ def test_an_example_that_is_given_nothing_says_how_to_run_it(path):
     assert "Traceback" not in done.stderr
 
 
-async def test_the_example_service(api, client, unused_tcp_port):
-    made = await client.create_pipeline_endpoint(f"http://127.0.0.1:{unused_tcp_port}")
-    process = await example(
-        api, "dark_frames.py", unused_tcp_port, FRAGLINE_ENDPOINT_SECRET=made["signing_secret"]
-    )
-    try:
-        assert b"Running on" in await process.stdout.readline()
-        steps = {"frames": {"type": "sample_frames"}, "a": calling(made["id"], needs=["frames"])}
-        await api.succeeded(
-            run_id := await api.start(steps, await api.upload(clip(audio=False, cuts=(15, 45))))
-        )
-    finally:
-        process.terminate()
-        await process.wait()
-    assert [each["start_ms"] for each in await api.cuts(run_id, "a")] == [0, 1000, 5000]
-
-
-async def test_the_example_alert_comes_in_mid_upload_and_spares_the_model(api, tmp_path):
-    (tmp_path / "a.mp4").write_bytes(clip(8, audio=False, cuts=(0, 25)))
-    out, _ = await (await example(api, "live_alert.py", tmp_path / "a.mp4")).communicate()
-    alert = "cab-1 went dark at 2500 ms, and the file is receiving"
-    assert out.decode().splitlines() == [alert, "The run ended succeeded"]
-    (run,) = await api.every("/pipeline-runs")
-    called = [each["status"] == "succeeded" for each in await api.windows(run["id"], "model")]
-    assert called == [False, True, False, False]
-
-
 async def test_the_example_batch_runs_each_of_a_days_files_once(api):
     pipeline_id = await api.new_pipeline({"a": {"type": "probe"}})
     for recorded_at, told in (

@@ -129,7 +129,10 @@ async def test_a_window_is_sent_signed_in_mid_upload_with_media_that_needs_no_ke
         },
         "window": (await api.windows(run["id"], "frames"))[1]["window"]
         | {"started_at": f"2026-03-01T14:03:{start_ms / 1000:06.3f}Z"},
-        "telemetry": {"fixes": [], "fixes_truncated": False},
+        "telemetry": {"fixes": [], "fixes_truncated": False}
+        | {"accelerations": [], "accelerations_truncated": False},
+        "params": {},
+        "state": None,
         "metadata": {
             "frames": {"metadata": {"every_ms": 1000, "frame_count": 2}, "annotations": []}
         },

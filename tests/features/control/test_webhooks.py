@@ -21,7 +21,7 @@ async def log_of(api, hook, count, **query):
 async def test_every_topic_is_sent_signed_and_a_runs_events_are_numbered(
     api, store, webhook, endpoint, move_clock
 ):
-    hook = await webhook("*")
+    hook = await webhook("*", "finding.created")
     await raise_each_topic(api, store.database)
     service = await endpoint(lambda heard: 500 if heard["attempt"] == 1 else 202)
     file_id, expiring = (
@@ -38,7 +38,10 @@ async def test_every_topic_is_sent_signed_and_a_runs_events_are_numbered(
     await hook.has_heard(1, lambda heard: heard["topic"].endswith("waiting_external"))
     move_clock(minutes=0.2)
     for heard in waiting:
-        await api.post(heard["callback"]["url"], {"status": "succeeded"})
+        await api.post(
+            heard["callback"]["url"],
+            {"status": "succeeded", "output": {"annotations": [note("a", 1000)]}},
+        )
     await hook.has_heard(1, lambda heard: heard["topic"] == "pipeline_step.completed")
 
     async def is_all_delivered():
@@ -60,7 +63,9 @@ async def test_every_topic_is_sent_signed_and_a_runs_events_are_numbered(
     await tus_file(api, 0)
 
     async def has_all():
-        of_run = [h["data"]["sequence"] for h in hook.heard if h["data"].get("run_id") == run_id]
+        of_run = [
+            h for h in hook.heard if h["data"].get("run_id") == run_id and "sequence" in h["data"]
+        ]
         return {heard["topic"] for heard in hook.heard} == set(TOPICS) and len(of_run) == len(
             events
         )
@@ -68,10 +73,11 @@ async def test_every_topic_is_sent_signed_and_a_runs_events_are_numbered(
     await until(has_all)
     sent = [heard.verified(hook.secret) for heard in hook.heard]
     of_run = sorted(
-        (e for e in sent if e["data"].get("run_id") == run_id), key=lambda e: e["data"]["sequence"]
+        (e for e in sent if e["data"].get("run_id") == run_id and "sequence" in e["data"]),
+        key=lambda e: e["data"]["sequence"],
     )
     assert [each["topic"] for each in of_run] == [event["topic"] for event in events]
-    assert len(TOPICS) == 30
+    assert len(TOPICS) == 31
 
 
 async def test_only_windows_with_notify_are_sent_with_output_and_time_in_mid_upload(

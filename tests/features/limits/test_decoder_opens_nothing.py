@@ -13,10 +13,9 @@ import av
 import pytest
 
 import stepruntime
-from fragline import MediaError
+from fragline import MediaError, containers
 from fragline.upload.recording import open_recording
 from stepruntime.convert.remux import demux, remux
-from stepruntime.decode import containers
 from stepruntime.decode.decoders import open_decoder
 from stepruntime.errors import StepError
 from tests.support.boxes import box

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.features.clips.support import STREAM, numbers, numbers_in, period, store
+from tests.features.models.support import recorded
 from tests.features.sdk.conftest import SDK, command
 from tests.features.telemetry.support import drive, nmea
 from tests.support.api import segment
@@ -42,7 +43,8 @@ async def test_the_manuals_first_example_prints_the_cuts(api, node, saved):
 async def test_every_other_function_works(api, node, saved):
     unused = await node("routes", saved("a.mp4", clip()), host=api.url, token=api.key)
     others = (
-        Path(__file__).parent / f"programs/{name}.ts" for name in ("hosted", "telemetry", "clips")
+        Path(__file__).parent / f"programs/{name}.ts"
+        for name in ("hosted", "telemetry", "clips", "findings")
     )
     called = re.findall(r"(\w+)\(", "".join(map(Path.read_text, others)))
     assert [name for name in unused if name not in called and not name.endswith("Error")] == []
@@ -97,4 +99,15 @@ async def test_streams_and_clips(api, node):
         "card": None,
         "covered": [period(1, 2)],
         "playlist": "#EXTM3U",
+    }
+
+
+async def test_rollouts_and_findings(api, node):
+    await recorded(api, data=clip(audio=False, cuts=(25,)))
+    assert await node("findings", host=api.url, token=api.key) == {
+        "rollouts": [{"stream": "truck-*", "version": 2}],
+        "at": "2026-03-01T14:03:02.500Z",
+        "others": [],
+        "jpeg": [0xFF, 0xD8],
+        "exported": True,
     }

@@ -31,11 +31,13 @@ async def check_so_far(api, recording):
         recording.results = results
 
 
-async def check_at_end(api, customer, recordings):
+async def check_at_end(api, customer, recordings, other_ids):
     """Gives the causes of the attempts that were made again."""
     lists = (("/files", "file_id", {"include_deleted": "false"}), ("/pipeline-runs", "run_id", {}))
     for path, name, query in lists:
-        stored = Counter(each["id"] for each in await api.every(path, **query))
+        stored = Counter(
+            each["id"] for each in await api.every(path, **query) if each["id"] not in other_ids
+        )
         made = Counter(getattr(each, name) for each in recordings)
         assert stored == made, f"{path} has {stored - made} too many, and lacks {made - stored}"
     causes = Counter()

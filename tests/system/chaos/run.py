@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from tests.support.forks import CLOCK_FILE, FORK_DECODERS
 from tests.support.processes import ALL_IN_ONE, EACH_ROLE_APART
-from tests.system.chaos import audit
+from tests.system.chaos import audit, trips
 from tests.system.chaos.customer import Customer
 from tests.system.chaos.disk import small_disk
 from tests.system.chaos.faults import LEASE_MS, Faults
@@ -39,6 +39,7 @@ class Chaos:
             "FRAGLINE_RETRY_BASE_MS": "50",
             "FRAGLINE_WORKERS": "1" if self._site else "2",
             "FRAGLINE_ALLOW_PRIVATE_ENDPOINTS": "true",
+            "FRAGLINE_STEPS": str(trips.STEPS_FILE),
             FORK_DECODERS: "1",  # or their imports would take most of the time between two kills
         }
         self.fleet = Fleet(
@@ -51,6 +52,8 @@ class Chaos:
             self.customer = Customer(self.fleet.api, tasks)
             pipeline_id = await stack.enter_async_context(self.customer.serving())
             self.load = Load(self.fleet, self.customer, pipeline_id, self._seed, tasks)
+            counting_id = await self.fleet.api.new_pipeline(trips.STEPS)
+            self.trips = trips.Trips(self.fleet.api, tasks, counting_id)
             draws = random.Random(self._seed)
             self._faults = Faults(
                 self.fleet, self.load, self.customer, self._site, self.disk, clock_file, draws
@@ -87,7 +90,9 @@ class Chaos:
         self.fleet.check_alive()
 
     async def check(self):
-        self._causes = await audit.check_at_end(self.fleet.api, self.customer, self.load.recordings)
+        await self.trips.end()
+        made = (self.customer, self.load.recordings, self.trips.ids)
+        self._causes = await audit.check_at_end(self.fleet.api, *made)
         if self._site:
             await until_all_is_consumed(self._site)
         self.fleet.check_alive()
@@ -105,6 +110,7 @@ class Chaos:
             "Faults": f"{self._done.total()}: {listed(self._done)}",
             "Processes killed": self._faults.kill_count,
             "Files and runs": len(recordings),
+            "Trips counted": self.trips.count,
             "Acknowledgements": self.load.acknowledgement_count,
             "Bytes": sum(each.acknowledged_bytes for each in recordings),
             "Requests": f"{counts['broken']} broken off, {counts['refused']} refused for now",

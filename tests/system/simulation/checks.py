@@ -13,7 +13,7 @@ from tests.system.simulation.plan import DECODED
 _IS_LATE = "(SELECT files.late_count FROM files JOIN runs ON file_id = files.id AND runs.id = {})"
 _LACKED_INPUT = (
     "(new.status = 'cancelled' AND EXISTS (SELECT 1 FROM steps"
-    " WHERE run_id = new.run_id AND id <> new.step_id AND failed_window_count))"
+    " WHERE run_id = new.run_id AND (id <> new.step_id OR new.is_ordered) AND failed_window_count))"
 )
 # Each is a table, a change to a row of it that must never be made, and the promise.
 _NEVER = [
@@ -146,6 +146,7 @@ class Checks:
             else:
                 self._check_result(run)
                 self._check_events(run, heard)
+            self._check_findings(run)
 
     def _file(self, file_id):
         return self._rows("SELECT * FROM files WHERE id = ?", file_id)[0]
@@ -199,6 +200,14 @@ class Checks:
                 or all(each in tasks and tasks[each]["status"] in FINISHED for each in awaited),
                 "No window starts before those that it needs have finished.",
             )
+        earlier = (
+            row for (key, at_ms), row in tasks.items() if key == step.key and at_ms < core_start_ms
+        )
+        self._expect(
+            not step.is_ordered
+            or all(row["status"] in (*FINISHED, "cancelled") for row in earlier),
+            "An ordered step has one window at a time.",
+        )
         self._expect(self._has_media(step, window, file), "No window starts before its media.")
 
     def _has_media(self, step, window, file):
@@ -253,6 +262,13 @@ class Checks:
             frames = self._rows(query, step["id"], window.core_start_ms)
             kept = [(self._world.folder / key).exists() for (key,) in frames]
             self._expect(kept == [True], "A window's frames are stored, once.")
+
+    def _check_findings(self, run):
+        outputs = (r["output"] for r in self._rows(_TASKS, run["id"]) if r["status"] == "succeeded")
+        made = [mark for text in outputs if text for mark in json.loads(text)["annotations"]]
+        rows = self._rows("SELECT annotation FROM findings WHERE run_id = ?", run["id"])
+        indexed = sorted((json.loads(text) for (text,) in rows), key=str)
+        self._expect(indexed == sorted(made, key=str), "Each annotation is indexed, once.")
 
     def _same(self, found, expected, what):
         promise = f"A run ends as the model does: {what} is {found}, and not {expected}."

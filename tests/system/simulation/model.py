@@ -23,14 +23,21 @@ class Window:
     output: dict | None = None
 
 
-def result_of_work(key, start_ms, end_ms, media_ms, inputs):
+def result_of_work(key, start_ms, end_ms, media_ms, inputs, state=None):
     """`media_ms` is how much of the span's media it found."""
+    key = key if state is None else [key, state]
     plain = {namespace: without_attempt(output) for namespace, output in inputs.items()}
     seen = zlib.crc32(json.dumps([key, start_ms, end_ms, media_ms, plain], sort_keys=True).encode())
     from_ms = start_ms + seen % (end_ms - start_ms)
     until_ms = from_ms + (seen >> 8) % (end_ms - from_ms)
     mark = {"kind": "mark", "start_ms": from_ms, "end_ms": until_ms, "label": str(seen)}
     return {"metadata": {"level": seen % 3, "seen": seen}, "annotations": [mark][: (seen >> 4) % 3]}
+
+
+def state_left(output):
+    """What ordered work returns as its state. Some returns none, and so passes the last one on."""
+    seen = output["metadata"]["seen"]
+    return {"state": seen} if seen % 5 else {}
 
 
 def without_attempt(output):
@@ -49,8 +56,13 @@ class Model:
         self.windows, self.statuses = {}, {}
         for step in plan.steps:
             self.windows[step.key] = self._cut(step.shape)
+            self._state, is_held_up = None, False
             for window in self.windows[step.key]:
-                window.status, window.output = self._outcome(step, window)
+                outcome = ("blocked", None) if is_held_up else self._outcome(step, window)
+                window.status, window.output = outcome
+                is_held_up = step.is_ordered and window.status == "blocked"
+                if step.is_ordered and window.output:
+                    self._state = state_left(window.output).get("state", self._state)
             self.statuses[step.key] = _step_status({w.status for w in self.windows[step.key]})
 
     @property
@@ -125,7 +137,7 @@ class Model:
         spans = [each[t] for each in self._file.fragments for t in tracks if t in each]
         media_ms = covered_ms(spans, start_ms, window.end_ms)
         inputs = {} if is_decoded else self._inputs(step, window)
-        return result_of_work(step.key, start_ms, window.end_ms, media_ms, inputs)
+        return result_of_work(step.key, start_ms, window.end_ms, media_ms, inputs, self._state)
 
     def _passes(self, step, window):
         namespace, asked = step.judged

@@ -15,7 +15,7 @@ from store.access.tokens import CallbackTokens
 from store.runs import endpoint_calls, endpoint_outputs
 from store.runs.tasks import Outcome, Report
 from tests.support.boxes import VIDEO
-from tests.system.simulation.model import covered_ms, result_of_work
+from tests.system.simulation.model import covered_ms, result_of_work, state_left
 from tests.system.simulation.world import PROCESS, SECRET_KEY
 
 CALLBACK_TIMEOUT_MS = 20_000
@@ -143,8 +143,9 @@ class Services:
         to_ms = Timeline.load(dumped).clock(VIDEO).to_ms if dumped else int  # alike for each track
         spans = [tuple(map(to_ms, row)) for row in world.disk.rows(query, file_id)]
         media_ms = covered_ms(spans, *span)
-        output = result_of_work(step.key, *span, media_ms, request["metadata"])
-        output = _with_attempt(output, attempt)
+        output = result_of_work(step.key, *span, media_ms, request["metadata"], request["state"])
+        output = _with_attempt(output, attempt) | (state_left(output) if step.is_ordered else {})
+        world.counts["ordered calls"] += step.is_ordered
         if world.happens(world.faults.lost_answer):
             return self._turn_away()
         if attempt <= conduct.bad_attempts:

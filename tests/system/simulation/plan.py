@@ -29,6 +29,7 @@ class PlannedStep:
     needs: list[str]
     shape: tuple[int, int] | None = None  # window_ms, overlap_ms
     continues: bool = False
+    is_ordered: bool = False
     endpoint: int = 0
     max_concurrency: int = 8
     judged: tuple[str, str] | None = None  # a filter's namespace, and what it asks of it
@@ -152,6 +153,9 @@ def draw_plan(seed):
     steps = []
     for _ in range(rng.choice((1, 2, 2, 3, 3, 4, 5, 7))):
         steps.append(_draw_step(rng, steps, unit_ms))
+    for step in steps:
+        is_drawn = random.Random(f"{seed} {step.key} order").random() < 0.4
+        step.is_ordered = step.type == "endpoint" and is_drawn
     return Plan(
         seed,
         steps,
@@ -228,6 +232,7 @@ def _as_json(step, endpoint_ids):
     if step.type == "endpoint":
         endpoint_id = endpoint_ids[step.endpoint]
         form["with"] = {"endpoint_id": endpoint_id, "max_concurrency": step.max_concurrency}
+        form["ordered"] = step.is_ordered
     if step.is_left_to_expire:
         form["with"] = {"expires_after_ms": 60_000, "on_expiry": step.decision}
     match step.judged:

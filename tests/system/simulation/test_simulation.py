@@ -6,6 +6,7 @@ import pytest
 
 from scheduler.rules import readiness
 from store.database.sqlite.writer import Writer
+from tests.system.simulation.plan import draw_plan
 from tests.system.simulation.simulate import simulate
 
 pytestmark = pytest.mark.embedded_only
@@ -50,3 +51,21 @@ def test_it_sees_a_scheduler_that_does_not_wait(monkeypatch):
     monkeypatch.setattr(readiness, "judge", lambda *_: readiness.Verdict.START)
     early = "No window starts before those that it needs have finished."
     assert any(early in simulate(seed).violations for seed in range(20))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("target", "fault"),
+    [
+        ("stepruntime.worker.step_request.state_before", lambda *_: "null"),
+        ("scheduler.control.retry._after_first_change", lambda *_: []),
+    ],
+    ids=["is given no state", "keeps later windows at a retry"],
+)
+def test_it_sees_an_ordered_step_that(monkeypatch, target, fault):
+    monkeypatch.setattr(target, fault)
+    plans = map(draw_plan, range(3000))
+    with_order = (plan for plan in plans if any(s.is_ordered and s.shape for s in plan.steps))
+    seeds = (plan.seed for plan in with_order if any(file.has_late_audio for file in plan.files))
+    violations = (each for seed in seeds for each in simulate(seed).violations)
+    assert any(each.startswith("A run ends as the model does") for each in violations)

@@ -15,6 +15,7 @@ from stepruntime.outbound.caller import Caller
 from stepruntime.outbound.deliverer import Deliverer
 from stepruntime.process.protocol import Models
 from stepruntime.worker.loop import Worker
+from store.access.tokens import MediaTokens
 from store.access.vault import Vault
 from store.database import Transaction, now_ms
 from store.database.sqlite.writer import Writer
@@ -266,5 +267,5 @@ class Process:
             roles.append(converter(store, world.folder, 1, LEASE_MS).run())
         if world.plan.has_webhook:
             to_send = (store.database, world.outgoing, Vault(SECRET_KEY), RETRY_BASE_MS, LEASE_MS)
-            roles.append(Deliverer(*to_send).run())
+            roles.append(Deliverer(*to_send, MediaTokens(SECRET_KEY), api_url).run())
         await run_all(roles)

@@ -14,10 +14,10 @@ import av
 import numpy as np
 import pytest
 
+from fragline.containers import _ANY_TAGS
 from stepruntime.convert.fragmenter import fragmented as cameras_of
 from stepruntime.convert.remux import remux
 from stepruntime.convert.remux.clock import Clock, PacketTimes, SampleOrder
-from stepruntime.decode.containers import _ANY_TAGS
 from stepruntime.errors import StepError
 from tests.support.judge import ffmpeg
 from tests.support.media import clip, grays, ground_truth, number_shown, packets, real

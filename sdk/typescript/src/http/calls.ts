@@ -132,3 +132,14 @@ export async function* iterate<T>(
     asked = { ...asked, cursor: page.next_cursor };
   }
 }
+
+/** A link that breaks after the first byte is an error, and never a short file. */
+export async function* download(
+  client: Client,
+  path: string,
+  query: object,
+  { signal }: RequestOptions = {},
+): AsyncGenerator<Uint8Array> {
+  const send = () => client.send({ method: "GET", path, query, signal });
+  yield* (await patiently({ limitMs: client.retryForMs, signal }, send)).chunks;
+}

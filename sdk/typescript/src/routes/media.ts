@@ -1,22 +1,10 @@
 /** A file's media. All of it works on as much as has arrived. */
 
 import type { Client, RequestOptions } from "../client.js";
-import { get, path, post } from "../http/calls.js";
-import { patiently } from "../http/patience.js";
+import { download, get, path, post } from "../http/calls.js";
 import type { FileIndex, UrlToken } from "../types.js";
 
 type Download = AsyncGenerator<Uint8Array>;
-
-/** A link that breaks after the first byte is an error, and never a short file. */
-async function* download(
-  client: Client,
-  path: string,
-  query: object,
-  { signal }: RequestOptions = {},
-): Download {
-  const send = () => client.send({ method: "GET", path, query, signal });
-  yield* (await patiently({ limitMs: client.retryForMs, signal }, send)).chunks;
-}
 
 /** The uploaded bytes, exactly. */
 export function downloadContent(
@@ -74,6 +62,16 @@ export function downloadProxy(
   options?: RequestOptions,
 ): Download {
   return download(client, path`/files/${fileId}/proxy`, span, options);
+}
+
+/** What is on screen at `t_ms`, as a JPEG. */
+export function downloadThumbnail(
+  client: Client,
+  fileId: string,
+  moment: { t_ms?: number; max_width?: number },
+  options?: RequestOptions,
+): Download {
+  return download(client, path`/files/${fileId}/thumbnail`, moment, options);
 }
 
 export async function getFileIndex(

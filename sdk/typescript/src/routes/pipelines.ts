@@ -56,21 +56,29 @@ export async function createPipelineVersion(
   client: Client,
   pipelineId: string,
   definition: PipelineDefinition,
-  options?: RequestOptions,
+  options: RequestOptions & { promote?: boolean } = {},
 ): Promise<{ version: PipelineVersion; created: boolean }> {
-  const request = posting(path`/pipelines/${pipelineId}/versions`, { definition });
+  const request = posting(path`/pipelines/${pipelineId}/versions`, {
+    definition,
+    promote: options.promote,
+  });
   const [version, created] = await findOrCreate<PipelineVersion>(client, request, options);
   return { version, created };
 }
 
-/** Makes this the version that runs and batches use when they name none. */
+/** Makes this the version that runs use when they name none: in the streams of a pattern, or all. */
 export async function promotePipelineVersion(
   client: Client,
   pipelineId: string,
   version: number,
-  options?: RequestOptions,
+  options: RequestOptions & { stream?: string } = {},
 ): Promise<Pipeline> {
-  return post(client, path`/pipelines/${pipelineId}/promote`, { version }, options);
+  return post(
+    client,
+    path`/pipelines/${pipelineId}/promote`,
+    { version, stream: options.stream },
+    options,
+  );
 }
 
 export async function getPipelineVersion(

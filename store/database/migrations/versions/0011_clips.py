@@ -1,14 +1,13 @@
 """Cards and their recordings, clips, and retention by label."""
 
-from typing import Any
-
 import sqlalchemy as sa
 from alembic import op
+
+from store.database.migrations.columns import add_columns, add_indexes, columns
 
 revision = "0011"
 down_revision = "0010"
 
-_TYPES = {"text": sa.Text, "number": sa.BigInteger, "flag": sa.Boolean, "count": sa.BigInteger}
 _CLIP_STATUSES = "'waiting_for_device', 'processing', 'ready', 'failed', 'cancelled'"
 _INDEXES = (
     ("files_by_expiry", "files", "kept_until_ms id", "status <> 'deleted'"),
@@ -29,14 +28,12 @@ _INDEXES = (
 
 
 def upgrade() -> None:
-    for column in _columns(text="clip_id? clip_sources? request_id?", count="kept_until_ms"):
-        op.add_column("files", column)
-    for column in _columns(text="reported_id?", count="silence_told_ms"):
-        op.add_column("streams", column)
+    add_columns("files", text="clip_id? clip_sources? request_id?", count="kept_until_ms")
+    add_columns("streams", text="reported_id?", count="silence_told_ms")
     op.create_table(
         "cards",
         *_owned(),
-        *_columns(
+        *columns(
             text="stream device? listing? state send timezone labels cameras month",
             number="generation recording_count unsent_bytes backlog_bytes free_bytes? total_bytes?"
             " budget_bytes? month_bytes seen_at_ms listed_at_ms?",
@@ -47,7 +44,7 @@ def upgrade() -> None:
         "card_recordings",
         sa.Column("card_id", sa.Text, sa.ForeignKey("cards.id"), primary_key=True),
         sa.Column("id", sa.Text, primary_key=True),
-        *_columns(
+        *columns(
             text="path camera? kind? file_id? clock",
             number="generation camera_count camera_ms? own_start_ms start_ms end_ms",
             flag="is_open is_gone has_local_time",
@@ -56,7 +53,7 @@ def upgrade() -> None:
     op.create_table(
         "footage_requests",
         sa.Column("id", sa.Text, primary_key=True),
-        *_columns(
+        *columns(
             text="clip_id card_id recording_id status file_id?",
             number="start_ms end_ms",
             flag="is_over_budget",
@@ -65,7 +62,7 @@ def upgrade() -> None:
     op.create_table(
         "clips",
         *_owned(),
-        *_columns(
+        *columns(
             text="stream cameras? pipeline_id? hold? status waiting? error? parts",
             number="from_ms to_ms attempt due_ms? wait_until_ms created_at_ms completed_at_ms?",
         ),
@@ -76,26 +73,9 @@ def upgrade() -> None:
         sa.Column("source_id", sa.Text, sa.ForeignKey("files.id"), primary_key=True),
         sa.Column("clip_id", sa.Text, primary_key=True),
     )
-    for name, table, columns, where in _INDEXES:
-        only = sa.text(where) if where else None
-        partial: dict[str, Any] = {"sqlite_where": only, "postgresql_where": only} if where else {}
-        op.create_index(name, table, columns.split(), **partial)
+    add_indexes(_INDEXES)
 
 
 def _owned() -> list[sa.Column[str]]:
     org_id = sa.Column("org_id", sa.Text, sa.ForeignKey("orgs.id"), nullable=False)
     return [sa.Column("id", sa.Text, primary_key=True), org_id]
-
-
-def _columns(**names_by_type: str) -> list[sa.Column[Any]]:
-    """A name that ends in a question mark may be null."""
-    return [
-        sa.Column(
-            name.rstrip("?"),
-            _TYPES[kind],
-            nullable=name.endswith("?"),
-            server_default="0" if kind == "count" else None,
-        )
-        for kind, names in names_by_type.items()
-        for name in names.split()
-    ]

@@ -1,0 +1,1 @@
+"""`python`: an operator's own function, called in a decoder process."""
