@@ -1,7 +1,7 @@
 """What a page of findings costs as they grow, and what indexing them costs the windows.
 
 Pages: two servers on SQLite, with 100,000 and 1,000,000 findings of ten trucks, which real runs
-made. Each search asks for 50, and is timed at the client, on one server and then the other, 40 times.
+made. Each search asks for 50, and is timed at the client 40 times, on the two servers in turn.
 Windows: 16 runs at once of 300 windows each, whose endpoint reports one annotation or none.
 3 rounds alternate, after one to warm up.
 """

@@ -5,7 +5,7 @@ from typing import Any
 
 import fragline
 
-WORDS = [f"word{number}" for number in range(5000)]
+WORDS = [f"word{number}" for number in range(1000)]
 
 
 @fragline.step

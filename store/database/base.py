@@ -105,7 +105,7 @@ class Reader:
 class Transaction(Reader):
     """All of it commits or none.
 
-    Rows are locked in one order: stream, file, batch, run, endpoint, step, task.
+    Rows are locked in one order: stream, file, batch, run, endpoint, step, task, webhook.
     """
 
     def __init__(

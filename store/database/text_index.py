@@ -2,42 +2,50 @@
 
 Words are split and folded here, so that both databases find the same. The index holds only a
 short hash of each, which many words share, because FTS5 keeps what is deleted until it is merged.
-So it narrows a search down, and the row's own words decide.
+So it narrows a search down, and the row's own words decide. A finding's day counts as one more
+word, so that a page need not read the matches of all time.
 """
 
 import re
 import unicodedata
 import zlib
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import Connection, Integer, Select, column, func, literal_column, select, table
 
+DAY_MS = 86_400_000
 MERGE_ON_SQLITE = "INSERT INTO finding_words(finding_words) VALUES ('optimize')"
 
 _LONGEST_WORD = 100
 _KEY_COUNT = 1 << 18
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: each sign is a word
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:(?![{_UNSPACED}])[^\W_])+")
+_TOKENS = f"{{0}}word_keys || ' d' || CAST({{0}}at_ms / {DAY_MS} AS text)"
+_ADD = f"INSERT INTO finding_words(rowid, tokens) VALUES (new.id, {_TOKENS.format('new.')})"
+_REMOVE = (
+    "INSERT INTO finding_words(finding_words, rowid, tokens)"
+    f" VALUES ('delete', old.id, {_TOKENS.format('old.')})"
+)
 _STATEMENTS = {
     "sqlite": (
         "CREATE VIRTUAL TABLE finding_words USING fts5"
-        "(word_keys, content='', detail=none, columnsize=0, tokenize=ascii)",
+        "(tokens, content='', detail=none, columnsize=0, tokenize=ascii)",
         "CREATE TRIGGER finding_added AFTER INSERT ON findings"
-        " WHEN new.word_keys IS NOT NULL BEGIN"
-        " INSERT INTO finding_words(rowid, word_keys) VALUES (new.id, new.word_keys); END",
+        f" WHEN new.word_keys IS NOT NULL BEGIN {_ADD}; END",
         "CREATE TRIGGER finding_deleted AFTER DELETE ON findings"
-        " WHEN old.word_keys IS NOT NULL BEGIN"
-        " INSERT INTO finding_words(finding_words, rowid, word_keys)"
-        " VALUES ('delete', old.id, old.word_keys); END",
+        f" WHEN old.word_keys IS NOT NULL BEGIN {_REMOVE}; END",
+        "CREATE TRIGGER finding_moved AFTER UPDATE OF at_ms ON findings WHEN old.word_keys IS NOT"
+        f" NULL AND old.at_ms / {DAY_MS} <> new.at_ms / {DAY_MS} BEGIN {_REMOVE}; {_ADD}; END",
     ),
     "postgresql": (
-        "CREATE INDEX finding_words ON findings USING gin (to_tsvector('simple', word_keys))"
-        " WHERE word_keys IS NOT NULL",
+        "CREATE INDEX finding_words ON findings"
+        f" USING gin (to_tsvector('simple', {_TOKENS.format('')})) WHERE word_keys IS NOT NULL",
     ),
 }
 _FTS = table("finding_words", column("rowid", Integer), column("finding_words"))
 _FINDINGS = table("findings", column("id", Integer), column("word_keys")).alias("worded")
-_SIMPLE: Any = literal_column("'simple'")
+_VECTOR: Any = literal_column(f"to_tsvector('simple', {_TOKENS.format('worded.')})")
 
 
 def create(connection: Connection) -> None:
@@ -62,10 +70,13 @@ def keys_of(words: list[str]) -> str:
     return " ".join(f"w{zlib.crc32(word.encode()) % _KEY_COUNT}" for word in words)
 
 
-def ids_with(connection: Connection, words: list[str]) -> Select[int]:
-    """Select the ids of the findings that may have all these words."""
-    if connection.dialect.name == "sqlite":
-        return select(_FTS.c.rowid).where(_FTS.c.finding_words.op("MATCH")(keys_of(words)))
-    wanted = func.plainto_tsquery(_SIMPLE, keys_of(words))
-    has_all = func.to_tsvector(_SIMPLE, _FINDINGS.c.word_keys).op("@@")(wanted)
+def ids_with(connection: Connection, words: list[str], days: Iterable[int] = ()) -> Select[int]:
+    """Select the ids of the findings that may have all these words: of these days, or of any."""
+    is_sqlite = connection.dialect.name == "sqlite"
+    both, either = (" AND ", " OR ") if is_sqlite else (" & ", " | ")
+    any_day = either.join(f"d{day}" for day in days)
+    wanted = both.join([*keys_of(words).split(), *[f"({any_day})"] * bool(any_day)])
+    if is_sqlite:
+        return select(_FTS.c.rowid).where(_FTS.c.finding_words.op("MATCH")(wanted))
+    has_all = _VECTOR.op("@@")(func.to_tsquery(literal_column("'simple'"), wanted))
     return select(_FINDINGS.c.id).where(_FINDINGS.c.word_keys.is_not(None), has_all)

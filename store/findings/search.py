@@ -12,11 +12,13 @@ from typing import Any, NamedTuple, cast
 from sqlalchemy import ColumnElement, Select, and_, bindparam, select, tuple_
 
 from fragline import resources as r
+from fragline.spans import Span
 from fragline.validation import MAX_SAFE_INTEGER
 from store.clock.times import iso_time_of_day
 from store.database import Reader, Row, select_as, text_index
 from store.database.rows import JsonObject
 from store.database.schema import FileRow, files, findings, runs, series, steps
+from store.database.text_index import DAY_MS
 from store.files.model import load_files
 from store.findings.index import is_twin
 from store.findings.rules import label_bucket, media_paths, tenths
@@ -26,6 +28,7 @@ FEW_SERIES = 500
 FEW_MATCHES = 2000  # of the words
 TRIED_FIRST = 2000  # of the latest findings
 
+_DAY_STEPS = (1, 6, 24, 96, None)  # the last is all that is older
 _NEWEST_FIRST = (findings.c.at_ms.desc(), findings.c.id.desc())
 
 
@@ -108,15 +111,12 @@ class _Search:
 
     def places(self) -> list[_Place]:
         """Return the newest that match, and one more than a page if there is one."""
-        words, series_ids = list(self._wanted.words), self._series_ids
+        words, series_ids = self._wanted.words, self._series_ids
         if series_ids is not None and not series_ids:
             return []
-        worded = text_index.ids_with(self._reader.connection, words) if words else None
-        if worded is not None:
-            ids = self._reader.values(int, worded.limit(FEW_MATCHES + 1))
-            if len(ids) <= FEW_MATCHES:
-                return self._among(ids)
-        if series_ids is None and worded is None:
+        if words and (found := self._by_words(FEW_MATCHES)) is not None:
+            return found
+        if series_ids is None and not words:
             return self._latest(self._from_ms, self._count)
         if series_ids is None or len(series_ids) > FEW_SERIES:
             is_of_org = findings.c.org_id == self._org_id
@@ -127,10 +127,7 @@ class _Search:
             found = self._latest(self._from_ms if from_ms is None else from_ms + 1, limit)
             if from_ms is None or len(found) == self._count:
                 return found
-        if series_ids is None:
-            assert worded is not None
-            return self._among(worded)
-        return self._merged(series_ids)
+        return self._by_words(None) or [] if series_ids is None else self._merged(series_ids)
 
     def _since(self, from_ms: Any, at_ms: Any = findings.c.at_ms) -> ColumnElement[bool]:
         return and_(at_ms >= from_ms, at_ms <= self._to_ms)
@@ -145,25 +142,55 @@ class _Search:
             self._reader.all(_Place, query.order_by(*_NEWEST_FIRST).limit(limit))
         )
 
-    def _among(self, ids: list[int] | Select[int]) -> list[_Place]:
+    def _by_words(self, most_matches: int | None) -> list[_Place] | None:
+        """Read matches day by day, in growing steps. Give up where they are too many."""
+        newest = select(findings.c.at_ms).where(findings.c.org_id == self._org_id)
+        newest = newest.where(self._since(self._from_ms)).order_by(findings.c.at_ms.desc())
+        if (newest_ms := self._reader.value(newest.limit(1))) is None:
+            return []
+        found, end_day = list[_Place](), newest_ms // DAY_MS + 1
+        for day_count in _DAY_STEPS:
+            first_day = end_day - day_count if day_count else self._from_ms // DAY_MS
+            days = range(max(0, first_day), end_day) if day_count else ()
+            ids = text_index.ids_with(self._reader.connection, [*self._wanted.words], days)
+            if most_matches and self._reader.exists(ids.offset(most_matches).limit(1)):
+                return None
+            found = self._among(ids, (first_day * DAY_MS, end_day * DAY_MS), found)
+            if len(found) == self._count or (end_day := first_day) * DAY_MS <= self._from_ms:
+                break
+        return found
+
+    def _among(self, ids: Select[int], span: Span, found: list[_Place]) -> list[_Place]:
+        """Sort them by time alone, and then look closely at only as many as fill the page."""
         # The sums keep it on the ids.
-        query = self._passing.where(findings.c.id.in_(ids), findings.c.org_id + "" == self._org_id)
-        query = query.where(self._since(self._from_ms, findings.c.at_ms + 0))
-        query = query.order_by((findings.c.at_ms + 0).desc(), findings.c.id.desc())
-        limit = self._count if self._series_ids is None else None
-        return self._in_series(self._reader.all(_Place, query.limit(limit)))
+        at_ms, is_of_org = findings.c.at_ms + 0, findings.c.org_id + "" == self._org_id
+        query = select(findings.c.id).where(findings.c.id.in_(ids), is_of_org, at_ms < span[1])
+        query = query.where(self._since(max(self._from_ms, span[0]), at_ms))
+        ordered = self._reader.values(int, query.order_by(at_ms.desc(), findings.c.id.desc()))
+        first, count = 0, self._count
+        while first < len(ordered) and len(found) < self._count:
+            some = self._passing.where(findings.c.id.in_(ordered[first : first + count]))
+            found = self._in_series(sorted(found + self._reader.all(_Place, some), reverse=True))
+            first, count = first + count, min(2 * count, FEW_MATCHES)
+        return found
 
     def _merged(self, series_ids: Collection[int]) -> list[_Place]:
         """Read series by how recent they are, until none that is left can reach the page."""
         of_one = self._passing.where(findings.c.series_id == bindparam("of_series"))
         of_one = of_one.where(self._since(bindparam("from_ms"))).order_by(*_NEWEST_FIRST)
-        of_one, best, from_ms = of_one.limit(self._count), list[_Place](), self._from_ms
-        for newest_ms, series_id in sorted(self._heads(list(series_ids)), reverse=True):
-            if newest_ms < from_ms:
+        of_one, heads = of_one.limit(self._count), sorted(self._heads([*series_ids]), reverse=True)
+        # Unless some are passed over, the series' newest alone would fill a page back to then.
+        guesses_ms = [at_ms for at_ms, _ in heads[self._count - 1 : self._count]]
+        for from_ms in (*guesses_ms, self._from_ms):
+            best = list[_Place]()
+            for newest_ms, series_id in heads:
+                if newest_ms < from_ms:
+                    break
+                more = self._reader.all(_Place, of_one, of_series=series_id, from_ms=from_ms)
+                best = sorted(best + more, reverse=True)[: self._count]
+                from_ms = best[-1].at_ms if len(best) == self._count else from_ms
+            if len(best) == self._count:
                 break
-            more = self._reader.all(_Place, of_one, of_series=series_id, from_ms=from_ms)
-            best = sorted(best + more, reverse=True)[: self._count]
-            from_ms = best[-1].at_ms if len(best) == self._count else from_ms
         return best
 
     def _heads(self, series_ids: list[int]) -> Iterator[tuple[int, int]]:

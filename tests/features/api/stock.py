@@ -55,13 +55,13 @@ class Stock:
         self.van = van = api.using(device["key"])
         names |= {"key_id": device["id"], "stream": "cam", "version": 1, "track": 1, "index": 0}
         names["webhook_id"] = (await api.register("/webhooks", self.service, topics=["*"])).id
-        names["file_id"] = await van.upload(clip(2))
+        names["file_id"] = await van.upload(clip(2, cuts=(5,)))
         told = {"stream": "cam", "recorded_at": SPAN["from"]}
         (await api.send("PATCH", f"/files/{names['file_id']}", json=told)).ok()
         names |= {"card": "sd"} | await self._request()
         names["name"] = "a.txt"
         (await van.put(f"/files/{names['file_id']}/attachments/a.txt", b"a")).ok(201)
-        steps = {"frames": segment("sample_frames")}
+        steps = {"frames": segment("sample_frames"), "scenes": segment("detect_scenes")}
         run = await api.succeeded(await api.start(steps, names["file_id"]))
         names |= {"run_id": run["id"], "pipeline_id": run["pipeline_id"], "t_ms": 0}
         playlist = await api.download(f"/files/{names['file_id']}/hls/1.m3u8")

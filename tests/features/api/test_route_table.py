@@ -56,7 +56,8 @@ MEDIA_TOKEN_SCOPES = {
     "content": "GET /files/{file_id}/content",
     "tracks": "GET /files/{file_id}/tracks/{track}  GET /files/{file_id}/index",
     "telemetry": "GET /files/{file_id}/telemetry",
-    "clip": "GET /files/{file_id}/clip  GET /files/{file_id}/thumbnail",
+    "clip": "GET /files/{file_id}/clip",
+    "moment": "GET /files/{file_id}/thumbnail",
     "frames": "GET /files/{file_id}/pipeline-frames/{frame_id}/{t_ms}",
     "playback": """
         GET /files/{file_id}/hls/master.m3u8    GET /files/{file_id}/hls/{track}.m3u8
@@ -318,7 +319,8 @@ async def test_a_token_opens_the_routes_of_its_scope_and_no_others(stock):
         holder = api.using((await api.post("/url-token", {"url": url})).ok()["token"])
         for request in requests:
             reply = await request.send(holder)
-            if scope_of.get(made_for) in (None, scope_of[request.path]):
+            pair = (scope_of.get(made_for), scope_of[request.path])
+            if pair[0] in (None, pair[1]) or pair == ("clip", "moment"):  # which lies in its span
                 assert reply.status == 200, (made_for, request.path, reply.body)
             else:
                 assert reply.refusal == FORBIDDEN, (made_for, request.path)

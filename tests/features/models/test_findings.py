@@ -111,6 +111,17 @@ async def test_words_are_text_in_any_script(api, model, words, expected):
     assert await labels(api, text=words) == expected
 
 
+async def test_words_are_found_over_years_and_after_a_move_to_another_day(api, model):
+    for days in (0, 1, 7, 30, 127, 128, 900):
+        found = [note("k", 0, label=str(days), text="stop")]
+        run = await found_in(api, model, found, start_s=-86_400 * days)
+    assert await labels(api, text="stop", limit=2) == ["0", "1", "7", "30", "127", "128", "900"]
+    (
+        await api.send("PATCH", f"/files/{run['file_id']}", json={"recorded_at": at(-86_400 * 2)})
+    ).ok()
+    assert await labels(api, text="stop", **{"from": at(-86_400 * 7)}) == ["0", "1", "900", "7"]
+
+
 async def test_a_repeat_counts_once_and_each_version_still_has_its_own(api, model):
     file_id = await recorded(api)
     two = [note("person", 0, label="both", confidence=c) for c in (0.9, 0.8)]

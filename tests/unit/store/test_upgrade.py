@@ -5,12 +5,13 @@ import asyncio
 import pytest
 from sqlalchemy import MetaData, NullPool, create_engine, text
 
-from store.database import Transaction, schema
+from store.database import Transaction, schema, text_index
 from store.database.links import SqliteLink
 from store.database.migrations import migrate
 from store.database.rows import metadata
 from store.database.sqlite.database import SqliteDatabase
-from tests.support.api import MAIN_STEPS
+from store.findings.backfill import index_earlier_runs
+from tests.support.api import MAIN_STEPS, running, until
 from tests.support.media import clip
 from tests.support.service import calling, serving
 from tests.system.upgrades import schema_0006
@@ -36,6 +37,7 @@ def through_schema(tx, revision):
     }
     for name in (*reversed(names), "alembic_version"):
         tx.execute(text(f"DROP TABLE {name}"))
+    text_index.drop(tx.connection)
     schema_0006.create(tx)
     migrate(tx.connection, revision)
     older = MetaData()
@@ -103,3 +105,16 @@ async def test_what_schema_0006_did_not_count_is_counted_by_the_migration(api, s
     assert [(await api.file(file_id))["hold"] for file_id in family] == [hold] * 3
     assert (await api.run(run["id"]))["steps"][0]["failed_window_count"] == 2
     assert (await api.read(path))["promoted_version"]["version"] == 2
+
+
+async def test_the_annotations_of_schema_0006_become_findings(api, store):
+    await api.succeeded(await api.start(MAIN_STEPS, await api.upload(clip(cuts=(15, 45)))))
+    before = await api.every("/findings")
+    await migrate_from(store, "0006")
+    assert (len(before), await api.every("/findings")) == (2, [])
+
+    async def is_indexed():
+        return await api.every("/findings") == before
+
+    async with running(index_earlier_runs(store.database)):
+        await until(is_indexed)
