@@ -40,7 +40,9 @@ _STATEMENTS = {
     ),
     "postgresql": (
         "CREATE INDEX finding_words ON findings"
-        f" USING gin (to_tsvector('simple', {_TOKENS.format('')})) WHERE word_keys IS NOT NULL",
+        f" USING gin (to_tsvector('simple', {_TOKENS.format('')}))"
+        # Each search reads the list of what is not yet in the index.
+        " WITH (gin_pending_list_limit = 256) WHERE word_keys IS NOT NULL",
     ),
 }
 _FTS = table("finding_words", column("rowid", Integer), column("finding_words"))

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, cast
 
-from sqlalchemy import ColumnElement, Select, and_, bindparam, select, tuple_
+from sqlalchemy import ColumnElement, Select, and_, bindparam, case, select, tuple_
 
 from fragline import resources as r
 from fragline.spans import Span
@@ -105,8 +105,10 @@ class _Search:
         at_ms, last_id = map(int, str(page.after or f"{MAX_SAFE_INTEGER}_0").split("_"))
         self._from_ms = -MAX_SAFE_INTEGER if wanted.from_ms is None else wanted.from_ms
         self._to_ms = at_ms if wanted.to_ms is None else min(at_ms, wanted.to_ms - 1)
-        is_unseen = (findings.c.at_ms + 0 < at_ms) | (findings.c.id + 0 < last_id)
-        self._passing = select_as(_Place, findings).where(is_unseen, *_conditions(wanted))
+        is_unseen = (findings.c.at_ms < at_ms) | (findings.c.id < last_id)
+        # As one opaque test, or a planner that expects few to pass would sort all of them.
+        passes = case((and_(is_unseen, *_conditions(wanted)), 1), else_=0) != 0
+        self._passing = select_as(_Place, findings).where(passes)
         self._series_ids = _matching_series(reader, org_id, wanted)
 
     def places(self) -> list[_Place]:
@@ -235,11 +237,10 @@ def _conditions(wanted: FindingFilter) -> Iterator[ColumnElement[bool]]:
     if wanted.min_confidence is not None:
         yield findings.c.confidence >= wanted.min_confidence
     yield from (findings.c.words.like(f"% {word} %") for word in wanted.words)
-    # As subqueries of one value, these cannot tempt a planner away from the order of time.
     file = select(files.c.id).where(files.c.id == findings.c.file_id, files.c.status != "deleted")
     if (wanted.from_ms, wanted.to_ms) != (None, None):
         file = file.where(files.c.recorded_at_ms.is_not(None))
-    yield file.scalar_subquery().is_not(None)
+    yield file.scalar_subquery().is_not(None)  # PostgreSQL may hash all files for an EXISTS
     yield _outweighing(wanted).limit(1).scalar_subquery().is_(None)
 
 

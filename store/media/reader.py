@@ -14,7 +14,7 @@ from store.blobs import Blobs
 from store.database import Database, present
 from store.database.schema import INIT_INDEX, FileRow
 from store.errors import BlobMissingError
-from store.files.model import load_file
+from store.files.model import check_not_deleted, load_file
 from store.media.integrity import VerifiedBlobs, item_of
 from store.media.samples import Segment, Slice, canonical_run
 from store.media.segments import read_fragments, read_segments
@@ -35,7 +35,7 @@ class Media:
 
     async def movie(self, file: FileRow) -> Movie:
         """Return the parsed init of a file that has one. It never changes."""
-        if cached := self._movies.get(present(file.init_key)):
+        if cached := self._movies.get(present(check_not_deleted(file).init_key)):
             return cached[0]
         offset, size = present(file.moov_offset), present(file.moov_size)
         moov = box_at(await self.read_init(file, offset, size), offset)

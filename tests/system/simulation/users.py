@@ -83,6 +83,7 @@ class Users:
         await self._until_runs_end()
         if self._unfinished_run_ids():
             await asyncio.sleep(self._plan.faults.calm_at_s - world.loop.time())
+            await self._until_runs_end()  # a retry that was given up may have counted since
         while run_ids := self._unfinished_run_ids():
             for run_id in run_ids:
                 await self._retry(run_id)
