@@ -20,6 +20,8 @@ from tests.support.media import clip, grays, number_shown
 from tests.support.processes import fragline
 from tests.support.service import calling, note
 
+pytestmark = [pytest.mark.heavy, pytest.mark.on_cluster_too]
+
 
 async def found_in(api, model, found, file_id=None, **facts):
     run_id = await api.start(
@@ -198,7 +200,6 @@ async def test_large_outputs_are_all_indexed_and_exported(api, endpoint, client)
     assert len({json.loads(line)["id"] for line in lines}) == len(lines) == 4500
 
 
-@pytest.mark.heavy
 async def test_the_command_writes_text_that_a_spreadsheet_does_not_run(api, model):
     texts = ["=cmd|' /C calc'!A0", " +1", "@a", "\t-2", 'a;=1,"b"\nc', "Élodie"]
     await found_in(api, model, [note("k", 9 - n, label=t, text=t) for n, t in enumerate(texts)])

@@ -11,6 +11,8 @@ from tests.features.models.support import begun, fill, metadata, recorded, run_o
 from tests.support.api import segment, statuses, until
 from tests.support.service import calling, note
 
+pytestmark = [pytest.mark.heavy, pytest.mark.on_cluster_too]
+
 
 def count(heard):
     state = [*(heard["state"] or []), heard.index]

@@ -7,6 +7,8 @@ from tests.features.clips.support import at
 from tests.features.models.support import recorded, run_of
 from tests.support.processes import fragline
 
+pytestmark = [pytest.mark.heavy, pytest.mark.on_cluster_too]
+
 PROBE = {"type": "probe"}
 
 
@@ -68,7 +70,6 @@ async def test_a_batch_names_its_files_in_one_way(api, triage, body):
     assert [path for path, _ in reply.issues] == ["runs"]
 
 
-@pytest.mark.heavy
 async def test_the_commands(api, triage):
     env = {"FRAGLINE_HOST": api.url, "FRAGLINE_TOKEN": api.key}
     await recorded(api, stream="north-1")
