@@ -90,6 +90,8 @@ class Worker:
 
     @property
     def _spare_room(self) -> int:
+        if self._context.offer.is_exclusive:  # a GPU has room for only so many copies of a model
+            return 0
         is_slow = time.monotonic() - self._started_s >= _SLOW_S
         return max(self._slot_count, _LEAST_SPARES) - self._spares_in_use if is_slow else 0
 

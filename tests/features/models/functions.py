@@ -97,3 +97,9 @@ def counter(work):
 @fragline.step
 def driving(work):
     return {"metadata": {"speeds": [fix["speed_kph"] for fix in work.telemetry["fixes"]]}}
+
+
+@fragline.step
+def slow(_):
+    time.sleep(1.5)
+    return {"metadata": {"pid": os.getpid()}}

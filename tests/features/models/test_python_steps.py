@@ -205,6 +205,15 @@ async def test_a_worker_for_functions_alone_leaves_other_steps(api):
     assert statuses(await api.run(run_id))["scenes"] == "ready"
 
 
+@pytest.mark.parametrize("offer", [Offer({"slow": CodeSource(str(FUNCTIONS))}, True)])
+async def test_a_worker_for_functions_alone_loads_no_spare_copy_of_a_model(api, settings):
+    pipeline_id, pids = await api.new_pipeline({"a": python("slow")}), set()
+    for run_id in [await run_of(api, pipeline_id, await api.synthetic(2)) for _ in range(4)]:
+        await api.succeeded(run_id)
+        pids |= {each["pid"] for each in await metadata(api, run_id, "a")}
+    assert len(pids) <= settings.workers
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
