@@ -274,12 +274,21 @@ def list_files(
     )
 
 
+def is_pattern(text: str) -> bool:
+    return any(sign in text for sign in "*?[")
+
+
+def stream_fits(stream: str | None, pattern: str) -> bool:
+    """Return whether a pattern stands for a stream. A stream's own name always does."""
+    return stream is not None and (stream == pattern or fnmatchcase(stream, pattern))
+
+
 def streams_matching(reader: Reader, org_id: str, pattern: str) -> list[str]:
-    """Return the names that a pattern stands for. A stream's own name is always among them."""
-    if not any(sign in pattern for sign in "*?["):
+    """Return the names that a pattern stands for."""
+    if not is_pattern(pattern):
         return [pattern]
     names = reader.values(str, select(streams.c.name).filter_by(org_id=org_id))
-    return [name for name in names if name == pattern or fnmatchcase(name, pattern)]
+    return [name for name in names if stream_fits(name, pattern)]
 
 
 def find_by_md5(reader: Reader, org_id: str, md5: str, device: str | None) -> FileRow:

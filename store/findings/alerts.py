@@ -7,7 +7,6 @@ waits for it: only that can show whether it is the rest of an earlier one.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from sqlalchemy import bindparam, select
 
 from store.database import Transaction, present
 from store.database.schema import AlertRow, FileRow, RunRow, alerts, batches, webhooks
+from store.files.model import stream_fits
 from store.findings.index import NewFinding
 from store.findings.rules import label_bucket
 from store.findings.search import Found, shown
@@ -63,8 +63,7 @@ def _passes(rule: AlertRule, annotation: dict[str, Any]) -> bool:
 
 
 def _hears(rule: AlertRule, stream: str | None) -> bool:
-    fitting = (stream == each or fnmatchcase(stream, each) for each in rule.streams if stream)
-    return not rule.streams or any(fitting)
+    return not rule.streams or any(stream_fits(stream, each) for each in rule.streams)
 
 
 def _joined(events: Iterable[AlertRow], break_ms: int) -> Iterator[list[AlertRow]]:

@@ -6,7 +6,6 @@ series, or a very common word, the latest findings of all are tried first.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, cast
 
 from sqlalchemy import ColumnElement, Select, and_, bindparam, case, select, tuple_
@@ -19,7 +18,7 @@ from store.database import Reader, Row, select_as, text_index
 from store.database.rows import JsonObject
 from store.database.schema import FileRow, files, findings, runs, series, steps
 from store.database.text_index import DAY_MS
-from store.files.model import load_files
+from store.files.model import is_pattern, load_files, stream_fits
 from store.findings.index import is_twin
 from store.findings.rules import label_bucket, media_paths, tenths
 from store.paging import PageRequest, RowPage
@@ -220,13 +219,13 @@ def _matching_series(reader: Reader, org_id: str, wanted: FindingFilter) -> set[
     if wanted.min_confidence is not None:
         conditions.append(series.c.confidence_tenths >= tenths(wanted.min_confidence))
     if (pattern := wanted.stream) is not None:
-        is_name = not any(sign in pattern for sign in "*?[")
-        conditions.append(series.c.stream == pattern if is_name else series.c.stream.is_not(None))
+        stream = series.c.stream
+        conditions.append(stream.is_not(None) if is_pattern(pattern) else stream == pattern)
     if not conditions:
         return None
     query = select(series.c.id, series.c.stream).where(series.c.org_id == org_id, *conditions)
     rows = reader.all(tuple[int, str], query)
-    return {id_ for id_, name in rows if pattern in (None, name) or fnmatchcase(name, str(pattern))}
+    return {id_ for id_, name in rows if pattern is None or stream_fits(name, pattern)}
 
 
 def _conditions(wanted: FindingFilter) -> Iterator[ColumnElement[bool]]:

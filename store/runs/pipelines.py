@@ -1,6 +1,5 @@
 """Pipelines and their versions."""
 
-from fnmatch import fnmatchcase
 from functools import lru_cache
 
 import orjson
@@ -12,6 +11,7 @@ from fragline.resources import Rollout
 from store.database import Reader, Transaction, select_as
 from store.database.rows import JsonObject
 from store.database.schema import PipelineRow, VersionRow, pipelines, versions
+from store.files.model import stream_fits
 from store.ids import new_id
 from store.paging import PageRequest, RowPage, read_page
 
@@ -33,9 +33,7 @@ class Pipeline(PipelineRow):
     def version_for(self, stream: str | None) -> int:
         """Return the version that a run of that stream uses if it names none."""
         fitting = (
-            each["version"]
-            for each in self.rollouts or ()
-            if stream and (stream == each["stream"] or fnmatchcase(stream, each["stream"]))
+            each["version"] for each in self.rollouts or () if stream_fits(stream, each["stream"])
         )
         return next(fitting, self.promoted_version)
 
