@@ -94,7 +94,8 @@ class Uplink:
         headers = {**headers, "Content-Length": str(len(body))}
         try:
             async with asyncio.timeout(request.silence_s) as silence:
-                chunks = self._chunks(request, body, silence)
+                # With a stream of no bytes, aiohttp logs a traceback if the connection has closed.
+                chunks = self._chunks(request, body, silence) if body else None
                 async with self.transport.open(method, path, None, headers, chunks) as response:
                     yield response
         except TimeoutError as error:

@@ -1,7 +1,7 @@
 """A bad link: a relay on loopback that breaks or damages what passes through it."""
 
 import asyncio
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 
 from yarl import URL
 
@@ -20,7 +20,7 @@ async def link_to(url, upstream=bytes, downstream=bytes, tls=None):
 
     async def relay(reader, writer):
         relays.add(asyncio.current_task())
-        with suppress(asyncio.CancelledError):
+        with suppress(asyncio.CancelledError, ConnectionError), closing(writer):
             far_reader, far_writer = await asyncio.open_connection(target.host, target.port)
             await asyncio.gather(
                 pump(reader, far_writer, upstream), pump(far_reader, writer, downstream)

@@ -110,7 +110,8 @@ async def test_forty_seconds_of_two_cameras_cost_little_more_than_their_bytes(
             clip = await ended(api, clip)
         finally:
             sync.kill()
-            assert b"Traceback" not in (await sync.communicate())[1]
+            said = (await sync.communicate())[1].decode()
+            assert "Traceback" not in said, said
     assert [(part["camera"], part["gaps"]) for part in clip["files"]] == [
         ("front", []),
         ("rear", []),
