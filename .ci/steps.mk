@@ -8,7 +8,7 @@ PIP_INSTALL := $(PIP_INSTALL) uv && $(BIN)/uv pip install --quiet --python $(BIN
 everything: lint distributions versions test-cluster test test-heavy
 
 programs:
-	bash .ci/install-programs ffmpeg chromium espeak-ng pgbouncer curl jq exiftool
+	bash .ci/install-programs ffmpeg chromium espeak-ng pgbouncer curl jq openssl exiftool
 
 distributions: $(TOOLS)
 	bash .ci/check-wheel
@@ -23,7 +23,7 @@ test-on-services: ARGS = tests/system/cluster tests/unit/store tests/features/cu
   tests/features/models/test_findings.py tests/features/models/test_order.py tests/features/models/test_rollouts.py \
   tests/unit/scheduler/test_attempts.py tests/features/ingest/test_fragments.py \
   $(addprefix tests/features/control/test_,batches.py callbacks.py concurrency.py) \
-  $(addprefix tests/features/api/test_,limits.py route_table.py)
+  $(addprefix tests/features/api/test_,limits.py people.py route_table.py) tests/features/sharing
 
 # Each suite fills two cores. Side by side on a slow machine, they starve each other into timeouts.
 test-on-services: programs lint distributions versions

@@ -7,6 +7,8 @@ from fragline import resources
 from store.access.audit import AuditEntry
 from store.access.devices import owns
 from store.access.keys import KeyWithOrg
+from store.access.permissions import permissions_of
+from store.access.shares import ShownShare, status_of
 from store.access.tokens import SessionGrant
 from store.clock.times import iso_time, iso_time_of_day, iso_time_of_day_or_none, iso_time_or_none
 from store.database import Reader, present
@@ -281,7 +283,27 @@ def key(row: KeyRow) -> resources.ApiKey:
         "scope": row.scope,
         "streams": row.stream_globs or [],
         "pipelines": row.pipelines or [],
+        "redacted_only": row.is_redacted_only,
         "created_at": iso_time(row.created_at_ms),
+        "expires_at": iso_time_of_day_or_none(row.expires_at_ms),
+        "last_used_at": iso_time_or_none(row.used_at_ms),
+        "revoked_at": iso_time_or_none(row.revoked_at_ms),
+    }
+
+
+def share(row: ShownShare, url: str | None, now_ms: int) -> resources.Share:
+    return {
+        "id": row.id,
+        "url": url,
+        "status": status_of(row, now_ms),
+        "file_id": row.file_id,
+        "recipient": row.recipient,
+        "allow_download": row.allows_download,
+        "view_count": row.view_count,
+        "last_viewed_at": iso_time_or_none(row.viewed_at_ms),
+        "created_by": row.created_by,
+        "created_at": iso_time(row.created_at_ms),
+        "expires_at": iso_time_of_day(row.expires_at_ms),
         "revoked_at": iso_time_or_none(row.revoked_at_ms),
     }
 
@@ -316,5 +338,7 @@ def session(key: KeyWithOrg, signed_in: SessionGrant) -> resources.Session:
         "key_id": key.id,
         "name": key.name,
         "organization": key.org_name,
+        "scope": key.scope,
+        "permissions": sorted(permissions_of(key)),
         "expires_at": iso_time(signed_in.expires_at_ms),
     }

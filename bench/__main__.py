@@ -7,6 +7,7 @@ import platform
 from dataclasses import asdict
 from importlib import import_module
 from inspect import cleandoc
+from pathlib import Path
 
 import orjson
 
@@ -38,15 +39,19 @@ OTHERS = (
     "workers",
     "redaction",
     "faces",
+    "plates",
+    "faces_and_text",
     "transcription",
     "dashboard",
     "import_time",
 )
+_ROOT = Path(__file__).parent
 _SAVED = FOLDER / "rows"
 
 
 def _measure(name: str) -> list[Row]:
-    module = import_module(f"bench.{'headline' if name in IN_THE_TABLE else 'details'}.{name}")
+    (path,) = (each for each in _ROOT.rglob(f"{name}.py") if each.parent.name != "harness")
+    module = import_module(".".join(path.relative_to(_ROOT.parent).with_suffix("").parts))
     print(f"\n== {name}\n{cleandoc(module.__doc__ or '')}\n", flush=True)
     rows: list[Row] = asyncio.run(module.measure()) or []
     if rows:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from fragline.errors import (
     EndpointError,
     FraglineError,
+    ManifestError,
     MediaError,
     PipelineApiError,
     Refusal,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from fragline.endpoint.marks import step
     from fragline.endpoint.service import endpoint_app, serve_endpoint
     from fragline.endpoint.work import Picture, Work
+    from fragline.manifests import check_manifest
     from fragline.resources import is_pipeline_run_terminal
     from fragline.signatures import verify_endpoint_request, verify_webhook
     from fragline.upload.link import UploadProgress
@@ -34,6 +36,7 @@ __all__ = [
     "Client",
     "EndpointError",
     "FraglineError",
+    "ManifestError",
     "MediaError",
     "Picture",
     "PipelineApiError",
@@ -43,6 +46,7 @@ __all__ = [
     "UploadProgress",
     "UploadResult",
     "Work",
+    "check_manifest",
     "endpoint_app",
     "is_pipeline_run_terminal",
     "parse_definition",
@@ -58,6 +62,7 @@ __all__ = [
 # Loaded when first used: every decoder process imports this package, and needs no HTTP client.
 _NAMES_BY_MODULE = {
     "client.async_client": ("AsyncClient",),
+    "manifests": ("check_manifest",),
     "client.blocking": ("Client",),
     "definitions": ("parse_definition",),
     "definitions.file": ("read_definition",),

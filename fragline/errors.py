@@ -53,6 +53,7 @@ ERRORS: dict[str, tuple[int, str]] = {
     "review_not_found": (404, "No review has this id."),
     "route_not_found": (404, "No such route. The API is under /api/v1."),
     "run_not_found": (404, "No run has this id."),
+    "share_not_found": (404, "No share has this id."),
     "step_not_found": (404, "The run has no step with this key."),
     "stream_not_found": (404, "No file or device has come with this stream's name."),
     "track_not_found": (404, "The file has no track with this id."),
@@ -64,6 +65,7 @@ ERRORS: dict[str, tuple[int, str]] = {
     "file_deleted": (409, "The file was deleted."),
     "file_failed": (409, "The file failed; its 'error' says why. Upload it again."),
     "file_held": (409, "The file, its source or a copy of it is held. Release the hold first."),
+    "file_not_ready": (409, "The file is still arriving. Wait until it is ready."),
     "file_sealed": (409, "The file is sealed and takes no new fragments."),
     "fragment_conflict": (409, "Other bytes are already stored there. Start a new file."),
     "fragment_count_mismatch": (409, "More fragments are stored than 'fragment_count' says."),
@@ -71,6 +73,10 @@ ERRORS: dict[str, tuple[int, str]] = {
     "idempotency_conflict": (409, "This Idempotency-Key was used with another body."),
     "init_required": (409, "Send the init segment first."),
     "media_damaged": (409, "Stored bytes of the file were altered. Restore them from a backup."),
+    "not_redacted": (
+        409,
+        "This is no redacted copy. Share a copy, or set 'allow_unredacted' to share it as it is.",
+    ),
     "offset_mismatch": (409, "Ask how many bytes the file has, and go on from there."),
     "pipeline_archived": (409, "The pipeline is archived. Create a new one."),
     "pipeline_name_taken": (409, "A pipeline has this name. Add a version to it, or archive it."),
@@ -193,6 +199,10 @@ class MediaError(FraglineError):
 
 class SignatureError(FraglineError):
     """A request's signature is missing, stale or wrong."""
+
+
+class ManifestError(FraglineError):
+    """A manifest, or the video that it is checked against, is not as it was signed."""
 
 
 class EndpointError(FraglineError):

@@ -38,7 +38,22 @@ WaitReason = Literal[
 ]
 CardState = Literal["ok", "empty", "missing"]
 SendPolicy = Literal["all", "events", "none"]
-KeyScope = Literal["full", "ingest"]
+KeyScope = Literal["full", "ingest", "read", "review", "audit"]
+# What a key may do. docs/operations/access.md says which scope has which.
+Permission = Literal[
+    "manage",
+    "change",
+    "search",
+    "watch",
+    "review",
+    "audit",
+    "get_files",
+    "list_files",
+    "list_reviews",
+    "list_shares",
+    "get_manifests",
+]
+ShareStatus = Literal["active", "expired", "revoked", "file_deleted"]
 AuditAction = Literal[
     "key.created",
     "key.revoked",
@@ -55,6 +70,9 @@ AuditAction = Literal[
     "file.deleted",
     "clip.created",
     "clip.cancelled",
+    "share.created",
+    "share.viewed",
+    "share.revoked",
 ]
 StepStatus = Literal[
     "pending",
@@ -590,7 +608,10 @@ class ApiKey(TypedDict):
     scope: KeyScope
     streams: list[str]
     pipelines: list[str]
+    redacted_only: bool
     created_at: str
+    expires_at: str | None
+    last_used_at: str | None  # to within a minute
     revoked_at: str | None
     key: NotRequired[str]  # only when it is created
 
@@ -599,7 +620,85 @@ class Session(TypedDict):
     key_id: str
     name: str
     organization: str
+    scope: KeyScope
+    permissions: list[Permission]
     expires_at: str
+
+
+class Share(TypedDict):
+    """A link to one file. Only a key that may make links is shown its `url`."""
+
+    id: str
+    url: str | None
+    status: ShareStatus
+    file_id: str
+    recipient: str | None
+    allow_download: bool
+    view_count: int
+    last_viewed_at: str | None
+    created_by: str
+    created_at: str
+    expires_at: str
+    revoked_at: str | None
+
+
+class ManifestSource(TypedDict):
+    """A recording, and the span of it that was used. A link's manifest has no optional field."""
+
+    sha256: str | None  # null if it is still arriving, or was deleted before it was hashed
+    start_ms: int
+    end_ms: int
+    received_at: str
+    is_excerpt: bool  # its device cut it from a longer recording, and the hash is of that cut
+    file_id: NotRequired[str]
+    filename: NotRequired[str]
+    device: NotRequired[str | None]
+    stream: NotRequired[str | None]
+    camera: NotRequired[str | None]
+    recorded_at: NotRequired[str | None]
+
+
+class ManifestApproval(TypedDict):
+    decision: ReviewStatus
+    decided_at: str | None
+    decided_by: NotRequired[str | None]
+
+
+class ManifestStep(TypedDict):
+    """A step of a pipeline, or the cutting of a clip. `sha256` is that of the file that it made."""
+
+    type: str
+    pipeline_digest: str | None
+    models: list[str]
+    approval: ManifestApproval | None
+    sha256: str | None
+    step_key: NotRequired[str]
+    run_id: NotRequired[str]
+
+
+class ManifestChain(TypedDict):
+    sources: list[ManifestSource]
+    steps: list[ManifestStep]  # the earliest first
+
+
+class ManifestKey(TypedDict):
+    algorithm: Literal["Ed25519"]
+    public_key: str  # base64 of DER, as between the lines of a PEM file
+
+
+class Manifest(ManifestKey):
+    """`signature` is over all other fields, as the canonical JSON of RFC 8785."""
+
+    format: Literal["fragline-manifest-1"]
+    sha256: str
+    byte_size: int
+    duration_ms: int | None
+    is_redacted: bool
+    chain: ManifestChain
+    signed_at: str
+    signature: str
+    file_id: NotRequired[str]
+    filename: NotRequired[str]
 
 
 class AuditEntry(TypedDict):

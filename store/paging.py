@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import Column, Label, Select, Table, select
+from sqlalchemy import Column, ColumnElement, Label, Select, Table, select
 
 from store.database import Reader
 from store.database.schema import FileRow
@@ -16,6 +16,7 @@ _PARENTS = frozenset(("file_id", "source_file_id", "run_id", "batch_id"))
 class PageRequest(NamedTuple):
     limit: int
     after: str | int | None  # the sort key of the last row of the page before
+    only: Sequence[ColumnElement[bool]] = ()  # what rows must meet for their asker to see them
 
 
 class RowPage(NamedTuple, Generic[T]):
@@ -48,7 +49,7 @@ def read_page(
 ) -> RowPage[T]:
     if page.after is not None:
         query = query.where(column > page.after if ascending else column < page.after)
-    query = query.order_by(column if ascending else column.desc())
+    query = query.where(*page.only).order_by(column if ascending else column.desc())
     rows = reader.all(row, query.limit(page.limit + 1))
     if len(rows) <= page.limit:
         return RowPage(rows, None)

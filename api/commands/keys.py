@@ -2,14 +2,16 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from api.commands.common import DataFolder
-from fragline.cli.common import AsJson, group, in_loop
+from fragline.cli.common import AsJson, duration_option, group, in_loop, time_option
 from fragline.cli.output import Columns, print_item, print_json, print_page, say
+from fragline.resources import KeyScope
 
 if TYPE_CHECKING:
     from store.access.keys import KeyWithOrg
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 app = group("Create, list and revoke API keys.")
 
+_LONGEST_LIFE_MS = 36_500 * 86_400_000
 _KEY: Columns[dict[str, Any]] = {
     "id": lambda each: each["id"],
     "org": lambda each: each["org"],
@@ -24,7 +27,10 @@ _KEY: Columns[dict[str, Any]] = {
     "scope": lambda each: each["scope"],
     "streams": lambda each: " ".join(each["streams"]) or None,
     "pipelines": lambda each: " ".join(each["pipelines"]) or None,
+    "sees": lambda each: "redacted only" if each["redacted_only"] else None,
     "created": lambda each: each["created_at"],
+    "last used": lambda each: each["last_used_at"],
+    "expires": lambda each: each["expires_at"],
     "revoked": lambda each: each["revoked_at"],
 }
 
@@ -69,25 +75,41 @@ async def create_key(
         typer.Option(parser=_name, metavar="WHO", help="The person or device that holds it."),
     ] = None,
     scope: Annotated[
-        Literal["full", "ingest"],
-        typer.Option(help="An ingest key uploads, and starts and reads runs on its name's files."),
+        KeyScope,
+        typer.Option(
+            help="ingest uploads, read watches and searches, review decides, audit reads the log."
+        ),
     ] = "full",
     stream: Annotated[
         list[str] | None,
-        typer.Option(parser=_name, metavar="GLOB", help="Limit an ingest key to these streams."),
+        typer.Option(parser=_name, metavar="GLOB", help="Limit it to these streams."),
     ] = None,
     pipeline: Annotated[
         list[str] | None,
         typer.Option(parser=_name, metavar="P", help="Limit an ingest key to these pipelines."),
     ] = None,
+    expires_in_ms: Annotated[int | None, duration_option("How long it works.", "--expires")] = None,
+    expires_at: Annotated[datetime | None, time_option("When it stops working.")] = None,
+    redacted_only: Annotated[
+        bool, typer.Option("--redacted-only", help="Limit a read key to redacted copies.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print a new key. Only its hash is stored."""
     from store.access import keys
+    from store.access.audit import OPERATOR
+    from store.database import now_ms
 
-    if scope == "full" and (stream or pipeline):
-        raise typer.BadParameter("--stream and --pipeline need --scope ingest.")
-    limits = (stream or (), pipeline or ())
+    if (pipeline and scope != "ingest") or (redacted_only and scope != "read"):
+        raise typer.BadParameter(
+            "--pipeline needs --scope ingest, and --redacted-only --scope read."
+        )
+    if expires_in_ms is not None and expires_at:
+        raise typer.BadParameter("Give --expires or --expires-at, not both.")
+    ends_ms = round(expires_at.timestamp() * 1000) if expires_at else None
+    if expires_in_ms is not None:
+        ends_ms = now_ms() + min(expires_in_ms, _LONGEST_LIFE_MS)
+    limits = (stream or (), pipeline or (), OPERATOR, ends_ms, redacted_only)
     async with _database(data, may_be_new=True) as database:
         record, key = await database.write(keys.create_key, org, name, scope, *limits)
     if as_json:
@@ -119,7 +141,7 @@ async def revoke_key(
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Stop a key, and the sessions and tokens that it made, from working."""
+    """Stop a key, and the sessions, tokens and links that it made, from working."""
     from store.access import keys
 
     async with _database(data) as database:

@@ -25,12 +25,13 @@ PRESET_STEPS: dict[Preset, dict[str, Any]] = {
     # examples/redact.json, without its review.
     Preset.REDACT: {
         "faces": _in_windows("detect_faces", 10_000),
+        "text": _in_windows("detect_text", 10_000),
         "transcript": _in_windows("transcribe", 300_000, 20_000),
         "pii": {"type": "detect_pii", "needs": ["transcript"]},
         "redacted": {
             "type": "redact_render",
-            "needs": ["faces", "pii"],
-            "with": {"kinds": ["face", "pii.spoken"]},
+            "needs": ["faces", "text", "pii"],
+            "with": {"kinds": ["face", "pii.spoken", "text.visible"]},
         },
         "shared": {"type": "publish", "needs": ["redacted"], "with": {"source": "redacted"}},
     },

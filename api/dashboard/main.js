@@ -1,6 +1,6 @@
 // The frame around every page, and which page each path shows.
 
-import { isConnected, session } from "./core/api.js";
+import { isConnected, may, session } from "./core/api.js";
 import { words } from "./core/format.js";
 import { useAction } from "./core/loading.js";
 import { match, place } from "./core/router.js";
@@ -15,6 +15,7 @@ import { FilesPage } from "./pages/files.js";
 import { FindingsPage } from "./pages/findings.js";
 import { KeysPage } from "./pages/keys.js";
 import { RunsPage } from "./pages/runs.js";
+import { SharesPage } from "./pages/shares.js";
 import { SignInPage } from "./pages/sign-in.js";
 import { StreamsPage } from "./pages/streams.js";
 import { WebhookPage, WebhooksPage } from "./pages/webhooks.js";
@@ -42,6 +43,7 @@ const PAGES = {
   "/streams/:name": StreamPage,
   "/clips": ClipsPage,
   "/clips/:id": ClipPage,
+  "/shares": SharesPage,
   "/pipelines": PipelinesPage,
   "/pipelines/new": PipelineEditorPage,
   "/pipelines/:id": PipelinePage,
@@ -54,7 +56,30 @@ const PAGES = {
   "/keys": KeysPage,
   "/audit": AuditPage,
 };
-const SECTIONS = new Set(Object.keys(PAGES).map((path) => path.split("/")[1]));
+// What a key must be allowed for each section, and for the pages that need more than theirs.
+const SECTIONS = {
+  runs: "search",
+  reviews: "list_reviews",
+  findings: "search",
+  files: "list_files",
+  streams: "search",
+  clips: "search",
+  shares: "list_shares",
+  pipelines: "search",
+  batches: "manage",
+  endpoints: "manage",
+  webhooks: "manage",
+  keys: "manage",
+  audit: "audit",
+};
+const OWN_NEEDS = new Map([
+  [FilePage, "get_files"],
+  [PipelineEditorPage, "manage"],
+]);
+
+const sections = () => Object.keys(SECTIONS).filter((name) => may(SECTIONS[name]));
+const homePath = () => (session.value?.scope === "audit" ? "/audit" : `/${sections()[0]}`);
+const shownPath = () => place.value.path || homePath();
 
 const systemTheme = () => (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
 
@@ -77,15 +102,15 @@ function leave() {
 
 function Sidebar() {
   const leaving = useAction(leave);
-  const current = place.value.path.split("/")[1];
+  const current = shownPath().split("/")[1];
   const link = (name) => html`
     <a href="#/${name}" aria-current=${name === current && "page"}>
       <${Icon} name=${name} />${words(name)}
     </a>`;
   return html`
     <aside class="sidebar">
-      <a class="brand" href="#/runs"><img src="dashboard/icon.svg" alt="" />Fragline</a>
-      <nav aria-label="Sections">${[...SECTIONS].map(link)}</nav>
+      <a class="brand" href="#${homePath()}"><img src="dashboard/icon.svg" alt="" />Fragline</a>
+      <nav aria-label="Sections">${sections().map(link)}</nav>
       <${UploadTray} />
       <${Problem} error=${leaving.error} />
       <div class="account">
@@ -97,9 +122,12 @@ function Sidebar() {
 }
 
 const NoPage = () => html`
-  <${Empty} icon="help" title="There is no such page" action=${html`<a href="#/runs">See the runs</a>`}>
+  <${Empty} icon="help" title="There is no such page" action=${html`<a href="#${homePath()}">See the ${homePath().slice(1)}</a>`}>
     The link may be cut short.
   <//>`;
+
+const NotAllowed = () => html`
+  <${Empty} icon="keys" title="Your key does not open this page">Ask whoever gave it to you for another.<//>`;
 
 function Content({ path }) {
   const [fault] = useErrorBoundary(reportError);
@@ -108,16 +136,19 @@ function Content({ path }) {
     scrollTo(0, 0);
     if (!document.querySelector("dialog")) ref.current.focus({ preventScroll: true });
   }, []);
-  const { page, id } = match(PAGES, path) ?? { page: NoPage };
+  const { page: named, id } = match(PAGES, path) ?? {};
+  const isAllowed = may(OWN_NEEDS.get(named) ?? SECTIONS[path.split("/")[1]]);
+  const page = named ? (isAllowed ? named : NotAllowed) : NoPage;
   const broken = () =>
     html`<${Notice} tone="bad" title="This page broke. Please reload it.">${fault.message}<//>`;
   return html`<main tabindex="-1" ref=${ref}>${fault ? broken() : html`<${page} id=${id} />`}</main>`;
 }
 
 function App() {
-  const { path } = place.value;
+  const path = shownPath();
   const signedIn = html`
-    <${Sidebar} /><${Content} key=${path} path=${path} /><${Dialogs} /><${DropTarget} />`;
+    <${Sidebar} /><${Content} key=${path} path=${path} /><${Dialogs} />
+    ${may("change") && html`<${DropTarget} />`}`;
   return html`
     ${!isConnected.value && html`<p class="offline" role="alert">Connection lost. Reconnecting…</p>`}
     ${session.value ? signedIn : session.value === null && html`<${SignInPage} />`}`;

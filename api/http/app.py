@@ -31,6 +31,7 @@ from api.routes.pipelines import (
     runs,
     webhooks,
 )
+from api.routes.sharing import links, manifests, shares
 from api.routes.upload import attachments, fragments, live, tus, whole_files
 from api.server.services import SERVICES, Services
 from api.server.settings import Settings
@@ -49,9 +50,15 @@ _MEDIA = (files, holds, media, playback, proxy, telemetry)
 _PIPELINES = (pipelines, runs, results, events, endpoints, reviews, batches, overview, webhooks)
 _FLEET = (streams, stream_playback, clips, cards)
 _ADMIN = (keys, audit, usage)
-_MODULES = (*_UPLOAD, *_MEDIA, *_FLEET, *_PIPELINES, findings, *_ADMIN)
+_MODULES = (*_UPLOAD, *_MEDIA, *_FLEET, *_PIPELINES, findings, shares, manifests, *_ADMIN)
 ROUTES = [route for module in _MODULES for route in module.routes]
-KEYLESS_ROUTES = [*session.routes, *callbacks.routes, *tus.keyless_routes, *documents.routes]
+KEYLESS_ROUTES = [
+    *session.routes,
+    *callbacks.routes,
+    *tus.keyless_routes,
+    *documents.routes,
+    *manifests.keyless_routes,
+]
 
 
 def create_app(services: Services) -> web.Application:
@@ -64,7 +71,13 @@ def create_app(services: Services) -> web.Application:
     app.on_cleanup.append(lambda _: services.request_watch.close())
     app[ALL_ROUTES] = (*ROUTES, *KEYLESS_ROUTES)
     app.router.add_routes(
-        [*health.routes, *metrics.routes, *tus.open_routes, *dashboard.open_routes]
+        [
+            *health.routes,
+            *metrics.routes,
+            *tus.open_routes,
+            *dashboard.open_routes,
+            *links.open_routes,
+        ]
     )
     app.router.add_routes(
         web.route(each.method, each.path, _handler(each, services), expect_handler=put_off_continue)

@@ -4,7 +4,9 @@ Nothing is cached, so revoking a key takes effect at once.
 """
 
 import base64
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from aiohttp import web
 
@@ -14,9 +16,13 @@ from api.http.request import AuthenticatedRequest
 from api.http.routing import Access, Route
 from api.server.services import Services
 from fragline.errors import Refusal
-from store.access import devices, keys
+from store.access import devices, keys, sight
+from store.access.permissions import has_expired
 from store.access.tokens import NO_KEY, MediaTokens, UploadTokens
+from store.clips.model import check_clip_seen
+from store.database import Reader
 from store.database.schema import KeyRow
+from store.errors import StoreUnavailableError
 
 SESSION_COOKIE = "fragline_session"
 
@@ -25,16 +31,48 @@ async def authorized(
     request: web.Request, services: Services, route: Route
 ) -> AuthenticatedRequest:
     call = await _identified(request, services, route)
+    await admit(call)
+    if devices.device_of(call.key):
+        await _check_device(call, route)
+    elif route.access is not Access.SESSION:
+        call.check_may(route.needs)
+        await _check_sight(call, route)
+    return call
+
+
+async def admit(call: AuthenticatedRequest) -> None:
+    """Refuse a key that has expired or asks too often, and note that it was used."""
+    now_ms = call.database.clock()
+    if has_expired(call.key, now_ms):
+        raise Refusal("unauthorized", "The key has expired.")
     call.count_toward_rate()
-    if devices.device_of(call.key) is None:
-        return call
+    if keys.is_use_unnoted(call.key, now_ms):
+        with suppress(StoreUnavailableError):  # a full disk must not stop a delete, or a read
+            await call.database.write(keys.note_use, call.key.id)
+
+
+async def _check_device(call: AuthenticatedRequest, route: Route) -> None:
     if route.access not in (Access.DEVICE, Access.CAMERA):
         raise Refusal("forbidden", "An 'ingest' key only uploads, and starts and reads runs.")
-    if "file_id" in request.match_info:
-        await call.database.read_inline(devices.check_file, call.key, call.id("file"))
-    if "run_id" in request.match_info:
-        await call.database.read_inline(devices.check_run, call.key, call.id("run"))
-    return call
+    for thing, check in (("file", devices.check_file), ("run", devices.check_run)):
+        if f"{thing}_id" in call.request.match_info:
+            await call.database.read_inline(check, call.key, call.id(thing))
+
+
+async def _check_sight(call: AuthenticatedRequest, route: Route) -> None:
+    """Refuse a path that names what the key does not see."""
+    if not sight.is_narrow(call.key):
+        return
+    checks: dict[str, Callable[[Reader, KeyRow, str], None]] = {
+        "file": partial(sight.check_file, is_for_media=route.needs == "watch"),
+        "run": sight.check_run,
+        "review": sight.check_review,
+        "share": sight.check_share,
+        "clip": check_clip_seen,
+    }
+    for thing, check in checks.items():
+        if f"{thing}_id" in call.request.match_info:
+            await call.database.read_inline(check, call.key, call.id(thing))
 
 
 async def _identified(

@@ -77,7 +77,7 @@ async def stream_reply(
 
 
 async def ranged_reply(
-    request: web.Request, rendition: Rendition, content_type: str
+    request: web.Request, rendition: Rendition, content_type: str, more: Mapping[str, str] = {}
 ) -> web.StreamResponse:
     size, asked = rendition.size, asked_range(request.headers)
     start, end, _ = (asked or slice(None)).indices(size)
@@ -89,6 +89,7 @@ async def ranged_reply(
         "Content-Type": content_type,
         "Content-Length": str(end - start),
         "Accept-Ranges": "bytes",
+        **more,
     }
     if asked:
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"

@@ -13,17 +13,20 @@ from api.http.inputs import valid
 from api.http.routing import API_ONLY, API_PREFIX, FOR_UPLOADERS, INGEST_ONLY, Access, Routes
 from api.server.services import Services
 from fragline.errors import Refusal
+from fragline.resources import Permission
 from fragline.validation import UUID_PATTERN, ModelT, issue
 from ingest.byte_stream.intake import TICK_S
-from store.access import audit
+from store.access import audit, devices, sight
 from store.access.audit import Actor
 from store.access.devices import device_of
 from store.access.keys import active_key, key_of_session
+from store.access.permissions import described, has_expired, permissions_of, within_life
 from store.access.tokens import LIFETIME_MS, NO_KEY, Grant, SessionGrant
 from store.clock.times import iso_time
 from store.database import Database, Reader
 from store.database.schema import FileRow, KeyRow
 from store.errors import StoreUnavailableError
+from store.paging import PageRequest
 
 __all__ = [
     "API_ONLY",
@@ -70,13 +73,17 @@ class AuthenticatedRequest(Request):
         return Actor(self.key.name, key_id, self.request.remote)
 
     @property
-    def is_only_uploader(self) -> bool:
-        return self.is_by_upload_token or device_of(self.key) is not None
+    def sees_holds(self) -> bool:
+        # Whoever has the camera, or was given only a copy, may be the one whom a hold is about.
+        return not self.is_by_upload_token and (self.may("search") or self.may("audit"))
+
+    @property
+    def root_url(self) -> str:
+        return self.services.settings.public_url or f"{self.request.scheme}://{self.request.host}"
 
     @property
     def api_url(self) -> str:
-        own = f"{self.request.scheme}://{self.request.host}"
-        return (self.services.settings.public_url or own) + API_PREFIX
+        return self.root_url + API_PREFIX
 
     def id(self, thing: str) -> str:
         """Return an id from the path. One that is not a UUID names nothing."""
@@ -110,10 +117,39 @@ class AuthenticatedRequest(Request):
 
     def is_still_allowed(self, reader: Reader) -> bool:
         """Return whether the key still holds, for a request that may last for hours."""
+        if has_expired(self.key, self.database.clock()):
+            return False
         if self.session is None:
             return active_key(reader, self.key.id) is not None
         has_time = self.database.clock() < self.session.expires_at_ms
         return has_time and key_of_session(reader, self.session) is not None
+
+    def may(self, permission: Permission) -> bool:
+        return permission in permissions_of(self.key)
+
+    def check_may(self, permission: Permission) -> None:
+        if not self.may(permission):
+            raise Refusal("forbidden", f"{described(self.key)} may not do this.")
+
+    async def check_sees_file(self, file_id: str, is_for_media: bool = False) -> None:
+        """Refuse a file that a body or a query names. One in the path has been checked."""
+        if device_of(self.key):
+            await self.database.read(devices.check_file, self.key, file_id)
+        elif sight.is_narrow(self.key):
+            await self.database.read(sight.check_file, self.key, file_id, is_for_media)
+
+    async def seen(
+        self, page: PageRequest, narrow: Callable[..., sight.Conditions], *column: object
+    ) -> PageRequest:
+        """Return the request for a page of only what the key sees, by a function of `sight`."""
+        if not (sight.is_narrow(self.key) or device_of(self.key)):
+            return page
+        return page._replace(only=await self.database.read(narrow, self.key, *column))
+
+    def expiry_ms(self, lifetime_ms: int) -> int:
+        """Return when a token or a session that is made now ends, which is with its key at last."""
+        now_ms = self.database.clock()
+        return now_ms + within_life(self.key, now_ms, lifetime_ms)
 
     def count_toward_rate(self) -> None:
         self.services.rates.count(self.key, self.database.clock())
@@ -154,7 +190,11 @@ class AuthenticatedRequest(Request):
                 checked_s = time.monotonic()
                 with suppress(StoreUnavailableError):
                     if not await self.database.read_inline(self.is_still_allowed):
-                        ended = "The session has ended." if self.session else "The key was revoked."
+                        ended = (
+                            "The session has ended."
+                            if self.session
+                            else "The key was revoked, or has expired."
+                        )
                         raise Refusal("unauthorized", ended)
             yield chunk
 
@@ -166,7 +206,7 @@ class AuthenticatedRequest(Request):
         return key
 
     def media_token(self, file_id: str, scope: str) -> tuple[str, Grant]:
-        grant = Grant(file_id, self.key.id, self.database.clock() + LIFETIME_MS, scope)
+        grant = Grant(file_id, self.key.id, self.expiry_ms(LIFETIME_MS), scope)
         return self.services.tokens.make(grant), grant
 
     async def record_token(self, action: str, grant: Grant, **details: str) -> None:

@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from api.http.inputs import RequestInput
 from api.http.replies import Json
 from api.server.settings import Role
+from fragline.resources import Permission
 
 API_PREFIX = "/api/v1"
 
@@ -32,9 +33,9 @@ HandlerT = TypeVar("HandlerT", bound=Handler)
 
 
 class Access(Enum):
-    """What opens a route, besides a key of the scope `full` and its sessions."""
+    """What opens a route, besides a person's key that has the permission which it `needs`."""
 
-    FULL = auto()
+    KEY = auto()
     MEDIA_TOKEN = auto()
     DEVICE = auto()  # an `ingest` key, on its own files and their runs
     CAMERA = auto()  # the same, and a key may be the password of Basic authentication
@@ -68,6 +69,7 @@ class Details(TypedDict, total=False):
     headers: Sequence[Header]
     reply_headers: Sequence[Header]
     takes_upload_token: bool
+    needs: Permission
 
 
 @dataclass(eq=False)
@@ -84,10 +86,13 @@ class Route:
     headers: Sequence[Header] = ()
     reply_headers: Sequence[Header] = ()
     takes_upload_token: bool = False
+    needs: Permission = "manage"  # which the fewest keys have
     inputs: dict[str, tuple[type[RequestInput[Any]], type[BaseModel]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.name = self.name or self.handler.__name__
+        if self.needs == "manage" and self.access in (Access.DEVICE, Access.CAMERA):
+            self.needs = "change"  # what a device may do, a full key may do within its streams
         for parameter, hint in self.handler.__annotations__.items():
             kind: Any = get_origin(hint)
             if kind is Json:
@@ -105,7 +110,7 @@ class Routes(list[Route]):
         method: str,
         path: str,
         roles: tuple[Role, ...] = API_ONLY,
-        access: Access = Access.FULL,
+        access: Access = Access.KEY,
         **details: Unpack[Details],
     ) -> Callable[[HandlerT], HandlerT]:
         def add(handler: HandlerT) -> HandlerT:

@@ -41,7 +41,7 @@ _SECURITY_SCHEMES = {
     "mediaTokenInQuery": {"type": "apiKey", "in": "query", "name": "media_token"},
 }
 _SCHEMES_OF = {
-    Access.FULL: ("key", "session"),
+    Access.KEY: ("key", "session"),
     Access.DEVICE: ("key", "session"),
     Access.CAMERA: ("key", "session", "keyAsPassword"),
     Access.MEDIA_TOKEN: ("key", "session", "mediaToken", "mediaTokenInQuery"),
@@ -100,6 +100,7 @@ def _operation(book: ReplyBook, route: Route, path: str) -> _Json:
         "description": inspect.getdoc(route.handler),
         "tags": [route.handler.__module__.rpartition(".")[2].replace("_", " ")],
         "security": [{name: []} for name in schemes],
+        "x-permission": route.needs if "key" in schemes else None,
         "parameters": [*_parameters(book, route, path)] or None,
         "requestBody": _request_body(book, route),
         "responses": _successes(book, route) | _refusals(route),

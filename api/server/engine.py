@@ -79,7 +79,9 @@ def _loops(services: Services) -> dict[str, Callable[[], Awaitable[object]]]:
         loops["The dropping of copies"] = partial(drop_copies_for_ever, store)
     if Role.WORKER in services.roles:
         thread_count = max(1, core_count() // settings.workers)
-        models = Models(settings.whisper_model, settings.face_model, thread_count)
+        models = Models(
+            settings.whisper_model, settings.face_model, settings.text_model, thread_count
+        )
         api_url, slots = partial(_api_url, services), (settings.workers, settings.lease_ms)
         loops["The worker"] = lambda: Worker(store, *slots, models, api_url, services.offer).run()
         if names := services.offer.sources:

@@ -16,9 +16,10 @@ from ingest.fragments.receiver import Receiver
 from stepruntime.process.cores import core_count
 from stepruntime.proxy.maker import ProxyMaker
 from stepruntime.worker.functions import Offer
-from store.access.tokens import CallbackTokens, MediaTokens, SessionTokens, UploadTokens
+from store.access.tokens import CallbackTokens, LinkTokens, MediaTokens, SessionTokens, UploadTokens
 from store.access.vault import Vault
 from store.custody.content_hash import ContentHasher
+from store.custody.manifests import Notary
 from store.fleet.waiting import RequestWatch
 from store.store import Store
 
@@ -69,11 +70,13 @@ class Services:
         self.upload_tokens = UploadTokens(secret_key)
         self.session_tokens = SessionTokens(secret_key)
         self.callback_tokens = CallbackTokens(secret_key)
+        self.link_tokens = LinkTokens(secret_key)
         self.vault = Vault(secret_key)
         self.rates = Rates(settings.limits)
         self.storage_meter = StorageMeter(store.database, settings.limits)
         self.fetches = Fetches(store.database)
         self.content_hasher = ContentHasher(store)
+        self.notary = Notary(store.database, self.content_hasher, secret_key)
         self.proxy_maker = ProxyMaker(store)
         self.request_watch = RequestWatch(store.database, lambda: self.traffic.is_draining)
 

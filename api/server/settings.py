@@ -23,7 +23,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from fragline.validation import MAX_SAFE_INTEGER
 from scheduler.rules.retention import Retention, Rule
 from stepruntime.process.cores import core_count
-from stepruntime.process.protocol import DEFAULT_FACE_MODEL
+from stepruntime.process.protocol import DEFAULT_FACE_MODEL, DEFAULT_TEXT_MODEL
 from store.errors import SetupError
 from store.files.quotas import Limit, Limits
 
@@ -139,6 +139,7 @@ class Settings(BaseSettings):
 
     whisper_model: str = "openai/whisper-base"
     face_model: str = DEFAULT_FACE_MODEL
+    text_model: str = DEFAULT_TEXT_MODEL
 
     database_url: Annotated[SecretStr, AfterValidator(_postgres_url)] | None = None
     database_connections: int = Field(default=8, ge=2, le=256)
@@ -211,6 +212,6 @@ def _validated(values: dict[str, Any]) -> Settings:
 def embedded_settings(data: Path) -> Settings:
     """Return settings for an engine that is nobody's server: only its tuning variables apply."""
     tuning = {"retry_base_ms", "lease_ms", "workers", "allow_private_endpoints"}
-    tuning |= {"whisper_model", "face_model"}
+    tuning |= {"whisper_model", "face_model", "text_model"}
     unset = {name: field.default for name, field in Settings.model_fields.items()}
     return _validated({name: unset[name] for name in unset.keys() - tuning} | {"data": data})

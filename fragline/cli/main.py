@@ -17,6 +17,7 @@ from fragline.cli.commands import (
     pipelines,
     reviews,
     runs,
+    sharing,
     streams,
     sync,
     upload,
@@ -69,6 +70,8 @@ def create_app() -> typer.Typer:
     app.add_typer(files.app, name="files")
     app.add_typer(streams.app, name="streams")
     app.add_typer(clips.app, name="clips")
+    app.add_typer(sharing.shares, name="shares")
+    app.add_typer(sharing.manifests, name="manifests")
     app.add_typer(webhooks.app, name="webhooks")
     return app
 

@@ -11,6 +11,7 @@ from fragline import resources as r
 from fragline.client.control import ControlRoutes
 from fragline.client.fleet import FleetRoutes
 from fragline.client.routes import text_of
+from fragline.client.sharing import SharingRoutes
 from fragline.client.transport import GIVE_UP_AFTER_S, Backoff, content_digest, path_of
 from fragline.errors import PipelineApiError, ServerUnreachableError
 from fragline.json_text import to_json
@@ -22,7 +23,7 @@ _SLOWEST_STORE_BYTES_PER_S = 5_000_000
 _RUN_ENDINGS = {f"pipeline_run.{end}" for end in ("completed", "failed", "filtered", "cancelled")}
 
 
-class ApiRoutes(ControlRoutes, FleetRoutes):
+class ApiRoutes(ControlRoutes, FleetRoutes, SharingRoutes):
     async def __aenter__(self) -> Self:
         return self
 

@@ -198,11 +198,16 @@ class ControlRoutes(BaseRoutes):
         scope: r.KeyScope = "full",
         streams: Sequence[str] = (),
         pipelines: Sequence[str] = (),
+        expires_at: datetime | str | None = None,
+        redacted_only: bool = False,
     ) -> r.ApiKey:
-        """Make a key, which only this answer shows."""
-        # `streams` and `pipelines` limit an `ingest` key.
+        """Make a key, which only this answer shows.
+
+        `pipelines` limits an `ingest` key, and `redacted_only` a `read` key.
+        """
         body = {"name": name, "scope": scope, "streams": streams, "pipelines": pipelines}
-        return cast(r.ApiKey, await self._post("/keys", body, may_repeat=False))
+        limits = {"expires_at": text_of(expires_at), "redacted_only": redacted_only}
+        return cast(r.ApiKey, await self._post("/keys", body | limits, may_repeat=False))
 
     async def list_keys(
         self, *, limit: int | None = None, cursor: str | None = None

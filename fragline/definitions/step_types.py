@@ -21,6 +21,8 @@ MediaKind = Literal["video", "audio"]
 
 # A face that turns away or blurs is looked for, and kept covered, for this long.
 FACE_HOLD_MS = 250
+# Text is followed, and kept covered, for this long before and after each search that finds it.
+TEXT_HOLD_MS = 1000
 # An event of driving is reported by the window in which it ends, and for at most this long.
 LONGEST_EVENT_MS = 5000
 MAX_PARAMS_BYTES = 64 << 10
@@ -59,6 +61,11 @@ class TranscribeOptions(StrictModel):
 class DetectFacesOptions(StrictModel):
     every_ms: Integer = Field(default=200, ge=20, le=10_000)
     min_confidence: Share = 0.6
+
+
+class DetectTextOptions(StrictModel):
+    every_ms: Integer = Field(default=400, ge=20, le=TEXT_HOLD_MS)
+    min_confidence: Share = 0.3
 
 
 class DetectPiiOptions(StrictModel):
@@ -216,6 +223,7 @@ STEP_TYPES: dict[str, StepType] = {
             segment_count=Merge.SUM,
             truncated=Merge.ANY,
             language=Merge.LAST_KNOWN,
+            model=Merge.LAST_KNOWN,
         ),
         reports={"speech.word": "audio", "speech.segment": "audio"},
         feeds=("pii.spoken",),
@@ -227,10 +235,22 @@ STEP_TYPES: dict[str, StepType] = {
         allows_segments=True,
         reads=("video",),
         lead_ms=FACE_HOLD_MS,
-        fields=_fields(face_count=Merge.SUM),
+        fields=_fields(face_count=Merge.SUM, model=Merge.LAST_KNOWN),
         reports={"face": "video"},
         finds_private=True,
         noun="face",
+    ),
+    "detect_text": StepType(
+        "shared_decode",
+        DetectTextOptions,
+        allows_segments=True,
+        reads=("video",),
+        lead_ms=TEXT_HOLD_MS,
+        reach_ms=TEXT_HOLD_MS,
+        fields=_fields(text_count=Merge.SUM, model=Merge.LAST_KNOWN),
+        reports={"text.visible": "video"},
+        finds_private=True,
+        noun="text",
     ),
     "detect_pii": StepType(
         "worker",

@@ -11,9 +11,10 @@ from sqlalchemy import bindparam, select, text, tuple_
 from scheduler.control.delete import delete_family
 from scheduler.rules.retention import Retention
 from store.access.audit import Actor
+from store.access.shares import is_shared
 from store.database import Database, Reader, Transaction
 from store.database.schema import IS_KEPT, FileRow, clips, files
-from store.files.model import hold_on, lock_family, sources_of
+from store.files.model import hold_on, load_file, lock_family, recording_ids, sources_of
 from store.installation import overwrite, recall
 from store.runs.model import open_run_ids
 
@@ -94,22 +95,29 @@ def _judge_some(
     for file in seen:
         if (until_ms := expiry_ms(tx, file, retention)) > tx.now_ms:
             tx.update(files, file.id, kept_until_ms=until_ms)
-        elif not (hold_on(file) or file.source_file_id):
+        elif not hold_on(file) and _goes_by_itself(tx, file):
             expired_ids.append(file.id)
     return seen, expired_ids
 
 
+def _goes_by_itself(reader: Reader, file: FileRow) -> bool:
+    """A render goes with its source, unless a link has kept it for longer."""
+    return not file.source_file_id or load_file(reader, file.source_file_id).status == "deleted"
+
+
 def _expire(tx: Transaction, file_id: str, retention: Retention) -> bool:
-    """Delete an expired file, and its renders however young, as they show the same footage."""
+    """Delete an expired file, and its renders however young, unless a link to one still lasts."""
     # Under these locks no hold is placed and no run begins. Its clips have their own retention.
     first, *_ = family = lock_family(tx, file_id, with_clips=False)
     is_needed = any(hold_on(each) or open_run_ids(tx, each.id) for each in family)
     has_expired = (
         first.status in ("ready", "failed") and expiry_ms(tx, first, retention) <= tx.now_ms
     )
+    shared = [each for each in family if is_shared(tx, each.id)]
+    is_needed |= any(each.id in recording_ids(first) for each in shared)
     if is_needed or not has_expired or _is_to_be_clipped(tx, first):
         return False
-    delete_family(tx, family, file_id, _ACTOR)
+    delete_family(tx, [each for each in family if each not in shared], file_id, _ACTOR)
     return True
 
 

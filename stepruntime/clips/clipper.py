@@ -1,8 +1,10 @@
 """Makes a clip that has its plan: one file for each camera that has footage."""
 
+from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 
+from fragline.errors import Refusal
 from fragline.mp4.movie import TrackKind
 from stepruntime.errors import StepError
 from stepruntime.process.pool import DecoderPool
@@ -12,6 +14,7 @@ from stepruntime.worker.claimer import Claimer
 from stepruntime.worker.file_jobs import run_on_files, track_job
 from store.clips import making
 from store.clips.model import ClipPart, parts_of
+from store.custody.content_hash import ContentHasher
 from store.database import Transaction
 from store.database.schema import ClipRow
 from store.files.model import add_warnings, load_file
@@ -38,6 +41,12 @@ class _Making:
         for part, file_id in zip(parts, file_ids, strict=True):
             if file_id:
                 await self._make(pool, part, file_id)
+        # The clip may be kept for longer than its sources, and its manifest names them by hash.
+        for source_id in sorted({piece.file_id for part in parts for piece in part.sources}):
+            with suppress(Refusal):  # damage elsewhere in a source does not cost the clip
+                await ContentHasher(self._store).sha256_of(
+                    await database.read(load_file, source_id)
+                )
         await database.write(making.finish, clip, file_ids)
 
     async def _make(self, pool: DecoderPool, part: ClipPart, file_id: str) -> None:

@@ -16,6 +16,7 @@ from stepruntime.process.render_plan import RenderPlan
 from store.blobs import Item
 
 DEFAULT_FACE_MODEL = "opencv/face_detection_yunet"
+DEFAULT_TEXT_MODEL = "PP-OCRv6_det_small"  # which the rapidocr package holds
 LENGTH_BYTES = 8
 SIGN_OF_LIFE_S = 2.0
 AUDIO_LEAD_MS = 200  # audio codecs need a little of what came before a span
@@ -26,6 +27,7 @@ class Models(NamedTuple):
 
     whisper: str
     face: str
+    text: str
     thread_count: int
 
 

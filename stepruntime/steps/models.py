@@ -1,5 +1,6 @@
 """Finds a model's files: in a folder, in the hub's cache, or by downloading them."""
 
+import hashlib
 import io
 import os
 import threading
@@ -53,6 +54,21 @@ def model_files(name: str, choose: Choice, wanted: str, parent: ParentChannel) -
     if not found:
         raise ValueError(f"It needs {wanted}.")
     return found
+
+
+def name_of(setting: str) -> str:
+    """Return a model as outputs name it: by its hub name, and never by a path of this machine."""
+    path = Path(setting).expanduser()
+    return path.name if path.exists() else setting
+
+
+def name_with_hash(path: Path) -> str:
+    return f"{path.name}@sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}"
+
+
+def one_onnx_file(names: Sequence[str]) -> list[str]:
+    # Quantised variants have longer names, and later ones a later year.
+    return sorted((name for name in names[::-1] if name.endswith(".onnx")), key=len)[:1]
 
 
 def _chosen_in(folder: Path, choose: Choice) -> list[Path]:

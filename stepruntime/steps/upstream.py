@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from fragline.definitions import Definition, Step
 from fragline.spans import merge_spans
+from fragline.validation import MAX_SAFE_INTEGER
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import Spoken
 from stepruntime.process.render_plan import (
@@ -22,10 +23,14 @@ from store.database.schema import FileRow
 from store.runs.inputs import Inputs
 from store.runs.model import load_run, steps_of
 from store.runs.pipelines import load_definition
-from store.runs.results import output_of, tasks_of
+from store.runs.results import output_of, outputs_in, tasks_of
 from store.runs.tasks import Task
 
 T = TypeVar("T")
+
+_ALL_TIME = (0, MAX_SAFE_INTEGER)
+_LONGEST_MODEL = 255
+_MOST_MODELS = 16  # of one step
 
 
 class Redaction(NamedTuple):
@@ -66,6 +71,17 @@ class Upstream:
                 metadata["language"] if isinstance(metadata.get("language"), str) else language
             )
         return Spoken(sorted(words, key=lambda word: word[1]), seams_ms, language)
+
+    def models(self) -> dict[str, list[str]]:
+        """Return what each step's outputs name as their `model`. Workers may differ in that."""
+        found = {}
+        for step in self._steps:
+            may_name = step.traits.is_users_own or "model" in (step.traits.fields or {})
+            rows = outputs_in(self._reader, self._ids[step.key], _ALL_TIME) if may_name else ()
+            named = (row.output["metadata"].get("model") for row in rows)
+            if names := {name[:_LONGEST_MODEL] for name in named if isinstance(name, str)}:
+                found[step.key] = sorted(names)[:_MOST_MODELS]
+        return found
 
     def render_output(self) -> dict[str, Any]:
         """Return the metadata of the one `redact_render`."""

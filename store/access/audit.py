@@ -20,7 +20,15 @@ class Actor(NamedTuple):
 
 
 # No key may have one of these names, or its acts would read as Fragline's own.
-SYSTEM_ACTORS = ("operator", "first start", "retention", "scheduler", "backup", "endpoint")
+SYSTEM_ACTORS = (
+    "operator",
+    "first start",
+    "retention",
+    "scheduler",
+    "backup",
+    "endpoint",
+    "share link",
+)
 OPERATOR = Actor("operator")  # whoever runs a command on the store itself
 
 

@@ -1,7 +1,6 @@
-"""What a device's key may touch. A key of the scope `full` may touch all of its organization's."""
+"""What a device's key may touch. `sight` says the same of people's."""
 
 from fnmatch import fnmatchcase
-from typing import Any, cast
 
 from fragline.errors import Refusal
 from store.access.keys import INGEST_SCOPE
@@ -14,7 +13,7 @@ from store.runs.pipelines import Pipeline, find_pipeline
 
 
 def device_of(key: KeyRow) -> str | None:
-    """Return the device that a key stands for, or None for a full key."""
+    """Return the device that a key stands for, or None for a person's."""
     # Files belong to this name and not to the key, so that a replacement takes them over.
     return key.name if key.scope == INGEST_SCOPE else None
 
@@ -60,4 +59,6 @@ def stand_in_key(reader: Reader, file_id: str) -> KeyRow | None:
     """Return a key to stand for an endpoint's media token, which no key made."""
     if (file := find_file(reader, file_id)) is None:
         return None
-    return KeyRow(NO_KEY, file.org_id, "endpoint", cast(Any, "media"), "", 0, None, None, None)
+    return KeyRow(
+        NO_KEY, file.org_id, "endpoint", "read", "", 0, None, None, None, None, False, None
+    )

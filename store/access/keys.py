@@ -13,7 +13,9 @@ from fragline.errors import Refusal
 from fragline.validation import issue
 from store.access import audit
 from store.access.audit import OPERATOR, Actor
-from store.access.tokens import SessionGrant
+from store.access.shares import revoke_shares_of
+from store.access.tokens import NO_KEY, SessionGrant
+from store.clock.times import iso_time_of_day_or_none, time_of_day_ms
 from store.database import Reader, Transaction
 from store.database.schema import KeyRow, facts, keys, orgs
 from store.ids import new_id
@@ -23,6 +25,8 @@ DEFAULT_ORG = "default"
 INGEST_SCOPE = "ingest"
 KEY_ID_PATTERN = "[0-9a-f]{16}"
 
+_USE_NOTED_EVERY_MS = 60_000
+_USUAL_NAMES = {"full": "admin", "read": "viewer", "review": "reviewer", "audit": "auditor"}
 _KEY_FORM = re.compile(rf"ef_({KEY_ID_PATTERN})_([0-9a-f]{{48}})")
 _ACTIVE = select(keys).where(keys.c.id == bindparam("id"), keys.c.revoked_at_ms.is_(None))
 
@@ -50,21 +54,32 @@ def create_key(
     stream_globs: Sequence[str] = (),
     pipelines: Sequence[str] = (),
     actor: Actor = OPERATOR,
+    expires_at_ms: int | None = None,
+    is_redacted_only: bool = False,
 ) -> tuple[KeyWithOrg, str]:
     """Return the key's record, and the key itself, which cannot be had again."""
     if name and " ".join(name.split()).casefold() in audit.SYSTEM_ACTORS:
-        message = f"The audit log gives the name {name!r} to Fragline itself. Choose another."
-        raise Refusal("invalid_request", message, [issue(("name",), "not_allowed", message)])
+        raise _wrong(
+            "name", f"The audit log gives the name {name!r} to Fragline itself. Choose another."
+        )
+    if pipelines and scope != INGEST_SCOPE:
+        raise _wrong("pipelines", "Only a key of the scope 'ingest' is limited to pipelines.")
+    if is_redacted_only and scope != "read":
+        raise _wrong("redacted_only", "Only a key of the scope 'read' is for redacted copies only.")
+    if expires_at_ms is not None and expires_at_ms <= time_of_day_ms(tx.now_ms):
+        raise _wrong("expires_at", "That time has passed.")
     tx.insert_missing(orgs, [{"id": new_id(), "name": org_name}])
     key_id, secret = secrets.token_hex(8), secrets.token_hex(24)
     row = {
         "id": key_id,
         "org_id": tx.value(select(orgs.c.id).filter_by(name=org_name)),
         # Devices that were given no name must not share one, as they would share their files.
-        "name": name or (f"device-{key_id}" if scope == INGEST_SCOPE else "admin"),
+        "name": name or (f"device-{key_id}" if scope == INGEST_SCOPE else _USUAL_NAMES[scope]),
         "scope": scope,
         "stream_globs": list(stream_globs) or None,
         "pipelines": list(pipelines) or None,
+        "expires_at_ms": expires_at_ms,
+        "is_redacted_only": is_redacted_only,
         "secret_sha256": _hash(secret),
         "created_at_ms": tx.now_ms,
     }
@@ -74,9 +89,15 @@ def create_key(
     return key, f"ef_{key_id}_{secret}"
 
 
+def _wrong(field: str, message: str) -> Refusal:
+    return Refusal("invalid_request", message, [issue((field,), "not_allowed", message)])
+
+
 def _record(tx: Transaction, actor: Actor, action: str, key: KeyRow) -> None:
     about: dict[str, Any] = {"id": key.id, "name": key.name, "scope": key.scope}
     limited: dict[str, Any] = {"streams": key.stream_globs, "pipelines": key.pipelines}
+    limited["expires_at"] = iso_time_of_day_or_none(key.expires_at_ms)
+    limited["redacted_only"] = key.is_redacted_only
     audit.record(tx, key.org_id, actor, action, **about, **{n: v for n, v in limited.items() if v})
 
 
@@ -128,11 +149,20 @@ def revoke_key(tx: Transaction, id_or_key: str, actor: Actor = OPERATOR) -> KeyW
         raise Refusal("key_not_found", "No key has this id. 'fragline keys list' shows them.")
     if was_active:
         _record(tx, actor, "key.revoked", revoked)
+        revoke_shares_of(tx, revoked.id, actor)
     return revoked
 
 
 def active_key(reader: Reader, key_id: str) -> KeyRow | None:
     return reader.first(KeyRow, _ACTIVE, id=key_id)
+
+
+def is_use_unnoted(key: KeyRow, now_ms: int) -> bool:
+    return key.id != NO_KEY and now_ms - (key.used_at_ms or 0) >= _USE_NOTED_EVERY_MS
+
+
+def note_use(tx: Transaction, key_id: str) -> None:
+    tx.update(keys, key_id, used_at_ms=tx.now_ms)
 
 
 def authenticate(reader: Reader, presented: str) -> KeyRow | None:

@@ -1,7 +1,7 @@
 """Tokens that are signed, so that none is stored.
 
 A media token reads some of one file, an upload token writes one, and a session's stands for its
-key, each while that key is active. A callback's stands for one attempt.
+key, each while that key is active. A callback's stands for one attempt, and a link's for one share.
 """
 
 import hmac
@@ -40,8 +40,8 @@ class SessionGrant(NamedTuple):
     expires_at_ms: int
 
     @classmethod
-    def new(cls, key_id: str, now_ms: int) -> Self:
-        return cls(str(uuid.uuid4()), key_id, now_ms + SessionTokens.lifetime_ms)
+    def new(cls, key_id: str, expires_at_ms: int) -> Self:
+        return cls(str(uuid.uuid4()), key_id, expires_at_ms)
 
 
 class _Tokens:
@@ -103,6 +103,21 @@ class SessionTokens(_KeyTokens):
 
     def check(self, token: str, now_ms: int) -> SessionGrant:
         return SessionGrant(*self._claim(token, now_ms)[:3])
+
+
+class LinkTokens(_Tokens):
+    purpose = b"share link"
+
+    def make(self, share_id: str) -> str:
+        return f"lt_{share_id}_{self._signature(share_id)}"
+
+    def share_id_of(self, token: str) -> str | None:
+        share_id = token[3:39]
+        return (
+            share_id
+            if token.isascii() and hmac.compare_digest(token, self.make(share_id))
+            else None
+        )
 
 
 class CallbackTokens(_Tokens):

@@ -10,10 +10,19 @@ from fragline import resources as r
 from fragline.errors import Refusal
 from store.access import audit
 from store.access.audit import Actor
+from store.access.devices import opens_stream
 from store.clips.rules import Gap
 from store.clock.times import iso_time, iso_time_or_none
 from store.database import Reader, Transaction
-from store.database.schema import ClipRow, FileRow, RequestRow, clips, files, footage_requests
+from store.database.schema import (
+    ClipRow,
+    FileRow,
+    KeyRow,
+    RequestRow,
+    clips,
+    files,
+    footage_requests,
+)
 from store.files.model import load_files, wake_clips
 from store.files.new_files import lock_stream
 from store.fleet import requests
@@ -61,6 +70,11 @@ def get_clip(reader: Reader, org_id: str, clip_id: str) -> ClipRow:
     if clip is None or clip.org_id != org_id:
         raise Refusal("clip_not_found")
     return clip
+
+
+def check_clip_seen(reader: Reader, key: KeyRow, clip_id: str) -> None:
+    if not opens_stream(key, get_clip(reader, key.org_id, clip_id).stream):
+        raise Refusal("clip_not_found")
 
 
 def lock_clip(tx: Transaction, clip_id: str) -> ClipRow:

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from fragline.errors import Refusal
 from store.blobs import Blobs
 from store.database import Reader
-from store.database.schema import MOOV_INDEX, FileRow, FragmentRow, PartRow, fragments
+from store.database.schema import MOOV_INDEX, FileRow, FragmentRow, PartRow, files, fragments
 from store.errors import BlobMissingError
 from store.files.model import check_not_deleted, load_file, recording_ids
 from store.media.content import content_bytes, page_of_pieces
@@ -41,6 +41,16 @@ class ContentHasher:
             self._passes[key] = asyncio.create_task(self._rehash_unless_deleted(file))
             self._passes[key].add_done_callback(lambda _: self._passes.pop(key))
         return await asyncio.shield(self._passes[key])
+
+    async def sha256_of(self, file: FileRow) -> str | None:
+        """Return the hash of a ready file, which is then kept for when the file is gone."""
+        if file.content_sha256 or file.status != "ready":
+            return file.content_sha256
+        sha256 = (await self.rehash(file)).sha256
+        await self._store.database.write(
+            lambda tx: tx.update(files, file.id, content_sha256=sha256)
+        )
+        return sha256
 
     async def _rehash_unless_deleted(self, file: FileRow) -> ContentHash:
         try:

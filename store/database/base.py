@@ -10,13 +10,17 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import orjson
 from sqlalchemy import (
+    JSON,
     BigInteger,
     ColumnElement,
     Connection,
     Executable,
     Table,
+    Text,
     bindparam,
+    cast,
     func,
+    literal,
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
@@ -100,6 +104,13 @@ class Reader:
     def value(self, statement: Executable, /, **parameters: Any) -> Any:
         rows = self._link.rows(tuple, statement, parameters, True)
         return rows[0][0] if rows else None
+
+    def is_among(self, column: ColumnElement[Any], texts: Iterable[str]) -> ColumnElement[bool]:
+        """Return an IN for any number of texts. They go as one value, as a statement takes few."""
+        listed = literal(orjson.dumps([*texts]).decode(), Text)
+        if self.connection.dialect.name == "sqlite":
+            return column.in_(select(func.json_each(listed).table_valued("value").c.value))
+        return column.in_(select(func.json_array_elements_text(cast(listed, JSON))))
 
 
 class Transaction(Reader):

@@ -63,6 +63,9 @@ class KeyRow(Row):
     revoked_at_ms: int | None
     stream_globs: list[str] | None
     pipelines: list[str] | None  # ids or names
+    expires_at_ms: int | None  # a time of day, as a person chose it
+    is_redacted_only: Flag
+    used_at_ms: int | None
 
 
 keys = table("keys", KeyRow)
@@ -149,11 +152,14 @@ class FileRow(Row):
     source_file_id: str | None
     source_run_id: str | None
     source_step_key: str | None
+    origin_id: str | None  # the first in its line of sources, whose stream it counts as being of
+    models: dict[str, list[str]] | None  # by step key, as its source's results may go before it
     # Of one camera's part of a clip.
     clip_id: str | None
     clip_sources: list[r.Footage] | None
     request_id: str | None  # of an excerpt, which a device cut from a recording on request
     # Of its custody.
+    content_sha256: str | None  # once it is ready, and a manifest or a clip has needed it
     kept_until_ms: Count  # retention need not look at it before
     hold: JsonObject | None  # its reason, who placed it, and when
     inherited_hold: JsonObject | None  # the nearest on a file that it was made from, with its id
@@ -401,6 +407,30 @@ class WindowRow(Row):
 
 
 windows = table("windows", WindowRow)
+
+
+class ShareRow(Row):
+    id: Key[str]
+    org_id: OrgId
+    file_id: FileId
+    key_id: str
+    created_by: str
+    recipient: str | None
+    allows_download: bool
+    view_count: int
+    viewed_at_ms: int | None
+    created_at_ms: int
+    expires_at_ms: int  # a time of day
+    revoked_at_ms: int | None
+
+
+shares = table(
+    "shares",
+    ShareRow,
+    Index("shares_by_org", "org_id", "id"),
+    Index("shares_by_file", "file_id", "id"),
+    Index("shares_by_key", "key_id"),
+)
 
 # Cards, what is asked of them, and clips
 
@@ -882,6 +912,7 @@ reviews = table(
     Index("reviews_by_org", "org_id", "id"),
     Index("reviews_by_status", "org_id", "status", "id"),
     Index("reviews_by_run", "run_id", "id"),
+    Index("reviews_by_file", "file_id"),
 )
 
 

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, bindparam, func, select, text
+from sqlalchemy import ColumnElement, Select, bindparam, func, select, text
 
 from fragline.bitstream.video import SYNTAXES
 from fragline.errors import Refusal
@@ -182,6 +182,12 @@ def check_usable(file: FileRow) -> FileRow:
     return file
 
 
+def check_ready(file: FileRow) -> FileRow:
+    if check_usable(file).status != "ready":
+        raise Refusal("file_not_ready")
+    return file
+
+
 def check_not_deleted(file: FileRow) -> FileRow:
     if file.status == "deleted":
         raise Refusal("file_deleted")
@@ -220,12 +226,15 @@ class Kept(NamedTuple):
         return self.query is None or reader.exists(self.query.where(files.c.id == file.id))
 
 
-def kept_by(reader: Reader, org_id: str, wanted: FileFilter) -> Kept:
+def kept_by(
+    reader: Reader, org_id: str, wanted: FileFilter, only: Sequence[ColumnElement[bool]]
+) -> Kept:
     names = None if wanted.stream is None else set(streams_matching(reader, org_id, wanted.stream))
     is_plain = wanted.is_held is None and not any(
         wanted._replace(stream=None, include_deleted=False)
     )
-    return Kept(None if is_plain else _matching_but_stream(org_id, wanted, is_for_one=True), names)
+    query = _matching_but_stream(org_id, wanted, is_for_one=True).where(*only)
+    return Kept(None if is_plain and not only else query, names)
 
 
 def _matching_but_stream(
@@ -291,10 +300,11 @@ def streams_matching(reader: Reader, org_id: str, pattern: str) -> list[str]:
     return [name for name in names if stream_fits(name, pattern)]
 
 
-def find_by_md5(reader: Reader, org_id: str, md5: str, device: str | None) -> FileRow:
+def find_by_md5(
+    reader: Reader, org_id: str, md5: str, only: Sequence[ColumnElement[bool]]
+) -> FileRow:
     """Return the newest that is ready, or else the newest that may yet be."""
-    query = select(files).filter_by(org_id=org_id, md5=md5)
-    query = query if device is None else query.filter_by(device=device)
+    query = select(files).filter_by(org_id=org_id, md5=md5).where(*only)
     query = query.where(files.c.status.not_in(("failed", "deleted")))
     file = reader.first(
         FileRow, query.order_by(files.c.status != "ready", files.c.id.desc()).limit(1)

@@ -42,6 +42,7 @@ class FindingFilter(NamedTuple):
     words: Sequence[str] = ()
     pipeline_id: str | None = None
     version: int | None = None
+    seen_streams: Collection[str] | None = None  # by its asker, unless that sees all
 
 
 class _Place(NamedTuple):
@@ -221,6 +222,8 @@ def _matching_series(reader: Reader, org_id: str, wanted: FindingFilter) -> set[
     if (pattern := wanted.stream) is not None:
         stream = series.c.stream
         conditions.append(stream.is_not(None) if is_pattern(pattern) else stream == pattern)
+    if wanted.seen_streams is not None:
+        conditions.append(reader.is_among(series.c.stream, wanted.seen_streams))
     if not conditions:
         return None
     query = select(series.c.id, series.c.stream).where(series.c.org_id == org_id, *conditions)

@@ -39,7 +39,11 @@ def files_near(
 ) -> RowPage[Passing]:
     """Cameras that use another's fixes follow that one. A cursor is its id, and a count of them."""
     last_id, _, skipped = str(page.after or _PAST_ALL_IDS).partition("_")
-    found, kept, bounds = list[Passing](), kept_by(reader, org_id, wanted), _bounds_of(circle)
+    found, kept, bounds = (
+        list[Passing](),
+        kept_by(reader, org_id, wanted, page.only),
+        _bounds_of(circle),
+    )
     # The file that the cursor names comes again, as some of its followers may be left.
     for number, lender in enumerate(_candidates(reader, org_id, circle, f"{last_id}0")):
         if number == _MOST_TRIED:

@@ -34,13 +34,10 @@ _LOCKED_RUN = _RUN.with_for_update(key_share=True)
 
 class ShownRun(RunRow):
     file_status: FileState
-    stream: str | None
 
 
 _FILE_STATUS = files.c.status.label("file_status")
-_SHOWN_RUN = (
-    select(runs, _FILE_STATUS, files.c.stream).join(files).where(runs.c.id == bindparam("id"))
-)
+_SHOWN_RUN = select(runs, _FILE_STATUS).join(files).where(runs.c.id == bindparam("id"))
 _STEPS = select(steps).where(steps.c.run_id == bindparam("run_id")).order_by(steps.c.position)
 _OPEN_RUNS = select(runs.c.id).where(
     runs.c.file_id == bindparam("file_id"), runs.c.completed_at_ms.is_(None)
@@ -162,11 +159,9 @@ def get_run_with_results(reader: Reader, org_id: str, run_id: str) -> RunRecord:
 
 
 def list_runs(
-    reader: Reader, org_id: str, page: PageRequest, filters: Mapping[str, str], device: str | None
+    reader: Reader, org_id: str, page: PageRequest, filters: Mapping[str, str]
 ) -> tuple[list[RunRecord], RowPage[ShownRun]]:
-    wanted = matching(runs, org_id, filters).join(files).add_columns(_FILE_STATUS, files.c.stream)
-    if device is not None:
-        wanted = wanted.where(files.c.device == device)
+    wanted = matching(runs, org_id, filters).join(files).add_columns(_FILE_STATUS)
     found = read_page(reader, ShownRun, wanted, runs.c.id, page)
     query = select(steps).where(steps.c.run_id.in_([run.id for run in found.rows]))
     rows = reader.all(StepRow, query.order_by(steps.c.run_id, steps.c.position))

@@ -27,7 +27,9 @@ class RenderLostError(FraglineError):
     """The attempt is over, or its file was deleted."""
 
 
-def begin(tx: Transaction, source: FileRow, task: Task) -> tuple[FileRow, list[str]]:
+def begin(
+    tx: Transaction, source: FileRow, task: Task, models: dict[str, list[str]]
+) -> tuple[FileRow, list[str]]:
     """Make the render's file. Return it, and the ids of those that earlier attempts left."""
     lock_file(tx, source.id)  # which its deletion locks first, to find all that was made from it
     maker = (task.run_id, task.step.key)
@@ -41,9 +43,9 @@ def begin(tx: Transaction, source: FileRow, task: Task) -> tuple[FileRow, list[s
     deleted_ids = [each.id for each in left if discard(tx, each.id)]
     filename = f"{PurePosixPath(source.filename).stem[:_LONGEST_STEM]}-redacted.mp4"
     made_by = {"source_file_id": source.id, "source_run_id": maker[0], "source_step_key": maker[1]}
-    file = insert_file(
-        tx, source.org_id, new_id(), NewFile(filename, upload_method="step"), None, **made_by
-    )
+    line = {"origin_id": source.origin_id or source.id, "models": models}
+    new = NewFile(filename, upload_method="step")
+    file = insert_file(tx, source.org_id, new_id(), new, None, **made_by, **line)
     return file, deleted_ids
 
 

@@ -14,6 +14,9 @@ export const session = signal(undefined);
 export const isConnected = signal(true);
 export const reconnectionCount = signal(0);
 
+/** Whether the key has a permission. The server checks for itself, so this only tidies pages. */
+export const may = (permission) => session.value?.permissions.includes(permission) ?? false;
+
 /** The id of the key that this page has signed in with. */
 export let actingKeyId = null;
 

@@ -5,7 +5,7 @@ import { queryText } from "./api.js";
 
 function read() {
   const [path, ...query] = location.hash.slice(1).split("?");
-  return { path: path || "/runs", query: Object.fromEntries(new URLSearchParams(query.join("?"))) };
+  return { path, query: Object.fromEntries(new URLSearchParams(query.join("?"))) };
 }
 
 export const place = signal(read());

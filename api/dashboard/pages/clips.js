@@ -1,6 +1,6 @@
 // Asking for a clip, following it, and downloading it.
 
-import { apiUrl, get, post, startOnce } from "../core/api.js";
+import { apiUrl, get, may, post, startOnce } from "../core/api.js";
 import { dateTime, length, localText, utc, words } from "../core/format.js";
 import { useList, useLoad } from "../core/loading.js";
 import { go, href, streamPath } from "../core/router.js";
@@ -12,6 +12,7 @@ import { FileLink } from "../ui/names.js";
 import { TIME } from "../ui/search.js";
 import { PagedTable } from "../ui/table.js";
 import { html } from "../vendor/preact.js";
+import { Handover } from "./handover.js";
 
 const AROUND_MS = 20_000;
 const REFRESH_MS = 1000;
@@ -107,9 +108,10 @@ export function ClipPage({ id }) {
   const about = html`${lengthOf(clip)} of ${COLUMNS.Stream(clip)}${clip.hold && `, held for: ${clip.hold}`}`;
   return html`
     <${Page} title=${title} parent="clips" status=${clip.status} about=${about}
-      actions=${!clip.completed_at && cancel}>
+      actions=${may("change") && !clip.completed_at && cancel}>
       <${Problem} error=${error ?? clip.error} />
       ${clip.waiting && html`<${Notice} tone="waiting">${clip.waiting.message}<//>`}
+      ${clip.status === "ready" && html`<${Handover} clip=${clip} />`}
       <div class="cameras">${clip.files.map((part) => html`<${Part} key=${part.camera} part=${part} />`)}</div>
     <//>`;
 }

@@ -1,6 +1,6 @@
 // One file: its picture, what is known of it, and its runs.
 
-import { apiUrl, get, patch, post, remove, startOnce } from "../core/api.js";
+import { apiUrl, get, may, patch, post, remove, startOnce } from "../core/api.js";
 import { bytes, dateTime, localText, utc } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
 import { go, href, streamPath } from "../core/router.js";
@@ -18,6 +18,7 @@ import { html } from "../vendor/preact.js";
 import { offerClip } from "./clips.js";
 import { isArriving, labelsOf, lengthOf } from "./files.js";
 import { RunTable } from "./runs.js";
+import { LinksTo, ShareButton } from "./shares.js";
 
 const REFRESH_MS = 2000;
 
@@ -50,17 +51,25 @@ function facts(file, attachments) {
   const download = ({ id, name }) => html`
     <div><a href=${apiUrl(`/files/${file.id}/attachments/${id}`)} download=${name}>${name}</a></div>`;
   const { stream, source, previous_file_id: previousId } = file;
+  const manifest = html`
+    <a href=${apiUrl(`/files/${file.id}/manifest`)} download="${file.filename}.manifest.json">Its signed manifest</a>`;
+  // A key that does not search may not see what these lead to.
+  const ifLinked = (fact) => may("search") && fact;
   return {
     Length: lengthOf(file),
     Size: bytes(file.byte_size),
     Tracks: file.tracks.length > 0 && html`<${Chips} of=${file.tracks.map(describe)} />`,
     Stream:
-      stream && html`<a href=${href(streamPath(stream), { at: file.recorded_at })}>${stream}</a>`,
+      stream &&
+      (ifLinked(
+        html`<a href=${href(streamPath(stream), { at: file.recorded_at })}>${stream}</a>`,
+      ) ||
+        stream),
     Camera: file.camera,
     "Other cameras":
-      file.sibling_file_ids.length > 0 &&
+      ifLinked(file.sibling_file_ids.length > 0) &&
       file.sibling_file_ids.map((id) => html`<div><${FileLink} id=${id} /></div>`),
-    Follows: previousId && html`<${FileLink} id=${previousId} />`,
+    Follows: ifLinked(previousId) && html`<${FileLink} id=${previousId} />`,
     Labels: labelsOf(file).length > 0 && html`<${Chips} of=${labelsOf(file)} />`,
     Recorded:
       file.recorded_at &&
@@ -68,10 +77,13 @@ function facts(file, attachments) {
     "On the card": file.path,
     Sidecars: attachments?.length > 0 && attachments.map(download),
     Added: dateTime(file.created_at),
-    "Made from": source && html`<${FileLink} id=${source.file_id} />`,
-    "Part of": file.clip && html`<a href="#/clips/${file.clip.id}">A clip</a>`,
-    "Made by": source && html`<a href="#/runs/${source.run_id}">${source.step_key}</a>`,
-    Audit: html`<a href=${href("/audit", { file_id: file.id })}>Who has fetched or changed it</a>`,
+    "Made from": ifLinked(source) && html`<${FileLink} id=${source.file_id} />`,
+    "Part of": ifLinked(file.clip) && html`<a href="#/clips/${file.clip.id}">A clip</a>`,
+    "Made by": ifLinked(source) && html`<a href="#/runs/${source.run_id}">${source.step_key}</a>`,
+    Proof: file.status === "ready" && may("get_manifests") && manifest,
+    Audit:
+      may("audit") &&
+      html`<a href=${href("/audit", { file_id: file.id })}>Who has fetched or changed it</a>`,
     Id: html`<code>${file.id}</code>`,
   };
 }
@@ -139,7 +151,7 @@ function Hold({ file: { id, filename, hold }, reload }) {
     <//>`;
   const isOwn = hold.file_id === id;
   return html`
-    <${Notice} tone="waiting" title="On hold: ${hold.reason}" action=${isOwn && release}>
+    <${Notice} tone="waiting" title="On hold: ${hold.reason}" action=${isOwn && may("change") && release}>
       Placed by ${hold.placed_by} on ${dateTime(hold.placed_at)}. It cannot be deleted.
       ${!isOwn && html` The hold is on <${FileLink} id=${hold.file_id} />, which this was made from.`}
     <//>`;
@@ -150,7 +162,8 @@ function File({ file, error, reload }) {
   const stall = useStalls(isArriving(file) ? [file.id] : []).get(file.id);
   const [playback, route] = [usePlayback(file), useRoute(file)];
   usePlaceInUrl(playback);
-  const listed = () => file.status !== "deleted" && get(`/files/${file.id}/attachments`);
+  const listed = () =>
+    file.status !== "deleted" && may("search") && get(`/files/${file.id}/attachments`);
   const attachments = useLoad(listed, [file.id, file.status]).data?.data;
   const unlessHeld = html`
     <button onClick=${() => offerHold(file, reload)}>Hold</button>
@@ -164,31 +177,37 @@ function File({ file, error, reload }) {
       cameras: [file.camera],
     });
   const canClip = isUsable && file.stream && file.recorded_at && !file.clip;
-  const actions = html`
+  const changes = html`
     ${canClip && html`<button onClick=${clipHere}>Make a clip</button>`}
-    ${file.byte_size > 0 && html`<a class="button" href=${apiUrl(`/files/${file.id}/content`)} download=${file.filename}>Download</a>`}
     ${!(file.source || file.clip) && html`<button onClick=${() => offerEdit(file, reload)}>Correct</button>`}
     ${!file.hold && unlessHeld}
+    ${file.status === "ready" && html`<${ShareButton} files=${[file]} isPrimary=${false} />`}
     ${isUsable && html`<button class="primary" onClick=${() => offerRun(file)}>Run a pipeline</button>`}`;
+  const actions = html`
+    ${may("watch") && file.byte_size > 0 && html`<a class="button" href=${apiUrl(`/files/${file.id}/content`)} download=${file.filename}>Download</a>`}
+    ${may("change") && changes}`;
+  const runs = html`
+    <h2>Runs</h2>
+    <${RunTable} query=${{ file_id: file.id }}>
+      <${Empty} icon="runs" title="Nothing has run on it">
+        ${may("change") && (isUsable ? "Choose “Run a pipeline” above." : "Upload it again to run a pipeline.")}
+      <//>
+    <//>`;
   return html`
-    <${Page} title=${nameOf(file)} parent="files" status=${stall ? "stalled" : file.status}
+    <${Page} title=${nameOf(file)} parent=${may("list_files") && "files"} status=${stall ? "stalled" : file.status}
       actions=${file.status !== "deleted" && actions}>
       <${Problem} error=${error ?? file.error} />
       ${file.hold && html`<${Hold} file=${file} reload=${reload} />`}
       <${StallNotice} stall=${stall} file=${file} />
       <${Warnings} of=${file} />
       <div class="split">
-        <${Player} playback=${playback} file=${file} route=${route} />
+        ${may("watch") && html`<${Player} playback=${playback} file=${file} route=${route} />`}
         <${Card} title="Details"><${Facts} of=${facts(file, attachments)} /><//>
       </div>
       ${route && playback.endMs > 0 && html`<${SpeedCard} route=${route} playback=${playback} />`}
       ${route?.fixes.length > 0 && html`<${RouteCard} route=${route} playback=${playback} file=${file} />`}
-      <h2>Runs</h2>
-      <${RunTable} query=${{ file_id: file.id }}>
-        <${Empty} icon="runs" title="Nothing has run on it">
-          ${isUsable ? "Choose “Run a pipeline” above." : "Upload it again to run a pipeline."}
-        <//>
-      <//>
+      ${may("list_shares") && html`<${LinksTo} fileId=${file.id} />`}
+      ${may("search") && runs}
     <//>`;
 }
 

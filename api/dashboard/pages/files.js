@@ -1,5 +1,6 @@
 // Finding files.
 
+import { may } from "../core/api.js";
 import { bytes, counted, dateTime, listOf, mediaTime, utc, words } from "../core/format.js";
 import { useList } from "../core/loading.js";
 import { href, place } from "../core/router.js";
@@ -44,6 +45,14 @@ const SEARCH = [
   { name: "near", label: "Near", placeholder: "lat, lon, metres" },
 ];
 
+/** A copy has no stream, time or place, and an auditor lists only what is held. */
+function searchFields() {
+  if (may("search")) return SEARCH;
+  const isOffered = ({ name }) =>
+    may("watch") ? ["labels", "status"].includes(name) : !["held", "near"].includes(name);
+  return SEARCH.filter(isOffered);
+}
+
 const statusCell =
   (stalls) =>
   ({ id, status, warnings, hold }) =>
@@ -67,7 +76,7 @@ export function FilesPage() {
     camera: query.camera?.trim(),
     near: query.near?.trim(),
     status: query.status,
-    held: query.held,
+    held: may("watch") ? query.held : true,
     include_deleted: query.status === "deleted",
     label: listOf(query.labels ?? ""),
     recorded_from: utc(query.from),
@@ -84,22 +93,26 @@ export function FilesPage() {
     html`<a href=${href(`/files/${file.id}`, { t: momentMs(file) / 1000 || null })}>${nameOf(file)}</a>`;
   const name = (file, { id, filename, status } = file) => html`
     <div class="check">
-      <input type="checkbox" aria-label="Choose ${filename}" checked=${chosen.has(id)}
-        disabled=${["failed", "deleted"].includes(status)} onChange=${() => toggle(id)} />
+      ${
+        may("manage") &&
+        html`<input type="checkbox" aria-label="Choose ${filename}" checked=${chosen.has(id)}
+        disabled=${["failed", "deleted"].includes(status)} onChange=${() => toggle(id)} />`
+      }
       ${link(file)}
     </div>`;
   const batch = html`
     <button onClick=${offerBatch}>Run on ${counted(chosen.size, "file")}</button>`;
-  const empty = Object.keys(query).length
-    ? html`<${Empty} icon="files" title="No file matches">
+  const empty =
+    Object.keys(query).length || !may("change")
+      ? html`<${Empty} icon="files" title="No file matches">
         A stream's name must be exact or have a *, and a search by time finds only files that say when they were recorded.
       <//>`
-    : html`<${Empty} icon="upload" title="No files yet">
+      : html`<${Empty} icon="upload" title="No files yet">
         Drop a video anywhere on this page, or send one with <code>fragline upload VIDEO</code>.
       <//>`;
   return html`
-    <${Page} title="Files" actions=${html`${chosen.size > 0 && batch}<${UploadButton} />`}>
-      <${SearchedTable} fields=${SEARCH} list=${list}
+    <${Page} title=${may("watch") ? "Files" : "Files on hold"} actions=${html`${chosen.size > 0 && batch}<${UploadButton} />`}>
+      <${SearchedTable} fields=${searchFields()} list=${list}
         columns=${{ File: name, Status: statusCell(stalls), ...COLUMNS }}>
         ${empty}
       <//>

@@ -1,6 +1,6 @@
 // Choosing the pipeline to run.
 
-import { getAll, refusalAt } from "../core/api.js";
+import { getAll, may, refusalAt } from "../core/api.js";
 import { useLoad } from "../core/loading.js";
 import { recall, remember } from "../core/saved.js";
 import { Pending } from "../ui/basics.js";
@@ -16,7 +16,7 @@ export function PipelineDialog({ fields = [], mayBeNone, act, ...rest }) {
   const options = [
     ...pipelines.map(({ id, name }) => [id, name]),
     ...Object.entries(TEMPLATES)
-      .filter(([name]) => !isTaken(name))
+      .filter(([name]) => may("manage") && !isTaken(name))
       .map(([name, { title }]) => [name, `New: ${title}`]),
     ...(mayBeNone ? [["", "None, only store it"]] : []),
   ];

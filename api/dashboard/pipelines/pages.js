@@ -1,6 +1,6 @@
 // The list of pipelines, and one with its versions.
 
-import { get, getAll, post } from "../core/api.js";
+import { get, getAll, may, post } from "../core/api.js";
 import { dateTime } from "../core/format.js";
 import { useList, useLoad } from "../core/loading.js";
 import { go, href, place } from "../core/router.js";
@@ -35,7 +35,7 @@ export function PipelinesPage() {
   const list = useList("/pipelines", { include_archived: status === "all" });
   const add = html`<a class="button primary" href="#/pipelines/new"><${Icon} name="plus" />New pipeline</a>`;
   return html`
-    <${Page} title="Pipelines" about="What is done with a video, as a graph of steps." actions=${add}>
+    <${Page} title="Pipelines" about="What is done with a video, as a graph of steps." actions=${may("manage") && add}>
       <${StatusFilter} choices=${{ "": "Active", all: "With archived" }} chosen=${status} />
       <${PagedTable} list=${list} columns=${COLUMNS}>
         <${Empty} icon="pipelines" title="No pipelines yet">
@@ -64,13 +64,13 @@ export function PipelinePage({ id }) {
       onChange=${({ target }) => go(path, { version: target.value })}>
       ${versions.map(option)}
     </select>`;
-  const actions = html`
+  const changes = html`
     <${Confirmed} verb="Archive" question="Archive ${pipeline.name}?" after=${reload}
       act=${() => post(`${path}/archive`)}>
       It will take no more runs or versions. Its results stay.
     <//>
-    <a class="button" href=${href(`${path}/edit`, { version })}>Edit</a>
-    <${UploadButton} pipelineId=${id} />`;
+    <a class="button" href=${href(`${path}/edit`, { version })}>Edit</a>`;
+  const actions = html`${may("manage") && changes}<${UploadButton} pipelineId=${id} />`;
   const promoteFor = ({ stream }) =>
     promote(pipeline, version, stream.trim() || null).then(() => void reload());
   const offerPromotion = () =>
@@ -78,7 +78,7 @@ export function PipelinePage({ id }) {
       <${FormDialog} title="Promote version ${version} of ${pipeline.name}?" verb="Promote" fields=${PROMOTION} act=${promoteFor}>
         <p>New runs will use it in place of version ${promoted}. Runs that have started stay as they are.</p>
       <//>`);
-  const promotion = html`<button onClick=${offerPromotion}>Promote</button>`;
+  const promotion = may("manage") && html`<button onClick=${offerPromotion}>Promote</button>`;
   const rollout = ({ stream, version }) =>
     html`<p>Streams <code>${stream}</code> use version ${version}.</p>`;
   const rollouts = html`

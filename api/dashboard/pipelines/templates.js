@@ -25,21 +25,25 @@ export const TEMPLATES = {
     },
   },
   "redact-after-review": {
-    title: "Blur faces and mute private data, after a review",
+    title: "Blur faces and text and mute private data, after a review",
     steps: {
       frames: { type: "sample_frames", granularity: inWindows(10_000) },
       faces: { type: "detect_faces", granularity: inWindows(10_000) },
+      text: { type: "detect_text", granularity: inWindows(10_000) },
       transcript: { type: "transcribe", granularity: inWindows(300_000, 20_000) },
       pii: { type: "detect_pii", needs: ["transcript"] },
       review: {
         type: "review",
-        needs: ["faces", "pii"],
-        with: { instructions: "Watch it through. Box each face that was missed, and mute names." },
+        needs: ["faces", "text", "pii"],
+        with: {
+          instructions:
+            "Watch it through. Box each face and plate that was missed, clear signs that should stay, and mute names.",
+        },
       },
       redacted: {
         type: "redact_render",
         needs: ["review"],
-        with: { kinds: ["face", "pii.spoken"] },
+        with: { kinds: ["face", "pii.spoken", "text.visible"] },
       },
     },
   },
@@ -50,3 +54,12 @@ export async function pipelineOf(name, steps) {
   const [found] = (await get("/pipelines", { name })).data;
   return (found ?? (await post("/pipelines", { name, definition: { steps } }))).id;
 }
+
+/** What “Redact” runs on a clip. Its last step makes a copy even where nothing is to be hidden. */
+export const FOR_SHARING = [
+  "redact-for-sharing",
+  {
+    ...TEMPLATES["redact-after-review"].steps,
+    shared: { type: "publish", needs: ["redacted"], with: { source: "redacted" } },
+  },
+];

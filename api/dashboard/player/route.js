@@ -1,6 +1,6 @@
 // Where a file was recorded: its route, and a lane for its speed and events. No map is fetched.
 
-import { get } from "../core/api.js";
+import { get, may } from "../core/api.js";
 import { counted, mediaSpan, words } from "../core/format.js";
 import { useLoad, useWidthPx } from "../core/loading.js";
 import { Card } from "../ui/basics.js";
@@ -16,7 +16,7 @@ const LEAST_GAP_MS = 15_000;
 /** Null while it has no readings. A sidecar, or another camera's fixes, may come at any time. */
 export function useRoute(file) {
   const isGone = file.status === "deleted";
-  const load = () => (isGone ? null : get(`/files/${file.id}/route`));
+  const load = () => (isGone || !may("search") ? null : get(`/files/${file.id}/route`));
   const againMs = () => (file.duration_ms === null ? ARRIVING_REFRESH_MS : IDLE_REFRESH_MS);
   const { data } = useLoad(load, [file.id, file.status, file.recorded_at], againMs);
   return !isGone && data?.formats.length ? data : null;

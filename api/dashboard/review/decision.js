@@ -1,6 +1,6 @@
 // Asking for a decision, and saying how a review ended.
 
-import { get, post } from "../core/api.js";
+import { get, may, post } from "../core/api.js";
 import { counted, words } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
 import { Notice } from "../ui/basics.js";
@@ -50,13 +50,14 @@ export function decisionsOn(review, subject, editor, after) {
   return { approve, reject };
 }
 
-export function Decided({ review }) {
+export function Decided({ review, file }) {
   const load = () => get("/pipeline-reviews", { status: "pending", limit: 1 });
   const next = useLoad(load, []).data?.data[0];
   const title = `${words(review.status)}${review.decided_by ? ` by ${review.decided_by}` : ""}`;
   const onward = html`
     <div class="row">
-      <a class="button" href="#/runs/${review.run_id}">See the run</a>
+      ${may("search") && html`<a class="button" href="#/runs/${review.run_id}">See the run</a>`}
+      ${may("search") && file.clip && html`<a class="button" href="#/clips/${file.clip.id}">Back to the clip</a>`}
       ${next && html`<a class="button primary" href="#/reviews/${next.id}">Next review</a>`}
     </div>`;
   return html`

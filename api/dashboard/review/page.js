@@ -1,6 +1,6 @@
 // One review: the video with what will be hidden drawn over it, and the decision.
 
-import { get } from "../core/api.js";
+import { get, may } from "../core/api.js";
 import { counted } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
 import { askBeforeLeaving, onSavedElsewhere, recall, remember } from "../core/saved.js";
@@ -71,7 +71,7 @@ function useEditor(review, subject) {
   const [playback, latest] = [usePlayback(subject.file), useRef()];
   const unfinished = unfinishedPhrase(subject.file);
   const made = useMemo(() => {
-    const isEditable = subject.isPending && !subject.isTooLarge;
+    const isEditable = subject.isPending && may("review") && !subject.isTooLarge;
     const draft = new Draft(subject.annotations, isEditable ? savedAs(review) : null, unfinished);
     const earlierDraft = latest.current;
     latest.current = draft;
@@ -111,7 +111,8 @@ function Review({ review, subject, error, reload }) {
   const { playback, draft } = editor;
   const isPending = review.status === "pending";
   const zoom = useView(playback, playback.endMs || 1000);
-  const decisions = isPending ? decisionsOn(review, subject, editor, reload) : {};
+  const mayDecide = isPending && may("review");
+  const decisions = mayDecide ? decisionsOn(review, subject, editor, reload) : {};
   useEffect(() => {
     if (!isPending && earlierDraft) show(null);
   }, [subject]);
@@ -120,28 +121,30 @@ function Review({ review, subject, error, reload }) {
     <button onClick=${decisions.reject}>Reject</button>
     <button class="primary" onClick=${decisions.approve}>Approve</button>`;
   const about = html`
-    Step “${review.step_key}” of <a href="#/runs/${review.run_id}">this run</a>
+    Step “${review.step_key}”${may("search") && html` of <a href="#/runs/${review.run_id}">this run</a>`}
     ${isPending && html` · Expires <${When} at=${review.expires_at} />`}`;
+  const workplace = html`
+    <${Toolbar} editor=${editor} />
+    <div class="split reviewing">
+      <div class="stack">
+        <${Player} playback=${playback} file=${subject.file}><${EditedBoxes} editor=${editor} renders=${subject.renders} /><//>
+        <${Tracks} editor=${editor} renders=${subject.renders} zoom=${zoom} />
+      </div>
+      <${Panel} editor=${editor} speech=${subject.speech} renders=${subject.renders} />
+    </div>`;
   const warning = (text) => html`<${Notice} tone="waiting">${text}<//>`;
   return html`
     <${Page} title=${subject.file.filename} parent="reviews" status=${reviewStatus(review)}
-      about=${about} actions=${isPending && actions}>
+      about=${about} actions=${mayDecide && actions}>
       <${Problem} error=${error} />
       ${subject.file.status === "deleted" && warning("The file was deleted, and all that was marked in it.")}
-      ${!isPending && html`<${Decided} review=${review} />`}
+      ${!isPending && html`<${Decided} review=${review} file=${subject.file} />`}
       ${!subject.isPending && html`<${Unsent} review=${review} subject=${subject} earlierDraft=${earlierDraft} />`}
       ${carriedCount > 0 && warning(`An earlier review of this file ended before you sent ${counted(carriedCount, "change")}, now made here. Undo takes that back.`)}
       ${isPending && review.instructions && html`<${Notice} tone="busy"><p class="written">${review.instructions}</p><//>`}
       ${subject.isTooLarge && warning("Its annotations exceed 16 MiB, so they cannot be shown or changed here.")}
       ${!draft.isKept.value && warning("This browser cannot store your changes. Keep the page open until you approve.")}
-      <${Toolbar} editor=${editor} />
-      <div class="split reviewing">
-        <div class="stack">
-          <${Player} playback=${playback} file=${subject.file}><${EditedBoxes} editor=${editor} renders=${subject.renders} /><//>
-          <${Tracks} editor=${editor} renders=${subject.renders} zoom=${zoom} />
-        </div>
-        <${Panel} editor=${editor} speech=${subject.speech} renders=${subject.renders} />
-      </div>
+      ${(isPending || may("search")) && workplace}
     <//>`;
 }
 

@@ -1,5 +1,6 @@
 // The reviews that wait, and those that were decided.
 
+import { may } from "../core/api.js";
 import { useList, useLoad } from "../core/loading.js";
 import { place } from "../core/router.js";
 import { remember } from "../core/saved.js";
@@ -53,7 +54,7 @@ export function ReviewsPage() {
   const empty = status
     ? html`<${Empty} icon="reviews" title="No ${status} reviews">Choose another status above.<//>`
     : html`<${Empty} icon="reviews" title="Nothing waits for a review"
-        action=${html`<a class="button" href="#/pipelines/new">New pipeline</a>`}>
+        action=${may("manage") && html`<a class="button" href="#/pipelines/new">New pipeline</a>`}>
         A run stops here when its pipeline has a <code>review</code> step. The template that blurs faces has one.
       <//>`;
   return html`

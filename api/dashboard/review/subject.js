@@ -1,6 +1,6 @@
 // Gathers what a review is about.
 
-import { get } from "../core/api.js";
+import { get, may } from "../core/api.js";
 import { remember } from "../core/saved.js";
 import { isBox } from "./annotations.js";
 import { loadUnsent, missingFrom, savedAs } from "./unsent.js";
@@ -41,13 +41,14 @@ function kindsOf(hidden, annotations) {
 const annotationsIn = (outputs) => outputs.flatMap(({ annotations }) => annotations);
 
 /** With the corrections of an approved review. Null if there are too many to send. */
-async function annotationsOf(review, run) {
+async function annotationsOf(review) {
   const inputs = await get(`/pipeline-reviews/${review.id}/inputs`).catch((error) => {
     if (error.code !== "too_large") throw error;
   });
   if (!inputs) return null;
   const given = annotationsIn(Object.values(inputs.metadata));
   if (!review.reviewed_kinds.length) return given;
+  const run = await get(`/pipeline-runs/${review.run_id}`);
   const { namespace } = run.steps.find(({ step_key }) => step_key === review.step_key);
   const { outputs } = await get(`/pipeline-runs/${run.id}/outputs/${namespace}`);
   const kept = given.filter(({ kind }) => !review.reviewed_kinds.includes(kind));
@@ -55,13 +56,12 @@ async function annotationsOf(review, run) {
 }
 
 export async function loadSubject(review) {
-  const [run, file] = await Promise.all([
-    get(`/pipeline-runs/${review.run_id}`),
-    get(`/files/${review.file_id}`),
-  ]);
+  const file = await get(`/files/${review.file_id}`);
+  // A reviewer's key opens the footage, and what was found in it, only while a review waits.
+  const isClosed = review.status !== "pending" && !may("search");
   const [{ renders }, found, unsent] = await Promise.all([
     get(`/pipeline-reviews/${review.id}/renders`),
-    file.status === "deleted" ? [] : annotationsOf(review, run),
+    file.status === "deleted" || isClosed ? [] : annotationsOf(review),
     review.status === "pending" ? loadUnsent() : [],
   ]);
   const annotations = found ?? [];

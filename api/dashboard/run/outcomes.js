@@ -3,6 +3,7 @@
 import { get } from "../core/api.js";
 import { counted, dateTime, length, mediaSpan, words } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
+import { ShareButton } from "../pages/shares.js";
 import { Facts, Notice, Pending } from "../ui/basics.js";
 import { html, useState } from "../vendor/preact.js";
 
@@ -73,7 +74,7 @@ function RedactedCopy({ run, step }) {
     return html`<${Notice}>The redacted copy that “${step.step_key}” made was deleted.<//>`;
   return html`
     <${Notice} tone=${unchecked ? "waiting" : "good"} title="The redacted copy is ready"
-      action=${html`<a class="button" href="#/files/${id}">Open the copy</a>`}>
+      action=${html`<div class="row"><a class="button" href="#/files/${id}">Open the copy</a><${ShareButton} files=${[copy]} /></div>`}>
       ${counted(data.blurred_count, "box", "boxes")} blurred, ${counted(data.muted_count, "span")} muted.${unchecked}
     <//>`;
 }

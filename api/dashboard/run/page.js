@@ -1,6 +1,6 @@
 // One run: how far each step has come, and what it has found.
 
-import { get, post } from "../core/api.js";
+import { get, may, post } from "../core/api.js";
 import { counted, length } from "../core/format.js";
 import { useAction, useLoad } from "../core/loading.js";
 import { href } from "../core/router.js";
@@ -37,7 +37,7 @@ function About({ run }) {
   const tookMs = Date.parse(run.completed_at) - Date.parse(run.started_at);
   return html`
     <${PipelineLink} of=${run} /> · <a href="#/files/${run.file_id}">File</a>
-    ${run.batch_id && html` · <a href="#/batches/${run.batch_id}">Batch</a>`}
+    ${run.batch_id && may("manage") && html` · <a href="#/batches/${run.batch_id}">Batch</a>`}
     ${run.external_id && ` · ${run.external_id}`}
     ${" · Created "}<${When} at=${run.created_at} />${tookMs >= 0 && ` · Took ${length(tookMs)}`}`;
 }
@@ -53,7 +53,7 @@ function Run({ timeline, error, reload }) {
   const stall = useStalls(isArriving(file) ? [file.id] : []).get(file.id);
   const failedCount = failedWindowCount(run);
   const hasWorkLeft = ["failed", "cancelled"].includes(run.status) || failedCount > 0;
-  const mayRetry = hasWorkLeft && file.status !== "failed";
+  const mayRetry = may("change") && hasWorkLeft && file.status !== "failed";
   const pipelineName = useName(`/pipelines/${run.pipeline_id}`);
   const cancel = html`
     <${Confirmed} verb="Cancel run" question="Cancel ${pipelineName} on ${file.filename}?"
@@ -68,7 +68,7 @@ function Run({ timeline, error, reload }) {
     <//>`;
   return html`
     <${Page} title=${nameOf(file)} parent="runs" status=${runStatus(run, stall)}
-      about=${html`<${About} run=${run} />`} actions=${isOpen(run) ? cancel : mayRetry && retry}>
+      about=${html`<${About} run=${run} />`} actions=${isOpen(run) ? may("change") && cancel : mayRetry && retry}>
       <${Problem} error=${retrying.error ?? error} />
       <${StallNotice} stall=${stall} file=${file} />
       ${run.status === "succeeded" && failedCount > 0 && gaps}
@@ -90,7 +90,7 @@ function Run({ timeline, error, reload }) {
 const RunOfDeletedFile = ({ timeline: { run, file } }) => html`
   <${Page} title=${nameOf(file)} parent="runs" status="file_deleted" about=${html`<${About} run=${run} />`}>
     <${Notice} tone="waiting" title="The file was deleted, and this run's results with it"
-      action=${html`<a class="button" href=${href("/audit", { file_id: file.id })}>Who deleted it</a>`}>
+      action=${may("audit") && html`<a class="button" href=${href("/audit", { file_id: file.id })}>Who deleted it</a>`}>
       Only how each step ended is kept.
     <//>
     <${Steps} run=${run} />

@@ -1,6 +1,6 @@
 // One stream: its health, a day of its cameras on a timeline, and its clips.
 
-import { get } from "../core/api.js";
+import { get, may } from "../core/api.js";
 import { bytes, counted, length, localText } from "../core/format.js";
 import { useLoad, useWidthPx } from "../core/loading.js";
 import { go, href, place, streamPath } from "../core/router.js";
@@ -78,7 +78,7 @@ function Timeline({ name, day }) {
     </div>
     ${buttons}
     <button disabled=${!startsMs.length} onClick=${nextEvent}>Next event</button>
-    <button class="primary" onClick=${clip}>Make a clip</button>`;
+    ${may("change") && html`<button class="primary" onClick=${clip}>Make a clip</button>`}`;
   return html`
     <${Card} title="Timeline" tools=${tools}>
       <${Lanes} view=${view} playback=${day} rulerRef=${rulerRef} widthPx=${widthPx} labelOf=${day.labelOf}>

@@ -122,18 +122,18 @@ export function Confirmed({ verb, question, act, after, children }) {
 export const NewButton = ({ label, children }) =>
   html`<button class="primary" onClick=${() => show(children)}><${Icon} name="plus" />${label}</button>`;
 
-export function SecretDialog({ title, secret }) {
+export function CopyField(field) {
   const [isCopied, setCopied] = useState(false);
-  const copy = () => navigator.clipboard.writeText(secret).then(() => setCopied(true));
+  const copy = () => navigator.clipboard.writeText(field.value).then(() => setCopied(true));
   return html`
-    <${Dialog} title=${title}>
-      <div class="stack">
-        <${Field} label="Secret" hint="Copy it now. It is not shown again." class="code" readonly
-          value=${secret} onFocus=${(event) => event.target.select()} />
-        <div class="row reversed">
-          <button class="primary" onClick=${() => show(null)}>Done</button>
-          ${navigator.clipboard && html`<button onClick=${copy}>${isCopied ? "Copied" : "Copy"}</button>`}
-        </div>
-      </div>
-    <//>`;
+    <${Field} ...${field} class="code" readonly onFocus=${(event) => event.target.select()} />
+    ${navigator.clipboard && html`<div class="row"><button onClick=${copy}>${isCopied ? "Copied" : "Copy"}</button></div>`}`;
 }
+
+export const SecretDialog = ({ title, secret }) => html`
+  <${Dialog} title=${title}>
+    <div class="stack">
+      <${CopyField} label="Secret" hint="Copy it now. It is not shown again." value=${secret} />
+      <div class="row reversed"><button class="primary" onClick=${() => show(null)}>Done</button></div>
+    </div>
+  <//>`;

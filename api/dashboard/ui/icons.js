@@ -9,6 +9,8 @@ const PATHS = {
   streams: "M2 6h11v8H2zM13 9l5-3v8l-5-3",
   clips: "M6 3v11h11M3 6h11v11",
   findings: "M9 3a6 6 0 1 0 0 12A6 6 0 0 0 9 3zm4.5 10.5L18 18",
+  shares:
+    "M8 12l4-4M9 5.5l1.5-1.5a3.5 3.5 0 0 1 5.5 5.5L14.5 11m-9-2L4 10.5A3.5 3.5 0 0 0 9.5 16l1.5-1.5",
   pipelines: "M2 8h5v4H2zM13 3h5v4h-5zM13 13h5v4h-5zM7 10h3m3-5h-3v10h3",
   batches: "M10 3l7 4-7 4-7-4zM3 10.5l7 4 7-4M3 14l7 4 7-4",
   endpoints: "M7 2v4m6-4v4M5 6h10v3a5 5 0 0 1-10 0zM10 14v4",

@@ -1,6 +1,6 @@
 // Choosing or dropping files, saying what to run on them, and seeing them go.
 
-import { refusalAt } from "../core/api.js";
+import { may, refusalAt } from "../core/api.js";
 import { bytes, counted, listOf, pairOf } from "../core/format.js";
 import { go, place } from "../core/router.js";
 import { remember } from "../core/saved.js";
@@ -104,6 +104,7 @@ export function UploadButton({ pipelineId }) {
     if (target.files.length) offer(withSidecars([...target.files])).catch(tellOf);
     target.value = "";
   }
+  if (!may("change")) return null;
   return html`
     <button class="primary" onClick=${() => input.current.click()}>
       <${Icon} name="upload" />Upload video

@@ -1,6 +1,6 @@
 // Uploads and camera links that were cut, wherever they came from.
 
-import { get } from "../core/api.js";
+import { get, may } from "../core/api.js";
 import { dateTime } from "../core/format.js";
 import { useLoad } from "../core/loading.js";
 import { Notice } from "../ui/basics.js";
@@ -17,7 +17,7 @@ const ADVICE = {
 /** A map from a file's id to its stall, for those of the files that get no bytes. */
 export function useStalls(fileIds) {
   const ids = [...new Set(fileIds)];
-  const load = () => ids.length > 0 && get("/stalled-uploads", { file_id: ids });
+  const load = () => ids.length > 0 && may("search") && get("/stalled-uploads", { file_id: ids });
   const { data } = useLoad(load, [`${ids}`], (found) => (found ? REFRESH_MS : null));
   const stalls = data ? data.data.filter(({ file_id }) => ids.includes(file_id)) : [];
   return new Map(stalls.map((stall) => [stall.file_id, stall]));

@@ -12,7 +12,7 @@ from api.http.times import TimeMs, check_in_order
 from fragline import resources as r
 from fragline.resources import AuditAction
 from fragline.validation import Label, Uuid
-from store.access import audit
+from store.access import audit, sight
 
 routes = Routes()
 
@@ -26,7 +26,7 @@ class _Listing(Paged):
     until: TimeMs | None = Field(default=None, description="Entries before this time.")
 
 
-@routes.on("GET", "/audit")
+@routes.on("GET", "/audit", needs="audit")
 async def list_audit_entries(
     call: AuthenticatedRequest, query: Query[_Listing]
 ) -> Json[r.Page[r.AuditEntry]]:
@@ -36,5 +36,6 @@ async def list_audit_entries(
     wanted = audit.EntryFilter(
         asked.action, asked.file_id, asked.actor, asked.since, asked.until, asked.filename
     )
-    page = await call.database.read(audit.list_entries, call.org_id, asked.by_text(), wanted)
+    seen = await call.seen(asked.by_text(), sight.of_files)  # so none that is about no file
+    page = await call.database.read(audit.list_entries, call.org_id, seen, wanted)
     return list_reply(map(views.audit_entry, page.rows), page)

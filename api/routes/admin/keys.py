@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field
 from pydantic_core import PydanticCustomError
 
 from api import views
@@ -11,6 +11,7 @@ from api.http.paging import Paged, list_reply
 from api.http.replies import Json, created_reply, json_reply
 from api.http.request import AuthenticatedRequest
 from api.http.routing import Routes
+from api.http.times import TimeMs
 from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.resources import KeyScope
@@ -36,13 +37,8 @@ class _NewApiKey(StrictModel):
     scope: KeyScope = "full"
     streams: list[_Name] = Field(default=[], max_length=256)
     pipelines: list[_Name] = Field(default=[], max_length=256)
-
-    @field_validator("streams", "pipelines")
-    @classmethod
-    def _only_for_devices(cls, limits: list[str], info: ValidationInfo) -> list[str]:
-        if limits and info.data.get("scope") == "full":
-            raise PydanticCustomError("not_allowed", "Only a key of the scope 'ingest' is limited")
-        return limits
+    expires_at: TimeMs | None = None
+    redacted_only: bool = False
 
 
 def _check_pipelines_exist(reader: Reader, org_id: str, ids_or_names: list[str]) -> None:
@@ -63,9 +59,10 @@ async def create_key(call: AuthenticatedRequest, body: JsonBody[_NewApiKey]) -> 
     new = await body.read()
     await call.database.read(_check_pipelines_exist, call.org_id, new.pipelines)
     org_name = (await call.database.read(keys.get_key, call.key.id)).org_name
-    row, key = await call.database.write(
-        keys.create_key, org_name, new.name, new.scope, new.streams, new.pipelines, call.actor
-    )
+    # A key that outlived its maker would be a way around the maker's expiry.
+    ends_ms = [each for each in (new.expires_at, call.key.expires_at_ms) if each is not None]
+    limits = (new.streams, new.pipelines, call.actor, min(ends_ms, default=None), new.redacted_only)
+    row, key = await call.database.write(keys.create_key, org_name, new.name, new.scope, *limits)
     return created_reply({**views.key(row), "key": key})
 
 
@@ -78,7 +75,7 @@ async def list_keys(call: AuthenticatedRequest, query: Query[Paged]) -> Json[r.P
 
 @routes.on("POST", "/keys/{key_id}/revoke")
 async def revoke_key(call: AuthenticatedRequest) -> Json[r.ApiKey]:
-    """Its sessions and tokens end with it."""
+    """Its sessions, tokens and links end with it."""
     key_id = call.request.match_info["key_id"]
     revoked = await call.database.write(keys.revoke_own_key, call.org_id, key_id, call.actor)
     return json_reply(views.key(revoked))

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from api import views
 from api.http import cors
-from api.http.auth import SESSION_COOKIE
+from api.http.auth import SESSION_COOKIE, admit
 from api.http.inputs import JsonBody
 from api.http.replies import Json, json_reply
 from api.http.request import AuthenticatedRequest, Request
@@ -47,19 +47,19 @@ def _set_cookie(visit: Request, response: web.Response, value: str, age_s: int) 
     "POST", "/session", access=Access.OPEN, headers=[_REQUESTED_WITH], reply_headers=[_COOKIE]
 )
 async def create_session(visit: Request, body: JsonBody[_SignIn]) -> Json[r.Session]:
-    """Exchanges a key of the scope `full` for a cookie, which lasts 12 hours."""
+    """Exchanges a person's key for a cookie, which lasts 12 hours."""
     cors.check_not_forged(visit.request.headers, visit.services.settings.public_url)
     key = await visit.database.read_inline(keys.authenticate, (await body.read()).key.strip())
     if key is None:
         raise Refusal("unauthorized", "This key is not valid, or it was revoked.")
     if devices.device_of(key):
-        raise Refusal("forbidden", "An 'ingest' key cannot sign in. Use one of the scope 'full'.")
-    session, tokens = (
-        SessionGrant.new(key.id, visit.database.clock()),
+        raise Refusal("forbidden", "An 'ingest' key cannot sign in. Use a person's.")
+    call, tokens = (
+        AuthenticatedRequest(visit.request, visit.services, key),
         visit.services.session_tokens,
     )
-    call = AuthenticatedRequest(visit.request, visit.services, key, session)
-    call.count_toward_rate()
+    await admit(call)
+    session = SessionGrant.new(key.id, call.expiry_ms(tokens.lifetime_ms))
     shown = views.session(await visit.database.read(keys.get_key, key.id), session)
     entry = (call.org_id, call.actor, "session.created")
     await visit.database.write(audit.record, *entry, expires_at=shown["expires_at"])

@@ -14,8 +14,10 @@ from api.routes.media.holds import NewHold, Reason
 from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import Integer, Label, Name, StrictModel, Uuid, issue
+from store.access import devices, sight
 from store.clips import model, planning
 from store.clock.times import time_of_day_ms
+from store.database.schema import clips
 
 routes = Routes()
 
@@ -42,10 +44,11 @@ class _Listing(Paged):
     status: r.ClipStatus | None = None
 
 
-@routes.on("POST", "/clips", statuses=(201, 200), headers=[IDEMPOTENCY_KEY])
+@routes.on("POST", "/clips", statuses=(201, 200), headers=[IDEMPOTENCY_KEY], needs="change")
 async def create_clip(call: AuthenticatedRequest, body: JsonBody[_NewClip]) -> Json[r.Clip]:
     """At most an hour. What is only on a card is fetched, and what is still to come is awaited."""
     given = await body.read()
+    devices.check_stream(call.key, given.stream)
     span = given.span(most_hours=1)
     if span[1] - time_of_day_ms(call.database.clock()) > _MOST_DAYS_AHEAD * _DAY_MS:
         message = f"The span ends more than {_MOST_DAYS_AHEAD} days from now. Check its date."
@@ -61,21 +64,22 @@ async def create_clip(call: AuthenticatedRequest, body: JsonBody[_NewClip]) -> J
     return created_reply(await call.database.read(model.shown_clip, clip), is_new)
 
 
-@routes.on("GET", "/clips")
+@routes.on("GET", "/clips", needs="search")
 async def list_clips(call: AuthenticatedRequest, query: Query[_Listing]) -> Json[r.Page[r.Clip]]:
     asked = query.read()
     filters = asked.model_dump(include={"stream", "status"}, exclude_none=True)
-    page = await call.database.read(model.list_clips, call.org_id, asked.by_text(), filters)
+    seen = await call.seen(asked.by_text(), sight.of_streams, clips.c.stream)
+    page = await call.database.read(model.list_clips, call.org_id, seen, filters)
     return list_reply(await call.database.read(model.shown_clips, page.rows), page)
 
 
-@routes.on("GET", "/clips/{clip_id}")
+@routes.on("GET", "/clips/{clip_id}", needs="search")
 async def get_clip(call: AuthenticatedRequest) -> Json[r.Clip]:
     clip = await call.database.read(model.get_clip, call.org_id, call.id("clip"))
     return json_reply(await call.database.read(model.shown_clip, clip))
 
 
-@routes.on("POST", "/clips/{clip_id}/cancel")
+@routes.on("POST", "/clips/{clip_id}/cancel", needs="change")
 async def cancel_clip(call: AuthenticatedRequest) -> Json[r.Clip]:
     """Withdraws what was asked of devices. To remove a clip that is ready, delete its files."""
     clip = await call.database.write(model.cancel_clip, call.org_id, call.id("clip"), call.actor)

@@ -25,7 +25,7 @@ from store.media.playback.presentation import Presentation
 from store.media.playback.track import PlayedTrack
 
 routes = Routes()
-_get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN)
+_get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN, needs="search")
 
 _HLS = "/streams/{stream}/hls"
 

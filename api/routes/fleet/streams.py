@@ -14,8 +14,10 @@ from api.http.times import Period
 from api.routes.upload.new_files import stream_in_path
 from fragline import resources as r
 from fragline.validation import MAX_SAFE_INTEGER
+from store.access import sight
 from store.clock.times import iso_time_or_none
 from store.database import Reader
+from store.database.schema import streams
 from store.fleet import health
 from store.fleet.coverage import coverage_of
 from store.streams import is_connected
@@ -36,26 +38,25 @@ class _Covered(Period):
     with_files: bool = Field(default=False, description="Also say which file has each time.")
 
 
-@routes.on("GET", "/streams")
+@routes.on("GET", "/streams", needs="search")
 async def list_streams(
     call: AuthenticatedRequest, query: Query[_Listing]
 ) -> Json[r.Page[r.Stream]]:
     """The last to begin a file comes first. `last_file` is deleted only if all its files are."""
     asked, now_ms = query.read(), call.database.clock()
     since_ms = None if asked.silent_for_ms is None else now_ms - asked.silent_for_ms
-    found, page = await call.database.read(
-        health.page_of_streams, call.org_id, asked.by_text(), since_ms
-    )
+    seen = await call.seen(asked.by_text(), sight.of_streams, streams.c.name)
+    found, page = await call.database.read(health.page_of_streams, call.org_id, seen, since_ms)
     return list_reply(await call.database.read(_shown, found, now_ms), page)
 
 
-@routes.on("GET", "/streams/{stream}")
+@routes.on("GET", "/streams/{stream}", needs="search")
 async def get_stream_health(call: AuthenticatedRequest) -> Json[r.Stream]:
     found = await call.database.read(health.get_stream, call.org_id, stream_in_path(call))
     return json_reply((await call.database.read(_shown, [found], call.database.clock()))[0])
 
 
-@routes.on("GET", "/streams/{stream}/coverage")
+@routes.on("GET", "/streams/{stream}/coverage", needs="search")
 async def get_stream_coverage(
     call: AuthenticatedRequest, query: Query[_Covered]
 ) -> Json[r.Coverage]:

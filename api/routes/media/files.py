@@ -13,11 +13,13 @@ from api.http.replies import Json, json_reply
 from api.http.request import AuthenticatedRequest
 from api.http.routing import FOR_UPLOADERS, Access, Routes
 from api.http.times import TimeMs, check_in_order
-from api.routes.upload.new_files import Labels, shown_file
+from api.routes.upload.new_files import Labels, as_seen, shown_file
 from fragline import resources as r
+from fragline.errors import Refusal
 from fragline.resources import FileStatus
 from fragline.validation import Label, Name, StrictModel, Uuid, without_nul
 from scheduler.control import delete
+from store.access import devices, sight
 from store.clock.times import iso_time
 from store.custody.edits import edit_file
 from store.custody.purge import purge
@@ -74,7 +76,7 @@ class _Listing(Paged):
     )
 
 
-@routes.on("GET", "/files")
+@routes.on("GET", "/files", needs="list_files")
 async def list_files(call: AuthenticatedRequest, query: Query[_Listing]) -> Json[r.Page[r.File]]:
     """A `label` is `NAME=VALUE`, or `NAME` for any value. A file must have each that is given."""
     asked = query.read()
@@ -92,10 +94,16 @@ async def list_files(call: AuthenticatedRequest, query: Query[_Listing]) -> Json
         asked.camera,
         asked.held,
     )
+    if asked.near is not None or (asked.held is not None and not call.sees_holds):
+        call.check_may("search")
+    if not (asked.held or call.may("watch")):
+        raise Refusal("forbidden", "An 'audit' key lists only held files. Ask for held=true.")
+    seen = await call.seen(asked.by_text(), sight.of_files)
     if asked.near is None:
-        page = await call.database.read(files.list_files, call.org_id, asked.by_text(), wanted)
-        return list_reply(await call.database.read(views.files, page.rows), page)
-    searched = (call.org_id, asked.by_text(), wanted, _circle_of(asked.near))
+        page = await call.database.read(files.list_files, call.org_id, seen, wanted)
+        listed = await call.database.read(views.files, page.rows)
+        return list_reply((as_seen(call, file) for file in listed), page)
+    searched = (call.org_id, seen, wanted, _circle_of(asked.near))
     passings = await call.database.read(files_near, *searched)
     shown = await call.database.read(views.files, [each.file for each in passings.rows])
     await asyncio.gather(*(call.record_fetch(each.file, "place") for each in passings.rows))
@@ -105,19 +113,28 @@ async def list_files(call: AuthenticatedRequest, query: Query[_Listing]) -> Json
     return list_reply(shown, passings)
 
 
-@routes.on("PATCH", "/files/{file_id}")
+@routes.on("PATCH", "/files/{file_id}", needs="change")
 async def update_file(call: AuthenticatedRequest, body: JsonBody[_Edits]) -> Json[r.File]:
     """Corrects where and when it was recorded. All but `camera` hold for its other cameras too."""
     file_id, wanted = call.id("file"), (await body.read()).model_dump(exclude_unset=True)
     if "recorded_at" in wanted:
         wanted["recorded_at_ms"] = wanted.pop("recorded_at")
+    if "stream" in wanted:
+        devices.check_stream(call.key, wanted["stream"])
     if "labels" in wanted:
         wanted["labels"] = wanted["labels"] or None
     file = await call.database.write(edit_file, call.org_id, file_id, wanted, call.actor)
     return json_reply(await shown_file(call, file))
 
 
-@routes.on("GET", "/files/{file_id}", FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
+@routes.on(
+    "GET",
+    "/files/{file_id}",
+    FOR_UPLOADERS,
+    Access.DEVICE,
+    takes_upload_token=True,
+    needs="get_files",
+)
 async def get_file(call: AuthenticatedRequest) -> Json[r.File]:
     file = await call.database.read(files.get_file, call.org_id, call.id("file"))
     return json_reply(await shown_file(call, file))
@@ -138,7 +155,7 @@ async def verify_file(call: AuthenticatedRequest) -> Json[r.FileVerification]:
     )
 
 
-@routes.on("POST", "/files/{file_id}/delete")
+@routes.on("POST", "/files/{file_id}/delete", needs="change")
 async def delete_file(call: AuthenticatedRequest) -> Json[r.File]:
     """Cancels its open runs, and removes its media, its outputs and the files made from it."""
     asked = (call.org_id, call.id("file"), call.actor)

@@ -28,7 +28,7 @@ class NewHold(StrictModel):
     reason: Reason
 
 
-@routes.on("POST", "/files/{file_id}/hold")
+@routes.on("POST", "/files/{file_id}/hold", needs="change")
 async def hold_file(call: AuthenticatedRequest, body: JsonBody[NewHold]) -> Json[r.File]:
     """Neither it nor the file that it was made from can be deleted, by hand or by retention.
 
@@ -38,7 +38,7 @@ async def hold_file(call: AuthenticatedRequest, body: JsonBody[NewHold]) -> Json
     return json_reply(await shown_file(call, await call.database.write(holds.place_hold, *held)))
 
 
-@routes.on("DELETE", "/files/{file_id}/hold")
+@routes.on("DELETE", "/files/{file_id}/hold", needs="change")
 async def release_file(call: AuthenticatedRequest) -> Json[r.File]:
     """Ends its hold, if it has one."""
     file = await call.database.write(holds.release_hold, call.org_id, call.id("file"), call.actor)

@@ -18,7 +18,7 @@ from api.routes.upload.new_files import Named
 from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import UUID_PATTERN, StrictModel, issue
-from store.access import audit, scopes
+from store.access import audit, devices, scopes
 from store.clock.times import iso_time
 from store.database.schema import FileRow
 from store.files.model import check_not_deleted, get_file
@@ -31,7 +31,9 @@ from store.media.tracks import Rendition, TrackStream
 from store.runs import results
 
 routes = Routes()
-_get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN, statuses=(200, 206), headers=[RANGE])
+_get = partial(
+    routes.on, "GET", access=Access.MEDIA_TOKEN, needs="watch", statuses=(200, 206), headers=[RANGE]
+)
 
 _FILE_IN_URL = re.compile(
     rf"[^?#]*/files/(?P<id>{UUID_PATTERN})(?:/(?P<path>[^?#]*))?(?:\?(?P<query>[^#]*))?(?:#|$)"
@@ -97,6 +99,7 @@ async def get_file_track(call: AuthenticatedRequest) -> web.StreamResponse:
     "/files/{file_id}/index",
     access=Access.MEDIA_TOKEN,
     gives={"application/json": dict[str, r.TrackIndex]},
+    needs="watch",
 )
 async def get_file_index(call: AuthenticatedRequest) -> web.StreamResponse:
     """By track id."""
@@ -145,7 +148,7 @@ async def get_frame(call: AuthenticatedRequest) -> web.StreamResponse:
     return await ranged_reply(call.request, Rendition(frame.byte_size, read), "image/jpeg")
 
 
-@routes.on("POST", "/url-token")
+@routes.on("POST", "/url-token", needs="watch")
 async def create_url_token(
     call: AuthenticatedRequest, body: JsonBody[_NewUrlToken]
 ) -> Json[r.UrlToken]:
@@ -165,7 +168,10 @@ async def create_url_token(
         media = ", ".join(scopes.MEDIA_PATHS)
         message = f"It must be /api/v1/files/FILE_ID, or a URL under that of one of: {media}."
         raise Refusal("invalid_request", issues=[issue(("url",), "invalid_value", message)])
-    file = check_not_deleted(await call.database.read(get_file, call.org_id, named["id"].lower()))
+    if scope == "telemetry":
+        call.check_may("search")
+    await call.check_sees_file(file_id := named["id"].lower(), is_for_media=True)
+    file = check_not_deleted(await call.database.read(get_file, call.org_id, file_id))
     (token, grant), opens = call.media_token(file.id, scope), scopes.described(scope)
     await call.record_token("media_token.created", grant, opens=opens)
     return json_reply({"token": token, "expires_at": iso_time(grant.expires_at_ms), "opens": opens})
@@ -174,6 +180,8 @@ async def create_url_token(
 async def _stream_token(
     call: AuthenticatedRequest, stream: str, query: dict[str, str]
 ) -> Json[r.UrlToken]:
+    call.check_may("search")
+    devices.check_stream(call.key, stream)
     token, grant = call.media_token(*stream_grant(stream, query))
     await call.database.read(
         check_stream_exists, call.org_id, valid(Named, {"stream": stream}).stream

@@ -20,7 +20,7 @@ from store.media.playback.presentation import Presentation
 from store.media.playback.track import PlayedTrack
 
 routes = Routes()
-_get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN)
+_get = partial(routes.on, "GET", access=Access.MEDIA_TOKEN, needs="watch")
 
 HLS_TYPE = "application/vnd.apple.mpegurl"
 _DASH_TYPE = "application/dash+xml"

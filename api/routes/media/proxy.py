@@ -25,6 +25,7 @@ _CHUNK_BYTES = 256 << 10
     statuses=(200, 206),
     headers=[RANGE],
     gives=dict.fromkeys(("video/mp4", "audio/mp4"), bytes),
+    needs="watch",
 )
 async def get_file_proxy(call: AuthenticatedRequest, query: Query[ClipSpan]) -> web.StreamResponse:
     """A span of at most 10 s as H.264 and AAC, with every picture at its own time."""
@@ -40,6 +41,7 @@ async def get_file_proxy(call: AuthenticatedRequest, query: Query[ClipSpan]) -> 
     statuses=(200, 206),
     headers=[RANGE],
     gives={"image/jpeg": bytes},
+    needs="watch",
 )
 async def get_file_thumbnail(
     call: AuthenticatedRequest, query: Query[Moment]

@@ -54,6 +54,7 @@ async def _audited_file(call: AuthenticatedRequest) -> FileRow:
     "/files/{file_id}/telemetry",
     access=Access.MEDIA_TOKEN,
     gives={"application/json": r.Telemetry} | dict.fromkeys(_MEDIA_TYPES.values(), str),
+    needs="search",
 )
 async def get_file_telemetry(
     call: AuthenticatedRequest, query: Query[_Asked]
@@ -114,7 +115,7 @@ def _point_of(fix: r.Fix) -> str:
     return f'<trkpt lat="{fix["lat"]:.7f}" lon="{fix["lon"]:.7f}">{time}</trkpt>\n'
 
 
-@routes.on("GET", "/files/{file_id}/route")
+@routes.on("GET", "/files/{file_id}/route", needs="search")
 async def get_file_route(call: AuthenticatedRequest) -> Json[FileRoute]:
     """Few enough fixes to draw, and what the `telemetry` step would say with its defaults."""
     file = check_not_deleted(await call.database.read(get_file, call.org_id, call.id("file")))

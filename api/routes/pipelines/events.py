@@ -13,6 +13,8 @@ from api.http.routing import FOR_UPLOADERS, Access, Header, Routes
 from fragline.errors import Refusal
 from fragline.resources import RunEvent
 from fragline.validation import issue
+from store.access import sight
+from store.access.devices import device_of
 from store.database import Reader
 from store.database.schema import RunEventRow
 from store.runs.history import EVENTS_PER_READ, events_after, run_signal
@@ -33,6 +35,7 @@ _LAST_EVENT_ID = Header(
     statuses=(200, 204),
     gives={"text/event-stream": RunEvent},
     headers=[_LAST_EVENT_ID],
+    needs="search",
 )
 async def watch_pipeline_run(call: AuthenticatedRequest) -> web.StreamResponse:
     """The run's whole history, each event's data a `RunEvent`. A 204 says that none is left."""
@@ -65,7 +68,10 @@ async def _messages(call: AuthenticatedRequest, run_id: str, sequence: int) -> A
 def _news(
     reader: Reader, call: AuthenticatedRequest, run_id: str, sequence: int
 ) -> tuple[Sequence[RunEventRow], bool]:
-    if not call.is_still_allowed(reader):
+    may_lose_sight = sight.is_narrow(call.key) and not device_of(call.key)  # if its file is moved
+    if not call.is_still_allowed(reader) or (
+        may_lose_sight and not sight.sees_run(reader, call.key, run_id)
+    ):
         return [], True
     is_over = load_run(reader, run_id).completed_at_ms is not None
     return events_after(reader, run_id, sequence), is_over

@@ -19,6 +19,7 @@ from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.outputs import Kind
 from fragline.validation import MAX_SAFE_INTEGER, Label, Share, Uuid, issue
+from store.access import sight
 from store.database.text_index import words_of
 from store.findings.search import FindingFilter, search
 from store.paging import PageRequest, RowPage
@@ -62,11 +63,13 @@ class _Search(Paged):
     "GET",
     "/findings",
     gives={"application/json": r.Page[r.Finding], "text/csv": str, "application/x-ndjson": str},
+    needs="search",
 )
 async def list_findings(call: AuthenticatedRequest, query: Query[_Search]) -> web.StreamResponse:
     """Annotations across files, the latest recorded first. Each counts once, as corrected."""
     asked = query.read()
-    wanted, page = asked.wanted(), asked.by_time()
+    seen_streams = await call.database.read(sight.stream_names, call.key)
+    wanted, page = asked.wanted()._replace(seen_streams=seen_streams), asked.by_time()
     if asked.format == "json":
         found = await _page(call, wanted, page)
         return list_reply(found.rows, found)

@@ -13,6 +13,7 @@ from api.http.routing import Routes
 from fragline import resources as r
 from fragline.outputs import Kind, Output
 from fragline.validation import MAX_SAFE_INTEGER, Uuid
+from store.access.devices import opens_stream
 from store.clock.times import iso_time
 from store.database import Reader
 from store.database.schema import FileRow
@@ -108,7 +109,7 @@ class StalledUploads(TypedDict):
     data: list[StalledUpload]
 
 
-@routes.on("GET", "/pipeline-runs/{run_id}/timeline")
+@routes.on("GET", "/pipeline-runs/{run_id}/timeline", needs="search")
 async def get_pipeline_run_timeline(
     call: AuthenticatedRequest, query: Query[_Slots]
 ) -> Json[RunTimeline]:
@@ -143,7 +144,7 @@ def _expected_ms(file: FileRow) -> int | None:
     return file.watermark_ms * file.total_bytes // used_bytes
 
 
-@routes.on("GET", "/pipeline-runs/{run_id}/annotations/{namespace}")
+@routes.on("GET", "/pipeline-runs/{run_id}/annotations/{namespace}", needs="search")
 async def list_pipeline_run_annotations(
     call: AuthenticatedRequest, query: Query[_Annotated]
 ) -> Json[r.Page[WindowAnnotations]]:
@@ -168,7 +169,7 @@ async def _kept_file(call: AuthenticatedRequest) -> FileRow:
     return check_not_deleted(await call.database.read(get_file, call.org_id, call.id("file")))
 
 
-@routes.on("GET", "/files/{file_id}/filmstrip")
+@routes.on("GET", "/files/{file_id}/filmstrip", needs="watch")
 async def get_file_filmstrip(
     call: AuthenticatedRequest, query: Query[_FrameSlots]
 ) -> Json[Filmstrip]:
@@ -181,7 +182,7 @@ async def get_file_filmstrip(
     return json_reply({"frames": [{"t_ms": row.t_ms, "step_run_id": row.step_id} for row in rows]})
 
 
-@routes.on("GET", "/files/{file_id}/frame-times")
+@routes.on("GET", "/files/{file_id}/frame-times", needs="watch")
 async def get_file_frame_times(call: AuthenticatedRequest, query: Query[_Span]) -> Json[FrameTimes]:
     """When each picture starts, for at most a minute from `start_ms`."""
     file, asked = await _kept_file(call), query.read()
@@ -192,15 +193,17 @@ async def get_file_frame_times(call: AuthenticatedRequest, query: Query[_Span]) 
     )
 
 
-@routes.on("GET", "/pipeline-reviews/{review_id}/inputs")
+@routes.on("GET", "/pipeline-reviews/{review_id}/inputs", needs="list_reviews")
 async def get_pipeline_review_inputs(call: AuthenticatedRequest) -> Json[ReviewInputs]:
     """What is to be reviewed, by namespace, with earlier reviews' corrections. At most 16 MiB."""
     review = await call.database.read(get_review, call.org_id, call.id("review"))
+    if review.status != "pending":  # they hold its transcript
+        call.check_may("search")
     check_not_deleted(await call.database.read(get_file, call.org_id, review.file_id))
     return json_reply({"metadata": await call.database.read(overview.inputs_of, review)})
 
 
-@routes.on("GET", "/stalled-uploads")
+@routes.on("GET", "/stalled-uploads", needs="search")
 async def list_stalled_uploads(
     call: AuthenticatedRequest, query: Query[_Uploads]
 ) -> Json[StalledUploads]:
@@ -209,5 +212,6 @@ async def list_stalled_uploads(
     stalled: list[StalledUpload] = [
         {"file_id": file.id, "since": iso_time(file.updated_at_ms), "cause": cause}
         for file, cause in await call.database.read(overview.stalled_uploads, *asked)
+        if opens_stream(call.key, file.stream)
     ]
     return json_reply({"data": stalled})

@@ -97,7 +97,7 @@ async def create_pipeline(
     return created_reply(views.pipeline(row))
 
 
-@routes.on("GET", "/pipelines", FOR_UPLOADERS, Access.DEVICE)
+@routes.on("GET", "/pipelines", FOR_UPLOADERS, Access.DEVICE, needs="search")
 async def list_pipelines(
     call: AuthenticatedRequest, query: Query[_Listing]
 ) -> Json[r.Page[r.Pipeline]]:
@@ -114,7 +114,7 @@ async def list_pipelines(
     return list_reply(map(views.pipeline, page.rows), page)
 
 
-@routes.on("GET", "/pipelines/{pipeline_id}", FOR_UPLOADERS)
+@routes.on("GET", "/pipelines/{pipeline_id}", FOR_UPLOADERS, needs="search")
 async def get_pipeline(call: AuthenticatedRequest) -> Json[r.Pipeline]:
     row = await call.database.read(pipelines.get_pipeline, call.org_id, call.id("pipeline"))
     return json_reply(views.pipeline(row))
@@ -152,7 +152,7 @@ async def promote_pipeline_version(
     return json_reply(views.pipeline(await call.database.write(pipelines.promote_version, *asked)))
 
 
-@routes.on("GET", "/pipelines/{pipeline_id}/versions")
+@routes.on("GET", "/pipelines/{pipeline_id}/versions", needs="search")
 async def list_pipeline_versions(
     call: AuthenticatedRequest, query: Query[Paged]
 ) -> Json[r.Page[r.PipelineVersion]]:
@@ -162,7 +162,7 @@ async def list_pipeline_versions(
     return list_reply(map(views.version, page.rows), page)
 
 
-@routes.on("GET", "/pipelines/{pipeline_id}/versions/{version}")
+@routes.on("GET", "/pipelines/{pipeline_id}/versions/{version}", needs="search")
 async def get_pipeline_version(call: AuthenticatedRequest) -> Json[r.PipelineVersion]:
     pipeline_id = call.id("pipeline")
     number = call.number("version", Refusal("pipeline_version_not_found"))

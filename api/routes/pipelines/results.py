@@ -41,7 +41,9 @@ async def _outputs_reply(
     )
 
 
-@routes.on("GET", "/pipeline-runs/{run_id}/outputs/{namespace}", access=Access.DEVICE)
+@routes.on(
+    "GET", "/pipeline-runs/{run_id}/outputs/{namespace}", access=Access.DEVICE, needs="search"
+)
 async def get_pipeline_run_outputs(
     call: AuthenticatedRequest, query: Query[Paged]
 ) -> Json[r.NamespaceOutputs]:
@@ -50,7 +52,9 @@ async def get_pipeline_run_outputs(
     return await _outputs_reply(call, query, step)
 
 
-@routes.on("GET", "/pipeline-runs/{run_id}/windows/{step_key}", access=Access.DEVICE)
+@routes.on(
+    "GET", "/pipeline-runs/{run_id}/windows/{step_key}", access=Access.DEVICE, needs="search"
+)
 async def list_pipeline_run_windows(
     call: AuthenticatedRequest, query: Query[Paged]
 ) -> Json[r.Page[r.WindowState]]:
@@ -63,7 +67,7 @@ async def list_pipeline_run_windows(
     return list_reply(map(views.window_state, page.rows), page)
 
 
-@routes.on("GET", "/pipeline-runs/{run_id}/frames/{namespace}")
+@routes.on("GET", "/pipeline-runs/{run_id}/frames/{namespace}", needs="search")
 async def list_pipeline_run_frames(
     call: AuthenticatedRequest, query: Query[Paged]
 ) -> Json[r.Page[r.Frame]]:
@@ -85,18 +89,18 @@ async def _latest_writers(call: AuthenticatedRequest) -> dict[str, StepRow]:
     return await call.database.read(results.latest_writers, check_not_deleted(file).id)
 
 
-@routes.on("GET", "/files/{file_id}/pipeline-metadata")
+@routes.on("GET", "/files/{file_id}/pipeline-metadata", needs="search")
 async def list_file_pipeline_metadata(
     call: AuthenticatedRequest, query: Query[Paged]
 ) -> Json[r.Page[r.FileNamespace]]:
     """The namespaces that runs have written, by name."""
-    limit, after = query.read().by_text()
+    limit, after, _ = query.read().by_text()
     rest = [step for name, step in (await _latest_writers(call)).items() if name > str(after or "")]
     page = RowPage(rest[:limit], rest[limit - 1].namespace if rest[limit:] else None)
     return list_reply(map(views.namespace, page.rows), page)
 
 
-@routes.on("GET", "/files/{file_id}/pipeline-metadata/{namespace}")
+@routes.on("GET", "/files/{file_id}/pipeline-metadata/{namespace}", needs="search")
 async def get_file_pipeline_metadata(
     call: AuthenticatedRequest, query: Query[Paged]
 ) -> Json[r.NamespaceOutputs]:

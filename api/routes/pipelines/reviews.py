@@ -18,6 +18,8 @@ from fragline.resources import ReviewStatus
 from fragline.validation import StrictModel, Uuid, without_nul
 from scheduler.control.reviews import Decision, decide_and_advance
 from stepruntime.steps.redact_render.review_renders import renders_after
+from store.access import sight
+from store.database import schema
 from store.runs import reviews
 
 routes = Routes()
@@ -43,30 +45,31 @@ class _Rejection(StrictModel):
     reason: Annotated[str, Field(max_length=2000), AfterValidator(without_nul)] | None = None
 
 
-@routes.on("GET", "/pipeline-reviews")
+@routes.on("GET", "/pipeline-reviews", needs="list_reviews")
 async def list_pipeline_reviews(
     call: AuthenticatedRequest, query: Query[_Listing]
 ) -> Json[r.Page[r.PipelineReview]]:
     asked = query.read()
     filters = asked.model_dump(exclude=set(Paged.model_fields), exclude_none=True)
-    page = await call.database.read(reviews.list_reviews, call.org_id, asked.by_text(), filters)
+    seen = await call.seen(asked.by_text(), sight.about_files, schema.reviews.c.file_id)
+    page = await call.database.read(reviews.list_reviews, call.org_id, seen, filters)
     return list_reply(map(views.review, page.rows), page)
 
 
-@routes.on("GET", "/pipeline-reviews/{review_id}")
+@routes.on("GET", "/pipeline-reviews/{review_id}", needs="list_reviews")
 async def get_pipeline_review(call: AuthenticatedRequest) -> Json[r.PipelineReview]:
     row = await call.database.read(reviews.get_review, call.org_id, call.id("review"))
     return json_reply(views.review(row))
 
 
-@routes.on("GET", "/pipeline-reviews/{review_id}/renders")
+@routes.on("GET", "/pipeline-reviews/{review_id}/renders", needs="list_reviews")
 async def get_pipeline_review_renders(call: AuthenticatedRequest) -> Json[r.ReviewRenders]:
     """What each render after the review hides: its kinds, its zones, and the unchecked spans."""
     review = await call.database.read(reviews.get_review, call.org_id, call.id("review"))
     return json_reply({"renders": await call.database.read(renders_after, review)})
 
 
-@routes.on("POST", "/pipeline-reviews/{review_id}/approve")
+@routes.on("POST", "/pipeline-reviews/{review_id}/approve", needs="review")
 async def approve_pipeline_review(
     call: AuthenticatedRequest, body: OptionalBody[_Approval]
 ) -> Json[r.PipelineReview]:
@@ -77,7 +80,7 @@ async def approve_pipeline_review(
     return await _decided(call, decision)
 
 
-@routes.on("POST", "/pipeline-reviews/{review_id}/reject")
+@routes.on("POST", "/pipeline-reviews/{review_id}/reject", needs="review")
 async def reject_pipeline_review(
     call: AuthenticatedRequest, body: OptionalBody[_Rejection]
 ) -> Json[r.PipelineReview]:

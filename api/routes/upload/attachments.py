@@ -73,7 +73,7 @@ async def put_file_attachment(call: AuthenticatedRequest) -> Json[r.Attachment]:
     return created_reply(views.attachment(row), is_new)
 
 
-@routes.on("GET", _PATH, FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True)
+@routes.on("GET", _PATH, FOR_UPLOADERS, Access.DEVICE, takes_upload_token=True, needs="search")
 async def list_file_attachments(call: AuthenticatedRequest) -> Json[r.Page[r.Attachment]]:
     """Oldest first, on one page."""
     file = check_not_deleted(await call.database.read(get_file, call.org_id, call.id("file")))
@@ -87,6 +87,7 @@ async def list_file_attachments(call: AuthenticatedRequest) -> Json[r.Page[r.Att
     statuses=(200, 206),
     headers=[RANGE],
     gives={"application/octet-stream": bytes},
+    needs="search",
 )
 async def get_file_attachment(call: AuthenticatedRequest) -> web.StreamResponse:
     """`name` is an attachment's id, or a name, which gives the newest that has it."""

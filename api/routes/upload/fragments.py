@@ -233,6 +233,6 @@ async def create_upload_token(call: AuthenticatedRequest) -> Json[r.UploadToken]
     """For a browser, in place of a key. It opens this file's upload routes for a day."""
     file = check_usable(await call.database.read(get_file, call.org_id, call.id("file")))
     tokens = call.services.upload_tokens
-    grant = Grant(file.id, call.key.id, call.database.clock() + tokens.lifetime_ms)
+    grant = Grant(file.id, call.key.id, call.expiry_ms(tokens.lifetime_ms))
     await call.record_token("upload_token.created", grant)
     return json_reply({"token": tokens.make(grant), "expires_at": iso_time(grant.expires_at_ms)})

@@ -101,12 +101,13 @@ class Named(StrictModel):
 
 
 async def shown_file(call: AuthenticatedRequest, file: FileRow) -> resources.File:
-    """Return a file as its caller may see it: an uploader sees no hold."""
+    """Return a file as its caller may see it."""
     previous = await call.database.read_inline(previous_ids, [file]) if file.stream else {}
-    shown = views.file(file, previous.get(file.id))
-    if call.is_only_uploader:  # whoever has the camera may be the one whom a hold is about
-        shown["hold"] = None
-    return shown
+    return as_seen(call, views.file(file, previous.get(file.id)))
+
+
+def as_seen(call: AuthenticatedRequest, file: resources.File) -> resources.File:
+    return file if call.sees_holds else {**file, "hold": None}
 
 
 def labels_of_text(text: str) -> object:

@@ -26,7 +26,7 @@ from fragline import resources as r
 from fragline.errors import Refusal
 from fragline.validation import MAX_SAFE_INTEGER, UUID_PATTERN, Integer, Label, issue
 from ingest.byte_stream.resumable import receive_repeatable
-from store.access import devices
+from store.access import sight
 from store.clock.times import iso_time
 from store.database import present
 from store.database.schema import FileRow
@@ -68,11 +68,11 @@ async def create_file(call: AuthenticatedRequest, body: JsonBody[_NewFile]) -> J
 
 @routes.on("GET", "/files/md5/{md5}", FOR_UPLOADERS, Access.DEVICE)
 async def find_file_by_md5(call: AuthenticatedRequest) -> Json[r.File]:
-    md5, device = call.request.match_info["md5"], devices.device_of(call.key)
+    md5 = call.request.match_info["md5"]
     if not re.fullmatch(_MD5_PATTERN, md5):
         raise Refusal("file_not_found", "No file has this MD5.")
-    file = await call.database.read(find_by_md5, call.org_id, _plain_md5(md5), device)
-    devices.check_stream(call.key, file.stream)
+    only = await call.database.read(sight.of_files, call.key)
+    file = await call.database.read(find_by_md5, call.org_id, _plain_md5(md5), only)
     return json_reply(await shown_file(call, file))
 
 

@@ -1832,6 +1832,87 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/shares": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List shares
+         * @description Those that have ended too.
+         */
+        get: operations["listShares"];
+        put?: never;
+        /**
+         * Create share
+         * @description A link that plays a redacted copy with no account. It ends with its key, at the latest.
+         */
+        post: operations["createShare"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/shares/{share_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get share */
+        get: operations["getShare"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/shares/{share_id}/revoke": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Revoke share
+         * @description Its link stops working at once, and so does a download that is under way.
+         */
+        post: operations["revokeShare"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/files/{file_id}/manifest": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get file manifest
+         * @description Its SHA-256 and its chain, signed. A `redacted_only` key gets what a link offers.
+         */
+        get: operations["getFileManifest"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/keys": {
         parameters: {
             query?: never;
@@ -1867,7 +1948,7 @@ export interface paths {
         put?: never;
         /**
          * Revoke key
-         * @description Its sessions and tokens end with it.
+         * @description Its sessions, tokens and links end with it.
          */
         post: operations["revokeKey"];
         delete?: never;
@@ -1928,7 +2009,7 @@ export interface paths {
         put?: never;
         /**
          * Create session
-         * @description Exchanges a key of the scope `full` for a cookie, which lasts 12 hours.
+         * @description Exchanges a person's key for a cookie, which lasts 12 hours.
          */
         post: operations["createSession"];
         /**
@@ -1993,6 +2074,26 @@ export interface paths {
          * @description The JSON Schema of a definition, for editors.
          */
         get: operations["getDefinitionSchema"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/manifest-key": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get manifest key
+         * @description The public key of this installation's manifests.
+         */
+        get: operations["getManifestKey"];
         put?: never;
         post?: never;
         delete?: never;
@@ -2155,8 +2256,11 @@ export interface components {
             scope: components["schemas"]["KeyScope"];
             streams: string[];
             pipelines: string[];
+            redacted_only: boolean;
             /** Format: date-time */
             created_at: string;
+            expires_at: string | null;
+            last_used_at: string | null;
             revoked_at: string | null;
             key?: string;
         };
@@ -2180,7 +2284,7 @@ export interface components {
             next_cursor: string | null;
         };
         /** @enum {string} */
-        AuditAction: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "file.edited" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted" | "clip.created" | "clip.cancelled";
+        AuditAction: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "file.edited" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted" | "clip.created" | "clip.cancelled" | "share.created" | "share.viewed" | "share.revoked";
         /** @description `actor` is a key's name. With no `key_id`, it is the part of Fragline that acted. */
         AuditEntry: {
             id: string;
@@ -2522,6 +2626,28 @@ export interface components {
             with?: components["schemas"]["DetectScenesOptions"];
             granularity?: components["schemas"]["FileMode"] | components["schemas"]["SegmentMode"];
         };
+        DetectTextOptions: {
+            /** @default 400 */
+            every_ms?: number;
+            /** @default 0.3 */
+            min_confidence?: number;
+        };
+        DetectTextStep: {
+            /** @constant */
+            type: "detect_text";
+            /** @default [] */
+            needs?: string[];
+            namespace?: string | null;
+            /**
+             * @default fail
+             * @enum {string}
+             */
+            on_window_error?: "fail" | "continue";
+            /** @default false */
+            notify?: boolean;
+            with?: components["schemas"]["DetectTextOptions"];
+            granularity?: components["schemas"]["FileMode"] | components["schemas"]["SegmentMode"];
+        };
         /** @description What is left out stays. Null clears a stream or a camera. `labels` replaces them all. */
         Edits: {
             /**
@@ -2595,7 +2721,7 @@ export interface components {
         };
         ErrorReply: {
             /** @enum {string} */
-            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "camera_not_found" | "card_not_found" | "clip_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "attachment_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "request_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "card_out_of_step" | "clip_not_cancellable" | "file_deleted" | "file_failed" | "file_held" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "endpoint_name_taken" | "request_closed" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "no_footage" | "not_fragmented" | "proxy_failed" | "unsupported_codec" | "unsupported_edits" | "unsupported_tracks" | "upload_locked" | "rate_limited" | "storage_limit_reached" | "too_many_uploads" | "checksum_mismatch" | "internal_error" | "unavailable" | "storage_full";
+            error: "bad_request" | "digest_required" | "invalid_json" | "unauthorized" | "forbidden" | "batch_not_found" | "camera_not_found" | "card_not_found" | "clip_not_found" | "endpoint_not_found" | "file_not_found" | "frame_not_found" | "attachment_not_found" | "key_not_found" | "media_not_found" | "namespace_not_found" | "pipeline_not_found" | "pipeline_version_not_found" | "request_not_found" | "review_not_found" | "route_not_found" | "run_not_found" | "share_not_found" | "step_not_found" | "stream_not_found" | "track_not_found" | "webhook_not_found" | "method_not_allowed" | "request_timeout" | "card_out_of_step" | "clip_not_cancellable" | "file_deleted" | "file_failed" | "file_held" | "file_not_ready" | "file_sealed" | "fragment_conflict" | "fragment_count_mismatch" | "fragments_missing" | "idempotency_conflict" | "init_required" | "media_damaged" | "not_redacted" | "offset_mismatch" | "pipeline_archived" | "pipeline_name_taken" | "endpoint_name_taken" | "request_closed" | "review_conflict" | "review_expired" | "review_not_pending" | "run_not_cancellable" | "run_not_retryable" | "step_not_waiting" | "stream_taken_over" | "too_far_ahead" | "too_many_webhooks" | "upload_method_conflict" | "upload_gone" | "tus_version_unsupported" | "too_large" | "unsupported_media_type" | "range_not_satisfiable" | "digest_mismatch" | "encrypted_media" | "invalid_definition" | "invalid_mp4" | "invalid_output" | "invalid_request" | "no_footage" | "not_fragmented" | "proxy_failed" | "unsupported_codec" | "unsupported_edits" | "unsupported_tracks" | "upload_locked" | "rate_limited" | "storage_limit_reached" | "too_many_uploads" | "checksum_mismatch" | "internal_error" | "unavailable" | "storage_full";
             message: string;
             issues?: components["schemas"]["Issue"][];
             file_ids?: string[];
@@ -2967,7 +3093,7 @@ export interface components {
             granularity?: components["schemas"]["FileMode"] | components["schemas"]["SegmentMode"];
         };
         /** @enum {string} */
-        KeyScope: "full" | "ingest";
+        KeyScope: "full" | "ingest" | "read" | "review" | "audit";
         Keyframe: {
             x: number;
             y: number;
@@ -2979,6 +3105,63 @@ export interface components {
             /** @enum {string} */
             code: "tail_dropped" | "track_dropped";
             message: string;
+        };
+        /** @description `signature` is over all other fields, as the canonical JSON of RFC 8785. */
+        Manifest: {
+            /** @enum {string} */
+            algorithm: "Ed25519";
+            public_key: string;
+            /** @enum {string} */
+            format: "fragline-manifest-1";
+            sha256: string;
+            byte_size: number;
+            duration_ms: number | null;
+            is_redacted: boolean;
+            chain: components["schemas"]["ManifestChain"];
+            /** Format: date-time */
+            signed_at: string;
+            signature: string;
+            file_id?: string;
+            filename?: string;
+        };
+        ManifestApproval: {
+            decision: components["schemas"]["ReviewStatus"];
+            decided_at: string | null;
+            decided_by?: string | null;
+        };
+        ManifestChain: {
+            sources: components["schemas"]["ManifestSource"][];
+            steps: components["schemas"]["ManifestStep"][];
+        };
+        ManifestKey: {
+            /** @enum {string} */
+            algorithm: "Ed25519";
+            public_key: string;
+        };
+        /** @description A recording, and the span of it that was used. A link's manifest has no optional field. */
+        ManifestSource: {
+            sha256: string | null;
+            start_ms: number;
+            end_ms: number;
+            /** Format: date-time */
+            received_at: string;
+            is_excerpt: boolean;
+            file_id?: string;
+            filename?: string;
+            device?: string | null;
+            stream?: string | null;
+            camera?: string | null;
+            recorded_at?: string | null;
+        };
+        /** @description A step of a pipeline, or the cutting of a clip. `sha256` is that of the file that it made. */
+        ManifestStep: {
+            type: string;
+            pipeline_digest: string | null;
+            models: string[];
+            approval: components["schemas"]["ManifestApproval"] | null;
+            sha256: string | null;
+            step_key?: string;
+            run_id?: string;
         };
         MetadataPatch: {
             /** @default [] */
@@ -3009,11 +3192,14 @@ export interface components {
              * @default full
              * @enum {string}
              */
-            scope?: "full" | "ingest";
+            scope?: "full" | "ingest" | "read" | "review" | "audit";
             /** @default [] */
             streams?: string[];
             /** @default [] */
             pipelines?: string[];
+            expires_at?: string | null;
+            /** @default false */
+            redacted_only?: boolean;
         };
         NewClip: {
             /** Format: date-time */
@@ -3112,6 +3298,17 @@ export interface components {
             /** @default true */
             promote?: boolean;
         };
+        NewShare: {
+            file_id: string;
+            /** @default 604800000 */
+            expires_in_ms?: number;
+            /** @description Whom it is for, as the page says. */
+            recipient?: string | null;
+            /** @default false */
+            allow_download?: boolean;
+            /** @default false */
+            allow_unredacted?: boolean;
+        };
         NewUrlToken: {
             url: string;
         };
@@ -3145,6 +3342,8 @@ export interface components {
             /** Format: date-time */
             to: string;
         };
+        /** @enum {string} */
+        Permission: "manage" | "change" | "search" | "watch" | "review" | "audit" | "get_files" | "list_files" | "list_reviews" | "list_shares" | "get_manifests";
         Pipeline: {
             id: string;
             name: string;
@@ -3604,9 +3803,34 @@ export interface components {
             key_id: string;
             name: string;
             organization: string;
+            scope: components["schemas"]["KeyScope"];
+            permissions: components["schemas"]["Permission"][];
             /** Format: date-time */
             expires_at: string;
         };
+        /** @description A link to one file. Only a key that may make links is shown its `url`. */
+        Share: {
+            id: string;
+            url: string | null;
+            status: components["schemas"]["ShareStatus"];
+            file_id: string;
+            recipient: string | null;
+            allow_download: boolean;
+            view_count: number;
+            last_viewed_at: string | null;
+            created_by: string;
+            /** Format: date-time */
+            created_at: string;
+            /** Format: date-time */
+            expires_at: string;
+            revoked_at: string | null;
+        };
+        SharePage: {
+            data: components["schemas"]["Share"][];
+            next_cursor: string | null;
+        };
+        /** @enum {string} */
+        ShareStatus: "active" | "expired" | "revoked" | "file_deleted";
         SignIn: {
             key: string;
         };
@@ -3620,7 +3844,7 @@ export interface components {
         StalledUploads: {
             data: components["schemas"]["StalledUpload"][];
         };
-        Step: components["schemas"]["ProbeStep"] | components["schemas"]["SampleFramesStep"] | components["schemas"]["DetectScenesStep"] | components["schemas"]["TranscribeStep"] | components["schemas"]["DetectFacesStep"] | components["schemas"]["DetectPiiStep"] | components["schemas"]["TelemetryStep"] | components["schemas"]["EndpointStep"] | components["schemas"]["PythonStep"] | components["schemas"]["FilterStep"] | components["schemas"]["JoinStep"] | components["schemas"]["ReviewStep"] | components["schemas"]["RedactRenderStep"] | components["schemas"]["PublishStep"];
+        Step: components["schemas"]["ProbeStep"] | components["schemas"]["SampleFramesStep"] | components["schemas"]["DetectScenesStep"] | components["schemas"]["TranscribeStep"] | components["schemas"]["DetectFacesStep"] | components["schemas"]["DetectTextStep"] | components["schemas"]["DetectPiiStep"] | components["schemas"]["TelemetryStep"] | components["schemas"]["EndpointStep"] | components["schemas"]["PythonStep"] | components["schemas"]["FilterStep"] | components["schemas"]["JoinStep"] | components["schemas"]["ReviewStep"] | components["schemas"]["RedactRenderStep"] | components["schemas"]["PublishStep"];
         StepProgress: {
             stretches: components["schemas"]["WindowStretch"][];
             counts: {
@@ -7851,6 +8075,168 @@ export interface operations {
             "5XX": components["responses"]["Failed"];
         };
     };
+    listShares: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+                file_id?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SharePage"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    createShare: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same key with the same body gives what it made before. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewShare"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Share"];
+                };
+            };
+            /** @description Created */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Share"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            422: components["responses"]["Invalid"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getShare: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                share_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Share"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    revokeShare: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                share_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Share"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getFileManifest: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                file_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Manifest"];
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            429: components["responses"]["OverLimit"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
     listKeys: {
         parameters: {
             query?: {
@@ -7948,7 +8334,7 @@ export interface operations {
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
                 cursor?: string;
-                action?: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "file.edited" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted" | "clip.created" | "clip.cancelled";
+                action?: "key.created" | "key.revoked" | "session.created" | "media_token.created" | "upload_token.created" | "file.edited" | "hold.placed" | "hold.released" | "review.approved" | "review.rejected" | "review.expired" | "file.fetched" | "file.deleted" | "clip.created" | "clip.cancelled" | "share.created" | "share.viewed" | "share.revoked";
                 /** @description With the files made from it. */
                 file_id?: string;
                 /** @description A part of a file's name. */
@@ -8171,6 +8557,29 @@ export interface operations {
                     "application/json": {
                         [key: string]: unknown;
                     };
+                };
+            };
+            400: components["responses"]["Unreadable"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    getManifestKey: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ManifestKey"];
                 };
             };
             400: components["responses"]["Unreadable"];

@@ -23,6 +23,7 @@ export * from "./routes/pipelines.js";
 export * from "./routes/results.js";
 export * from "./routes/reviews.js";
 export * from "./routes/runs.js";
+export * from "./routes/shares.js";
 export * from "./routes/streams.js";
 export * from "./routes/telemetry.js";
 export * from "./routes/watching.js";

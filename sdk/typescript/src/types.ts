@@ -102,3 +102,9 @@ export type ClipQuery = QueryOf<"listClips">;
 export type Finding = Schemas["Finding"];
 export type FindingQuery = Omit<QueryOf<"listFindings">, keyof Period | "format" | "kind"> &
   Partial<Period> & { kind?: string | string[] };
+
+export type Share = Schemas["Share"];
+export type NewShare = Schemas["NewShare"];
+export type ShareQuery = QueryOf<"listShares">;
+export type Manifest = Schemas["Manifest"];
+export type ManifestKey = Schemas["ManifestKey"];

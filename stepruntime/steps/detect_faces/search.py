@@ -8,9 +8,9 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from fragline.mp4.movie import Track
-from stepruntime.decode.video.display import Display
-from stepruntime.steps.detect_faces.boxes import Face, distinct
-from stepruntime.steps.detect_faces.yunet import Pixels, YuNet
+from stepruntime.steps.detect_faces.yunet import YuNet
+from stepruntime.steps.tracking.boxes import PICTURE, Box, distinct
+from stepruntime.steps.tracking.pictures import Pixels, Upright
 
 # YuNet sees faces of about 10 to 300 pixels, so a picture is searched at several sizes.
 _LONGEST_SIDE = 1920
@@ -26,22 +26,12 @@ _NEAR_RIM = 0.15
 class Searcher:
     def __init__(self, model: YuNet, track: Track, on_progress: Callable[[], None]) -> None:
         self._model = model
-        self._track = track
         self._on_progress = on_progress
-        self._display, self._scaler = Display("bgr24"), VideoReformatter()
+        self._scaler = VideoReformatter()
+        # At the size of the closest search.
+        self.upright = Upright(track, "bgr24", _SHORTEST_SEARCH, _LONGEST_SIDE).pixels_of
 
-    def upright(self, frame: av.VideoFrame) -> Pixels:
-        """Return the picture as displayed, at the size of the closest search."""
-        track = self._track
-        size = track.display_size(frame.width, frame.height)
-        scale = min(max(max(size), _SHORTEST_SEARCH), _LONGEST_SIDE) / max(size)
-        width, height = (max(1, round(side * scale)) for side in size)
-        if track.rotation in (90, 270):
-            width, height = height, width
-        pixels = np.asarray(self._display.show(frame, width, height).to_ndarray(), np.uint8)
-        return np.rot90(pixels[:, ::-1] if track.is_mirrored else pixels, -track.rotation // 90)
-
-    def everywhere(self, pixels: Pixels, least_score: float, number: int) -> list[Face]:
+    def everywhere(self, pixels: Pixels, least_score: float, number: int) -> list[Box]:
         """Search at each size and turn. `number` counts the pictures that were seen before."""
         faces, longest = [], max(pixels.shape[:2])
         for shrink in (_SIZE_STEP**power for power in range(3)):
@@ -52,7 +42,7 @@ class Searcher:
                 faces += self._find(pixels, area, 1 / shrink, least_score, turns)
         return distinct(faces)
 
-    def near(self, pixels: Pixels, face: Face, least_score: float) -> list[Face]:
+    def near(self, pixels: Pixels, face: Box, least_score: float) -> list[Box]:
         height, width = pixels.shape[:2]
         reach = max(face.width * width, face.height * height, 8) * _NEAR_FACES / 2
         x, y = (face.left + face.right) / 2 * width, (face.top + face.bottom) / 2 * height
@@ -80,7 +70,7 @@ class Searcher:
         scale: float,
         least_score: float,
         all_turns: Iterable[int],
-    ) -> list[Face]:
+    ) -> list[Box]:
         self._on_progress()
         (height, width), (left, top, right, bottom) = pixels.shape[:2], area
         part = pixels[top:bottom, left:right]
@@ -90,7 +80,7 @@ class Searcher:
             part = _scaled(self._scaler, frame, *size)
         across, down = (right - left) / part.shape[1], (bottom - top) / part.shape[0]
         faces = (
-            Face(
+            Box(
                 (left + x0 * across) / width,
                 (top + y0 * down) / height,
                 (left + x1 * across) / width,
@@ -101,7 +91,7 @@ class Searcher:
             for turns in all_turns
             for x0, y0, x1, y1, score in self._find_turned(part, least_score, turns)
         )
-        return [f for f in faces if f.left < 1 and f.top < 1 and f.right > 0 and f.bottom > 0]
+        return [face for face in faces if face.shared_area(PICTURE)]
 
     def _find_turned(self, pixels: Pixels, least_score: float, turns: int) -> list[list[float]]:
         """Search the turned picture, and return the boxes as they lie in the picture itself."""
@@ -124,20 +114,20 @@ class Scene:
     def __init__(self, searcher: Searcher, frame: av.VideoFrame, time_ms: int, number: int) -> None:
         self._number = number
         self.time_ms = time_ms
-        self.known: list[Face] = []  # those that are on a trail
+        self.known: list[Box] = []  # those that are on a trail
         self.byte_count = sum(plane.buffer_size for plane in frame.planes)
         self._searcher = searcher
         self._frame = frame
-        self._everywhere: list[Face] | None = None
+        self._everywhere: list[Box] | None = None
 
     @cached_property
     def _pixels(self) -> Pixels:
         return self._searcher.upright(self._frame)
 
-    def near(self, face: Face, least_score: float) -> list[Face]:
+    def near(self, face: Box, least_score: float) -> list[Box]:
         return self._searcher.near(self._pixels, face, least_score)
 
-    def everywhere(self, least_score: float) -> list[Face]:
+    def everywhere(self, least_score: float) -> list[Box]:
         if self._everywhere is None:
             self._everywhere = self._searcher.everywhere(self._pixels, least_score, self._number)
         return self._everywhere

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fragline.definitions.step_types import FACE_HOLD_MS
-from stepruntime.steps.detect_faces.boxes import Face, Sighting
 from stepruntime.steps.detect_faces.search import Scene
+from stepruntime.steps.tracking.boxes import Box, Sighting
 
 _SCORE_TO_GO_ON = 0.4  # a known face needs less proof than a new one
 _MOST_HELD_BYTES = 256 << 20
@@ -23,7 +23,7 @@ class Trail:
     lead_ms: int = FACE_HOLD_MS  # how long before its first sighting it may have been there
 
     @property
-    def last(self) -> Face:
+    def last(self) -> Box:
         return self.sightings[-1][1]
 
     def is_lost_by(self, time_ms: int) -> bool:
@@ -58,11 +58,11 @@ class Tracker:
             faces = _others(scene.everywhere(self._known_score), scene.known)
             self._start_trails(scene, faces, is_at_seam)
 
-    def _follow(self, trails: list[Trail], scene: Scene, is_due: bool) -> list[Face]:
+    def _follow(self, trails: list[Trail], scene: Scene, is_due: bool) -> list[Box]:
         """Return the faces that are of no trail, if it came to a search of the whole picture."""
-        taken: list[Face] = []
+        taken: list[Box] = []
 
-        def go_on(trail: Trail, faces: Iterable[Face]) -> bool:
+        def go_on(trail: Trail, faces: Iterable[Box]) -> bool:
             alike = (f for f in _others(faces, taken) if 1 / 2 < f.height / trail.last.height < 2)
             if nearest := min(alike, key=trail.last.distance, default=None):
                 trail.sightings.append((scene.time_ms, nearest))
@@ -78,7 +78,7 @@ class Tracker:
             go_on(trail, (face for face in faces if trail.last.distance(face) < 3))
         return _others(faces, taken)
 
-    def _start_trails(self, scene: Scene, faces: list[Face], is_at_seam: bool) -> None:
+    def _start_trails(self, scene: Scene, faces: list[Box], is_at_seam: bool) -> None:
         """Begin a trail for each face, and follow it back through the pictures not searched."""
         new = [
             Trail([(scene.time_ms, f)]) for f in faces if is_at_seam or f.score >= self._new_score
@@ -120,5 +120,5 @@ class Tracker:
             self._has_forgotten = True
 
 
-def _others(faces: Iterable[Face], known: list[Face]) -> list[Face]:
+def _others(faces: Iterable[Box], known: list[Box]) -> list[Box]:
     return [face for face in faces if not any(face.is_same_as(other) for other in known)]

@@ -1,19 +1,17 @@
 """The YuNet face detector, on onnxruntime."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from numpy.typing import NDArray
 
 from stepruntime.decode.source import ParentChannel
 from stepruntime.process.protocol import DEFAULT_FACE_MODEL
-from stepruntime.steps.models import loading, model_files
-
-Pixels = NDArray[np.uint8]  # rows of blue, green and red
+from stepruntime.steps.models import loading, model_files, name_with_hash, one_onnx_file
+from stepruntime.steps.tracking.pictures import Pixels
+from stepruntime.steps.tracking.sessions import open_session
 
 SETTING = "FRAGLINE_FACE_MODEL"
 
@@ -28,12 +26,8 @@ _loaded: dict[str, "YuNet"] = {}
 
 class YuNet:
     def __init__(self, path: Path, thread_count: int) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = thread_count, 3
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        on_gpu = {"CUDAExecutionProvider"}.intersection(onnxruntime.get_available_providers())
-        providers = [*on_gpu, "CPUExecutionProvider"]
-        self._session = onnxruntime.InferenceSession(_of_any_size(path), options, providers)
+        self.name = name_with_hash(path)
+        self._session = open_session(_of_any_size(path), thread_count)
         if not set(_OUTPUTS) <= {each.name for each in self._session.get_outputs()}:
             raise ValueError("It is no YuNet model.")
         self._input_name = self._session.get_inputs()[0].name
@@ -77,7 +71,7 @@ def load_yunet(name: str, thread_count: int, parent: ParentChannel) -> YuNet:
                 (path,) = model_files(name, _choose_default, _DEFAULT_FILE, parent)
                 _check_default(path)
             else:
-                (path,) = model_files(name, _choose, "a YuNet model as an .onnx file", parent)
+                (path,) = model_files(name, one_onnx_file, "a YuNet model as an .onnx file", parent)
             _loaded[name] = YuNet(path, thread_count)
     return _loaded[name]
 
@@ -87,10 +81,5 @@ def _choose_default(names: Sequence[str]) -> list[str]:
 
 
 def _check_default(path: Path) -> None:
-    if hashlib.sha256(path.read_bytes()).hexdigest() != _DEFAULT_SHA256:
+    if not name_with_hash(path).endswith(_DEFAULT_SHA256):
         raise ValueError(f"{path} is not the file that Fragline is tested with. Delete it.")
-
-
-def _choose(names: Sequence[str]) -> list[str]:
-    # Quantised variants have longer names, and later ones a later year.
-    return sorted((name for name in names[::-1] if name.endswith(".onnx")), key=len)[:1]

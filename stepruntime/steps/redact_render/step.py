@@ -8,7 +8,7 @@ from fragline.outputs import Output
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import RenderJob
 from stepruntime.process.render_plan import RenderPlan
-from stepruntime.steps.upstream import read_upstream
+from stepruntime.steps.upstream import Upstream, read_upstream
 from stepruntime.worker.attempt import Attempt
 from stepruntime.worker.bodies import FragmentWriter
 from stepruntime.worker.leases import LAST_WRITE_S
@@ -38,7 +38,8 @@ async def make_render(attempt: Attempt, plan: RenderPlan) -> tuple[str, dict[str
     """Return the new file's id, and what the render counted."""
     store, task = attempt.context.store, attempt.task
     job = RenderJob(await attempt.track("video"), await attempt.track("audio"), plan)
-    file, left_ids = await store.database.write(renders.begin, attempt.claim.file, task)
+    models = await read_upstream(attempt, Upstream.models)
+    file, left_ids = await store.database.write(renders.begin, attempt.claim.file, task, models)
     try:
         for file_id in left_ids:
             await store.blobs.delete_file(file_id)

@@ -13,6 +13,7 @@ from fragline.spans import Span
 from stepruntime.decode.audio import AudioReader, Sound
 from stepruntime.decode.source import ParentChannel, SampleSource
 from stepruntime.process.protocol import SpeechJob
+from stepruntime.steps.models import name_of
 from stepruntime.steps.transcribe.pieces import RATE, Heard, pieces_of
 from stepruntime.steps.transcribe.whisper import load_whisper
 
@@ -20,7 +21,7 @@ _PIECE_LIMIT_S = 900.0  # a large model on a slow core is no hang
 _SENTENCE_ENDS = tuple(".?!。？！؟।")  # noqa: RUF001
 _PAUSE_MS = 1500
 _LONGEST_SEGMENT_MS = 15_000
-_ROOM_FOR_METADATA_BYTES = 256
+_ROOM_FOR_METADATA_BYTES = 512
 
 
 def transcribe(job: SpeechJob, parent: ParentChannel) -> Output:
@@ -40,6 +41,7 @@ def transcribe(job: SpeechJob, parent: ParentChannel) -> Output:
                 words = [piece.on_timeline(word) for word in model.words_of(speech, language)]
             languages[language] += transcript.add(words)
     output = transcript.output(max(+languages, key=languages.__getitem__, default=job.language))
+    output["metadata"]["model"] = name_of(job.models.whisper)
     if reader.damaged_count:
         output["metadata"]["damaged_frames"] = reader.damaged_count
     return output

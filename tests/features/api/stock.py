@@ -58,7 +58,7 @@ class Stock:
         names["file_id"] = await van.upload(clip(2, cuts=(5,)))
         told = {"stream": "cam", "recorded_at": SPAN["from"]}
         (await api.send("PATCH", f"/files/{names['file_id']}", json=told)).ok()
-        names |= {"card": "sd"} | await self._request()
+        names |= await self._share() | {"card": "sd"} | await self._request()
         names["name"] = "a.txt"
         (await van.put(f"/files/{names['file_id']}/attachments/a.txt", b"a")).ok(201)
         steps = {"frames": segment("sample_frames"), "scenes": segment("detect_scenes")}
@@ -73,6 +73,7 @@ class Stock:
         await by_live(van, RECORDING, stream="cam")
         self._reviewed = await api.new_pipeline({"check": {"type": "review"}})
         self._short_file = await van.synthetic(1)
+        (await api.send("PATCH", f"/files/{self._short_file}", json={"stream": "cam"})).ok()
         names |= await self._batch() | await self._review()
         names["endpoint_id"] = (await api.register("/pipeline-endpoints", self.service)).id
         await api.start({"a": calling(self.service.id)}, self._short_file)
@@ -132,6 +133,8 @@ class Stock:
                 return await self._request()
             case "get_stream_media_playlist":
                 return {"track": 0}
+            case "revoke_share":
+                return await self._share()
             case "revoke_key":
                 return await self._new("key_id", "/keys")
         return {}
@@ -165,6 +168,7 @@ class Stock:
             "create_pipeline_endpoint": {"url": self.service.url},
             "create_webhook": self._hook(),
             "create_key": {},
+            "create_share": {"file_id": run["file_id"], "allow_unredacted": True},
             "create_clip": {"stream": "cam", **SPAN},
             "report_card": REPORT,
             "decline_footage_request": {"reason": "over_budget"},
@@ -204,6 +208,10 @@ class Stock:
 
     async def _new(self, name, path, **body):
         return {name: (await self.api.post(path, body)).ok(201)["id"]}
+
+    async def _share(self):
+        terms = {"allow_unredacted": True, "allow_download": True}
+        return await self._new("share_id", "/shares", file_id=self.names["file_id"], **terms)
 
     async def _request(self):
         """A clip of a second that nobody has asked for yet, and the request for it."""

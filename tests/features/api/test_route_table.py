@@ -20,7 +20,7 @@ from tests.support.ways import push, tus_create
 
 # Who may call what. It repeats the routes' own declarations on purpose: to add a route, or to open
 # one wider, takes a line here too.
-FULL_KEY_ONLY = """
+PEOPLE_ONLY = """
     GET /files                                      POST /files/{file_id}/delete
     GET /files/{file_id}/pipeline-metadata          POST /url-token
     GET /files/{file_id}/pipeline-metadata/{namespace}
@@ -50,6 +50,8 @@ FULL_KEY_ONLY = """
     GET /pipeline-runs/{run_id}/annotations/{namespace}             GET /streams
     GET /streams/{stream}                           GET /streams/{stream}/coverage
     POST /clips     GET /clips      GET /clips/{clip_id}            POST /clips/{clip_id}/cancel
+    POST /shares    GET /shares     GET /shares/{share_id}          POST /shares/{share_id}/revoke
+    GET /files/{file_id}/manifest
 """
 # A token that is made for one of these opens the others in its group, and no other group's.
 MEDIA_TOKEN_SCOPES = {
@@ -95,8 +97,9 @@ DEVICE_AND_PASSWORD_TOO = "PUT /ingest/{stream}  POST /ingest/{stream}  GET /ing
 SESSION_ONLY = "GET /session"
 ANYBODY = """
     POST /session       DELETE /session     POST /pipeline-callbacks/{token}
-    GET /openapi.json   GET /definition.schema.json     OPTIONS /tus
+    GET /openapi.json   GET /definition.schema.json     OPTIONS /tus    GET /manifest-key
 """
+LINK_ONLY = "GET /s/{rest}"
 # They are no part of the table, and hold nobody's data.
 BESIDE_THE_TABLE = """
     GET /healthz  GET /readyz  GET /metrics  OPTIONS /tus/{rest}  GET /  GET /dashboard/{path}
@@ -111,7 +114,7 @@ OWNER = {"key", "session"}
 LET_IN = {
     route: holders
     for text, holders in (
-        (FULL_KEY_ONLY, OWNER),
+        (PEOPLE_ONLY, OWNER),
         (MEDIA_TOKEN_TOO, OWNER | {"media token", "media token in the query"}),
         (STREAM_TOKEN_TOO, OWNER | {"stream token"}),
         (DEVICE_TOO, OWNER | {"device"}),
@@ -152,6 +155,9 @@ class Holders:
         (await api.post(f"/keys/{self.revoked['id']}/revoke")).ok()
         url = f"/streams/cam/hls/master.m3u8?{urlencode(SPAN)}"
         self.stream_token = (await api.post("/url-token", {"url": url})).ok()["token"]
+        self.link = (await api.read(f"/shares/{self.stock.names['share_id']}"))["url"].split("/")[
+            -1
+        ]
         self.other_file_id = await self.stock.van.new_file()
         return self
 
@@ -199,6 +205,8 @@ class Holders:
                 yield f"a revoked key's {name}", credential, UNAUTHORIZED
         yield "a revoked key", Credential(self.revoked["key"]), UNAUTHORIZED
         yield "a wrong secret", Credential(key[:-1] + "01"[key.endswith("0")]), UNAUTHORIZED
+        yield "a link's token", Credential(self.link), UNAUTHORIZED
+        yield "the same in the query", Credential(query={"media_token": self.link}), UNAUTHORIZED
         yield "nonsense", Credential("nonsense"), UNAUTHORIZED
         yield "an expired session", self._session(key.split("_")[1], -1), UNAUTHORIZED
         yield "a revoked key's session", self._session(revoked_id, 3_600_000), UNAUTHORIZED
@@ -220,7 +228,7 @@ def unmatched(app):
     """The routes that have no rule, and the rules that have no route."""
     served = app.router.routes()
     found = {(each.method, each.resource.canonical.removeprefix(API_PREFIX)) for each in served}
-    ruled = {*LET_IN, *listed(BESIDE_THE_TABLE)}
+    ruled = {*LET_IN, *listed(LINK_ONLY), *listed(BESIDE_THE_TABLE)}
     return found ^ (ruled | {("HEAD", path) for method, path in ruled if method == "GET"})
 
 

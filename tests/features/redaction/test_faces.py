@@ -11,7 +11,7 @@ from bench.harness.placed_faces import Case, leaks, write_clip
 from stepruntime.errors import StepError
 from stepruntime.process.protocol import DEFAULT_FACE_MODEL
 from stepruntime.process.render_plan import moving_box
-from stepruntime.steps.detect_faces.boxes import Face, keyframes
+from stepruntime.steps.tracking.boxes import Box, keyframes
 from tests.features.redaction.support import (
     H264,
     pictures,
@@ -227,7 +227,7 @@ def test_few_keyframes_still_cover_every_sighting():
     random = np.random.default_rng(1)
     steps = random.normal(0, 0.002, (600, 2)) + np.repeat(random.normal(0, 0.004, (6, 2)), 100, 0)
     places = 0.45 + np.abs(np.cumsum(steps, axis=0)) % 0.5
-    sightings = [(33 * n, Face(x, y, x + 0.1, y + 0.2, 0.9)) for n, (x, y) in enumerate(places)]
+    sightings = [(33 * n, Box(x, y, x + 0.1, y + 0.2, 0.9)) for n, (x, y) in enumerate(places)]
     found = keyframes(sightings, 0.05)
     box = moving_box({"start_ms": 0, "end_ms": 20_000, "keyframes": found}, 0, 0)
     for time_ms, face in sightings:

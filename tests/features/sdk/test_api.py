@@ -9,6 +9,7 @@ import pytest
 from tests.features.clips.support import STREAM, numbers, numbers_in, period, store
 from tests.features.models.support import recorded
 from tests.features.sdk.conftest import SDK, command
+from tests.features.sharing.support import copy_of
 from tests.features.telemetry.support import drive, nmea
 from tests.support.api import segment
 from tests.support.link import link_to
@@ -44,7 +45,7 @@ async def test_every_other_function_works(api, node, saved):
     unused = await node("routes", saved("a.mp4", clip()), host=api.url, token=api.key)
     others = (
         Path(__file__).parent / f"programs/{name}.ts"
-        for name in ("hosted", "telemetry", "clips", "findings")
+        for name in ("hosted", "telemetry", "clips", "findings", "shares")
     )
     called = re.findall(r"(\w+)\(", "".join(map(Path.read_text, others)))
     assert [name for name in unused if name not in called and not name.endswith("Error")] == []
@@ -110,4 +111,16 @@ async def test_rollouts_and_findings(api, node):
         "others": [],
         "jpeg": [0xFF, 0xD8],
         "exported": True,
+    }
+
+
+async def test_links_and_manifests(api, node):
+    copy = await copy_of(api, await api.upload(clip(1)))
+    assert await node("shares", copy, host=api.url, token=api.key) == {
+        "opened": 200,
+        "views": 1,
+        "revoked": "revoked",
+        "listed": ["Acme"],
+        "count": 1,
+        "signed": True,
     }

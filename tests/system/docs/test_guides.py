@@ -89,15 +89,14 @@ def test_redact_and_share(tmp_path):
     noise = "testsrc2=320x240:rate=5:duration=3,noise=alls=60"
     subprocess.run(["ffmpeg", "-f", "lavfi", "-i", noise, tmp_path / "drive.mp4"], check=True)
     printed = follow("redact-and-share.md", tmp_path, FRAGLINE_FACE_MODEL=str(face_model()))
-    assert all(each in printed for each in ("#EXTM3U", "review.approved", "file.fetched"))
+    assert all(each in printed for each in ("as they were signed", "share.viewed", "revoked"))
+    assert len((tmp_path / "links.txt").read_text().split()) == 2
 
     def detail_of_plate(name, number):
         plate = pictures(tmp_path / name)[number][168:192, 128:192].astype(int)
         return abs(plate[1:] - plate[:-1]).mean()
 
-    kept = [
-        detail_of_plate("drive-redacted.mp4", n) / detail_of_plate("drive.mp4", n) for n in (0, 14)
-    ]
+    kept = [detail_of_plate("video.mp4", n) / detail_of_plate("drive.mp4", n) for n in (0, 14)]
     assert kept[0] < 0.3 < 0.7 < kept[1]
 
 

@@ -260,7 +260,7 @@ class Process:
             windower.consume(store),
             windower.catch_up(store),
             Scheduler(store, RETRY_BASE_MS).run(),
-            Worker(store, world.plan.decoder_slots, LEASE_MS, Models("", "", 1), api_url).run(),
+            Worker(store, world.plan.decoder_slots, LEASE_MS, Models("", "", "", 1), api_url).run(),
             Caller(store.database, world.outgoing, SECRET_KEY, api_url, 8, LEASE_MS).run(),
         ]
         if any(file.form != "fragments" for file in world.plan.files):

@@ -15,9 +15,9 @@ PAGE = PageRequest(50, None)
 LISTS = {
     "open files": lambda r, org, _: list_files(r, org, PAGE, FileFilter("receiving")),
     "a file's copies": lambda r, org, of: list_files(r, org, PAGE, FileFilter(source_file_id=of)),
-    "a file's runs": lambda r, org, of: list_runs(r, org, PAGE, {"file_id": of}, None)[1],
+    "a file's runs": lambda r, org, of: list_runs(r, org, PAGE, {"file_id": of})[1],
     "those that ended": lambda r, org, of: list_runs(
-        r, org, PAGE, {"file_id": of, "status": "failed"}, None
+        r, org, PAGE, {"file_id": of, "status": "failed"}
     )[1],
 }
 

@@ -1,0 +1,1 @@
+"""What finding and hiding private things costs, and how much is missed."""

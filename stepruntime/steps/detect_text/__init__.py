@@ -1,0 +1,1 @@
+"""Finds number plates, overlays and other text, and follows them. It reads none."""

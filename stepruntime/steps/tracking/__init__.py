@@ -1,0 +1,1 @@
+"""What the steps that follow things through pictures have in common."""
