@@ -93,7 +93,7 @@ async def test_a_narrower_key_of_the_same_name_finds_no_other_streams_file_by_md
     file_id = await by_whole(wide, DATA, md5=md5, stream="cabin")
     assert (await wide.read(f"/files/md5/{md5}"))["id"] == file_id
     narrow = await device("van", ["road"])
-    assert (await narrow.get(f"/files/md5/{md5}")).refusal == (403, "forbidden")
+    assert (await narrow.get(f"/files/md5/{md5}")).refusal == (404, "file_not_found")
 
 
 async def test_a_narrower_key_of_the_same_name_lists_no_other_streams_run(api, device):

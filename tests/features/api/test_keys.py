@@ -21,9 +21,12 @@ async def test_keys_of_the_same_instant_are_each_listed_once(api, store, strange
 
 
 async def test_a_bad_key_is_refused_with_every_issue(api):
-    reply = await api.post("/keys", {"name": "a\nb", "streams": ["van-*"], "org": "other"})
+    reply = await api.post("/keys", {"name": "a\nb", "streams": [""], "org": "other"})
     assert reply.issues == [
         ("name", "invalid_value"),
         ("org", "unknown_field"),
-        ("streams", "not_allowed"),
+        ("streams.0", "out_of_range"),
     ]
+    assert (
+        await api.post("/keys", {"pipelines": [await api.new_pipeline({"a": {"type": "probe"}})]})
+    ).issues == [("pipelines", "not_allowed")]

@@ -1,9 +1,11 @@
 import asyncio
+from typing import get_args
 
 import pytest
 from sqlalchemy import select
 
 from api.http.cors import is_from_elsewhere
+from fragline.resources import Permission
 from store.database.schema import facts
 from tests.support import boxes
 from tests.support.api import segment
@@ -30,7 +32,8 @@ async def test_a_key_is_exchanged_for_a_cookie_that_opens_what_it_opens(api, bro
     cookie, *attributes = reply.headers["Set-Cookie"].split("; ")
     assert sorted(attributes) == ["HttpOnly", "Max-Age=43200", "Path=/", "SameSite=Strict"]
     assert secret not in cookie
-    told = {"key_id": key_id, "name": "tests", "organization": "default"}
+    told = {"key_id": key_id, "name": "tests", "organization": "default", "scope": "full"}
+    told["permissions"] = sorted(get_args(Permission))
     assert reply.ok() == told | {"expires_at": reply.json["expires_at"]}
     sent = {"Cookie": cookie}
     assert (await browser.get("/session", sent)).ok() == reply.json

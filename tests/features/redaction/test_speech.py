@@ -177,12 +177,12 @@ async def test_a_missing_track_gives_an_empty_output_and_needs_no_model(api):
         "id"
     ]
     empty = {"word_count": 0, "segment_count": 0, "truncated": False, "language": None}
-    assert await metadata_of(api, run_id, "text") == empty
+    assert await metadata_of(api, run_id, "text") == empty | {"model": None}
     assert await metadata_of(api, run_id, "pii") == {"match_count": 0}
     sound_only = ffmpeg("-f", "lavfi", "-i", "sine=d=1", *IN_SECONDS, "-")
     run_id = await api.start({"faces": {"type": "detect_faces"}}, await api.upload(sound_only))
     await api.succeeded(run_id)
-    assert await metadata_of(api, run_id, "faces") == {"face_count": 0}
+    assert await metadata_of(api, run_id, "faces") == {"face_count": 0, "model": None}
 
 
 async def test_a_folder_that_holds_no_model_fails_the_step_and_names_the_setting(tmp_path):
