@@ -5,18 +5,22 @@ import logging
 import time
 from collections.abc import Collection, Sequence
 from functools import partial
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam
 
 from scheduler.control.batches import advance_for_ever
 from scheduler.control.cancel import abandon_run
-from scheduler.run.advance import advance_run
-from store.database import Reader, Transaction
+from scheduler.run.advance import advance_run, advance_runs
+from store.database import Reader, Transaction, runs_on_loop, select_as
+from store.database.base import IDS
 from store.database.schema import runs, tasks
 from store.errors import StoreUnavailableError
 from store.loops import keep_running, reconcile, run_all
 from store.monitoring.log_fields import about
+from store.runs.model import lock_free_runs
 from store.store import Store
 
 log = logging.getLogger(__name__)
@@ -31,14 +35,15 @@ _MOST_INLINE_RUNS = 4  # of one file
 class _OpenRun(NamedTuple):
     id: str
     batch_id: str | None
+    file_id: str
 
 
-_ADMITTED = select(runs.c.id, runs.c.batch_id).where(
+_ADMITTED = select_as(_OpenRun, runs).where(
     runs.c.completed_at_ms.is_(None), ~runs.c.awaits_admission
 )
-_OF_FILE = _ADMITTED.where(runs.c.file_id == bindparam("file_id")).order_by(runs.c.id)
+_OF_FILES = _ADMITTED.where(runs.c.file_id.in_(IDS)).order_by(runs.c.file_id, runs.c.id)
 _DUE_RUNS = (
-    select(runs.c.id, runs.c.batch_id)
+    select_as(_OpenRun, runs)
     .join(tasks, tasks.c.run_id == runs.c.id)
     .where(tasks.c.due_ms <= bindparam("now_ms"))
     .order_by(tasks.c.due_ms)
@@ -105,19 +110,21 @@ class Scheduler:
             self._has_backlog.clear()
 
     async def _consume(self) -> None:
-        with self._database.consuming_inline("scheduler", self._advance_inline):
-            await self._store.events.consume("scheduler", self.handle_file)
+        await self._store.consume("scheduler", self._advance_files, self.handle_file)
 
-    def _advance_inline(self, tx: Transaction, file_id: str) -> bool:
-        """Advance a file's live runs, and return whether any are left for later commits."""
-        found = _open_runs_of(tx, file_id)
-        live_ids = [run.id for run in found if not run.batch_id][:_MOST_INLINE_RUNS]
+    @runs_on_loop
+    def _advance_files(self, tx: Transaction, file_ids: Sequence[str]) -> list[bool]:
+        """Advance files' live runs, and say of each whether any are left for later commits."""
+        found = tx.all_among(_OpenRun, _OF_FILES, file_ids)
+        live = groupby((run for run in found if not run.batch_id), attrgetter("file_id"))
+        live_ids = [run.id for _, its in live for run in islice(its, _MOST_INLINE_RUNS)]
         if live_ids:
             self._live_until_s = time.monotonic() + _LIVE_S
-        has_more = [
-            advance_run(tx, run_id, self._retry_base_ms, is_on_loop=True) for run_id in live_ids
-        ]
-        return any(has_more) or len(live_ids) < len(found)
+        locked = lock_free_runs(tx, live_ids)
+        done = {run.id for run in locked}
+        done -= advance_runs(tx, locked, self._retry_base_ms, is_on_loop=True)
+        left = {run.file_id for run in found if run.id not in done}
+        return [file_id in left for file_id in file_ids]
 
     async def _keep_time(self) -> None:
         while True:
@@ -126,7 +133,7 @@ class Scheduler:
 
 
 def _open_runs_of(reader: Reader, file_id: str) -> Sequence[_OpenRun]:
-    return reader.all(_OpenRun, _OF_FILE, file_id=file_id)
+    return reader.all_among(_OpenRun, _OF_FILES, [file_id])
 
 
 def _due_runs(reader: Reader, now_ms: int) -> Collection[_OpenRun]:

@@ -76,5 +76,4 @@ async def put_media_mark(blobs: Blobs, key: str) -> None:
     try:
         await blobs.read(key, 0, 1)
     except BlobMissingError:
-        await blobs.delete([key])
         await blobs.put(key, [_MARK_TEXT])

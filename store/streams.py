@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, select
 from fragline.errors import Refusal
 from fragline.mp4.verify import Fragment
 from store.access import devices
+from store.blobs import Extent
 from store.database import Reader, Transaction, present
 from store.database.base import lock_number
 from store.database.schema import FileRow, KeyRow, StreamRow, files, pushed_hashes, runs, streams
@@ -122,8 +123,8 @@ def claim(
 
 def commit(
     tx: Transaction, push: Push, commit_count: int, work: Callable[["LockedStream"], object]
-) -> tuple[StreamState, list[str]]:
-    """Change a stream, and return the unused blobs too. A repeat of one count changes nothing."""
+) -> tuple[StreamState, list[Extent]]:
+    """Change a stream, and return the unused bytes too. A repeat of one count changes nothing."""
     stream = lock_stream(tx, push.key.org_id, push.name)
     if stream.commit_count == commit_count + 1 and stream.connection in (None, push.connection):
         return state_of(tx, stream.org_id, stream.name), []
@@ -131,7 +132,7 @@ def commit(
         raise Refusal("stream_taken_over")
     live = LockedStream(tx, stream)
     work(live)
-    return live.save(), live.unused_blobs
+    return live.save(), live.unused_extents
 
 
 def abandoned(reader: Reader, cutoff_ms: int) -> Sequence[tuple[str, str]]:
@@ -152,7 +153,7 @@ class LockedStream:
 
     def __init__(self, tx: Transaction, stream: StreamRow) -> None:
         self.tx = tx
-        self.unused_blobs: list[str] = []
+        self.unused_extents: list[Extent] = []
         self._stream: dict[str, Any] = dict(vars(stream))
         self._latest = lock_file(tx, stream.file_id) if stream.file_id else None
 
@@ -212,7 +213,7 @@ class LockedStream:
         self.change(cut=None, is_continuing=False)
 
     def move_past(self, offset: int, has_init: bool = True) -> None:
-        self.unused_blobs += byte_streams.move_past(self.tx, self.filling, offset, has_init)
+        self.unused_extents += byte_streams.move_past(self.tx, self.filling, offset, has_init)
         self.reload()
 
     def append(self, body: StoredBody, fragment: Fragment, hashes: Sequence[str]) -> None:

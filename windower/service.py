@@ -1,7 +1,7 @@
 """Consumes `watermarks`, stores the windows that they complete, and publishes `windows`."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 
@@ -9,9 +9,10 @@ from sqlalchemy import bindparam, func, select, text
 
 from fragline.definitions import WindowShape
 from store.database import Database, Reader, Transaction, runs_on_loop, select_as
+from store.database.base import IDS
 from store.database.schema import FileRow, WindowShapeRow, boundaries, files, window_shapes, windows
 from store.errors import StoreUnavailableError
-from store.files.model import fail_file, lock_file, mark_ready
+from store.files.model import fail_file, lock_file, lock_free_files, mark_ready
 from store.loops import keep_running, reconcile
 from store.monitoring.log_fields import about
 from store.store import Store
@@ -39,11 +40,11 @@ _DUE_SHAPES = (
         ),
     )
 )
-_DUE_SHAPES_OF_FILE = _DUE_SHAPES.where(files.c.id == bindparam("file_id"))
+_DUE_SHAPES_AMONG = _DUE_SHAPES.where(window_shapes.c.file_id.in_(IDS))
 _SEALED = select(files.c.id).where(files.c.status == "processing")
 _FILES_BEHIND = _DUE_SHAPES.with_only_columns(window_shapes.c.file_id).union(_SEALED)
-_HAS_WORK = select(
-    _DUE_SHAPES_OF_FILE.exists() | _SEALED.where(files.c.id == bindparam("file_id")).exists()
+_BEHIND_AMONG = _DUE_SHAPES_AMONG.with_only_columns(window_shapes.c.file_id).union_all(
+    select(files.c.id).where(files.c.id.in_(IDS), files.c.status + "" == "processing")
 )
 _BOUNDARIES = (
     select(boundaries.c.time_ms)
@@ -59,9 +60,8 @@ _WINDOW = select_as(Window, windows).where(
 
 
 async def consume(store: Store) -> None:
-    handle = partial(handle_file, store.database)
-    with store.database.consuming_inline("windower", _advance_inline):
-        await keep_running("The windower", lambda: store.events.consume("windower", handle))
+    go_on = partial(handle_file, store.database)
+    await keep_running("The windower", lambda: store.consume("windower", advance_files, go_on))
 
 
 async def catch_up(store: Store) -> None:
@@ -72,9 +72,8 @@ async def catch_up(store: Store) -> None:
 
 async def handle_file(database: Database, file_id: str) -> None:
     try:
-        has_work = await database.read_inline(_has_work, file_id)
-        while has_work:
-            has_work = await database.write(advance_file, file_id)
+        while await database.write(advance_file, file_id):
+            pass
     except StoreUnavailableError:
         raise
     except Exception:
@@ -83,26 +82,29 @@ async def handle_file(database: Database, file_id: str) -> None:
         await database.write(fail_file, file_id, "internal_error", message)
 
 
-def _advance_inline(tx: Transaction, file_id: str) -> bool:
-    return _has_work(tx, file_id) and advance_file(tx, file_id)
-
-
-def _has_work(reader: Reader, file_id: str) -> bool:
-    # Most fragments complete no window, and then the file's lock is left to its upload.
-    return bool(reader.value(_HAS_WORK, file_id=file_id))
+@runs_on_loop
+def advance_file(tx: Transaction, file_id: str) -> bool:
+    """Wait for a file's lock, and do as `advance_files` does."""
+    lock_file(tx, file_id)
+    return advance_files(tx, [file_id])[0]
 
 
 @runs_on_loop
-def advance_file(tx: Transaction, file_id: str) -> bool:
-    """Cut some of the windows that are due, and say whether there may be more."""
-    file, room = lock_file(tx, file_id), WINDOWS_PER_TRANSACTION
-    for shape in tx.all(WindowShapeRow, _DUE_SHAPES_OF_FILE, file_id=file_id):
-        room -= _cut(tx, file, shape, room)
-        if room == 0:
-            return True
-    if file.status == "processing":
-        mark_ready(tx, file)
-    return False
+def advance_files(tx: Transaction, file_ids: Sequence[str]) -> list[bool]:
+    """Cut some of the windows that are due, and say of each file whether there may be more."""
+    # Most fragments complete no window, and then the file's lock is left to its upload.
+    behind = {file_id for (file_id,) in tx.all_among(tuple[str], _BEHIND_AMONG, file_ids)}
+    locked, room = lock_free_files(tx, behind), WINDOWS_PER_TRANSACTION
+    left = behind - locked.keys()
+    with tx.gathering():
+        for shape in tx.all_among(WindowShapeRow, _DUE_SHAPES_AMONG, locked):
+            room -= room and _cut(tx, locked[shape.file_id], shape, room)
+            if room == 0:
+                left.add(shape.file_id)
+    for file in locked.values():
+        if file.status == "processing" and file.id not in left:
+            mark_ready(tx, file)
+    return [file_id in left for file_id in file_ids]
 
 
 def _cut(tx: Transaction, file: FileRow, stored: WindowShapeRow, room: int) -> int:

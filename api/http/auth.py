@@ -1,9 +1,11 @@
 """Finds the key behind a request, and checks that it opens the route.
 
-Nothing is cached, so revoking a key takes effect at once.
+Revoking a key takes effect at once. Only a file's next fragment is let in on the key of the one
+before, and its commit checks that key.
 """
 
 import base64
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -16,6 +18,7 @@ from api.http.request import AuthenticatedRequest
 from api.http.routing import Access, Route
 from api.server.services import Services
 from fragline.errors import Refusal
+from ingest.fragments.open_files import Sender
 from store.access import devices, keys, sight
 from store.access.permissions import has_expired
 from store.access.tokens import NO_KEY, MediaTokens, UploadTokens
@@ -30,6 +33,9 @@ SESSION_COOKIE = "fragline_session"
 async def authorized(
     request: web.Request, services: Services, route: Route
 ) -> AuthenticatedRequest:
+    if route.checks_key_at_commit and (call := _as_the_fragment_before(request, services)):
+        await admit(call)
+        return call
     call = await _identified(request, services, route)
     await admit(call)
     if devices.device_of(call.key):
@@ -49,6 +55,33 @@ async def admit(call: AuthenticatedRequest) -> None:
     if keys.is_use_unnoted(call.key, now_ms):
         with suppress(StoreUnavailableError):  # a full disk must not stop a delete, or a read
             await call.database.write(keys.note_use, call.key.id)
+
+
+def sender_of(call: AuthenticatedRequest) -> Sender:
+    # A token or a session ends by itself, and an edit can move a file out of a person's sight.
+    is_by_key = not (call.is_by_upload_token or call.session)
+    may_repeat = is_by_key and (devices.device_of(call.key) or not sight.is_narrow(call.key))
+    return Sender(call.key, _header_sha256(call.request) if may_repeat else None)
+
+
+def _as_the_fragment_before(
+    request: web.Request, services: Services
+) -> AuthenticatedRequest | None:
+    known = services.receiver.open_files.get(request.match_info["file_id"])
+    if not (known and known.sender and str(known.next_number) == request.match_info["index"]):
+        return None
+    key, header_sha256 = known.sender
+    now_ms = services.store.database.clock()
+    if header_sha256 != _header_sha256(request) or keys.is_use_unnoted(key, now_ms):
+        return None
+    _check_no_guest(request, services)
+    return AuthenticatedRequest(request, services, key)
+
+
+def _header_sha256(request: web.Request) -> bytes:
+    return hashlib.sha256(
+        request.headers.get("Authorization", "").encode(errors="replace")
+    ).digest()
 
 
 async def _check_device(call: AuthenticatedRequest, route: Route) -> None:

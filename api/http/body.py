@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 from collections.abc import AsyncIterator
+from contextlib import nullcontext
 from typing import Any
 
 import orjson
@@ -43,9 +44,9 @@ async def chunks_of(request: web.Request, tick_s: float | None = None) -> AsyncI
     while not content.at_eof():
         if waited_s >= BODY_IDLE_S:
             raise Refusal("request_timeout")
-        started_s, limit_s = loop.time(), BODY_IDLE_S - waited_s
+        started_s, wait_s = loop.time(), min(tick_s or BODY_IDLE_S, BODY_IDLE_S - waited_s)
         try:
-            async with asyncio.timeout(min(tick_s or limit_s, limit_s)):
+            async with nullcontext() if content.is_eof() else asyncio.timeout(wait_s):
                 chunk: bytes | None = (await content.readchunk())[0] or None
         except TimeoutError:
             chunk = b"" if tick_s else None

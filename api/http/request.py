@@ -41,6 +41,9 @@ __all__ = [
 
 KEY_CHECK_S = 2.0
 
+_UUID = re.compile(UUID_PATTERN)
+_NUMBER = re.compile("[0-9]{1,18}")
+
 IsRepeat = Callable[[Reader], bool]  # whether a body is of bytes that are stored already
 
 
@@ -88,19 +91,19 @@ class AuthenticatedRequest(Request):
     def id(self, thing: str) -> str:
         """Return an id from the path. One that is not a UUID names nothing."""
         text = self.request.match_info[f"{thing}_id"]
-        if not re.fullmatch(UUID_PATTERN, text):
+        if not _UUID.fullmatch(text):
             raise Refusal(f"{thing}_not_found")
         return text.lower()
 
     def number(self, name: str, refusal: Refusal) -> int:
         text = self.request.match_info[name]
-        if not re.fullmatch(r"[0-9]{1,18}", text):
+        if not _NUMBER.fullmatch(text):
             raise refusal
         return int(text)
 
     def byte_count(self, header: str) -> int | None:
         text = self.request.headers.get(header)
-        if text is not None and not re.fullmatch(r"[0-9]{1,18}", text):
+        if text is not None and not _NUMBER.fullmatch(text):
             raise Refusal("bad_request", f"{header} must be a number of bytes.")
         return None if text is None else int(text)
 

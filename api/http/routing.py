@@ -69,6 +69,7 @@ class Details(TypedDict, total=False):
     headers: Sequence[Header]
     reply_headers: Sequence[Header]
     takes_upload_token: bool
+    checks_key_at_commit: bool
     needs: Permission
 
 
@@ -86,6 +87,7 @@ class Route:
     headers: Sequence[Header] = ()
     reply_headers: Sequence[Header] = ()
     takes_upload_token: bool = False
+    checks_key_at_commit: bool = False
     needs: Permission = "manage"  # which the fewest keys have
     inputs: dict[str, tuple[type[RequestInput[Any]], type[BaseModel]]] = field(default_factory=dict)
 

@@ -5,22 +5,23 @@ import shutil
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import URL, Connection, NullPool, create_engine, select
+from sqlalchemy import URL, ColumnElement, Connection, NullPool, Table, create_engine, select
 
 from api.server.backends import secret_key
 from api.server.settings import Settings
 from scheduler.control.delete import delete_file
 from store.access.audit import Actor
-from store.blobs import Blobs, file_id_of
+from store.blobs import Blobs, Extent, file_id_of
 from store.blobs.folder import FolderBlobs
 from store.clock.times import iso_time
 from store.custody import backup_folder
 from store.custody.backup_folder import DATABASE, MEDIA, NOTE, SECRET_KEY
 from store.custody.copying import copy_blob, copy_rows
-from store.custody.inventory import NamedBlob, blobs_of, is_named, kept_file_ids, named_keys
+from store.custody.inventory import NamedBlob, blobs_of, is_frame_of, kept_file_ids, named_bytes
 from store.custody.purge import erase_traces
-from store.custody.verify import Tally, for_each
+from store.custody.verify import Tally, count_unless_gone, for_each
 from store.database import Database, Reader, Transaction
 from store.database.migrations import migrate
 from store.database.schema import FileRow, facts, files, frames, orgs, parts
@@ -38,7 +39,7 @@ _ACTOR = Actor("backup")
 
 async def back_up(store: Store, data: Path, secret: bytes, folder: Path, tally: Tally) -> None:
     """Back the store up into a folder."""
-    # The rows are of one moment. Blobs never change, so they can be copied afterwards.
+    # The rows are of one moment. Stored bytes never change, so they can be copied afterwards.
     mark, blobs = await store.database.read(media_mark), FolderBlobs(folder / MEDIA)
     with backup_folder.taken_for_backup(folder, data, mark):
         await blobs.open()
@@ -99,14 +100,11 @@ async def _back_up_file(
     store: Store, snapshot: Database, blobs: Blobs, file_id: str, scratch: Path, tally: Tally
 ) -> None:
     # What has gone from the store for a good reason since the snapshot goes from that too.
-    gone: list[str] = []
+    gone: list[Extent] = []
 
     async def copy(blob: NamedBlob) -> None:
-        problems = await copy_blob(store.blobs, blobs, blob, scratch)
-        if problems and not await store.database.read(is_named, blob.key):
-            gone.append(blob.key)
-        else:
-            tally.add(blob, problems)
+        harmed = await copy_blob(store.blobs, blobs, blob, scratch)
+        gone.extend(await count_unless_gone(store.database, blob, harmed, tally))
 
     await for_each(await snapshot.read(blobs_of, file_id), copy)
     if gone and (await store.database.read(load_file, file_id)).status == "deleted":
@@ -124,11 +122,19 @@ def _delete(tx: Transaction, file_id: str) -> list[FileRow]:
     return delete_file(tx, family[0].org_id, file_id, _ACTOR)
 
 
-def _do_without(tx: Transaction, file_id: str, keys: list[str]) -> None:
+def _do_without(tx: Transaction, file_id: str, gone: list[Extent]) -> None:
     # An open upload goes back to its last whole fragment, from where its sender resumes.
     file = lock_file(tx, file_id)
-    tx.execute(frames.delete().where(frames.c.blob_key.in_(keys)))
-    if tx.exists(select(parts).filter_by(file_id=file_id).where(parts.c.blob_key.in_(keys))):
+    places = {(key, offset) for key, offset, _ in gone}
+
+    def lying_there(table: Table, is_its_own: ColumnElement[bool]) -> list[tuple[Any, ...]]:
+        placed = select(table.c.blob_key, table.c.blob_offset, *table.primary_key)
+        rows = tx.all(tuple[Any, ...], placed.where(is_its_own))
+        return [row[2:] for row in rows if row[:2] in places]
+
+    for step_id, t_ms in lying_there(frames, is_frame_of(file_id)):
+        tx.execute(frames.delete().filter_by(step_id=step_id, t_ms=t_ms))
+    if lying_there(parts, parts.c.file_id == file_id):
         offset = file.received_bytes - file.part_bytes
         byte_streams.move_past(tx, file, offset, has_init=file.init_key is not None)
     if file.held_count and file.status == "receiving":
@@ -140,7 +146,7 @@ async def _prune(snapshot: Database, blobs: Blobs, mark: str) -> None:
     async for file_id, listed in blobs.by_file():
         if file_id == file_id_of(mark):
             continue
-        if named := await snapshot.read(named_keys, file_id):
+        if named := await snapshot.read(named_bytes, file_id):
             await blobs.delete([blob.key for blob in listed if blob.key not in named])
         else:
             await blobs.delete_file(file_id)

@@ -158,6 +158,7 @@ class StepType:
     telemetry_ahead_ms: int = 0  # how far past its window it reads telemetry, if it does
     # How many keyframes before that it decodes from. A gradual refresh needs the second.
     keyframes_back: int = 2
+    is_divisible: bool = False  # a window's output is the merged outputs of its parts
     # The fields of its metadata, and how windows merge each. None leaves them to a user's service.
     fields: Mapping[str, Merge] | None = field(default_factory=dict)
     # The kinds of annotation that it reports, each with the track in which a render hides it.
@@ -200,6 +201,7 @@ STEP_TYPES: dict[str, StepType] = {
         SampleFramesOptions,
         allows_segments=True,
         reads=("video",),
+        is_divisible=True,
         fields=_fields("every_ms", frame_count=Merge.SUM),
         noun="frame",
     ),
@@ -209,6 +211,7 @@ STEP_TYPES: dict[str, StepType] = {
         allows_segments=True,
         reads=("video",),
         keyframes_back=3,  # it compares with the two pictures before, which may both be keyframes
+        is_divisible=True,
         fields=_fields(cut_count=Merge.SUM),
         reports={"scene.cut": "audio"},
         noun="cut",

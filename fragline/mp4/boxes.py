@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import starmap
 from typing import Any, NamedTuple
 
@@ -54,8 +53,7 @@ def check_top_level(header: Header, offset: int) -> None:
         raise invalid(header.type, offset, "has no readable type, so this is not MP4")
 
 
-@dataclass(frozen=True, slots=True)
-class Box:
+class Box(NamedTuple):
     type: str
     offset: int  # of its header, in the body that holds it
     size: int

@@ -4,8 +4,8 @@ import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, chain, pairwise, repeat
-from operator import add, sub
+from itertools import accumulate, chain, repeat
+from operator import add, gt, sub
 from typing import NamedTuple
 
 
@@ -118,4 +118,5 @@ class TrackRun:
 
 
 def has_hole(spans: Iterable[tuple[int, int]]) -> bool:
-    return any(later[0] > earlier[1] for earlier, later in pairwise(sorted(spans)))
+    starts, ends = zip(*sorted(spans), strict=True)
+    return any(map(gt, starts[1:], ends))

@@ -20,7 +20,7 @@ from store.errors import BlobMissingError, StoreUnavailableError
 from store.files.byte_streams import check_file_size, is_open, splitter_of
 from store.files.fragments import StoredBody
 from store.indexing.indexer import Indexer, is_readable
-from store.store import Store
+from store.store import MEDIA_LANE, Store, lane_of
 from store.telemetry.sampling import in_body
 
 T = TypeVar("T", Init, Fragment)
@@ -141,14 +141,17 @@ class Intake(ABC):
             await body.receive(self._pending.chunks(plan))
             verified = await body.check(None, verify)
             found = await in_body(verified, self._movie, body.read)
-            return (await self._put(file_id, body))._replace(findings=found), verified
+            stored = await self._put(file_id, body, lane_of(verified))
+            return stored._replace(findings=found), verified
 
     async def _put_part(self, file_id: str, span: range) -> tuple[StoredBody, Sequence[bytes]]:
         """Make bytes durable, and return them too if they are still in memory."""
         with Spooled(self._spool, check=check_file_size) as body:
             await body.receive(self._pending.chunks([span]))
             await body.finish()
-            return await self._put(file_id, body), body.in_memory
+            # The beginning of a fragment is kept only until the rest has come.
+            lane = None if self._splitter.has_init and not self._is_kept_whole else MEDIA_LANE
+            return await self._put(file_id, body, lane), body.in_memory
 
     async def _index(self, file: FileRow, recent: Sequence[bytes]) -> FileRow:
         """Find the samples in an open file's new part. After a failure the next part does that."""
@@ -158,8 +161,8 @@ class Intake(ABC):
         self._is_indexed = is_readable(file) or not file.is_kept_whole
         return file
 
-    async def _put(self, file_id: str, body: Spooled) -> StoredBody:
-        return await self._store.put_body(file_id, body.source, body.size, body.hex_digest)
+    async def _put(self, file_id: str, body: Spooled, lane: str | None = None) -> StoredBody:
+        return await self._store.put_body(file_id, body.source, body.hex_digest, lane)
 
 
 async def until_broken(chunks: AsyncIterator[bytes], breaks: list[Refusal]) -> AsyncIterator[bytes]:

@@ -14,6 +14,7 @@ from fragline.mp4.verify import verify_init
 from ingest.byte_stream.intake import Intake, is_parse_error, until_broken, verify_piece
 from ingest.fragments.body import Spool, Spooled
 from store.access import devices
+from store.blobs import Extent
 from store.database import Transaction
 from store.database.schema import FileRow, KeyRow
 from store.errors import BlobMissingError, StoreUnavailableError
@@ -23,11 +24,11 @@ from store.files.model import load_file
 from store.files.new_files import NewFile, create_file
 from store.media import content
 from store.runs.model import RunRequest, create_run
-from store.store import Store
+from store.store import MEDIA_LANE, Store
 
 _SILENT_TICKS = 2  # after which all is stored, as the sender may be about to ask how much is
 
-Change = Callable[[Transaction, FileRow], list[str] | None]  # gives the blobs that it leaves unused
+Change = Callable[[Transaction, FileRow], list[Extent] | None]  # gives the bytes left unused
 
 
 class ResumableIntake(Intake):
@@ -70,7 +71,7 @@ class ResumableIntake(Intake):
     async def receive_part(self, body: Spooled) -> FileRow:
         """Store a body of a file that is kept whole as it is, which spares hashing it again."""
         await self._go_on_with(self._file)
-        await self._add_part(await self._put(self._file.id, body), body.in_memory)
+        await self._add_part(await self._put(self._file.id, body, MEDIA_LANE), body.in_memory)
         return await self._end_request()
 
     async def _end_request(self) -> FileRow:
@@ -101,7 +102,7 @@ class ResumableIntake(Intake):
     async def _store_init(self, piece: range) -> None:
         blob, init = await self._put_checked(self._file.id, [piece], verify_init)
 
-        def change(tx: Transaction, file: FileRow) -> list[str]:
+        def change(tx: Transaction, file: FileRow) -> list[Extent]:
             fragments.store_init(tx, file.id, blob, init)
             return byte_streams.move_past(tx, file, piece.stop)
 
@@ -127,7 +128,7 @@ class ResumableIntake(Intake):
         verify = partial(verify_piece, self._movie)
         blob, fragment = await self._put_checked(self._file.id, [span], verify)
 
-        def change(tx: Transaction, file: FileRow) -> list[str]:
+        def change(tx: Transaction, file: FileRow) -> list[Extent]:
             fragments.store_fragment(tx, file.id, file.fragment_count, blob, fragment)
             return byte_streams.move_past(tx, file, span.stop)
 
@@ -155,11 +156,11 @@ class ResumableIntake(Intake):
     async def _commit(self, change: Change, blob: StoredBody | None = None) -> None:
         file_id, received_bytes = self._file.id, self._file.received_bytes
 
-        def transact(tx: Transaction) -> tuple[list[str], FileRow]:
+        def transact(tx: Transaction) -> tuple[list[Extent], FileRow]:
             unused = change(tx, byte_streams.lock_at(tx, file_id, received_bytes))
             return unused or [], byte_streams.end_if_complete(tx, file_id, self._total_bytes)
 
-        unused, self._file = await self._store.commit([blob.blob_key] if blob else [], transact)
+        unused, self._file = await self._store.commit([blob.extent] if blob else [], transact)
         self._pending.forget(self._file.received_bytes)
         await self._store.discard(unused)
 
@@ -205,10 +206,10 @@ async def receive_index(
         header = read_header(await _first_bytes(body), 0, offset)
         if header is None or (header.type, header.size) != ("moov", body.size):
             raise invalid("moov", offset, "is not what the body holds, whole and alone")
-        blob = await store.put_body(file.id, body.source, body.size, sha256)
+        blob = await store.put_body(file.id, body.source, sha256)
     commit = partial(byte_streams.store_index, file_id=file.id, body=blob, offset=offset)
-    if not await store.commit([blob.blob_key], commit):
-        await store.discard([blob.blob_key])
+    if not await store.commit([blob.extent], commit):
+        await store.discard([blob.extent])
 
 
 def check_index_size(byte_count: int) -> None:

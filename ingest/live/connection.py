@@ -9,6 +9,7 @@ from typing import TypeVar
 from fragline.errors import Refusal
 from ingest.byte_stream.intake import TICK_S
 from store import streams
+from store.blobs import Extent
 from store.database import Database, present
 from store.errors import StoreUnavailableError
 from store.signals import Watch
@@ -54,8 +55,8 @@ class Connection:
                 return cls(database, push, watch, state)
             await watch.wait(TICK_S)
 
-    async def commit(self, work: Callable[[LockedStream], object]) -> list[str]:
-        """Commit a change to the stream, and return the blobs that are now unused."""
+    async def commit(self, work: Callable[[LockedStream], object]) -> list[Extent]:
+        """Commit a change to the stream, and return the bytes that are now unused."""
         count = self.state.stream.commit_count
         self.state, unused = await with_retries(
             lambda: self._database.write(streams.commit, self.push, count, work)

@@ -386,8 +386,8 @@ class LiveIntake(Intake):
         verify = partial(verify_piece, self._movie)
         return await self._put_checked(file_id, plan, verify) if plan else None
 
-    async def _put(self, file_id: str, body: Spooled) -> StoredBody:
-        return await with_retries(partial(super()._put, file_id, body))
+    async def _put(self, file_id: str, body: Spooled, lane: str | None = None) -> StoredBody:
+        return await with_retries(partial(super()._put, file_id, body, lane))
 
     async def _commit(self, work: Callable[[LockedStream], object], stored_until: int = 0) -> None:
         unused = await self._connection.commit(work)

@@ -1,7 +1,7 @@
 """Ends a run from outside: a user cancels it, or the scheduler gives it up."""
 
 from fragline.errors import Refusal
-from scheduler.run.advance import save_run
+from scheduler.run.advance import save_runs
 from scheduler.run.state import RunState
 from store.database import Transaction
 from store.database.schema import reviews, runs, steps, tasks
@@ -22,9 +22,9 @@ def cancel_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
 
 def cancel_if_open(tx: Transaction, run_id: str) -> str:
     """Cancel a run unless it has ended, and return its status."""
-    if (state := RunState(tx, run_id)).is_open:
+    if (state := RunState.locked(tx, run_id)).is_open:
         state.cancel()
-        save_run(state)
+        save_runs(tx, [state])
     return state.status
 
 

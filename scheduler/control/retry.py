@@ -24,7 +24,7 @@ def retry_run(tx: Transaction, org_id: str, run_id: str) -> RunRecord:
     file = lock_file(tx, run.file_id)
     if run.batch_id:
         _reopen_batch(tx, lock_batch(tx, run.batch_id))
-    state = RunState(tx, run_id)
+    state = RunState.locked(tx, run_id)
     has_failed_windows = any(step.now.failed_window_count for step in state.steps.values())
     if state.is_open or not (state.status in ("failed", "cancelled") or has_failed_windows):
         message = f"The run is {state.status}. Only one that failed, was cancelled or ended with "

@@ -30,7 +30,7 @@ def decide(
     tx: Transaction, org_id: str, review_id: str, decision: Decision, actor: Actor | None = None
 ) -> ReviewRow:
     """Record a decision. The run's lock picks one of two people who decide at once."""
-    state = RunState(tx, get_review(tx, org_id, review_id).run_id)
+    state = RunState.locked(tx, get_review(tx, org_id, review_id).run_id)
     review = get_review(tx, org_id, review_id)
     kinds = sorted({*decision.reviewed_kinds, *(each["kind"] for each in decision.annotations)})
     patch_sha256 = hashlib.sha256(orjson.dumps([kinds, decision.annotations])).hexdigest()

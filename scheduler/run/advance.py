@@ -1,5 +1,6 @@
 """Moves one run as far as the database allows. Doing so twice is the same as doing so once."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -18,24 +19,34 @@ from scheduler.run.findings import record_findings
 from scheduler.run.late_media import check_late_media
 from scheduler.run.queue import TaskQueue
 from scheduler.run.reviews import open_review
-from scheduler.run.settle import settle
+from scheduler.run.settle import lock_watched, settle
 from scheduler.run.state import RunState, StepState
 from scheduler.run.waiting import show_waiting
 from store.database import Transaction, present, select_as
-from store.database.schema import WindowShapeRow, runs, tasks, window_shapes, windows
+from store.database.base import IDS
+from store.database.schema import (
+    RunRow,
+    TaskRow,
+    WindowShapeRow,
+    runs,
+    tasks,
+    window_shapes,
+    windows,
+)
 from store.files.model import lock_file, timeline_of
 from store.files.telemetry import reached_ms as telemetry_reached_ms
 from store.runs.endpoints import archived_error, find_endpoint
-from store.runs.model import load_run, register_shapes
+from store.runs.model import load_run, lock_run, register_shapes
 from store.runs.results import TaskPlace, states_in
 from store.states import FINISHED, OPEN
 
 WINDOWS_PER_TRANSACTION = 500
 MAX_OPEN_WINDOWS = 2000  # of one step
 
-_DECIDED_HERE = ("filter", "join", "review")
+_Shapes = dict[WindowShape, WindowShapeRow]
+
 _OF_STEP = tasks.c.step_id == bindparam("step_id")
-_SHAPES = select(window_shapes).where(window_shapes.c.file_id == bindparam("file_id"))
+_SHAPES = select(window_shapes).where(window_shapes.c.file_id.in_(IDS))
 _WINDOWS = (
     select_as(TaskPlace, windows, window_index=windows.c.number)
     .where(*(windows.c[name] == bindparam(name) for name in ("file_id", *WindowShape._fields)))
@@ -67,21 +78,48 @@ _FIRST_ERROR = (
 )
 
 
-def advance_run(tx: Transaction, run_id: str, retry_base_ms: int, is_on_loop: bool = False) -> bool:
+def advance_run(tx: Transaction, run_id: str, retry_base_ms: int) -> bool:
     """Advance a run, and return whether there is more to do at once in another transaction."""
     if tx.exists(_UNSTARTED_IN_BATCH, run_id=run_id):
         lock_file(tx, load_run(tx, run_id).file_id)  # for its shapes, and before the run's lock
-    state = RunState(tx, run_id)
-    if not state.is_open or state.run.awaits_admission:
-        return False
-    if state.file.status == "deleted":  # just as its batch was being made, or as half a render
-        state.cancel()
-    if state.status == "pending":
-        _start(state)
+    return bool(advance_runs(tx, [lock_run(tx, run_id)], retry_base_ms))
+
+
+def advance_runs(
+    tx: Transaction, locked: Sequence[RunRow], retry_base_ms: int, is_on_loop: bool = False
+) -> set[str]:
+    """Advance runs with a few statements for all, and return the ids of those with more to do."""
+    admitted = (state for state in RunState.of_each(tx, locked) if not state.run.awaits_admission)
+    states = [state for state in admitted if state.is_open]
+    for state in states:
+        if state.file.status == "deleted":  # just as its batch was being made, or as half a render
+            state.cancel()
+        if state.status == "pending":
+            _start(state)
+    shapes = defaultdict[str, _Shapes](dict)
+    for row in tx.all_among(WindowShapeRow, _SHAPES, {state.file.id for state in states}):
+        shapes[row.file_id][WindowShape(row.window_ms, row.overlap_ms)] = row
+    watched, left = lock_watched(tx, [state.run.id for state in states]), set()
+    for state in states:
+        progress = _Progress(state, shapes[state.file.id])
+        if _advance(state, progress, watched[state.run.id], retry_base_ms, is_on_loop):
+            left.add(state.run.id)
+    save_runs(tx, states)
+    return left
+
+
+def _advance(
+    state: RunState,
+    progress: "_Progress",
+    watched: list[TaskRow],
+    retry_base_ms: int,
+    is_on_loop: bool,
+) -> bool:
     if state.is_open and state.file.status == "failed":
         state.fail("file_failed", f"The file failed: {present(state.file.error)['message']}")
-    progress = _Progress(state)
-    has_unsettled = state.is_open and settle(state, progress.queue, retry_base_ms, is_on_loop)
+    has_unsettled = state.is_open and settle(
+        state, watched, progress.queue, retry_base_ms, is_on_loop
+    )
     if state.is_open:
         check_late_media(state)
     for step in state.steps.values():
@@ -97,19 +135,18 @@ def advance_run(tx: Transaction, run_id: str, retry_base_ms: int, is_on_loop: bo
     for step in state.steps.values():
         if step.is_open and step.now.status != "pending":
             show_waiting(state, step)
-    save_run(state)
     return state.is_open and (has_unsettled or progress.room == 0)
 
 
-def save_run(state: RunState) -> None:
-    """Save a run in which windows or steps may have ended, with all that follows from that."""
-    record_findings(state)
-    ended = (
-        step for step in state.steps.values() if step.stored.status in OPEN and not step.is_open
-    )
-    if any(step.spec.is_ordered for step in ended):
-        wake_later_runs(state)
-    state.save()
+def save_runs(tx: Transaction, states: Sequence[RunState]) -> None:
+    """Save runs in which windows or steps may have ended, with all that follows from that."""
+    for state in states:
+        record_findings(state)
+        if any(step.spec.is_ordered and step.has_just_ended for step in state.steps.values()):
+            wake_later_runs(state)
+    with tx.gathering():
+        for state in states:
+            state.save()
 
 
 def _start(state: RunState) -> None:
@@ -133,7 +170,8 @@ def _has_windows_left(state: RunState) -> bool:
 
 
 class _Progress:
-    def __init__(self, state: RunState) -> None:
+    def __init__(self, state: RunState, shapes: _Shapes) -> None:
+        self._shapes = shapes
         self.queue = TaskQueue(state)
         self.room = WINDOWS_PER_TRANSACTION
         self._filters = Filters(state)
@@ -169,11 +207,6 @@ class _Progress:
     @cached_property
     def _timeline(self) -> Timeline:
         return timeline_of(self._state.file)
-
-    @cached_property
-    def _shapes(self) -> dict[WindowShape, WindowShapeRow]:
-        rows = self._tx.all(WindowShapeRow, _SHAPES, file_id=self._state.file.id)
-        return {WindowShape(row.window_ms, row.overlap_ms): row for row in rows}
 
     def _advance_whole(self, step: StepState, needs: list[StepState]) -> None:
         file = self._state.file

@@ -25,7 +25,7 @@ def record_findings(state: RunState) -> None:
     for key, step in state.steps.items():
         found = step.found_cores_ms
         new = index.add(tx, state.run, state.file, step.id, found) if found else []
-        has_ended = step.stored.status != step.now.status and not step.is_open
+        has_ended = step.has_just_ended
         if step.spec.type == "review" and has_ended and step.now.status == "succeeded":
             index.correct(tx, state.run, state.definition, key)
         # Whatever became of a window, an alert may have waited for it.

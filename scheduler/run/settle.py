@@ -1,6 +1,8 @@
 """Acts on what workers reported, on leases and waits that ran out, and on retries that are due."""
 
 import random
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -17,7 +19,8 @@ from scheduler.run.findings import (
 from scheduler.run.queue import TaskQueue
 from scheduler.run.reviews import expire_review
 from scheduler.run.state import RunState, StepState
-from store.database import present
+from store.database import Transaction, present
+from store.database.base import IDS
 from store.database.schema import TaskError, TaskRow, tasks
 from store.monitoring.notes import note_attempt
 from store.runs.memory import forget_earlier
@@ -27,7 +30,7 @@ from store.runs.tasks import Outcome, Report, reported
 from store.states import TASK
 
 _WATCHED = (
-    TASKS.where(tasks.c.run_id == bindparam("run_id"), tasks.c.due_ms.is_not(None))
+    TASKS.where(tasks.c.run_id.in_(IDS), tasks.c.due_ms.is_not(None))
     .where((tasks.c.status == "running") | (tasks.c.due_ms <= bindparam("now_ms")))
     .order_by(tasks.c.step_id, tasks.c.core_start_ms)  # as workers lock them
     .with_for_update()
@@ -44,10 +47,19 @@ _CALLBACK_MISSED = {
 }
 
 
-def settle(state: RunState, queue: TaskQueue, retry_base_ms: int, is_on_loop: bool) -> bool:
+def lock_watched(tx: Transaction, run_ids: Iterable[str]) -> dict[str, list[TaskRow]]:
+    """Lock and return, by run, the tasks that `settle` must look at."""
+    found = defaultdict(list)
+    for task in tx.all_among(TaskRow, _WATCHED, run_ids, now_ms=tx.now_ms):
+        found[task.run_id].append(task)
+    return found
+
+
+def settle(
+    state: RunState, watched: list[TaskRow], queue: TaskQueue, retry_base_ms: int, is_on_loop: bool
+) -> bool:
     """Settle tasks, and return whether some are left, as their findings would take too long."""
     by_id = {step.id: step for step in state.steps.values()}
-    watched = state.tx.all(TaskRow, _WATCHED, run_id=state.run.id, now_ms=state.tx.now_ms)
     reported_count = len(succeeded := [*filter(_is_reported_success, watched)])
     totals = accumulate(map(annotation_count, succeeded))
     room = ANNOTATIONS_ON_LOOP if is_on_loop else ANNOTATIONS_PER_TRANSACTION

@@ -1,24 +1,31 @@
 """One run as one transaction sees it. Every change of a run's or a step's status is made here."""
 
-from copy import copy
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
-
-from sqlalchemy import bindparam, func, select
+from typing import Any, Self
 
 from fragline.definitions import Step
 from fragline.resources import Failure, RunFailure, RunStatus, StepStatus
 from fragline.spans import Span
 from store.clock.times import iso_time
 from store.database import Transaction
-from store.database.schema import StepRow, TaskRow, boundaries, reviews, runs, steps, tasks
-from store.files.model import load_file
+from store.database.schema import (
+    FileRow,
+    RunRow,
+    StepRow,
+    TaskRow,
+    reviews,
+    runs,
+    steps,
+    tasks,
+)
+from store.files.model import boundary_by_ms, load_files
 from store.monitoring.notes import note_run
 from store.runs.batches import BATCHES_SIGNAL
 from store.runs.endpoints import endpoint_id_of
 from store.runs.history import History
-from store.runs.model import lock_run, steps_of
+from store.runs.model import lock_run, steps_by_run
 from store.runs.pipelines import definition_of_run
 from store.runs.results import TaskPlace, output_json_of, window_of, window_on_clock
 from store.runs.tasks import CANCELLATIONS_SIGNAL
@@ -26,9 +33,6 @@ from store.states import OPEN, RUN, STEP
 
 PROGRESS_EVERY_MS = 10_000
 
-_LAST_BOUNDARY_MS = select(func.max(boundaries.c.time_ms)).where(
-    boundaries.c.file_id == bindparam("file_id"), boundaries.c.time_ms <= bindparam("by_ms")
-)
 _CHANGING = StepRow.__match_args__[StepRow.__match_args__.index("status") :]
 _RUN_TOPICS = {"running": "started", "succeeded": "completed"}
 
@@ -47,26 +51,40 @@ class StepState:
     def is_open(self) -> bool:
         return self.now.status in OPEN
 
+    @property
+    def has_just_ended(self) -> bool:
+        return self.stored.status != self.now.status and not self.is_open
+
     def become(self, status: StepStatus) -> None:
         self.now.status = STEP.check(self.now.status, status)
 
 
 class RunState:
-    def __init__(self, tx: Transaction, run_id: str) -> None:
+    def __init__(
+        self, tx: Transaction, run: RunRow, file: FileRow, rows: Iterable[StepRow]
+    ) -> None:
         self.tx = tx
-        self.run = lock_run(tx, run_id)
-        self.status = self.run.status
-        self.file = load_file(tx, self.run.file_id)
-        self.definition = definition_of_run(
-            tx, run_id, self.run.pipeline_id, self.run.pipeline_version
-        )
+        self.run = run
+        self.status = run.status
+        self.file = file
+        self.definition = definition_of_run(tx, run.id, run.pipeline_id, run.pipeline_version)
         specs = self.definition.steps
         self.steps: dict[str, StepState] = {
-            row.key: StepState(row.id, specs[row.key], copy(row), row)
-            for row in steps_of(tx, run_id)
+            row.key: StepState(row.id, specs[row.key], StepRow(**vars(row)), row) for row in rows
         }
         self._history = History(tx, self.run, self.file)
         self._changes: dict[str, Any] = {}
+
+    @classmethod
+    def locked(cls, tx: Transaction, run_id: str) -> Self:
+        (state,) = cls.of_each(tx, [lock_run(tx, run_id)])
+        return state
+
+    @classmethod
+    def of_each(cls, tx: Transaction, locked: Sequence[RunRow]) -> list[Self]:
+        files = load_files(tx, {run.file_id for run in locked})
+        rows = steps_by_run(tx, [run.id for run in locked])
+        return [cls(tx, run, files[run.file_id], rows[run.id]) for run in locked]
 
     @property
     def is_open(self) -> bool:
@@ -93,8 +111,7 @@ class RunState:
         # The next may report in its overlap.
         if step.spec.reach_ms == step.spec.lag_ms:
             return max(0, done_ms - step.spec.lag_ms)
-        by_ms = done_ms - step.spec.reach_ms
-        return int(self.tx.value(_LAST_BOUNDARY_MS, file_id=self.file.id, by_ms=by_ms) or 0)
+        return boundary_by_ms(self.tx, self.file.id, done_ms - step.spec.reach_ms)
 
     def save(self) -> None:
         if self._changes:

@@ -102,7 +102,7 @@ class Conversion:
             return None
         moov, warnings = rebuilt
         sha256 = (await asyncio.to_thread(hashlib.sha256, moov)).hexdigest()
-        body = await self._store.put_body(file.id, [moov], len(moov), sha256)
+        body = await self._store.put_body(file.id, [moov], sha256)
 
         def keep(tx: Transaction) -> FileRow:
             byte_streams.keep_index(tx, held := self._hold(tx), body, None)
@@ -112,7 +112,7 @@ class Conversion:
                 revive(tx, held)
             return load_file(tx, file.id)
 
-        return await self._store.commit([body.blob_key], keep)
+        return await self._store.commit([body.extent], keep)
 
     async def _result_of(self, pool: DecoderPool, job: Job) -> Any:
         async with self._lent:

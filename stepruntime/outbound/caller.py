@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from operator import attrgetter
 
 from fragline.errors import Refusal
 from stepruntime.outbound.signed_requests import Answer, NoAnswerError, Outgoing
@@ -15,12 +16,13 @@ from stepruntime.worker.loop import GRACE_S
 from store.access.tokens import CallbackTokens, MediaTokens
 from store.access.vault import SecretUnreadableError, Vault
 from store.database import Database
+from store.database.write_batcher import WriteBatcher
 from store.errors import StoreUnavailableError
 from store.loops import keep_running
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import STEP_SECONDS
 from store.runs import endpoint_calls, endpoint_outputs
-from store.runs.endpoint_calls import EndpointCall
+from store.runs.endpoint_calls import EndedCall, EndpointCall
 from store.runs.endpoints import archived_error
 from store.runs.tasks import CALLS_SIGNAL, Outcome, Report
 
@@ -48,6 +50,9 @@ class Caller:
         self._credentials = lru_cache(maxsize=256)(Vault(self.secret_key).open)
         self._tokens = (MediaTokens(self.secret_key), CallbackTokens(self.secret_key))
         self._jobs = LeasedJobs[EndpointCall](lambda: self.database.signals.wake([CALLS_SIGNAL]))
+        self._endings = WriteBatcher[EndedCall, None](
+            self.database, endpoint_calls.finish, attrgetter("task_key")
+        )
         self._requests: dict[str, asyncio.Task[Report | None]] = {}  # by slot
 
     async def run(self) -> None:
@@ -59,7 +64,7 @@ class Caller:
             await keep_running("The caller of endpoints", self._claim_for_ever)
         finally:
             await self._jobs.wind_down(
-                GRACE_S, lambda call: self.database.write(endpoint_calls.finish, call, _HANDED_BACK)
+                GRACE_S, lambda call: self._endings.write(EndedCall(call, _HANDED_BACK))
             )
             keeper.cancel()
             await asyncio.wait([keeper])
@@ -89,9 +94,7 @@ class Caller:
             request.cancel()
             del self._requests[call.slot_id]
         report = _HANDED_BACK if request.cancelled() else request.result()
-        await keep_running(
-            "A report", lambda: self.database.write(endpoint_calls.finish, call, report)
-        )
+        await keep_running("A report", lambda: self._endings.write(EndedCall(call, report)))
 
     async def _attempt(self, call: EndpointCall) -> Report | None:
         """Make the request and return its report, or None if the service will call back."""

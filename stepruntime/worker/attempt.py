@@ -12,7 +12,7 @@ from stepruntime.process.pool import DecoderPool, ProcessLostError
 from stepruntime.process.protocol import Calling, Job, KeepBody, KeepFrames, Models, TrackJob
 from stepruntime.worker.file_jobs import run_on_files, track_job
 from stepruntime.worker.functions import Offer
-from store.blobs import new_key
+from stepruntime.worker.head_starts import HeadStarts
 from store.database import Transaction, runs_on_loop
 from store.runs.tasks import Claim, FramePlace, StoredFrames, Task, add_frames
 from store.store import Store
@@ -35,6 +35,7 @@ class WorkerContext:
     models: Models
     api_url: Callable[[], Awaitable[str]]
     offer: Offer
+    head_starts: HeadStarts
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Attempt:
                 case Calling():
                     calling = question.step_number
                 case KeepFrames():
-                    await self._keep_frames(question)
+                    await self.keep_frames(question)
                 case KeepBody(data) if keep_body:
                     await keep_body(data)
 
@@ -81,19 +82,20 @@ class Attempt:
             raise result
         return result
 
-    async def _keep_frames(self, batch: KeepFrames) -> None:
+    async def keep_frames(self, batch: KeepFrames) -> None:
         store = self.context.store
         await store.database.room.wait(sum(len(jpeg.data) for jpeg in batch.jpegs))
         places = await asyncio.to_thread(_places_of, batch)
-        stored = StoredFrames(new_key(self.claim.file.id), store.database.clock(), places)
-        await store.blobs.put(stored.blob_key, [jpeg.data for jpeg in batch.jpegs])
+        lease, now_ms = self.claim.tasks[batch.step_number].lease, store.database.clock()
+        jpegs = [jpeg.data for jpeg in batch.jpegs]
+        extent = await store.blobs.append(self.claim.file.id, lease.step_id, jpegs, now_ms)
 
         def commit(tx: Transaction) -> bool:
-            return add_frames(tx, self.claim.tasks[batch.step_number].lease, stored)
+            return add_frames(tx, lease, StoredFrames(extent, now_ms, places))
 
         is_small = len(places) <= _MOST_FRAMES_ON_LOOP
-        if not await store.commit([stored.blob_key], runs_on_loop(commit) if is_small else commit):
-            await store.discard([stored.blob_key])
+        if not await store.commit([extent], runs_on_loop(commit) if is_small else commit):
+            await store.discard([extent])
 
 
 def _places_of(batch: KeepFrames) -> list[FramePlace]:

@@ -10,7 +10,7 @@ from fragline.mp4.verify import Fragment, Init, verified_body
 from store.database import Transaction
 from store.database.schema import INIT_INDEX
 from store.files import fragments
-from store.store import Store
+from store.store import Store, lane_of
 
 
 class FragmentWriter:
@@ -35,7 +35,7 @@ class FragmentWriter:
         file_id, number, database = self._file_id, self._number, self._store.database
         await database.room.wait(len(data))  # or a render would be made and discarded for ever
         sha256, verified = await asyncio.to_thread(_verified, data, self._movie)
-        blob = await self._store.put_body(file_id, [data], len(data), sha256)
+        blob = await self._store.put_body(file_id, [data], sha256, lane_of(verified))
 
         def commit(tx: Transaction) -> fragments.Receipt:
             self._hold(tx)
@@ -43,8 +43,8 @@ class FragmentWriter:
                 return fragments.store_init(tx, file_id, blob, verified, self._zero_s)
             return fragments.store_fragment(tx, file_id, number, blob, verified)
 
-        if not (await self._store.commit([blob.blob_key], commit)).used_blob:
-            await self._store.discard([blob.blob_key])
+        if not (await self._store.commit([blob.extent], commit)).used_blob:
+            await self._store.discard([blob.extent])
         self._movie = verified.movie if isinstance(verified, Init) else self._movie
         self._number += 1
 

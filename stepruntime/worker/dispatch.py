@@ -6,11 +6,13 @@ from typing import Any
 from fragline.definitions.step_types import STEP_TYPES
 from fragline.errors import Refusal
 from fragline.outputs import Output
+from fragline.spans import Span
 from stepruntime.errors import StepError, internal_error
-from stepruntime.process.protocol import FunctionJob, Returned, VideoJob
+from stepruntime.process.protocol import FunctionJob, KeepFrames, Returned
 from stepruntime.steps import module_of
 from stepruntime.worker import functions
 from stepruntime.worker.attempt import Attempt, FunctionLostError
+from stepruntime.worker.file_jobs import video_job
 from store.errors import BlobMissingError, StoreUnavailableError
 from store.media.integrity import MediaDamagedError
 from store.runs.renders import RenderLostError
@@ -86,18 +88,30 @@ async def _decode_once_for_all(attempt: Attempt) -> list[_Result]:
 
 
 async def _decode(attempt: Attempt, calls: dict[int, FunctionJob]) -> list[Any]:
-    steps, core = [task.step for task in attempt.claim.tasks], attempt.task.core
-    starts_ms = [core[0] - step.traits.lead_ms for step in steps]
-    from_ms = min(starts_ms + [call.span[0] for call in calls.values()])
-    back = max(step.traits.keyframes_back for step in steps)
-    if not (video := await attempt.track("video", from_ms, back)):
-        return [
-            (await attempt.results(calls[n]))[0] if n in calls else step.traits.output(step.options)
-            for n, step in enumerate(steps)
-        ]
-    asked, is_window = [(step.type, step.options) for step in steps], steps[0].shape is not None
-    job = VideoJob(video, core, asked, attempt.context.models, is_window, calls)
-    return await attempt.results(job)
+    core = attempt.task.core
+    if head := await attempt.context.head_starts.take(attempt.claim):
+        done = [head.parts[task.lease.step_id] for task in attempt.claim.tasks]
+        for number, part in enumerate(done):
+            if part.jpegs:
+                await attempt.keep_frames(KeepFrames(number, part.jpegs))
+        if head.end_ms == core[1]:
+            return [part.output for part in done]
+        rest = await _decode_span(attempt, (head.end_ms, core[1]), calls)
+        if all(part.add(output) for part, output in zip(done, rest, strict=True)):
+            return [part.output for part in done]
+    return await _decode_span(attempt, core, calls)
+
+
+async def _decode_span(attempt: Attempt, core: Span, calls: dict[int, FunctionJob]) -> list[Any]:
+    steps, context = [task.step for task in attempt.claim.tasks], attempt.context
+    if job := await video_job(
+        context.store, context.models, attempt.claim.file, steps, core, calls
+    ):
+        return await attempt.results(job)
+    return [
+        (await attempt.results(calls[n]))[0] if n in calls else step.traits.output(step.options)
+        for n, step in enumerate(steps)
+    ]
 
 
 def _blamed_on(guilty: int, error: StepError, task_count: int) -> list[_Result]:

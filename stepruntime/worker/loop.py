@@ -7,7 +7,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 
@@ -17,14 +17,15 @@ from stepruntime.process.protocol import Models
 from stepruntime.worker.attempt import Attempt, WorkerContext
 from stepruntime.worker.dispatch import run_claim
 from stepruntime.worker.functions import Offer
+from stepruntime.worker.head_starts import HeadStarts
 from stepruntime.worker.leases import LAST_WRITE_S, LeasedJobs
-from store.database.write_batcher import WriteBatcher
+from store.database.write_batcher import Pace, WriteBatcher
 from store.errors import StoreUnavailableError
-from store.loops import keep_running
+from store.loops import keep_running, run_all
 from store.monitoring.log_fields import logging_about
 from store.monitoring.metrics import STEP_SECONDS
 from store.runs import tasks
-from store.runs.tasks import Claim, Outcome, Report
+from store.runs.tasks import Claim, Lease, Outcome, Report
 from store.store import Store
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 GRACE_S = 5.0  # at shutdown, for tasks in hand to finish
 _PAUSE_AFTER_OUTAGE_S = 1.0
 _MOST_UNREPORTED = 1024
+_REPORTS_AT_ONCE = 512
+_REPORTS_PACE = Pace(pause_s=0.25, flood_s=0.1)  # without it, half as many windows are recorded
 _SLOW_S = 0.25
 _WARM_SPARE_AFTER_S = 1.0
 _LEAST_SPARES = 2
@@ -57,9 +60,12 @@ class Worker:
         self._reporting_count = self._spares_in_use = 0
         self._started_s = time.monotonic()  # the last task that took a slot
         self._has_room = asyncio.Event()
-        self._reports = WriteBatcher(store.database, tasks.report)
+        self._reports = WriteBatcher[tuple[Claim, Sequence[Report]], None](
+            store.database, tasks.report, _first_lease, _REPORTS_PACE, _REPORTS_AT_ONCE
+        )
         self._pool = DecoderPool()
-        self._context = WorkerContext(store, self._pool, models, api_url, offer or Offer())
+        ahead = HeadStarts(store, self._pool, models)
+        self._context = WorkerContext(store, self._pool, models, api_url, offer or Offer(), ahead)
         self._queues = deque(self._context.offer.queues)
         self._jobs = LeasedJobs[Claim](self._has_room.set)
         self._claiming: asyncio.Task[bool] | None = None
@@ -71,12 +77,19 @@ class Worker:
         keeper = asyncio.create_task(keep_running("The renewal of leases", keep))
         try:
             await self._pool.warm_up()
-            await keep_running("The worker", self._claim_for_ever)
+            await run_all([keep_running("The worker", self._claim_for_ever), self._work_ahead()])
         finally:
             await self._wind_down()
             keeper.cancel()
             await asyncio.wait([keeper])
             await self._pool.close()
+
+    async def _work_ahead(self) -> None:
+        def is_idle() -> bool:
+            return len(self._jobs.running) < self._slot_count
+
+        if not self._context.offer.is_exclusive:
+            await keep_running("The head starts", partial(self._context.head_starts.run, is_idle))
 
     @property
     def _room(self) -> int:
@@ -177,3 +190,7 @@ class Worker:
 
 def _handed_back(claim: Claim) -> list[Report]:
     return [Report(Outcome.HANDED_BACK)] * len(claim.tasks)
+
+
+def _first_lease(ended: tuple[Claim, Sequence[Report]]) -> Lease:
+    return ended[0].tasks[0].lease

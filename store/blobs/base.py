@@ -1,5 +1,6 @@
 """What every blob back end offers."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -11,6 +12,8 @@ from store.ids import new_id
 
 BlobSource = list[bytes] | IO[bytes]  # pieces in memory, or a whole file
 
+PACK_SUFFIX = ".pack"  # of a blob that has grown by appends
+
 
 class Extent(NamedTuple):
     """Where stored bytes are. A blob may hold many extents."""
@@ -18,6 +21,10 @@ class Extent(NamedTuple):
     blob_key: str
     offset: int
     size: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
 
 
 class Item(NamedTuple):
@@ -31,6 +38,7 @@ class Item(NamedTuple):
 class ListedBlob(NamedTuple):
     key: str
     written_at_ms: int
+    used_bytes: int  # of the disk or the bucket
 
 
 def new_key(file_id: str) -> str:
@@ -39,6 +47,14 @@ def new_key(file_id: str) -> str:
 
 def file_id_of(key: str) -> str:
     return key.partition("/")[0]
+
+
+def is_pack(key: str) -> bool:
+    return key.endswith(PACK_SUFFIX)
+
+
+def size_of(source: BlobSource) -> int:
+    return sum(map(len, source)) if isinstance(source, list) else source.seek(0, os.SEEK_END)
 
 
 class Blobs(ABC):
@@ -57,15 +73,27 @@ class Blobs(ABC):
 
     @abstractmethod
     async def put(self, key: str, source: BlobSource) -> None:
-        """Store a blob, and return once its bytes are durable."""
+        """Store a blob, in place of any with that key, and return once its bytes are durable."""
+
+    async def append(self, file_id: str, lane: str, source: BlobSource, now_ms: int) -> Extent:
+        """Make bytes durable, in one blob with the file's others of that lane if blobs can grow."""
+        await self.put(key := new_key(file_id), source)
+        return Extent(key, 0, size_of(source))
+
+    async def discard(self, extents: Sequence[Extent]) -> None:
+        """Give back the room of bytes that no row names. A pack's other bytes stay."""
+        await self.delete([key for key, _, _ in extents if not is_pack(key)])
 
     @abstractmethod
     async def read(self, key: str, offset: int, size: int) -> bytes:
         """Return exactly `size` bytes of a blob."""
 
     @abstractmethod
-    def local(self, key: str) -> AbstractAsyncContextManager[Path]:
-        """Lend a file on this machine that holds the blob, for as long as the context lasts."""
+    def local(self, key: str, span: range | None = None) -> AbstractAsyncContextManager[Path]:
+        """Lend a file on this machine that holds the blob, or at least that span in its place."""
+
+    def prefetch(self, extents: Sequence[Extent]) -> None:  # noqa: B027
+        """Begin to fetch what `local` will soon be asked for."""
 
     @abstractmethod
     async def delete(self, keys: Sequence[str]) -> None:

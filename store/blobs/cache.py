@@ -4,17 +4,19 @@ import asyncio
 import shutil
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import IO
 
+from store.blobs.base import is_pack
 from store.disk.file_lock import try_lock
 from store.ids import new_id
 
-Fetch = Callable[[str, Path], Awaitable[int]]  # writes a blob to a file, and gives its size
+Place = tuple[str, range | None]  # a blob's key, and the span that is copied unless all is
+Fetch = Callable[[Place, Path], Awaitable[int]]  # writes it to a file, and gives its size
 
 KEEP_S = 600.0  # so that deleted footage does not linger on workers
 _BLOCK_BYTES = 4096
@@ -37,7 +39,7 @@ class BlobCache:
         self._limit_bytes = limit_bytes
         self._fetch = fetch
         self._keep_s = keep_s
-        self._copies: OrderedDict[str, _Copy] = OrderedDict()  # the least recently used first
+        self._copies: OrderedDict[Place, _Copy] = OrderedDict()  # the least recently used first
         self._byte_count = 0
         self._lock: IO[bytes] | None = None
         self._expiry: asyncio.Task[None] | None = None
@@ -54,36 +56,42 @@ class BlobCache:
             self._lock.close()
 
     @asynccontextmanager
-    async def lend(self, key: str) -> AsyncIterator[Path]:
-        copy = self._copies.setdefault(key, _Copy(self._folder / new_id()))
+    async def lend(self, key: str, span: range | None = None) -> AsyncIterator[Path]:
+        place = (key, span)
+        copy = self._copies.setdefault(place, _Copy(self._folder / new_id()))
         copy.borrower_count += 1
         try:
             async with copy.fetching:
                 if copy.byte_size is None or not copy.path.exists():  # a cleaner may have been here
                     self._byte_count -= copy.byte_size or 0
                     copy.byte_size = None
-                    copy.byte_size = max(await self._fetch(key, copy.path), _BLOCK_BYTES)
+                    copy.byte_size = max(await self._fetch(place, copy.path), _BLOCK_BYTES)
                     self._byte_count += copy.byte_size
                     self._trim()
             yield copy.path
         finally:
             copy.borrower_count -= 1
             copy.used_s = time.monotonic()
-            if self._copies.get(key) is not copy:
+            if self._copies.get(place) is not copy:
                 self._remove_unless_lent(copy)
             elif copy.byte_size is None and not copy.borrower_count:
-                self.forget([key])
+                self._drop([place])
             else:
-                self._copies.move_to_end(key)
+                self._copies.move_to_end(place)
             self._trim()
 
     def copied_keys(self) -> set[str]:
-        return set(self._copies)
+        return {key for key, _ in self._copies}
 
-    def forget(self, keys: Iterable[str]) -> None:
+    def forget(self, keys: Collection[str]) -> None:
         """Drop copies. One that is lent out goes when it comes back, and is lent to nobody else."""
-        for key in keys:
-            if copy := self._copies.pop(key, None):
+        self._drop([(key, None) for key in keys])
+        if packs := {*filter(is_pack, keys)}:
+            self._drop([place for place in self._copies if place[0] in packs])
+
+    def _drop(self, places: Iterable[Place]) -> None:
+        for place in places:
+            if copy := self._copies.pop(place, None):
                 self._remove_unless_lent(copy)
 
     def _remove_unless_lent(self, copy: _Copy) -> None:
@@ -98,14 +106,14 @@ class BlobCache:
             time.monotonic() - self._keep_s,
         )
         unwanted = []
-        for key, copy in self._copies.items():
+        for place, copy in self._copies.items():
             if copy.borrower_count:
                 continue
             if excess_bytes <= 0 and copy.used_s > cutoff_s:
                 break
-            unwanted.append(key)
+            unwanted.append(place)
             excess_bytes -= copy.byte_size or 0
-        self.forget(unwanted)
+        self._drop(unwanted)
 
     async def _expire(self) -> None:
         while True:

@@ -4,29 +4,28 @@ import asyncio
 import errno
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from store.blobs.base import Blobs, BlobSource, ListedBlob
+from store.blobs.base import Blobs, BlobSource, Extent, ListedBlob, is_pack, size_of
+from store.blobs.packs import Packs
 from store.disk.durability import disk_error, sync_folder, sync_to_drive
 from store.disk.room import Room
+from store.disk.writing import write_at
 from store.errors import BlobMissingError, SetupError
 
 T = TypeVar("T")
 
-_PIECES_PER_WRITE = 1024  # IOV_MAX
-_COPY_BYTES = 1 << 20
-_LARGE_BYTES, _LARGE_WRITES = 1 << 20, 3
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_WHAT = "The media folder"
+_STAT_BLOCK_BYTES = 512
 
 
 class FolderBlobs(Blobs):
     def __init__(self, root: Path, room: Room | None = None) -> None:
         self._root = root
         self._room = room or Room()
-        # More would add no speed, and the database's sync would wait behind them all.
-        self._large_writes = asyncio.Semaphore(_LARGE_WRITES)
+        self._packs = Packs(root)
 
     async def open(self) -> None:
         try:
@@ -42,11 +41,21 @@ class FolderBlobs(Blobs):
         await _on_disk(self._root.stat)
 
     async def put(self, key: str, source: BlobSource) -> None:
-        is_in_memory = isinstance(source, list)
-        size = sum(map(len, source)) if isinstance(source, list) else source.seek(0, os.SEEK_END)
-        async with self._large_writes if is_in_memory and size >= _LARGE_BYTES else nullcontext():
-            self._room.check_admitted(size)
-            await _on_disk(lambda: _write(f"{self._root}/{key}", source))
+        self._room.check_admitted(size_of(source))
+        await _on_disk(lambda: _write(self._root / key, source))
+
+    async def append(self, file_id: str, lane: str, source: BlobSource, now_ms: int) -> Extent:
+        self._room.check_admitted(size_of(source))
+        try:
+            return await self._packs.append(file_id, lane, source, now_ms)
+        except OSError as error:
+            raise disk_error(_WHAT, error) from error
+
+    async def discard(self, extents: Sequence[Extent]) -> None:
+        await super().discard(extents)
+        for extent in extents:
+            if is_pack(extent.blob_key):
+                await self._packs.discard(extent)
 
     async def read(self, key: str, offset: int, size: int) -> bytes:
         data = await _on_disk(lambda: _read(self._root / key, offset, size))
@@ -55,7 +64,7 @@ class FolderBlobs(Blobs):
         return data
 
     @asynccontextmanager
-    async def local(self, key: str) -> AsyncIterator[Path]:
+    async def local(self, key: str, span: range | None = None) -> AsyncIterator[Path]:
         path = self._root / key
         if not await _on_disk(path.exists):
             raise BlobMissingError(f"The stored blob {key} is missing.")
@@ -69,6 +78,7 @@ class FolderBlobs(Blobs):
         await _on_disk(unlink_all)
 
     async def delete_file(self, file_id: str) -> None:
+        self._packs.forget(file_id)
         await _on_disk(lambda: _remove_folder(self._root / file_id))
 
     async def by_file(self) -> AsyncIterator[tuple[str, list[ListedBlob]]]:
@@ -80,7 +90,7 @@ async def _on_disk(work: Callable[[], T]) -> T:
     try:
         return await asyncio.to_thread(work)
     except OSError as error:
-        raise disk_error("The media folder", error) from error
+        raise disk_error(_WHAT, error) from error
 
 
 def _make_folder(folder: Path) -> None:
@@ -101,36 +111,19 @@ def _remove_folder(folder: Path) -> None:
     sync_folder(folder.parent)  # or a power cut could bring back what counts as purged
 
 
-def _write(path: str, source: BlobSource) -> None:
-    # In place, with no rename: until a row names it, a half-written blob is only litter. With the
-    # fewest system calls, as after each the thread must queue for the interpreter's lock.
-    folder = path.rpartition("/")[0]
+def _write(path: Path, source: BlobSource) -> None:
+    # By a rename, so that a backup's copy of a pack stays whole until the longer one is.
+    draft = path.with_name(f"{path.name}.partial")
+    _make_folder(path.parent)
     try:
-        descriptor = os.open(path, _NEW_FILE, 0o666)
-    except FileNotFoundError:
-        _make_folder(Path(folder))
-        descriptor = os.open(path, _NEW_FILE, 0o666)
-    try:
-        if isinstance(source, list):
-            _write_pieces(descriptor, source)
-        else:
-            source.seek(0)
-            while piece := source.read(_COPY_BYTES):
-                _write_pieces(descriptor, [piece])
-        sync_to_drive(descriptor)
-        sync_folder(folder)
+        with draft.open("wb", buffering=0) as file:
+            write_at(file.fileno(), source, 0)
+            sync_to_drive(file.fileno())
+        draft.replace(path)
+        sync_folder(path.parent)
     except OSError:
-        Path(path).unlink(missing_ok=True)  # a full disk must not stay full of it
+        draft.unlink(missing_ok=True)  # a full disk must not stay full of it
         raise
-    finally:
-        os.close(descriptor)
-
-
-def _write_pieces(descriptor: int, pieces: list[bytes]) -> None:
-    for first in range(0, len(pieces), _PIECES_PER_WRITE):
-        batch = pieces[first : first + _PIECES_PER_WRITE]
-        if os.writev(descriptor, batch) < sum(map(len, batch)):
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def _read(path: Path, offset: int, size: int) -> bytes:
@@ -145,5 +138,7 @@ def _list(folder: Path) -> list[ListedBlob]:
     blobs = []
     for path in folder.glob("*"):
         with suppress(FileNotFoundError):  # deleted meanwhile
-            blobs.append(ListedBlob(f"{folder.name}/{path.name}", int(path.stat().st_mtime * 1000)))
+            key, status = f"{folder.name}/{path.name}", path.stat()
+            used_bytes = status.st_blocks * _STAT_BLOCK_BYTES
+            blobs.append(ListedBlob(key, int(status.st_mtime * 1000), used_bytes))
     return blobs

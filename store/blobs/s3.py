@@ -7,7 +7,7 @@ import io
 import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -18,8 +18,8 @@ from aiobotocore.session import get_session
 from botocore import exceptions as boto
 from botocore.handlers import add_expect_header
 
-from store.blobs.base import Blobs, BlobSource, ListedBlob, file_id_of
-from store.blobs.cache import BlobCache
+from store.blobs.base import Blobs, BlobSource, Extent, ListedBlob, file_id_of, is_pack
+from store.blobs.cache import BlobCache, Place
 from store.errors import (
     BlobMissingError,
     SetupError,
@@ -32,10 +32,13 @@ from store.loops import run_all
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+_Object = dict[str, str]  # its bucket and key, and perhaps its version
 
 MAX_REQUESTS = 32  # at once, of one process
 
+_MOST_PREFETCHES = MAX_REQUESTS // 2
 _DELETES_AT_ONCE = 16
+_DELETES_PER_REQUEST = 1000
 _TRIES = 3
 _CHUNK_BYTES = 1 << 20
 _READ_AHEAD_BYTES = 512 << 10
@@ -69,6 +72,7 @@ class S3Blobs(Blobs):
         self._read_ahead: list[tuple[str, int, bytes]] = []  # key, offset and data, newest first
         self._room = asyncio.Semaphore(MAX_REQUESTS)
         self._closing = AsyncExitStack()
+        self._prefetches: set[asyncio.Task[None]] = set()
         self._client: Any = None
         self._has_warned_of_versions = False
 
@@ -87,6 +91,9 @@ class S3Blobs(Blobs):
             raise SetupError(f"Cannot use S3: {_cause(error)}. Check {setting}.") from error
 
     async def close(self) -> None:
+        for task in self._prefetches:
+            task.cancel()
+        await asyncio.gather(*self._prefetches, return_exceptions=True)
         await self._closing.aclose()
 
     async def check(self) -> None:
@@ -98,6 +105,7 @@ class S3Blobs(Blobs):
             await self._client.put_object(**self._object(key), Body=body, ContentMD5=md5)
 
         await self._request(send)
+        self.forget([key])
 
     async def read(self, key: str, offset: int, size: int) -> bytes:
         # A small read takes more, as the samples after a `moof` are asked for next, in pieces.
@@ -116,8 +124,19 @@ class S3Blobs(Blobs):
             self._read_ahead = [(key, offset, data), *self._read_ahead][:_READ_AHEADS_KEPT]
         return data[:size]
 
-    def local(self, key: str) -> AbstractAsyncContextManager[Path]:
-        return self._cache.lend(key)
+    def local(self, key: str, span: range | None = None) -> AbstractAsyncContextManager[Path]:
+        # A pack, which a restore brings here, is too large to fetch for one of its fragments.
+        return self._cache.lend(key, span if is_pack(key) else None)
+
+    def prefetch(self, extents: Sequence[Extent]) -> None:
+        async def fetch(extent: Extent) -> None:
+            with suppress(StoreUnavailableError, BlobMissingError):  # its reader will be told
+                async with self.local(extent.blob_key, range(extent.offset, extent.end)):
+                    pass
+
+        for extent in extents[: max(0, _MOST_PREFETCHES - len(self._prefetches))]:
+            self._prefetches.add(task := asyncio.create_task(fetch(extent)))
+            task.add_done_callback(self._prefetches.discard)
 
     async def delete(self, keys: Sequence[str]) -> None:
         self.forget(keys)
@@ -158,7 +177,7 @@ class S3Blobs(Blobs):
         if file_id:
             yield file_id, blobs
 
-    def _object(self, key: str) -> dict[str, str]:
+    def _object(self, key: str) -> _Object:
         return {"Bucket": self._bucket, "Key": self._prefix + key}
 
     async def _delete_versions(self, prefix: str) -> bool:
@@ -179,8 +198,7 @@ class S3Blobs(Blobs):
             if not (found and page.get("IsTruncated")):
                 return True
 
-    async def _delete_objects(self, objects: Sequence[dict[str, str]]) -> None:
-        # One by one, as compatible stores disagree on the checksum of a batch, or have no batches.
+    async def _delete_objects(self, objects: Sequence[_Object]) -> None:
         async def delete_some() -> None:
             for each in remaining:
                 try:
@@ -189,8 +207,25 @@ class S3Blobs(Blobs):
                     if _code(error.__cause__) != "NoSuchKey":  # Google's answer to a second delete
                         raise
 
-        remaining = iter(objects)
-        await run_all(delete_some() for _ in range(min(len(objects), _DELETES_AT_ONCE)))
+        for first in range(0, len(objects), _DELETES_PER_REQUEST):
+            left = await self._left_by_bulk_delete(objects[first : first + _DELETES_PER_REQUEST])
+            remaining = iter(left)
+            await run_all(delete_some() for _ in range(min(len(left), _DELETES_AT_ONCE)))
+
+    async def _left_by_bulk_delete(self, objects: Sequence[_Object]) -> Sequence[_Object]:
+        """Delete in one request. Some stores have no such request, or want another checksum."""
+        if len(objects) == 1:
+            return objects
+        named = [{name: each[name] for name in each if name != "Bucket"} for each in objects]
+        asked = {"Bucket": self._bucket, "Delete": {"Objects": named, "Quiet": True}}
+        try:
+            answer = await self._request(partial(self._client.delete_objects, **asked))
+        except StoreUnavailableError as error:
+            if not isinstance(error.__cause__, boto.ClientError):
+                raise
+            return objects
+        refused = {each["Key"] for each in answer.get("Errors", ())}
+        return [each for each in objects if each["Key"] in refused]
 
     async def _list(self, prefix: str, **options: object) -> Any:
         return await self._client.list_objects_v2(Bucket=self._bucket, Prefix=prefix, **options)
@@ -203,6 +238,7 @@ class S3Blobs(Blobs):
                 ListedBlob(
                     each["Key"].removeprefix(self._prefix),
                     int(each["LastModified"].timestamp() * 1000),
+                    each["Size"],
                 )
                 for each in page.get("Contents", ())
             ]
@@ -210,15 +246,18 @@ class S3Blobs(Blobs):
                 return
             position = {"ContinuationToken": page["NextContinuationToken"]}
 
-    async def _download(self, key: str, path: Path) -> int:
-        async def save(body: Any) -> int:
-            byte_count = 0
-            await asyncio.to_thread(_write_copy, path, "wb", b"")
-            while chunk := await body.read(_CHUNK_BYTES):
-                byte_count += await asyncio.to_thread(_write_copy, path, "ab", chunk)
-            return byte_count
+    async def _download(self, place: Place, path: Path) -> int:
+        key, span = place
 
-        return await self._get(key, save)
+        async def save(body: Any) -> int:
+            end = start = span.start if span else 0
+            await asyncio.to_thread(_write_copy, path, None, b"")
+            while chunk := await body.read(_CHUNK_BYTES):
+                end += await asyncio.to_thread(_write_copy, path, end, chunk)
+            return end - start
+
+        part = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
+        return await self._get(key, save, **part)
 
     async def _get(self, key: str, take: Callable[[Any], Awaitable[T]], **options: str) -> T:
         # botocore repeats a request that fails, but not one whose body then breaks off.
@@ -253,6 +292,7 @@ class S3Blobs(Blobs):
 def _new_client() -> AbstractAsyncContextManager[Any]:
     session = get_session()
     session.unregister("before-call.s3", add_expect_header)  # a round trip before every body
+    session.register("before-call.s3.DeleteObjects", _add_md5)
     config = AioConfig(
         signature_version="s3v4",
         connect_timeout=5,
@@ -270,11 +310,17 @@ def _new_client() -> AbstractAsyncContextManager[Any]:
     return client
 
 
-def _write_copy(path: Path, mode: str, data: bytes) -> int:
+def _add_md5(params: dict[str, Any], **_: object) -> None:
+    params["headers"]["Content-MD5"] = _with_md5([params["body"]])[1]
+
+
+def _write_copy(path: Path, offset: int | None, data: bytes) -> int:
+    """Write at an offset, or with none, begin the file."""
     try:
-        if mode == "wb":
+        if offset is None:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with path.open(mode) as file:
+        with path.open("wb" if offset is None else "r+b") as file:
+            file.seek(offset or 0)
             return file.write(data)
     except OSError as error:
         raise StoreUnavailableError(

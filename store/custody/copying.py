@@ -7,27 +7,31 @@ from sqlalchemy import Connection, func, select
 
 from store.blobs import Blobs
 from store.custody.inventory import NamedBlob
-from store.custody.verify import Problem, problems_of
+from store.custody.verify import Harmed, harmed_in
 from store.database.rows import metadata
 from store.database.schema import events, findings
-from store.media.integrity import HASH_BYTES
+from store.media.integrity import HASH_BYTES, matches
 
 _ROWS_AT_ONCE = 200  # an output may have megabytes
 
 
-async def copy_blob(source: Blobs, target: Blobs, blob: NamedBlob, scratch: Path) -> list[Problem]:
-    """Copy a blob. A good copy that is already there stays, whatever has become of the source."""
-    had = await problems_of(target, blob)
-    if not had:
-        return []
+async def copy_blob(source: Blobs, target: Blobs, blob: NamedBlob, scratch: Path) -> Harmed:
+    """Copy a blob, and return the items of which the target still has no good copy.
+
+    A good copy of an item that is already there stays, whatever has become of the source.
+    """
+    if not (lacking := await harmed_in(target, blob)):
+        return {}
     with tempfile.SpooledTemporaryFile(HASH_BYTES, dir=str(scratch)) as copy:
-        problems = await problems_of(source, blob, copy)
-        is_absent = had[0].problem == "missing"
+        harmed = await harmed_in(source, blob, copy)
         # Altered bytes may be all that is left of the footage, so they are better than none.
-        if not problems or (is_absent and copy.tell()):
-            await target.delete([blob.key])
+        is_first = "missing" in lacking.values() and copy.tell()
+        if is_first or lacking.keys() - harmed.keys():
+            for item in harmed.keys() - lacking.keys():
+                copy.seek(item.extent.offset)
+                await matches(target, item, copy.write)
             await target.put(blob.key, copy)
-    return problems
+    return {item: harm for item, harm in harmed.items() if item in lacking}
 
 
 def copy_rows(source: Connection, target: Connection) -> None:

@@ -1,12 +1,12 @@
 """The blobs that a database names, and the hashes that their bytes must have."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Select, select, union
+from sqlalchemy import ColumnElement, func, select, union_all
 
-from store.blobs import Item, file_id_of
+from store.blobs import Extent, Item, is_pack
 from store.database import Database, Reader
 from store.database.schema import (
     AttachmentRow,
@@ -29,12 +29,12 @@ _IS_KEPT = files.c.status != "deleted"
 
 class NamedBlob(NamedTuple):
     key: str
-    items: Sequence[Item]
-    may_hold_more: bool  # frames that another attempt had stored first
+    items: Sequence[Item]  # in the order in which they lie
+    may_hold_more: bool  # than rows name, as a pack may, or a batch of frames
 
     @property
     def byte_size(self) -> int:
-        return max(item.extent.offset + item.extent.size for item in self.items)
+        return max(item.extent.end for item in self.items)
 
 
 async def kept_file_ids(database: Database) -> AsyncIterator[str]:
@@ -54,32 +54,33 @@ def blobs_of(reader: Reader, file_id: str) -> list[NamedBlob]:
         *reader.all(
             FragmentRow, select(fragments).filter_by(file_id=file_id).order_by(fragments.c.number)
         ),
-        *reader.all(FrameRow, select(frames).where(_is_frame_of(file_id))),
+        *reader.all(FrameRow, select(frames).where(is_frame_of(file_id))),
     ]
     by_key = defaultdict(list)
     for row in rows:
         by_key[row.blob_key, isinstance(row, FrameRow)].append(item_of(row))
-    return [NamedBlob(key, items, is_frames) for (key, is_frames), items in by_key.items()]
-
-
-def named_keys(reader: Reader, file_id: str) -> set[str]:
-    return set(reader.values(str, union(*_naming(file_id))))
-
-
-def is_named(reader: Reader, key: str) -> bool:
-    queries = _naming(file_id_of(key))
-    return any(reader.exists(query.filter_by(blob_key=key).limit(1)) for query in queries)
-
-
-def _naming(file_id: str) -> list[Select[str]]:
-    """Return a query for each table that names blobs. The sweep removes what none finds."""
     return [
-        select(attachments.c.blob_key).filter_by(file_id=file_id),
-        select(parts.c.blob_key).filter_by(file_id=file_id),
-        select(fragments.c.blob_key).filter_by(file_id=file_id),
-        select(frames.c.blob_key).where(_is_frame_of(file_id)),
+        NamedBlob(key, sorted(items, key=lambda item: item.extent), is_frames or is_pack(key))
+        for (key, is_frames), items in by_key.items()
     ]
 
 
-def _is_frame_of(file_id: str) -> ColumnElement[bool]:
+def named_extents(reader: Reader, file_id: str) -> set[Extent]:
+    return {item.extent for blob in blobs_of(reader, file_id) for item in blob.items}
+
+
+def named_bytes(reader: Reader, file_id: str) -> dict[str, int]:
+    """Return how many bytes of each of a file's blobs its rows name. The sweep removes the rest."""
+    owned = [(table, table.c.file_id == file_id) for table in (attachments, parts, fragments)]
+    sums = (
+        select(table.c.blob_key, func.sum(table.c.byte_size)).where(is_its).group_by("blob_key")
+        for table, is_its in (*owned, (frames, is_frame_of(file_id)))
+    )
+    totals = Counter[str]()
+    for key, byte_count in reader.all(tuple[str, int], union_all(*sums)):
+        totals[key] += int(byte_count)
+    return totals
+
+
+def is_frame_of(file_id: str) -> ColumnElement[bool]:
     return frames.c.step_id.in_(select(steps.c.id).join(runs).where(runs.c.file_id == file_id))

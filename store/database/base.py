@@ -12,6 +12,7 @@ import orjson
 from sqlalchemy import (
     JSON,
     BigInteger,
+    BindParameter,
     ColumnElement,
     Connection,
     Executable,
@@ -28,7 +29,7 @@ from sqlalchemy.exc import NoResultFound
 
 from store.clock.times import time_of_day_ms
 from store.database.links import Link
-from store.database.prepared import Values
+from store.database.prepared import LONGEST_LIST, Values
 from store.database.schema import events
 from store.disk.room import Room
 from store.signals import Signals
@@ -38,10 +39,11 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 EventRoutes = Mapping[str, Sequence[str]]  # topic: who gets a row in the events table
 
-# Takes a file id, and says whether more is to do.
-InlineConsumer = Callable[["Transaction", str], bool]
+# Takes file ids, and says of each whether more is to do.
+InlineConsumer = Callable[["Transaction", Sequence[str]], Sequence[bool]]
 
 EVENT_VERSION = 1
+IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 
 _KEY_NAMES = [f"key_{n}" for n in range(4)]
 _TRY_LOCK = select(func.pg_try_advisory_xact_lock(bindparam("number", type_=BigInteger)))
@@ -64,6 +66,13 @@ def runs_on_loop(function: F) -> F:
     return function
 
 
+def padded_lists(values: Sequence[T]) -> Iterator[list[T]]:
+    """Yield values in lists of a few lengths, as each length is a statement to compile."""
+    for first in range(0, len(values), LONGEST_LIST):
+        some = [*values[first : first + LONGEST_LIST]]
+        yield some + some[:1] * ((1 << (len(some) - 1).bit_length()) - len(some))
+
+
 class Event(NamedTuple):
     reader: str
     topic: str
@@ -84,6 +93,15 @@ class Reader:
     def all(self, row: type[T], statement: Executable, /, **parameters: Any) -> list[T]:
         """Return the rows as that class, whose fields are the columns, or as a `tuple[...]`."""
         return self._link.rows(row, statement, parameters, False)
+
+    def all_among(
+        self, row: type[T], statement: Executable, ids: Iterable[str], /, **parameters: Any
+    ) -> list[T]:
+        """Return the rows of a statement that takes `IDS`, which are given to it in order."""
+        found: list[T] = []
+        for some in padded_lists(sorted(ids)):
+            found += self._link.rows(row, statement, {"ids": some, **parameters}, False)
+        return found
 
     def first(self, row: type[T], statement: Executable, /, **parameters: Any) -> T | None:
         rows = self._link.rows(row, statement, parameters, True)
@@ -129,6 +147,27 @@ class Transaction(Reader):
         self.unread: dict[tuple[str, str], Event] = {}  # by consumer and file
         self._routes = routes
         self._inline = inline
+        self._gathered: dict[tuple[Executable, tuple[str, ...]], list[Values]] | None = None
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        """Hold back `insert` and `update`, and then run each statement once for all its rows.
+
+        Nothing inside may need to read those rows, or change one of them in two ways.
+        """
+        gathered = self._gathered = {}
+        try:
+            yield
+        finally:
+            self._gathered = None
+        for (statement, _), rows in gathered.items():
+            self._link.change_each(statement, rows)
+
+    def _write(self, statement: Executable, rows: Sequence[Values]) -> None:
+        if self._gathered is None:
+            self._link.change_each(statement, rows)
+        elif rows:
+            self._gathered.setdefault((statement, tuple(rows[0])), []).extend(rows)
 
     def execute(self, statement: Executable, /, **parameters: Any) -> int:
         """Run a statement, and return how many rows it changed."""
@@ -139,7 +178,7 @@ class Transaction(Reader):
         self._link.change_each(statement, rows)
 
     def insert(self, table: Table, rows: Sequence[Values]) -> None:
-        self._link.change_each(_insert(table), rows)
+        self._write(_insert(table), rows)
 
     def insert_missing(self, table: Table, rows: Sequence[Values]) -> bool:
         """Insert the rows that break no unique constraint. Of one row, says whether it went in."""
@@ -152,7 +191,7 @@ class Transaction(Reader):
     def update(self, table: Table, *key: object, **values: Any) -> None:
         """Change the row with this primary key."""
         values.update(zip(_KEY_NAMES, key, strict=False))
-        self._link.change(_update(table), values)
+        self._write(_update(table), [values])
 
     def update_each(self, table: Table, changes: Iterable[tuple[Sequence[object], Values]]) -> None:
         """Change several rows, each given by its primary key. The caller has locked them."""
@@ -161,7 +200,7 @@ class Transaction(Reader):
             row = dict(zip(_KEY_NAMES, key, strict=False), **values)
             alike.setdefault(tuple(values), []).append(row)
         for rows in alike.values():
-            self._link.change_each(_update(table), rows)
+            self._write(_update(table), rows)
 
     def try_lock(self, name: str) -> bool:
         """Hold it until the end, unless another transaction does. SQLite runs one at a time."""
@@ -220,6 +259,8 @@ class Database(ABC):
     A write may be run again after a conflict, so it must change nothing but the database. One that
     raises `StoreUnavailableError` may still have committed.
     """
+
+    is_remote = False  # so that each statement costs a round trip
 
     def __init__(
         self, routes: EventRoutes, poll_s: float, clock: Callable[[], int], room: Room | None = None

@@ -1,77 +1,103 @@
-"""Writes of one kind that share transactions, which on PostgreSQL spares most round trips."""
+"""Writes of one kind that share transactions, so that each statement serves many of them."""
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from store.database.base import Database, Transaction
+from store.database.prepared import LONGEST_LIST
 from store.errors import StoreUnavailableError
 
 T = TypeVar("T")
+R = TypeVar("R")
 
-_MOST_AT_ONCE = 512
-_FLOOD_COUNT, _FLOOD_S = 32, 0.1  # more items than this, in that time
-_PAUSE_S = 0.25
+_FLOOD_COUNT = 32
 
 
-class WriteBatcher(Generic[T]):
+class Pace(NamedTuple):
+    """How long to wait for more before a transaction, while items come in a flood."""
+
+    pause_s: float = 0
+    flood_s: float = 0  # in which more than 32 items, over half of them with keys of their own
+
+
+class WriteBatcher(Generic[T, R]):
     """Items that come while one transaction is under way go into the next.
 
-    In a flood it pauses between transactions, so that each, and all that follows it, serves many.
-    With either of the two taken away, half as many windows a second are recorded.
+    `function` gives a result for each item, or none at all. No two of its items have one `key`.
     """
 
     def __init__(
-        self, database: Database, function: Callable[[Transaction, Sequence[T]], None]
+        self,
+        database: Database,
+        function: Callable[[Transaction, Sequence[T]], Sequence[R] | None],
+        key: Callable[[T], Hashable] = id,
+        pace: Pace = Pace(),  # noqa: B008
+        most_at_once: int = LONGEST_LIST,
     ) -> None:
         self._database = database
         self._function = function
-        self._waiting: list[tuple[T, asyncio.Future[None]]] = []
+        self._key = key
+        self._pace = pace
+        self._most_at_once = most_at_once
+        self._waiting: list[tuple[T, asyncio.Future[R | None]]] = []
         self._writing: asyncio.Task[None] | None = None
-        self._arrivals_s = deque[float](maxlen=_FLOOD_COUNT + 1)
+        self._arrivals = deque[tuple[float, Hashable]](maxlen=_FLOOD_COUNT + 1)
         self._is_full = asyncio.Event()
 
-    async def write(self, item: T) -> None:
-        """Write an item, and return once it is durable."""
+    async def write(self, item: T) -> R | None:
+        """Write an item, and return its result once it is durable."""
         loop = asyncio.get_running_loop()
-        self._waiting.append((item, future := loop.create_future()))
-        self._arrivals_s.append(loop.time())
-        if len(self._waiting) == _MOST_AT_ONCE:
+        future: asyncio.Future[R | None] = loop.create_future()
+        self._waiting.append((item, future))
+        self._arrivals.append((loop.time(), self._key(item)))
+        if len(self._waiting) == self._most_at_once:
             self._is_full.set()
         if self._writing is None or self._writing.done():
             self._writing = asyncio.create_task(self._write_all())
-        await future
+        return await future
 
     @property
     def is_flooded(self) -> bool:
-        times_s, now_s = self._arrivals_s, asyncio.get_running_loop().time()
-        return len(times_s) > _FLOOD_COUNT and now_s - times_s[0] < _FLOOD_S
+        arrivals, since_s = self._arrivals, asyncio.get_running_loop().time() - self._pace.flood_s
+        if len(arrivals) <= _FLOOD_COUNT or arrivals[0][0] <= since_s:
+            return False
+        return len({key for _, key in arrivals}) > _FLOOD_COUNT // 2
 
     async def _write_all(self) -> None:
         while self._waiting:
-            if self.is_flooded and len(self._waiting) < _MOST_AT_ONCE:
+            if self.is_flooded and len(self._waiting) < self._most_at_once:
                 self._is_full.clear()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._is_full.wait(), _PAUSE_S)
-            some, self._waiting = self._waiting[:_MOST_AT_ONCE], self._waiting[_MOST_AT_ONCE:]
-            await self._write(some)
+                    await asyncio.wait_for(self._is_full.wait(), self._pace.pause_s)
+            await self._write(self._take())
 
-    async def _write(self, some: list[tuple[T, asyncio.Future[None]]]) -> None:
-        failure = None
+    def _take(self) -> list[tuple[T, asyncio.Future[R | None]]]:
+        taken: dict[Hashable, tuple[T, asyncio.Future[R | None]]] = {}
+        waiting, self._waiting = self._waiting, []
+        for each in waiting:
+            if len(taken) == self._most_at_once or (key := self._key(each[0])) in taken:
+                self._waiting.append(each)
+            else:
+                taken[key] = each
+        return [*taken.values()]
+
+    async def _write(self, some: list[tuple[T, asyncio.Future[R | None]]]) -> None:
+        failure, results = None, None
         try:
-            await self._database.write(self._function, [item for item, _ in some])
+            results = await self._database.write(self._function, [item for item, _ in some])
         except Exception as error:
             if len(some) > 1 and not isinstance(error, StoreUnavailableError):
-                for each in some:  # so that one bad item fails alone
-                    await self._write([each])
+                for half in (some[: len(some) // 2], some[len(some) // 2 :]):
+                    await self._write(half)  # so that one bad item fails alone
                 return
             failure = error
-        for _, future in some:
+        for number, (_, future) in enumerate(some):
             if future.done():
                 continue
             if failure:
                 future.set_exception(failure)
             else:
-                future.set_result(None)
+                future.set_result(results[number] if results else None)

@@ -17,6 +17,20 @@ def sync_to_drive(descriptor: int) -> None:
         os.fsync(descriptor)
 
 
+def sync_data(descriptor: int) -> None:
+    """Return once the file's bytes and size are on the drive, if not its times."""
+    if sys.platform == "linux":
+        os.fdatasync(descriptor)
+    else:
+        sync_to_drive(descriptor)
+
+
+def begin_syncing(descriptor: int, offset: int, size: int) -> None:
+    """Send bytes on their way to the drive. Linux does that for this advice, and does not wait."""
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_DONTNEED)
+
+
 def sync_folder(folder: Path | str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:

@@ -80,7 +80,8 @@ class Room:
 
     def check_admitted(self, byte_count: int) -> None:
         """Check room for bytes that passed `check` on arrival. They may take half the reserve."""
-        if self._least_spare_bytes(reserve_share=0.5) < byte_count:
+        is_ample = time.monotonic() - self._read_at_s < _FRESH_S and self._spare_bytes >= byte_count
+        if not is_ample and self._least_spare_bytes(reserve_share=0.5) < byte_count:
             self._refused_bytes, self._refused_at_s = byte_count, time.monotonic()
             raise StorageFullError("The server's disk is full.")
 

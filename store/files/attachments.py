@@ -44,8 +44,7 @@ def attach(
     if len(kept) >= MAX_ATTACHMENTS:
         raise Refusal("too_large", f"A recording has at most {MAX_ATTACHMENTS} attachments.")
     check_fresh(tx.now_ms, body.written_at_ms)
-    stored = (body.blob_key, 0, body.byte_size, body.sha256)
-    row = AttachmentRow(file.id, new_id(), name, *stored, tx.now_ms)
+    row = AttachmentRow(file.id, new_id(), name, *body.extent, body.sha256, tx.now_ms)
     tx.insert(attachments, [vars(row)])
     attached_bytes = file.attached_bytes + body.byte_size
     tx.update(files, file.id, attached_bytes=attached_bytes, tallied_status="")  # to count it anew

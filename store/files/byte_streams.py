@@ -10,7 +10,7 @@ from typing import Any
 
 from fragline.errors import Refusal
 from fragline.mp4.splitter import Splitter
-from store.blobs.base import check_fresh
+from store.blobs.base import Extent, check_fresh
 from store.database import Reader, Transaction, present, schema
 from store.database.schema import MOOV_INDEX, FileRow, FragmentRow, files, parts
 from store.files import fragments
@@ -102,8 +102,8 @@ def splitter_of(file: FileRow) -> Splitter:
     return Splitter(**file.splitter or {})
 
 
-def move_past(tx: Transaction, file: FileRow, offset: int, has_init: bool = True) -> list[str]:
-    """Note that all before the offset is in fragments or dropped, and return the unused blobs."""
+def move_past(tx: Transaction, file: FileRow, offset: int, has_init: bool = True) -> list[Extent]:
+    """Note that all before the offset is in fragments or dropped, and return the unused bytes."""
     splitter = asdict(Splitter.at(offset, has_init))
     _advance(tx, file, received_bytes=offset, part_bytes=0, splitter=splitter, parse_error=None)
     return delete_parts(tx, file)
@@ -122,9 +122,8 @@ def add_part(
     _add_part(tx, file, body, splitter=asdict(splitter), **verdicts)
 
 
-def _add_part(tx: Transaction, file: FileRow, body: StoredBody | FragmentRow, **more: Any) -> None:
-    content = {"blob_key": body.blob_key, "byte_size": body.byte_size, "sha256": body.sha256}
-    tx.insert(parts, [{"file_id": file.id, "start": file.received_bytes, **content}])
+def _add_part(tx: Transaction, file: FileRow, body: StoredBody, **more: Any) -> None:
+    tx.insert(parts, [{"file_id": file.id, "start": file.received_bytes, **body.columns}])
     more |= {name: getattr(file, name) + body.byte_size for name in _COUNTS}
     _advance(tx, file, **more)
 
@@ -167,7 +166,10 @@ def put_index_in_place(tx: Transaction, file: FileRow) -> None:
     index = present(stored_index(tx, file))
     check_room(file.received_bytes + index.byte_size, file.total_bytes)
     tx.execute(schema.fragments.delete().filter_by(file_id=file.id, number=MOOV_INDEX))
-    _add_part(tx, file, index, index_offset=None, index_bytes=0)
+    extent = Extent(index.blob_key, index.blob_offset, index.byte_size)
+    _add_part(
+        tx, file, StoredBody(extent, index.sha256, tx.now_ms), index_offset=None, index_bytes=0
+    )
 
 
 def begin_tail(tx: Transaction, file_id: str, fragment_count: int) -> FileRow:

@@ -16,7 +16,7 @@ from fragline.errors import Refusal
 from fragline.mp4.movie import Track
 from fragline.mp4.verify import Fragment, Init, SampleGroup
 from fragline.timeline import Advance, Placement, Timeline
-from store.blobs.base import check_fresh
+from store.blobs.base import Extent, check_fresh
 from store.clock.times import time_of_day_ms
 from store.database import Reader, Transaction
 from store.database.schema import (
@@ -59,12 +59,36 @@ _DELETE_BETWEEN = fragments.delete().where(
 
 
 class StoredBody(NamedTuple):
-    blob_key: str
-    byte_size: int
+    extent: Extent
     sha256: str
     written_at_ms: int
     declared_offset: int | None = None
     findings: Findings | None = None  # its telemetry
+
+    @property
+    def byte_size(self) -> int:
+        return self.extent.size
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """Return what its row says of where it is, and what."""
+        key, offset, size = self.extent
+        return {"blob_key": key, "blob_offset": offset, "byte_size": size, "sha256": self.sha256}
+
+
+class KeptTimeline:
+    """A file's timeline as it was last stored from here, which spares parsing it again."""
+
+    def __init__(self) -> None:
+        self._last: tuple[str, Timeline] | None = None
+
+    def take(self, file: FileRow) -> Timeline:
+        """Return the file's timeline, for the caller to change."""
+        last, self._last = self._last, None
+        return last[1] if last and last[0] == file.timeline else timeline_of(file)
+
+    def keep(self, dumped: str, timeline: Timeline) -> None:
+        self._last = (dumped, timeline)
 
 
 class PackedRun(NamedTuple):
@@ -159,7 +183,7 @@ def store_init(
     changes = _record(tx, file, INIT_INDEX, timeline, advance, clock) | {
         "byte_size": body.byte_size,
         "tracks": [_describe(track) for track in init.movie.tracks.values()],
-        "init_key": body.blob_key,
+        "init_key": body.extent.blob_key,
         "init_sha256": body.sha256,
         "moov_offset": init.moov.offset,
         "moov_size": init.moov.size,
@@ -173,7 +197,18 @@ def store_init(
 def store_fragment(
     tx: Transaction, file_id: str, number: int, body: StoredBody, fragment: Fragment
 ) -> Receipt:
-    file = lock_file(tx, file_id)
+    return store_in(tx, lock_file(tx, file_id), number, body, fragment, KeptTimeline())
+
+
+def store_in(
+    tx: Transaction,
+    file: FileRow,
+    number: int,
+    body: StoredBody,
+    fragment: Fragment,
+    kept: KeptTimeline,
+) -> Receipt:
+    """Append a fragment to a locked file, or hold it."""
     check_place(file, number)
     stored = stored_fragment(tx, file, number)
     if is_repeat(stored.sha256 if stored else None, body.sha256, f"fragment {number}"):
@@ -181,11 +216,11 @@ def store_fragment(
     if number == file.fragment_count:
         _check_offset(file, body.declared_offset)
         insert_fragment(tx, file, number, body, file.byte_size)
-        receipt = _append(tx, file, body.byte_size, fragment, file.held_count)
-        telemetry.record(tx, file_id, body.findings)
+        receipt = _append(tx, file, body.byte_size, fragment, file.held_count, kept=kept)
+        telemetry.record(tx, file.id, body.findings)
         return receipt._replace(used_blob=True)
     insert_fragment(tx, file, number, body, file_offset=None)
-    tx.update(files, file_id, held_count=file.held_count + 1, updated_at_ms=tx.now_ms)
+    tx.update(files, file.id, held_count=file.held_count + 1, updated_at_ms=tx.now_ms)
     return Receipt(file.fragment_count, file.watermark_ms, file.held_count + 1, used_blob=True)
 
 
@@ -268,7 +303,7 @@ def _check_offset(file: FileRow, declared_offset: int | None) -> None:
 
 def _is_still_next(tx: Transaction, file: FileRow, held: FragmentRow) -> bool:
     stored = stored_fragment(tx, file, file.fragment_count)
-    return file.status == "receiving" and stored is not None and stored.blob_key == held.blob_key
+    return file.status == "receiving" and stored == held
 
 
 def insert_fragment(
@@ -276,8 +311,7 @@ def insert_fragment(
 ) -> None:
     check_fresh(tx.now_ms, body.written_at_ms)
     place = {"file_id": file.id, "number": number, "file_offset": file_offset}
-    content = {"blob_key": body.blob_key, "byte_size": body.byte_size, "sha256": body.sha256}
-    tx.insert(fragments, [place | content | {"declared_offset": body.declared_offset}])
+    tx.insert(fragments, [place | body.columns | {"declared_offset": body.declared_offset}])
 
 
 def _append(
@@ -287,9 +321,10 @@ def _append(
     fragment: Fragment,
     held_count: int,
     packed_runs: Sequence[Sequence[PackedRun]] = (),
+    kept: KeptTimeline | None = None,
 ) -> Receipt:
     fragment.check_position(file.byte_size)
-    timeline, advance = timeline_of(file), Advance()
+    timeline, advance = kept.take(file) if kept else timeline_of(file), Advance()
     clock, start_ms = WallClock.load(file.clock), timeline.end_ms
     for group, packed in zip_longest(fragment.groups, packed_runs):
         placed_count = len(advance.placements)
@@ -310,6 +345,8 @@ def _append(
     changes |= {"byte_size": file.byte_size + byte_size, "fragment_count": count}
     tx.update(files, file.id, held_count=held_count, **changes)
     emit_watermark(tx, file, timeline, added_count, advance.boundaries_ms)
+    if kept:
+        kept.keep(changes["timeline"], timeline)
     tx.on_commit.append(partial(note_fragment, file.upload_method, byte_size))
     return Receipt(count, timeline.watermark_ms, held_count)
 

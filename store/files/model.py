@@ -13,12 +13,13 @@ from fragline.resources import FileStatus, FileWarning
 from fragline.timeline import Timeline
 from store.clock.times import iso_time
 from store.database import Reader, Transaction, present
-from store.database.prepared import LONGEST_LIST
+from store.database.base import IDS
 from store.database.schema import (
     AWAITS_SETTINGS,
     IS_HELD,
     FileRow,
     FragmentRow,
+    boundaries,
     clip_links,
     clips,
     file_labels,
@@ -40,8 +41,12 @@ IS_RECORDING = files.c.clip_id.is_(None) & files.c.request_id.is_(None)
 _LONGEST_WARNING = 4000
 _STREAMS_PER_READ = 1000
 _FILE = select(files).where(files.c.id == bindparam("id"))
-_FILES = select(files).where(files.c.id.in_(bindparam("ids", expanding=True)))
+_FILES = select(files).where(files.c.id.in_(IDS))
+_FREE_FILES = _FILES.with_for_update(key_share=True, skip_locked=True)
 _LOCKED_FILE = _FILE.with_for_update(key_share=True)
+_LAST_BOUNDARY_MS = select(func.max(boundaries.c.time_ms)).where(
+    boundaries.c.file_id == bindparam("file_id"), boundaries.c.time_ms <= bindparam("by_ms")
+)
 _BEFORE = (
     select(files.c.id)
     .where(files.c.org_id == bindparam("org_id"), files.c.stream == bindparam("stream"))
@@ -96,17 +101,16 @@ def load_file(reader: Reader, file_id: str) -> FileRow:
 
 def load_files(reader: Reader, file_ids: Collection[str]) -> dict[str, FileRow]:
     """Return files by their ids."""
-    # Lists are padded to a few lengths, as each length is a statement to compile.
-    ids, found = [*file_ids], dict[str, FileRow]()
-    for first in range(0, len(ids), LONGEST_LIST):
-        some = ids[first : first + LONGEST_LIST]
-        padding = some[:1] * ((1 << (len(some) - 1).bit_length()) - len(some))
-        found |= {file.id: file for file in reader.all(FileRow, _FILES, ids=some + padding)}
-    return found
+    return {file.id: file for file in reader.all_among(FileRow, _FILES, file_ids)}
 
 
 def lock_file(tx: Transaction, file_id: str) -> FileRow:
     return tx.one(FileRow, _LOCKED_FILE, id=file_id)
+
+
+def lock_free_files(tx: Transaction, file_ids: Collection[str]) -> dict[str, FileRow]:
+    """Lock and return the files that nobody else has locked, so that none holds up the others."""
+    return {file.id: file for file in tx.all_among(FileRow, _FREE_FILES, file_ids)}
 
 
 def get_file(reader: Reader, org_id: str, file_id: str) -> FileRow:
@@ -119,6 +123,11 @@ def get_file(reader: Reader, org_id: str, file_id: str) -> FileRow:
 def timeline_of(file: FileRow) -> Timeline:
     """Return the timeline of a file that has its init."""
     return Timeline.load(present(file.timeline))
+
+
+def boundary_by_ms(reader: Reader, file_id: str, by_ms: int) -> int:
+    """Return the last time, up to that one, at which a window may end."""
+    return int(reader.value(_LAST_BOUNDARY_MS, file_id=file_id, by_ms=by_ms) or 0)
 
 
 def is_made(file: FileRow) -> bool:

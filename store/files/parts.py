@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import bindparam, func, select
 
+from store.blobs import Extent
 from store.database import Reader, Transaction
 from store.database.schema import FileRow, PartRow, parts
 from store.errors import BlobMissingError
@@ -24,7 +25,7 @@ _PARTS_FROM = (
     .order_by(parts.c.start)
     .limit(bindparam("count"))
 )
-_DELETE = parts.delete().where(_OF_FILE).returning(parts.c.blob_key)
+_DELETE = parts.delete().where(_OF_FILE).returning(*parts.c["blob_key", "blob_offset", "byte_size"])
 
 
 def parts_owner_id(file: FileRow) -> str:
@@ -42,6 +43,7 @@ def parts_from(
     return rows
 
 
-def delete_parts(tx: Transaction, file: FileRow) -> list[str]:
-    """Delete a file's parts and return their blobs. Any that stay are left to the sweep."""
-    return tx.values(str, _DELETE, file_id=file.id) if file.part_bytes else []
+def delete_parts(tx: Transaction, file: FileRow) -> list[Extent]:
+    """Delete a file's parts and return where they lay. Any that stay are left to the sweep."""
+    rows = tx.all(tuple[str, int, int], _DELETE, file_id=file.id) if file.part_bytes else []
+    return [Extent(*row) for row in rows]

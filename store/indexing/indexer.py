@@ -29,7 +29,7 @@ from store.indexing import mp4, mpegts
 from store.indexing.cameras import add_cameras
 from store.indexing.content import Content, Step, to_convert
 from store.indexing.telemetry import read_whole
-from store.store import Store
+from store.store import Store, lane_of
 
 Guard = Callable[[Transaction], object]  # raises if the file is no longer the caller's to write
 
@@ -109,8 +109,8 @@ class Indexer:
                 camera = await self._store.database.read_inline(load_file, file_id)
                 movie = await self._store.media.movie(camera)
                 bodies += [await self._put(file_id, chunks, movie) for chunks in found.bodies]
-        keys = [body.stored.blob_key for body in bodies]
-        return await self._store.commit(keys, partial(self._apply, file, step, ids, bodies))
+        extents = [body.stored.extent for body in bodies]
+        return await self._store.commit(extents, partial(self._apply, file, step, ids, bodies))
 
     def _apply(
         self, file: FileRow, step: Step, ids: list[str], bodies: list[_Body], tx: Transaction
@@ -143,7 +143,7 @@ class Indexer:
             return data, hashlib.sha256(data).hexdigest(), verified_body(data, movie)
 
         data, sha256, verified = await asyncio.to_thread(verify)
-        stored = await self._store.put_body(file_id, [data], len(data), sha256)
+        stored = await self._store.put_body(file_id, [data], sha256, lane_of(verified))
         return _Body(file_id, stored, verified)
 
     async def _copy_index(self, content: Content, span: range) -> FileRow:
@@ -155,7 +155,7 @@ class Indexer:
                     await asyncio.to_thread(sha256.update, chunk)
                     await asyncio.to_thread(copy.write, chunk)
                 copy.flush()
-                body = await self._store.put_body(file.id, copy, len(span), sha256.hexdigest())
+                body = await self._store.put_body(file.id, copy, sha256.hexdigest())
         except OSError as error:
             raise disk_error("The data folder", error) from error
 
@@ -165,7 +165,7 @@ class Indexer:
             byte_streams.keep_index(tx, file, body, None)
             return load_file(tx, file.id)
 
-        return await self._store.commit([body.blob_key], keep)
+        return await self._store.commit([body.extent], keep)
 
 
 async def _next_step(content: Content) -> Step:

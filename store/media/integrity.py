@@ -101,9 +101,10 @@ class VerifiedBlobs:
 
     @asynccontextmanager
     async def local(self, item: Item) -> AsyncIterator[Path]:
-        """Lend a file that holds the item's blob, in which the item itself is verified."""
+        """Lend a file that holds the item, verified, at its offset in its blob."""
+        span = range(item.extent.offset, item.extent.end)
         for _ in range(2):
-            async with self._blobs.local(item.extent.blob_key) as path:
+            async with self._blobs.local(item.extent.blob_key, span) as path:
                 if await _file_matches(path, item, self._known_of(item)):
                     yield path
                     return

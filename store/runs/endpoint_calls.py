@@ -15,6 +15,7 @@ from sqlalchemy import bindparam, exists, func, select
 from fragline.definitions import Definition, Step
 from fragline.errors import Refusal
 from store.database import Reader, Transaction, present, runs_on_loop, select_as
+from store.database.base import IDS, padded_lists
 from store.database.schema import (
     CallRow,
     EndpointRow,
@@ -75,17 +76,18 @@ _NEWEST = _CLAIMABLE.where(IS_LIVE).order_by(
     tasks.c.live_at_ms.desc(), tasks.c.core_start_ms.desc()
 )
 _IS_TASK = (tasks.c.step_id == bindparam("of_step")) & (tasks.c.core_start_ms == bindparam("at_ms"))
-_TASK = (
+_TASKS = (
     select_as(CalledTask, tasks, runs, endpoints)
     .join(runs, runs.c.id == tasks.c.run_id)
     .join(endpoints, endpoints.c.id == tasks.c.queue)
-    .where(_IS_TASK)
 )
+_TASK = _TASKS.where(_IS_TASK)
+_LOCKED_TASKS = _TASKS.with_for_update(of=tasks)
 _LOCKED_TASK = _TASK.with_for_update(of=tasks)
 _IS_WANTED = select(tasks.c.attempt).where(
     IS_ATTEMPT, tasks.c.status != "cancelled", tasks.c.attempt > tasks.c.attempts_before
 )
-_THESE = calls.c.id.in_(bindparam("ids", expanding=True))
+_THESE = calls.c.id.in_(IDS)
 _DELETE = calls.delete().where(_THESE)
 _RENEW = calls.update().where(_THESE, _IS_UNEXPIRED).returning(calls.c.id)
 
@@ -106,6 +108,15 @@ class EndpointCall(NamedTuple):
     @property
     def is_backlog(self) -> bool:
         return bool(present(self.task.queue_position) >= FIRST_BACKLOG_POSITION)
+
+
+class EndedCall(NamedTuple):
+    call: EndpointCall
+    report: Report | None  # none if the service has accepted the work, and will call back
+
+    @property
+    def task_key(self) -> tuple[str, int]:
+        return self.call.lease[:2]
 
 
 def backlog_limit(slot_count: int) -> int:
@@ -221,27 +232,42 @@ def still_wanted(reader: Reader, held: Sequence[EndpointCall]) -> set[str]:
 
 
 @runs_on_loop
-def finish(tx: Transaction, call: EndpointCall, report: Report | None) -> None:
-    """End a request. With no report, the service has accepted the work and will call back."""
-    outcome, since_ms = report.outcome if report else None, tx.now_ms
-    if report and report.error and outcome is Outcome.UNAVAILABLE:
-        since_ms = outages.note_refusal(tx, call.endpoint, report.error, report.retry_after_ms)
-    elif call.endpoint.outage and outcome is not Outcome.HANDED_BACK:
-        outages.end_outage(tx, call.endpoint.id)
-    tx.execute(_DELETE, ids=[call.slot_id])
+def finish(tx: Transaction, ended: Sequence[EndedCall]) -> None:
+    """End requests, each of another task."""
+    since_ms = {
+        call.slot_id: _note_outage(tx, call, report)
+        for call, report in sorted(ended, key=lambda each: each.call.endpoint.id)
+    }
+    for ids in padded_lists(sorted(since_ms)):
+        tx.execute(_DELETE, ids=ids)
     tx.wakes.add(CALLS_SIGNAL)
-    task = tx.first(CalledTask, _LOCKED_TASK, **fence(call.lease))
-    if task is None or not _is_open(task, call.lease):
-        return
+    by_key = {each.task_key: each for each in ended}
+    with tx.gathering():
+        for task in task_rows.with_keys(tx, CalledTask, _LOCKED_TASKS, by_key):
+            call, report = by_key[task.step_id, task.core_start_ms]
+            if _is_open(task, call.lease):
+                _end(tx, task, report, since_ms[call.slot_id])
+
+
+def _note_outage(tx: Transaction, call: EndpointCall, report: Report | None) -> int:
+    """Begin or end the endpoint's outage, and return since when it has refused."""
+    outcome = report.outcome if report else None
+    if report and report.error and outcome is Outcome.UNAVAILABLE:
+        return outages.note_refusal(tx, call.endpoint, report.error, report.retry_after_ms)
+    if call.endpoint.outage and outcome is not Outcome.HANDED_BACK:
+        outages.end_outage(tx, call.endpoint.id)
+    return tx.now_ms
+
+
+def _end(tx: Transaction, task: CalledTask, report: Report | None, since_ms: int) -> None:
     if report is None:
         _change(tx, task, "task_waiting", status="waiting_external", due_ms=task.deadline_ms)
-    elif outcome is Outcome.UNAVAILABLE:
+    elif report.outcome is Outcome.UNAVAILABLE:
         refused_since_ms = task.refused_since_ms or tx.now_ms
         if tx.now_ms - min(since_ms, refused_since_ms) >= outages.LONGEST_OUTAGE_MS:
             report = report._replace(outcome=Outcome.MAY_RETRY)
-        tx.update(tasks, task.step_id, task.core_start_ms, refused_since_ms=refused_since_ms)
-        _record(tx, task, report)
-    elif outcome is not Outcome.HANDED_BACK or task.status == "running":
+        _record(tx, task, report, refused_since_ms=refused_since_ms)
+    elif report.outcome is not Outcome.HANDED_BACK or task.status == "running":
         _record(tx, task, report)
 
 
@@ -286,8 +312,8 @@ def _receipt(attempt: int, report: Report) -> str:
     return hashlib.sha256(told).hexdigest()
 
 
-def _record(tx: Transaction, task: CalledTask, report: Report) -> None:
-    columns = task_rows.reported(tx, report) | {"receipt": _receipt(task.attempt, report)}
+def _record(tx: Transaction, task: CalledTask, report: Report, **columns: Any) -> None:
+    columns |= task_rows.reported(tx, report) | {"receipt": _receipt(task.attempt, report)}
     _change(tx, task, "task_reported", **columns)
 
 

@@ -1,6 +1,7 @@
 """Run records: making and finding them."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from sqlalchemy import bindparam, select
 from fragline.definitions import Definition
 from fragline.errors import Refusal
 from store.database import Reader, Transaction
+from store.database.base import IDS
 from store.database.schema import (
     FileRow,
     RunRow,
@@ -30,6 +32,9 @@ from store.webhooks.model import notify
 
 _RUN = select(runs).where(runs.c.id == bindparam("id"))
 _LOCKED_RUN = _RUN.with_for_update(key_share=True)
+_FREE_RUNS = (
+    select(runs).where(runs.c.id.in_(IDS)).with_for_update(key_share=True, skip_locked=True)
+)
 
 
 class ShownRun(RunRow):
@@ -39,6 +44,7 @@ class ShownRun(RunRow):
 _FILE_STATUS = files.c.status.label("file_status")
 _SHOWN_RUN = select(runs, _FILE_STATUS).join(files).where(runs.c.id == bindparam("id"))
 _STEPS = select(steps).where(steps.c.run_id == bindparam("run_id")).order_by(steps.c.position)
+_STEPS_AMONG = select(steps).where(steps.c.run_id.in_(IDS)).order_by(steps.c.position)
 _OPEN_RUNS = select(runs.c.id).where(
     runs.c.file_id == bindparam("file_id"), runs.c.completed_at_ms.is_(None)
 )
@@ -137,6 +143,18 @@ def lock_run(tx: Transaction, run_id: str) -> RunRow:
 
 def steps_of(reader: Reader, run_id: str) -> Sequence[StepRow]:
     return reader.all(StepRow, _STEPS, run_id=run_id)
+
+
+def lock_free_runs(tx: Transaction, run_ids: Iterable[str]) -> list[RunRow]:
+    """Lock and return the runs that nobody else has locked."""
+    return tx.all_among(RunRow, _FREE_RUNS, run_ids)
+
+
+def steps_by_run(reader: Reader, run_ids: Iterable[str]) -> dict[str, list[StepRow]]:
+    found = defaultdict(list)
+    for step in reader.all_among(StepRow, _STEPS_AMONG, run_ids):
+        found[step.run_id].append(step)
+    return found
 
 
 def open_run_ids(reader: Reader, file_id: str) -> list[str]:

@@ -8,20 +8,24 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import cache
 from itertools import islice, zip_longest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
-from sqlalchemy import ColumnElement, Executable, bindparam, or_, select
+from sqlalchemy import ColumnElement, Executable, Select, bindparam, or_, select
 
 from fragline.definitions import Step
 from fragline.outputs import Output
 from fragline.resources import StepStatus
 from fragline.spans import Span
-from store.blobs.base import check_fresh
+from store.blobs.base import Extent, check_fresh
 from store.database import Reader, Row, Transaction, runs_on_loop, select_as
+from store.database.base import padded_lists
 from store.database.schema import FileRow, frames, runs, steps, tasks
 from store.files.model import load_files
 from store.runs.pipelines import definition_of_run
+
+T = TypeVar("T")
+_Select = Select[*tuple[Any, ...]]
 
 TASKS_SIGNAL = "tasks"
 CALLS_SIGNAL = "calls"
@@ -79,13 +83,13 @@ class Report(NamedTuple):
 class FramePlace(NamedTuple):
     t_ms: int
     pts_ms: int
-    blob_offset: int
+    blob_offset: int  # from the first of its batch
     byte_size: int
     sha256: str
 
 
 class StoredFrames(NamedTuple):
-    blob_key: str
+    extent: Extent
     written_at_ms: int
     places: Sequence[FramePlace]
 
@@ -301,21 +305,31 @@ def _lock_next(
 
 def _lock_alone(tx: Transaction, heads: Sequence[_Head]) -> dict[tuple[str, int], QueuedTask]:
     """Lock those that are still queued, by their keys and in one round trip."""
-    keys: dict[str, object] = {f"step_{n}": head.step_id for n, head in enumerate(heads)}
-    keys |= {f"at_{n}": head.core_start_ms for n, head in enumerate(heads)}
-    rows = tx.all(QueuedTask, _with_keys(len(heads)), **keys) if heads else ()
+    rows = with_keys(tx, QueuedTask, QUEUED, [(head.step_id, head.core_start_ms) for head in heads])
     return {(row.step_id, row.core_start_ms): row for row in rows if row.queue_position is not None}
 
 
+def with_keys(
+    reader: Reader, row: type[T], statement: _Select, keys: Iterable[tuple[str, int]]
+) -> list[T]:
+    """Return a statement's rows for the tasks with these keys, in their order."""
+    found: list[T] = []
+    for some in padded_lists(sorted(keys)):
+        named: dict[str, object] = {f"step_{n}": key[0] for n, key in enumerate(some)}
+        named |= {f"at_{n}": key[1] for n, key in enumerate(some)}
+        found += reader.all(row, _with_keys(statement, len(some)), **named)
+    return found
+
+
 @cache
-def _with_keys(count: int) -> Executable:
+def _with_keys(statement: _Select, count: int) -> Executable:
     # It has no other condition, which could tempt a planner away from the primary key.
     each = (
         (tasks.c.step_id == bindparam(f"step_{n}"))
         & (tasks.c.core_start_ms == bindparam(f"at_{n}"))
         for n in range(count)
     )
-    return QUEUED.where(or_(*each))
+    return statement.where(or_(*each)).order_by(*tasks.primary_key)
 
 
 def fence(lease: Lease) -> dict[str, Any]:
@@ -343,8 +357,9 @@ def add_frames(tx: Transaction, lease: Lease, stored: StoredFrames) -> bool:
     if not hold(tx, lease):
         return False
     check_fresh(tx.now_ms, stored.written_at_ms)
-    owner = {"step_id": lease.step_id, "core_start_ms": lease.core_start_ms}
-    rows = [owner | place._asdict() | {"blob_key": stored.blob_key} for place in stored.places]
+    key, offset, _ = stored.extent
+    owner = {"step_id": lease.step_id, "core_start_ms": lease.core_start_ms, "blob_key": key}
+    rows = [owner | it._asdict() | {"blob_offset": offset + it.blob_offset} for it in stored.places]
     tx.insert_missing(frames, rows)
     return True
 

@@ -65,11 +65,11 @@ async def put_file_attachment(call: AuthenticatedRequest) -> Json[r.Attachment]:
         if body.hex_digest != sha256:
             raise Refusal("digest_mismatch")
         found = await asyncio.to_thread(of_sidecar, name, await body.read(0, body.size))
-        blob = await store.put_body(file.first_camera_id or file.id, body.source, body.size, sha256)
+        blob = await store.put_body(file.first_camera_id or file.id, body.source, sha256)
     commit = partial(attach, file_id=file.id, name=name, body=blob, found=found)
-    row = await store.commit([blob.blob_key], commit)
-    if not (is_new := row.blob_key == blob.blob_key):
-        await store.discard([blob.blob_key])
+    row = await store.commit([blob.extent], commit)
+    if not (is_new := row.blob_key == blob.extent.blob_key):
+        await store.discard([blob.extent])
     return created_reply(views.attachment(row), is_new)
 
 

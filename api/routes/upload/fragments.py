@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from aiohttp import web
 from pydantic import Field
 
+from api.http.auth import sender_of
 from api.http.inputs import JsonBody, Query
 from api.http.paging import Paged, list_reply, next_cursor
 from api.http.replies import Json, created_reply, json_reply
@@ -125,14 +126,16 @@ async def put_file_init(call: AuthenticatedRequest) -> Json[r.FragmentReceipt]:
     takes="application/octet-stream",
     headers=[DIGEST, _OFFSET],
     statuses=(200, 202),
+    checks_key_at_commit=True,
 )
 async def put_file_fragment(call: AuthenticatedRequest) -> Json[r.FragmentReceipt]:
     """Each fragment below `next_fragment` is durable. One that came early is only held: 202."""
     no_index = issue(("index",), "invalid_value", "Fragments are numbered from 0.")
     number = call.number("index", Refusal("invalid_request", issues=[no_index]))
     declared = (declared_sha256(call.request), call.byte_count(_OFFSET.name))
+    chunks = call.chunks(_is_stored(call, number))
     receipt = await call.services.receiver.put_fragment(
-        call.org_id, call.id("file"), number, *declared, call.chunks(_is_stored(call, number))
+        call.org_id, call.id("file"), number, *declared, chunks, sender_of(call)
     )
     return _receipt_reply(receipt, 200 if number < receipt.next_fragment else 202)
 

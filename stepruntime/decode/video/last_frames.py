@@ -30,7 +30,7 @@ class LastFramesCache:
 
 
 def _key_of(pictures: Sequence[CodedPicture]) -> _Key:
-    # A blob never changes, and its key is never used twice.
+    # Stored bytes never change, and their place is never used twice.
     return tuple(each for it in pictures for each in it.segment.slices(it.offset, it.size))
 
 

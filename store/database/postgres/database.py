@@ -34,6 +34,8 @@ _SERVER_TIME_S = text("SELECT date_part('epoch', clock_timestamp())")
 
 
 class PostgresDatabase(Database):
+    is_remote = True
+
     def __init__(
         self,
         url: str,

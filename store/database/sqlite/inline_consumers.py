@@ -6,7 +6,8 @@ consumer leaves undone gets the row after all, so this is only ever a short cut.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import TypeVar
 
 from store.database.base import Event, InlineConsumer, Transaction
@@ -44,11 +45,9 @@ def run_inline_consumers(
     while unread:
         # Each file is handled once by a consumer, after those that may give it more events.
         consumer = min({consumer for consumer, _ in unread}, key=_UPSTREAM_FIRST.index)
-        for place in [place for place in unread if place[0] == consumer]:
-            added.append(
-                tx := _handle(driver, begin, inline_consumers.get(consumer), unread.pop(place))
-            )
-            unread |= tx.unread
+        its_own = [unread.pop(place) for place in list(unread) if place[0] == consumer]
+        added.append(tx := _handle(driver, begin, inline_consumers.get(consumer), its_own))
+        unread |= tx.unread
     return added
 
 
@@ -56,16 +55,16 @@ def _handle(
     driver: sqlite3.Connection,
     begin: Callable[[], Transaction],
     consume: InlineConsumer | None,
-    event: Event,
+    unread: Sequence[Event],
 ) -> Transaction:
-    tx, has_more = begin(), True
+    tx, left, file_ids = begin(), unread, [event.file_id for event in unread]
     try:
         if consume:
-            has_more = in_savepoint(driver, lambda tx: consume(tx, event.file_id), tx)
+            have_more = in_savepoint(driver, lambda tx: consume(tx, file_ids), tx)
+            left = list(compress(unread, have_more))
     except Exception as error:
         if is_of_storage(error):
             raise
         tx = begin()  # the consumer will meet the same fault, and knows what to do about it
-    if has_more:
-        tx.publish([event])
+    tx.publish(left)
     return tx

@@ -3,7 +3,7 @@
 import pytest
 
 from store.database.schema import INIT_INDEX, frames
-from tests.features.custody.support import flip_a_bit, fragment_key, row_of
+from tests.features.custody.support import damage_fragment, flip_a_bit, row_of
 from tests.support import boxes
 from tests.support.media import clip
 from tests.support.ways import push
@@ -24,7 +24,7 @@ async def test_an_altered_frame_is_not_served(api, store):
 async def test_a_stream_does_not_roll_on_with_an_altered_init(api, store):
     init, first, second = boxes.init(), *boxes.seconds(2)
     file_id = (await push(api, "van", init + first, more=1, roll_ms=1000)).ok()["file_id"]
-    await flip_a_bit(store, await fragment_key(store, file_id, INIT_INDEX), 12)  # in the `ftyp`
+    await damage_fragment(store, file_id, INIT_INDEX, 12)  # in the `ftyp`
     assert (await push(api, "van", second, roll_ms=1000)).refusal == (409, "media_damaged")
     next_id = (await push(api, "van", init + second, roll_ms=1000)).ok()["file_id"]
     assert await api.content(next_id) == init + second

@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from store.database.schema import INIT_INDEX, parts
-from tests.features.custody.support import flip_a_bit, fragment_key, row_of
+from tests.features.custody.support import damage_fragment, flip_a_bit, row_of
 from tests.features.recordings.support import made
 from tests.support import boxes
 from tests.support.media import clip
@@ -41,17 +41,19 @@ async def test_damage_is_found_though_the_file_was_just_read(api, store, number,
     file_id = await api.upload(clip(2, audio=False))
     await api.content(file_id)
     (await api.post(f"/files/{file_id}/verify")).ok()
-    key = await fragment_key(store, file_id, number)
-    await (flip_a_bit(store, key, 40) if harm == "altered" else store.blobs.delete([key]))
+    key, _ = await damage_fragment(store, file_id, number, 40)
+    if harm == "missing":
+        await store.blobs.delete([key])
     assert (await api.post(f"/files/{file_id}/verify")).refusal == DAMAGED
 
 
 @pytest.mark.parametrize("which", ["original", "conversion"])
 async def test_damage_to_either_half_of_a_converted_file_is_found(api, store, which):
     file_id = (await api.settled(await by_tus(api, made("ts"))))["id"]
-    original = (await row_of(store, parts, file_id=file_id, start=0)).blob_key
-    key = original if which == "original" else await fragment_key(store, file_id, 0)
-    await flip_a_bit(store, key, 40)
+    if which == "original":
+        await flip_a_bit(store, (await row_of(store, parts, file_id=file_id, start=0)).blob_key, 40)
+    else:
+        await damage_fragment(store, file_id, 0, 40)
     assert (await api.post(f"/files/{file_id}/verify")).refusal == DAMAGED
 
 

@@ -21,7 +21,7 @@ from fragline.upload import growing
 from fragline.upload.link import Uplink
 from fragline.upload.local_file import fingerprint_of, has_writer
 from fragline.upload.transfer import Facts
-from tests.features.custody.support import flip_a_bit, fragment_key
+from tests.features.custody.support import damage_fragment
 from tests.support import boxes
 from tests.support.api import running, until, warnings_of
 from tests.support.judge import ffmpeg
@@ -300,7 +300,7 @@ async def test_a_recording_whose_stored_copy_is_damaged_stays_and_is_sent_again(
     path = card.write("1.mp4", clip(), 100)
     await card.sync_once()
     (first,) = await card.files()
-    await flip_a_bit(store, await fragment_key(store, first["id"], 0))
+    await damage_fragment(store, first["id"], 0)
     assert ("damaged" in (await card.sync_once("--delete")).err, path.exists()) == (True, True)
     assert await api.content((await card.files())[1]["id"]) == clip()
     await card.sync_once("--delete")

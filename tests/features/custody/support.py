@@ -76,7 +76,6 @@ async def fragment_key(store, file_id, number):
 
 
 async def overwrite(store, key, data):
-    await store.blobs.delete([key])
     await store.blobs.put(key, [data])
 
 
@@ -88,3 +87,9 @@ async def flip_a_bit(store, key, at=-1):
     bad[at] ^= 1
     await overwrite(store, key, bytes(bad))
     return good
+
+
+async def damage_fragment(store, file_id, number, at=-1):
+    """Flips a bit in it. Gives its blob's key, and that blob as it was."""
+    row = await row_of(store, fragments, file_id=file_id, number=number)
+    return row.blob_key, await flip_a_bit(store, row.blob_key, row.blob_offset + at % row.byte_size)

@@ -13,7 +13,7 @@ from store.custody.inventory import kept_file_ids
 from store.custody.verify import Tally, verify_files
 from store.errors import SetupError, StoreUnavailableError
 from store.installation import check_media_belongs
-from tests.features.custody.support import flip_a_bit, found_in, fragment_key
+from tests.features.custody.support import damage_fragment, found_in, fragment_key
 from tests.features.recordings import support as recordings
 from tests.support import boxes
 from tests.support.api import Api, segment
@@ -114,7 +114,7 @@ async def test_what_changes_while_blobs_are_copied_leaves_it_consistent(
         await snapshot(*arguments)
         (await api.send("DELETE", f"/files/{doomed_id}/hold")).ok()
         (await api.post(f"/files/{doomed_id}/delete")).ok()
-        await flip_a_bit(store, await fragment_key(store, held_id, 1))  # so that it is dropped
+        await damage_fragment(store, held_id, 1)  # so that it is dropped
         await api.put_fragments(held_id, [boxes.muxed(0)])
         assert (await tus_patch(api, tus_id, len(data) - 5, data[-5:])).status == 204
 
@@ -138,16 +138,30 @@ async def test_a_later_backup_adds_mends_and_prunes_and_never_spoils_a_good_copy
 ):
     rotting_id, mended_id, deleted_id = [await file_with(api, b"<%d>" % n) for n in range(3)]
     await back_up()
-    await flip_a_bit(store, await fragment_key(store, rotting_id, 0))
+    await damage_fragment(store, rotting_id, 0)
     (folder / "media" / await fragment_key(store, mended_id, 0)).write_bytes(b"rot")
     (await api.post(f"/files/{deleted_id}/delete")).ok()
     new_id = await file_with(api, b"<new and altered>")
-    await flip_a_bit(store, await fragment_key(store, new_id, 0))
+    await damage_fragment(store, new_id, 0)
     (problem,) = (await back_up()).problems
     assert problem[:3] == (new_id, "fragment 0", "altered")
     assert await verified(folder) == (3, [problem])
     needles = {"deleted": marked(b"<2>"), "altered": b"<new and altered>"}
     assert await found_in(folder, needles) == {"altered"}
+
+
+@ONLY_MEDIA
+async def test_a_recording_that_has_grown_and_rotted_since_is_whole_in_the_backup(
+    api, store, back_up, folder
+):
+    file_id, bodies = await api.new_file(boxes.init()), boxes.seconds(4)
+    await api.put_fragments(file_id, bodies[:2])
+    await back_up()
+    await api.put_fragments(file_id, bodies[2:], first=2)
+    await damage_fragment(store, file_id, 1)
+    assert (await back_up()).problems == []
+    async with serving(embedded_settings(folder), api.key, FEW_ROLES) as restored:
+        assert await restored.content(file_id) == boxes.init() + b"".join(bodies)
 
 
 @ONLY_MEDIA

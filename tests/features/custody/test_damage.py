@@ -10,7 +10,12 @@ from store.database.schema import INIT_INDEX, FrameRow, fragments, frames, parts
 from store.media import integrity
 from store.media.integrity import MediaDamagedError, item_of
 from store.media.reader import Media
-from tests.features.custody.support import flip_a_bit, fragment_key, overwrite, row_of
+from tests.features.custody.support import (
+    damage_fragment,
+    flip_a_bit,
+    overwrite,
+    row_of,
+)
 from tests.support import boxes
 from tests.support.api import running
 from tests.support.media import clip, split
@@ -24,7 +29,7 @@ async def test_a_step_fails_once_on_an_altered_fragment_and_is_retried_after_a_r
     file_id, steps = await api.upload(clip(2, audio=False)), {"frames": {"type": "sample_frames"}}
     first_id = await api.start(steps, file_id)
     await api.succeeded(first_id)
-    good = await flip_a_bit(store, key := await fragment_key(store, file_id, 1))
+    key, good = await damage_fragment(store, file_id, 1)
     run = await api.ended(await api.start(steps, file_id))
     assert (run["error"]["code"], run["steps"][0]["attempt"]) == ("media_damaged", 1)
     assert f"fragment 1 of file {file_id}" in run["error"]["message"]
@@ -57,7 +62,7 @@ async def test_no_route_serves_an_altered_byte(api, store, was_read_before):
         return [await api.get(f"/files/{file_id}/{path}", asked[path]) for path in asked]
 
     before = [reply.body for reply in await replies()] if was_read_before else None
-    good = await flip_a_bit(store, key := await fragment_key(store, file_id, 0))
+    key, good = await damage_fragment(store, file_id, 0)
     assert [reply.refusal for reply in await replies()] == [DAMAGED] * len(asked)
     await overwrite(store, key, good)
     after = await replies()
@@ -68,7 +73,7 @@ async def test_no_route_serves_an_altered_byte(api, store, was_read_before):
 @ONLY_MEDIA
 async def test_an_altered_init_is_not_parsed(api, store):
     file_id = await api.new_file(boxes.init())
-    await flip_a_bit(store, await fragment_key(store, file_id, INIT_INDEX))
+    await damage_fragment(store, file_id, INIT_INDEX)
     store.media = Media(store.database, store.blobs)  # as in a process that did not receive it
     assert (await api.get(f"/files/{file_id}/tracks/1")).refusal == DAMAGED
 
@@ -85,7 +90,7 @@ async def test_altered_bytes_never_become_an_acknowledged_fragment(api, store):
 
     file_id, bodies = await api.new_file(boxes.init()), boxes.seconds(2)
     (await api.put_fragment(file_id, 1, bodies[1])).ok(202)
-    await flip_a_bit(store, await fragment_key(store, file_id, 1))
+    await damage_fragment(store, file_id, 1)
     assert (await api.put_fragment(file_id, 0, bodies[0])).ok()["next_fragment"] == 1
 
 
@@ -110,7 +115,7 @@ async def test_any_range_of_a_large_blob_is_right_with_little_remembered(api, st
     for offset in edges:
         assert await verified.read(item, offset, 9) == body[offset : offset + 9]
     assert list(verified._known) == [item.extent]
-    await flip_a_bit(store, item.extent.blob_key, integrity.HASH_BYTES)
+    await flip_a_bit(store, item.extent.blob_key, item.extent.offset + integrity.HASH_BYTES)
     with pytest.raises(MediaDamagedError):
         await verified.read(item, 0, len(body))
 

@@ -7,7 +7,13 @@ from store.custody.inventory import kept_file_ids
 from store.custody.verify import Tally, verify_files
 from store.database.schema import INIT_INDEX, frames, parts
 from store.installation import check_media_belongs
-from tests.features.custody.support import flip_a_bit, fragment_key, overwrite, row_of
+from tests.features.custody.support import (
+    damage_fragment,
+    flip_a_bit,
+    fragment_key,
+    overwrite,
+    row_of,
+)
 from tests.support import boxes
 from tests.support.media import clip
 from tests.support.processes import fragline
@@ -19,23 +25,25 @@ async def test_it_names_each_thing_that_is_missing_or_altered(api, store):
     run = await api.succeeded(await api.start({"frames": {"type": "sample_frames"}}, file_id))
     open_id, step_id = await tus_file(api, None), run["steps"][0]["id"]
     await tus_patch(api, open_id, 0, boxes.init()[:20])
-    keys = {n: await fragment_key(store, file_id, n) for n in (INIT_INDEX, 0, 1, 2)}
+    keys = {n: await fragment_key(store, file_id, n) for n in (INIT_INDEX, 2)}
     frame = await row_of(store, frames, t_ms=1000)
     await store.database.write(lambda tx: tx.update(frames, step_id, 0, sha256=None))
 
     await store.blobs.delete([keys[INIT_INDEX]])
-    await flip_a_bit(store, keys[0])
-    await overwrite(store, keys[1], await flip_a_bit(store, keys[1]) + b"more")
+    await damage_fragment(store, file_id, 0)
     await overwrite(store, keys[2], (await flip_a_bit(store, keys[2]))[:-1])
+    longer_key, good = await damage_fragment(store, longer_id := await api.synthetic(1), INIT_INDEX)
+    await overwrite(store, longer_key, good + b"more")
     await flip_a_bit(store, frame.blob_key, frame.blob_offset)
     await flip_a_bit(store, (await row_of(store, parts, file_id=open_id)).blob_key)
     everything, one = await fragline("verify", "--json"), await fragline("verify", good_id)
     assert (everything.status, one.status, one.out) == (1, 0, "")
     found = json.loads(everything.out)
-    assert (found["file_count"], found["unhashed_count"]) == (3, 1)
+    assert (found["file_count"], found["unhashed_count"]) == (4, 1)
     assert {(each["file_id"], each["what"], each["problem"]) for each in found["problems"]} == {
         (file_id, "the init", "missing"),
-        *((file_id, f"fragment {number}", "altered") for number in range(3)),
+        *((file_id, f"fragment {number}", "altered") for number in (0, 2)),
+        (longer_id, "the init", "altered"),
         (file_id, f"the frame at 1000 ms of step {step_id}", "altered"),
         (open_id, "the part at byte 0", "altered"),
     }

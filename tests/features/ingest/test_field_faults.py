@@ -131,7 +131,7 @@ async def test_a_full_disk_is_a_507_and_acknowledges_nothing(api, site, monkeypa
     whole = await whole_file(api, len(BASE))
     with monkeypatch.context() as full:
         full.setattr("ingest.live.connection.PATIENCE_S", 0)
-        full.setattr(os, "writev", write_nothing)
+        full.setattr(os, "pwritev", write_nothing)
         for reply in (
             await api.put_fragment(by_fragments, 0, BODIES[0]),
             await tus_patch(api, by_tus, 0, BASE),

@@ -3,9 +3,11 @@ import hashlib
 
 import pytest
 
+from api.server import engine
 from api.server.settings import ALL_ROLES, Role
+from store.access.keys import create_key, revoke_key
 from tests.support import boxes
-from tests.support.api import digest_header, until
+from tests.support.api import Api, digest_header, until
 from tests.support.media import ground_truth, real, real_names, split, top_boxes
 
 INIT, BODIES = boxes.init(), boxes.seconds(4)
@@ -214,17 +216,59 @@ async def test_a_fragment_that_names_its_offset_is_stored_nowhere_else(api):
 
 async def test_a_fragment_that_overtakes_another_at_the_disk_is_not_held(api, store, monkeypatch):
     file_id, bodies = await api.new_file(boxes.init()), boxes.seconds(2)
-    put, is_writing, is_overtaken = store.blobs.put, asyncio.Event(), asyncio.Event()
+    append, is_writing, is_overtaken = store.blobs.append, asyncio.Event(), asyncio.Event()
 
-    async def first_is_slow(key, source):
+    async def first_is_slow(*asked):
         if not is_writing.is_set():
             is_writing.set()
             await is_overtaken.wait()
-        await put(key, source)
+        extent = await append(*asked)
         is_overtaken.set()
+        return extent
 
-    monkeypatch.setattr(store.blobs, "put", first_is_slow)
+    monkeypatch.setattr(store.blobs, "append", first_is_slow)
     first = asyncio.create_task(api.put_fragment(file_id, 0, bodies[0]))
     await is_writing.wait()
     assert (await api.put_fragment(file_id, 1, bodies[1])).ok(200)["next_fragment"] == 2
     (await first).ok(200)
+
+
+async def test_two_receivers_take_turns_with_one_file(api, store, settings):
+    file_id, bodies = await api.new_file(boxes.init()), boxes.seconds(6)
+    services = engine.make_services(store, settings, {Role.INGEST})
+    async with engine.listening(services, "127.0.0.1", 0) as url:
+        other = Api(api.session, url, api.key)
+        for to, number in ((api, 0), (other, 1), (api, 1), (api, 2), (other, 3), (api, 4)):
+            receipt = (await to.put_fragment(file_id, number, bodies[number])).ok(200)
+            assert receipt == {"next_fragment": number + 1, "watermark_ms": number * 1000 + 1000}
+        assert (await other.put_fragment(file_id, 4, bodies[5])).refusal[1] == "fragment_conflict"
+        await other.seal(file_id, 5)
+    assert (await api.put_fragment(file_id, 5, bodies[5])).refusal == (409, "file_sealed")
+    assert await api.content(file_id) == boxes.init() + b"".join(bodies[:5])
+
+
+async def test_the_key_of_the_fragment_before_lets_in_nobody_else_and_ends_when_revoked(api, store):
+    row, key = await store.database.write(create_key, "default", "cam", "ingest")
+    _, stranger = await store.database.write(create_key, "default", "other", "ingest")
+    device, bodies = api.using(key), boxes.seconds(3)
+    await device.put_fragments(file_id := await device.new_file(boxes.init()), bodies[:2])
+    for wrong, status in ((stranger, 404), (key[:-1] + "x", 401), (None, 401)):
+        assert (await api.using(wrong).put_fragment(file_id, 2, bodies[2])).status == status
+    await store.database.write(revoke_key, row.id)
+    assert (await device.put_fragment(file_id, 2, bodies[2])).refusal == (401, "unauthorized")
+    assert (await api.file(file_id))["fragment_count"] == 2
+
+
+async def test_cameras_share_commits_and_a_refusal_is_of_one_alone(api):
+    file_ids, (body,) = [await api.new_file(boxes.init()) for _ in range(12)], boxes.seconds(1)
+
+    def put(file_id, offset):
+        headers = digest_header(body) | {"Upload-Offset": str(offset)}
+        return api.send("PUT", f"/files/{file_id}/fragments/0", headers, data=body)
+
+    offsets = [len(boxes.init()) + (number == 5) for number in range(12)]
+    replies = await asyncio.gather(*map(put, file_ids, offsets))
+    assert [reply.status for reply in replies] == [200] * 5 + [409] + [200] * 6
+    assert [(await api.file(each))["fragment_count"] for each in file_ids] == [1] * 5 + [0] + [
+        1
+    ] * 6

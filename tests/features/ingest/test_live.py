@@ -97,13 +97,13 @@ async def test_a_new_connection_takes_over_from_a_half_dead_one(api):
 
 
 async def test_a_push_right_after_another_lets_that_one_finish(api, store, monkeypatch):
-    put = store.blobs.put
+    put = store.put_body
 
     async def slow_put(*arguments):
         await asyncio.sleep(0.1)
-        await put(*arguments)
+        return await put(*arguments)
 
-    monkeypatch.setattr(store.blobs, "put", slow_put)
+    monkeypatch.setattr(store, "put_body", slow_put)
     recordings = [INIT + b"".join(BODIES[:4]), INIT + b"".join(BODIES[4:])]
     await (await camera(api, "cam", recordings[0])).end().hang_up()
     await stream_is(api, "cam", error=None)

@@ -120,7 +120,7 @@ class TestWithNoWorkerAtFirst:
         monkeypatch.setattr("stepruntime.worker.claimer.PAUSE_AFTER_OUTAGE_MS", 0)
         file_id, put, puts = (
             await by_whole(api, data := made("mkv", "-c:v libx264 -c:a aac")),
-            store.blobs.put,
+            store.put_body,
             [],
         )
         assert [file["id"] for file in await api.every("/files", status="processing")] == [file_id]
@@ -130,8 +130,9 @@ class TestWithNoWorkerAtFirst:
             puts.append(await put(*arguments))
             if len(puts) in (2, 4, 6):
                 raise StoreUnavailableError("The disk is full.")
+            return puts[-1]
 
-        monkeypatch.setattr(store.blobs, "put", unsteady_put)
+        monkeypatch.setattr(store, "put_body", unsteady_put)
         async with running(converter(store, settings.data, 1, 15_000).run()):
             file = await api.settled(file_id)
         assert (file["status"], warnings_of(file), len(puts)) == ("ready", [], 8)
@@ -148,7 +149,7 @@ class TestWithNoWorkerAtFirst:
             has_begun.set()
             await asyncio.Future()
 
-        monkeypatch.setattr(store.blobs, "put", endless_put)
+        monkeypatch.setattr(store, "put_body", endless_put)
         async with running(converter(store, settings.data, 1, 3_600_000).run()):
             await has_begun.wait()
         claimed = await store.database.write(conversions.claim, 100)

@@ -25,7 +25,7 @@ async def run(folder, seed, fault_count, site):
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
     async with scratch_installation(site) if site else nullcontext({}) as variables:
         os.environ.update(variables | ({"FRAGLINE_KAFKA_PARTITIONS": "4"} if site else {}))
-        await Chaos(folder, seed, site).run(draw_plan(seed, fault_count, bool(site)))
+        await Chaos(folder, seed, site, not site).run(draw_plan(seed, fault_count, bool(site)))
 
 
 def main():

@@ -14,7 +14,7 @@ import psutil
 from tests.support import ways
 from tests.support.api import until
 from tests.support.processes import ALL_IN_ONE, EACH_ROLE_APART
-from tests.system.chaos.disk import filled
+from tests.system.chaos.disk import cut_power, filled, restore_power
 from tests.system.chaos.fleet import PATIENCE_S
 from tests.system.chaos.load import eventually
 from tests.system.cluster.support import SERVICES, frozen, readiness, stopped, suspended
@@ -26,7 +26,7 @@ _OUTAGE_S = 2  # far longer than three attempts take, so that a run fails if the
 
 _KILLS = {"kill": 10, "kill_twice": 3, "kill_decoder": 3}
 _WEIGHTS = _KILLS | {"pause": 2, "fill_disk": 1, "kill_on_full_disk": 1, "endpoint_outage": 2}
-_OF_ONE_MACHINE = {"free_disk_by_delete": 1, "step_clock": 2}
+_OF_ONE_MACHINE = {"free_disk_by_delete": 1, "step_clock": 2, "power_cut": 6}
 _OF_SERVICES = {"kill_service": 5, "restart_service": 3, "cut_off_service": 5}
 
 
@@ -98,6 +98,17 @@ class Faults:
                 await asyncio.sleep(0.02)
         self._maybe_hit = self.load.unfinished()
         self.kill_count += 1
+
+    async def power_cut(self, _):
+        """The server is stopped first, as it would not live to see its disk fail."""
+        (server,), witness = self.fleet.servers, self.disk / "never-synced"
+        psutil.Process(server.process.pid).suspend()
+        witness.write_text("This must be lost.")
+        cut_power(self.disk)
+        await self._kill(server)
+        await restore_power(self.disk)
+        assert not (witness.exists() and witness.read_text())
+        await server.start()
 
     async def pause(self, roles):
         with suspended([psutil.Process(self.draws.choice(self.fleet.of(roles)).process.pid)]):

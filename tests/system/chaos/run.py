@@ -22,7 +22,8 @@ _MOST_FAULTS = 5  # for one recording
 class Chaos:
     """With a `site`, each role runs twice on those services, which the environment names."""
 
-    def __init__(self, folder, seed, site=None):
+    def __init__(self, folder, seed, site=None, may_lose_power=False):
+        self._may_lose_power = may_lose_power
         self.disk = folder / "disk"
         self._folder, self._seed, self._site = folder, seed, site
         self._done, self._left_out_count, self._causes = Counter(), 0, Counter()
@@ -46,7 +47,7 @@ class Chaos:
             self._folder, EACH_ROLE_APART * 2 if self._site else ALL_IN_ONE, variables
         )
         async with AsyncExitStack() as stack:
-            self._can_fill = stack.enter_context(small_disk(self.disk))
+            self.disk_kind = stack.enter_context(small_disk(self.disk, self._may_lose_power))
             await stack.enter_async_context(self.fleet.running())
             tasks = await stack.enter_async_context(asyncio.TaskGroup())
             self.customer = Customer(self.fleet.api, tasks)
@@ -70,7 +71,9 @@ class Chaos:
         print(self.summary())
 
     async def suffer(self, fault):
-        if "disk" in fault.kind and not self._can_fill:
+        if ("disk" in fault.kind and not self.disk_kind) or (
+            fault.kind == "power_cut" and self.disk_kind != "ext4"
+        ):
             self._left_out_count += 1
             return
         # Work that is cut short nine times rightly fails, and a slow machine adds to the count.
@@ -121,7 +124,7 @@ class Chaos:
             "Webhook events": f"{event_count}, and {customer.delivery_count - event_count} repeats",
         }
         if self._left_out_count:
-            figures["Left out"] = f"{self._left_out_count} full disks, as no tmpfs may be mounted"
+            figures["Left out"] = f"{self._left_out_count} faults, as their disk may not be mounted"
         took_s = time.monotonic() - self._started_s
         lines = (f"  {name:<18}{text}" for name, text in figures.items())
         return "\n".join([f"Seed {self._seed} lost nothing, in {took_s:.0f} s.", *lines])

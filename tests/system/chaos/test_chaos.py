@@ -18,13 +18,14 @@ KINDS = (
     "free_disk_by_delete",
     "endpoint_outage",
     "step_clock",
+    "power_cut",
 )
 
 
 async def test_one_fault_of_each_kind_loses_nothing_and_the_audit_would_notice(
     no_outside_settings, tmp_path
 ):
-    chaos = Chaos(tmp_path, seed=1)
+    chaos = Chaos(tmp_path, seed=1, may_lose_power=True)
     async with chaos.under_load():
         for kind in KINDS:
             await chaos.suffer(Fault(kind))

@@ -95,6 +95,27 @@ async def test_a_cache_that_was_wiped_is_filled_again_and_a_broken_one_is_named(
             pass
 
 
+async def test_only_what_is_asked_of_a_pack_is_fetched(store):
+    await store.blobs.put(key := f"{new_key(new_id())}.pack", [DATA])
+    async with store.blobs.local(key, range(20_000, 20_100)) as path:
+        assert path.read_bytes() == bytes(20_000) + DATA[20_000:20_100]
+    store.blobs.forget([key])
+    assert not path.exists()
+
+
+async def test_a_files_blobs_are_deleted_in_one_request(blobs_behind):
+    file_id, methods = new_id(), []
+
+    def note(chunk):
+        methods.extend(each for each in (b"DELETE", b"POST") if chunk.startswith(each))
+        return chunk
+
+    async with blobs_behind(upstream=note) as blobs:
+        await asyncio.gather(*(blobs.put(new_key(file_id), [b"x"]) for _ in range(20)))
+        await blobs.delete_file(file_id)
+        assert (methods, [each async for each in blobs.by_file()]) == ([b"POST"], [])
+
+
 async def test_requests_at_once_are_bounded(blobs_behind):
     counts, most = Counter(), []
 

@@ -166,23 +166,24 @@ class Checks:
             return
         bodies = self._acknowledged.get(file_id, [])
         if self._planned_file(file_id).form != "fragments":
-            parts = self._rows(
-                "SELECT blob_key FROM parts WHERE file_id = ? ORDER BY start", file_id
-            )
-            stored = b"".join((self._world.folder / key).read_bytes() for (key,) in parts)
+            parts = self._rows("SELECT * FROM parts WHERE file_id = ? ORDER BY start", file_id)
+            stored = b"".join(map(self._bytes_of, parts))
             is_kept = self._planned_file(file_id).recording.startswith(stored)
             self._expect(is_kept and len(stored) >= len(bodies), "No acknowledged byte is lost.")
             return
-        paths = [self._world.folder / row["blob_key"] for row in rows[: len(bodies)]]
         self._expect(
             file["fragment_count"] >= len(bodies)
-            and [path.exists() and path.read_bytes() for path in paths] == bodies
+            and [*map(self._bytes_of, rows[: len(bodies)])] == bodies
             and all(
                 row["sha256"] == hashlib.sha256(body).hexdigest()
                 for row, body in zip(rows, bodies, strict=False)
             ),
             "Nothing that was acknowledged is lost.",
         )
+
+    def _bytes_of(self, row):
+        path = self._world.folder / row["blob_key"]
+        return path.read_bytes()[row["blob_offset"] :][: row["byte_size"]] if path.exists() else b""
 
     def _check_start(self, run_id, step_id, core_start_ms):
         rows = partial(self._rows, uncommitted=True)
@@ -258,10 +259,10 @@ class Checks:
             f"{step['key']} at {window.core_start_ms}",
         )
         if step["type"] == "sample_frames" and row["status"] == "succeeded":
-            query = "SELECT blob_key FROM frames WHERE step_id = ? AND core_start_ms = ?"
+            query = "SELECT * FROM frames WHERE step_id = ? AND core_start_ms = ?"
             frames = self._rows(query, step["id"], window.core_start_ms)
-            kept = [(self._world.folder / key).exists() for (key,) in frames]
-            self._expect(kept == [True], "A window's frames are stored, once.")
+            kept = [*map(self._bytes_of, frames)]
+            self._expect(kept == [b"jpeg"], "A window's frames are stored, once.")
 
     def _check_findings(self, run):
         outputs = (r["output"] for r in self._rows(_TASKS, run["id"]) if r["status"] == "succeeded")

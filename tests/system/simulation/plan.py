@@ -103,6 +103,7 @@ class Faults:
     lost_answer: float
     slow_work: float
     stuck_result: float  # on its way to the database
+    power_cut: float  # for each sync too
 
 
 @dataclass
@@ -181,6 +182,7 @@ def draw_plan(seed):
             lost_answer=sometimes(0.25),
             slow_work=sometimes(0.25),
             stuck_result=sometimes(0.7),
+            power_cut=random.Random(f"{seed} power").choice((0, 0, 0.01, 0.04)),
         ),
         bad_share=sometimes(0.5),
         doomed_share=sometimes(0.1),

@@ -108,6 +108,14 @@ class SimulatedBlobs(FolderBlobs):
 
     async def put(self, key, source):
         await super().put(key, source)
+        self._may_go_unanswered()
+
+    async def append(self, *asked):
+        extent = await super().append(*asked)
+        self._may_go_unanswered()
+        return extent
+
+    def _may_go_unanswered(self):
         if self._world.happens(self._world.faults.false_failure):
             raise StoreUnavailableError("No answer came to the write.")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import random
 import tempfile
 import traceback
@@ -24,9 +25,9 @@ _LONGEST_S = 1200
 _STAND_INS = {
     "stepruntime.worker.loop.DecoderPool": outside.Decoders,
     "stepruntime.worker.loop.run_claim": outside.run_claim_in_view,
+    "stepruntime.worker.loop.HeadStarts.run": lambda *_: asyncio.sleep(0),  # they need pictures
     "scheduler.service._TIMER_S": 2,  # idle time would cost more than all else
     "stepruntime.worker.loop._SLOW_S": 2,
-    "os.fsync": lambda _: None,  # no power is cut here
 }
 
 
@@ -57,6 +58,8 @@ def simulate(seed):
         world = World(plan, rng, loop, disk, folder)
         for target, stand_in in _STAND_INS.items():
             stack.enter_context(patch(target, stand_in))
+        for name in ("fsync", "fdatasync"):
+            stack.enter_context(patch.object(os, name, world.drive.sync, create=True))
         for step_type in STEP_TYPES.values():
             # So that a filter may ask any step for what the stand-ins report.
             if step_type.fields:

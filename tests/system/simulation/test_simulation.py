@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from scheduler.rules import readiness
+from store.blobs import packs
 from store.database.sqlite.writer import Writer
 from tests.system.simulation.plan import draw_plan
 from tests.system.simulation.simulate import simulate
@@ -30,7 +31,7 @@ def test_the_first_seeds_keep_every_promise():
 @pytest.mark.heavy
 def test_a_seed_repeats_to_the_millisecond():
     trace = simulation("--trace", 12)
-    assert "commits advance_run" in trace
+    assert "commits store_together" in trace
     assert simulation("--trace", 12) == trace
 
 
@@ -45,6 +46,15 @@ def test_it_sees_a_writer_that_answers_for_a_group_that_failed(monkeypatch):
     monkeypatch.setattr(Writer, "_answer", as_if_committed)
     lost = "Nothing that was acknowledged is lost."
     assert any(lost in simulate(seed).violations for seed in range(40))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("sync", ["sync_data", "sync_folder"])
+def test_it_sees_a_pack_that_is_not_synced(monkeypatch, sync):
+    monkeypatch.setattr(packs, sync, lambda _: None)
+    seeds = (seed for seed in range(100) if draw_plan(seed).faults.power_cut)
+    lost = "Nothing that was acknowledged is lost."
+    assert any(lost in simulate(seed).violations for seed in seeds)
 
 
 def test_it_sees_a_scheduler_that_does_not_wait(monkeypatch):

@@ -25,6 +25,7 @@ from store.events.table import ROUTES
 from store.loops import run_all
 from store.runs.tasks import CANCELLATIONS_SIGNAL
 from store.store import Store
+from tests.system.simulation.drive import Drive
 from tests.system.simulation.seams import SimulatedBlobs, SimulatedDatabase, SimulatedEvents
 from windower import service as windower
 
@@ -42,8 +43,10 @@ class World:
         self.loop, self.disk, self.folder = loop, disk, folder
         self.consumes_inline = rng.random() < 0.5  # as on SQLite, or else as on PostgreSQL
         self.inline_consumers = {}
+        self.drive, self._is_dark = Drive(self), False
+        self._cuts_left = plan.faults.blow_count
         self.trace, self.violations, self.counts = [], [], Counter()
-        self.processes, self.tasks = [], []
+        self.processes, self.started, self.tasks = [], [], []
         self.outgoing = self.check_starts = self.writer = None
         self._blows_left = plan.faults.blow_count
         self._stuck, self._in_group = [], 0
@@ -123,11 +126,28 @@ class World:
     def start_process(self):
         if not self._is_over:
             self.processes.append(Process(self, f"p{self.counts['processes']}"))
+            self.started.append(self.processes[-1])
             self.counts["processes"] += 1
+
+    def loses_power(self):
+        """May end every process at once. The drive is as it will be found once their work stops."""
+        if not self._is_dark and self._cuts_left and self.happens(self.faults.power_cut):
+            self._is_dark, self._cuts_left = True, self._cuts_left - 1
+            self.counts["power cuts"] += 1
+            self.note("The power is cut")
+            for process in self.started:
+                process.crash()
+            self.loop.call_soon(self._restore_power, context=contextvars.Context())
+        return self._is_dark
+
+    def _restore_power(self):
+        self.drive.lose_unsynced()
+        self._is_dark = False
 
     def after_commit(self, process, is_claim):
         """Blows favour claims. A claim is also the worst time for what was held up to go on."""
         self.counts["commits"] += 1
+        self.loses_power()
         if is_claim and self._stuck:
             self._let_through(self.rng.choice(self._stuck))
         for each in self.processes if is_claim else ():

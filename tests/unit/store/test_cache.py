@@ -14,7 +14,8 @@ SIZE = 10_000
 async def cache_of(root, room_for, **options):
     fetched = []
 
-    async def fetch(key, path):
+    async def fetch(place, path):
+        key, _ = place
         fetched.append(key)
         await asyncio.to_thread(path.write_bytes, key.encode() * SIZE)
         if key == "!":

@@ -19,10 +19,12 @@ async def test_files_are_deleted_without_version_ids_and_a_missing_key_is_no_err
             return 204
         if request.method == "DELETE":
             return web.Response(status=404, text="<Error><Code>NoSuchKey</Code></Error>")
+        if request.method == "POST":
+            return web.Response(status=400, text="<Error><Code>InvalidArgument</Code></Error>")
         tag = "Version" if "versions" in request.query else "Contents"
         about = "<Generation>17</Generation><LastModified>2026-03-01T14:03:00Z</LastModified>"
         wanted = [key for key in keys if key.startswith(request.query["prefix"])]
-        listed = "".join(f"<{tag}><Key>{key}</Key>{about}</{tag}>" for key in wanted)
+        listed = "".join(f"<{tag}><Key>{key}</Key><Size>1</Size>{about}</{tag}>" for key in wanted)
         return web.Response(text=f"<ListBucketResult>{listed}</ListBucketResult>")
 
     keys, blobs = ["one/a", "one/b", "two/a"], S3Blobs("s3://bucket", tmp_path, 1)

@@ -12,9 +12,10 @@ async def readers_waiting(database):
 
 
 async def test_a_follower_works_in_the_commit_of_its_event_which_needs_no_row(database, file_id):
-    def follow(tx, of_file):
+    def follow(tx, file_ids):
+        (of_file,) = file_ids
         tx.update(files, of_file, byte_size=load_file(tx, of_file).byte_size + 1)
-        return False
+        return [False]
 
     with database.consuming_inline("scheduler", follow):
         await database.write(lambda tx: [tx.emit("runs", file_id) for _ in range(3)])
@@ -23,14 +24,14 @@ async def test_a_follower_works_in_the_commit_of_its_event_which_needs_no_row(da
 
 
 async def test_what_a_follower_leaves_gets_its_row(database, file_id):
-    with database.consuming_inline("scheduler", lambda *_: True):
+    with database.consuming_inline("scheduler", lambda *_: [True]):
         await database.write(lambda tx: tx.emit("runs", file_id))
     assert await readers_waiting(database) == ["scheduler"]
 
 
 async def test_a_failed_follower_is_undone_alone_and_its_event_is_kept(database, file_id):
-    def follow(tx, of_file):
-        tx.update(files, of_file, byte_size=7)
+    def follow(tx, file_ids):
+        tx.update(files, file_ids[0], byte_size=7)
         raise KeyError
 
     def write(tx):

@@ -23,12 +23,12 @@ async def test_the_sweep_takes_only_old_blobs_that_no_row_names(api, store):
 
 
 async def test_a_blob_that_took_over_an_hour_to_write_gains_no_row(api, store, monkeypatch):
-    file_id, put = await api.new_file(boxes.init()), store.blobs.put
+    file_id, append = await api.new_file(boxes.init()), store.blobs.append
 
-    async def slow_put(key, source):
-        await put(key, source)
+    async def slow_append(*asked):
         store.database.clock = lambda: now_ms() + 2 * HOUR_MS
+        return await append(*asked)
 
-    monkeypatch.setattr(store.blobs, "put", slow_put)
+    monkeypatch.setattr(store.blobs, "append", slow_append)
     assert (await api.put_fragment(file_id, 0, boxes.muxed(0))).refusal == (503, "unavailable")
     assert (await api.put_fragment(file_id, 0, boxes.muxed(0))).ok()["next_fragment"] == 1

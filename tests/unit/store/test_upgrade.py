@@ -5,6 +5,8 @@ import asyncio
 import pytest
 from sqlalchemy import MetaData, NullPool, create_engine, text
 
+from store.blobs import Blobs
+from store.blobs.folder import FolderBlobs
 from store.database import Transaction, schema, text_index
 from store.database.links import SqliteLink
 from store.database.migrations import migrate
@@ -25,6 +27,12 @@ RENAMED = {
     "turn": "queue_position",
     "lane": "queue",
 }
+
+
+@pytest.fixture(autouse=True)
+def with_no_packs(monkeypatch):
+    """Schema 0006 has a blob for each fragment."""
+    monkeypatch.setattr(FolderBlobs, "append", Blobs.append)
 
 
 def through_schema(tx, revision):
