@@ -23,15 +23,18 @@ IN_THE_TABLE = (
     "frames",
     "scenes",
     "streams",
+    "cluster_cpu",
+    "footprint",
     "scale",
-)
-OTHERS = (
-    "memory",
     "recordings",
     "telemetry",
     "clips",
     "python_step",
     "findings",
+    "faces_and_text",
+)
+OTHERS = (
+    "memory",
     "uploader",
     "cluster_latency",
     "backlog",
@@ -40,7 +43,6 @@ OTHERS = (
     "redaction",
     "faces",
     "plates",
-    "faces_and_text",
     "transcription",
     "dashboard",
     "import_time",

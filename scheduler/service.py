@@ -110,10 +110,10 @@ class Scheduler:
             self._has_backlog.clear()
 
     async def _consume(self) -> None:
-        await self._store.consume("scheduler", self._advance_files, self.handle_file)
+        await self._store.consume("scheduler", self.advance_files, self.handle_file)
 
     @runs_on_loop
-    def _advance_files(self, tx: Transaction, file_ids: Sequence[str]) -> list[bool]:
+    def advance_files(self, tx: Transaction, file_ids: Sequence[str]) -> list[bool]:
         """Advance files' live runs, and say of each whether any are left for later commits."""
         found = tx.all_among(_OpenRun, _OF_FILES, file_ids)
         live = groupby((run for run in found if not run.batch_id), attrgetter("file_id"))

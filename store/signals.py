@@ -1,7 +1,7 @@
-"""Wake-ups within one process. They carry nothing, and a lost one only costs a poll."""
+"""Wake-ups, which carry nothing. A lost one only costs a poll."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 
@@ -21,6 +21,7 @@ class Watch:
 class Signals:
     def __init__(self, poll_s: float) -> None:
         self._poll_s = poll_s
+        self.pass_on: Callable[[Collection[str]], None] | None = None  # to other processes
         self._watches: dict[str, list[Watch]] = {}
 
     @contextmanager
@@ -35,7 +36,12 @@ class Signals:
             if not self._watches[name]:
                 del self._watches[name]
 
-    def wake(self, names: Iterable[str]) -> None:
+    def wake(self, names: Collection[str]) -> None:
+        self.wake_here(names)
+        if names and self.pass_on:
+            self.pass_on(names)
+
+    def wake_here(self, names: Iterable[str]) -> None:
         for name in names:
             for watch in self._watches.get(name, ()):
                 watch.event.set()

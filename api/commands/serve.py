@@ -69,7 +69,8 @@ async def serve(
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with engine.listening(services, host, port) as url, engine.running_roles(services):
+        listening = engine.listening(services, host, port, engine.helpers_allowed(settings, roles))
+        async with listening as url, engine.running_roles(services):
             process.tune_memory()
             as_roles = ", ".join(each for each in Role if each in roles)
             log.info("Listening on %s as %s, with data in %s", url, as_roles, settings.data)

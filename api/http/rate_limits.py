@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -27,9 +28,9 @@ class Bucket(NamedTuple):
     level: float = 0
     at_ms: int = 0
 
-    def with_request(self, now_ms: int, per_s: float) -> "Bucket":
+    def with_requests(self, count: int, now_ms: int, per_s: float) -> "Bucket":
         drained = max(0, now_ms - self.at_ms) * per_s / 1000
-        return Bucket(max(0, self.level - drained) + 1, now_ms)
+        return Bucket(max(0, self.level - drained) + count, now_ms)
 
     def wait_s(self, per_s: float) -> int:
         return max(0, math.ceil((self.level - per_s * BURST_S) / per_s))
@@ -39,6 +40,7 @@ class Rates:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._buckets: dict[str, Bucket] = {}  # by the id of a key or an organization
+        self._counts = Counter[tuple[str, float]]()
 
     def count(self, key: KeyRow, now_ms: int) -> None:
         # A refused request is not counted, so one key's flood leaves room for the others.
@@ -47,11 +49,23 @@ class Rates:
             payers.append((key.id, "key", self._limits.key.requests_per_s))
         filled = {}
         for payer, whose, per_s in payers:
-            filled[payer] = self._buckets.get(payer, Bucket()).with_request(now_ms, per_s)
+            filled[payer] = self._buckets.get(payer, Bucket()).with_requests(1, now_ms, per_s)
             if wait_s := filled[payer].wait_s(per_s):
                 message = f"This {whose} may make {per_s:g} requests a second. Slow down."
                 raise Refusal("rate_limited", message, retry_after_s=wait_s)
         self._buckets |= filled
+        for payer, _, per_s in payers:
+            self._counts[payer, per_s] += 1
+
+    def take_counts(self) -> dict[tuple[str, float], int]:
+        """Return the requests since the last call, for a server's other processes to `add`."""
+        counts, self._counts = self._counts, Counter()
+        return counts
+
+    def add(self, counts: Mapping[tuple[str, float], int], now_ms: int) -> None:
+        for (payer, per_s), count in counts.items():
+            bucket = self._buckets.get(payer, Bucket())
+            self._buckets[payer] = bucket.with_requests(count, now_ms, per_s)
 
 
 @dataclass

@@ -13,6 +13,7 @@ from yarl import URL
 from api.http.app import create_app
 from api.http.request import API_PREFIX
 from api.server.backends import secret_key
+from api.server.helpers.pool import MOST_HELPERS, Helpers
 from api.server.services import Services
 from api.server.settings import Role, Settings
 from ingest.idle import seal_for_ever
@@ -37,7 +38,7 @@ from store.errors import SetupError, StoreUnavailableError
 from store.findings.backfill import index_earlier_runs
 from store.fleet.health import tell_of_silence_for_ever
 from store.installation import API_ADDRESS, overwrite, recall
-from store.loops import keep_running, run_until_one_ends
+from store.loops import keep_running, run_all, run_until_one_ends
 from store.store import Store
 from windower import service as windower
 
@@ -96,7 +97,7 @@ def _loops(services: Services) -> dict[str, Callable[[], Awaitable[object]]]:
 
 async def _upkeep(store: Store, settings: Settings) -> None:
     """Run the upkeep jobs, in one process at a time."""
-    # By one process at a time. The jobs share a lock, which on PostgreSQL takes a connection.
+    # The jobs share a lock, which on PostgreSQL takes a connection.
     jobs = {
         "The sweep": partial(sweep_daily, store.database, store.blobs),
         "The purge": partial(purge_for_ever, store),
@@ -148,23 +149,30 @@ async def running_roles(services: Services) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def listening(services: Services, host: str, port: int) -> AsyncIterator[str]:
-    """Serve HTTP, and give its address. On the way out, requests in hand get time to finish."""
+async def answering(services: Services) -> AsyncIterator[web.Server]:
+    """Give what serves each connection."""
     runner = web.AppRunner(create_app(services), access_log=None, shutdown_timeout=0.25)
     await runner.setup()
     assert runner.server
     close_silent = partial(services.connections.close_silent_for_ever, runner.server)
     closing = asyncio.create_task(keep_running("The closing of silent connections", close_silent))
     try:
-        site = web.TCPSite(runner, host, port, backlog=1024)
-        try:
-            await site.start()
-        except (OSError, UnicodeError) as error:
-            number = getattr(error, "errno", None) or 0
-            cause = os.strerror(number) if number > 0 else "no such address"
-            message = f"Cannot listen on {host}:{port}: {cause}. Check --host and --port."
-            raise SetupError(message) from error
-        url = URL.build(scheme="http", host=host, port=runner.addresses[0][1])
+        yield runner.server
+    finally:
+        closing.cancel()
+        await runner.cleanup()
+
+
+@asynccontextmanager
+async def listening(
+    services: Services, host: str, port: int, most_helpers: int = 0
+) -> AsyncIterator[str]:
+    """Serve HTTP, and give its address. On the way out, requests in hand get time to finish."""
+    async with answering(services) as server:
+        helpers = Helpers(services, server, most_helpers) if most_helpers else None
+        services.processes = helpers or services.processes
+        listener = await _listener(helpers.protocol if helpers else server, host, port)
+        url = URL.build(scheme="http", host=host, port=listener.sockets[0].getsockname()[1])
         is_any = host in ("0.0.0.0", "::")
         services.own_urls.append(str(url.with_host(socket.gethostname()) if is_any else url))
         try:
@@ -173,8 +181,23 @@ async def listening(services: Services, host: str, port: int) -> AsyncIterator[s
                 await services.store.database.write(overwrite, API_ADDRESS, address)
             yield str(url)
         finally:
-            await site.stop()
-            await services.traffic.drain(GRACE_S)
-    finally:
-        closing.cancel()
-        await runner.cleanup()
+            listener.close()
+            await run_all([services.traffic.drain(GRACE_S), *([helpers.stop()] if helpers else [])])
+
+
+def helpers_allowed(settings: Settings, roles: Collection[Role]) -> int:
+    """Return how many more processes may take requests. A cluster's operator starts them."""
+    is_one_machine = Role.INGEST in roles and not settings.database_url
+    return min(core_count() - 1, MOST_HELPERS) if is_one_machine else 0
+
+
+async def _listener(
+    protocol: Callable[[], asyncio.Protocol], host: str, port: int
+) -> asyncio.Server:
+    try:
+        return await asyncio.get_running_loop().create_server(protocol, host, port, backlog=1024)
+    except (OSError, UnicodeError) as error:
+        number = getattr(error, "errno", None) or 0
+        cause = os.strerror(number) if number > 0 else "no such address"
+        message = f"Cannot listen on {host}:{port}: {cause}. Check --host and --port."
+        raise SetupError(message) from error

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from aiohttp import web
+from prometheus_client import Metric
 
 from api.http.connections import Connections
 from api.http.fetches import Fetches
@@ -21,6 +22,8 @@ from store.access.vault import Vault
 from store.custody.content_hash import ContentHasher
 from store.custody.manifests import Notary
 from store.fleet.waiting import RequestWatch
+from store.loops import failing_loops
+from store.monitoring.metrics import REGISTRY
 from store.store import Store
 
 
@@ -50,6 +53,16 @@ class Traffic:
             await asyncio.wait_for(self._idle.wait(), at_most_s)
 
 
+class ProcessView:
+    """What operators are told of the server, which its helpers are a part of if it has any."""
+
+    async def metrics(self) -> list[Metric]:
+        return list(REGISTRY.collect())
+
+    async def failing_loops(self) -> list[str]:
+        return failing_loops()
+
+
 class Services:
     def __init__(
         self,
@@ -62,6 +75,7 @@ class Services:
         self.offer = offer
         self.store, self.settings, self.roles, self.secret_key = store, settings, roles, secret_key
         self.own_urls: list[str] = []  # where this process listens, once it does
+        self.processes = ProcessView()
         self.traffic = Traffic()
         self.connections = Connections()
         self.spool = Spool(settings.data, core_count())

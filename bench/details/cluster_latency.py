@@ -18,7 +18,7 @@ import aiohttp
 import psutil
 
 from bench.harness.media import full_hd, init_and_fragments
-from bench.harness.servers import FRAGLINE, Server, cpu_s_of, put_headers, serving
+from bench.harness.servers import FRAGLINE, ROLES, Server, cpu_s_of, put_headers, serving
 from fragline import AsyncClient
 from services.daemons import daemons_of
 from services.scratch import scratch_installation
@@ -26,7 +26,6 @@ from services.site import Site
 
 WARM_UP = 20
 WINDOWS = 300
-_ROLES = ("api", "ingest", "windower", "scheduler", "worker")
 _LOGGING = {"FRAGLINE_LOG_LEVEL": "debug"}
 _STEP = {"type": "sample_frames", "granularity": {"mode": "segment", "window_ms": 1000}}
 
@@ -43,7 +42,7 @@ async def measure() -> None:
         variables = await enter(scratch_installation(site)) | _LOGGING
         servers = {
             role: await enter(serving(*FRAGLINE, "--role", role, variables=variables))
-            for role in _ROLES
+            for role in ROLES
         }
         api, ingest, worker = servers["api"], servers["ingest"], servers["worker"]
         probes = {

@@ -36,7 +36,9 @@ def _bar(row: Row, y: int) -> list[str]:
     place = f'x="{_TARGET_X + min(0, length)}" y="{y + 4}" width="{max(2, abs(length))}"'
     return [
         _text(12, y + 10, row.what, _INK),
-        _text(12, y + 25, f"beside {row.peer}; target {row.target:g}", _FAINT),
+        _text(
+            12, y + 25, f"beside {row.peer}; " * bool(row.peer) + f"target {row.target:g}", _FAINT
+        ),
         f'<rect {place} height="18" fill="{colour}"/>',
         _text(_TARGET_X + max(0, length) + 6, y + 18, row.told_ratio, colour),
     ]

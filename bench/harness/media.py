@@ -98,9 +98,17 @@ def full_hd_between_keyframes() -> Path:
 
 def full_hd_looped(length_s: int) -> Path:
     """Without audio, whose padding would add to the length with each turn."""
-    once = full_hd_without_audio()
+    return looped(full_hd_without_audio(), length_s)
+
+
+def looped(once: Path, length_s: int) -> Path:
+    """Of video at 30 frames a second."""
     source = ("-stream_loop", -1, "-i", once, "-frames:v", 30 * length_s)
     return made(f"{once.stem}-{length_s}s.mp4", *source, "-c", "copy", *FRAGMENTED)
+
+
+def in_100_kb_fragments() -> Path:
+    return road(640, 360, 800_000, keyframe_every_s=1, length_s=30)
 
 
 def road(width: int, height: int, bits_per_s: int, keyframe_every_s: int, length_s: int) -> Path:

@@ -6,7 +6,7 @@ from statistics import median
 from typing import Literal
 
 # How a row's ratio is taken, and which way is better.
-Sense = Literal["times as much", "times less", "within"]
+Sense = Literal["times as much", "times less", "within", "at most"]  # the last needs no peer
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Row:
 
     @property
     def ratio(self) -> float | None:
+        if self.sense == "at most":
+            return median(self.ours)
         if not (self.ours and self.theirs):
             return None
         ours, theirs = median(self.ours), median(self.theirs)
@@ -30,19 +32,24 @@ class Row:
     @property
     def told_ratio(self) -> str:
         words = "times" if self.sense == "within" else self.sense
-        return "" if self.ratio is None else f"{_short(self.ratio)} {words}"
+        is_none = self.ratio is None or self.sense == "at most"
+        return "" if is_none else f"{_short(self.ratio or 0)} {words}"
+
+    @property
+    def is_lower_better(self) -> bool:
+        return self.sense in ("within", "at most")
 
     @property
     def margin(self) -> float | None:
         """How many times better than its target it is."""
         if not (self.ratio and self.target):
             return None
-        return self.target / self.ratio if self.sense == "within" else self.ratio / self.target
+        return self.target / self.ratio if self.is_lower_better else self.ratio / self.target
 
     def reaches(self, mark: float | None) -> bool:
         if self.ratio is None or mark is None:
             return False
-        return self.ratio <= mark if self.sense == "within" else self.ratio >= mark
+        return self.ratio <= mark if self.is_lower_better else self.ratio >= mark
 
     @property
     def verdict(self) -> str:

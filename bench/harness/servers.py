@@ -17,6 +17,7 @@ import psutil
 from bench.harness.media import FOLDER
 
 DATA = "<data>"
+ROLES = ("api", "ingest", "windower", "scheduler", "worker")
 
 
 @dataclass
@@ -98,7 +99,7 @@ async def running(
 async def _once_listening(process: asyncio.subprocess.Process, log: Path, data: Path) -> Server:
     while True:
         said = await asyncio.to_thread(log.read_text)
-        if url := re.search(r"(?:Listening on|upload files to:) (\S+)\s", said):
+        if url := re.search(r"(?:Listening on|upload files to:|^API:) (\S+)\s", said, re.M):
             key = re.search(r"^ef_\w+$", said, re.M)
             return Server(url[1], key[0] if key else "", psutil.Process(process.pid), log, data)
         if process.returncode is not None:

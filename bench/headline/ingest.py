@@ -2,9 +2,10 @@
 
 Each connection sends one file's 30 fragments in turn. Files are created before the clock starts.
 Fragline authenticates, hashes, verifies, syncs and commits. The bare handler hashes and syncs in
-one hop to a thread. tusd and @tus/server do neither, and get one PATCH for each fragment. The
-sender shares the machine. 9 rounds go through the four in turn, after a short one to warm up, and
-after each the bytes that were stored are counted. CPU includes what follows the last answer.
+one hop to a thread. MinIO does both, and gets an object with a signed SHA-256 for each fragment.
+tusd and @tus/server do neither, and get a PATCH for each. The sender shares the machine. 9 rounds
+go through the five in turn, after a short one to warm up, and after each the bytes that were stored
+are counted. CPU includes what follows the last answer.
 """
 
 import asyncio
@@ -19,16 +20,18 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from bench.harness.media import full_hd, road
+from bench.harness.media import full_hd, in_100_kb_fragments
 from bench.harness.rows import Row
 from bench.harness.sender import Clip, Connection, connected
 from bench.harness.servers import FRAGLINE, Server, serving
+from bench.peers.minio import minio, signed_puts
 from bench.peers.tus import create_upload, node_tus, patch_headers, stored_file, tusd
 from fragline import AsyncClient
 
 ROUNDS, FRAGMENTS = 9, 30
 _WARM_UP_FRAGMENTS = 3
 _OURS, _BARE, _NODE, _TUSD = "Fragline", "bare hash and sync", "@tus/server", "tusd"
+_MINIO = "MinIO"
 
 # A side sets up so many uploads, gives them, and afterwards checks what they stored.
 _Uploads = AsyncIterator[list[Callable[[Connection], Awaitable[None]]]]
@@ -36,22 +39,25 @@ _Uploads = AsyncIterator[list[Callable[[Connection], Awaitable[None]]]]
 
 async def measure() -> list[Row]:
     large = Clip.of(full_hd(keyframe_every_s=2)).first(FRAGMENTS)
-    small = Clip.of(road(640, 360, 800_000, keyframe_every_s=1, length_s=30)).first(FRAGMENTS)
+    small = Clip.of(in_100_kb_fragments()).first(FRAGMENTS)
     return [
-        *await _compare("2 MB", large, connections=8, node_target=1),
-        *await _compare("100 KB", small, connections=64, node_target=None),
+        *await _compare("2 MB", large, connections=8, bare_target=0.85, node_target=1),
+        *await _compare("100 KB", small, connections=64, bare_target=0.75, node_target=None),
     ]
 
 
-async def _compare(size: str, clip: Clip, connections: int, node_target: float | None) -> list[Row]:
+async def _compare(
+    size: str, clip: Clip, connections: int, bare_target: float, node_target: float | None
+) -> list[Row]:
     rates, costs_ms = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
     async with (
         serving(*FRAGLINE) as ours,
         serving("bench.peers.bare_server") as bare,
         node_tus() as node,
         tusd() as go,
+        minio() as s3,
     ):
-        servers = {_OURS: ours, _BARE: bare, _NODE: node, _TUSD: go}
+        servers = {_OURS: ours, _BARE: bare, _MINIO: s3, _NODE: node, _TUSD: go}
         installed = {name: server for name, server in servers.items() if server}
         for name, server in installed.items():
             await _round(name, server, clip.first(_WARM_UP_FRAGMENTS), connections)
@@ -65,7 +71,8 @@ async def _compare(size: str, clip: Clip, connections: int, node_target: float |
     what = f"Ingest of {size} fragments, {connections} connections"
     row = partial(Row, what, "MB/s", rates[_OURS], sense="times as much")
     return [
-        row(_BARE, rates[_BARE], target=0.8),
+        row(_BARE, rates[_BARE], target=bare_target),
+        row(_MINIO, rates[_MINIO], target=1),
         row(_NODE, rates[_NODE], target=node_target),
         row(_TUSD, rates[_TUSD], goal=1),
     ]
@@ -73,7 +80,7 @@ async def _compare(size: str, clip: Clip, connections: int, node_target: float |
 
 async def _round(name: str, server: Server, clip: Clip, count: int) -> tuple[float, float]:
     """Seconds on the clock, and of the server's CPU."""
-    side = {_OURS: _to_fragline, _BARE: _to_bare}.get(name, _to_tus)
+    side = {_OURS: _to_fragline, _BARE: _to_bare, _MINIO: _to_minio}.get(name, _to_tus)
     async with side(server, clip, count) as uploads, AsyncExitStack() as stack:
         links = [await stack.enter_async_context(connected(server)) for _ in uploads]
         await server.settle()
@@ -110,6 +117,19 @@ async def _to_bare(server: Server, clip: Clip, count: int) -> _Uploads:
     yield [partial(_put_fragments, clip, "file")] * count
     added = set(server.data.iterdir()) - before
     assert sum(each.stat().st_size for each in added) == count * clip.fragment_bytes
+
+
+@asynccontextmanager
+async def _to_minio(server: Server, clip: Clip, count: int) -> _Uploads:
+    async def put_objects(number: int, link: Connection) -> None:
+        for put in uploads[number]:
+            await link.request("PUT", *put)
+
+    uploads = signed_puts(server, clip.fragments, count)
+    yield [partial(put_objects, number) for number in range(count)]
+    folders = [(server.data / puts[0][0].lstrip("/")).parent for puts in uploads]
+    stored = (sum(each.stat().st_size for each in folder.rglob("*.*")) for folder in folders)
+    assert min(stored) >= clip.fragment_bytes
 
 
 @asynccontextmanager

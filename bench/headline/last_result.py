@@ -2,9 +2,9 @@
 
 The video is 10 minutes of 1080p30 H.264 at 8 Mb/s with B-frames, in fragments of 1 s. Each clock
 starts as the last fragment begins to be sent.
-Fragline works in 10 s windows, and is sent the next window once it has finished the one before.
-So all of the last window is still to do. The clock stops when the client hears that the sealed
-file's run has ended.
+Fragline works in 10 s windows. The last one arrives as from a camera, a fragment each second, and
+the clock stops when the client hears that the sealed file's run has ended. Each earlier window is
+sent at once, when the one before is done, which gives the second row: a window with no head start.
 The peer is an upload to tusd, and then one ffmpeg on all cores that decodes once for both jobs,
 with `scdet` for the cuts. Each side must give 600 JPEGs. 2 rounds that alternate.
 """
@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
+from statistics import median
 
 import orjson
 
@@ -34,6 +35,7 @@ _DEFINITION = frames_and_scenes(_WINDOW_MS)
 
 async def measure() -> list[Row]:
     clip, ours_ms, theirs_ms = Clip.of(full_hd_looped(LENGTH_S)), list[float](), list[float]()
+    unpaced_ms = list[float]()
     async with (
         serving(*FRAGLINE) as server,
         AsyncClient(server.key, server.url) as client,
@@ -41,24 +43,36 @@ async def measure() -> list[Row]:
     ):
         pipeline_id = (await client.create_pipeline("last-result", _DEFINITION))["id"]
         for _ in range(ROUNDS):
-            ours_ms.append(await _fragline_ms(server, client, pipeline_id, clip))
+            paced_ms, at_once_ms = await _fragline_ms(server, client, pipeline_id, clip)
+            ours_ms.append(paced_ms)
+            unpaced_ms.append(at_once_ms)
             if peer:
                 theirs_ms.append(await _upload_then_ffmpeg_ms(peer, clip))
-    what = "Last byte to last result"
-    return [Row(what, "ms", ours_ms, "tusd, then ffmpeg", theirs_ms, "times less", 25, 100)]
+    what, beside = "Last byte to last result", ("tusd, then ffmpeg", theirs_ms)
+    return [
+        Row(what, "ms", ours_ms, *beside, "times less", 150, 300),
+        Row("The same for a window that arrives at once", "ms", unpaced_ms, *beside, "times less"),
+    ]
 
 
-async def _fragline_ms(server: Server, client: AsyncClient, pipeline_id: str, clip: Clip) -> float:
+async def _fragline_ms(
+    server: Server, client: AsyncClient, pipeline_id: str, clip: Clip
+) -> tuple[float, float]:
     file_id, run_id = await open_with_run(client, pipeline_id)
     *earlier, last = clip.fragments
-    step_count, done_count = len(_DEFINITION["steps"]), 0
+    step_count, done_count, at_once_ms = len(_DEFINITION["steps"]), 0, []
     events = client.watch_pipeline_run(run_id)
     async with connected(server) as link:
         await link.put(file_id, "init", clip.init)
         for number, body in enumerate(earlier):
+            started_s, done_before = time.perf_counter(), done_count
             receipt = orjson.loads(await link.put(file_id, f"fragments/{number}", body))
             while done_count < receipt["watermark_ms"] // _WINDOW_MS * step_count:
                 done_count += (await anext(events))["topic"] == "pipeline_window.completed"
+            if done_count > done_before:
+                at_once_ms.append((time.perf_counter() - started_s) * 1000)
+            elif receipt["watermark_ms"] > LENGTH_S * 1000 - _WINDOW_MS:
+                await asyncio.sleep(started_s + 1 - time.perf_counter())
         assert done_count // step_count * _WINDOW_MS == LENGTH_S * 1000 - _WINDOW_MS
         started_s = time.perf_counter()
         await link.put(file_id, f"fragments/{len(earlier)}", last)
@@ -69,7 +83,7 @@ async def _fragline_ms(server: Server, client: AsyncClient, pipeline_id: str, cl
     await check_run(client, run_id, LENGTH_S, "frames", "scenes")
     await client.delete_file(file_id)
     await server.settle()
-    return took_ms
+    return took_ms, median(at_once_ms)
 
 
 async def _upload_then_ffmpeg_ms(server: Server, clip: Clip) -> float:

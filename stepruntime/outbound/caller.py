@@ -49,7 +49,9 @@ class Caller:
     def __post_init__(self) -> None:
         self._credentials = lru_cache(maxsize=256)(Vault(self.secret_key).open)
         self._tokens = (MediaTokens(self.secret_key), CallbackTokens(self.secret_key))
-        self._jobs = LeasedJobs[EndpointCall](lambda: self.database.signals.wake([CALLS_SIGNAL]))
+        self._jobs = LeasedJobs[EndpointCall](
+            partial(self.database.signals.wake_here, [CALLS_SIGNAL])
+        )
         self._endings = WriteBatcher[EndedCall, None](
             self.database, endpoint_calls.finish, attrgetter("task_key")
         )

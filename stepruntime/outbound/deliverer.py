@@ -45,7 +45,7 @@ class Deliverer:
 
     def __post_init__(self) -> None:
         self._jobs = LeasedJobs[DueDelivery](
-            lambda: self.database.signals.wake([DELIVERIES_SIGNAL])
+            lambda: self.database.signals.wake_here([DELIVERIES_SIGNAL])
         )
 
     async def run(self) -> None:

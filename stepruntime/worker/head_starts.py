@@ -113,11 +113,11 @@ class HeadStarts:
             while True:
                 now_ms, has_decoded = database.clock(), False
                 windows = await database.read(_arriving, now_ms) if is_idle() else []
-                for window, head in [(each, self._head_of(each)) for each in windows]:
+                heads, cutoff_s = [*map(self._head_of, windows)], time.monotonic() - _KEPT_S
+                self._heads = {at: it for at, it in self._heads.items() if it.seen_s > cutoff_s}
+                for window, head in zip(windows, heads, strict=True):
                     async with head.decoding:
                         has_decoded |= is_idle() and await self._extend(window, head)
-                cutoff_s = time.monotonic() - _KEPT_S
-                self._heads = {at: it for at, it in self._heads.items() if it.seen_s > cutoff_s}
                 if not has_decoded:
                     await asyncio.sleep(_LOOK_AGAIN_S if windows else LOOK_S)
 

@@ -147,6 +147,7 @@ class Transaction(Reader):
         self.unread: dict[tuple[str, str], Event] = {}  # by consumer and file
         self._routes = routes
         self._inline = inline
+        self._read_once: dict[tuple[object, ...], list[Any]] = {}
         self._gathered: dict[tuple[Executable, tuple[str, ...]], list[Values]] | None = None
 
     @contextmanager
@@ -162,6 +163,12 @@ class Transaction(Reader):
             self._gathered = None
         for (statement, _), rows in gathered.items():
             self._link.change_each(statement, rows)
+
+    def all_once(self, row: type[T], statement: Executable, /, **parameters: Any) -> list[T]:
+        """Return rows that this transaction does not change, and that many of its runs ask for."""
+        if (asked := (statement, *parameters.values())) not in self._read_once:
+            self._read_once[asked] = self.all(row, statement, **parameters)
+        return self._read_once[asked]
 
     def _write(self, statement: Executable, rows: Sequence[Values]) -> None:
         if self._gathered is None:

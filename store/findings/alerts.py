@@ -87,7 +87,7 @@ class Alerts:
     file: FileRow
 
     def __post_init__(self) -> None:
-        rows = self.tx.all(tuple[str, dict[str, Any]], _RULES, org_id=self.run.org_id)
+        rows = self.tx.all_once(tuple[str, dict[str, Any]], _RULES, org_id=self.run.org_id)
         rules = {id_: AlertRule(**rule) for id_, rule in rows}
         is_asked = rules and (
             not self.run.batch_id or self.tx.value(_IS_ASKED, id=self.run.batch_id)

@@ -1,9 +1,13 @@
 """What this process has done since it started. No label holds a name or text of a user's."""
 
+from collections.abc import Iterable
+from itertools import chain
+
 from prometheus_client import (
     CollectorRegistry,
     Counter,
     Histogram,
+    Metric,
     ProcessCollector,
     disable_created_metrics,
 )
@@ -40,3 +44,18 @@ ATTEMPTS = _counter("step_attempts", "Attempts at a window or a file step.", "ty
 STEP_SECONDS = _seconds("step", "A worker's time on one attempt, without a callback's.", "type")
 ENDPOINT_ERRORS = _counter("endpoint_errors", "Failed attempts.", "endpoint_id", "code")
 WEBHOOK_ERRORS = _counter("webhook_errors", "Failed attempts at a delivery.", "webhook_id")
+
+
+def with_counts_of(own: Iterable[Metric], others: Iterable[Iterable[Metric]]) -> list[Metric]:
+    """Return one process's metrics, with the counters and histograms of others added to them."""
+    counted = (each for each in chain(*others) if each.type in ("counter", "histogram"))
+    families: dict[str, Metric] = {}
+    totals: dict[tuple[str, str, tuple[tuple[str, str], ...]], float] = {}
+    for family in chain(own, counted):
+        families.setdefault(family.name, Metric(family.name, family.documentation, family.type))
+        for sample in family.samples:
+            series = (family.name, sample.name, tuple(sample.labels.items()))
+            totals[series] = totals.get(series, 0) + sample.value
+    for (family_name, name, labels), value in totals.items():
+        families[family_name].add_sample(name, dict(labels), value)
+    return list(families.values())

@@ -39,7 +39,7 @@ def is_waited_out(endpoint: EndpointRow, now_ms: int) -> bool:
 
 def find_outage(tx: Transaction, endpoint_id: str) -> EndpointRow | None:
     """Return the endpoint if its work is waiting."""
-    endpoint = tx.one(EndpointRow, _ENDPOINT, endpoint_id=endpoint_id)
+    (endpoint,) = tx.all_once(EndpointRow, _ENDPOINT, endpoint_id=endpoint_id)
     return endpoint if is_waited_out(endpoint, tx.now_ms) else None
 
 

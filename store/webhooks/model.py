@@ -55,7 +55,7 @@ class Notice(NamedTuple):
 
 def notify(tx: Transaction, org_id: str, notices: Collection[Notice]) -> None:
     subscribed, rows = (
-        tx.all(tuple[str, list[str]], _SUBSCRIBED, org_id=org_id) if notices else (),
+        tx.all_once(tuple[str, list[str]], _SUBSCRIBED, org_id=org_id) if notices else (),
         [],
     )
     for topic, file_id, data in notices if subscribed else ():

@@ -6,13 +6,12 @@ from collections.abc import Awaitable
 from aiohttp import web
 
 from api.http.replies import json_reply
-from api.server.services import SERVICES
+from api.server.services import SERVICES, ProcessView
 from api.server.settings import Role
 from store.database import Database
 from store.disk.room import Room
 from store.errors import StorageFullError, StoreUnavailableError
 from store.events.set_aside import count_set_aside
-from store.loops import failing_loops
 
 routes = web.RouteTableDef()
 
@@ -33,7 +32,7 @@ async def is_ready(request: web.Request) -> web.Response:
         "media": store.blobs.check(),
         "events": store.events.check(),
         "disk": _check_room(store.database.room),
-        "loops": _check_loops(),
+        "loops": _check_loops(services.processes),
     }
     found = dict(zip(checks, await asyncio.gather(*map(_result, checks.values())), strict=True))
     missing = [name for name, result in found.items() if isinstance(result, str)]
@@ -67,8 +66,8 @@ async def _check_room(room: Room) -> None:
         raise StorageFullError("The disk is full, so uploads are refused. Delete some files.")
 
 
-async def _check_loops() -> None:
-    if names := failing_loops():
+async def _check_loops(processes: ProcessView) -> None:
+    if names := await processes.failing_loops():
         raise StoreUnavailableError(f"{', '.join(names)} keeps failing. The log has the cause.")
 
 

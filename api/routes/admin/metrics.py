@@ -15,7 +15,6 @@ from api.server.settings import Role
 from store.errors import StoreUnavailableError
 from store.events.base import CONSUMERS
 from store.events.table import unread_rows
-from store.monitoring.metrics import REGISTRY
 from store.summaries.backlog import gauge, gauges, read_backlog
 
 T = TypeVar("T")
@@ -37,7 +36,7 @@ async def metrics(request: web.Request) -> web.Response:
     found = _Collected([gauge("data_free_bytes", "Free in the data folder.", free_bytes)])
     is_full = services.store.database.room.is_full
     found.append(gauge("storage_full", "Whether new bytes are refused for lack of room.", is_full))
-    found += REGISTRY.collect()
+    found += await services.processes.metrics()
     if Role.SCHEDULER in services.roles:
         found += await _of_installation(services)
     encode, content_type = choose_encoder(request.headers.get("Accept", ""))

@@ -50,6 +50,7 @@ class PostgresDatabase(Database):
         self._url = url
         self._shared_settings = shared_settings
         self._messenger = Messenger(url, self.signals, label_of(shared_settings))
+        self.signals.pass_on = self._messenger.send
         self._listening: asyncio.Task[None] | None = None
         self._pool = _engine(
             partial(connect, url), "AUTOCOMMIT", pool_size=connection_count, max_overflow=0
@@ -100,7 +101,6 @@ class PostgresDatabase(Database):
 
         result, tx = await self._run("read_committed", transact)
         self.signals.wake(tx.wakes)
-        self._messenger.send(tx.wakes)
         for note in tx.on_commit:
             note()
         return result

@@ -138,7 +138,7 @@ class Messenger:
 
     def _hear(self, connection: Any, sender_pid: int, _: str, names: str) -> None:
         if connection.is_closed() or sender_pid != connection.get_server_pid():
-            self._signals.wake(names.split())
+            self._signals.wake_here(names.split())
 
     async def _notify(self, session: PostgresSession) -> None:
         while True:

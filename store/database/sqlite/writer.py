@@ -178,8 +178,8 @@ class Writer:
             done.append(tx)
 
     def _answer(self, group: list[_Write], done: list[Transaction]) -> None:
+        self._signals.wake({name for tx in done for name in tx.wakes})
         for tx in done:
-            self._signals.wake(tx.wakes)
             if tx.on_commit:
                 asyncio.get_running_loop().call_soon(_call_each, tx.on_commit)
         for write in group:

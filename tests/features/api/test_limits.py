@@ -345,7 +345,7 @@ async def test_tokens_and_sign_ins_share_their_keys_rate_and_leave_others_room(a
 
 @pytest.mark.embedded_only
 def test_a_clock_that_is_set_back_locks_nobody_out():
-    bucket = Bucket().with_request(3_600_000, 1).with_request(0, 1)
+    bucket = Bucket().with_requests(1, 3_600_000, 1).with_requests(1, 0, 1)
     assert bucket.wait_s(1) == 0
 
 

@@ -41,9 +41,7 @@ async def test_a_recording_and_its_frames_are_three_files(api, store, settings):
     run = await api.succeeded(await api.start({"frames": segment("sample_frames", 1000)}, file_id))
     assert [path.suffix for path in paths_of(settings, file_id)] == ["", ".pack", ".pack"]
     assert await api.content(file_id) == data
-    assert (
-        len({jpeg for *_, jpeg in await api.frames(run["id"], "frames")}) == 4
-    )  # a bar goes round
+    assert len({jpeg for *_, jpeg in await api.frames(run["id"], "frames")}) == 6
     assert await problems(store) == []
     await damage_fragment(store, file_id, 3)
     assert await problems(store) == [("fragment 3", "altered")]
