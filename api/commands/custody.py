@@ -28,10 +28,15 @@ async def verify(
     file_ids: Annotated[
         list[str] | None, typer.Argument(metavar="[FILE_ID]...", help="Default: every file.")
     ] = None,
+    mend: Annotated[
+        Path | None,
+        typer.Option(metavar="BACKUP", readable=False, help="Mend what is wrong from this backup."),
+    ] = None,
     data: DataFolder = None,
     as_json: AsJson = False,
 ) -> None:
     """Rehash stored media. Exits with 1 if anything is missing or altered."""
+    from api.server.backups import mending_from
     from api.server.settings import load_settings
     from store.custody.inventory import kept_file_ids
     from store.custody.verify import Tally, verify_files
@@ -46,10 +51,11 @@ async def verify(
                 )
             yield file_id
 
-    tally = Tally()
-    async with _existing_store(load_settings(data=data)) as store:
+    settings, tally = load_settings(data=data), Tally()
+    async with _existing_store(settings) as store:
         wanted = asked() if file_ids else kept_file_ids(store.database)
-        await _with_progress(verify_files(store, wanted, tally), tally)
+        mending = mending_from(mend, store, settings.data) if mend else None
+        await _with_progress(verify_files(store, wanted, tally, mending), tally)
     _report("Verified", tally, as_json)
 
 
@@ -148,6 +154,8 @@ def _report(verb: str, tally: "Tally", as_json: bool) -> None:
         print_json(asdict(tally) | {"problems": [each._asdict() for each in problems]})
     else:
         print_rows((each.problem, each.file_id, each.what, each.blob_key) for each in problems)
+    if tally.mended_count:
+        say(f"{tally.mended_count} mended from the backup.")
     if tally.unhashed_count:
         say(f"{tally.unhashed_count} frames from an earlier release are there, and have no hash.")
     verdict = (

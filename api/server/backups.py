@@ -2,7 +2,7 @@
 
 import asyncio
 import shutil
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -79,6 +79,14 @@ async def restore(store: Store, settings: Settings, folder: Path, tally: Tally) 
         await store.database.write(_take_rows, path)
     finally:
         path.unlink()
+
+
+def mending_from(
+    folder: Path, store: Store, scratch: Path
+) -> Callable[[NamedBlob], Awaitable[object]]:
+    """Return what gives a blob of the store the good bytes that a backup has of it."""
+    check_is_backup(folder)
+    return lambda blob: copy_blob(FolderBlobs(folder / MEDIA), store.blobs, blob, scratch)
 
 
 def check_is_backup(folder: Path) -> None:

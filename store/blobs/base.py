@@ -80,6 +80,10 @@ class Blobs(ABC):
         await self.put(key := new_key(file_id), source)
         return Extent(key, 0, size_of(source))
 
+    async def mend(self, key: str, copy: IO[bytes], extents: Sequence[Extent]) -> None:
+        """Take these extents from a copy of the blob, in which all that is good here is good."""
+        await self.put(key, copy)
+
     async def discard(self, extents: Sequence[Extent]) -> None:
         """Give back the room of bytes that no row names. A pack's other bytes stay."""
         await self.delete([key for key, _, _ in extents if not is_pack(key)])

@@ -3,10 +3,11 @@
 import asyncio
 import errno
 import os
+import shutil
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from store.blobs.base import Blobs, BlobSource, Extent, ListedBlob, is_pack, size_of
 from store.blobs.packs import Packs
@@ -50,6 +51,12 @@ class FolderBlobs(Blobs):
             return await self._packs.append(file_id, lane, source, now_ms)
         except OSError as error:
             raise disk_error(_WHAT, error) from error
+
+    async def mend(self, key: str, copy: IO[bytes], extents: Sequence[Extent]) -> None:
+        if is_pack(key):  # in place, as a server may be appending to it
+            await _on_disk(lambda: _write_over(self._root / key, copy, extents))
+        else:
+            await self.put(key, copy)
 
     async def discard(self, extents: Sequence[Extent]) -> None:
         await super().discard(extents)
@@ -112,7 +119,7 @@ def _remove_folder(folder: Path) -> None:
 
 
 def _write(path: Path, source: BlobSource) -> None:
-    # By a rename, so that a backup's copy of a pack stays whole until the longer one is.
+    # By a rename, so that a blob which is replaced is never half there.
     draft = path.with_name(f"{path.name}.partial")
     _make_folder(path.parent)
     try:
@@ -124,6 +131,18 @@ def _write(path: Path, source: BlobSource) -> None:
     except OSError:
         draft.unlink(missing_ok=True)  # a full disk must not stay full of it
         raise
+
+
+def _write_over(path: Path, copy: IO[bytes], extents: Sequence[Extent]) -> None:
+    """Write a copy's extents in their places, and all of it that lies past the pack's end."""
+    with path.open("r+b") as pack:
+        size = pack.seek(copy.seek(path.stat().st_size))
+        shutil.copyfileobj(copy, pack)
+        for extent in (each for each in extents if each.offset < size):
+            pack.seek(copy.seek(extent.offset))
+            pack.write(copy.read(extent.size))
+        pack.flush()
+        sync_to_drive(pack.fileno())
 
 
 def _read(path: Path, offset: int, size: int) -> bytes:

@@ -17,7 +17,7 @@ from store.blobs.base import PACK_SUFFIX, BlobSource, Extent, file_id_of, new_ke
 from store.disk.durability import begin_syncing, sync_data, sync_folder
 from store.disk.writing import free_blocks, write_at
 
-MAX_PACK_BYTES = 512 << 20  # a backup copies a pack again when it has grown
+MAX_PACK_BYTES = 512 << 20  # a backup holds a pack in a temporary file, and S3 takes it at once
 LONGEST_OPEN_MS = 3_600_000  # far less than the day after which the sweep takes one with no row
 
 _MOST_FILES = 8192  # one that is forgotten goes on in a new pack

@@ -25,12 +25,13 @@ async def copy_blob(source: Blobs, target: Blobs, blob: NamedBlob, scratch: Path
     with tempfile.SpooledTemporaryFile(HASH_BYTES, dir=str(scratch)) as copy:
         harmed = await harmed_in(source, blob, copy)
         # Altered bytes may be all that is left of the footage, so they are better than none.
-        is_first = "missing" in lacking.values() and copy.tell()
-        if is_first or lacking.keys() - harmed.keys():
+        if "missing" in lacking.values() and copy.tell():
+            await target.put(blob.key, copy)
+        elif gained := lacking.keys() - harmed.keys():
             for item in harmed.keys() - lacking.keys():
                 copy.seek(item.extent.offset)
                 await matches(target, item, copy.write)
-            await target.put(blob.key, copy)
+            await target.mend(blob.key, copy, sorted(item.extent for item in gained))
     return {item: harm for item, harm in harmed.items() if item in lacking}
 
 

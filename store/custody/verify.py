@@ -38,6 +38,7 @@ class Tally:
     blob_count: int = 0
     byte_count: int = 0
     unhashed_count: int = 0  # of frames that are there, with no hash to hold them to
+    mended_count: int = 0
     problems: list[Problem] = field(default_factory=list)
 
     def add(self, blob: NamedBlob, harmed: Harmed) -> None:
@@ -48,9 +49,23 @@ class Tally:
         self.problems += (Problem(file_id, it.name, harm, blob.key) for it, harm in harmed.items())
 
 
-async def verify_files(store: Store, file_ids: AsyncIterator[str], tally: Tally) -> None:
+async def verify_files(
+    store: Store,
+    file_ids: AsyncIterator[str],
+    tally: Tally,
+    mend: Callable[[NamedBlob], Awaitable[object]] | None = None,
+) -> None:
+    """Count what is wrong with files' blobs, or what still is once `mend` has had each bad one."""
+
     async def verify(blob: NamedBlob) -> None:
-        await count_unless_gone(store.database, blob, await harmed_in(store.blobs, blob), tally)
+        harmed = await harmed_in(store.blobs, blob)
+        if mend and harmed:
+            named = await store.database.read(named_extents, file_id_of(blob.key))
+            if any(item.extent in named for item in harmed):  # and not deleted meanwhile
+                await mend(blob)
+                was_harmed, harmed = harmed, await harmed_in(store.blobs, blob)
+                tally.mended_count += len(was_harmed.keys() - harmed.keys())
+        await count_unless_gone(store.database, blob, harmed, tally)
 
     async for file_id in file_ids:
         await for_each(await store.database.read(blobs_of, file_id), verify)

@@ -39,7 +39,7 @@ class MediaDamagedError(Refusal):
     def __init__(self, item: Item) -> None:
         key = item.extent.blob_key
         what = f"The stored bytes of {item.name} of file {file_id_of(key)} were altered."
-        super().__init__("media_damaged", f"{what} Restore {key} from a backup.")
+        super().__init__("media_damaged", f"{what} Mend {key} with 'fragline verify --mend'.")
 
 
 def item_of(row: FragmentRow | PartRow | FrameRow | AttachmentRow) -> Item:

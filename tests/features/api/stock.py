@@ -56,6 +56,7 @@ class Stock:
         names |= {"key_id": device["id"], "stream": "cam", "version": 1, "track": 1, "index": 0}
         names["webhook_id"] = (await api.register("/webhooks", self.service, topics=["*"])).id
         names["file_id"] = await van.upload(clip(2, cuts=(5,)))
+        await van.settled(names["file_id"])  # or it could not be shared yet
         told = {"stream": "cam", "recorded_at": SPAN["from"]}
         (await api.send("PATCH", f"/files/{names['file_id']}", json=told)).ok()
         names |= await self._share() | {"card": "sd"} | await self._request()

@@ -1,3 +1,4 @@
+import json
 import stat
 from contextlib import asynccontextmanager, nullcontext
 
@@ -162,6 +163,25 @@ async def test_a_recording_that_has_grown_and_rotted_since_is_whole_in_the_backu
     assert (await back_up()).problems == []
     async with serving(embedded_settings(folder), api.key, FEW_ROLES) as restored:
         assert await restored.content(file_id) == boxes.init() + b"".join(bodies)
+
+
+@ONLY_MEDIA
+async def test_mending_from_an_older_backup_keeps_what_came_since(api, store, back_up, folder):
+    file_id, bodies = await api.new_file(boxes.init()), boxes.seconds(5)
+    await api.put_fragments(file_id, bodies[:2])
+    await back_up()
+    await api.put_fragments(file_id, bodies[2:4], first=2)
+    await store.blobs.delete([await fragment_key(store, file_id, -1)])
+    await damage_fragment(store, file_id, 1)
+    await damage_fragment(store, file_id, 3)
+    mended = await fragline("verify", "--mend", folder, "--json")
+    found = json.loads(mended.out)
+    assert (mended.status, found["mended_count"]) == (1, 2)
+    assert [(it["what"], it["problem"]) for it in found["problems"]] == [("fragment 3", "altered")]
+    await damage_fragment(store, file_id, 3)  # which flips the bit back
+    await api.put_fragments(file_id, bodies[4:], first=4)
+    assert await api.content(file_id) == boxes.init() + b"".join(bodies)
+    assert "is not a backup" in (await fragline("verify", "--mend", folder.parent)).only_error
 
 
 @ONLY_MEDIA

@@ -124,7 +124,7 @@ async def test_a_shared_copy_outlasts_retention_and_its_original_does_not(
 
     sha256 = hashlib.sha256(await api.content(original)).hexdigest()
     await copy_of(api, original)
-    as_it_is = await api.upload(clip(1))
+    await api.settled(as_it_is := await api.upload(clip(1)))
     link = await share(api, copy)
     await share(api, as_it_is, allow_unredacted=True, expires_in_ms=3 * DAY_MS)
     assert await kept_after(2) == {copy, as_it_is}
