@@ -85,7 +85,6 @@ class FolderBlobs(Blobs):
         await _on_disk(unlink_all)
 
     async def delete_file(self, file_id: str) -> None:
-        self._packs.forget(file_id)
         await _on_disk(lambda: _remove_folder(self._root / file_id))
 
     async def by_file(self) -> AsyncIterator[tuple[str, list[ListedBlob]]]:

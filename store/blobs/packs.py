@@ -8,7 +8,7 @@ import asyncio
 import os
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cachetools import LRUCache
@@ -30,8 +30,16 @@ class _Pack:
     key: str
     opened_at_ms: int
     size: int = 0
+    unused_bytes: int = 0  # from its start
+    unused_ends: dict[int, int] = field(default_factory=dict)  # of later extents, by their offsets
     is_listed: bool = False  # durably, in its folder
     is_closed: bool = False
+
+    def is_empty_without(self, extent: Extent) -> bool:
+        self.unused_ends[extent.offset] = extent.end
+        while self.unused_bytes in self.unused_ends:
+            self.unused_bytes = self.unused_ends.pop(self.unused_bytes)
+        return self.unused_bytes == self.size
 
 
 @dataclass(slots=True)
@@ -55,7 +63,7 @@ class Packs:
     async def append(self, file_id: str, lane: str, source: BlobSource, now_ms: int) -> Extent:
         """Return where the bytes are once they are durable, or raise `OSError`."""
         pack = self._pack_with_room(file_id, lane, size := size_of(source), now_ms)
-        extent, was_listed = Extent(pack.key, pack.size, size), pack.is_listed
+        extent = Extent(pack.key, pack.size, size)
         pack.size = extent.end
         done = asyncio.get_running_loop().create_future()
         self._waiting.append(_Append(pack, extent, source, done))
@@ -65,7 +73,7 @@ class Packs:
             await done
         except OSError as error:
             pack.is_closed = True  # after a failed sync, the next may succeed and mean nothing
-            if was_listed and isinstance(error, FileNotFoundError):  # another process deleted it
+            if pack.is_listed and isinstance(error, FileNotFoundError):  # its file was deleted
                 return await self.append(file_id, lane, source, now_ms)
             await self.discard(extent)  # a full disk must not stay full of it
             raise
@@ -76,15 +84,12 @@ class Packs:
         lanes = self._open.get(file_id_of(extent.blob_key), {})
         pack = next((each for each in lanes.values() if each.key == extent.blob_key), None)
         path = self._root / extent.blob_key
-        if pack and (extent.offset, extent.size) == (0, pack.size):
+        if pack and pack.is_empty_without(extent):
             pack.is_closed = True
             with suppress(OSError):  # the sweep finds it
                 await asyncio.to_thread(path.unlink)
         else:
             await asyncio.to_thread(free_blocks, path, range(extent.offset, extent.end))
-
-    def forget(self, file_id: str) -> None:
-        self._open.pop(file_id, None)
 
     def _pack_with_room(self, file_id: str, lane: str, size: int, now_ms: int) -> _Pack:
         lanes = self._open.setdefault(file_id, {})

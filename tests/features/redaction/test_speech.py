@@ -137,11 +137,12 @@ async def test_the_preset_writes_the_redacted_video_beside_the_results(with_face
     face = real("face-then-no-face-late-audio.mov")
     ffmpeg("-i", face, "-t", 0.5, "-an", "-s", "320x180", tmp_path / "me.mp4")
     (tmp_path / "nobody.mp4").write_bytes(clip(1, audio=False))
-    for stem, blurred_count in (("me", 1), ("nobody", 0)):
+    for stem, face_count in (("me", 1), ("nobody", 0)):
         done = await fragline("run", f"{stem}.mp4", "--preset", "redact", "--json", cwd=tmp_path)
         assert done.json["renders"] == [str(tmp_path / f"{stem}-fragline/{stem}-redacted.mp4")]
-        (output,) = done.json["outputs"]["redacted"]
-        assert output["output"]["metadata"]["blurred_count"] == blurred_count
+        said = {key: each[0]["output"]["metadata"] for key, each in done.json["outputs"].items()}
+        assert said["faces"]["face_count"] == face_count
+        assert said["redacted"]["blurred_count"] == face_count + said["text"]["text_count"]
         assert ffmpeg("-i", done.json["renders"][0], "-f", "framecrc", "-").count(b"\n0,") >= 10
 
 

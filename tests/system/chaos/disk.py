@@ -9,7 +9,8 @@ from contextlib import contextmanager
 
 from tests.support.api import until
 
-_SIZE_MB = 320
+_SIZE_MB = 256
+_IMAGE_MB = 320  # with room for its journal and its inodes
 _SHUT_DOWN, _FLUSHING_NOTHING = 0x8004587D, 2  # EXT4_IOC_SHUTDOWN
 
 
@@ -22,10 +23,10 @@ def _mount_image(folder):
 
 
 @contextmanager
-def small_disk(folder, may_lose_power):
+def small_disk(folder, may_lose_power=False):
     """Mounts ext4 there, or else a tmpfs. Gives which was permitted, which takes root on Linux."""
     folder.mkdir()
-    formatting = ("mkfs.ext4", "-m0", "-b4096", folder.with_suffix(".ext4"), f"{_SIZE_MB}M")
+    formatting = ("mkfs.ext4", "-m0", "-b4096", folder.with_suffix(".ext4"), f"{_IMAGE_MB}M")
     if may_lose_power and _succeeds(*formatting) and _mount_image(folder):
         kind = "ext4"
     else:

@@ -29,12 +29,12 @@ def short_patience(monkeypatch):
 async def test_a_decoder_that_dies_or_hangs_costs_one_attempt(api, store, monkeypatch, blow):
     local, is_struck = store.blobs.local, asyncio.Event()
 
-    def strike_in_mid_job(key):
+    def strike_in_mid_job(*place):
         if not is_struck.is_set():
             is_struck.set()
             for process in decoders():
                 process.send_signal(blow)
-        return local(key)
+        return local(*place)
 
     monkeypatch.setattr(store.blobs, "local", strike_in_mid_job)
     run_id = await api.start(
