@@ -1,6 +1,7 @@
 """Keyset paging: a page costs the same however deep in a list it is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from sqlalchemy import Column, ColumnElement, Label, Select, Table, select
@@ -63,3 +64,8 @@ def merged_page(pages: Sequence[RowPage[FileRow]], limit: int) -> RowPage[FileRo
     )
     has_more = len(rows) > limit or any(page.last is not None for page in pages)
     return RowPage(rows[:limit], rows[limit - 1].id if has_more else None)
+
+
+def count_fitting(sizes: Iterable[int], room: int) -> int:
+    """Return how many of the first sizes fit in that room together."""
+    return sum(total <= room for total in accumulate(sizes))

@@ -4,7 +4,6 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import bindparam
@@ -23,6 +22,7 @@ from store.database import Transaction, present
 from store.database.base import IDS
 from store.database.schema import TaskError, TaskRow, tasks
 from store.monitoring.notes import note_attempt
+from store.paging import count_fitting
 from store.runs.memory import forget_earlier
 from store.runs.outages import refusal_delay_ms
 from store.runs.results import TASKS
@@ -61,9 +61,8 @@ def settle(
     """Settle tasks, and return whether some are left, as their findings would take too long."""
     by_id = {step.id: step for step in state.steps.values()}
     reported_count = len(succeeded := [*filter(_is_reported_success, watched)])
-    totals = accumulate(map(annotation_count, succeeded))
     room = ANNOTATIONS_ON_LOOP if is_on_loop else ANNOTATIONS_PER_TRANSACTION
-    fitting_count = max(not is_on_loop, sum(total <= room for total in totals))
+    fitting_count = max(not is_on_loop, count_fitting(map(annotation_count, succeeded), room))
     if has_more := fitting_count < reported_count:
         watched = succeeded[:fitting_count]
     # Successes go first, so that a failure which ends the run cancels no finished work.

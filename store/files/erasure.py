@@ -1,7 +1,6 @@
 """What a deletion does to rows: those made of the media go, and words that may quote it too."""
 
 from collections.abc import Mapping
-from itertools import accumulate
 from typing import Any
 
 import orjson
@@ -22,6 +21,7 @@ from store.database.schema import (
     steps,
     tasks,
 )
+from store.paging import count_fitting
 
 ERASED = "The text was removed when the file was deleted."
 # In one transaction, for which all other writes may have to wait.
@@ -123,8 +123,7 @@ def _delete_some_tasks(tx: Transaction, where: ColumnElement[bool]) -> bool:
     """Return whether any may be left."""
     sizes = select(*tasks.primary_key, tasks.c.output_bytes).where(where)
     rows = tx.all(tuple[str, int, int], sizes.order_by(*tasks.primary_key).limit(ROWS_AT_ONCE))
-    totals = accumulate(output_bytes for *_, output_bytes in rows)
-    some = rows[: max(1, sum(total <= BYTES_AT_ONCE for total in totals))]
+    some = rows[: max(1, count_fitting((size for *_, size in rows), BYTES_AT_ONCE))]
     for step_id, last_ms in {step_id: at_ms for step_id, at_ms, _ in some}.items():
         up_to_last = (tasks.c.step_id == step_id) & (tasks.c.core_start_ms <= last_ms)
         tx.execute(tasks.delete().where(up_to_last))

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from itertools import accumulate, groupby
+from itertools import groupby
 
 from sqlalchemy import bindparam, select, tuple_
 
@@ -11,6 +11,7 @@ from store.database.schema import facts, tasks
 from store.files.model import load_file
 from store.findings import index
 from store.installation import recall
+from store.paging import count_fitting
 from store.runs.model import lock_run, steps_of
 from store.runs.pipelines import load_definition
 
@@ -45,8 +46,7 @@ def index_some(tx: Transaction) -> None:
     rows = tx.all(
         tuple[str, str, int, int], _NEXT, step_id=step_id, core_start_ms=int(core_start_ms)
     )
-    totals = accumulate(output_bytes for *_, output_bytes in rows)
-    some = rows[: max(1, sum(total <= _BYTES_AT_ONCE for total in totals))]
+    some = rows[: max(1, count_fitting((size for *_, size in rows), _BYTES_AT_ONCE))]
     for (run_id, step_id), same in groupby(some, lambda row: row[:2]):
         if cores_ms := [core_ms for *_, core_ms, output_bytes in same if output_bytes]:
             _index(tx, run_id, step_id, cores_ms)

@@ -1,7 +1,6 @@
 """Reading what steps made: outputs, the state of each window, and frames."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
@@ -15,7 +14,7 @@ from store.clock.times import iso_time_of_day
 from store.database import Reader, Row, select_as
 from store.database.schema import FileRow, FrameRow, StepRow, TaskRow, frames, runs, steps, tasks
 from store.files.wall_clock import WallClock
-from store.paging import PageRequest, RowPage, read_page
+from store.paging import PageRequest, RowPage, count_fitting, read_page
 from store.runs.tasks import QueuedTask
 from store.states import WindowStatus
 
@@ -179,8 +178,8 @@ def page_within_bytes(
     planned, last = read_page(reader, _OutputSize, sizes, at_ms, page, ascending=True)
     if not planned:
         return RowPage([], None)
-    totals = accumulate(each.output_bytes for each in planned)
-    fitting = planned[: max(1, sum(total <= MAX_PAGE_BYTES for total in totals))]
+    sizes_bytes = (each.output_bytes for each in planned)
+    fitting = planned[: max(1, count_fitting(sizes_bytes, MAX_PAGE_BYTES))]
     is_fitting = at_ms.in_([each.core_start_ms for each in fitting])
     rows = reader.all(row, select_as(row, tasks, **others).where(where, is_fitting).order_by(at_ms))
     return RowPage(rows, fitting[-1].core_start_ms if len(fitting) < len(planned) else last)

@@ -1,4 +1,4 @@
-"""The schema of the first release. A new database is made from `schema.py` instead."""
+"""The schema of the first release. A new database is made from `schema/` instead."""
 
 revision = "0006"
 down_revision = None
