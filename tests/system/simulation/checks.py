@@ -87,6 +87,10 @@ _TRIGGERS = [
 _TASKS = "SELECT tasks.*, key FROM tasks JOIN steps ON steps.id = step_id WHERE steps.run_id = ?"
 
 
+def _is_planned(error):
+    return error["code"] in ("doomed", "review_expired") or "answered 400" in error["message"]
+
+
 class Checks:
     def __init__(self, world):
         self.file_ids, self.asked_to_delete, self.decisions = [], set(), {}
@@ -125,8 +129,11 @@ class Checks:
             self._expect(file.has_late_audio, "Only late media fails a run as late.")
             self._world.counts["late media"] += 1
             return False
-        is_planned = error["code"] in ("doomed", "review_expired")
-        return is_current and (is_planned or "answered 400" in error["message"])
+        # While a file arrives, a window can run out of attempts before another fails the run.
+        failed = (row for row in self._rows(_TASKS, run_id) if row["status"] == "failed")
+        others = (row for row in failed if not self._plan.by_key[row["key"]].continues)
+        errors = [error, *(json.loads(row["error"]) for row in others)]
+        return is_current and all(map(_is_planned, errors))
 
     def at_end(self, heard):
         made = self._rows("SELECT * FROM runs")
