@@ -17,6 +17,7 @@ from store.database.base import Database, EventRoutes, P, Reader, T, Transaction
 from store.database.links import SqliteLink
 from store.database.migrations import check_revision, migrate
 from store.database.sqlite.errors import as_unavailable, is_out_of_room
+from store.database.sqlite.turnstile import Turnstile
 from store.database.sqlite.writer import BUSY_TIMEOUT_MS, Writer
 from store.database.timekeeper import Timekeeper
 from store.disk.file_lock import try_lock
@@ -79,6 +80,7 @@ class SqliteDatabase(Database):
             self._inline_consumers,
             self.signals,
             self.room,
+            Turnstile(self._path.parent, BUSY_TIMEOUT_MS / 1000),
         )
         if self._has_own_clock:
             await self._timekeeper.start()

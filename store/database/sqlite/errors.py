@@ -24,6 +24,10 @@ def is_of_storage(error: BaseException) -> bool:
     return _primary_code(error) in _OF_STORAGE
 
 
+def is_busy(error: BaseException) -> bool:
+    return _primary_code(error) == sqlite3.SQLITE_BUSY
+
+
 def is_out_of_room(error: BaseException, room: Room) -> bool:
     code = _primary_code(error)
     return code == sqlite3.SQLITE_FULL or (code in _MAYBE_FULL and room.is_exhausted)

@@ -2,7 +2,7 @@
 
 A thread must queue for the interpreter's lock after every statement, which on a busy server costs
 more than the statement. So writes marked `runs_on_loop` stay there, and a thread takes only what
-may be slow: other writes, waiting for another process, and the sync.
+may be slow: other writes, and the sync.
 """
 
 import asyncio
@@ -18,6 +18,7 @@ from store.database.base import InlineConsumer, T, Transaction
 from store.database.links import SqliteLink
 from store.database.sqlite.errors import as_unavailable, is_of_storage, is_out_of_room
 from store.database.sqlite.inline_consumers import in_savepoint, run_inline_consumers
+from store.database.sqlite.turnstile import Turnstile
 from store.disk.room import Room
 from store.errors import StorageFullError, StoreUnavailableError
 from store.signals import Signals
@@ -45,6 +46,7 @@ class Writer:
         inline_consumers: Mapping[str, InlineConsumer],
         signals: Signals,
         disk: Room,
+        turnstile: Turnstile,
     ) -> None:
         self._link = link
         self._driver = link.driver
@@ -52,6 +54,7 @@ class Writer:
         self._inline_consumers = inline_consumers
         self._signals = signals
         self._disk = disk
+        self._turnstile = turnstile
         self._thread = ThreadPoolExecutor(1, "sqlite-writer")
         self._waiting = deque[_Write]()
         self._room = asyncio.Semaphore(_MAX_WAITING_WRITES)
@@ -69,6 +72,7 @@ class Writer:
         async with self._turn:
             await self._in_thread(self._link.connection.close)
         self._thread.shutdown()
+        self._turnstile.close()
 
     async def write(self, function: Callable[[Transaction], T], is_on_loop: bool) -> T:
         async with self._room:
@@ -142,12 +146,7 @@ class Writer:
         done.clear()  # of an attempt that found the disk full
         for write in group:
             write.error = None
-        try:
-            driver.execute("BEGIN IMMEDIATE")
-        except sqlite3.OperationalError:  # another process is writing
-            await self._in_thread(
-                self._waiting_for_lock, lambda _: driver.execute("BEGIN IMMEDIATE")
-            )
+        await self._turnstile.begin(driver)
         changes_before, is_on_loop = driver.total_changes, True
         try:
             for write in group:  # those that arrive meanwhile join it

@@ -6,13 +6,14 @@ import os
 import random
 import tempfile
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
 from fragline.definitions.step_types import STEP_TYPES
 from fragline.outputs import Merge
+from store.database.sqlite.turnstile import Turnstile
 from tests.system.simulation import outside
 from tests.system.simulation.checks import Checks
 from tests.system.simulation.loop import fake_clock_loop
@@ -65,14 +66,15 @@ def simulate(seed):
             if step_type.fields:
                 stack.enter_context(patch.dict(step_type.fields, level=Merge.LAST))
         stack.enter_context(patch.object(logging.root, "handlers", [_Tracebacks(world)]))
-        loop.run_until_complete(_play(world))
+        turnstile = stack.enter_context(closing(Turnstile(folder, most_wait_s=0)))
+        loop.run_until_complete(_play(world, turnstile))
     return Verdict(seed, world.violations, world.counts, [repr(plan), *world.trace])
 
 
-async def _play(world):
+async def _play(world, turnstile):
     checks = Checks(world)
     world.check_starts, world.outgoing = checks.check_starts, outside.Services(world)
-    world.open_writer()
+    world.open_writer(turnstile)
     users = Users(world, checks)
     for _ in range(world.plan.process_count):
         world.start_process()

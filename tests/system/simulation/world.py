@@ -68,14 +68,16 @@ class World:
     def lag_s(self):
         return self.rng.uniform(0, 0.4 if self.rng.random() < 0.03 else 0.01)
 
-    def open_writer(self):
+    def open_writer(self, turnstile):
         """Starts the real writer, which groups the writes of all processes and outlives them."""
 
         def begin():
             return Transaction(self.disk.link, now_ms(), ROUTES, self.inline_consumers)
 
         signals = SimpleNamespace(wake=self._wake)
-        self.writer = Writer(self.disk.link, begin, self.inline_consumers, signals, Room())
+        self.writer = Writer(
+            self.disk.link, begin, self.inline_consumers, signals, Room(), turnstile
+        )
 
     async def commit(self, function, is_on_loop):
         """Gives a transaction's result, and whether it changed anything."""
