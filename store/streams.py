@@ -13,9 +13,11 @@ from store.database import Reader, Transaction, present
 from store.database.base import lock_number
 from store.database.schema import FileRow, KeyRow, StreamRow, files, pushed_hashes, runs, streams
 from store.files import byte_streams, fragments
+from store.files.dating import save_clock
 from store.files.fragments import FileWarning, StoredBody
 from store.files.model import add_warnings, find_file, load_file, lock_file
 from store.files.new_files import STREAM, NewFile, insert_file, lock_stream
+from store.files.wall_clock import WallClock
 from store.runs.model import RunRequest, create_run
 
 HEARTBEAT_MS = 5000
@@ -190,8 +192,12 @@ class LockedStream:
 
     def start_file(self, push: Push, file_id: str, new: NewFile, pipeline: str | None) -> None:
         self.end_file()
-        self._latest = insert_file(self.tx, push.key.org_id, file_id, new)
+        file = insert_file(self.tx, push.key.org_id, file_id, new)
+        clock = WallClock.load(file.clock)
+        clock.clues.follows_ms = self._latest.recorded_at_ms if self._latest else None
+        save_clock(self.tx, file, clock)
         self.change(file_id=file_id, run_id=None, pipeline=None)
+        self.reload()
         self.start_run(push, pipeline)
 
     def start_run(self, push: Push, pipeline: str | None) -> None:

@@ -52,6 +52,7 @@ class Clues:
     satellite_ms: int | None = None
     logged_ms: list[int] | None = None  # the first and last time in a log beside it
     length_ms: int | None = None
+    follows_ms: int | None = None  # when the file before it in a live push began
     # The span of the recording that the file is. The other clues are of the whole recording.
     excerpt_ms: list[int] | None = None
     # From the neighbour that knew how its own clock stood.

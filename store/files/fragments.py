@@ -30,7 +30,6 @@ from store.database.schema import (
     segments,
 )
 from store.files import telemetry
-from store.files.clock_clues import ClockSource
 from store.files.dating import clock_changes, place_chapters
 from store.files.model import (
     change_status,
@@ -336,9 +335,7 @@ def _append(
             ]
         clock.note_references(group.reference_times, timeline, time_of_day_ms(tx.now_ms))
     if file.upload_method == "live" and file.stage != "processing":
-        clock.note(
-            ClockSource.ARRIVAL, start_ms, time_of_day_ms(tx.now_ms) - (timeline.end_ms - start_ms)
-        )
+        clock.note_arrival(range(start_ms, timeline.end_ms), time_of_day_ms(tx.now_ms))
     changes = _record(tx, file, file.fragment_count, timeline, advance, clock)
     added_count = len(packed_runs) or 1  # each group of an ordinary MP4 counts as a fragment
     count = file.fragment_count + added_count

@@ -128,6 +128,14 @@ class WallClock:
             if len(self.anchors) > MAX_ANCHORS:
                 self._forget_least_anchor()
 
+    def note_arrival(self, span_ms: range, now_ms: int) -> None:
+        """Note that a live push has just brought that span of the media."""
+        at_ms, follows_ms = now_ms - len(span_ms), self.clues.follows_ms
+        # A backlog comes faster than it was recorded, and would begin before the file before it.
+        if self.source != ClockSource.ARRIVAL and follows_ms and follows_ms < now_ms:
+            at_ms = max(at_ms, follows_ms + 1 + span_ms.start)
+        self.note(ClockSource.ARRIVAL, span_ms.start, at_ms)
+
     def note_end(self, ended_ms: int | None) -> None:
         if ended_ms is not None and ended_ms in BELIEVABLE_MS and not self.clues.excerpt_ms:
             self.ended_ms = ended_ms

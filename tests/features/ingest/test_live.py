@@ -283,6 +283,18 @@ async def test_a_push_is_dated_by_its_arrival_with_a_new_anchor_after_a_delay(ap
     assert file["clock"][1:] == [{"media_ms": 2000, "at": "2027-03-01T12:00:09.000Z"}]
 
 
+async def test_a_backlog_that_comes_at_once_is_filed_after_what_came_before_it(api, store):
+    noon_ms = int(datetime.fromisoformat("2027-03-01T12:00:00Z").timestamp() * 1000)
+    store.database.clock = lambda: noon_ms
+    (await push(api, "cam", INIT + BODIES[0])).ok()
+    (await push(api, "cam", INIT + b"".join(BODIES[1:]), roll_ms="3000")).ok()
+    files = await files_of(api, "cam")
+    assert [file["recorded_at"][11:] for file in files] == [
+        f"11:59:59.00{number}Z" for number in range(3)
+    ]
+    assert [file["previous_file_id"] for file in files] == [None, files[0]["id"], files[1]["id"]]
+
+
 async def test_another_container_is_kept_and_converted_when_it_breaks_off(api, tmp_path):
     (tmp_path / "a.mp4").write_bytes(clip())
     data = ffmpeg("-i", tmp_path / "a.mp4", "-c", "copy", "-f", "mpegts", "-")
