@@ -41,6 +41,7 @@ class _OpenRun(NamedTuple):
 _ADMITTED = select_as(_OpenRun, runs).where(
     runs.c.completed_at_ms.is_(None), ~runs.c.awaits_admission
 )
+_FILES_WITH_RUNS = _ADMITTED.with_only_columns(runs.c.file_id).distinct()
 _OF_FILES = _ADMITTED.where(runs.c.file_id.in_(IDS)).order_by(runs.c.file_id, runs.c.id)
 _DUE_RUNS = (
     select_as(_OpenRun, runs)
@@ -62,14 +63,14 @@ class Scheduler:
         self._live_until_s = 0.0
 
     async def run(self) -> None:
-        open_run_ids = partial(self._database.read, Reader.values, str, _ADMITTED)
+        file_ids = partial(self._database.read, Reader.values, str, _FILES_WITH_RUNS)
         await run_all(
             [
                 keep_running("The scheduler", self._consume),
                 keep_running("The scheduler's timer", self._keep_time),
                 keep_running("The scheduler's backlog", self._work_off_backlog),
                 keep_running("The batches", lambda: advance_for_ever(self._database)),
-                reconcile(open_run_ids, self.handle_run),
+                reconcile(file_ids, self._store.handler(self.advance_files, self.handle_file)),
             ]
         )
 

@@ -14,6 +14,7 @@ _FIRST_PAUSE_S = 0.1
 _LONGEST_PAUSE_S = 5.0
 _RAN_WELL_S = 10.0
 _RECONCILE_S = 30.0
+_RECONCILED_AT_ONCE = 16  # which share a transaction, and keep live work waiting no longer
 _CRASHES_TO_FAIL = 3  # in a row, none of them after it had run well
 _crash_counts: dict[tuple[str, object], int] = {}
 
@@ -80,8 +81,9 @@ async def reconcile(
 
     async def passes() -> None:
         while True:
-            for each in await find_ids():
-                await handle(each)
+            found = await find_ids()
+            for first in range(0, len(found), _RECONCILED_AT_ONCE):
+                await run_all(map(handle, found[first : first + _RECONCILED_AT_ONCE]))
             await asyncio.sleep(_RECONCILE_S)
 
     await keep_running("The reconciling sweep", passes)

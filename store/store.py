@@ -80,7 +80,12 @@ class Store:
                 await self.blobs.discard(extents)
 
     async def consume(self, consumer: str, advance: InlineConsumer, go_on: EventHandler) -> None:
-        """Handle events until cancelled or the store fails, with many files in a transaction.
+        """Handle events until cancelled or the store fails."""
+        with self.database.consuming_inline(consumer, advance):
+            await self.events.consume(consumer, self.handler(advance, go_on))
+
+    def handler(self, advance: InlineConsumer, go_on: EventHandler) -> EventHandler:
+        """Return what does a file's work, with many files in a transaction.
 
         `advance` does a bounded share of each file's work, and `go_on` the rest of one file's.
         """
@@ -96,5 +101,4 @@ class Store:
             if has_more:
                 await go_on(file_id)
 
-        with self.database.consuming_inline(consumer, advance):
-            await self.events.consume(consumer, handle)
+        return handle

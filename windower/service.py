@@ -67,7 +67,7 @@ async def consume(store: Store) -> None:
 async def catch_up(store: Store) -> None:
     """Find and do the work of events that were lost."""
     find_ids = partial(store.database.read, Reader.values, str, _FILES_BEHIND)
-    await reconcile(find_ids, partial(handle_file, store.database))
+    await reconcile(find_ids, store.handler(advance_files, partial(handle_file, store.database)))
 
 
 async def handle_file(database: Database, file_id: str) -> None:

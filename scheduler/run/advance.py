@@ -17,7 +17,7 @@ from scheduler.run.carry import has_first_state, wake_later_runs
 from scheduler.run.filters import Filters
 from scheduler.run.findings import record_findings
 from scheduler.run.late_media import check_late_media
-from scheduler.run.queue import TaskQueue
+from scheduler.run.queue import PENDING, TaskQueue
 from scheduler.run.reviews import open_review
 from scheduler.run.settle import lock_watched, settle
 from scheduler.run.state import RunState, StepState
@@ -44,6 +44,8 @@ WINDOWS_PER_TRANSACTION = 500
 MAX_OPEN_WINDOWS = 2000  # of one step
 
 _Shapes = dict[WindowShape, WindowShapeRow]
+_Judged = list[tuple[TaskPlace, Verdict]]
+_NEVER_QUEUED = ("filter", "join", "review")
 
 _OF_STEP = tasks.c.step_id == bindparam("step_id")
 _SHAPES = select(window_shapes).where(window_shapes.c.file_id.in_(IDS))
@@ -235,7 +237,7 @@ class _Progress:
             rows = self._tx.all(
                 TaskPlace, _PENDING_IN, step_id=step.id, opened_ms=step.now.opened_ms, **span
             )
-            self._judge(step, rows, needs)
+            self._follow(step, self._judge(step, rows, needs))
         cut = self._shapes[shape]
         while step.now.opened_count < cut.window_count:
             self._open(step, places := self._startable(step, shape, needs), needs)
@@ -304,23 +306,32 @@ class _Progress:
         # After a retry some already have a row, and those that succeeded are kept.
         span = (places[0].core_start_ms, places[-1].core_start_ms + 1)
         known = {row.core_start_ms: row.status for row in states_in(self._tx, step.id, span)}
-        fresh = self._fresh_task(step)
-        rows = [fresh | vars(p) for p in places if p.core_start_ms not in known]
         step.now.opened_count += len(places)
         step.now.opened_ms = places[-1].end_ms
         self.room = max(0, self.room - len(places))
+        fresh, rows, left = self._fresh_task(step), [], []
+        to_do = [place for place in places if known.get(place.core_start_ms) != "succeeded"]
+        for place, verdict in self._judge(step, to_do, needs):
+            if is_new := place.core_start_ms not in known:
+                rows.append(fresh | vars(place))
+            if is_new and verdict is Verdict.START and step.spec.type not in _NEVER_QUEUED:
+                rows[-1] |= self.queue.join(step, place.core_start_ms)
+            else:
+                left.append((place, verdict))
         self._tx.insert(tasks, rows)
-        self._judge(step, [p for p in places if known.get(p.core_start_ms) != "succeeded"], needs)
+        self._follow(step, left)
 
     def _fresh_task(self, step: StepState) -> dict[str, Any]:
         counts = dict.fromkeys(("attempt", "attempts_before", "expiry_count", "output_bytes"), 0)
         owner = {"step_id": step.id, "run_id": self._state.run.id}
         flags = {"is_redelivery": False, "is_ordered": step.spec.is_ordered}
-        return owner | counts | flags | {"status": "pending"}
+        return owner | counts | flags | PENDING
 
-    def _judge(self, step: StepState, places: Sequence[TaskPlace], needs: list[StepState]) -> None:
+    def _judge(
+        self, step: StepState, places: Sequence[TaskPlace], needs: list[StepState]
+    ) -> _Judged:
         if not places:
-            return
+            return []
         reach_ms = max((need.spec.reach_ms for need in needs), default=0)
         span = (places[0].start_ms, places[-1].end_ms + reach_ms)
         nearby = {
@@ -328,12 +339,14 @@ class _Progress:
             for need in needs
             if _pairs_windows(step, need)
         }
-        for place in places:
-            own = (place.start_ms, place.end_ms)
-            seen = [
-                Need(need.now.status, nearby.get(need.id), need.spec.reach_ms) for need in needs
-            ]
-            verdict = readiness.judge(step.spec, own, place.core_start_ms, seen)
+        seen = [Need(need.now.status, nearby.get(need.id), need.spec.reach_ms) for need in needs]
+        return [
+            (it, readiness.judge(step.spec, (it.start_ms, it.end_ms), it.core_start_ms, seen))
+            for it in places
+        ]
+
+    def _follow(self, step: StepState, judged: _Judged) -> None:
+        for place, verdict in judged:
             if verdict is Verdict.SKIP:
                 self._finish(step, place, "skipped", attempt=0)
             elif verdict is Verdict.START and step.spec.type in ("filter", "join"):

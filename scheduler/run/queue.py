@@ -4,9 +4,8 @@ Workers take the lowest position. A run's tasks are placed one apart from the he
 so runs alternate: none waits for another's whole backlog. A batch's runs come after all others.
 """
 
-from collections.abc import Iterator
-from itertools import count
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
@@ -14,6 +13,11 @@ from scheduler.run.state import RunState, StepState
 from store.database.schema import tasks
 from store.runs import functions
 from store.runs.tasks import CALLS_SIGNAL, DECODERS_QUEUE, FIRST_BACKLOG_POSITION, TASKS_SIGNAL
+
+# The same columns as `TaskQueue.join` gives, so that both kinds of row go in together.
+PENDING = {"status": "pending", "queue": DECODERS_QUEUE} | dict.fromkeys(
+    ("queue_position", "due_ms", "live_at_ms")
+)
 
 _FRESH_MS = 60_000
 _IS_QUEUED = tasks.c.queue_position.is_not(None) & (tasks.c.queue == bindparam("queue"))
@@ -31,25 +35,42 @@ _POSITIONS = select(
 )
 
 
+class _Queued(NamedTuple):
+    step_id: str
+    core_start_ms: int
+    position: int
+
+
 class TaskQueue:
     def __init__(self, state: RunState) -> None:
         self._state = state
-        self._added: dict[str, list[tuple[int, str, dict[str, Any]]]] = {}  # by queue
+        self._added: dict[str, list[_Queued]] = {}  # by queue
+        self._changes: dict[tuple[str, int], dict[str, Any]] = {}
 
-    def add(self, step: StepState, core_start_ms: int, is_new: bool = True) -> None:
+    def join(self, step: StepState, core_start_ms: int, is_new: bool = True) -> dict[str, Any]:
+        """Return the columns that queue a task, so that a new one's row is written only once."""
         self._state.ready_step(step)
         self._state.tx.wakes.add(CALLS_SIGNAL if step.spec.type == "endpoint" else TASKS_SIGNAL)
-        columns = self._liveness(step) if is_new else {}
-        self._added.setdefault(self._queue_of(step), []).append((core_start_ms, step.id, columns))
+        added = self._added.setdefault(queue := self._queue_of(step), [])
+        position = 1 + (added[-1].position if added else self._last_position(queue))
+        added.append(_Queued(step.id, core_start_ms, position))
+        queued = {"status": "ready", "queue": queue, "queue_position": position, "due_ms": None}
+        return queued | (self._liveness(step) if is_new else {})
+
+    def add(self, step: StepState, core_start_ms: int, is_new: bool = True) -> None:
+        """Queue a task that has a row."""
+        self._changes[step.id, core_start_ms] = self.join(step, core_start_ms, is_new)
 
     def save(self) -> None:
-        """Queue the added tasks. Earlier media goes first, whichever step it is for."""
-        for queue, added in self._added.items() if self._state.is_open else ():
-            positions = self._positions(queue)
-            changes = (
-                ((step_id, at_ms), next(positions) | own) for at_ms, step_id, own in sorted(added)
-            )
-            self._state.tx.update_each(tasks, changes)
+        """Write what is left to write. Earlier media goes first, whichever step it is for."""
+        for added in self._added.values():
+            in_order = sorted(added, key=attrgetter("core_start_ms"))
+            for task, place in zip(in_order, added, strict=True):
+                if task is not place:
+                    changes = self._changes.setdefault((task.step_id, task.core_start_ms), {})
+                    changes["queue_position"] = place.position
+        if self._state.is_open:
+            self._state.tx.update_each(tasks, self._changes.items())
 
     def _liveness(self, step: StepState) -> dict[str, Any]:
         """Mark the windows that may pass others: at a decoder, only those of fresh media."""
@@ -59,8 +80,8 @@ class TaskQueue:
         may_pass = is_live and (is_fresh or step.spec.type == "endpoint")
         return {"live_at_ms": now_ms if may_pass else None}
 
-    def _positions(self, queue: str) -> Iterator[dict[str, Any]]:
-        """Return the columns of each next task of the run in that queue."""
+    def _last_position(self, queue: str) -> int:
+        """Return the position after which the run's next task goes in that queue."""
         tx, run = self._state.tx, self._state.run
         first = FIRST_BACKLOG_POSITION if run.batch_id else 0
         positions = tx.one(
@@ -71,11 +92,7 @@ class TaskQueue:
             first=first,
             end=first + FIRST_BACKLOG_POSITION,
         )
-        queued = {"status": "ready", "queue": queue, "due_ms": None}
-        return (
-            queued | {"queue_position": n}
-            for n in count(max(each or first for each in positions) + 1)
-        )
+        return max(each or first for each in positions)
 
     def _queue_of(self, step: StepState) -> str:
         if step.spec.type == "python":

@@ -179,12 +179,12 @@ IS_ATTEMPT = (
     & (tasks.c.core_start_ms == bindparam("at_ms"))
     & (tasks.c.attempt == bindparam("in_attempt"))
 )
-_IS_HELD = (
-    IS_ATTEMPT
-    & tasks.c.outcome.is_(None)
-    # A lease that ran out still counts until the attempt is over: its result is as good.
-    & ((tasks.c.status == "running") | ((tasks.c.status == "ready") & tasks.c.is_redelivery))
+# A lease that ran out still counts until the attempt is over: its result is as good.
+_IS_UNDER_WAY = tasks.c.outcome.is_(None) & (
+    (tasks.c.status == "running") | ((tasks.c.status == "ready") & tasks.c.is_redelivery)
 )
+_IS_HELD = IS_ATTEMPT & _IS_UNDER_WAY
+_ATTEMPTS = select(tasks.c.step_id, tasks.c.core_start_ms, tasks.c.attempt, _IS_UNDER_WAY)
 _UPDATE_HELD = tasks.update().where(_IS_HELD)
 _HELD = select(tasks.c.attempt).where(_IS_HELD)
 
@@ -344,7 +344,8 @@ def renew(tx: Transaction, leases: Sequence[Lease], lease_ms: int) -> set[Lease]
 
 
 def still_held(reader: Reader, leases: Sequence[Lease]) -> set[Lease]:
-    return {lease for lease in leases if reader.exists(_HELD, **fence(lease))}
+    found = with_keys(reader, tuple[str, int, int, bool], _ATTEMPTS, (it[:2] for it in leases))
+    return {Lease(*it[:3]) for it in found if it[3]} & set(leases)
 
 
 def hold(tx: Transaction, lease: Lease) -> bool:
