@@ -44,6 +44,7 @@ OTHERS = (
     "faces",
     "plates",
     "transcription",
+    "pii",
     "dashboard",
     "import_time",
 )

@@ -1,8 +1,7 @@
 """In these sentences [brackets] mark a match, and | a cut that Whisper makes inside a word."""
 
+import cProfile
 import re
-import time
-import timeit
 
 import pytest
 
@@ -197,14 +196,13 @@ def test_a_pause_joins_groups_and_a_long_silence_parts_them():
 @pytest.mark.parametrize(
     "text", ["7", "one two five x", "a at", "a dot b @", "a dot com", "1 to", "9" * 5000]
 )
-def test_time_is_linear_in_hostile_transcripts(text):
+def test_work_is_linear_in_hostile_transcripts(text):
     terms = [f"a at a {n}" for n in range(256)]
 
-    def cpu_seconds(repeats):
+    def call_count(repeats):
         words = spoken(" ".join([text] * repeats))
-        # So that neither other tests' threads nor collecting their garbage is counted.
-        return timeit.timeit(
-            lambda: find_pii(words, ALL, terms, "en"), timer=time.thread_time, number=1
-        )
+        with cProfile.Profile() as profile:
+            find_pii(words, ALL, terms, "en")
+        return sum(each.callcount for each in profile.getstats())
 
-    assert cpu_seconds(4000) < 30 * cpu_seconds(500) + 0.1
+    assert call_count(4000) < 9 * call_count(500)
