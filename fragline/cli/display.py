@@ -10,7 +10,15 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from fragline.cli.output import clock, console, failed_windows_text, outage_text, printable, say
+from fragline.cli.output import (
+    cause_of,
+    clock,
+    console,
+    failed_windows_text,
+    outage_text,
+    printable,
+    say,
+)
 from fragline.client.async_client import AsyncClient
 from fragline.errors import FraglineError
 from fragline.resources import PipelineRun, RunEvent, RunStep
@@ -126,4 +134,4 @@ def _line_of(event: RunEvent) -> str | None:
     if not window and (count := event.get("failed_window_count")):
         parts.append(f"({failed_windows_text(count)})")
     error = event.get("error")
-    return " ".join(parts) + (f": {error['message']}" if error else "")
+    return " ".join(parts) + (f": {cause_of(error)}" if error else "")

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from fragline.errors import FraglineError
-from fragline.resources import Outage, Page
+from fragline.resources import Failure, Outage, Page
 
 T = TypeVar("T")
 Columns = Mapping[str, Callable[[T], object]]
@@ -28,6 +28,11 @@ def printable(value: object) -> str:
 
 def say(message: str, style: str = "") -> None:
     console.print(Text(printable(message), style))
+
+
+def cause_of(error: Failure) -> str:
+    """Return the first line of an error's message. A traceback may follow it."""
+    return error["message"].partition("\n")[0]
 
 
 def clock(time_ms: int | None) -> str:

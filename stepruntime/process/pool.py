@@ -139,6 +139,8 @@ async def _spawn() -> Process:
 async def _kill(process: Process) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)  # with any that a function started
-    with suppress(ProcessLookupError):
-        process.kill()
+    if process.returncode is None:
+        # `process.kill` may collect the exit status before asyncio does, which then warns.
+        with suppress(ProcessLookupError):
+            os.kill(process.pid, signal.SIGKILL)
     await process.communicate()

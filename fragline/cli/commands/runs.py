@@ -12,6 +12,7 @@ from fragline.cli.listing import Pages, listing
 from fragline.cli.output import (
     Columns,
     as_page,
+    cause_of,
     clock,
     failed_windows_text,
     outage_text,
@@ -30,7 +31,7 @@ app = group("Start, follow and read runs.")
 
 
 def _told(error: Failure | None) -> str | None:
-    return f"{error['message']} ({error['code']})" if error else None
+    return f"{cause_of(error)} ({error['code']})" if error else None
 
 
 def _trouble_of(step: RunStep) -> str | None:
@@ -79,11 +80,17 @@ def _warn_of_failed_windows(run: PipelineRun) -> None:
         say(f"warning: {failed_windows_text(count)}. {advice}", "yellow")
 
 
+def _say_traceback(run: PipelineRun) -> None:
+    for line in run["error"]["message"].splitlines()[1:] if run["error"] else ():
+        say(f"| {line}", "dim")  # the bar keeps it from passing for a line of ours
+
+
 def exit_for(run: PipelineRun) -> None:
     """Say what went wrong in a run that has ended, and exit with 1 if it did not get through."""
     _warn_of_failed_windows(run)
     if run["status"] in ("failed", "cancelled"):
         cause = _told(run["error"])
+        _say_traceback(run)
         say(f"error: The run failed: {cause}" if cause else "error: The run was cancelled.", "red")
         raise typer.Exit(1)
 
@@ -104,6 +111,8 @@ async def _show(client: AsyncClient, run: PipelineRun, watch: bool, as_json: boo
         exit_for(run)
     else:
         _warn_of_failed_windows(run)
+        if not as_json:
+            _say_traceback(run)
 
 
 @app.command("create")

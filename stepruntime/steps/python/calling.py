@@ -22,6 +22,7 @@ from stepruntime.process.protocol import SIGN_OF_LIFE_S, Calling, FunctionJob, R
 from stepruntime.steps.python.loading import LOAD_LIMIT_S, model_of
 
 _LONGEST_MESSAGE = 4000
+_LONGEST_CAUSE = 300
 _OURS = str(Path(__file__).parent)
 
 _loop = cache(asyncio.new_event_loop)  # one for the process, as a class may keep a connection
@@ -47,7 +48,7 @@ def call(job: FunctionJob, frames: Sequence[Picture], parent: ParentChannel) -> 
         told = _fit(str(error) or "It failed.")
         raise StepError(error.valid_code or "function_error", told, error.retryable) from None
     except BaseException as error:
-        raise StepError("function_error", _fit(_traceback_of(error)), may_retry=True) from None
+        raise StepError("function_error", _told_with_traceback(error), may_retry=True) from None
     finally:
         parent.ask(Calling(None))
     return Returned(_json_of(result, work.request["step_key"]))
@@ -57,14 +58,16 @@ async def _awaited(result: Awaitable[Result]) -> Result:
     return await result
 
 
-def _traceback_of(error: BaseException) -> str:
+def _told_with_traceback(error: BaseException) -> str:
+    """Return what was raised on one line, and then as much of the traceback's end as fits."""
     told = traceback.TracebackException.from_exception(error)
     told.stack[:] = [frame for frame in told.stack if not frame.filename.startswith(_OURS)]
-    return "".join(told.format()).strip()
+    cause = _fit(f"{type(error).__name__}: {told}".splitlines()[0][:_LONGEST_CAUSE])
+    return f"{cause}\n{_fit(''.join(told.format()).strip(), _LONGEST_MESSAGE - len(cause) - 1)}"
 
 
-def _fit(message: str) -> str:
-    return message.encode(errors="replace").decode()[-_LONGEST_MESSAGE:]
+def _fit(message: str, length: int = _LONGEST_MESSAGE) -> str:
+    return message.encode(errors="replace").decode()[-length:]
 
 
 def _json_of(result: object, step_key: str) -> bytes:

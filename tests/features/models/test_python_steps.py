@@ -18,7 +18,7 @@ from tests.support import boxes
 from tests.support.api import segment, statuses, until
 from tests.support.faces import face_model
 from tests.support.media import clip, real
-from tests.support.processes import fragline
+from tests.support.processes import fragline, spawn
 
 pytestmark = pytest.mark.heavy
 
@@ -279,3 +279,18 @@ async def test_the_examples_find_a_real_face(no_outside_settings, tmp_path, exam
     assert (
         sum(counts) > 1 if key == "faces" else sum(counts) == outputs[-1]["metadata"]["count"] == 1
     )
+
+
+async def test_run_names_an_exception_on_each_line_and_shows_its_traceback_once(tmp_path):
+    (tmp_path / "a.mp4").write_bytes(clip(1, audio=False))
+    (tmp_path / "models.py").write_text(
+        "import fragline\n@fragline.step\ndef bad(work):\n"
+        "    raise ValueError('no weights\\nerror: forged') from KeyError(1)\n"
+    )
+    process = await spawn("run", "a.mp4", "--steps", "models.py", cwd=tmp_path)
+    lines = (await process.communicate())[1].decode().splitlines()
+    assert process.returncode == 1
+    assert lines[-1] == "error: The run failed: ValueError: no weights (function_error)"
+    assert lines.count("| Traceback (most recent call last):") == 1
+    assert "| error: forged" in lines
+    assert any(line.endswith("will be tried again: ValueError: no weights") for line in lines)
