@@ -23,6 +23,7 @@ _ROOT = Path(__file__).resolve().parents[2]
 _ROAD_FOOTAGE = "dashcam-highway.mp4"
 
 FOLDER = _ROOT / "build" / "bench"
+SHARED_MEDIA = Path(os.environ.get("TEST_MEDIA") or _ROOT.parent / "shared" / "media")
 LENGTH_S = 60
 FRAGMENTED = ("-movflags", "frag_keyframe+empty_moov+default_base_moof+skip_trailer", "-f", "mp4")
 _WITH_EDITS = ("-movflags", "frag_keyframe+delay_moov+default_base_moof", "-f", "mp4")
@@ -124,7 +125,7 @@ def _footage_path() -> Path | None:
         if not Path(named).is_file():
             sys.exit(f"BENCH_VIDEO names {named}, which is no file.")
         return Path(named)
-    path = Path(os.environ.get("TEST_MEDIA") or _ROOT.parent / "shared" / "media", _ROAD_FOOTAGE)
+    path = SHARED_MEDIA / _ROAD_FOOTAGE
     return path if path.exists() else None
 
 

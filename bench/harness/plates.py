@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.harness.media import SHARED_MEDIA
 from fragline.definitions.step_types import RedactRenderOptions
 from stepruntime.process.render_plan import BoxSweep, RenderPlan, moving_box
-from tests.support.media import SHARED_MEDIA
 
 PLATES = SHARED_MEDIA.parent / "plates"
 SIZE = (1280, 720)

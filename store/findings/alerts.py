@@ -14,7 +14,7 @@ from sqlalchemy import bindparam, select
 
 from store.database import Transaction, present
 from store.database.schema import AlertRow, FileRow, RunRow, alerts, batches, webhooks
-from store.files.model import stream_fits
+from store.files.listing import stream_fits
 from store.findings.index import NewFinding
 from store.findings.rules import label_bucket
 from store.findings.search import Found, shown

@@ -18,7 +18,8 @@ from store.database import Reader, Row, select_as, text_index
 from store.database.rows import JsonObject
 from store.database.schema import FileRow, files, findings, runs, series, steps
 from store.database.text_index import DAY_MS
-from store.files.model import is_pattern, load_files, stream_fits
+from store.files.listing import is_pattern, stream_fits
+from store.files.model import load_files
 from store.findings.index import is_twin
 from store.findings.rules import label_bucket, media_paths, tenths
 from store.paging import PageRequest, RowPage

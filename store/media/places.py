@@ -7,7 +7,8 @@ from sqlalchemy import ColumnElement, and_, bindparam, select
 
 from store.database import Reader
 from store.database.schema import FileRow, files, places, telemetry
-from store.files.model import FileFilter, kept_by, load_files
+from store.files.listing import FileFilter, kept_by
+from store.files.model import load_files
 from store.files.telemetry import MICRODEGREES
 from store.media.readings import NO_END_MS, FileTelemetry, overlapping
 from store.paging import PageRequest, RowPage

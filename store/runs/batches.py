@@ -11,7 +11,8 @@ from fragline.resources import PipelineBatch
 from store.clock.times import iso_time, iso_time_or_none
 from store.database import Reader, Transaction, present
 from store.database.schema import BatchRow, FileRow, batches, files, runs
-from store.files.model import load_files, streams_matching
+from store.files.listing import streams_matching
+from store.files.model import load_files
 from store.idempotency import earlier_resource
 from store.ids import new_id
 from store.paging import PageRequest, RowPage, read_page

@@ -11,7 +11,7 @@ from fragline.resources import Rollout
 from store.database import Reader, Transaction, select_as
 from store.database.rows import JsonObject
 from store.database.schema import PipelineRow, VersionRow, pipelines, versions
-from store.files.model import stream_fits
+from store.files.listing import stream_fits
 from store.ids import new_id
 from store.paging import PageRequest, RowPage, read_page
 

@@ -23,6 +23,7 @@ from store.access import devices, sight
 from store.clock.times import iso_time
 from store.custody.edits import edit_file
 from store.custody.purge import purge
+from store.files import listing
 from store.files import model as files
 from store.files.new_files import MAX_LABELS
 from store.media.driving import shown_fix
@@ -84,7 +85,7 @@ async def list_files(call: AuthenticatedRequest, query: Query[_Listing]) -> Json
     labels = [(name, value if has_value else None) for name, has_value, value in pairs]
     check_in_order("recorded_from", asked.recorded_from, "recorded_to", asked.recorded_to)
     times_ms = (asked.recorded_from, asked.recorded_to)
-    wanted = files.FileFilter(
+    wanted = listing.FileFilter(
         asked.status,
         asked.stream,
         labels,
@@ -100,7 +101,7 @@ async def list_files(call: AuthenticatedRequest, query: Query[_Listing]) -> Json
         raise Refusal("forbidden", "An 'audit' key lists only held files. Ask for held=true.")
     seen = await call.seen(asked.by_text(), sight.of_files)
     if asked.near is None:
-        page = await call.database.read(files.list_files, call.org_id, seen, wanted)
+        page = await call.database.read(listing.list_files, call.org_id, seen, wanted)
         listed = await call.database.read(views.files, page.rows)
         return list_reply((as_seen(call, file) for file in listed), page)
     searched = (call.org_id, seen, wanted, _circle_of(asked.near))

@@ -34,7 +34,8 @@ from store.database import Reader
 from store.database.schema import INIT_INDEX
 from store.files import byte_streams, fragments, new_files
 from store.files.fragments import Receipt
-from store.files.model import check_usable, get_file, list_fragments, load_file
+from store.files.listing import list_fragments
+from store.files.model import check_usable, get_file, load_file
 from store.media import content
 from store.paging import RowPage
 

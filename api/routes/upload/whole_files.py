@@ -31,7 +31,8 @@ from store.clock.times import iso_time
 from store.database import present
 from store.database.schema import FileRow
 from store.files import byte_streams, fragments, new_files
-from store.files.model import check_usable, find_by_md5, get_file, load_file
+from store.files.listing import find_by_md5
+from store.files.model import check_usable, get_file, load_file
 
 routes = Routes()
 

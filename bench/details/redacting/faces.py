@@ -15,9 +15,9 @@ from pathlib import Path
 
 import orjson
 
+from bench.harness.media import SHARED_MEDIA
 from bench.harness.placed_faces import Case, leaks, write_clip
 from bench.peers.programs import PEERS
-from tests.support.media import SHARED_MEDIA
 
 CASES = {
     "Upright": Case(),

@@ -7,12 +7,11 @@ with their defaults, in 10 s windows of 20 s. Peer: ffmpeg decoding the same fil
 
 import asyncio
 
-from bench.harness.media import FRAGMENTED, ffmpeg_cpu_s, made, road
+from bench.harness.media import FRAGMENTED, SHARED_MEDIA, ffmpeg_cpu_s, made, road
 from bench.harness.rows import Row
 from bench.harness.servers import FRAGLINE, serving
 from bench.harness.video_runs import in_windows, run_cpu_s
 from fragline import AsyncClient
-from tests.support.media import SHARED_MEDIA
 
 ROUNDS = 3
 LENGTH_S = 20

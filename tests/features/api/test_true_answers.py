@@ -3,7 +3,7 @@
 import pytest
 
 from store.access.audit import SYSTEM_ACTORS
-from store.files import model as files
+from store.files import listing
 from tests.support import boxes
 from tests.support.api import segment
 from tests.support.media import clip
@@ -83,7 +83,7 @@ async def test_a_stream_shows_its_newest_file_by_any_way_in(api):
 
 
 async def test_a_stream_filter_takes_the_patterns_that_keys_take(api, monkeypatch):
-    monkeypatch.setattr(files, "_STREAMS_PER_READ", 2)
+    monkeypatch.setattr(listing, "_STREAMS_PER_READ", 2)
     names = ["truck-1", "van-1", "truck-22", "Truck-3", "truck-4", "truck-1", "a[1]", "a1", "a_%"]
     made = [(name, await new_file(api, stream=name)) for name in names]
     await new_file(api)

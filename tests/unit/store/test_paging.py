@@ -4,7 +4,7 @@ import pytest
 
 from store.access.keys import create_key
 from store.database.schema import files, pipelines, runs
-from store.files.model import FileFilter, list_files
+from store.files.listing import FileFilter, list_files
 from store.files.new_files import NewFile, create_file
 from store.paging import PageRequest
 from store.runs.model import list_runs
