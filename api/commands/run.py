@@ -36,7 +36,7 @@ async def run(
     definition: Annotated[Path | None, DefinitionFile] = None,
     preset: Annotated[
         Preset | None,
-        typer.Option(help="frames (the default), or redact: blur faces and mute numbers."),
+        typer.Option(help="frames (the default), or redact: hide faces, text and numbers."),
     ] = None,
     step_files: StepFiles = None,
     realtime: Realtime = False,
