@@ -186,7 +186,7 @@ _IS_UNDER_WAY = tasks.c.outcome.is_(None) & (
 _IS_HELD = IS_ATTEMPT & _IS_UNDER_WAY
 _ATTEMPTS = select(tasks.c.step_id, tasks.c.core_start_ms, tasks.c.attempt, _IS_UNDER_WAY)
 _UPDATE_HELD = tasks.update().where(_IS_HELD)
-_HELD = select(tasks.c.attempt).where(_IS_HELD)
+_LOCK_HELD = select(tasks.c.attempt).where(_IS_HELD).with_for_update()
 
 
 @runs_on_loop
@@ -350,7 +350,7 @@ def still_held(reader: Reader, leases: Sequence[Lease]) -> set[Lease]:
 
 def hold(tx: Transaction, lease: Lease) -> bool:
     """Return whether the attempt goes on. If so, it does until this transaction ends."""
-    return tx.exists(_HELD.with_for_update(), **fence(lease))
+    return tx.exists(_LOCK_HELD, **fence(lease))
 
 
 def add_frames(tx: Transaction, lease: Lease, stored: StoredFrames) -> bool:

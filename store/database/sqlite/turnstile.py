@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from store.database.sqlite.errors import is_busy
+from store.disk.file_lock import try_flock
 from store.errors import StoreUnavailableError
 
 _TRY_EVERY_S = 0.001
@@ -30,18 +31,11 @@ class Turnstile:
     async def begin(self, driver: sqlite3.Connection) -> None:
         """Begin a write transaction, after a process that already waits for one."""
         deadline_s = asyncio.get_running_loop().time() + self._most_wait_s
-        await _until(self._try_to_enter, deadline_s)
+        await _until(partial(try_flock, self._folder), deadline_s)
         try:
             await _until(partial(_try_to_begin, driver), deadline_s)
         finally:
             fcntl.flock(self._folder, fcntl.LOCK_UN)
-
-    def _try_to_enter(self) -> bool:
-        try:
-            fcntl.flock(self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        return True
 
 
 def _try_to_begin(driver: sqlite3.Connection) -> bool:
